@@ -1,0 +1,118 @@
+//! Time, on two lines.
+//!
+//! A [`Moment`] ages entries, and a test can move it. A [`Tick`] paces the protocol (heartbeats,
+//! claims, leases) and always follows the runtime, so that a test which skips an hour does not
+//! also make its instance look cut off for an hour.
+
+use std::ops::Add;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+/// The clock that ages entries.
+///
+/// The default is the runtime's monotonic clock, so it follows `tokio::time::pause`.
+#[derive(Clone, Debug)]
+pub struct Clock {
+    origin: Instant,
+    manual: Option<ManualClock>,
+}
+
+impl Clock {
+    pub(crate) fn now(&self) -> Now {
+        let elapsed = nanos(self.origin.elapsed());
+        let moment = match &self.manual {
+            Some(manual) => manual.0.load(Ordering::Acquire),
+            None => elapsed,
+        };
+        Now {
+            moment: Moment(moment),
+            tick: Tick(elapsed),
+        }
+    }
+
+    pub(crate) fn is_manual(&self) -> bool {
+        self.manual.is_some()
+    }
+}
+
+impl Default for Clock {
+    fn default() -> Self {
+        Self {
+            origin: Instant::now(),
+            manual: None,
+        }
+    }
+}
+
+impl From<ManualClock> for Clock {
+    fn from(manual: ManualClock) -> Self {
+        Self {
+            manual: Some(manual),
+            ..Self::default()
+        }
+    }
+}
+
+/// A clock for tests: entries age only when it is moved. Clones share one time.
+#[derive(Clone, Debug, Default)]
+pub struct ManualClock(Arc<AtomicU64>);
+
+impl ManualClock {
+    /// A clock that stands still.
+    #[must_use]
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Ages every entry by `step`.
+    pub fn advance(&self, step: Duration) {
+        let later = |now: u64| Some(now.saturating_add(nanos(step)));
+        _ = self
+            .0
+            .fetch_update(Ordering::AcqRel, Ordering::Acquire, later);
+    }
+}
+
+/// One reading of both lines.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Now {
+    pub(crate) moment: Moment,
+    pub(crate) tick: Tick,
+}
+
+/// Nanoseconds on the line that ages entries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Moment(pub(crate) u64);
+
+/// Nanoseconds on the line that paces the protocol.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Tick(pub(crate) u64);
+
+impl Add<Duration> for Moment {
+    type Output = Self;
+
+    fn add(self, span: Duration) -> Self {
+        Self(self.0.saturating_add(nanos(span)))
+    }
+}
+
+impl Add<Duration> for Tick {
+    type Output = Self;
+
+    fn add(self, span: Duration) -> Self {
+        Self(self.0.saturating_add(nanos(span)))
+    }
+}
+
+impl Tick {
+    pub(crate) fn since(self, earlier: Self) -> Duration {
+        Duration::from_nanos(self.0.saturating_sub(earlier.0))
+    }
+}
+
+pub(crate) fn nanos(span: Duration) -> u64 {
+    u64::try_from(span.as_nanos()).unwrap_or(u64::MAX)
+}

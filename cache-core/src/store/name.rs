@@ -1,0 +1,44 @@
+//! What slots and stamps are called.
+//!
+//! Names arrive escaped: they hold no white space, control character or brace, and a namespace or
+//! a cache name holds no colon.
+
+use std::sync::Arc;
+
+/// The name of a slot within its namespace: the cache, a colon and the encoded key.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Key(Arc<str>);
+
+impl Key {
+    /// Wraps text such as `products:acme:7`.
+    pub fn new(text: impl Into<Arc<str>>) -> Self {
+        Self(text.into())
+    }
+
+    /// The whole text.
+    #[must_use]
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The escaped name of the cache.
+    #[must_use]
+    pub fn cache(&self) -> &str {
+        self.0.split_once(':').map_or(&self.0, |(cache, _)| cache)
+    }
+}
+
+impl std::borrow::Borrow<str> for Key {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+/// Entries that share a stamp, and so can be invalidated together.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Group {
+    /// All entries of the cache with this escaped name.
+    Cache(Arc<str>),
+    /// All entries, in any cache, that carry this encoded tag.
+    Tag(Arc<str>),
+}

@@ -1,0 +1,3 @@
+//! Two instances that share a cache.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Servers, faults and checkers that the tests share.
