@@ -1,0 +1,196 @@
+//! The store contract, as operations that each run under the store's one lock.
+//!
+//! Events are told under that lock too, which is what keeps them in order.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+
+use super::fleet::Seat;
+use super::slot::Slot;
+use super::state::{Namespace, Scope, State};
+use crate::clock::Clock;
+use crate::store::{
+    Beat, Claim, Claimed, Event, Group, Guard, InstanceId, Invalidation, Key, Member, Position,
+    Pulse, Put, Receipt, Record, Session, StampValue, StoreError, StoreErrorKind, Stored, Target,
+    Token, Write,
+};
+
+pub(super) struct MemorySession {
+    state: Arc<Mutex<State>>,
+    namespace: Namespace,
+    clock: Clock,
+    seat: Arc<Seat>,
+    /// The epoch that the last heartbeat found.
+    epoch: Mutex<Option<u64>>,
+}
+
+impl MemorySession {
+    pub(super) fn join(state: Arc<Mutex<State>>, member: Member) -> Self {
+        let seat = Arc::new(Seat::new(member.id, member.listener));
+        state
+            .lock()
+            .enter(&member.namespace, &member.clock)
+            .fleet
+            .admit(&seat);
+        Self {
+            state,
+            namespace: member.namespace,
+            clock: member.clock,
+            seat,
+            epoch: Mutex::new(None),
+        }
+    }
+
+    fn run<R>(&self, operation: impl FnOnce(&mut Scope<'_>) -> R) -> Result<R, StoreError> {
+        let mut state = self.state.lock();
+        if !self.seat.is_open() {
+            let kind = StoreErrorKind::Unavailable;
+            return Err(StoreError::new(kind, "the session is closed"));
+        }
+        Ok(operation(&mut state.enter(&self.namespace, &self.clock)))
+    }
+}
+
+#[async_trait]
+impl Session for MemorySession {
+    async fn heartbeat(&self, beat: Beat) -> Result<Pulse, StoreError> {
+        self.run(|scope| {
+            scope.sweep();
+            let now = scope.now.tick;
+            let epoch = scope.epoch();
+            let position = epoch.position;
+            let first_lease = beat
+                .lease
+                .is_some_and(|span| epoch.lease(self.seat.id, now, now + span));
+            let leases = epoch.leases(now).next().is_some();
+
+            if self.epoch.lock().replace(position.epoch) != Some(position.epoch) {
+                self.seat.tell(Event::Epoch(position));
+            }
+            if first_lease {
+                scope.fleet.broadcast(&Event::Leased);
+            }
+            self.seat.tell(Event::Echo { beat, position });
+            Pulse::new(scope.time(), leases)
+        })
+    }
+
+    async fn read(&self, key: &Key) -> Result<Option<Stored>, StoreError> {
+        self.run(|scope| scope.slot(key, |slot| slot.stored()))
+    }
+
+    async fn claim(&self, key: &Key, claim: Claim) -> Result<Claimed, StoreError> {
+        self.run(|scope| {
+            let now = scope.now;
+            scope.slot(key, |slot| slot.claim(claim, now))
+        })
+    }
+
+    async fn renew(&self, key: &Key, token: Token, ttl: Duration) -> Result<(), StoreError> {
+        self.run(|scope| {
+            let now = scope.now;
+            scope.slot(key, |slot| slot.renew(token, ttl, now));
+        })
+    }
+
+    async fn release(&self, key: &Key, token: Token) -> Result<(), StoreError> {
+        self.run(|scope| _ = settle(scope, key, token, None))
+    }
+
+    async fn fill(&self, key: &Key, token: Token, record: Record) -> Result<bool, StoreError> {
+        self.run(|scope| {
+            if scope.fits(key, &record) {
+                return Ok(settle(scope, key, token, Some(record)));
+            }
+            settle(scope, key, token, None);
+            let cause = "the entry is larger than the memory store";
+            Err(StoreError::new(StoreErrorKind::Refused, cause))
+        })?
+    }
+
+    async fn stamps(&self, groups: &[Group], ttl: Duration) -> Result<Vec<StampValue>, StoreError> {
+        self.run(|scope| {
+            let keep = |group| scope.keep_stamp(group, ttl);
+            groups.iter().map(keep).collect()
+        })
+    }
+
+    async fn write(&self, write: &Write) -> Result<Receipt, StoreError> {
+        self.run(|scope| {
+            let stored = write.puts.iter().map(|put| apply(scope, put)).collect();
+            for invalidation in &write.invalidations {
+                scope.invalidate(invalidation);
+            }
+
+            let (writer, now) = (self.seat.id, scope.now.tick);
+            let epoch = scope.epoch();
+            epoch.position.count += 1;
+            let others = epoch.leases(now).filter(|lease| lease.holder != writer);
+            let leases = others.collect();
+            let receipt = Receipt::new(epoch.position, stored, leases, now.since(epoch.began));
+
+            let evict = |put: &Put| Invalidation::Evict(Target::Key(put.key.clone()));
+            let puts = write.puts.iter().map(evict);
+            scope.fleet.broadcast(&Event::Written {
+                position: receipt.position,
+                writer,
+                invalidations: puts.chain(write.invalidations.iter().cloned()).collect(),
+            });
+            receipt
+        })
+    }
+
+    async fn acknowledge(&self, writer: InstanceId, position: Position) -> Result<(), StoreError> {
+        let holder = self.seat.id;
+        let event = Event::Acknowledged { holder, position };
+        self.run(|scope| scope.fleet.tell(writer, event))
+    }
+
+    async fn close(&self) {
+        // Closing twice finds nothing to do.
+        _ = self.run(|scope| {
+            self.seat.close();
+            if let Some(epoch) = &mut scope.fleet.epoch {
+                epoch.end_lease(self.seat.id);
+            }
+        });
+    }
+}
+
+/// Ends `token`'s claim with a fill or a release, and says whether it still held the slot.
+fn settle(scope: &mut Scope<'_>, key: &Key, token: Token, fill: Option<Record>) -> bool {
+    let now = scope.now;
+    let ended = scope.slot(key, |slot| {
+        let ended = slot.end_claim(token)?;
+        if let Some(record) = fill {
+            *slot = Slot::holding(record, now);
+        }
+        Some(ended)
+    });
+    if ended.as_ref().is_some_and(|ended| ended.awaited) {
+        scope.fleet.broadcast(&Event::Settled(key.clone()));
+    }
+    ended.is_some()
+}
+
+/// Says whether the put was stored.
+fn apply(scope: &mut Scope<'_>, put: &Put) -> bool {
+    let (now, time) = (scope.now, scope.time());
+    let fits = scope.fits(&put.key, &put.record);
+    scope.slot(&put.key, |slot| {
+        let stores = fits
+            && match put.guard {
+                Guard::Token(token) => slot.end_claim(token).is_some(),
+                Guard::Before(deadline) => time < deadline,
+            };
+        *slot = if stores {
+            Slot::holding(put.record.clone(), now)
+        } else {
+            Slot::default()
+        };
+        stores
+    })
+}

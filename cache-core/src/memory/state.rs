@@ -1,0 +1,140 @@
+//! Everything that the store holds, and the view that one operation has of it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::fleet::{Epoch, Fleet};
+use super::slot::Slot;
+use super::stamp::Stamp;
+use super::table::Table;
+use crate::clock::{Clock, Now};
+use crate::store::{Group, Invalidation, Key, Record, StampValue, StoreTime, Target};
+
+/// What the store's clock shows when the adopted one shows zero. It is fixed, so that runs repeat.
+const DAWN: StoreTime = StoreTime::from_nanos(1_700_000_000_000_000_000);
+
+/// How many rows of each table a heartbeat checks, so that an idle store empties too.
+const IDLE_SWEEP: usize = 256;
+
+pub(super) type Namespace = Option<Arc<str>>;
+
+pub(super) struct State {
+    clock: Option<Clock>,
+    slots: Table<(Namespace, Key), Slot>,
+    /// Apart from the slots, whose churn would otherwise push out a stamp and void a whole cache.
+    stamps: Table<(Namespace, Group), Stamp>,
+    fleets: BTreeMap<Namespace, Fleet>,
+    /// Numbers stamps and epochs. It survives a flush.
+    last_id: u64,
+}
+
+impl State {
+    pub(super) fn new(max_bytes: usize) -> Self {
+        let stamp_bytes = max_bytes / 8;
+        Self {
+            clock: None,
+            slots: Table::new(max_bytes - stamp_bytes),
+            stamps: Table::new(stamp_bytes),
+            fleets: BTreeMap::new(),
+            last_id: 0,
+        }
+    }
+
+    pub(super) fn used_bytes(&self) -> usize {
+        self.slots.bytes() + self.stamps.bytes()
+    }
+
+    pub(super) fn flush(&mut self) {
+        self.slots.remove_where(|_| true);
+        self.stamps.remove_where(|_| true);
+        for fleet in self.fleets.values_mut() {
+            fleet.epoch = None;
+        }
+    }
+
+    /// Begins an operation. The first `clock` that is offered becomes the store's.
+    pub(super) fn enter<'a>(&'a mut self, namespace: &'a Namespace, clock: &Clock) -> Scope<'a> {
+        Scope {
+            now: self.clock.get_or_insert_with(|| clock.clone()).now(),
+            fleet: self.fleets.entry(namespace.clone()).or_default(),
+            namespace,
+            slots: &mut self.slots,
+            stamps: &mut self.stamps,
+            last_id: &mut self.last_id,
+        }
+    }
+}
+
+/// One namespace at one instant.
+pub(super) struct Scope<'a> {
+    pub(super) now: Now,
+    pub(super) fleet: &'a mut Fleet,
+    namespace: &'a Namespace,
+    slots: &'a mut Table<(Namespace, Key), Slot>,
+    stamps: &'a mut Table<(Namespace, Group), Stamp>,
+    last_id: &'a mut u64,
+}
+
+impl Scope<'_> {
+    pub(super) fn time(&self) -> StoreTime {
+        DAWN + Duration::from_nanos(self.now.moment.0)
+    }
+
+    pub(super) fn epoch(&mut self) -> &mut Epoch {
+        self.fleet.epoch.get_or_insert_with(|| {
+            *self.last_id += 1;
+            Epoch::new(*self.last_id, self.now.tick)
+        })
+    }
+
+    pub(super) fn sweep(&mut self) {
+        self.slots.sweep(IDLE_SWEEP, self.now);
+        self.stamps.sweep(IDLE_SWEEP, self.now);
+    }
+
+    pub(super) fn fits(&self, key: &Key, record: &Record) -> bool {
+        self.slots.fits(key.as_str().len() + record.bytes.len())
+    }
+
+    pub(super) fn slot<R>(&mut self, key: &Key, change: impl FnOnce(&mut Slot) -> R) -> R {
+        let name = (self.namespace.clone(), key.clone());
+        self.slots
+            .update(name, key.as_str().len(), self.now, |slot| {
+                change(slot.get_or_insert_default())
+            })
+    }
+
+    pub(super) fn keep_stamp(&mut self, group: &Group, ttl: Duration) -> StampValue {
+        *self.last_id += 1;
+        let (unused_id, now) = (*self.last_id, self.now);
+        self.stamp(group, |stamp| {
+            stamp
+                .get_or_insert_with(|| Stamp::new(unused_id, now))
+                .keep(ttl, now)
+        })
+    }
+
+    pub(super) fn invalidate(&mut self, invalidation: &Invalidation) {
+        use Invalidation::{Evict, Purge};
+
+        let time = self.time();
+        match invalidation {
+            Evict(Target::Key(key)) => self.slot(key, |slot| *slot = Slot::default()),
+            Purge(Target::Key(key)) => self.slot(key, |slot| slot.purge(time)),
+            Evict(Target::Group(group)) => self.stamp(group, |stamp| *stamp = None),
+            Purge(Target::Group(group)) => self.stamp(group, |stamp| {
+                *stamp = stamp.take().and_then(|stamp| stamp.purged(time));
+            }),
+            Evict(Target::Namespace) | Purge(Target::Namespace) => self
+                .stamps
+                .remove_where(|(namespace, _)| namespace == self.namespace),
+        }
+    }
+
+    fn stamp<R>(&mut self, group: &Group, change: impl FnOnce(&mut Option<Stamp>) -> R) -> R {
+        let (Group::Cache(text) | Group::Tag(text)) = group;
+        let name = (self.namespace.clone(), group.clone());
+        self.stamps.update(name, text.len(), self.now, change)
+    }
+}
