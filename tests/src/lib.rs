@@ -1,1 +1,4 @@
 //! Servers, faults and checkers that the tests share.
+
+pub mod proxy;
+pub mod server;

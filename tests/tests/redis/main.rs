@@ -1,0 +1,3 @@
+//! `RedisStore` on real servers, in every topology.
+
+mod harness;
