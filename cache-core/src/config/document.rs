@@ -1,0 +1,131 @@
+//! Reads a config from any serde source.
+//!
+//! Each error spells out its own path, since most sources do not track one, and is raised while the
+//! source is at the offending value, so that one which tracks lines can add the right one.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, MapAccess, Visitor};
+
+use super::error::{Problem, Section};
+use super::kind::{Kind, Span};
+use super::scalar::Scalar;
+use super::{Config, Settings, check_namespace};
+
+impl<'de> Deserialize<'de> for Config {
+    fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
+        let mut config = Self::default();
+        Table(&mut config).deserialize(source)?;
+        Ok(config)
+    }
+}
+
+/// What a table of the document is read into.
+trait Contents {
+    fn describe(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result;
+
+    fn entry<'de, D: Deserializer<'de>>(&mut self, name: &str, value: D) -> Result<(), D::Error>;
+}
+
+impl Contents for Config {
+    fn describe(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a table of cache settings")
+    }
+
+    fn entry<'de, D: Deserializer<'de>>(&mut self, name: &str, value: D) -> Result<(), D::Error> {
+        let read = match name {
+            "defaults" => {
+                return Table(&mut Layer(Section::Defaults, &mut self.defaults)).deserialize(value);
+            }
+            "caches" => return Table(&mut self.caches).deserialize(value),
+            // A number is refused, since it may have been `007` before its source parsed it.
+            "namespace" => match Scalar::deserialize(value) {
+                Ok(Scalar::Text(name)) => check_namespace(self.namespace.insert(name)),
+                _ => Err(Problem::Expected("text")),
+            },
+            "store_timeout" => {
+                let scalar = Scalar::deserialize(value).ok();
+                Span::read(scalar.as_ref().map(Scalar::as_str))
+                    .map(|timeout| self.store_timeout = Some(timeout))
+            }
+            _ => Err(Problem::Unknown {
+                known: &["namespace", "store_timeout", "[defaults]", "[caches.NAME]"],
+            }),
+        };
+        read.map_err(|problem| D::Error::custom(Section::Top.error(name, problem)))
+    }
+}
+
+impl Contents for BTreeMap<String, Settings> {
+    fn describe(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("`caches` to be a table with a table for each cache")
+    }
+
+    fn entry<'de, D: Deserializer<'de>>(&mut self, name: &str, value: D) -> Result<(), D::Error> {
+        let settings = Self::entry(self, name.to_owned()).or_default();
+        Table(&mut Layer(Section::Cache(name), settings)).deserialize(value)
+    }
+}
+
+struct Layer<'a>(Section<'a>, &'a mut Settings);
+
+impl Contents for Layer<'_> {
+    fn describe(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}` to be a table of settings", self.0)
+    }
+
+    fn entry<'de, D: Deserializer<'de>>(&mut self, name: &str, value: D) -> Result<(), D::Error> {
+        let Self(section, settings) = self;
+        let scalar = Scalar::deserialize(value).ok();
+        settings
+            .read(name, scalar.as_ref().map(Scalar::as_str))
+            .map_err(|problem| D::Error::custom(section.error(name, problem)))
+    }
+}
+
+struct Table<'a, C>(&'a mut C);
+
+impl<'de, C: Contents> DeserializeSeed<'de> for Table<'_, C> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, source: D) -> Result<(), D::Error> {
+        // Asked for a map, some sources word the error themselves, without the table's name.
+        source.deserialize_any(self)
+    }
+}
+
+impl<'de, C: Contents> Visitor<'de> for Table<'_, C> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.describe(f)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
+        while let Some(name) = entries.next_key::<String>()? {
+            entries.next_value_seed(Entry(&name, &mut *self.0))?;
+        }
+        Ok(())
+    }
+
+    // YAML's empty section.
+    fn visit_unit<E: Error>(self) -> Result<(), E> {
+        Ok(())
+    }
+
+    // The default would quote the text.
+    fn visit_str<E: Error>(self, _: &str) -> Result<(), E> {
+        Err(E::invalid_type(serde::de::Unexpected::Other("text"), &self))
+    }
+}
+
+struct Entry<'a, C>(&'a str, &'a mut C);
+
+impl<'de, C: Contents> DeserializeSeed<'de> for Entry<'_, C> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, value: D) -> Result<(), D::Error> {
+        self.1.entry(self.0, value)
+    }
+}

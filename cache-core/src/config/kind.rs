@@ -1,0 +1,206 @@
+//! The kinds of value that settings take: how each is written, and its range.
+
+use std::hash::Hash;
+use std::time::Duration;
+
+use bytesize::{ByteSize, TIB};
+
+use super::error::Problem;
+use super::{Consistency, L1Policy};
+use crate::codec::Codec;
+
+pub(super) trait Kind {
+    type Value: Copy;
+
+    /// Completes "must be".
+    const EXPECTED: &'static str;
+
+    fn parse(text: &str) -> Option<Self::Value>;
+
+    /// The nearest value in range.
+    fn clamp(value: Self::Value) -> Self::Value {
+        value
+    }
+
+    /// Stands for the value where it is compared or hashed, which a float cannot be.
+    fn identity(value: Self::Value) -> impl Eq + Hash;
+
+    fn check(value: Self::Value) -> Result<(), Problem> {
+        if Self::identity(Self::clamp(value)) == Self::identity(value) {
+            Ok(())
+        } else {
+            Err(Problem::Expected(Self::EXPECTED))
+        }
+    }
+
+    /// `text` is `None` where the source holds a table, a list or a null.
+    fn read(text: Option<&str>) -> Result<Self::Value, Problem> {
+        let value = text
+            .and_then(Self::parse)
+            .ok_or(Problem::Expected(Self::EXPECTED))?;
+        Self::check(value).map(|()| value)
+    }
+}
+
+/// A duration. Redis counts in milliseconds, and clocks overflow after a few centuries.
+pub(super) struct Span;
+
+impl Span {
+    pub(super) const MIN: Duration = Duration::from_millis(1);
+    /// Ten years of 365.25 days, which is how "10years" is read.
+    pub(super) const MAX: Duration = Duration::from_secs(315_576_000);
+}
+
+impl Kind for Span {
+    type Value = Duration;
+
+    const EXPECTED: &str = r#"a duration with a unit, such as "30s", from 1ms to 10 years"#;
+
+    fn parse(text: &str) -> Option<Duration> {
+        humantime::parse_duration(text).ok()
+    }
+
+    fn clamp(value: Duration) -> Duration {
+        value.clamp(Self::MIN, Self::MAX)
+    }
+
+    fn identity(value: Duration) -> impl Eq + Hash {
+        value
+    }
+}
+
+pub(super) struct Fraction;
+
+impl Kind for Fraction {
+    type Value = f64;
+
+    const EXPECTED: &str = "a number that is at least 0 and less than 1";
+
+    fn parse(text: &str) -> Option<f64> {
+        text.parse().ok()
+    }
+
+    fn clamp(value: f64) -> f64 {
+        if value.is_nan() {
+            0.0
+        } else {
+            value.clamp(0.0, 1.0_f64.next_down())
+        }
+    }
+
+    fn identity(value: f64) -> impl Eq + Hash {
+        value.to_bits()
+    }
+}
+
+pub(super) struct Count;
+
+impl Kind for Count {
+    type Value = u64;
+
+    const EXPECTED: &str = "a whole number from 1 to 1000000000";
+
+    fn parse(text: &str) -> Option<u64> {
+        text.parse().ok()
+    }
+
+    fn clamp(value: u64) -> u64 {
+        value.clamp(1, 1_000_000_000)
+    }
+
+    fn identity(value: u64) -> impl Eq + Hash {
+        value
+    }
+}
+
+/// The size of a cache.
+pub(super) struct Capacity;
+
+impl Kind for Capacity {
+    type Value = u64;
+
+    const EXPECTED: &str = r#"a size such as "64MiB", from 1 byte to 1TiB"#;
+
+    fn parse(text: &str) -> Option<u64> {
+        text.parse().ok().map(|size: ByteSize| size.as_u64())
+    }
+
+    fn clamp(value: u64) -> u64 {
+        value.clamp(1, TIB)
+    }
+
+    fn identity(value: u64) -> impl Eq + Hash {
+        value
+    }
+}
+
+/// The size of a value. Redis drops a connection that sends it more than 512 MiB at once.
+pub(super) struct Size;
+
+impl Kind for Size {
+    type Value = usize;
+
+    const EXPECTED: &str = r#"a size such as "8MiB", from 1 byte to 256MiB"#;
+
+    fn parse(text: &str) -> Option<usize> {
+        Capacity::parse(text)?.try_into().ok()
+    }
+
+    fn clamp(value: usize) -> usize {
+        value.clamp(1, 256 << 20)
+    }
+
+    fn identity(value: usize) -> impl Eq + Hash {
+        value
+    }
+}
+
+/// Makes a type its own kind, with a word for each value.
+macro_rules! words {
+    ($type:ty, $expected:expr, { $($(#[$only:meta])* $word:literal => $value:expr,)* }) => {
+        impl Kind for $type {
+            type Value = Self;
+
+            const EXPECTED: &str = $expected;
+
+            fn parse(text: &str) -> Option<Self> {
+                match text.to_ascii_lowercase().as_str() {
+                    $($(#[$only])* $word => Some($value),)*
+                    _ => None,
+                }
+            }
+
+            fn identity(value: Self) -> impl Eq + Hash {
+                value
+            }
+        }
+    };
+}
+
+words!(bool, "true or false", {
+    "true" => true,
+    "false" => false,
+});
+
+words!(Consistency, r#""eventual" or "strict""#, {
+    "eventual" => Self::Eventual,
+    "strict" => Self::Strict,
+});
+
+words!(L1Policy, r#""tinylfu" or "lru""#, {
+    "tinylfu" => Self::TinyLfu,
+    "lru" => Self::Lru,
+});
+
+const CODECS: &str = if cfg!(feature = "bincode") {
+    r#""bincode", "messagepack" or "json""#
+} else {
+    r#""messagepack" or "json"; "bincode" needs the `bincode` feature of cache-core"#
+};
+
+words!(Codec, CODECS, {
+    #[cfg(feature = "bincode")]
+    "bincode" => Self::Bincode,
+    "messagepack" => Self::MessagePack,
+    "json" => Self::Json,
+});

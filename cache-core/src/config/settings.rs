@@ -1,0 +1,73 @@
+//! The settings of a cache. A new one is a row here, and a row in the manual's table.
+
+use std::time::Duration;
+
+use super::error::{ConfigError, Problem, Section};
+use super::kind::{Capacity, Count, Fraction, Kind, Size, Span};
+use super::table::{Applies, settings};
+use super::{Consistency, L1Policy};
+use crate::codec::Codec;
+
+settings! {
+    /// Whether values are kept in the process. On by default.
+    l1: bool as bool = true, Live;
+
+    /// Whether values are kept in the store. On by default. Without it, invalidations still reach
+    /// the other instances.
+    l2: bool as bool = true, Live;
+
+    /// The kill switch: reads go to the origin and nothing is stored, but writes still evict. Off by
+    /// default.
+    bypass: bool as bool = false, Live;
+
+    /// How long an instance keeps a value in L1. 30 seconds by default, and never more than
+    /// [`l2_ttl`](Self::l2_ttl).
+    l1_ttl: Duration as Span = Duration::from_secs(30), Live;
+
+    /// How long a value is fresh. 5 minutes by default.
+    l2_ttl: Duration as Span = Duration::from_secs(300), Live;
+
+    /// How long it is remembered that the origin has no value. 10 seconds by default, and never more
+    /// than [`l2_ttl`](Self::l2_ttl).
+    negative_ttl: Duration as Span = Duration::from_secs(10), Live;
+
+    /// The largest share by which a TTL is shortened at random, so that entries filled together do
+    /// not expire together. At least 0 and less than 1; 0.1 by default.
+    jitter: f64 as Fraction = 0.1, Live;
+
+    /// How many entries L1 holds. 10,000 by default, and at most a billion.
+    l1_max_entries: u64 as Count = 10_000, OnRestart;
+
+    /// How many bytes L1 holds, by the encoded size of its values. 64 MiB by default, and at most
+    /// 1 TiB.
+    l1_max_bytes: u64 as Capacity = 64 << 20, OnRestart;
+
+    /// Which entries a full L1 keeps. TinyLFU by default.
+    l1_policy: L1Policy as L1Policy = L1Policy::TinyLfu, OnRestart;
+
+    /// The encoded size above which a value is returned but not stored. 8 MiB by default, and at
+    /// most 256 MiB.
+    max_value_bytes: usize as Size = 8 << 20, Live;
+
+    /// How long a call waits for another caller's load before it loads the value itself. 10 seconds
+    /// by default.
+    max_wait: Duration as Span = Duration::from_secs(10), Live;
+
+    /// How old an L1 entry may be while the instance cannot confirm that it hears of every
+    /// invalidation. 5 seconds by default.
+    degraded_ttl: Duration as Span = Duration::from_secs(5), Live;
+
+    /// When the other instances follow a write. Eventually by default.
+    consistency: Consistency as Consistency = Consistency::Eventual, Live;
+
+    /// The preferred encoding of values in the store.
+    codec: Codec as Codec = Codec::default(), Live;
+}
+
+impl Settings {
+    /// Sets both [`l1_ttl`](Self::l1_ttl) and [`l2_ttl`](Self::l2_ttl).
+    #[must_use]
+    pub const fn ttl(self, value: Duration) -> Self {
+        self.l1_ttl(value).l2_ttl(value)
+    }
+}
