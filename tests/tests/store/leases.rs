@@ -1,0 +1,80 @@
+//! The leases and acknowledgements behind strict consistency.
+
+use cache_core::store::{Event, Lease, Target};
+
+use crate::matrix::Backend;
+use crate::peer::{LONG, Peer, SHORT, key};
+
+contract!(
+    a_receipt_lists_the_leases_of_others,
+    a_lease_runs_out_unless_it_is_renewed,
+    only_a_new_lease_is_announced,
+    closing_gives_up_the_lease,
+    an_acknowledgement_reaches_the_writer_alone,
+);
+
+async fn leases(writer: &Peer) -> Vec<Lease> {
+    writer.evict(Target::Key(key(1))).await.leases
+}
+
+async fn a_receipt_lists_the_leases_of_others(backend: &Backend) {
+    let (writer, holder) = (backend.peer().await, backend.peer().await);
+    assert!(!writer.beat(None).await.leases);
+    let taken = holder.beat(Some(LONG)).await;
+    assert!(taken.leases);
+    assert!(holder.beat(None).await.leases);
+    writer.beat(Some(LONG)).await;
+    writer.outwait(SHORT).await;
+
+    let [lease] = leases(&writer).await[..] else {
+        panic!("expected one lease");
+    };
+    let passed = writer.time().await.since(taken.time);
+    assert_eq!(lease.holder, holder.id);
+    assert!(lease.remaining + passed >= LONG && lease.remaining < LONG);
+}
+
+async fn a_lease_runs_out_unless_it_is_renewed(backend: &Backend) {
+    let (writer, holder) = (backend.peer().await, backend.peer().await);
+    holder.beat(Some(SHORT)).await;
+    holder.outwait(SHORT).await;
+    assert_eq!(leases(&writer).await, []);
+    assert!(!writer.beat(None).await.leases);
+
+    holder.beat(Some(SHORT)).await;
+    holder.beat(Some(LONG)).await;
+    holder.outwait(SHORT).await;
+    assert_eq!(leases(&writer).await.len(), 1);
+}
+
+async fn only_a_new_lease_is_announced(backend: &Backend) {
+    let (holder, other) = (backend.peer().await, backend.peer().await);
+    holder.beat(Some(SHORT)).await;
+    holder.outwait(SHORT).await;
+    holder.beat(Some(LONG)).await;
+    holder.beat(Some(LONG)).await;
+    other.catch_up().await;
+    let events = other.events();
+    assert_eq!(events.iter().filter(|it| **it == Event::Leased).count(), 2);
+}
+
+async fn closing_gives_up_the_lease(backend: &Backend) {
+    let (writer, holder) = (backend.peer().await, backend.peer().await);
+    holder.beat(Some(LONG)).await;
+    holder.session.close().await;
+    assert_eq!(leases(&writer).await, []);
+}
+
+async fn an_acknowledgement_reaches_the_writer_alone(backend: &Backend) {
+    let (writer, holder) = (backend.peer().await, backend.peer().await);
+    let position = writer.evict(Target::Key(key(1))).await.position;
+    let sent = holder.session.acknowledge(writer.id, position);
+    sent.await.unwrap();
+    let acknowledged = Event::Acknowledged {
+        holder: holder.id,
+        position,
+    };
+    writer.expect(acknowledged.clone()).await;
+    holder.catch_up().await;
+    assert!(!holder.events().contains(&acknowledged));
+}
