@@ -1,1 +1,23 @@
-//! The Redis store of `cache-core`.
+//! The Redis store of `cache-core`: standalone, Sentinel or Cluster, on Redis 6.2 to 8 and Valkey.
+//!
+//! ```
+//! use cache_redis::RedisStore;
+//!
+//! // Give this to the manager's builder. Nothing connects until the manager is built.
+//! let store = RedisStore::new("redis://127.0.0.1:6379")?;
+//! # Ok::<(), cache_core::store::StoreError>(())
+//! ```
+//!
+//! The `tls` feature adds `rediss://` URLs.
+
+mod connection;
+mod error;
+mod format;
+mod location;
+mod script;
+mod session;
+mod store;
+mod tasks;
+mod topology;
+
+pub use store::{RedisStore, RedisStoreBuilder};

@@ -250,6 +250,14 @@ impl Server {
             .map(str::to_owned)
     }
 
+    /// Whether it is a replica that has all that `primary` had when this was called.
+    #[must_use]
+    pub fn follows(&self, primary: &Self) -> bool {
+        let offset = |server: &Self| server.info("master_repl_offset")?.parse::<u64>().ok();
+        let wanted = offset(primary);
+        self.info("master_link_status").as_deref() == Some("up") && offset(self) >= wanted
+    }
+
     /// Ends the server at once, as a crash would.
     pub fn kill(&self) {
         if let Some(mut child) = self.process.lock().take() {

@@ -1,0 +1,151 @@
+//! What went wrong with a command, in words that are safe to log.
+
+use cache_core::store::StoreError;
+use fred::error::{Error, ErrorKind};
+
+use crate::error::{misconfigured, refused, unavailable};
+use crate::location::Address;
+
+#[derive(Debug)]
+pub(crate) enum Failure {
+    /// The slot belongs to this node now.
+    Moved(Address),
+    /// The slot is on its way to this node, which has the keys.
+    Ask(Address),
+    /// The keys are split between two nodes for the moment.
+    TryAgain,
+    NoScript,
+    /// The server is a replica.
+    ReadOnly,
+    /// The ACL forbids the command itself, or else one of its keys or channels.
+    Denied {
+        command: bool,
+    },
+    UnknownCommand,
+    Other(StoreError),
+}
+
+impl Failure {
+    pub(super) fn of(error: &Error, server: &Address) -> Self {
+        let text = error.details();
+        match error.kind() {
+            ErrorKind::IO => Self::Other(of_transport(text, server)),
+            #[cfg(feature = "tls")]
+            ErrorKind::Tls => Self::Other(of_transport(text, server)),
+            ErrorKind::Canceled | ErrorKind::Timeout => {
+                Self::Other(unavailable(format!("Redis at {server} did not answer")))
+            }
+            // These quote the bytes that were received.
+            ErrorKind::Protocol | ErrorKind::Parse => Self::Other(unavailable(format!(
+                "the server at {server} does not answer as Redis does"
+            ))),
+            _ => Self::of_reply(text, server),
+        }
+    }
+
+    fn of_reply(text: &str, server: &Address) -> Self {
+        // Redis puts quotes around the keys and arguments that it repeats.
+        let safe = text.split(['\'', '`', '"']).next().unwrap_or_default();
+        // Before version 7, a command's error inside a script comes wrapped in an ERR.
+        let has = |code: &str| safe.starts_with(code) || safe.contains(&format!(" -{code}"));
+        let said = || format!("Redis at {server} answered: {}", safe.trim_end());
+        let redirect = |code| {
+            let (_slot, target) = text.strip_prefix(code)?.split_once(' ')?;
+            let (host, port) = target.rsplit_once(':')?;
+            Some(server.peer(host, port.parse().ok()?))
+        };
+        if let Some(target) = redirect("MOVED ") {
+            Self::Moved(target)
+        } else if let Some(target) = redirect("ASK ") {
+            Self::Ask(target)
+        } else if has("TRYAGAIN") || safe.contains("non local key") {
+            Self::TryAgain
+        } else if has("NOSCRIPT") {
+            Self::NoScript
+        } else if has("READONLY") {
+            Self::ReadOnly
+        } else if has("NOPERM") || ACL_IN_SCRIPT.iter().any(|words| safe.contains(words)) {
+            let command = text.contains(" run ");
+            Self::Denied { command }
+        } else if has("ERR unknown command") {
+            Self::UnknownCommand
+        } else if has("OOM") {
+            Self::Other(refused(format!("Redis at {server} is out of memory")))
+        } else if let Some((_, cause)) = MISTAKES.iter().find(|(code, _)| has(code)) {
+            Self::Other(misconfigured(format!("Redis at {server} {cause}")))
+        } else if OUTAGES.iter().any(|code| has(code)) {
+            Self::Other(unavailable(said()))
+        } else {
+            Self::Other(refused(said()))
+        }
+    }
+}
+
+const ACL_IN_SCRIPT: [&str; 2] = ["user executing the script", "ACL failure in script"];
+
+const MISTAKES: [(&str, &str); 7] = [
+    ("WRONGPASS", "refused the user name or password"),
+    ("NOAUTH", "needs a password"),
+    ("ERR AUTH", "has no password, yet one was given"),
+    ("DENIED", "is in protected mode"),
+    ("ERR DB index", "has no database of that number"),
+    (
+        "ERR SELECT is not allowed",
+        "is a Cluster node: use a redis-cluster:// URL",
+    ),
+    (
+        "ERR This instance has cluster support disabled",
+        "is no Cluster node: use a redis:// URL",
+    ),
+];
+
+const OUTAGES: [&str; 7] = [
+    "LOADING",
+    "BUSY",
+    "MASTERDOWN",
+    "CLUSTERDOWN",
+    "MISCONF",
+    "NOREPLICAS",
+    "ERR max number of clients",
+];
+
+/// fred keeps only the `Debug` text of an I/O error.
+fn of_transport(text: &str, server: &Address) -> StoreError {
+    let after = |start: &str| text.split_once(start).map(|(_, rest)| rest);
+    let word =
+        |rest: &str| -> String { rest.chars().take_while(char::is_ascii_alphabetic).collect() };
+    if let Some(cause) = after("InvalidCertificate(").map(word) {
+        misconfigured(format!(
+            "the TLS certificate of Redis at {server} is not trusted: {cause}"
+        ))
+    } else if let Some(alert) = after("AlertReceived(").map(word)
+        && (alert.contains("Certificate") || alert == "UnknownCA")
+    {
+        misconfigured(format!(
+            "Redis at {server} needs a TLS client certificate that it trusts: {alert}"
+        ))
+    } else {
+        let cause = text.split('"').nth(1).unwrap_or(text);
+        unavailable(format!("cannot reach Redis at {server}: {cause}"))
+    }
+}
+
+impl From<Failure> for StoreError {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Moved(_) | Failure::Ask(_) | Failure::TryAgain => {
+                refused("the key's Cluster slot is on the move")
+            }
+            Failure::NoScript => refused("Redis does not keep scripts"),
+            Failure::ReadOnly => unavailable("Redis is a read-only replica"),
+            Failure::Denied { command: true } => {
+                misconfigured("the Redis user's ACL denies a command that the cache needs")
+            }
+            Failure::Denied { command: false } => {
+                misconfigured("the Redis user's ACL denies a key or channel of the namespace")
+            }
+            Failure::UnknownCommand => misconfigured("Redis lacks a command that the cache needs"),
+            Failure::Other(error) => error,
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! One connection to one server. Only this module knows fred.
+//!
+//! A fred client here has one life: it never reconnects, follows a redirect or asks a Sentinel.
+//! Left to do those, it replays commands long after their callers gave up, stalls every node of a
+//! Cluster for one that is down, and stops for good at a slot in migration.
+
+mod command;
+mod dialer;
+mod failure;
+mod reply;
+mod silence;
+#[cfg(feature = "tls")]
+mod tls;
+
+use std::pin::pin;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use cache_core::store::StoreError;
+use fred::clients::Client;
+use fred::interfaces::{ClientLike, EventInterface, PubsubInterface};
+use fred::types::{ClusterHash, CustomCommand, Message, Value};
+use tokio::sync::broadcast;
+use tokio_util::sync::DropGuard;
+
+pub(crate) use command::Command;
+pub(crate) use dialer::Dialer;
+pub(crate) use failure::Failure;
+pub(crate) use reply::Reply;
+use silence::Silence;
+#[cfg(feature = "tls")]
+pub(crate) use tls::TlsOptions;
+
+use crate::error::unavailable;
+use crate::location::Address;
+use crate::tasks::Tasks;
+
+/// Pipelines concurrent calls. It closes when it is dropped, or when its server falls silent.
+pub(crate) struct Connection {
+    address: Address,
+    client: Client,
+    silence: Arc<Silence>,
+    life: Tasks,
+    _close_on_drop: DropGuard,
+}
+
+impl Connection {
+    pub(crate) fn address(&self) -> &Address {
+        &self.address
+    }
+
+    pub(crate) async fn call(&self, name: &'static str, args: &[Bytes]) -> Result<Reply, Failure> {
+        self.exchange(pin!(send(&self.client, name, args))).await
+    }
+
+    /// Calls a node that is importing the command's slot.
+    pub(crate) async fn call_asking(
+        &self,
+        name: &'static str,
+        args: &[Bytes],
+    ) -> Result<Reply, Failure> {
+        let pipeline = self.client.pipeline();
+        self.exchange(Box::pin(async {
+            send(&pipeline, "ASKING", &[]).await?;
+            send(&pipeline, name, args).await?;
+            pipeline.last().await
+        }))
+        .await
+    }
+
+    /// Subscribes, and says whether the server agreed.
+    pub(crate) async fn subscribe(&self, channels: &[&str]) -> Result<Option<Messages>, Failure> {
+        let receiver = self.client.message_rx();
+        // fred does not wait for the answer to SUBSCRIBE, and loses a refusal or gives it to the
+        // next command. A server answers PING with an array only to a subscriber.
+        let pong = self.exchange(Box::pin(async {
+            self.client.subscribe(channels.to_vec()).await?;
+            send(&self.client, "PING", &[]).await
+        }));
+        match pong.await {
+            Ok(Reply::Array(_)) => {
+                self.silence.hear_message();
+                let silence = self.silence.clone();
+                Ok(Some(Messages { receiver, silence }))
+            }
+            Ok(_) | Err(Failure::Denied { .. }) => Ok(None),
+            Err(failure) => Err(failure),
+        }
+    }
+
+    /// Closes the connection unless something arrives on it soon.
+    pub(crate) fn expect_message(&self) {
+        self.silence.expect();
+    }
+
+    pub(crate) fn close(&self) {
+        self.life.stop();
+    }
+
+    pub(crate) async fn closed(&self) {
+        self.life.stopped().await;
+    }
+
+    pub(crate) fn lost(&self) -> StoreError {
+        unavailable(format!("lost the connection to Redis at {}", self.address))
+    }
+
+    /// Takes a pinned future because fred's are large, and each layer would hold a copy.
+    async fn exchange(
+        &self,
+        exchange: impl Future<Output = Result<Value, fred::error::Error>> + Unpin,
+    ) -> Result<Reply, Failure> {
+        self.silence.expect();
+        // A client whose router has ended takes commands and never answers them.
+        let Some(answer) = self.life.until_stopped(exchange).await else {
+            return Err(Failure::Other(self.lost()));
+        };
+        self.silence.hear_reply();
+        answer
+            .map(Reply::from)
+            .map_err(|error| Failure::of(&error, &self.address))
+    }
+}
+
+async fn send(
+    client: &impl ClientLike,
+    name: &'static str,
+    args: &[Bytes],
+) -> Result<Value, fred::error::Error> {
+    let command = CustomCommand::new_static(name, ClusterHash::Random, false);
+    let args = args.iter().cloned().map(Value::Bytes).collect();
+    client.custom::<Value, Value>(command, args).await
+}
+
+/// What is published on a connection's channels.
+pub(crate) struct Messages {
+    receiver: broadcast::Receiver<Message>,
+    silence: Arc<Silence>,
+}
+
+impl Messages {
+    /// The next message, or `None` in the place of those lost because the reader lagged.
+    pub(crate) async fn next(&mut self) -> Option<Bytes> {
+        let message = self.receiver.recv().await;
+        if let Err(broadcast::error::RecvError::Closed) = message {
+            return std::future::pending().await;
+        }
+        self.silence.hear_message();
+        Reply::from(message.ok()?.value).into_bytes()
+    }
+}
+
+/// The Cluster slot of a key.
+pub(crate) fn hash_slot(key: &[u8]) -> u16 {
+    fred::util::redis_keyslot(key)
+}

@@ -1,0 +1,29 @@
+//! Short ways to make each kind of [`StoreError`].
+
+use cache_core::store::{StoreError, StoreErrorKind};
+
+pub(crate) type Result<T> = std::result::Result<T, StoreError>;
+
+pub(crate) fn unavailable(message: impl Into<String>) -> StoreError {
+    StoreError::new(StoreErrorKind::Unavailable, message)
+}
+
+pub(crate) fn refused(message: impl Into<String>) -> StoreError {
+    StoreError::new(StoreErrorKind::Refused, message)
+}
+
+pub(crate) fn misconfigured(message: impl Into<String>) -> StoreError {
+    StoreError::new(StoreErrorKind::Misconfigured, message)
+}
+
+pub(crate) fn is_misconfigured(error: &StoreError) -> bool {
+    error.kind() == StoreErrorKind::Misconfigured
+}
+
+pub(crate) fn malformed() -> StoreError {
+    refused("Redis gave a reply of an unexpected form")
+}
+
+pub(crate) fn closed() -> StoreError {
+    unavailable("the session with Redis is closed")
+}

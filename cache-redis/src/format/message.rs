@@ -1,0 +1,120 @@
+//! Pub/sub messages: words apart by one space, of which the first is the format's version.
+//!
+//! ```text
+//! 1 written WRITER INVALIDATION.. EPOCH COUNT
+//! 1 echo BEAT LEASE EPOCH COUNT
+//! 1 ack HOLDER EPOCH COUNT
+//! 1 settled KEY
+//! 1 leased
+//! ```
+//!
+//! A script appends the position to the first two.
+
+use std::time::Duration;
+
+use cache_core::store::{Beat, Event, Group, InstanceId, Invalidation, Key, Position, Target};
+
+use super::{from_hex, hex};
+
+pub(crate) const LEASED: &str = "1 leased";
+
+pub(crate) fn written<'a>(
+    writer: InstanceId,
+    puts: impl IntoIterator<Item = &'a Key>,
+    invalidations: &[Invalidation],
+) -> String {
+    let mut text = format!("1 written {}", hex(writer.0));
+    for key in puts {
+        text.extend([" evict:key:", key.as_str()]);
+    }
+    for invalidation in invalidations {
+        let (verb, target) = match invalidation {
+            Invalidation::Evict(target) => (" evict:", target),
+            Invalidation::Purge(target) => (" purge:", target),
+        };
+        let (kind, name) = match target {
+            Target::Key(key) => ("key:", key.as_str()),
+            Target::Group(Group::Cache(name)) => ("cache:", &**name),
+            Target::Group(Group::Tag(name)) => ("tag:", &**name),
+            Target::Namespace => ("all:", ""),
+        };
+        text.extend([verb, kind, name]);
+    }
+    text
+}
+
+pub(crate) fn echo(beat: Beat) -> String {
+    match beat.lease {
+        Some(lease) => format!("1 echo {} {}", beat.id, lease.as_nanos()),
+        None => format!("1 echo {} -", beat.id),
+    }
+}
+
+pub(crate) fn acknowledged(holder: InstanceId, position: Position) -> String {
+    let (holder, epoch) = (hex(holder.0), hex(position.epoch));
+    format!("1 ack {holder} {epoch} {}", position.count)
+}
+
+pub(crate) fn settled(key: &Key) -> String {
+    format!("1 settled {}", key.as_str())
+}
+
+pub(crate) fn parse(message: &[u8]) -> Option<Event> {
+    let words: Vec<&str> = str::from_utf8(message).ok()?.split(' ').collect();
+    Some(match words.strip_prefix(&["1"])? {
+        ["written", writer, invalidations @ .., epoch, count] => Event::Written {
+            position: position(epoch, count)?,
+            writer: InstanceId(from_hex(writer)?),
+            invalidations: (invalidations.iter().copied())
+                .map(invalidation)
+                .collect::<Option<_>>()?,
+        },
+        ["echo", id, lease, epoch, count] => {
+            let lease = match *lease {
+                "-" => None,
+                nanos => Some(duration(nanos)?),
+            };
+            Event::Echo {
+                beat: Beat::new(id.parse().ok()?, lease),
+                position: position(epoch, count)?,
+            }
+        }
+        ["ack", holder, epoch, count] => Event::Acknowledged {
+            holder: InstanceId(from_hex(holder)?),
+            position: position(epoch, count)?,
+        },
+        ["settled", key] => Event::Settled(Key::new(*key)),
+        ["leased"] => Event::Leased,
+        _ => return None,
+    })
+}
+
+fn position(epoch: &str, count: &str) -> Option<Position> {
+    Some(Position {
+        epoch: from_hex(epoch)?,
+        count: count.parse().ok()?,
+    })
+}
+
+fn duration(nanos: &str) -> Option<Duration> {
+    const BILLION: u128 = 1_000_000_000;
+    let nanos: u128 = nanos.parse().ok()?;
+    let seconds = (nanos / BILLION).try_into().ok()?;
+    Some(Duration::new(seconds, (nanos % BILLION).try_into().ok()?))
+}
+
+fn invalidation(word: &str) -> Option<Invalidation> {
+    let (verb, target) = word.split_once(':')?;
+    let target = match target.split_once(':')? {
+        ("key", name) => Target::Key(Key::new(name)),
+        ("cache", name) => Target::Group(Group::Cache(name.into())),
+        ("tag", name) => Target::Group(Group::Tag(name.into())),
+        ("all", "") => Target::Namespace,
+        _ => return None,
+    };
+    match verb {
+        "evict" => Some(Invalidation::Evict(target)),
+        "purge" => Some(Invalidation::Purge(target)),
+        _ => None,
+    }
+}

@@ -1,0 +1,62 @@
+//! The names of a namespace's keys and channels.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use cache_core::store::{Group, InstanceId, Key};
+
+use super::hex;
+
+/// Every name starts with the namespace and a colon, so that one ACL pattern covers them all.
+pub(crate) struct Names {
+    namespace: Arc<str>,
+    /// Starts each control key. The braces put them all in one Cluster slot, and since no
+    /// [`Key`] has braces, apart from every entry.
+    control_prefix: String,
+    /// Starts each channel. Channels are shared by all databases, so it names ours.
+    channel_prefix: String,
+}
+
+impl Names {
+    pub(crate) fn new(namespace: Arc<str>, database: u8) -> Self {
+        Self {
+            control_prefix: format!("{namespace}:{{{namespace}}}:"),
+            channel_prefix: format!("{namespace}:{database}:"),
+            namespace,
+        }
+    }
+
+    /// The ACL pattern for keys and for channels.
+    pub(crate) fn pattern(&self) -> String {
+        format!("{}:*", self.namespace)
+    }
+
+    pub(crate) fn slot(&self, key: &Key) -> Bytes {
+        [&self.namespace, ":", key.as_str()].concat().into()
+    }
+
+    pub(crate) fn control(&self) -> Bytes {
+        [&self.control_prefix, "control"].concat().into()
+    }
+
+    pub(crate) fn stamp(&self, group: &Group) -> Bytes {
+        let (kind, name) = match group {
+            Group::Cache(name) => ("cache:", name),
+            Group::Tag(name) => ("tag:", name),
+        };
+        [&self.control_prefix, kind, name].concat().into()
+    }
+
+    pub(crate) fn fleet_channel(&self) -> String {
+        [&self.channel_prefix, "fleet"].concat()
+    }
+
+    pub(crate) fn instance_channel(&self, instance: InstanceId) -> String {
+        [self.channel_prefix.as_str(), &hex(instance.0)].concat()
+    }
+
+    /// A key that holds nothing and a channel that nobody hears, to try permissions on.
+    pub(crate) fn probe(&self) -> String {
+        format!("{}:probe", self.namespace)
+    }
+}

@@ -1,0 +1,182 @@
+//! What a URL says about where Redis is.
+//!
+//! No error quotes the URL: a password that was not percent-encoded can end up in any part of it.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use percent_encoding::percent_decode_str;
+use url::Url;
+
+use crate::error::{Result, misconfigured};
+
+const REDIS_PORT: u16 = 6379;
+const SENTINEL_PORT: u16 = 26379;
+
+/// Where one server listens.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Address {
+    Tcp { host: String, port: u16 },
+    Unix(PathBuf),
+}
+
+impl Address {
+    pub(crate) fn tcp(host: &str, port: u16) -> Self {
+        let host = host.trim_matches(['[', ']']).to_owned();
+        Self::Tcp { host, port }
+    }
+
+    /// An address that the server at this one has named. No host means the same host.
+    pub(crate) fn peer(&self, host: &str, port: u16) -> Self {
+        match self {
+            Self::Tcp { host: own, .. } if host.is_empty() => Self::tcp(own, port),
+            _ => Self::tcp(host, port),
+        }
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tcp { host, port } if host.contains(':') => write!(f, "[{host}]:{port}"),
+            Self::Tcp { host, port } => write!(f, "{host}:{port}"),
+            Self::Unix(path) => path.display().fmt(f),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Topology {
+    Standalone(Address),
+    Sentinel {
+        sentinels: Vec<Address>,
+        service: String,
+    },
+    Cluster(Vec<Address>),
+}
+
+#[derive(Clone, Default, PartialEq, Eq)]
+pub(crate) struct Credentials {
+    pub(crate) user: Option<String>,
+    pub(crate) password: Option<String>,
+}
+
+impl fmt::Debug for Credentials {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Credentials").finish_non_exhaustive()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Location {
+    pub(crate) topology: Topology,
+    pub(crate) credentials: Credentials,
+    pub(crate) database: u8,
+    pub(crate) tls: bool,
+}
+
+impl Location {
+    pub(crate) fn parse(url: &str) -> Result<Self> {
+        Self::from_text(url).map_err(|cause| misconfigured(format!("bad Redis URL: {cause}")))
+    }
+
+    fn from_text(url: &str) -> Parsed<Self> {
+        let url = Url::parse(url).map_err(|error| format!("{error}; {FORM}"))?;
+        if url.fragment().is_some() {
+            return Err("it holds a '#', which a password must spell as %23".into());
+        }
+        let path = url.path().trim_matches('/');
+        let (topology, database) = match url.scheme() {
+            "unix" | "redis+unix" => return Self::from_socket(&url),
+            "redis" | "rediss" => {
+                if url.query_pairs().next().is_some() {
+                    return Err("redis:// takes no parameters after '?'".into());
+                }
+                (Topology::Standalone(address(&url, REDIS_PORT)?), path)
+            }
+            "redis-sentinel" | "rediss-sentinel" => {
+                let (service, database) = path.split_once('/').unwrap_or((path, ""));
+                if service.is_empty() {
+                    return Err("it names no service, as in redis-sentinel://host/mymaster".into());
+                }
+                let (sentinels, service) = (nodes(&url, SENTINEL_PORT)?, decode(service)?);
+                (Topology::Sentinel { sentinels, service }, database)
+            }
+            "redis-cluster" | "rediss-cluster" => {
+                if database(path)? != 0 {
+                    return Err("a Cluster has only database 0".into());
+                }
+                (Topology::Cluster(nodes(&url, REDIS_PORT)?), path)
+            }
+            _ => return Err(format!("unknown scheme; {SCHEMES}")),
+        };
+        let user = Some(url.username()).filter(|user| !user.is_empty());
+        Ok(Self {
+            topology,
+            credentials: Credentials {
+                user: user.map(decode).transpose()?,
+                password: url.password().map(decode).transpose()?,
+            },
+            database: self::database(database)?,
+            tls: url.scheme().starts_with("rediss"),
+        })
+    }
+
+    fn from_socket(url: &Url) -> Parsed<Self> {
+        if url.has_host() || url.path().len() < 2 {
+            return Err("a socket's path is absolute, as in unix:///run/redis.sock".into());
+        }
+        let mut location = Self {
+            topology: Topology::Standalone(Address::Unix(decode(url.path())?.into())),
+            credentials: Credentials::default(),
+            database: 0,
+            tls: false,
+        };
+        for (name, value) in url.query_pairs() {
+            match &*name {
+                "db" => location.database = database(&value)?,
+                "user" => location.credentials.user = Some(value.into()),
+                "password" => location.credentials.password = Some(value.into()),
+                _ => return Err("unix:// takes only the parameters db, user and password".into()),
+            }
+        }
+        Ok(location)
+    }
+}
+
+type Parsed<T> = std::result::Result<T, String>;
+
+const FORM: &str = "the form is redis://user:password@host:port/database, percent-encoded";
+const SCHEMES: &str = "use redis, redis-sentinel or redis-cluster (rediss for TLS), or unix";
+
+fn decode(text: &str) -> Parsed<String> {
+    let decoded = percent_decode_str(text).decode_utf8();
+    Ok(decoded.map_err(|_| "a part of it is not UTF-8")?.into())
+}
+
+fn database(text: &str) -> Parsed<u8> {
+    if text.is_empty() {
+        return Ok(0);
+    }
+    text.parse()
+        .map_err(|_| "the database must be a number from 0 to 255".into())
+}
+
+fn address(url: &Url, default_port: u16) -> Parsed<Address> {
+    match url.host_str() {
+        None | Some("") => Err(format!("it names no host; {FORM}")),
+        Some(host) if host.contains(',') => Err("give further hosts as ?node=host:port".into()),
+        Some(host) => Ok(Address::tcp(host, url.port().unwrap_or(default_port))),
+    }
+}
+
+fn nodes(url: &Url, default_port: u16) -> Parsed<Vec<Address>> {
+    let mut nodes = vec![address(url, default_port)?];
+    for (name, value) in url.query_pairs() {
+        let node = Url::parse(&format!("redis://{value}")).ok();
+        let node = node.filter(|_| name == "node");
+        let node = node.ok_or("the only parameter is node=host:port")?;
+        nodes.push(address(&node, default_port)?);
+    }
+    Ok(nodes)
+}

@@ -1,0 +1,72 @@
+-- The control hash: epoch, count, born, generation, primaries, retired, and lease:<instance>.
+-- The leases live here so that they cannot be lost without the epoch.
+local CONTROL_TTL = 7 * 24 * 60 * 60 * 1000
+local ID = string.rep('%x', 16)
+
+-- `epoch` is nil if the hash is missing, or is not ours.
+local function read_control(key)
+  local fields, leases = {}, {}
+  local reply = redis.pcall('HGETALL', key)
+  for index = 1, #reply, 2 do
+    local holder = string.match(reply[index], '^lease:(' .. ID .. ')$')
+    if holder then
+      leases[holder] = tonumber(reply[index + 1]) or 0
+    else
+      fields[reply[index]] = reply[index + 1]
+    end
+  end
+  local function field(name, form)
+    return string.match(fields[name] or '', '^' .. form .. '$')
+  end
+  local epoch, generation = field('epoch', ID), field('generation', ID)
+  local count, born = tonumber(field('count', '%d+') or ''), tonumber(field('born', '%d+') or '')
+  if not (epoch and generation and count and born) or count > 2 ^ 52 then
+    return { key = key, leases = {}, primaries = '', retired = '' }
+  end
+  return {
+    key = key, epoch = epoch, generation = generation, count = count, born = born, leases = leases,
+    primaries = fields.primaries or '', retired = fields.retired or '',
+  }
+end
+
+local function replication_id()
+  local info = redis.call('INFO', 'replication')
+  return string.match(info, 'master_replid:(%x+)') or '0'
+end
+
+local function begin_epoch(control, nonce)
+  for holder in pairs(control.leases) do
+    redis.call('HDEL', control.key, 'lease:' .. holder)
+  end
+  control.epoch, control.generation, control.count, control.born = nonce, nonce, 0, now_us
+  control.leases = {}
+  redis.call('HSET', control.key,
+    'epoch', nonce, 'generation', nonce, 'count', 0, 'born', digits(now_us), 'primaries', control.primaries)
+end
+
+-- Makes sure of an epoch. After this a script may write on a full server.
+local function keep_control(control, nonce)
+  if redis.call('PEXPIRE', control.key, CONTROL_TTL) == 1 and not control.epoch then
+    redis.call('DEL', control.key)
+  end
+  if not control.epoch then
+    control.primaries = 'self=' .. replication_id()
+    begin_epoch(control, nonce)
+    redis.call('PEXPIRE', control.key, CONTROL_TTL)
+  end
+end
+
+-- A stamp is "generation id revision purged". One of another generation counts as missing.
+local function read_stamp(key, control)
+  local text = redis.pcall('GET', key)
+  if type(text) ~= 'string' then return nil end
+  local generation, id, revision, purged = string.match(text, '^(%x+) (' .. ID .. ') (%d+) (%d+)$')
+  if id and generation == control.generation and tonumber(revision) < 2 ^ 32 and #purged <= 16 then
+    return { id = id, revision = tonumber(revision), purged = tonumber(purged) }
+  end
+end
+
+local function stamp_text(stamp, control)
+  return table.concat({ control.generation, stamp.id, digits(stamp.revision), digits(stamp.purged) }, ' ')
+end
+

@@ -1,0 +1,26 @@
+-- KEYS: the control hash.
+-- ARGV: nonce, the Cluster's primaries or '', the age of a write that may be lost or '', instance,
+-- its lease or '', its channel, the echo, the fleet's channel, the message for a new lease.
+local nonce, view, lost_write_age, instance, lease, own_channel, echo, fleet_channel, leased = unpack(ARGV)
+local control = read_control(KEYS[1])
+keep_control(control, nonce)
+
+local went_back = record_primaries(control, view ~= '' and view or 'self=' .. replication_id())
+-- The instance wrote to a deposed primary after others had begun this epoch on its successor.
+local lost_write = lost_write_age ~= '' and now_us - control.born > tonumber(lost_write_age)
+if went_back or lost_write then begin_epoch(control, nonce) end
+
+for holder, expiry in pairs(control.leases) do
+  if expiry <= now_us then
+    control.leases[holder] = nil
+    redis.call('HDEL', control.key, 'lease:' .. holder)
+  end
+end
+if lease ~= '' then
+  if not control.leases[instance] then redis.call('PUBLISH', fleet_channel, leased) end
+  control.leases[instance] = now_us + lease * 1000
+  redis.call('HSET', control.key, 'lease:' .. instance, digits(control.leases[instance]))
+end
+
+redis.call('PUBLISH', own_channel, echo .. ' ' .. control.epoch .. ' ' .. digits(control.count))
+return { now_us, control.epoch, control.count, next(control.leases) and 1 or 0 }

@@ -1,0 +1,49 @@
+-- A primary's replication id changes whenever it restarts or is promoted, which are the ways in
+-- which it can go back in time. A list of primaries is "node=id node=id"; the id is empty for a
+-- node that the instance cannot reach.
+local RETIRED_LEN = 64 * 41
+
+local function parse_primaries(text)
+  local primaries = {}
+  for node, id in string.gmatch(text, '(%w+)=(%x*)') do primaries[node] = id end
+  return primaries
+end
+
+-- Records an instance's view of the primaries, and says whether it shows a restart or a failover.
+local function record_primaries(control, text)
+  local known, view = parse_primaries(control.primaries), parse_primaries(text)
+  -- A script that starts an epoch knows only its own server, which says nothing of a Cluster.
+  if not view.self then known.self = nil end
+
+  local restarted, joined, left, outdated
+  local retired = control.retired
+  for node, id in pairs(view) do
+    if id == '' or id == known[node] then
+      outdated = outdated or not known[node]
+    elseif node ~= 'self' and string.find(control.retired, id, 1, true) then
+      -- This instance has yet to notice a change that is on record. It must not undo that.
+      outdated = true
+    elseif known[node] then
+      restarted, retired, known[node] = true, known[node] .. ' ' .. retired, id
+    else
+      joined, known[node] = true, id
+    end
+  end
+  -- Resharding only adds a primary, or only removes one. A failover does both.
+  for node, id in pairs(known) do
+    if not view[node] and (joined or not outdated) then
+      left, known[node] = true, nil
+      if joined then retired = id .. ' ' .. retired end
+    end
+  end
+
+  if restarted or joined or left then
+    local list = {}
+    for node, id in pairs(known) do list[#list + 1] = node .. '=' .. id end
+    table.sort(list)
+    control.primaries = table.concat(list, ' ')
+    redis.call('HSET', control.key, 'primaries', control.primaries, 'retired', string.sub(retired, 1, RETIRED_LEN))
+  end
+  return restarted or (joined and left)
+end
+

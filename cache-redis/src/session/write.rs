@@ -1,0 +1,214 @@
+//! Applies a write: in one script, or on a Cluster in steps.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use bytes::Bytes;
+use cache_core::store::{Guard, InstanceId, Invalidation, Lease, Put, Receipt, Target, Write};
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+
+use super::{RedisSession, position};
+use crate::connection::Reply;
+use crate::error::{Result, malformed};
+use crate::format::{from_hex, hex, message, millis};
+use crate::script::Script;
+use crate::topology::Purpose;
+
+/// What `write.lua` does to one key.
+#[derive(Clone)]
+struct Change<'a> {
+    key: Bytes,
+    action: Action<'a>,
+}
+
+#[derive(Clone, Copy)]
+enum Action<'a> {
+    /// With its index in the write.
+    Put(usize, &'a Put),
+    Evict,
+    Purge,
+    PurgeStamp,
+}
+
+/// What the fleet is told, and whether every stamp goes with it.
+struct Broadcast {
+    message: Bytes,
+    clear: bool,
+}
+
+pub(super) async fn apply(session: &RedisSession, write: &Write) -> Result<Receipt> {
+    let names = session.names();
+    let put_keys = write.puts.iter().map(|put| &put.key);
+    let mut broadcast = Broadcast {
+        message: message::written(session.instance(), put_keys, &write.invalidations).into(),
+        clear: false,
+    };
+    let (mut slots, mut stamps) = (Vec::new(), Vec::new());
+    for (index, put) in write.puts.iter().enumerate() {
+        let (key, action) = (names.slot(&put.key), Action::Put(index, put));
+        slots.push(Change { key, action });
+    }
+    for invalidation in &write.invalidations {
+        let (changes, key, purge) = match invalidation.target() {
+            Target::Key(key) => (&mut slots, names.slot(key), Action::Purge),
+            Target::Group(group) => (&mut stamps, names.stamp(group), Action::PurgeStamp),
+            Target::Namespace => {
+                broadcast.clear = true;
+                continue;
+            }
+        };
+        let action = match invalidation {
+            Invalidation::Evict(_) => Action::Evict,
+            Invalidation::Purge(_) => purge,
+        };
+        changes.push(Change { key, action });
+    }
+
+    let receipt = if session.router.context.is_cluster() && !slots.is_empty() {
+        in_steps(session, slots, &stamps, &broadcast, write.puts.len()).await?
+    } else {
+        slots.append(&mut stamps);
+        announce(session, &slots, &broadcast).await?
+    };
+    let complete = receipt.stored.len() == write.puts.len();
+    complete.then_some(receipt).ok_or_else(malformed)
+}
+
+async fn in_steps(
+    session: &RedisSession,
+    slots: Vec<Change<'_>>,
+    stamps: &[Change<'_>],
+    broadcast: &Broadcast,
+    puts: usize,
+) -> Result<Receipt> {
+    let mut groups: BTreeMap<u16, Vec<Change<'_>>> = BTreeMap::new();
+    for change in slots {
+        let slot = session.router.slot(&change.key);
+        groups.entry(slot).or_default().push(change);
+    }
+    let mut groups: Vec<_> = groups.into_values().collect();
+    let mut stored = vec![false; puts];
+
+    announce(session, stamps, broadcast).await?;
+    let mut outcome = change_all(session, &groups, &mut stored).await;
+    if groups.len() > 1 {
+        // Between the first and the last delete, a load may have computed the value of one key
+        // from the old value of another.
+        for group in &mut groups {
+            group.retain(|change| !matches!(change.action, Action::Put(index, _) if stored[index]));
+            for change in group {
+                if let Action::Put(..) = change.action {
+                    change.action = Action::Evict;
+                }
+            }
+        }
+        groups.retain(|group| !group.is_empty());
+        outcome = outcome.and(change_all(session, &groups, &mut stored).await);
+    }
+    // Even if a node was down: the fleet must hear of what changed on the others.
+    let mut receipt = announce(session, stamps, broadcast).await?;
+    receipt.stored = stored;
+    outcome.map(|()| receipt)
+}
+
+/// Changes every group that can be reached, whatever becomes of the others.
+async fn change_all(
+    session: &RedisSession,
+    groups: &[Vec<Change<'_>>],
+    stored: &mut [bool],
+) -> Result<()> {
+    let mut replies = FuturesUnordered::new();
+    for group in groups {
+        replies.push(async move { (group, run(session, group, None).await) });
+    }
+    let mut outcome = Ok(());
+    while let Some((group, reply)) = replies.next().await {
+        let flags = reply.and_then(|reply| flags(&reply).ok_or_else(malformed));
+        outcome = outcome.and(flags.map(|flags| {
+            // Puts come first in a group, as in the write.
+            for (change, flag) in group.iter().zip(flags) {
+                if let Action::Put(index, _) = change.action {
+                    stored[index] = flag;
+                }
+            }
+        }));
+    }
+    outcome
+}
+
+async fn announce(
+    session: &RedisSession,
+    changes: &[Change<'_>],
+    broadcast: &Broadcast,
+) -> Result<Receipt> {
+    let reply = run(session, changes, Some(broadcast)).await?;
+    receipt(&reply, session.instance()).ok_or_else(malformed)
+}
+
+async fn run(
+    session: &RedisSession,
+    changes: &[Change<'_>],
+    broadcast: Option<&Broadcast>,
+) -> Result<Reply> {
+    let mut keys: Vec<Bytes> = changes.iter().map(|change| change.key.clone()).collect();
+    let mut args = match broadcast {
+        None => vec![Bytes::new(); 4],
+        Some(broadcast) => {
+            keys.push(session.names().control());
+            vec![
+                session.names().fleet_channel().into(),
+                broadcast.message.clone(),
+                session.nonces.next(),
+                if broadcast.clear { "clear" } else { "" }.into(),
+            ]
+        }
+    };
+    for change in changes {
+        match change.action {
+            Action::Evict => args.push("evict".into()),
+            Action::Purge => args.push("purge".into()),
+            Action::PurgeStamp => args.push("purge-stamp".into()),
+            Action::Put(_, put) => {
+                let (name, guard) = match put.guard {
+                    Guard::Token(token) => ("put-token", hex(token.0)),
+                    Guard::Before(time) => ("put-before", (time.as_nanos() / 1000).to_string()),
+                };
+                let (ttl, entry) = (millis(put.record.ttl), put.record.bytes.clone());
+                args.extend([name.into(), guard.into(), ttl.into(), entry]);
+            }
+        }
+    }
+    session
+        .eval(Script::Write, Purpose::Write, keys, args)
+        .await
+}
+
+/// Whether each put was stored.
+fn flags(reply: &Reply) -> Option<Vec<bool>> {
+    let flags = reply.items()?.first()?.items()?;
+    Some(flags.iter().map(|it| *it == Reply::Integer(1)).collect())
+}
+
+fn receipt(reply: &Reply, writer: InstanceId) -> Option<Receipt> {
+    let [_, epoch, count, age, leases] = reply.items()? else {
+        return None;
+    };
+    let leases = leases.items()?.iter().map(lease);
+    let mut leases: Vec<Lease> = leases.collect::<Option<_>>()?;
+    leases.retain(|lease| lease.holder != writer);
+    let (position, age) = (
+        position(epoch, count)?,
+        Duration::from_micros(age.number()?),
+    );
+    Some(Receipt::new(position, flags(reply)?, leases, age))
+}
+
+fn lease(reply: &Reply) -> Option<Lease> {
+    let [remaining, holder] = reply.items()? else {
+        return None;
+    };
+    let holder = InstanceId(from_hex(holder.text()?)?);
+    let remaining = Duration::from_micros(remaining.number()?);
+    Some(Lease::new(holder, remaining))
+}

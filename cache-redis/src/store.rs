@@ -1,0 +1,183 @@
+//! The store, and how it is configured.
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use cache_core::store::{Member, Session, Store, StoreError};
+
+use crate::connection::Dialer;
+#[cfg(feature = "tls")]
+use crate::connection::TlsOptions;
+use crate::error::misconfigured;
+use crate::location::{Credentials, Location, Topology};
+use crate::session::RedisSession;
+use crate::topology::Deployment;
+
+/// An L2 in Redis or Valkey.
+///
+/// It only says where Redis is. Each manager that is built on it opens connections of its own.
+///
+/// | Topology | URL |
+/// |---|---|
+/// | Standalone | `redis://user:password@host:6379/0` |
+/// | Sentinel | `redis-sentinel://user:password@host:26379/service/0?node=other:26379` |
+/// | Cluster | `redis-cluster://user:password@host:6379?node=other:6379` |
+/// | Unix socket | `unix:///run/redis.sock?db=0&user=name&password=secret` |
+///
+/// With the `tls` feature, `rediss`, `rediss-sentinel` and `rediss-cluster` connect over TLS.
+#[derive(Clone)]
+pub struct RedisStore {
+    deployment: Arc<Deployment>,
+}
+
+impl RedisStore {
+    /// A store at `url`.
+    ///
+    /// # Errors
+    ///
+    /// If the URL is bad.
+    pub fn new(url: impl AsRef<str>) -> Result<Self, StoreError> {
+        Self::builder(url).build()
+    }
+
+    /// Starts on a store that needs more than its URL.
+    pub fn builder(url: impl AsRef<str>) -> RedisStoreBuilder {
+        RedisStoreBuilder {
+            location: Location::parse(url.as_ref()),
+            credentials: Credentials::default(),
+            sentinel_credentials: Credentials::default(),
+            #[cfg(feature = "tls")]
+            tls: TlsOptions::default(),
+        }
+    }
+}
+
+#[async_trait]
+impl Store for RedisStore {
+    async fn open(&self, member: Member) -> Result<Arc<dyn Session>, StoreError> {
+        let session = RedisSession::open(self.deployment.clone(), member).await?;
+        Ok(Arc::new(session))
+    }
+}
+
+impl fmt::Debug for RedisStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RedisStore")
+            .field("topology", &self.deployment.topology)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Builds a [`RedisStore`] from a URL and what does not fit in one.
+///
+/// ```
+/// use cache_redis::RedisStore;
+///
+/// let store = RedisStore::builder("redis-sentinel://10.0.0.1/mymaster?node=10.0.0.2")
+///     .user("shop")
+///     .password("a password, as it is")
+///     .sentinel_password("another")
+///     .build()?;
+/// # Ok::<(), cache_core::store::StoreError>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct RedisStoreBuilder {
+    location: Result<Location, StoreError>,
+    credentials: Credentials,
+    sentinel_credentials: Credentials,
+    #[cfg(feature = "tls")]
+    tls: TlsOptions,
+}
+
+impl RedisStoreBuilder {
+    /// The ACL user, in place of the URL's.
+    pub fn user(mut self, user: impl Into<String>) -> Self {
+        self.credentials.user = Some(user.into());
+        self
+    }
+
+    /// The password, in place of the URL's. It needs no percent-encoding here.
+    pub fn password(mut self, password: impl Into<String>) -> Self {
+        self.credentials.password = Some(password.into());
+        self
+    }
+
+    /// The ACL user on the Sentinels, which never get the credentials of the data servers.
+    pub fn sentinel_user(mut self, user: impl Into<String>) -> Self {
+        self.sentinel_credentials.user = Some(user.into());
+        self
+    }
+
+    /// The password on the Sentinels.
+    pub fn sentinel_password(mut self, password: impl Into<String>) -> Self {
+        self.sentinel_credentials.password = Some(password.into());
+        self
+    }
+
+    /// Trusts the certificates in this PEM text, in place of the system's.
+    #[cfg(feature = "tls")]
+    pub fn ca_certificates(mut self, pem: impl Into<Vec<u8>>) -> Self {
+        self.tls.authorities = Some(pem.into());
+        self
+    }
+
+    /// Shows this certificate chain to a server that asks for one. Both arguments are PEM text.
+    #[cfg(feature = "tls")]
+    pub fn client_certificate(
+        mut self,
+        chain: impl Into<Vec<u8>>,
+        key: impl Into<Vec<u8>>,
+    ) -> Self {
+        self.tls.identity = Some((chain.into(), key.into()));
+        self
+    }
+
+    /// Expects this name in every server's certificate, for a Sentinel or a Cluster that gives
+    /// out IP addresses.
+    #[cfg(feature = "tls")]
+    pub fn server_name(mut self, name: impl Into<String>) -> Self {
+        self.tls.server_name = Some(name.into());
+        self
+    }
+
+    /// Checks the settings. It does not connect.
+    ///
+    /// # Errors
+    ///
+    /// If the URL or a certificate is bad, or a setting does not go with the URL.
+    pub fn build(self) -> Result<RedisStore, StoreError> {
+        let location = self.location?;
+        let has_sentinels = matches!(location.topology, Topology::Sentinel { .. });
+        if !has_sentinels && self.sentinel_credentials != Credentials::default() {
+            return Err(misconfigured(
+                "Sentinel credentials need a redis-sentinel:// URL",
+            ));
+        }
+        #[cfg(not(feature = "tls"))]
+        if location.tls {
+            return Err(misconfigured(
+                "a rediss:// URL needs the `tls` feature of cache-redis",
+            ));
+        }
+        let servers = Dialer {
+            credentials: Credentials {
+                user: self.credentials.user.or(location.credentials.user),
+                password: self.credentials.password.or(location.credentials.password),
+            },
+            database: location.database,
+            #[cfg(feature = "tls")]
+            tls: self.tls.build(location.tls)?,
+        };
+        let mut sentinels = servers.clone();
+        sentinels.credentials = self.sentinel_credentials;
+        sentinels.database = 0;
+        let deployment = Arc::new(Deployment {
+            topology: location.topology,
+            servers,
+            sentinels,
+        });
+        Ok(RedisStore { deployment })
+    }
+}
