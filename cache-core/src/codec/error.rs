@@ -13,8 +13,8 @@ pub(crate) enum EncodeError {
     #[error("the value failed to serialize")]
     Refused,
     #[error(
-        "no codec reads the value back as it was written; check that its `Serialize` and \
-         `Deserialize` agree"
+        "no codec reads the value back as it was written; its `Serialize` and `Deserialize` \
+         disagree, or it is nested too deeply"
     )]
     Unfaithful,
 }

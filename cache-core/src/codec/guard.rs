@@ -3,6 +3,7 @@
 //! [`Guard`] stands between a codec and the type being decoded, and wraps each thing that one hands
 //! to the other, so that it sees every descent.
 
+use std::any::type_name;
 use std::cell::Cell;
 use std::fmt;
 
@@ -13,8 +14,19 @@ use serde::de::{
 use super::MAX_DEPTH;
 
 /// Depth alone does not bound the stack: in a debug build, one level of a wide struct takes tens of
-/// kilobytes. This is a quarter of a thread's default stack.
-const MAX_STACK_BYTES: usize = 512 * 1024;
+/// kilobytes. This leaves most of a 2 MiB stack to the caller.
+const MAX_STACK_BYTES: usize = 768 * 1024;
+
+/// Serde buffers the content of a tagged or untagged enum and of a flattened struct, and then decodes
+/// it from the buffer, where the stack cannot be watched. A map in there may turn out to be a wide
+/// struct, so it counts as this many levels.
+const BUFFERED_MAP_LEVELS: u8 = 4;
+
+/// The buffer's type is private to serde, and can be told only by its name.
+fn is_buffer<T>() -> bool {
+    let name = type_name::<T>();
+    name.starts_with("serde") && name.contains("::content::Content")
+}
 
 pub(super) struct Limits {
     stack_start: usize,
@@ -71,7 +83,7 @@ impl<'a> Level<'a> {
 
     fn deeper<E: Error>(mut self) -> Result<Self, E> {
         let stack_bytes = self.limits.stack_start.abs_diff(stack_position());
-        if self.depth == MAX_DEPTH || stack_bytes > MAX_STACK_BYTES {
+        if self.depth >= MAX_DEPTH || stack_bytes > MAX_STACK_BYTES {
             return Err(E::custom("nested too deeply"));
         }
         self.depth += 1;
@@ -202,7 +214,10 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for Guard<'_, V> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, entries: A) -> Result<V::Value, A::Error> {
-        let level = self.enter_collection(entries.size_hint())?;
+        let mut level = self.enter_collection(entries.size_hint())?;
+        if is_buffer::<V::Value>() {
+            level.depth += BUFFERED_MAP_LEVELS - 1;
+        }
         self.inner.visit_map(level.guard(entries))
     }
 

@@ -2,19 +2,27 @@
 
 use std::sync::Arc;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use super::buffer::Buffer;
 
-/// Letters outside ASCII are escaped too: which characters count as letters depends on the
-/// compiler's version of Unicode.
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
-    .remove(b'-')
-    .remove(b'_')
-    .remove(b'.')
-    .remove(b'@')
-    .remove(b'+')
-    .remove(b'/');
+/// Letters outside ASCII are not plain: which characters count as letters depends on the compiler's
+/// version of Unicode.
+const fn is_plain(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.' | b'@' | b'+' | b'/')
+}
+
+const ESCAPED: &AsciiSet = &{
+    let mut set = CONTROLS.add(b' ');
+    let mut byte = b'!';
+    while byte <= b'~' {
+        if !is_plain(byte) {
+            set = set.add(byte);
+        }
+        byte += 1;
+    }
+    set
+};
 
 /// Escapes a namespace or the name of a cache. Different names stay different.
 pub(crate) fn escape(name: &str) -> Arc<str> {
@@ -27,7 +35,18 @@ pub(super) fn write(out: &mut Buffer, text: &str) {
     if unsigned.bytes().all(|byte| byte.is_ascii_digit()) {
         out.push("~");
     }
-    for piece in utf8_percent_encode(text, ESCAPED) {
-        out.push(piece);
+    // Without an early exit the check has no branch to mispredict, and is vectorized.
+    if text
+        .bytes()
+        .fold(true, |plain, byte| plain & is_plain(byte))
+    {
+        out.push(text);
+    } else {
+        write_escaped(out, text);
     }
+}
+
+#[cold]
+fn write_escaped(out: &mut Buffer, text: &str) {
+    utf8_percent_encode(text, ESCAPED).for_each(|piece| out.push(piece));
 }
