@@ -57,6 +57,10 @@ impl Kind for Span {
     const EXPECTED: &str = r#"a duration with a unit, such as "30s", from 1ms to 10 years"#;
 
     fn parse(text: &str) -> Option<Duration> {
+        // humantime panics on a sum of exactly 2^64 seconds, which takes more digits than this.
+        if text.bytes().filter(u8::is_ascii_digit).count() > 12 {
+            return None;
+        }
         humantime::parse_duration(text).ok()
     }
 

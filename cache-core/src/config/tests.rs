@@ -138,6 +138,13 @@ fn other_settings_can_be_reloaded() {
     assert_eq!(old.check_reload(&new), Ok(()));
 }
 
+#[cfg(not(feature = "bincode"))]
+#[test]
+fn choosing_bincode_without_its_feature_names_the_feature() {
+    let error = Config::from_toml("defaults.codec = 'bincode'").unwrap_err();
+    assert!(error.to_string().contains("needs the `bincode` feature"));
+}
+
 #[test]
 fn settings_can_key_a_map() {
     let layers = [

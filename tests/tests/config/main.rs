@@ -1,0 +1,5 @@
+//! Configuration as an application supplies it: from a file, or from its own layered config.
+
+mod files;
+mod layers;
+mod mistakes;
