@@ -116,7 +116,7 @@ fn equal_values_give_equal_keys() {
             key("a"),
             key(String::from("a")),
             key('a'),
-            key(&&"a"),
+            key(Box::new("a")),
             key(format_args!("{}", 'a')),
         ],
         vec![
@@ -309,6 +309,7 @@ enum Tree {
     Float(f32),
     Bool(bool),
     Text(String),
+    #[expect(clippy::option_option, reason = "the levels must not collide")]
     Absent(Option<Option<Option<Never>>>),
     List(Vec<Tree>),
     Map(BTreeMap<String, Tree>),

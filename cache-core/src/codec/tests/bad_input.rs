@@ -116,6 +116,10 @@ fn buffered_nesting_does_not_overflow_the_stack() {
 }
 
 #[test]
+#[expect(
+    clippy::zero_sized_map_values,
+    reason = "such entries take no input to read"
+)]
 fn a_claimed_length_is_not_believed() {
     let claims: &[(Codec, &[u8])] = &[
         #[cfg(feature = "bincode")]
