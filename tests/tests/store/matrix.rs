@@ -2,17 +2,24 @@
 
 use std::sync::Arc;
 
-use cache_core::MemoryStore;
 use cache_core::store::Store;
+use cache_core::{Clock, MemoryStore};
+use cache_redis::RedisStore;
+use cache_tests::cluster::Cluster;
+use cache_tests::sentinel::Sentinels;
+use cache_tests::server::Server;
 
 use crate::peer::Peer;
 
-/// Makes each case, an `async fn(&Backend)`, a test on each store.
+/// Runs each case, an `async fn(&Backend)`, on each store.
 macro_rules! contract {
     ($($case:ident),+ $(,)?) => {
-        contract!(@on memory, true, $($case)+);
+        contract!(@each memory, true, $($case)+);
+        contract!(@each standalone, false, $($case)+);
+        contract!(@all sentinel, $($case)+);
+        contract!(@all cluster, $($case)+);
     };
-    (@on $backend:ident, $paused:tt, $($case:ident)+) => {
+    (@each $backend:ident, $paused:tt, $($case:ident)+) => {
         mod $backend {
             $(
                 #[tokio::test(start_paused = $paused)]
@@ -20,6 +27,20 @@ macro_rules! contract {
                     super::$case(&crate::matrix::Backend::$backend()).await;
                 }
             )+
+        }
+    };
+    // These take seconds to start, so the cases take turns on one.
+    (@all $backend:ident, $($case:ident)+) => {
+        mod $backend {
+            #[tokio::test]
+            async fn every_case_holds() {
+                let backend = crate::matrix::Backend::$backend();
+                $(
+                    println!("{}", stringify!($case));
+                    backend.flush();
+                    super::$case(&backend).await;
+                )+
+            }
         }
     };
 }
@@ -39,15 +60,43 @@ impl Backend {
         }
     }
 
+    pub(crate) fn standalone() -> Self {
+        let server = Server::start();
+        Self::redis(&server.url(), move || flush_all(&server))
+    }
+
+    pub(crate) fn sentinel() -> Self {
+        let sentinels = Sentinels::start();
+        Self::redis(&sentinels.url(), move || flush_all(sentinels.primary()))
+    }
+
+    pub(crate) fn cluster() -> Self {
+        let cluster = Cluster::start();
+        Self::redis(&cluster.url(), move || {
+            cluster.nodes().iter().for_each(flush_all);
+        })
+    }
+
+    fn redis(url: &str, flush: impl Fn() + 'static) -> Self {
+        Self {
+            store: Arc::new(RedisStore::new(url).unwrap()),
+            flush: Box::new(flush),
+        }
+    }
+
     pub(crate) async fn peer(&self) -> Peer {
         self.peer_in("shop").await
     }
 
     pub(crate) async fn peer_in(&self, namespace: &str) -> Peer {
-        Peer::join(&*self.store, Some(namespace), cache_core::Clock::default()).await
+        Peer::join(&*self.store, Some(namespace), Clock::default()).await
     }
 
     pub(crate) fn flush(&self) {
         (self.flush)();
     }
+}
+
+fn flush_all(server: &Server) {
+    server.run(&["FLUSHALL"]);
 }

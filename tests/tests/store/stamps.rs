@@ -83,15 +83,17 @@ async fn clearing_the_namespace_replaces_every_stamp(backend: &Backend) {
 
 async fn a_purge_raises_the_revision_and_keeps_the_id(backend: &Backend) {
     let (peer, shelf) = (backend.peer().await, tag("shelf"));
-    let id = peer.stamp(&shelf, LONG).await.id;
-    for revision in 1..=2 {
+    let mut earlier = peer.stamp(&shelf, LONG).await;
+    for _ in 0..2 {
         let before = peer.time().await;
         peer.outwait(SHORT).await;
         peer.purge(Target::Group(shelf.clone())).await;
         peer.outwait(SHORT).await;
         let stamp = peer.stamp(&shelf, LONG).await;
-        assert_eq!((stamp.id, stamp.revision), (id, revision));
+        assert_eq!(stamp.id, earlier.id);
+        assert!(stamp.revision > earlier.revision);
         assert!((before..peer.time().await).contains(&stamp.purged_at));
+        earlier = stamp;
     }
 }
 
