@@ -18,6 +18,7 @@ use tokio::time::Instant;
 pub struct Clock {
     origin: Instant,
     manual: Option<ManualClock>,
+    last_event: Arc<AtomicU64>,
 }
 
 impl Clock {
@@ -33,6 +34,14 @@ impl Clock {
         }
     }
 
+    /// A tick later than any that this has given before, so that comparing two tells which event
+    /// came first even where the clock is coarse or paused.
+    pub(crate) fn event(&self) -> Tick {
+        let now = self.now().tick.0;
+        self.last_event.fetch_max(now, Ordering::AcqRel);
+        Tick(self.last_event.fetch_add(1, Ordering::AcqRel) + 1)
+    }
+
     pub(crate) fn is_manual(&self) -> bool {
         self.manual.is_some()
     }
@@ -43,6 +52,7 @@ impl Default for Clock {
         Self {
             origin: Instant::now(),
             manual: None,
+            last_event: Arc::default(),
         }
     }
 }
@@ -107,9 +117,36 @@ impl Add<Duration> for Tick {
     }
 }
 
-impl Tick {
+impl Moment {
     pub(crate) fn since(self, earlier: Self) -> Duration {
         Duration::from_nanos(self.0.saturating_sub(earlier.0))
+    }
+}
+
+impl Tick {
+    pub(crate) const MAX: Self = Self(u64::MAX);
+
+    /// The first tick that is less than `span` before this one.
+    pub(crate) fn within(self, span: Duration) -> Self {
+        Self(self.0.saturating_add(1).saturating_sub(nanos(span)))
+    }
+
+    pub(crate) fn since(self, earlier: Self) -> Duration {
+        Duration::from_nanos(self.0.saturating_sub(earlier.0))
+    }
+}
+
+/// A tick that threads share, and that only ever moves forward.
+#[derive(Debug, Default)]
+pub(crate) struct LatestTick(AtomicU64);
+
+impl LatestTick {
+    pub(crate) fn get(&self) -> Tick {
+        Tick(self.0.load(Ordering::Acquire))
+    }
+
+    pub(crate) fn raise(&self, tick: Tick) {
+        self.0.fetch_max(tick.0, Ordering::AcqRel);
     }
 }
 

@@ -1,14 +1,38 @@
 //! A two-level cache for async services.
 
+mod attention;
+mod binding;
 mod clock;
 mod codec;
 mod config;
+mod deliver;
+mod draft;
+mod entry;
+mod health;
+mod instance;
 mod key;
+mod l2;
+mod link;
+mod local;
+mod manager;
 mod memory;
+mod nest;
+mod outcome;
+mod queue;
+mod read;
+mod stamp;
+mod stats;
 pub mod store;
+mod value;
+mod write;
 
 pub use clock::{Clock, ManualClock};
 pub use codec::Codec;
 pub use config::{Config, ConfigError, Consistency, L1Policy, Settings};
+pub use deliver::Delivery;
+pub use health::{Health, State};
 pub use key::Secret;
+pub use manager::{BuildError, CacheManager, CacheManagerBuilder, InstallError};
 pub use memory::MemoryStore;
+pub use stats::{CacheStats, Stats};
+pub use value::Value;

@@ -1,0 +1,74 @@
+//! A cache as one piece of code sees it: the cache, under that code's own settings.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use arc_swap::ArcSwap;
+use serde::Serialize;
+
+use crate::config::{Policy, Settings};
+use crate::key::{self, Encoded, KeyError};
+use crate::local::LocalCache;
+use crate::stats::Count;
+use crate::store::{Key, Target};
+
+pub(crate) struct Binding {
+    pub(crate) cache: Arc<LocalCache>,
+    /// What the code asked for.
+    pub(crate) code: Settings,
+    /// That, merged with the config. A reload swaps it.
+    pub(crate) policy: ArcSwap<Policy>,
+}
+
+impl Binding {
+    /// `None` if the key will not encode. Nothing can be stored under it then, so the caller just
+    /// runs its body.
+    pub(crate) fn key<K: Serialize + ?Sized>(&self, parts: &K) -> Option<Encoded> {
+        key::encode(&self.cache.prefix, parts)
+            .inspect_err(|error| self.report_key(*error))
+            .ok()
+    }
+
+    #[expect(clippy::unused_self, reason = "the twin of `cache_target`")]
+    pub(crate) fn key_target(&self, key: &Encoded) -> Target {
+        Target::Key(Key::new(key.as_str()))
+    }
+
+    pub(crate) fn cache_target(&self) -> Target {
+        Target::Group(self.cache.group.clone())
+    }
+
+    /// Whether `function` may use its arguments as its key here. Only the first to ask may.
+    pub(crate) fn admits_implicit(&self, function: &'static str) -> bool {
+        let first = *self.cache.implicit.get_or_init(|| function);
+        let admitted = std::ptr::eq(first, function) || first == function;
+        if !admitted {
+            self.report_conflict(first, function);
+        }
+        admitted
+    }
+
+    #[cold]
+    pub(crate) fn report_key(&self, error: KeyError) {
+        self.cache.counters.add(Count::Bypassed);
+        if !self.cache.unencodable_key.swap(true, Ordering::Relaxed) {
+            let cache = &*self.cache.name;
+            tracing::error!(cache, %error, "a key or tag will not encode, so its call is not cached");
+        }
+    }
+
+    #[cold]
+    fn report_conflict(&self, first: &str, second: &str) {
+        self.cache.counters.add(Count::Bypassed);
+        if !self.cache.key_conflict.swap(true, Ordering::Relaxed) {
+            let [first, second] = [first, second].map(|it| it.trim_end_matches("::{{closure}}"));
+            tracing::error!(
+                cache = &*self.cache.name,
+                first,
+                second,
+                "two functions share a cache and both leave `key` implicit, so the second is not \
+                 cached: give it a cache of its own, or state `key` on both",
+            );
+        }
+    }
+}

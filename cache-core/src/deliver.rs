@@ -1,0 +1,174 @@
+//! The last step of every write: to L2 and the fleet, and then to this instance.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use crate::entry::Entry;
+use crate::instance::Instance;
+use crate::link::{Budget, Unanswered};
+use crate::local::{Author, LocalCache, Mark};
+use crate::queue;
+use crate::stats::Count;
+use crate::store::{Invalidation, Key, Put, Target, Write};
+
+/// How far a write has come. On the instance that made it, it is in force in every case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Delivery {
+    /// It has reached the store and was broadcast, or there is no store.
+    Applied,
+    /// The store did not answer. The write follows, as an evict, once it does.
+    Queued,
+    /// The manager has been shut down, so the store will not get it.
+    Dropped,
+}
+
+/// A put that is ready to be stored.
+pub(crate) struct SealedPut {
+    pub(crate) cache: Arc<LocalCache>,
+    pub(crate) key: Key,
+    pub(crate) to_l2: Option<Put>,
+    pub(crate) to_l1: Option<Arc<Entry>>,
+    /// From before its body.
+    pub(crate) mark: Mark,
+}
+
+impl SealedPut {
+    pub(crate) fn is_hit_by(&self, invalidation: &Invalidation) -> bool {
+        matches!(invalidation.target(), Target::Key(key) if *key == self.key)
+    }
+}
+
+/// Applies `invalidations`, which name the keys of `puts` too. It cannot be cancelled: what is not
+/// known to have reached the store is queued.
+pub(crate) async fn send(
+    instance: &Instance,
+    invalidations: Vec<Invalidation>,
+    puts: Vec<SealedPut>,
+    author: Author,
+    budget: &mut Budget,
+) -> Delivery {
+    let invalidations = distinct(invalidations);
+    let Some(link) = instance.link.as_ref().filter(|_| !invalidations.is_empty()) else {
+        apply_locally(instance, &invalidations, author);
+        fill_l1(instance, puts, &[], author);
+        return Delivery::Applied;
+    };
+    if invalidations.len() > queue::CAPACITY {
+        return defer(instance, &invalidations);
+    }
+
+    let mut unsent = Unsent(instance, &invalidations);
+    // A put on this instance that learns its key late hears of this write here, not by broadcast.
+    for invalidation in &invalidations {
+        instance.local.journal.record(invalidation.target(), author);
+    }
+    let sending = link.sending(&invalidations);
+    let write = to_store(&invalidations, &puts);
+    let answer = link.ask(budget, link.session.write(&write)).await;
+    unsent.1 = &[];
+
+    let delivery = match &answer {
+        Ok(_) => Delivery::Applied,
+        Err(Unanswered::Skipped) => enqueue(instance, &invalidations),
+        Err(_) => {
+            instance.local.count(&invalidations, Count::StoreError);
+            enqueue(instance, &invalidations)
+        }
+    };
+    // L1 is dropped after L2, or a reader here could copy the old value back in between.
+    apply_locally(instance, &invalidations, author);
+    drop(sending);
+    let stored = answer.as_ref().map_or(&[][..], |receipt| &receipt.stored);
+    fill_l1(instance, puts, stored, author);
+    if let Ok(receipt) = &answer {
+        link.honour_leases(receipt).await;
+    }
+    delivery
+}
+
+/// Applies `invalidations` here, and leaves the store to the worker. It neither waits nor spawns,
+/// so a drop guard can call it.
+pub(crate) fn defer(instance: &Instance, invalidations: &[Invalidation]) -> Delivery {
+    let delivery = enqueue(instance, invalidations);
+    apply_locally(instance, invalidations, Author::Other);
+    delivery
+}
+
+/// Defers its invalidations if the caller is cancelled while the store has not answered.
+struct Unsent<'a>(&'a Instance, &'a [Invalidation]);
+
+impl Drop for Unsent<'_> {
+    fn drop(&mut self) {
+        if !self.1.is_empty() {
+            defer(self.0, self.1);
+        }
+    }
+}
+
+fn enqueue(instance: &Instance, invalidations: &[Invalidation]) -> Delivery {
+    let Some(link) = &instance.link else {
+        return Delivery::Applied;
+    };
+    let first = link.backlog.len() == 0;
+    link.backlog.push(invalidations);
+    if !instance.is_closed() {
+        return Delivery::Queued;
+    }
+    if first {
+        tracing::warn!("a write after `shutdown()` does not reach the cache store");
+    }
+    Delivery::Dropped
+}
+
+fn apply_locally(instance: &Instance, invalidations: &[Invalidation], author: Author) {
+    for invalidation in invalidations {
+        instance.local.apply(invalidation, author);
+    }
+}
+
+/// `stored` has the store's verdict on each put that went to L2, or nothing if it gave none.
+fn fill_l1(instance: &Instance, puts: Vec<SealedPut>, stored: &[bool], author: Author) {
+    let mut stored = stored.iter();
+    for put in puts {
+        let accepted = put.to_l2.is_none() || stored.next() == Some(&true);
+        if let Some(entry) = put.to_l1.filter(|_| accepted) {
+            let target = Target::Key(put.key.clone());
+            let crossed = || instance.local.journal.touched(&target, put.mark, author);
+            put.cache.insert_unless(&put.key, entry, crossed);
+        }
+    }
+}
+
+fn to_store(invalidations: &[Invalidation], puts: &[SealedPut]) -> Write {
+    let puts: Vec<Put> = puts.iter().filter_map(|put| put.to_l2.clone()).collect();
+    let put_keys: foldhash::HashSet<&Key> = puts.iter().map(|put| &put.key).collect();
+    let is_put =
+        |it: &&Invalidation| matches!(it.target(), Target::Key(key) if put_keys.contains(key));
+    let rest = invalidations
+        .iter()
+        .filter(|it| !is_put(it))
+        .cloned()
+        .collect();
+    Write::new(puts, rest)
+}
+
+/// One invalidation per target. An evict does all that a purge does.
+fn distinct(invalidations: Vec<Invalidation>) -> Vec<Invalidation> {
+    if invalidations.len() < 2 {
+        return invalidations;
+    }
+    let mut by_target = IndexMap::with_hasher(foldhash::fast::RandomState::default());
+    for invalidation in invalidations {
+        let kept = by_target
+            .entry(invalidation.target().clone())
+            .or_insert_with(|| invalidation.clone());
+        if matches!(invalidation, Invalidation::Evict(_)) {
+            *kept = invalidation;
+        }
+    }
+    by_target.into_values().collect()
+}

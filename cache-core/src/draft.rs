@@ -1,0 +1,172 @@
+//! An answer on its way to becoming an entry. Fills and puts share this.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use crate::clock::{Moment, Tick};
+use crate::codec::Payload;
+use crate::config::Policy;
+use crate::entry::{Entry, Envelope, Life, MAX_TAGS, Owner};
+use crate::instance::Instance;
+use crate::key::Encoded;
+use crate::l2::{Basis, L2, NoL2};
+use crate::link::Budget;
+use crate::local::{Author, LocalCache, Mark};
+use crate::outcome::Answer;
+use crate::stamp::{Stamp, Stamps, any_void};
+use crate::stats::Count;
+use crate::store::{Group, Key, Record, Target};
+use crate::value::AnyValue;
+
+pub(crate) struct Draft {
+    value: Option<AnyValue>,
+    payload: Option<Payload>,
+    storable: bool,
+    owner: Owner,
+    answered: Moment,
+    life: Life,
+    stamps: Stamps,
+    /// How many of the stamps were watched before the body. The rest are tags of its result.
+    early: usize,
+}
+
+pub(crate) fn groups<'a>(
+    cache: &LocalCache,
+    tags: &'a [Encoded],
+) -> impl Iterator<Item = Group> + use<'a> {
+    std::iter::once(cache.group.clone()).chain(tags.iter().map(tag_group))
+}
+
+fn tag_group(tag: &Encoded) -> Group {
+    Group::Tag(tag.as_str().into())
+}
+
+impl Draft {
+    pub(crate) fn new(
+        instance: &Instance,
+        cache: &LocalCache,
+        policy: &Policy,
+        owner: Owner,
+        mut stamps: Stamps,
+        answer: Answer,
+    ) -> Self {
+        let early = stamps.len();
+        let mut late: Vec<Group> = answer.tags.iter().map(tag_group).collect();
+        late.sort_unstable();
+        late.dedup();
+        late.retain(|group| stamps.iter().all(|stamp| stamp.group() != group));
+        if !late.is_empty() {
+            stamps.extend(instance.local.stamps.watch(late));
+        }
+
+        let answered = instance.clock.now().moment;
+        let mut draft = Self {
+            life: Life::begin(policy, answer.value.is_none(), answered),
+            value: answer.value,
+            payload: None,
+            storable: answer.storable,
+            owner,
+            answered,
+            stamps,
+            early,
+        };
+        if draft.stamps.len() > 1 + MAX_TAGS {
+            draft.refuse(cache, &format_args!("it has more than {MAX_TAGS} tags"));
+        }
+        if let Some(value) = draft.value.as_ref().filter(|_| draft.storable) {
+            match value.encode(policy.codec, policy.max_value_bytes) {
+                Ok(payload) => draft.payload = Some(payload),
+                Err(error) => draft.refuse(cache, &error),
+            }
+        }
+        draft
+    }
+
+    pub(crate) fn is_storable(&self) -> bool {
+        self.storable
+    }
+
+    pub(crate) fn is_void(&self) -> bool {
+        any_void(&self.stamps)
+    }
+
+    pub(crate) fn has_late_tags(&self) -> bool {
+        self.stamps.len() > self.early
+    }
+
+    pub(crate) fn has_overtaken_tags(&self) -> bool {
+        any_void(&self.stamps[self.early..])
+    }
+
+    /// Adds the tags of the result to `basis`. They were read after the body, so they count only if
+    /// the journal, once it is confirmed, shows no invalidation of them.
+    pub(crate) async fn complete(
+        &self,
+        basis: &mut Basis,
+        l2: L2<'_>,
+        budget: &mut Budget,
+    ) -> Result<(), NoL2> {
+        let late = &self.stamps[self.early..];
+        if !late.is_empty() {
+            l2.avoid_backlog(None, late)?;
+            let late = l2.ask(budget, l2.basis(late, Tick::MAX)).await?;
+            basis.recorded.extend(late.recorded);
+        }
+        Ok(())
+    }
+
+    /// Voids each tag of the result that was invalidated since `mark`, before it could be watched.
+    pub(crate) fn check_late_tags(&mut self, instance: &Instance, mark: Mark, author: Author) {
+        for stamp in &mut self.stamps[self.early..] {
+            let target = Target::Group(stamp.group().clone());
+            if instance.local.journal.touched(&target, mark, author) {
+                *stamp = Stamp::overtaken(stamp.group().clone());
+            }
+        }
+    }
+
+    /// What L2 is to keep.
+    pub(crate) fn record(&self, l2: L2<'_>, key: &Key, basis: &Basis) -> Option<Record> {
+        let written = l2.link.store_time(self.answered);
+        let ttl = self.life.fresh_for();
+        let stamps = self.stamps.iter().zip(&basis.recorded);
+        let tags = stamps.filter_map(|(stamp, &recorded)| match stamp.group() {
+            Group::Tag(name) => Some((Arc::clone(name), recorded)),
+            Group::Cache(_) => None,
+        });
+        let envelope = Envelope {
+            written,
+            fresh_until: written + ttl,
+            usable_until: written + ttl,
+            owner: self.owner,
+            cache_stamp: *basis.recorded.first()?,
+            tags: tags.collect(),
+            payload: self.payload.clone(),
+        };
+        let complete = basis.recorded.len() == self.stamps.len();
+        let bytes = envelope
+            .seal(&l2.link.namespace, key)
+            .filter(|_| complete)?;
+        Some(Record::new(bytes, ttl))
+    }
+
+    /// What L1 and the waiting callers get.
+    pub(crate) fn into_entry(self, as_of: Tick) -> Arc<Entry> {
+        Arc::new(Entry {
+            value: self.value,
+            owner: self.owner,
+            life: self.life,
+            stamps: self.stamps,
+            as_of,
+            size: self.payload.map_or(0, |payload| payload.bytes.len()),
+        })
+    }
+
+    fn refuse(&mut self, cache: &LocalCache, cause: &dyn Display) {
+        self.storable = false;
+        if cache.counters.add_first(Count::Unstorable) {
+            let cache = &*cache.name;
+            tracing::warn!(cache, %cause, "a value was not stored; further ones are only counted");
+        }
+    }
+}

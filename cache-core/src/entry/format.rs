@@ -1,0 +1,179 @@
+//! An entry as the store keeps it. Numbers are big-endian.
+//!
+//! | Bytes | Field |
+//! |---|---|
+//! | 2 | `2L` |
+//! | 1 | format version, 1 |
+//! | 8 | XXH3 of all that follows |
+//! | 8 | XXH3 of the key, namespace included |
+//! | 3 x 8 | written, fresh until, usable until: nanoseconds on the store's clock |
+//! | 8 | owner |
+//! | 12 | the cache's stamp: id (8) and revision (4) |
+//! | 2 | number of tags; for each its stamp (12), the length of its name (2) and the name |
+//! | 1 | codec, or 0 in a negative entry, which ends here |
+//! | 8 | hash of the value's shape |
+//! | rest | the value |
+
+use std::sync::Arc;
+
+use bytes::{Buf, BufMut, Bytes, TryGetError};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use super::{MAX_TAGS, Owner};
+use crate::codec::{Codec, Payload};
+use crate::store::{Key, StampValue, StoreTime};
+
+const MAGIC: [u8; 2] = *b"2L";
+const VERSION: u8 = 1;
+const NEGATIVE: u8 = 0;
+
+/// A stamp as an entry recorded it, before its load.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Recorded {
+    pub(crate) id: u64,
+    pub(crate) revision: u32,
+}
+
+impl From<StampValue> for Recorded {
+    fn from(value: StampValue) -> Self {
+        Self {
+            id: value.id,
+            revision: value.revision,
+        }
+    }
+}
+
+/// An entry whose value is still encoded.
+pub(crate) struct Envelope {
+    pub(crate) written: StoreTime,
+    pub(crate) fresh_until: StoreTime,
+    pub(crate) usable_until: StoreTime,
+    pub(crate) owner: Owner,
+    pub(crate) cache_stamp: Recorded,
+    pub(crate) tags: Vec<(Arc<str>, Recorded)>,
+    /// `None` in a negative entry.
+    pub(crate) payload: Option<Payload>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum FormatError {
+    #[error("it is not a cache entry")]
+    Foreign,
+    #[error("it has format version {0}, which this release does not know")]
+    Version(u8),
+    #[error("it is damaged")]
+    Damaged,
+    #[error("it was written for another key")]
+    Misplaced,
+    #[error("its codec is not part of this build")]
+    Codec,
+}
+
+impl From<TryGetError> for FormatError {
+    fn from(_: TryGetError) -> Self {
+        Self::Damaged
+    }
+}
+
+impl Envelope {
+    /// `None` if the tags are too many or too long for the format.
+    pub(crate) fn seal(&self, namespace: &str, key: &Key) -> Option<Bytes> {
+        let value_len = self.payload.as_ref().map_or(0, |it| it.bytes.len());
+        let mut out = Vec::with_capacity(128 + value_len);
+        out.put_slice(&MAGIC);
+        out.put_u8(VERSION);
+        out.put_u64(0);
+        out.put_u64(key_hash(namespace, key));
+        for time in [self.written, self.fresh_until, self.usable_until] {
+            out.put_u64(time.as_nanos());
+        }
+        out.put_u64(self.owner.0);
+        put_stamp(&mut out, self.cache_stamp);
+        out.put_u16(self.tags.len().try_into().ok()?);
+        for (name, stamp) in &self.tags {
+            put_stamp(&mut out, *stamp);
+            out.put_u16(name.len().try_into().ok()?);
+            out.put_slice(name.as_bytes());
+        }
+        match &self.payload {
+            None => out.put_u8(NEGATIVE),
+            Some(payload) => {
+                out.put_u8(payload.codec.id());
+                out.put_u64(payload.shape);
+                out.put_slice(&payload.bytes);
+            }
+        }
+        let (head, checked) = out.split_at_mut(MAGIC.len() + 1 + 8);
+        head[MAGIC.len() + 1..].copy_from_slice(&xxh3_64(checked).to_be_bytes());
+        Some(out.into())
+    }
+
+    pub(crate) fn open(mut bytes: Bytes, namespace: &str, key: &Key) -> Result<Self, FormatError> {
+        if !bytes.starts_with(&MAGIC) {
+            return Err(FormatError::Foreign);
+        }
+        bytes.advance(MAGIC.len());
+        match bytes.try_get_u8()? {
+            VERSION => {}
+            other => return Err(FormatError::Version(other)),
+        }
+        if bytes.try_get_u64()? != xxh3_64(&bytes) {
+            return Err(FormatError::Damaged);
+        }
+        if bytes.try_get_u64()? != key_hash(namespace, key) {
+            return Err(FormatError::Misplaced);
+        }
+        Ok(Self {
+            written: StoreTime::from_nanos(bytes.try_get_u64()?),
+            fresh_until: StoreTime::from_nanos(bytes.try_get_u64()?),
+            usable_until: StoreTime::from_nanos(bytes.try_get_u64()?),
+            owner: Owner(bytes.try_get_u64()?),
+            cache_stamp: get_stamp(&mut bytes)?,
+            tags: get_tags(&mut bytes)?,
+            payload: get_payload(bytes)?,
+        })
+    }
+}
+
+fn key_hash(namespace: &str, key: &Key) -> u64 {
+    xxh3_64_with_seed(key.as_str().as_bytes(), xxh3_64(namespace.as_bytes()))
+}
+
+fn put_stamp(out: &mut Vec<u8>, stamp: Recorded) {
+    out.put_u64(stamp.id);
+    out.put_u32(stamp.revision);
+}
+
+fn get_stamp(bytes: &mut Bytes) -> Result<Recorded, FormatError> {
+    Ok(Recorded {
+        id: bytes.try_get_u64()?,
+        revision: bytes.try_get_u32()?,
+    })
+}
+
+fn get_tags(bytes: &mut Bytes) -> Result<Vec<(Arc<str>, Recorded)>, FormatError> {
+    let count = usize::from(bytes.try_get_u16()?);
+    if count > MAX_TAGS {
+        return Err(FormatError::Damaged);
+    }
+    let get_tag = |_| {
+        let stamp = get_stamp(bytes)?;
+        let len = usize::from(bytes.try_get_u16()?);
+        let name = bytes.get(..len).and_then(|name| str::from_utf8(name).ok());
+        let name = Arc::from(name.ok_or(FormatError::Damaged)?);
+        bytes.advance(len);
+        Ok((name, stamp))
+    };
+    (0..count).map(get_tag).collect()
+}
+
+fn get_payload(mut bytes: Bytes) -> Result<Option<Payload>, FormatError> {
+    Ok(match bytes.try_get_u8()? {
+        NEGATIVE => None,
+        codec => Some(Payload {
+            codec: Codec::from_id(codec).ok_or(FormatError::Codec)?,
+            shape: bytes.try_get_u64()?,
+            bytes,
+        }),
+    })
+}

@@ -1,0 +1,72 @@
+//! An entry: a decoded value, or the knowledge that there is none, with what decides who may be
+//! served it and for how long.
+
+mod format;
+mod life;
+
+pub(crate) use format::{Envelope, Recorded};
+pub(crate) use life::Life;
+
+use crate::clock::Tick;
+use crate::stamp::Stamps;
+use crate::value::{AnyValue, ValueType};
+
+/// The most tags that one entry can carry.
+pub(crate) const MAX_TAGS: usize = 1000;
+
+pub(crate) struct Entry {
+    /// `None` in a negative entry.
+    pub(crate) value: Option<AnyValue>,
+    pub(crate) owner: Owner,
+    pub(crate) life: Life,
+    pub(crate) stamps: Stamps,
+    /// It reflects every write that had reached the store by then.
+    pub(crate) as_of: Tick,
+    /// The size of the encoded value.
+    pub(crate) size: usize,
+}
+
+impl Entry {
+    pub(crate) fn value<T: 'static>(&self) -> Option<&T> {
+        self.value.as_ref()?.downcast()
+    }
+
+    pub(crate) fn is_negative(&self) -> bool {
+        self.value.is_none()
+    }
+}
+
+/// The function whose implicit key named an entry. Another function's arguments mean other things.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Owner(u64);
+
+impl Owner {
+    /// The key was stated, so the entry is for whoever states it too.
+    pub(crate) const ANY: Self = Self(0);
+
+    pub(crate) const fn function(name: &str) -> Self {
+        Self(xxhash_rust::const_xxh3::xxh3_64(name.as_bytes()) | 1)
+    }
+
+    fn shares_with(self, other: Self) -> bool {
+        self == other || self == Self::ANY || other == Self::ANY
+    }
+}
+
+/// What a caller can be given.
+#[derive(Clone, Copy)]
+pub(crate) struct Reader {
+    pub(crate) value_type: ValueType,
+    pub(crate) takes_absent: bool,
+    pub(crate) owner: Owner,
+}
+
+impl Reader {
+    /// Whether `entry` is of this caller's kind, and carries all of its `tags`.
+    pub(crate) fn takes<'a>(&self, entry: &Entry, mut tags: impl Iterator<Item = &'a str>) -> bool {
+        let fits = |value: &AnyValue| value.is(self.value_type);
+        entry.value.as_ref().map_or(self.takes_absent, fits)
+            && self.owner.shares_with(entry.owner)
+            && tags.all(|tag| entry.stamps.iter().any(|stamp| stamp.is_tag(tag)))
+    }
+}

@@ -1,0 +1,46 @@
+//! How an instance stands with its store.
+
+use serde::Serialize;
+
+/// A snapshot of an instance's health.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Health {
+    pub(crate) state: State,
+    pub(crate) backlog: usize,
+    pub(crate) gaps: u64,
+}
+
+/// How an instance stands with its store. Cached calls are answered in every state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum State {
+    /// It reaches the store and hears the fleet, or it has no store.
+    Healthy,
+    /// It reaches the store, but does not hear the fleet or cannot deliver its invalidations.
+    Degraded,
+    /// The breaker is open: calls do not wait for the store, and invalidations queue.
+    Down,
+    /// It has been shut down: calls run their bodies.
+    Closed,
+}
+
+impl Health {
+    /// The state.
+    #[must_use]
+    pub fn state(&self) -> State {
+        self.state
+    }
+
+    /// How many invalidations have yet to reach the store.
+    #[must_use]
+    pub fn backlog(&self) -> usize {
+        self.backlog
+    }
+
+    /// How often the instance has dropped L1 because it may have missed an invalidation.
+    #[must_use]
+    pub fn gaps(&self) -> u64 {
+        self.gaps
+    }
+}

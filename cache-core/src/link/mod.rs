@@ -1,0 +1,224 @@
+//! An instance's link to its store and its fleet. Every store operation passes through here, under
+//! a deadline and the breaker.
+
+mod breaker;
+mod budget;
+mod chores;
+mod claims;
+mod delivery;
+mod follower;
+mod heartbeat;
+mod leases;
+mod offset;
+mod sequence;
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+pub(crate) use budget::Budget;
+pub(crate) use claims::{CLAIM_TTL, Hold};
+
+use self::breaker::Breaker;
+use self::chores::Chores;
+use self::claims::Claims;
+use self::follower::Follower;
+use self::heartbeat::Rhythm;
+use self::offset::Offset;
+use crate::attention::Attention;
+use crate::clock::{Clock, Moment, Tick};
+use crate::local::Local;
+use crate::queue::Queue;
+use crate::store::{
+    InstanceId, Key, Member, Session, Store, StoreError, StoreErrorKind, StoreTime,
+};
+
+/// The least that background work waits for the store, since no caller is waiting for it.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+pub(crate) struct Link {
+    pub(crate) session: Arc<dyn Session>,
+    /// Escaped, and empty if there is none.
+    pub(crate) namespace: Arc<str>,
+    /// Invalidations that have not reached the store. Nothing that they cover is read from it.
+    pub(crate) backlog: Queue,
+    clock: Clock,
+    local: Arc<Local>,
+    timeout: Mutex<Duration>,
+    breaker: Breaker,
+    offset: Offset,
+    rhythm: Mutex<Rhythm>,
+    follower: Arc<Follower>,
+    claims: Arc<Claims>,
+    chores: Arc<Chores>,
+}
+
+/// Why a store operation gave no result.
+pub(crate) enum Unanswered {
+    /// It was not tried: the breaker is open, or the call has waited enough.
+    Skipped,
+    TimedOut,
+    Failed(StoreError),
+}
+
+impl Unanswered {
+    fn to_error(&self) -> StoreError {
+        match self {
+            Self::Failed(error) => error.clone(),
+            _ => StoreError::new(
+                StoreErrorKind::Unavailable,
+                "no answer within `store_timeout`",
+            ),
+        }
+    }
+}
+
+impl Link {
+    /// The link is down until [`Self::join`], or a later heartbeat, succeeds.
+    pub(crate) async fn open(
+        store: &dyn Store,
+        id: InstanceId,
+        namespace: Option<Arc<str>>,
+        timeout: Duration,
+        clock: &Clock,
+        local: &Arc<Local>,
+    ) -> Result<Self, StoreError> {
+        let chores = Arc::<Chores>::default();
+        let follower = Follower::new(id, clock.clone(), Arc::clone(local), Arc::clone(&chores));
+        let follower = Arc::new(follower);
+        let listener = Arc::new({
+            let follower = Arc::clone(&follower);
+            move |event| follower.hear(event)
+        });
+        let member = Member::new(namespace.clone(), id, clock.clone(), listener);
+        Ok(Self {
+            session: store.open(member).await?,
+            namespace: namespace.unwrap_or_default(),
+            backlog: Queue::new(clock.clone()),
+            clock: clock.clone(),
+            local: Arc::clone(local),
+            timeout: Mutex::new(timeout),
+            breaker: Breaker::default(),
+            offset: Offset::default(),
+            rhythm: Mutex::default(),
+            follower,
+            claims: Arc::new(Claims::new(id, Arc::clone(&chores))),
+            chores,
+        })
+    }
+
+    /// The first heartbeat and its echo. A store that is only unreachable is no error.
+    pub(crate) async fn join(&self) -> Result<(), StoreError> {
+        let mut budget = self.patience();
+        match self.beat(&mut budget).await {
+            Ok(sent) => _ = budget.spend(PATIENCE, self.echo_of(sent)).await,
+            Err(Unanswered::Failed(error)) if error.kind() == StoreErrorKind::Misconfigured => {
+                return Err(error);
+            }
+            Err(_) => {}
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn close(&self) {
+        self.breaker.open();
+        self.session.close().await;
+    }
+
+    pub(crate) fn set_timeout(&self, timeout: Duration) {
+        *self.timeout.lock() = timeout;
+    }
+
+    /// What one call may spend.
+    pub(crate) fn budget(&self) -> Budget {
+        Budget::new(*self.timeout.lock())
+    }
+
+    /// Runs a store operation for a caller. An `operation` that is skipped is never polled.
+    pub(crate) async fn ask<T>(
+        &self,
+        budget: &mut Budget,
+        operation: impl Future<Output = Result<T, StoreError>>,
+    ) -> Result<T, Unanswered> {
+        if !self.breaker.is_closed() || budget.left().is_zero() {
+            return Err(Unanswered::Skipped);
+        }
+        self.attempt(budget, operation).await
+    }
+
+    /// Every write that had reached the store by this tick has been applied here.
+    pub(crate) fn confirmed(&self) -> Tick {
+        self.follower.confirmed.get()
+    }
+
+    /// Tries to get [`Self::confirmed`] up to `tick`, which costs a round trip, and says whether it
+    /// got there.
+    pub(crate) async fn confirm(&self, tick: Tick, budget: &mut Budget) -> bool {
+        if self.confirmed() < tick && self.breaker.is_closed() && self.is_hearing() {
+            self.follower.beat_due.notify_one();
+            budget.spend(budget.left() / 2, self.echo_of(tick)).await;
+        }
+        self.confirmed() >= tick
+    }
+
+    pub(crate) fn holds_lease(&self, now: Tick) -> bool {
+        self.follower.leases.is_held(now)
+    }
+
+    pub(crate) fn gaps(&self) -> u64 {
+        self.follower.gaps()
+    }
+
+    pub(crate) fn store_time(&self, moment: Moment) -> StoreTime {
+        self.offset.store_time(moment)
+    }
+
+    /// A token for a claim on `key`, which is renewed for as long as `holder` is polled.
+    pub(crate) fn hold(&self, key: &Key, holder: &Arc<Attention>) -> Hold {
+        let now = self.clock.now().tick;
+        self.claims.hold(key.clone(), Arc::clone(holder), now)
+    }
+
+    pub(crate) fn keep_claims(&self) {
+        self.claims.keep(self.clock.now().tick);
+    }
+
+    fn patience(&self) -> Budget {
+        Budget::new(PATIENCE.max(*self.timeout.lock()))
+    }
+
+    async fn echo_of(&self, tick: Tick) {
+        loop {
+            let echoed = pin!(self.follower.echoed.notified());
+            if self.confirmed() >= tick {
+                return;
+            }
+            echoed.await;
+        }
+    }
+
+    /// [`Self::ask`], whatever the breaker says.
+    async fn attempt<T>(
+        &self,
+        budget: &mut Budget,
+        operation: impl Future<Output = Result<T, StoreError>>,
+    ) -> Result<T, Unanswered> {
+        let allowed = budget.left();
+        let result = match budget.spend(allowed, operation).await {
+            Some(result) => result.map_err(Unanswered::Failed),
+            None => Err(Unanswered::TimedOut),
+        };
+        match &result {
+            // The last scraps of a budget say little about the store.
+            Err(Unanswered::TimedOut) if allowed < *self.timeout.lock() / 2 => {}
+            Err(failure) if failure.to_error().kind() != StoreErrorKind::Refused => {
+                let waited = allowed.saturating_sub(budget.left());
+                self.breaker.failed(self.clock.now().tick, waited);
+            }
+            _ => self.breaker.succeeded(),
+        }
+        result
+    }
+}

@@ -1,0 +1,179 @@
+//! One cache on one instance: its L1 and its flights, kept in step under one lock per key.
+
+use std::hash::BuildHasher;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
+
+use foldhash::HashMap;
+use parking_lot::{Mutex, MutexGuard};
+
+use super::flight::{Cue, Flight, Landing, Role};
+use super::l1::L1;
+use crate::attention::Attention;
+use crate::clock::{Clock, Tick};
+use crate::config::Policy;
+use crate::entry::Entry;
+use crate::key;
+use crate::stamp::{Stamps, any_void};
+use crate::stats::Counters;
+use crate::store::{Group, Key};
+
+const SHARDS: u64 = 16;
+
+/// A flight that is not in here is *poisoned*: nobody new can find it, and it cannot enter L1.
+type Flights = HashMap<Key, Arc<Flight>>;
+
+pub(crate) struct LocalCache {
+    pub(crate) name: Arc<str>,
+    /// What its keys start with.
+    pub(crate) prefix: String,
+    pub(crate) group: Group,
+    pub(crate) counters: Counters,
+    pub(crate) l1: L1,
+    /// The one function that may leave its key implicit.
+    pub(crate) implicit: OnceLock<&'static str>,
+    pub(crate) key_conflict: AtomicBool,
+    pub(crate) unencodable_key: AtomicBool,
+    /// A shard's lock also guards every change to L1 for its keys, which makes the check for poison
+    /// and the insert one step.
+    shards: Box<[Mutex<Flights>]>,
+    hasher: foldhash::fast::RandomState,
+}
+
+impl LocalCache {
+    pub(crate) fn new(name: &str, policy: &Policy, clock: &Clock) -> Self {
+        let escaped = key::escape(name);
+        Self {
+            name: name.into(),
+            prefix: format!("{escaped}:"),
+            group: Group::Cache(escaped),
+            counters: Counters::default(),
+            l1: L1::new(policy, clock),
+            implicit: OnceLock::new(),
+            key_conflict: AtomicBool::new(false),
+            unencodable_key: AtomicBool::new(false),
+            shards: (0..SHARDS).map(|_| Mutex::default()).collect(),
+            hasher: foldhash::fast::RandomState::default(),
+        }
+    }
+
+    /// Joins the key's flight. It starts one if there is none, or if that began before `not_before`.
+    pub(crate) fn board(
+        self: &Arc<Self>,
+        key: &Key,
+        stamps: &Stamps,
+        not_before: Tick,
+        now: Tick,
+    ) -> Seat {
+        let mut flights = self.shard(key);
+        let flight = match flights.get(key) {
+            Some(flight) if flight.began >= not_before && !any_void(&flight.stamps) => {
+                Arc::clone(flight)
+            }
+            _ => {
+                let flight = Arc::new(Flight::new(now, stamps.clone()));
+                flights.insert(key.clone(), Arc::clone(&flight));
+                flight
+            }
+        };
+        flight.board();
+        Seat {
+            cache: Arc::clone(self),
+            key: key.clone(),
+            flight,
+            role: Role::Waiter,
+        }
+    }
+
+    /// Poisons the key's flight, and drops its entry.
+    pub(super) fn evict(&self, key: &Key) {
+        let mut flights = self.shard(key);
+        if let Some(flight) = flights.remove(key) {
+            flight.settled.notify_waiters();
+        }
+        self.l1.remove(key);
+    }
+
+    /// Stores a put's entry. No evict comes between asking `crossed` and the insert.
+    pub(crate) fn insert_unless(
+        &self,
+        key: &Key,
+        entry: Arc<Entry>,
+        crossed: impl FnOnce() -> bool,
+    ) {
+        let _flights = self.shard(key);
+        if !crossed() && !any_void(&entry.stamps) {
+            self.l1.insert(key.clone(), entry);
+        }
+    }
+
+    /// Another instance's claim on `key` has ended.
+    pub(crate) fn settle(&self, key: &Key) {
+        if let Some(flight) = self.shard(key).get(key) {
+            flight.settled.notify_waiters();
+        }
+    }
+
+    fn shard(&self, key: &Key) -> MutexGuard<'_, Flights> {
+        self.shards[(self.hasher.hash_one(key) % SHARDS) as usize].lock()
+    }
+}
+
+/// One caller's place in a flight. Dropping it gives a leader's turn to a waiter.
+pub(crate) struct Seat {
+    cache: Arc<LocalCache>,
+    key: Key,
+    flight: Arc<Flight>,
+    role: Role,
+}
+
+impl Seat {
+    pub(crate) fn flight(&self) -> &Arc<Flight> {
+        &self.flight
+    }
+
+    /// For a waiter: what to do next.
+    pub(crate) fn cue(&mut self, attention: &Arc<Attention>, overdue: bool, now: Tick) -> Cue {
+        let cue = self.flight.cue(attention, overdue, now);
+        if matches!(cue, Cue::Lead) {
+            self.role = Role::Leader;
+        }
+        cue
+    }
+
+    pub(crate) fn fail(&mut self) {
+        if self.role == Role::Leader {
+            self.role = Role::FailedLeader;
+        }
+    }
+
+    /// Ends the flight with an answer for its waiters. If `to_l1`, the answer also enters L1 unless
+    /// the flight is poisoned; this says whether it was.
+    pub(crate) fn land(&self, landing: Landing, to_l1: bool) -> Poisoned {
+        let mut flights = self.cache.shard(&self.key);
+        let clean = self.delist(&mut flights) && !any_void(&landing.entry.stamps);
+        if clean && to_l1 {
+            let entry = Arc::clone(&landing.entry);
+            self.cache.l1.insert(self.key.clone(), entry);
+        }
+        drop(flights);
+        self.flight.land(landing);
+        Poisoned(!clean)
+    }
+
+    fn delist(&self, flights: &mut Flights) -> bool {
+        let ours = |listed| Arc::ptr_eq(listed, &self.flight);
+        flights.get(&self.key).is_some_and(ours) && flights.remove(&self.key).is_some()
+    }
+}
+
+pub(crate) struct Poisoned(pub(crate) bool);
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        let mut flights = self.cache.shard(&self.key);
+        if self.flight.leave(self.role) {
+            self.delist(&mut flights);
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! A flight: the callers on this instance who want one key at one time.
+//!
+//! One of them leads. The rest wait for its answer, or for a turn to lead.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::attention::Attention;
+use crate::clock::Tick;
+use crate::entry::Entry;
+use crate::stamp::Stamps;
+
+/// An error cannot be shared, so every waiter on a failing origin needs a turn of its own. The first
+/// failure admits one waiter and each later one admits this many: a hiccup costs one more load, and
+/// a thousand waiters are through in seven rounds.
+const ADMITTED_PER_FAILURE: usize = 4;
+
+pub(crate) struct Flight {
+    pub(crate) began: Tick,
+    /// Watched since `began`. Once one is void, the flight takes no new joiners.
+    pub(crate) stamps: Stamps,
+    /// Guards who is aboard. It is taken after the table's lock, never before.
+    crew: Mutex<Crew>,
+    /// Wakes waiters: there is an answer, or a turn.
+    pub(crate) news: Notify,
+    /// Wakes a leader that waits for another instance: the claim has ended.
+    pub(crate) settled: Notify,
+}
+
+#[derive(Default)]
+struct Crew {
+    leaders: usize,
+    waiters: usize,
+    /// How many waiters may become leaders now.
+    turns: usize,
+    failures: u32,
+    latest_leader: Option<Arc<Attention>>,
+    landing: Option<Landing>,
+}
+
+/// Where a flight's answer came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Source {
+    L1,
+    L2,
+    /// A load, here or on another instance.
+    Origin,
+}
+
+/// A flight's answer.
+#[derive(Clone)]
+pub(crate) struct Landing {
+    pub(crate) entry: Arc<Entry>,
+    pub(crate) source: Source,
+    /// When the read or load that gave it began.
+    pub(crate) began: Tick,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Waiter,
+    Leader,
+    FailedLeader,
+}
+
+/// What a waiter is to do next.
+pub(crate) enum Cue {
+    Wait,
+    Lead,
+    Take(Landing),
+}
+
+impl Flight {
+    /// A flight whose first passenger will find a turn free.
+    pub(super) fn new(began: Tick, stamps: Stamps) -> Self {
+        Self {
+            began,
+            stamps,
+            crew: Mutex::new(Crew {
+                turns: 1,
+                ..Crew::default()
+            }),
+            news: Notify::new(),
+            settled: Notify::new(),
+        }
+    }
+
+    pub(crate) fn failures(&self) -> u32 {
+        self.crew.lock().failures
+    }
+
+    pub(super) fn board(&self) {
+        self.crew.lock().waiters += 1;
+    }
+
+    /// A waiter that is `overdue` leads whether or not there is a turn.
+    pub(super) fn cue(&self, waiter: &Arc<Attention>, overdue: bool, now: Tick) -> Cue {
+        let mut crew = self.crew.lock();
+        if let Some(landing) = &crew.landing {
+            return Cue::Take(landing.clone());
+        }
+        let deserted = |leader: &Arc<Attention>| leader.is_lost(now);
+        if crew.turns == 0 && !overdue && !crew.latest_leader.as_ref().is_some_and(deserted) {
+            return Cue::Wait;
+        }
+        crew.turns = crew.turns.saturating_sub(1);
+        crew.waiters -= 1;
+        crew.leaders += 1;
+        crew.latest_leader = Some(Arc::clone(waiter));
+        Cue::Lead
+    }
+
+    pub(super) fn land(&self, landing: Landing) {
+        self.crew.lock().landing.get_or_insert(landing);
+        self.news.notify_waiters();
+    }
+
+    /// Says whether the flight is now empty.
+    pub(super) fn leave(&self, role: Role) -> bool {
+        let mut crew = self.crew.lock();
+        let turns_before = crew.turns;
+        match role {
+            Role::Waiter => crew.waiters -= 1,
+            Role::Leader => crew.leaders -= 1,
+            Role::FailedLeader => {
+                crew.leaders -= 1;
+                crew.failures = crew.failures.saturating_add(1);
+                let first = crew.failures == 1;
+                let admitted = if first { 1 } else { ADMITTED_PER_FAILURE };
+                crew.turns = (crew.turns + admitted).min(crew.waiters);
+            }
+        }
+        if crew.leaders == 0 {
+            crew.turns = crew.turns.max(1);
+        }
+        let empty = crew.leaders == 0 && crew.waiters == 0;
+        let more_turns = crew.turns > turns_before && crew.landing.is_none();
+        drop(crew);
+        if more_turns {
+            self.news.notify_waiters();
+        }
+        empty
+    }
+}

@@ -1,0 +1,112 @@
+//! The config in force, and every binding that follows it.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+
+use arc_swap::ArcSwap;
+
+use crate::binding::Binding;
+use crate::config::{Config, Policy, Settings};
+use crate::instance::Instance;
+use crate::local::{Author, LocalCache, MAX_CACHES};
+use crate::store::{Invalidation, Target};
+
+pub(super) struct Bindings {
+    pub(super) config: Config,
+    by_cache: BTreeMap<Arc<str>, Vec<Weak<Binding>>>,
+    overflowed: bool,
+}
+
+impl Bindings {
+    pub(super) fn new(instance: &Instance, config: Config) -> Self {
+        let bindings = Self {
+            config,
+            by_cache: BTreeMap::new(),
+            overflowed: false,
+        };
+        bindings.refresh(instance);
+        bindings
+    }
+
+    pub(super) fn bind(
+        &mut self,
+        instance: &Instance,
+        name: &str,
+        code: &Settings,
+    ) -> Arc<Binding> {
+        let mut bound = self
+            .by_cache
+            .get(name)
+            .into_iter()
+            .flatten()
+            .filter_map(Weak::upgrade);
+        if let Some(binding) = bound.find(|binding| binding.code == *code) {
+            return binding;
+        }
+        let policy = self.config.policy(name, code);
+        let new_cache = || LocalCache::new(name, &policy, &instance.clock);
+        let Some(cache) = instance.local.cache_or_insert(name, new_cache) else {
+            if !std::mem::replace(&mut self.overflowed, true) {
+                tracing::error!(
+                    "there are more than {MAX_CACHES} cache names, so new ones are bypassed"
+                );
+            }
+            let cache = Arc::new(new_cache());
+            return binding(
+                cache,
+                code,
+                Policy {
+                    bypass: true,
+                    ..policy
+                },
+            );
+        };
+        if let Some(link) = &instance.link {
+            link.serve(&policy);
+        }
+        let bound = self.by_cache.entry(Arc::clone(&cache.name)).or_default();
+        let binding = binding(cache, code, policy);
+        bound.retain(|binding| binding.strong_count() > 0);
+        bound.push(Arc::downgrade(&binding));
+        binding
+    }
+
+    pub(super) fn reload(&mut self, instance: &Instance, config: Config) {
+        self.config = config;
+        self.refresh(instance);
+        // Whoever throws the kill switch distrusts what is in L1.
+        for cache in instance.local.caches() {
+            if self.config.policy(&cache.name, &Settings::new()).bypass {
+                let all = Invalidation::Evict(Target::Group(cache.group.clone()));
+                instance.local.apply(&all, Author::Other);
+            }
+        }
+    }
+
+    /// Gives each binding its policy, and the heartbeat what those and the config ask of it.
+    fn refresh(&self, instance: &Instance) {
+        let mut policies = Vec::new();
+        for binding in self.by_cache.values().flatten().filter_map(Weak::upgrade) {
+            let policy = self.config.policy(&binding.cache.name, &binding.code);
+            binding.policy.store(Arc::new(policy.clone()));
+            policies.push(policy);
+        }
+        if let Some(link) = &instance.link {
+            let names = self.config.cache_names().chain([""]);
+            policies.extend(names.map(|name| self.config.policy(name, &Settings::new())));
+            link.set_timeout(self.config.timeout());
+            link.relax();
+            for policy in &policies {
+                link.serve(policy);
+            }
+        }
+    }
+}
+
+fn binding(cache: Arc<LocalCache>, code: &Settings, policy: Policy) -> Arc<Binding> {
+    Arc::new(Binding {
+        cache,
+        code: *code,
+        policy: ArcSwap::from_pointee(policy),
+    })
+}

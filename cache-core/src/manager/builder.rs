@@ -1,0 +1,112 @@
+//! Puts an instance together.
+
+use std::fmt;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::bindings::Bindings;
+use super::sites::Sites;
+use super::worker::Worker;
+use super::{CacheManager, Shared};
+use crate::clock::Clock;
+use crate::config::{Config, ConfigError};
+use crate::instance::Instance;
+use crate::key;
+use crate::link::Link;
+use crate::store::{InstanceId, Store, StoreError};
+
+/// Builds a [`CacheManager`].
+#[derive(Default)]
+#[must_use]
+pub struct CacheManagerBuilder {
+    config: Config,
+    store: Option<Box<dyn Store>>,
+    clock: Clock,
+}
+
+/// Why a [`CacheManager`] could not be built.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum BuildError {
+    /// A setting is wrong.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// The store refuses this instance. One that is only unreachable is no error.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// There is no tokio runtime to run the background task on.
+    #[error("a cache manager must be built inside a tokio runtime")]
+    NoRuntime,
+    /// The system gave no random number for the instance's id.
+    #[error("the system gave no random number for the cache instance's id")]
+    NoRandomness(#[source] std::io::Error),
+}
+
+impl CacheManagerBuilder {
+    /// The settings. Without this, the built-in ones hold.
+    pub fn config(mut self, config: Config) -> Self {
+        self.config = config;
+        self
+    }
+
+    /// The L2. Without one, the manager has only L1 and knows of no other instance.
+    pub fn store(mut self, store: impl Store) -> Self {
+        self.store = Some(Box::new(store));
+        self
+    }
+
+    /// The clock that ages entries, such as a [`ManualClock`](crate::ManualClock) in a test.
+    pub fn clock(mut self, clock: impl Into<Clock>) -> Self {
+        self.clock = clock.into();
+        self
+    }
+
+    /// Joins the fleet. When this returns, the invalidations of other instances reach this one. If
+    /// the store is unreachable, the manager starts without it and joins later.
+    ///
+    /// The manager's background task lives on the current runtime.
+    ///
+    /// # Errors
+    ///
+    /// If a setting is wrong, or the store refuses the password or lacks a permission.
+    pub async fn build(self) -> Result<CacheManager, BuildError> {
+        let Self {
+            config,
+            store,
+            clock,
+        } = self;
+        config.validate()?;
+        let runtime = tokio::runtime::Handle::try_current().map_err(|_| BuildError::NoRuntime)?;
+        // Not from a generator that the application could seed alike in every process.
+        let id = getrandom::u64().map_err(|error| BuildError::NoRandomness(error.into()))?;
+        let id = InstanceId(id);
+
+        let local = Arc::default();
+        let mut link = None;
+        if let Some(store) = store {
+            let namespace = config.namespace_name().map(key::escape);
+            link =
+                Some(Link::open(&*store, id, namespace, config.timeout(), &clock, &local).await?);
+        }
+        let instance = Arc::new(Instance::new(id, clock, local, link));
+        let bindings = Bindings::new(&instance, config);
+        if let Some(link) = &instance.link {
+            link.join().await?;
+        }
+        Ok(CacheManager(Arc::new(Shared {
+            worker: Worker::spawn(Arc::clone(&instance), &runtime),
+            bindings: Mutex::new(bindings),
+            sites: Sites::new(),
+            instance,
+        })))
+    }
+}
+
+impl fmt::Debug for CacheManagerBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CacheManagerBuilder")
+            .field("config", &self.config)
+            .finish_non_exhaustive()
+    }
+}

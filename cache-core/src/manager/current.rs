@@ -1,0 +1,46 @@
+//! The manager that serves code which names none.
+
+use std::sync::OnceLock;
+
+use super::CacheManager;
+
+static INSTALLED: OnceLock<CacheManager> = OnceLock::new();
+
+tokio::task_local! {
+    static SCOPED: CacheManager;
+}
+
+/// Another manager is installed already.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error(
+    "another cache manager is installed already; to use several, give each a `scope` or name it with `manager =`"
+)]
+#[non_exhaustive]
+pub struct InstallError;
+
+impl CacheManager {
+    /// Makes this the manager of every annotated function that names none, for the rest of the
+    /// process.
+    ///
+    /// # Errors
+    ///
+    /// If another one is installed.
+    pub fn install(&self) -> Result<(), InstallError> {
+        let installed = INSTALLED.get_or_init(|| self.clone());
+        installed.is(self).then_some(()).ok_or(InstallError)
+    }
+
+    /// Runs `future` with this manager in the place of the installed one, so that tests can run in
+    /// parallel. A task that it spawns needs a scope of its own.
+    pub fn scope<F: Future>(&self, future: F) -> impl Future<Output = F::Output> + use<F> {
+        SCOPED.scope(self.clone(), future)
+    }
+
+    #[inline]
+    pub(crate) fn with_current<R>(f: impl FnOnce(Option<&Self>) -> R) -> R {
+        match SCOPED.try_with(|_| ()) {
+            Ok(()) => SCOPED.with(|scoped| f(Some(scoped))),
+            Err(_) => f(INSTALLED.get()),
+        }
+    }
+}

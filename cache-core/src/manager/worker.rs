@@ -1,0 +1,120 @@
+//! The one task that an instance runs in the background, and how it ends.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{Notify, OnceCell};
+use tokio::time::sleep;
+
+use crate::attention::NUDGE_INTERVAL;
+use crate::clock::Tick;
+use crate::deliver::{self, Delivery};
+use crate::instance::Instance;
+
+/// How long after a failed or cancelled write its invalidations are made again.
+const REPEAT_AFTER: Duration = Duration::from_secs(1);
+
+pub(super) struct Worker {
+    instance: Arc<Instance>,
+    stop: Notify,
+    ended: OnceCell<Delivery>,
+}
+
+impl Worker {
+    pub(super) fn spawn(instance: Arc<Instance>, runtime: &tokio::runtime::Handle) -> Arc<Self> {
+        let worker = Arc::new(Self {
+            instance,
+            stop: Notify::new(),
+            ended: OnceCell::new(),
+        });
+        runtime.spawn(Arc::clone(&worker).run());
+        worker
+    }
+
+    /// Tells the task to finish the pending work and end.
+    pub(super) fn stop(&self) {
+        self.stop.notify_one();
+    }
+
+    /// Whoever comes first does the work: the task's runtime may be gone already.
+    pub(super) async fn ended(&self) -> Delivery {
+        *self.ended.get_or_init(|| self.wind_down()).await
+    }
+
+    async fn run(self: Arc<Self>) {
+        let link = async {
+            if let Some(link) = &self.instance.link {
+                let (beat, deliver) = (link.keep_beating(), link.keep_delivering());
+                futures_util::future::join3(beat, deliver, link.keep_doing_chores()).await;
+            }
+        };
+        let work = futures_util::future::join3(link, self.keep_repeating(), self.keep_house());
+        let end = async {
+            self.stop.notified().await;
+            self.ended().await
+        };
+        tokio::select! {
+            biased;
+            _ = end => {}
+            _ = work => {}
+        }
+    }
+
+    async fn keep_house(&self) {
+        loop {
+            sleep(NUDGE_INTERVAL).await;
+            if let Some(link) = &self.instance.link {
+                link.keep_claims();
+            }
+            for cache in self.instance.local.caches() {
+                cache.l1.tidy();
+            }
+        }
+    }
+
+    async fn keep_repeating(&self) {
+        loop {
+            match self.instance.repeats.oldest() {
+                Some(oldest) => self.repeat_up_to(oldest).await,
+                None => self.instance.repeats.pushed.notified().await,
+            }
+        }
+    }
+
+    /// Waits until what was queued at `tick` is due, and repeats all that is due then.
+    async fn repeat_up_to(&self, tick: Tick) {
+        let Instance { clock, repeats, .. } = &*self.instance;
+        sleep((tick + REPEAT_AFTER).since(clock.event())).await;
+        let due = repeats.up_to(tick.max(clock.event().within(REPEAT_AFTER)));
+        let invalidations: Vec<_> = due.iter().map(|it| it.invalidation.clone()).collect();
+        deliver::defer(&self.instance, &invalidations);
+        repeats.remove(&due);
+    }
+
+    async fn wind_down(&self) -> Delivery {
+        if let Some(latest) = self
+            .instance
+            .repeats
+            .up_to(Tick::MAX)
+            .iter()
+            .map(|it| it.at)
+            .max()
+        {
+            self.repeat_up_to(latest).await;
+        }
+        self.instance.close();
+        let Some(link) = &self.instance.link else {
+            return Delivery::Applied;
+        };
+        link.deliver_backlog().await;
+        link.do_chores().await;
+        link.close().await;
+        match link.backlog.len() {
+            0 => Delivery::Applied,
+            lost => {
+                tracing::error!(lost, "the cache shut down with invalidations undelivered");
+                Delivery::Dropped
+            }
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! Invalidations that wait: for the store to return, or to be repeated.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use indexmap::IndexMap;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::clock::{Clock, Tick};
+use crate::store::{Group, Invalidation, Target};
+
+/// Past this, a key becomes a clear of its cache, and a tag a clear of the namespace.
+pub(crate) const CAPACITY: usize = 10_000;
+
+/// An invalidation, and when it was last queued.
+#[derive(Clone)]
+pub(crate) struct Queued {
+    pub(crate) invalidation: Invalidation,
+    pub(crate) at: Tick,
+}
+
+/// Coalesces by target, and keeps the order of first arrival.
+pub(crate) struct Queue {
+    clock: Clock,
+    items: Mutex<IndexMap<Target, Queued, foldhash::fast::RandomState>>,
+    /// Lets readers skip the lock while nothing waits, which is nearly always.
+    len: AtomicUsize,
+    pub(crate) pushed: Notify,
+}
+
+impl Queue {
+    pub(crate) fn new(clock: Clock) -> Self {
+        Self {
+            clock,
+            items: Mutex::default(),
+            len: AtomicUsize::new(0),
+            pushed: Notify::new(),
+        }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.len.load(Ordering::SeqCst)
+    }
+
+    pub(crate) fn push<'a>(&self, invalidations: impl IntoIterator<Item = &'a Invalidation>) {
+        let mut items = self.items.lock();
+        let at = self.clock.event();
+        for invalidation in invalidations {
+            let target = invalidation.target();
+            let invalidation = match items.get(target) {
+                // An evict does all that a purge does.
+                Some(queued) if matches!(queued.invalidation, Invalidation::Evict(_)) => {
+                    queued.invalidation.clone()
+                }
+                None if items.len() >= CAPACITY => {
+                    let wider = widen(target);
+                    items.retain(|queued, _| wider != Target::Namespace && widen(queued) != wider);
+                    Invalidation::Evict(wider)
+                }
+                _ => invalidation.clone(),
+            };
+            items.insert(invalidation.target().clone(), Queued { invalidation, at });
+        }
+        self.len.store(items.len(), Ordering::SeqCst);
+        self.pushed.notify_one();
+    }
+
+    /// Whether something here is aimed at one of `targets`, or at everything.
+    pub(crate) fn covers(&self, targets: impl IntoIterator<Item = Target>) -> bool {
+        if self.len() == 0 {
+            return false;
+        }
+        let items = self.items.lock();
+        let mut targets = targets.into_iter().chain([Target::Namespace]);
+        targets.any(|target| items.contains_key(&target))
+    }
+
+    pub(crate) fn oldest(&self) -> Option<Tick> {
+        self.items.lock().values().map(|queued| queued.at).min()
+    }
+
+    /// What was queued up to `tick`. It stays queued until it is [`removed`](Self::remove).
+    pub(crate) fn up_to(&self, tick: Tick) -> Vec<Queued> {
+        let items = self.items.lock();
+        let due = items.values().filter(|queued| queued.at <= tick);
+        due.cloned().collect()
+    }
+
+    /// Removes those of `done` that were not queued again meanwhile.
+    pub(crate) fn remove(&self, done: &[Queued]) {
+        let done: foldhash::HashMap<_, _> = done
+            .iter()
+            .map(|queued| (queued.invalidation.target(), queued.at))
+            .collect();
+        let mut items = self.items.lock();
+        items.retain(|target, queued| done.get(target) != Some(&queued.at));
+        self.len.store(items.len(), Ordering::SeqCst);
+    }
+}
+
+fn widen(target: &Target) -> Target {
+    match target {
+        Target::Key(key) => Target::Group(Group::Cache(key.cache().into())),
+        Target::Group(Group::Cache(_)) => target.clone(),
+        Target::Group(Group::Tag(_)) | Target::Namespace => Target::Namespace,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::Key;
+
+    fn evict(cache: &str, id: usize) -> Invalidation {
+        Invalidation::Evict(Target::Key(Key::new(format!("{cache}:{id}"))))
+    }
+
+    fn targets(queue: &Queue) -> Vec<Target> {
+        let all = queue.up_to(Tick::MAX);
+        all.iter()
+            .map(|it| it.invalidation.target().clone())
+            .collect()
+    }
+
+    #[test]
+    fn an_item_that_is_queued_again_while_being_sent_stays() {
+        let queue = Queue::new(Clock::default());
+        queue.push(&[evict("a", 1), evict("a", 2)]);
+        let sending = queue.up_to(Tick::MAX);
+        queue.push(&[evict("a", 2)]);
+        queue.remove(&sending);
+        assert_eq!(targets(&queue), [evict("a", 2).target().clone()]);
+    }
+
+    #[test]
+    fn overflow_clears_only_the_cache_that_overflowed() {
+        let queue = Queue::new(Clock::default());
+        queue.push(&[evict("b", 0)]);
+        queue.push(&(0..CAPACITY).map(|id| evict("a", id)).collect::<Vec<_>>());
+        let clear = Target::Group(Group::Cache("a".into()));
+        assert_eq!(targets(&queue), [evict("b", 0).target().clone(), clear]);
+    }
+
+    #[test]
+    fn an_overflow_of_tags_clears_the_namespace() {
+        let queue = Queue::new(Clock::default());
+        let tag = |id: usize| Invalidation::Evict(Target::Group(Group::Tag(id.to_string().into())));
+        queue.push(&(0..=CAPACITY).map(tag).collect::<Vec<_>>());
+        assert_eq!(targets(&queue), [Target::Namespace]);
+    }
+}

@@ -1,0 +1,102 @@
+//! What each cache has done, as a snapshot.
+
+mod counters;
+mod table;
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+pub(crate) use counters::{Count, Counters};
+
+/// The counts of one instance since it was built. `Display` prints them as a table.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Stats {
+    pub(crate) caches: BTreeMap<String, CacheStats>,
+    pub(crate) unused: Vec<String>,
+}
+
+impl Stats {
+    /// The counts of one cache, once some code has used it.
+    #[must_use]
+    pub fn cache(&self, name: &str) -> Option<&CacheStats> {
+        self.caches.get(name)
+    }
+
+    /// Every cache in use, by name.
+    pub fn caches(&self) -> impl Iterator<Item = (&str, &CacheStats)> {
+        self.caches.iter().map(|(name, it)| (name.as_str(), it))
+    }
+
+    /// The caches that the config names and no code has used so far: probably typos.
+    pub fn unused(&self) -> impl Iterator<Item = &str> {
+        self.unused.iter().map(String::as_str)
+    }
+}
+
+/// The counts of one cache. Each read is one of `l1_hits`, `l2_hits`, `misses` and `bypassed`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct CacheStats {
+    /// Reads that L1 answered.
+    pub l1_hits: u64,
+    /// Reads that L2 answered.
+    pub l2_hits: u64,
+    /// Of the hits, those that said "there is no such thing".
+    pub negative_hits: u64,
+    /// Reads that neither level could answer.
+    pub misses: u64,
+    /// Of the misses, those that another caller's load answered, here or on another instance.
+    pub joined: u64,
+    /// Reads that went around the cache: `bypass` was on, or the cache could not serve this code.
+    pub bypassed: u64,
+    /// Loads that began.
+    pub loads: u64,
+    /// Loads that gave an error or panicked.
+    pub load_errors: u64,
+    /// Loads that were not stored because a write overtook them.
+    pub refused_fills: u64,
+    /// Values that were not stored because they were too large or would not encode.
+    pub unstorable: u64,
+    /// L2 entries that were damaged, foreign or of another type.
+    pub unreadable: u64,
+    /// Store operations that failed or timed out.
+    pub store_errors: u64,
+    /// Entries in L1.
+    pub entries: u64,
+    /// Two functions share this cache and both leave their key implicit. Only the first is cached.
+    pub key_conflict: bool,
+    hit_rate: f64,
+}
+
+impl CacheStats {
+    pub(crate) fn new(counters: &Counters, entries: u64, key_conflict: bool) -> Self {
+        let [l1_hits, l2_hits, misses] =
+            [Count::L1Hit, Count::L2Hit, Count::Miss].map(|count| counters.get(count));
+        #[expect(clippy::cast_precision_loss, reason = "a rate needs few digits")]
+        let hit_rate = (l1_hits + l2_hits) as f64 / (l1_hits + l2_hits + misses).max(1) as f64;
+        Self {
+            l1_hits,
+            l2_hits,
+            negative_hits: counters.get(Count::NegativeHit),
+            misses,
+            joined: counters.get(Count::Joined),
+            bypassed: counters.get(Count::Bypassed),
+            loads: counters.get(Count::Load),
+            load_errors: counters.get(Count::LoadError),
+            refused_fills: counters.get(Count::RefusedFill),
+            unstorable: counters.get(Count::Unstorable),
+            unreadable: counters.get(Count::Unreadable),
+            store_errors: counters.get(Count::StoreError),
+            entries,
+            key_conflict,
+            hit_rate,
+        }
+    }
+
+    /// Hits as a share of hits and misses, from 0 to 1.
+    #[must_use]
+    pub fn hit_rate(&self) -> f64 {
+        self.hit_rate
+    }
+}

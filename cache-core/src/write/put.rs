@@ -1,0 +1,176 @@
+//! One put, from its claim to the entry that it will store.
+
+use std::sync::Arc;
+
+use futures_util::future::{OptionFuture, try_join};
+
+use crate::attention::Attention;
+use crate::binding::Binding;
+use crate::clock::Tick;
+use crate::config::Policy;
+use crate::deliver::SealedPut;
+use crate::draft::{self, Draft};
+use crate::entry::Owner;
+use crate::instance::Instance;
+use crate::key::Encoded;
+use crate::l2::{Basis, L2};
+use crate::link::{Budget, CLAIM_TTL, Hold};
+use crate::local::{Author, LocalCache, Mark};
+use crate::outcome::Answer;
+use crate::stamp::Stamps;
+use crate::store::{Claim, Group, Guard, Intent, Key, Put, StoreError, Target};
+
+pub(super) struct PendingPut {
+    cache: Arc<LocalCache>,
+    policy: Arc<Policy>,
+    key: PutKey,
+    groups: Vec<Group>,
+    stamps: Stamps,
+    /// `None` if L2 is off or could not be asked.
+    basis: Option<Basis>,
+    hold: Option<Hold>,
+    draft: Option<Draft>,
+}
+
+enum PutKey {
+    FromArguments(Key),
+    FromResult(Option<Key>),
+}
+
+impl PendingPut {
+    pub(super) fn new(binding: &Binding, key: Option<Key>, tags: &[Encoded]) -> Self {
+        Self {
+            cache: Arc::clone(&binding.cache),
+            policy: binding.policy.load_full(),
+            key: key.map_or(PutKey::FromResult(None), PutKey::FromArguments),
+            groups: draft::groups(&binding.cache, tags).collect(),
+            stamps: Stamps::new(),
+            basis: None,
+            hold: None,
+            draft: None,
+        }
+    }
+
+    pub(super) fn key(&self) -> Option<&Key> {
+        match &self.key {
+            PutKey::FromArguments(key) => Some(key),
+            PutKey::FromResult(key) => key.as_ref(),
+        }
+    }
+
+    pub(super) fn is_bound_for_l2(&self) -> bool {
+        self.basis.is_some()
+    }
+
+    /// Before the body: watches and reads the stamps, and claims the key. Gives back the budget.
+    pub(super) async fn prepare(
+        &mut self,
+        instance: &Instance,
+        attention: &Arc<Attention>,
+        has_body: bool,
+        mut budget: Budget,
+    ) -> Budget {
+        self.stamps = instance.local.stamps.watch(self.groups.drain(..));
+        let l2 = L2::of(instance, &self.cache, &self.policy).filter(|it| !it.policy.bypass);
+        if let Some(l2) = l2
+            && l2.avoid_backlog(self.key(), &self.stamps).is_ok()
+        {
+            let key = self.key().filter(|_| has_body).cloned();
+            self.hold = key.as_ref().map(|key| l2.link.hold(key, attention));
+            let claim = key
+                .as_ref()
+                .zip(self.hold.as_ref())
+                .map(|(key, hold)| claim(l2, key, hold));
+            let claim = async { OptionFuture::from(claim).await.transpose() };
+            // The stamps are read anew, so that a put survives a clear that came just before it.
+            let both = try_join(l2.basis(&self.stamps, Tick::MAX), claim);
+            self.basis = l2.ask(&mut budget, both).await.ok().map(|(basis, _)| basis);
+        }
+        budget
+    }
+
+    pub(super) fn answer(&mut self, instance: &Instance, key: Option<Key>, answer: Answer) {
+        if let PutKey::FromResult(late) = &mut self.key {
+            *late = key;
+        }
+        if !self.policy.bypass {
+            let stamps = std::mem::take(&mut self.stamps);
+            let draft = Draft::new(
+                instance,
+                &self.cache,
+                &self.policy,
+                Owner::ANY,
+                stamps,
+                answer,
+            );
+            self.draft = Some(draft).filter(Draft::is_storable);
+        }
+    }
+
+    /// After the body: what to store, or `None` if the put must evict.
+    pub(super) async fn seal(
+        &mut self,
+        instance: &Instance,
+        attention: &Arc<Attention>,
+        (mark, author): (Mark, Author),
+        as_of: Tick,
+        budget: &mut Budget,
+    ) -> Option<SealedPut> {
+        let (mut draft, key) = (self.draft.take()?, self.key()?.clone());
+        let late_key = matches!(self.key, PutKey::FromResult(_));
+        let l2 = L2::of(instance, &self.cache, &self.policy);
+        if let Some(l2) = l2 {
+            let basis = self.basis.as_mut()?;
+            // What only the result names went unguarded until now. Guard it, then make sure of
+            // having heard every write up to here: the journal then covers the rest.
+            if late_key {
+                let hold = self.hold.insert(l2.link.hold(&key, attention));
+                l2.ask(budget, claim(l2, &key, hold)).await.ok()?;
+            }
+            draft.complete(basis, l2, budget).await.ok()?;
+            let late = late_key || draft.has_late_tags();
+            if late && !l2.link.confirm(instance.clock.event(), budget).await {
+                return None;
+            }
+        }
+        draft.check_late_tags(instance, mark, author);
+        let target = Target::Key(key.clone());
+        if late_key && instance.local.journal.touched(&target, mark, author) {
+            return None;
+        }
+
+        let to_l2 = match l2.zip(self.basis.as_ref()) {
+            Some(_) if draft.has_overtaken_tags() => return None,
+            Some((l2, basis)) => {
+                let deadline = l2.link.store_time(instance.clock.now().moment) + budget.left();
+                let guard = self
+                    .hold
+                    .as_ref()
+                    .map_or(Guard::Before(deadline), |it| Guard::Token(it.token()));
+                Some(Put::new(key.clone(), guard, draft.record(l2, &key, basis)?))
+            }
+            None => None,
+        };
+        Some(SealedPut {
+            cache: Arc::clone(&self.cache),
+            to_l1: self.policy.l1.then(|| draft.into_entry(as_of)),
+            key,
+            to_l2,
+            mark,
+        })
+    }
+}
+
+impl Drop for PendingPut {
+    /// A put or an evict of the key always follows, and takes the claim with it.
+    fn drop(&mut self) {
+        if let Some(hold) = self.hold.take() {
+            hold.forget();
+        }
+    }
+}
+
+async fn claim(l2: L2<'_>, key: &Key, hold: &Hold) -> Result<(), StoreError> {
+    let claim = Claim::new(hold.token(), CLAIM_TTL, Intent::Put);
+    l2.link.session.claim(key, claim).await.map(drop)
+}
