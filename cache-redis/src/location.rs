@@ -180,3 +180,85 @@ fn nodes(url: &Url, default_port: u16) -> Parsed<Vec<Address>> {
     }
     Ok(nodes)
 }
+
+#[cfg(test)]
+mod tests {
+    use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::format::seeded;
+
+    fn parse(url: &str) -> (Topology, u8, bool) {
+        let location = Location::parse(url).unwrap();
+        (location.topology, location.database, location.tls)
+    }
+
+    #[test]
+    fn each_scheme_gives_its_topology() {
+        let alone = |host, port| Topology::Standalone(Address::tcp(host, port));
+        assert_eq!(
+            parse(" redis://cache/\r\n"),
+            (alone("cache", 6379), 0, false)
+        );
+        assert_eq!(parse("REDISS://[::1]:7/3"), (alone("::1", 7), 3, true));
+
+        let nodes = vec![Address::tcp("a", 1), Address::tcp("b", 6379)];
+        let cluster = (Topology::Cluster(nodes), 0, true);
+        assert_eq!(parse("rediss-cluster://a:1?node=b"), cluster);
+
+        let sentinels = vec![Address::tcp("a", 26379), Address::tcp("b", 2)];
+        let service = "main".to_owned();
+        let sentinel = (Topology::Sentinel { sentinels, service }, 4, false);
+        assert_eq!(parse("redis-sentinel://a/main/4?node=b:2"), sentinel);
+
+        let socket = Topology::Standalone(Address::Unix("/run/my redis.sock".into()));
+        assert_eq!(
+            parse("unix:///run/my%20redis.sock?db=2"),
+            (socket, 2, false)
+        );
+    }
+
+    #[test]
+    fn a_bad_url_is_refused_with_its_cause() {
+        for (url, cause) in [
+            ("localhost:6379", "unknown scheme"),
+            ("127.0.0.1:6379", "the form is"),
+            ("http://localhost", "unknown scheme"),
+            ("redis://", "no host"),
+            ("redis://a:99999", "port"),
+            ("redis://a/256", "database"),
+            ("redis://a?ssl=true", "no parameters"),
+            ("redis://u:1#x@a", "%23"),
+            ("redis-cluster://a,b", "?node="),
+            ("redis-cluster://a/1", "only database 0"),
+            ("redis-cluster://a?nodes=b", "node=host:port"),
+            ("redis-sentinel://a", "no service"),
+            ("unix://run/redis.sock", "absolute"),
+        ] {
+            let error = Location::parse(url).unwrap_err().to_string();
+            assert!(error.contains(cause), "{url}: {error}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn an_encoded_password_arrives_whole(password in ".{1,20}") {
+            let encoded = utf8_percent_encode(&password, NON_ALPHANUMERIC);
+            let location = Location::parse(&format!("redis://:{encoded}@host")).unwrap();
+            prop_assert_eq!(location.credentials.password, Some(password));
+        }
+
+        #[test]
+        fn no_error_shows_a_password_that_was_not_encoded(
+            scheme in "redis|redis-cluster|redis-sentinel|unix|other",
+            password in "[0-9]{0,3}[/?#:@%&=, \\[]{0,3}hunter2[/?#:@%&=]{0,3}",
+        ) {
+            if let Err(error) = Location::parse(&format!("{scheme}://user:{password}@host/0")) {
+                prop_assert!(!error.to_string().contains("hunter2"), "{error}");
+            }
+        }
+    }
+}

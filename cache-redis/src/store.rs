@@ -181,3 +181,16 @@ impl RedisStoreBuilder {
         Ok(RedisStore { deployment })
     }
 }
+
+#[cfg(all(test, not(feature = "tls")))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tls_url_is_refused_rather_than_served_in_plain_text() {
+        for url in ["rediss://a", "rediss-cluster://a", "rediss-sentinel://a/b"] {
+            let error = RedisStore::new(url).unwrap_err();
+            assert!(error.to_string().contains("`tls` feature"), "{error}");
+        }
+    }
+}

@@ -32,14 +32,12 @@ impl Failure {
             ErrorKind::IO => Self::Other(of_transport(text, server)),
             #[cfg(feature = "tls")]
             ErrorKind::Tls => Self::Other(of_transport(text, server)),
-            ErrorKind::Canceled | ErrorKind::Timeout => {
-                Self::Other(unavailable(format!("Redis at {server} did not answer")))
-            }
             // These quote the bytes that were received.
             ErrorKind::Protocol | ErrorKind::Parse => Self::Other(unavailable(format!(
                 "the server at {server} does not answer as Redis does"
             ))),
-            _ => Self::of_reply(text, server),
+            _ if starts_with_code(text) => Self::of_reply(text, server),
+            _ => Self::Other(lost(server)),
         }
     }
 
@@ -81,12 +79,21 @@ impl Failure {
     }
 }
 
+pub(super) fn lost(server: &Address) -> StoreError {
+    unavailable(format!("lost the connection to Redis at {server}"))
+}
+
+/// fred gives its own errors the same kind as most of the server's, which start in capitals.
+fn starts_with_code(text: &str) -> bool {
+    let word = text.split(' ').next().unwrap_or_default();
+    !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_uppercase())
+}
+
 const ACL_IN_SCRIPT: [&str; 2] = ["user executing the script", "ACL failure in script"];
 
-const MISTAKES: [(&str, &str); 7] = [
+const MISTAKES: [(&str, &str); 6] = [
     ("WRONGPASS", "refused the user name or password"),
     ("NOAUTH", "needs a password"),
-    ("ERR AUTH", "has no password, yet one was given"),
     ("DENIED", "is in protected mode"),
     ("ERR DB index", "has no database of that number"),
     (

@@ -18,7 +18,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use cache_core::store::StoreError;
 use fred::clients::Client;
-use fred::interfaces::{ClientLike, EventInterface, PubsubInterface};
+use fred::interfaces::{ClientLike, EventInterface};
 use fred::types::{ClusterHash, CustomCommand, Message, Value};
 use tokio::sync::broadcast;
 use tokio_util::sync::DropGuard;
@@ -31,7 +31,6 @@ use silence::Silence;
 #[cfg(feature = "tls")]
 pub(crate) use tls::TlsOptions;
 
-use crate::error::unavailable;
 use crate::location::Address;
 use crate::tasks::Tasks;
 
@@ -68,24 +67,26 @@ impl Connection {
         .await
     }
 
-    /// Subscribes, and says whether the server agreed.
-    pub(crate) async fn subscribe(&self, channels: &[&str]) -> Result<Option<Messages>, Failure> {
+    /// Subscribes. The connection takes no command after this.
+    pub(crate) async fn subscribe(&self, channels: &[Bytes]) -> Result<Messages, Failure> {
         let receiver = self.client.message_rx();
-        // fred does not wait for the answer to SUBSCRIBE, and loses a refusal or gives it to the
-        // next command. A server answers PING with an array only to a subscriber.
-        let pong = self.exchange(Box::pin(async {
-            self.client.subscribe(channels.to_vec()).await?;
-            send(&self.client, "PING", &[]).await
-        }));
-        match pong.await {
-            Ok(Reply::Array(_)) => {
-                self.silence.hear_message();
-                let silence = self.silence.clone();
-                Ok(Some(Messages { receiver, silence }))
+        // fred's own `subscribe` does not wait for the answer, and so loses a refusal. As a plain
+        // command SUBSCRIBE gets its refusal; fred swallows a success, and hands it the next reply.
+        let nudge = async {
+            let _ = send(&self.client, "PING", &[]).await;
+            std::future::pending().await
+        };
+        self.exchange(Box::pin(async {
+            tokio::select! {
+                biased;
+                answer = send(&self.client, "SUBSCRIBE", channels) => answer,
+                never = nudge => never,
             }
-            Ok(_) | Err(Failure::Denied { .. }) => Ok(None),
-            Err(failure) => Err(failure),
-        }
+        }))
+        .await?;
+        self.silence.hear_message();
+        let silence = self.silence.clone();
+        Ok(Messages { receiver, silence })
     }
 
     /// Closes the connection unless something arrives on it soon.
@@ -102,7 +103,7 @@ impl Connection {
     }
 
     pub(crate) fn lost(&self) -> StoreError {
-        unavailable(format!("lost the connection to Redis at {}", self.address))
+        failure::lost(&self.address)
     }
 
     /// Takes a pinned future because fred's are large, and each layer would hold a copy.

@@ -118,3 +118,71 @@ fn invalidation(word: &str) -> Option<Invalidation> {
         _ => None,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::format::seeded;
+
+    const NAME: &str = "[^\\s\\p{Cc}{}]{0,12}";
+
+    fn any_invalidation() -> impl Strategy<Value = Invalidation> {
+        let target = prop_oneof![
+            NAME.prop_map(|name| Target::Key(Key::new(name))),
+            NAME.prop_map(|name| Target::Group(Group::Cache(name.into()))),
+            NAME.prop_map(|name| Target::Group(Group::Tag(name.into()))),
+            Just(Target::Namespace),
+        ];
+        prop_oneof![
+            target.clone().prop_map(Invalidation::Evict),
+            target.prop_map(Invalidation::Purge),
+        ]
+    }
+
+    fn parse_at(head: &str, Position { epoch, count }: Position) -> Option<Event> {
+        parse(format!("{head} {} {count}", hex(epoch)).as_bytes())
+    }
+
+    #[test]
+    fn another_version_or_an_unknown_word_spoils_the_whole_message() {
+        for text in [
+            "2 leased",
+            "1 leased now",
+            "1 written 1 evict:key:a burn:key:b 1 1",
+            "",
+        ] {
+            assert_eq!(parse(text.as_bytes()), None, "{text}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn a_write_is_heard_as_it_was_sent(
+            writer: u64, epoch: u64, count: u64, invalidations in vec(any_invalidation(), 0..8),
+        ) {
+            let (writer, position) = (InstanceId(writer), Position { epoch, count });
+            let heard = parse_at(&written(writer, [], &invalidations), position);
+            prop_assert_eq!(heard, Some(Event::Written { position, writer, invalidations }));
+        }
+
+        #[test]
+        fn an_echo_brings_back_its_beat(id: u64, lease: Option<Duration>, epoch: u64, count: u64) {
+            let (beat, position) = (Beat::new(id, lease), Position { epoch, count });
+            prop_assert_eq!(parse_at(&echo(beat), position), Some(Event::Echo { beat, position }));
+        }
+
+        #[test]
+        fn noise_is_a_message_only_if_it_starts_as_one(
+            bytes: Vec<u8>,
+            words in "[12]( (written|echo|ack|settled|leased|-|[0-9a-f]{0,45}|(evict|purge):(key|all):.?)){0,6}",
+        ) {
+            prop_assert!(parse(&bytes).is_none() || bytes.starts_with(b"1 "));
+            prop_assert!(parse(words.as_bytes()).is_none() || words.starts_with("1 "));
+        }
+    }
+}

@@ -29,3 +29,12 @@ pub(crate) fn millis(ttl: Duration) -> String {
 pub(crate) fn from_micros(micros: u64) -> StoreTime {
     StoreTime::from_nanos(micros.saturating_mul(1000))
 }
+
+#[cfg(test)]
+pub(crate) fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

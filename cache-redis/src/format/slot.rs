@@ -41,3 +41,49 @@ fn prefix(slot: &[u8]) -> Option<(u64, u64)> {
         && number(DEADLINE_MILLIS).is_some();
     well_formed.then_some((number(PURGED_MICROS)?, number(EXPIRY_MILLIS)?))
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::format::seeded;
+
+    fn slot(purged_micros: u64, expiry_millis: u64, entry: &[u8]) -> Bytes {
+        let prefix = format!(
+            "\x001Lw{:032x}{:013}{purged_micros:016}{expiry_millis:013}",
+            7, 9
+        );
+        [prefix.as_bytes(), entry].concat().into()
+    }
+
+    #[test]
+    fn an_entry_under_a_claim_is_gone_at_its_own_expiry() {
+        let at = |nanos| entry(slot(0, 5, b"x"), || StoreTime::from_nanos(nanos));
+        assert_eq!(at(4_999_999), Some(Stored::new("x".into(), None)));
+        assert_eq!(at(5_000_000), None);
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn a_prefix_is_taken_off_any_entry(
+            purged in 1..10_u64.pow(16), expiry in 1..10_u64.pow(13), bytes: Vec<u8>,
+        ) {
+            let found = entry(slot(purged, expiry, &bytes), StoreTime::default);
+            prop_assert_eq!(found, Some(Stored::new(bytes.into(), Some(from_micros(purged)))));
+        }
+
+        #[test]
+        fn a_damaged_or_cut_prefix_is_all_entry(at in 0..PREFIX_LEN, byte in 0x80_u8.., cut: bool) {
+            let mut bytes = slot(1, 1, b"entry").to_vec();
+            bytes[at] = byte;
+            if cut {
+                bytes.truncate(at);
+            }
+            let found = entry(bytes.clone().into(), StoreTime::default);
+            prop_assert_eq!(found, Some(Stored::new(bytes.into(), None)));
+        }
+    }
+}

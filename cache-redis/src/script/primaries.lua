@@ -2,6 +2,8 @@
 -- which it can go back in time. A list of primaries is "node=id node=id"; the id is empty for a
 -- node that the instance cannot reach.
 local RETIRED_LEN = 64 * 41
+-- How long instances may take to hear of a change. One that differs for longer has news of its own.
+local GRACE_US = 30 * 1000000
 
 local function parse_primaries(text)
   local primaries = {}
@@ -16,11 +18,11 @@ local function record_primaries(control, text)
   if not view.self then known.self = nil end
 
   local restarted, joined, left, outdated
-  local retired = control.retired
+  local retired = now_us - control.born < GRACE_US and control.retired or ''
   for node, id in pairs(view) do
     if id == '' or id == known[node] then
       outdated = outdated or not known[node]
-    elseif node ~= 'self' and string.find(control.retired, id, 1, true) then
+    elseif node ~= 'self' and string.find(retired, id, 1, true) then
       -- This instance has yet to notice a change that is on record. It must not undo that.
       outdated = true
     elseif known[node] then

@@ -37,16 +37,15 @@ pub(super) async fn permissions(connection: &Connection, context: &Context) -> R
     }
     let calls = probes.iter().map(|it| connection.call(it.name, &it.args));
     for (probe, reply) in probes.iter().zip(join_all(calls).await) {
-        let pattern = || context.names.pattern();
         match reply {
             Err(Failure::Denied { command: false }) if probe.name == "PUBLISH" => {
-                return Err(denied(
-                    "the namespace's channels",
-                    &format!("&{}", pattern()),
-                ));
+                return Err(denied_channels(context));
             }
             Err(Failure::Denied { command: false }) => {
-                return Err(denied("the namespace's keys", &format!("~{}", pattern())));
+                return Err(denied(
+                    "the namespace's keys",
+                    &format!("~{}", context.names.pattern()),
+                ));
             }
             Err(failure @ (Failure::Denied { .. } | Failure::UnknownCommand)) => {
                 return Err(blame(probe.name, failure));
@@ -67,7 +66,12 @@ pub(super) fn blame(command: &str, failure: Failure) -> StoreError {
     }
 }
 
-pub(super) fn denied(what: &str, rule: &str) -> StoreError {
+pub(super) fn denied_channels(context: &Context) -> StoreError {
+    let rule = format!("&{}", context.names.pattern());
+    denied("the namespace's channels", &rule)
+}
+
+fn denied(what: &str, rule: &str) -> StoreError {
     misconfigured(format!("the Redis user's ACL denies {what}: add {rule}"))
 }
 

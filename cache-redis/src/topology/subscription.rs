@@ -11,7 +11,7 @@ use tokio_util::sync::DropGuard;
 
 use super::status::{Backoff, Status};
 use super::{Context, probe};
-use crate::connection::Connection;
+use crate::connection::{Connection, Failure};
 use crate::error::Result;
 use crate::format::message;
 use crate::location::Address;
@@ -58,17 +58,15 @@ async fn listen(
     let dialer = &context.deployment.servers;
     let connection = Arc::new(dialer.dial_subscriber(address, tasks).await?);
     let names = &context.names;
-    let (fleet, own) = (
+    let channels = [
         names.fleet_channel(),
         names.instance_channel(context.instance),
-    );
-    let Some(mut messages) = connection.subscribe(&[&fleet, &own]).await? else {
-        let rule = format!("+subscribe &{}", names.pattern());
-        return Err(probe::denied(
-            "subscribing to the namespace's channels",
-            &rule,
-        ));
-    };
+    ];
+    let subscribed = connection.subscribe(&channels.map(Into::into)).await;
+    let mut messages = subscribed.map_err(|failure| match failure {
+        Failure::Denied { command: false } => probe::denied_channels(context),
+        failure => probe::blame("SUBSCRIBE", failure),
+    })?;
     status.set(Ok(connection.clone()));
     context.progress.notify_one();
     context.doubt();
