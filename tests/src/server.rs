@@ -244,7 +244,7 @@ impl Server {
     /// One field of `INFO`, if the server is up and has it.
     #[must_use]
     pub fn info(&self, field: &str) -> Option<String> {
-        let info: String = self.try_command(&["INFO", "everything"]).ok()?;
+        let info: String = self.try_command(&["INFO", "all"]).ok()?;
         info.lines()
             .find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))
             .map(str::to_owned)

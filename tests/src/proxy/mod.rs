@@ -24,6 +24,7 @@ use crate::server::{Port, Server};
 #[derive(Debug)]
 pub struct Proxy {
     port: Port,
+    server: Arc<Mutex<SocketAddr>>,
     state: Arc<Mutex<State>>,
     running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
@@ -36,17 +37,18 @@ impl Proxy {
     /// If the system has no thread or socket to spare.
     #[must_use]
     pub fn start(server: &Server) -> Self {
-        let (server, port) = (server.address(), Port::reserve());
+        let port = Port::reserve();
         let listener = TcpListener::bind(port.address()).expect("a free port");
         listener.set_nonblocking(true).expect("a socket");
         let state = Arc::new(Mutex::new(State::default()));
         let (stop, stopped) = oneshot::channel();
-        let shared = state.clone();
+        let server = Arc::new(Mutex::new(server.address()));
+        let (shared, target) = (state.clone(), server.clone());
         let accept = async move {
             let listener = tokio::net::TcpListener::from_std(listener).expect("a socket");
             tokio::spawn(async move {
                 while let Ok((client, _)) = listener.accept().await {
-                    tokio::spawn(relay::serve(client, server, shared.clone()));
+                    tokio::spawn(relay::serve(client, *target.lock(), shared.clone()));
                 }
             });
             let _ = stopped.await;
@@ -58,6 +60,7 @@ impl Proxy {
         });
         Self {
             port,
+            server,
             state,
             running: Some((stop, thread)),
         }
@@ -78,6 +81,12 @@ impl Proxy {
     /// Closes every connection. New ones are served.
     pub fn cut(&self) {
         self.each(Connection::cut);
+    }
+
+    /// Closes every connection and leads new ones to `server`, as a managed failover does.
+    pub fn switch_to(&self, server: &Server) {
+        *self.server.lock() = server.address();
+        self.cut();
     }
 
     /// Closes the connections that have subscribed to a channel.

@@ -1,3 +1,17 @@
 //! `RedisStore` on real servers, in every topology.
 
+mod cluster;
+mod foreign;
+mod formats;
+mod fred_traps;
+mod full_server;
 mod harness;
+mod instance;
+mod mistakes;
+mod recovery;
+mod rollback;
+mod round_trips;
+mod sentinel;
+#[cfg(feature = "tls")]
+mod tls;
+mod views;

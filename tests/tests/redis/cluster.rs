@@ -1,0 +1,164 @@
+//! A session follows slots from node to node, and tells resharding from failover.
+
+use cache_core::store::{Event, StoreErrorKind, Write};
+use cache_tests::cluster::Cluster;
+use cache_tests::server::Server;
+
+use crate::instance::{CONTROL, Instance, eventually, evict, put, until};
+use crate::mistakes::{assert_url_refused, documented_user};
+
+pub(crate) fn slot_of(cluster: &Cluster, id: u32) -> u16 {
+    cluster.slot(&format!("shop:products:{id}"))
+}
+
+pub(crate) fn control_node(cluster: &Cluster) -> usize {
+    cluster.owner(cluster.slot(CONTROL)).unwrap()
+}
+
+fn id_on(cluster: &Cluster, node: usize) -> u32 {
+    let is_there = |id: &u32| cluster.owner(slot_of(cluster, *id)) == Some(node);
+    (0..1000).find(is_there).unwrap()
+}
+
+fn calls(server: &Server, command: &str) -> u64 {
+    let stats = server
+        .info(&format!("cmdstat_{command}"))
+        .unwrap_or_default();
+    let calls = stats.split([',', '=']).nth(1);
+    calls.map_or(0, |calls| calls.parse().unwrap())
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn every_operation_follows_a_slot_through_its_migration_to_a_new_node() {
+    let mut cluster = Cluster::start();
+    let newcomer = cluster.add_primary();
+    for node in cluster.nodes() {
+        node.run(&documented_user());
+    }
+    let instance = Instance::join(&cluster.url().replace("://", "://shop:secret@")).await;
+    let stamp = instance.stamp().await;
+    let exercise = async || {
+        assert_eq!(instance.read(1).await.unwrap(), "entry");
+        instance.write(vec![], vec![evict(1)]).await;
+        assert_eq!(instance.read(1).await, None);
+        instance.load(1, "entry").await;
+        assert_eq!(instance.stamp().await, stamp);
+        instance.catch_up().await;
+    };
+    instance.load(1, "entry").await;
+
+    for slot in [slot_of(&cluster, 1), cluster.slot(CONTROL)] {
+        let migration = cluster.begin_move(slot, newcomer);
+        exercise().await;
+        migration.move_keys();
+        exercise().await;
+        migration.finish();
+        eventually("the new primary is on record", async || {
+            instance.reach(1).await;
+            let control = &cluster.nodes()[control_node(&cluster)];
+            let primaries: String = control.command(&["HGET", CONTROL, "primaries"]);
+            (primaries.split(' ').count() == 4).then_some(())
+        })
+        .await;
+        exercise().await;
+    }
+    assert_eq!(instance.epochs(), 1);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_dead_node_fails_only_its_own_keys_and_its_restart_starts_one_epoch() {
+    let cluster = Cluster::start();
+    let url = cluster.url();
+    let control = control_node(&cluster);
+    let doomed = (control + 1) % 3;
+    let (near, far) = (id_on(&cluster, control), id_on(&cluster, doomed));
+    let fleet = [Instance::join(&url).await, Instance::join(&url).await];
+    let [writer, other] = &fleet;
+    writer
+        .write(vec![put(near, "old"), put(far, "old")], vec![])
+        .await;
+    let stamp = writer.stamp().await;
+    cluster.nodes()[doomed].snapshot();
+
+    cluster.nodes()[doomed].kill();
+    let write = Write::new(vec![], vec![evict(far), evict(near)]);
+    let error = writer.session.write(&write).await.unwrap_err();
+    assert_eq!(error.kind(), StoreErrorKind::Unavailable);
+    assert_eq!(other.read(near).await, None);
+    assert_eq!(
+        other.catch_up().await.count,
+        4,
+        "both writes were told, before and after"
+    );
+    assert_eq!(Instance::join(&url).await.stamp().await, stamp);
+
+    cluster.nodes()[doomed].restart_from_snapshot();
+    for instance in fleet.iter().chain(&fleet) {
+        assert_eq!(instance.reach(far).await.unwrap(), "old");
+        assert_ne!(instance.stamp().await, stamp);
+        assert_eq!(instance.epochs(), 2);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_failover_is_noticed_by_an_instance_that_came_after_it() {
+    let mut cluster = Cluster::start();
+    let deposed = (control_node(&cluster) + 1) % 3;
+    let id = id_on(&cluster, deposed);
+    let successor = cluster.add_replica(deposed);
+    let earlier = Instance::join(&cluster.url()).await;
+    let stamp = earlier.stamp().await;
+    earlier.session.close().await;
+
+    cluster.nodes()[successor].run(&["CLUSTER", "FAILOVER", "TAKEOVER"]);
+    let slot = slot_of(&cluster, id);
+    until("the old primary steps down", || {
+        cluster.owner(slot) == Some(successor)
+    })
+    .await;
+
+    let later = Instance::join(&cluster.url()).await;
+    later.reach(id).await;
+    assert_ne!(later.stamp().await, stamp);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_write_is_told_before_its_slots_change_and_deletes_twice_across_nodes() {
+    let cluster = Cluster::start();
+    let control = control_node(&cluster);
+    let (quick, slow) = ((control + 1) % 3, (control + 2) % 3);
+    let (derived, source) = (id_on(&cluster, quick), id_on(&cluster, slow));
+    let url = cluster.url();
+    let (writer, reader) = (Instance::join(&url).await, Instance::join(&url).await);
+    let (quick, slow) = (&cluster.nodes()[quick], &cluster.nodes()[slow]);
+    let deletes = calls(quick, "del");
+
+    slow.freeze();
+    tokio::join!(
+        writer.write(vec![], vec![evict(derived), evict(source)]),
+        async {
+            let is_write = |event: &Event| matches!(event, Event::Written { .. });
+            until("the write is told", || reader.count(is_write) == 1).await;
+            until("one key is deleted", || calls(quick, "del") > deletes).await;
+            reader.load(derived, "computed from the other key").await;
+            slow.thaw();
+        }
+    );
+
+    assert_eq!(reader.read(derived).await, None);
+}
+
+#[tokio::test]
+async fn a_missing_cluster_permission_is_named() {
+    let cluster = Cluster::start();
+    let url = cluster.url().replace("://", "://shop:secret@");
+    for rule in ["+cluster|slots", "+asking"] {
+        let mut user = documented_user();
+        user.retain(|word| *word != rule);
+        for node in cluster.nodes() {
+            node.run(&["ACL", "DELUSER", "shop"]);
+            node.run(&user);
+        }
+        assert_url_refused(&url, rule).await;
+    }
+}

@@ -1,0 +1,166 @@
+//! What Redis holds and carries, byte for byte. Two versions of a service share it in a deploy.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use cache_core::store::{Beat, Event, Group, InstanceId, Invalidation, Target, Token};
+use cache_tests::server::Server;
+
+use crate::instance::{CONTROL, Instance, LONG, evict, key, load, put};
+
+/// Puts a 9 for each digit of a time.
+fn without_times(text: &str) -> String {
+    let mask = |field: &str| match field.parse::<u64>() {
+        Ok(0) => field.to_owned(),
+        _ => field.replace(|c: char| c.is_ascii_digit(), "9"),
+    };
+    let (head, deadline, purged, expiry) =
+        (&text[..36], &text[36..49], &text[49..65], &text[65..78]);
+    [
+        head,
+        &mask(deadline),
+        &mask(purged),
+        &mask(expiry),
+        &text[78..],
+    ]
+    .join("|")
+}
+
+#[tokio::test]
+async fn a_slot_is_the_bare_entry_unless_it_is_claimed_or_purged() {
+    let server = Server::start();
+    let instance = Instance::join(&server.url()).await;
+    let slot = || server.command::<String>(&["GET", "shop:products:7"]);
+
+    instance.claim(7, load(0xa1, None)).await;
+    assert_eq!(
+        without_times(&slot()),
+        "\x001L-00000000000000a10000000000000ba5|9999999999999|0000000000000000|0000000000000|"
+    );
+
+    instance.write(vec![put(7, "entry")], vec![]).await;
+    assert_eq!(slot(), "entry");
+
+    for token in [0xa2, 0xa3] {
+        instance.claim(7, load(token, Some("entry".into()))).await;
+    }
+    assert_eq!(
+        without_times(&slot()),
+        "\x001Lw00000000000000a20000000000000ba5|9999999999999|0000000000000000|9999999999999|entry"
+    );
+    instance
+        .session
+        .release(&key(7), Token(0xa2))
+        .await
+        .unwrap();
+    assert_eq!(slot(), "entry");
+
+    let purge = Invalidation::Purge(Target::Key(key(7)));
+    instance.write(vec![], vec![purge]).await;
+    assert_eq!(
+        without_times(&slot()),
+        "\x001--00000000000000000000000000000000|0000000000000|9999999999999999|9999999999999|entry"
+    );
+}
+
+#[tokio::test]
+async fn control_keys_share_a_hash_tag_and_every_key_has_a_ttl() {
+    let server = Server::start();
+    let instance = Instance::join(&server.url()).await;
+    let groups = [
+        Group::Cache("products".into()),
+        Group::Tag("shelf:3".into()),
+    ];
+    let stamps = instance.session.stamps(&groups, LONG).await.unwrap();
+    instance
+        .session
+        .heartbeat(Beat::new(0, Some(LONG)))
+        .await
+        .unwrap();
+    instance.claim(1, load(1, None)).await;
+    let position = instance.write(vec![put(2, "entry")], vec![]).await.position;
+
+    let mut keys: Vec<String> = server.command(&["KEYS", "*"]);
+    keys.sort();
+    let (cache, tag) = ("shop:{shop}:cache:products", "shop:{shop}:tag:shelf:3");
+    assert_eq!(
+        keys,
+        ["shop:products:1", "shop:products:2", cache, CONTROL, tag]
+    );
+    for key in &keys {
+        assert!(server.command::<i64>(&["PTTL", key]) > 0, "{key}");
+    }
+
+    let control: BTreeMap<String, String> = server.command(&["HGETALL", CONTROL]);
+    let lease = format!("lease:{:016x}", instance.id.0);
+    let fields = ["born", "count", "epoch", "generation", &lease, "primaries"];
+    assert!(control.keys().eq(fields), "{control:?}");
+    assert_eq!(control["epoch"], format!("{:016x}", position.epoch));
+    assert_eq!(control["count"], "1");
+    let replication_id = server.info("master_replid").unwrap();
+    assert_eq!(control["primaries"], format!("self={replication_id}"));
+    let stamp = format!("{} {:016x} 0 0", control["generation"], stamps[1].id);
+    assert_eq!(server.command::<String>(&["GET", tag]), stamp);
+}
+
+#[tokio::test]
+async fn messages_are_versioned_text_on_channels_that_name_the_database() {
+    let server = Server::start();
+    let instance = Instance::join(&format!("{}/3", server.url())).await;
+    let position = instance.catch_up().await;
+    let (id, epoch) = (
+        format!("{:016x}", instance.id.0),
+        format!("{:016x}", position.epoch),
+    );
+    let mut connection = server.connect().unwrap();
+    let mut listener = connection.as_pubsub();
+    listener.psubscribe("*").unwrap();
+
+    let session = &instance.session;
+    session
+        .heartbeat(Beat::new(5, Some(Duration::from_secs(2))))
+        .await
+        .unwrap();
+    let others = [
+        Invalidation::Purge(Target::Group(Group::Tag("shelf:3".into()))),
+        Invalidation::Evict(Target::Group(Group::Cache("lists".into()))),
+        Invalidation::Evict(Target::Namespace),
+    ];
+    instance.write(vec![put(1, "entry")], others.into()).await;
+    instance.claim(2, load(1, None)).await;
+    instance.claim(2, load(2, None)).await;
+    session.release(&key(2), Token(1)).await.unwrap();
+    session
+        .acknowledge(InstanceId(0xbeef), position)
+        .await
+        .unwrap();
+
+    let changes = "evict:key:products:1 purge:tag:shelf:3 evict:cache:lists evict:all:";
+    for expected in [
+        "shop:3:fleet 1 leased".to_owned(),
+        format!("shop:3:{id} 1 echo 5 2000000000 {epoch} 0"),
+        format!("shop:3:fleet 1 written {id} {changes} {epoch} 1"),
+        "shop:3:fleet 1 settled products:2".to_owned(),
+        format!("shop:3:000000000000beef 1 ack {id} {epoch} 0"),
+    ] {
+        let message = listener.get_message().unwrap();
+        let text: String = message.get_payload().unwrap();
+        assert_eq!(format!("{} {text}", message.get_channel_name()), expected);
+    }
+}
+
+#[tokio::test]
+async fn one_namespace_in_two_databases_is_two_fleets() {
+    let server = Server::start();
+    let first = Instance::join(&format!("{}/1", server.url())).await;
+    let second = Instance::join(&format!("{}/2", server.url())).await;
+
+    first.write(vec![put(1, "entry")], vec![evict(2)]).await;
+
+    assert_eq!(second.catch_up().await.count, 0);
+    assert_eq!(
+        second.count(|event| matches!(event, Event::Written { .. })),
+        0
+    );
+    assert_eq!(second.read(1).await, None);
+}

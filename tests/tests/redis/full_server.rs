@@ -1,0 +1,82 @@
+//! At `maxmemory`, invalidations still work and entries take no more room.
+
+use cache_core::store::{Beat, Claimed, Group, Invalidation, StoreErrorKind, Target, Token};
+use cache_redis::RedisStore;
+use cache_tests::server::Server;
+
+use crate::instance::{CONTROL, Instance, LONG, evict, key, load, put, record};
+
+fn fill_up(server: &Server) {
+    server.run(&["CONFIG", "SET", "maxmemory", "1"]);
+}
+
+#[tokio::test]
+async fn every_write_evicts() {
+    let server = Server::start();
+    let instance = Instance::join(&server.url()).await;
+    instance
+        .write((1..=3).map(|id| put(id, "old")).collect(), vec![])
+        .await;
+    instance.stamp().await;
+    fill_up(&server);
+
+    let invalidations = vec![
+        evict(2),
+        Invalidation::Purge(Target::Key(key(3))),
+        Invalidation::Purge(Target::Group(Group::Cache("products".into()))),
+    ];
+    let receipt = instance
+        .write(vec![put(1, "new"), put(4, "new")], invalidations)
+        .await;
+
+    assert_eq!(receipt.stored, [false, false]);
+    assert_eq!(server.command::<Vec<String>>(&["KEYS", "*"]), [CONTROL]);
+    assert_eq!(instance.catch_up().await, receipt.position);
+}
+
+#[tokio::test]
+async fn a_session_opens_and_beats_and_a_write_starts_an_epoch() {
+    let server = Server::start();
+    let instance = Instance::join(&server.url()).await;
+    fill_up(&server);
+    let store = RedisStore::new(server.url()).unwrap();
+    Instance::open(&store).await.unwrap().beat().await.unwrap();
+    let pulse = instance.session.heartbeat(Beat::new(0, Some(LONG))).await;
+    assert!(pulse.unwrap().leases);
+    let before = instance.catch_up().await;
+
+    server.run(&["FLUSHALL"]);
+    let after = instance.write(vec![], vec![evict(1)]).await.position;
+
+    assert_ne!(after.epoch, before.epoch);
+    assert_eq!(instance.catch_up().await, after);
+}
+
+#[tokio::test]
+async fn a_claim_or_a_fill_is_refused_and_leaves_nobody_waiting() {
+    let server = Server::start();
+    let instance = Instance::join(&server.url()).await;
+    let session = &instance.session;
+    instance.write(vec![put(1, "old")], vec![]).await;
+    instance.claim(1, load(1, Some("old".into()))).await;
+    fill_up(&server);
+
+    let waiter = instance.claim(1, load(2, Some("old".into()))).await;
+    assert_eq!(waiter, Claimed::Loading(Token(1)));
+    session.renew(&key(1), Token(1), LONG).await.unwrap();
+    for error in [
+        session.claim(&key(2), load(3, None)).await.unwrap_err(),
+        session
+            .fill(&key(1), Token(1), record("new"))
+            .await
+            .unwrap_err(),
+        session
+            .stamps(&[Group::Tag("new".into())], LONG)
+            .await
+            .unwrap_err(),
+    ] {
+        assert_eq!(error.kind(), StoreErrorKind::Refused);
+        assert!(error.to_string().contains("out of memory"), "{error}");
+    }
+    assert_eq!(server.command::<String>(&["GET", "shop:products:1"]), "old");
+}

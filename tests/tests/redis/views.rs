@@ -1,0 +1,87 @@
+//! Instances that see a Cluster differently for a moment do not fight over its epoch.
+//!
+//! Real nodes cannot be made to disagree on cue, so these give the heartbeat's script the views.
+
+use cache_tests::server::Server;
+
+use crate::instance::{CONTROL, unique};
+
+const HEARTBEAT: &str = concat!(
+    include_str!("../../../cache-redis/src/script/clock.lua"),
+    include_str!("../../../cache-redis/src/script/control.lua"),
+    include_str!("../../../cache-redis/src/script/primaries.lua"),
+    include_str!("../../../cache-redis/src/script/heartbeat.lua"),
+);
+
+/// Says whether a heartbeat with this view of the primaries started an epoch.
+fn starts_epoch(server: &Server, view: &str) -> bool {
+    let nonce = format!("{:016x}", unique());
+    let words = [
+        "EVAL", HEARTBEAT, "1", CONTROL, &nonce, view, "", "1", "", "own", "echo",
+    ];
+    let (_, epoch, _, _): (u64, String, u64, u64) = server.command(&words);
+    epoch == nonce
+}
+
+/// The first view starts the first epoch. Those marked `!` must start another.
+fn check(views: &[&str]) -> Server {
+    let server = Server::start();
+    for (index, view) in views.iter().enumerate() {
+        let expected = index == 0 || view.starts_with('!');
+        assert_eq!(
+            starts_epoch(&server, view),
+            expected,
+            "view {index}: {view}"
+        );
+    }
+    server
+}
+
+#[test]
+fn a_restart_counts_once() {
+    check(&[
+        "a=a1 b=b1",
+        "a=a1 b=",
+        "! a=a1 b=b2",
+        "a=a1 b=b1",
+        "a=a1 b=b2",
+        "! a=a1 b=b3",
+    ]);
+}
+
+#[test]
+fn a_failover_counts_once_and_so_does_the_way_back() {
+    let (before, after) = ("a=a1 b=b1", "a=a1 c=c1");
+    check(&[
+        before,
+        "a=a1 c=",
+        "! a=a1 c=c1",
+        before,
+        "a=a1 b=",
+        after,
+        before,
+        "! a=a1 b=b2",
+    ]);
+}
+
+#[test]
+fn adding_or_removing_a_primary_does_not_count() {
+    let (small, large) = ("a=a1 b=b1", "a=a1 b=b1 c=c1");
+    check(&[
+        small,
+        large,
+        small,
+        large,
+        "a=a1 c=c1",
+        large,
+        "a=a1 c=c1",
+        "! a=a1 c=c2",
+    ]);
+}
+
+#[test]
+fn a_view_that_differs_for_long_is_believed() {
+    let server = check(&["a=a1 b=b1", "! a=a1 c=c1", "a=a1 b=b1"]);
+    server.run(&["HINCRBY", CONTROL, "born", "-31000000"]);
+    assert!(starts_epoch(&server, "a=a1 b=b1"));
+}
