@@ -86,7 +86,9 @@ pub(super) fn lost(server: &Address) -> StoreError {
 /// fred gives its own errors the same kind as most of the server's, which start in capitals.
 fn starts_with_code(text: &str) -> bool {
     let word = text.split(' ').next().unwrap_or_default();
-    !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_uppercase())
+    let is_code = !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_uppercase());
+    // Redis 6.2 puts this before an error that a script has caught.
+    is_code || word == "@user_script:"
 }
 
 const ACL_IN_SCRIPT: [&str; 2] = ["user executing the script", "ACL failure in script"];
