@@ -98,6 +98,8 @@ async fn a_lost_subscription_is_made_again() {
 #[tokio::test]
 async fn a_starved_runtime_keeps_its_connections() {
     let (server, proxy, instance) = start().await;
+    // Until the last reply is old news.
+    tokio::time::sleep(Duration::from_millis(250)).await;
     proxy.take_commands();
     server.freeze();
 
@@ -120,7 +122,7 @@ async fn a_starved_runtime_keeps_its_connections() {
 #[tokio::test]
 async fn a_slow_server_keeps_its_connection_although_every_caller_gives_up() {
     let (_server, proxy, instance) = start().await;
-    proxy.delay(Duration::from_millis(50));
+    proxy.delay(Duration::from_millis(200));
 
     for _ in 0..100 {
         let _ = tokio::time::timeout(Duration::from_millis(20), instance.try_read(1)).await;
