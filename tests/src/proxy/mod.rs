@@ -37,8 +37,11 @@ impl Proxy {
     /// If the system has no thread or socket to spare.
     #[must_use]
     pub fn start(server: &Server) -> Self {
-        let port = Port::reserve();
-        let listener = TcpListener::bind(port.address()).expect("a free port");
+        // A child that another thread is starting can hold a port that looked free.
+        let (listener, port) = std::iter::repeat_with(Port::reserve)
+            .take(5)
+            .find_map(|port| Some((TcpListener::bind(port.address()).ok()?, port)))
+            .expect("a free port");
         listener.set_nonblocking(true).expect("a socket");
         let state = Arc::new(Mutex::new(State::default()));
         let (stop, stopped) = oneshot::channel();
