@@ -150,6 +150,28 @@ impl LatestTick {
     }
 }
 
+/// When something first happened, if it has.
+#[derive(Debug)]
+pub(crate) struct FirstMoment(AtomicU64);
+
+impl FirstMoment {
+    pub(crate) const fn never() -> Self {
+        Self(AtomicU64::new(u64::MAX))
+    }
+
+    #[inline]
+    pub(crate) fn get(&self) -> Option<Moment> {
+        Some(self.0.load(Ordering::Acquire))
+            .filter(|&it| it != u64::MAX)
+            .map(Moment)
+    }
+
+    pub(crate) fn set(&self, moment: Moment) {
+        self.0
+            .fetch_min(moment.0.min(u64::MAX - 1), Ordering::AcqRel);
+    }
+}
+
 pub(crate) fn nanos(span: Duration) -> u64 {
     u64::try_from(span.as_nanos()).unwrap_or(u64::MAX)
 }

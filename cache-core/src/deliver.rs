@@ -36,12 +36,6 @@ pub(crate) struct SealedPut {
     pub(crate) mark: Mark,
 }
 
-impl SealedPut {
-    pub(crate) fn is_hit_by(&self, invalidation: &Invalidation) -> bool {
-        matches!(invalidation.target(), Target::Key(key) if *key == self.key)
-    }
-}
-
 /// Applies `invalidations`, which name the keys of `puts` too. It cannot be cancelled: what is not
 /// known to have reached the store is queued.
 pub(crate) async fn send(
@@ -52,6 +46,7 @@ pub(crate) async fn send(
     budget: &mut Budget,
 ) -> Delivery {
     let invalidations = distinct(invalidations);
+    instance.local.count_made(&invalidations);
     let Some(link) = instance.link.as_ref().filter(|_| !invalidations.is_empty()) else {
         apply_locally(instance, &invalidations, author);
         fill_l1(instance, puts, &[], author);

@@ -2,32 +2,45 @@
 
 use std::fmt::Display;
 use std::sync::Arc;
+use std::time::Duration;
 
-use crate::clock::{Moment, Tick};
+use crate::clock::{FirstMoment, Tick};
 use crate::codec::Payload;
 use crate::config::Policy;
-use crate::entry::{Entry, Envelope, Life, MAX_TAGS, Owner};
+use crate::context::Frame;
+use crate::entry::{Entry, Envelope, Life, MAX_TAGS, Meaning, Owner, Times, Usage};
 use crate::instance::Instance;
 use crate::key::Encoded;
 use crate::l2::{Basis, L2, NoL2};
 use crate::link::Budget;
 use crate::local::{Author, LocalCache, Mark};
 use crate::outcome::Answer;
-use crate::stamp::{Stamp, Stamps, any_void};
+use crate::stamp::{Stamp, Stamps, any_superseded};
 use crate::stats::Count;
-use crate::store::{Group, Key, Record, Target};
+use crate::store::{Group, Key, Record, StoreTime, Target};
 use crate::value::AnyValue;
 
 pub(crate) struct Draft {
     value: Option<AnyValue>,
     payload: Option<Payload>,
     storable: bool,
-    owner: Owner,
-    answered: Moment,
+    from_stale: bool,
+    meaning: Meaning,
     life: Life,
+    usage: Option<Arc<Usage>>,
+    /// How long L2 is to keep it if nobody reads it.
+    kept_for: Duration,
     stamps: Stamps,
     /// How many of the stamps were watched before the body. The rest are tags of its result.
     early: usize,
+}
+
+/// The body that gave an answer.
+#[derive(Clone, Copy)]
+pub(crate) struct Provenance<'a> {
+    pub(crate) owner: Owner,
+    pub(crate) frame: &'a Frame,
+    pub(crate) took: Duration,
 }
 
 pub(crate) fn groups<'a>(
@@ -46,7 +59,7 @@ impl Draft {
         instance: &Instance,
         cache: &LocalCache,
         policy: &Policy,
-        owner: Owner,
+        from: Provenance<'_>,
         mut stamps: Stamps,
         answer: Answer,
     ) -> Self {
@@ -59,14 +72,31 @@ impl Draft {
             stamps.extend(instance.local.stamps.watch(late));
         }
 
-        let answered = instance.clock.now().moment;
+        let now = instance.clock.now().moment;
+        let l2 = L2::of(instance, cache, policy);
+        let written = l2.map_or(StoreTime::from_nanos(now.0), |l2| l2.link.store_time(now));
+        let negative = answer.value.is_none();
+        let times = Times::new(policy, negative, written, answer.ttl, from.took);
+        let life = Life::new(times, policy, negative, (now, written));
+        let life = if l2.is_some() {
+            life
+        } else {
+            life.only_in_l1(policy)
+        };
+        let usable_for = life.usable_for(now);
+        let usage = |idle_ttl| Arc::new(Usage::new(idle_ttl, now, idle_ttl, usable_for));
         let mut draft = Self {
-            life: Life::begin(policy, answer.value.is_none(), answered),
             value: answer.value,
             payload: None,
-            storable: answer.storable,
-            owner,
-            answered,
+            storable: answer.storable && !from.frame.used_stale(),
+            from_stale: from.frame.used_stale(),
+            meaning: Meaning {
+                owner: from.owner,
+                version: policy.version,
+            },
+            life,
+            usage: policy.idle_ttl.map(usage),
+            kept_for: policy.idle_ttl.map_or(usable_for, |it| it.min(usable_for)),
             stamps,
             early,
         };
@@ -86,8 +116,8 @@ impl Draft {
         self.storable
     }
 
-    pub(crate) fn is_void(&self) -> bool {
-        any_void(&self.stamps)
+    pub(crate) fn is_superseded(&self) -> bool {
+        any_superseded(&self.stamps)
     }
 
     pub(crate) fn has_late_tags(&self) -> bool {
@@ -95,7 +125,7 @@ impl Draft {
     }
 
     pub(crate) fn has_overtaken_tags(&self) -> bool {
-        any_void(&self.stamps[self.early..])
+        any_superseded(&self.stamps[self.early..])
     }
 
     /// Adds the tags of the result to `basis`. They were read after the body, so they count only if
@@ -110,7 +140,7 @@ impl Draft {
         if !late.is_empty() {
             l2.avoid_backlog(None, late)?;
             let late = l2.ask(budget, l2.basis(late, Tick::MAX)).await?;
-            basis.recorded.extend(late.recorded);
+            basis.values.extend(late.values);
         }
         Ok(())
     }
@@ -127,34 +157,33 @@ impl Draft {
 
     /// What L2 is to keep.
     pub(crate) fn record(&self, l2: L2<'_>, key: &Key, basis: &Basis) -> Option<Record> {
-        let written = l2.link.store_time(self.answered);
-        let ttl = self.life.fresh_for();
-        let stamps = self.stamps.iter().zip(&basis.recorded);
-        let tags = stamps.filter_map(|(stamp, &recorded)| match stamp.group() {
-            Group::Tag(name) => Some((Arc::clone(name), recorded)),
+        let stamps = self.stamps.iter().zip(&basis.values);
+        let tags = stamps.filter_map(|(stamp, &value)| match stamp.group() {
+            Group::Tag(name) => Some((Arc::clone(name), value.into())),
             Group::Cache(_) => None,
         });
         let envelope = Envelope {
-            written,
-            fresh_until: written + ttl,
-            usable_until: written + ttl,
-            owner: self.owner,
-            cache_stamp: *basis.recorded.first()?,
+            times: self.life.times,
+            meaning: self.meaning,
+            cache_stamp: (*basis.values.first()?).into(),
             tags: tags.collect(),
             payload: self.payload.clone(),
         };
-        let complete = basis.recorded.len() == self.stamps.len();
+        let complete = basis.values.len() == self.stamps.len();
         let bytes = envelope
             .seal(&l2.link.namespace, key)
             .filter(|_| complete)?;
-        Some(Record::new(bytes, ttl))
+        Some(Record::new(bytes, self.kept_for))
     }
 
     /// What L1 and the waiting callers get.
     pub(crate) fn into_entry(self, as_of: Tick) -> Arc<Entry> {
         Arc::new(Entry {
             value: self.value,
-            owner: self.owner,
+            meaning: self.meaning,
+            purged: FirstMoment::never(),
+            usage: self.usage,
+            from_stale: self.from_stale,
             life: self.life,
             stamps: self.stamps,
             as_of,

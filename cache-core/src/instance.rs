@@ -8,6 +8,7 @@ use crate::clock::{Clock, Tick};
 use crate::config::{Consistency, Policy};
 use crate::link::{Budget, Link};
 use crate::local::Local;
+use crate::origin::Nesting;
 use crate::queue::Queue;
 use crate::store::InstanceId;
 
@@ -19,6 +20,7 @@ pub(crate) struct Instance {
     pub(crate) link: Option<Link>,
     /// Invalidations to make again, because a commit may still have been on its way.
     pub(crate) repeats: Queue,
+    pub(crate) nesting: Nesting,
     closed: AtomicBool,
 }
 
@@ -30,6 +32,7 @@ impl Instance {
             clock,
             local,
             link,
+            nesting: Nesting::default(),
             closed: AtomicBool::new(false),
         }
     }

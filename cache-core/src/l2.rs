@@ -1,6 +1,5 @@
 //! L2 as one cache may use it. The read and the write path share this.
 
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,13 +7,13 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::clock::Tick;
 use crate::config::Policy;
-use crate::entry::Recorded;
+use crate::entry::stale_window;
 use crate::instance::Instance;
 use crate::link::{Budget, Link, Unanswered};
 use crate::local::LocalCache;
 use crate::stamp::{Known, Stamp};
 use crate::stats::Count;
-use crate::store::{Group, Key, StoreError, Target};
+use crate::store::{Group, Key, StampValue, StoreError, Target};
 
 /// A stamp is asked to outlive the entries that record it by this much, which covers their loads.
 const STAMP_MARGIN: Duration = Duration::from_secs(60);
@@ -34,19 +33,21 @@ pub(crate) struct L2<'a> {
 /// The stamps that an entry records, in the order of its [`Stamps`](crate::stamp::Stamps).
 #[derive(Clone)]
 pub(crate) struct Basis {
-    pub(crate) recorded: Vec<Recorded>,
+    pub(crate) values: Vec<StampValue>,
     /// They reflect every write before this.
     pub(crate) as_of: Tick,
 }
 
 impl Basis {
-    /// The same for any two loads that began under the same stamps.
-    pub(crate) fn digest(&self) -> u64 {
+    /// The same for any two loads that began under the same stamps and `version`.
+    pub(crate) fn digest(&self, version: u32) -> u64 {
         let mut hasher = Xxh3Default::new();
-        for stamp in &self.recorded {
-            (stamp.id.to_le(), stamp.revision.to_le()).hash(&mut hasher);
+        hasher.update(&version.to_be_bytes());
+        for stamp in &self.values {
+            hasher.update(&stamp.id.to_be_bytes());
+            hasher.update(&stamp.revision.to_be_bytes());
         }
-        hasher.finish()
+        hasher.digest()
     }
 }
 
@@ -102,15 +103,15 @@ impl<'a> L2<'a> {
         // Read before the stamps are: whatever it vouches for has then been applied to them.
         let confirmed = self.link.confirmed();
         let now = self.instance.clock.now().moment;
-        let needed = self.policy.l2_ttl + STAMP_MARGIN;
+        let needed = self.policy.l2_ttl + stale_window(self.policy, false) + STAMP_MARGIN;
         let usable = |stamp: &Arc<Stamp>| {
-            let known = stamp.known().filter(|_| !stamp.is_void())?;
+            let known = stamp.known().filter(|_| stamp.superseded().is_none())?;
             let as_of = known.asked.max(confirmed);
             (as_of >= floor && known.lasts_until >= now + needed).then_some((known.value, as_of))
         };
         if let Some(known) = stamps.iter().map(usable).collect::<Option<Vec<_>>>() {
             return Ok(Basis {
-                recorded: known.iter().map(|&(value, _)| value.into()).collect(),
+                values: known.iter().map(|it| it.0).collect(),
                 as_of: known.iter().map(|it| it.1).min().unwrap_or(Tick::MAX),
             });
         }
@@ -126,7 +127,7 @@ impl<'a> L2<'a> {
             });
         }
         Ok(Basis {
-            recorded: values.into_iter().map(Recorded::from).collect(),
+            values,
             as_of: asked,
         })
     }

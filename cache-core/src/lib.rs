@@ -2,9 +2,12 @@
 
 mod attention;
 mod binding;
+#[cfg(feature = "bloom")]
+mod census;
 mod clock;
 mod codec;
 mod config;
+mod context;
 mod deliver;
 mod draft;
 mod entry;
@@ -16,7 +19,7 @@ mod link;
 mod local;
 mod manager;
 mod memory;
-mod nest;
+mod origin;
 mod outcome;
 mod queue;
 mod read;
@@ -29,10 +32,12 @@ mod write;
 pub use clock::{Clock, ManualClock};
 pub use codec::Codec;
 pub use config::{Config, ConfigError, Consistency, L1Policy, Settings};
+pub use context::{Level, ReadInfo, ReadMode, with_info};
 pub use deliver::Delivery;
 pub use health::{Health, State};
 pub use key::Secret;
 pub use manager::{BuildError, CacheManager, CacheManagerBuilder, InstallError};
 pub use memory::MemoryStore;
+pub use origin::{LoadError, LoadErrorKind};
 pub use stats::{CacheStats, Stats};
 pub use value::Value;

@@ -1,12 +1,17 @@
 //! What a body gave, in the cache's terms.
 
+use std::time::Duration;
+
 use crate::key::Encoded;
 use crate::value::AnyValue;
 
-/// How a load ended.
-pub(crate) enum Outcome {
-    Failed,
-    Answered(Answer),
+/// How a body failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Failure {
+    /// The origin is in trouble, so a stale value may stand in.
+    Fault,
+    /// The origin works and has said no, as with "forbidden". The caller must see that.
+    Refusal,
 }
 
 /// The origin's answer for one key.
@@ -16,6 +21,8 @@ pub(crate) struct Answer {
     pub(crate) storable: bool,
     /// Tags that only the result could name.
     pub(crate) tags: Vec<Encoded>,
+    /// A TTL of the value's own, which only ever shortens the cache's.
+    pub(crate) ttl: Duration,
 }
 
 impl Answer {
@@ -24,11 +31,18 @@ impl Answer {
             value,
             storable: true,
             tags: Vec::new(),
+            ttl: Duration::MAX,
         }
     }
 
     pub(crate) fn unstored(mut self) -> Self {
         self.storable = false;
+        self
+    }
+
+    pub(crate) fn lasting(mut self, ttl: Duration) -> Self {
+        self.storable &= !ttl.is_zero();
+        self.ttl = ttl;
         self
     }
 

@@ -1,6 +1,6 @@
 //! An instance's view of the stamps of groups.
 //!
-//! Whoever is about to read or load first *watches* the stamps involved, and an invalidation voids
+//! Whoever is about to read or load first *watches* the stamps involved, and an invalidation marks
 //! the watched [`Stamp`]. Entries and flights hold on to theirs, so one flag reaches them all,
 //! however many they are.
 
@@ -12,7 +12,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use crate::clock::{Moment, Tick};
+use crate::clock::{FirstMoment, Moment, Tick};
 use crate::store::{Group, StampValue};
 
 /// The stamps that an entry depends on: its cache's, then its tags'.
@@ -21,7 +21,10 @@ pub(crate) type Stamps = SmallVec<[Arc<Stamp>; 2]>;
 /// One group, from when it was first watched until it is invalidated.
 pub(crate) struct Stamp {
     group: Group,
-    void: AtomicBool,
+    /// When it was evicted or purged. The table then has another stamp for the group, or none.
+    superseded: FirstMoment,
+    /// Whether it was evicted. Stamps that only purges separate share this.
+    void: Arc<AtomicBool>,
     known: Mutex<Option<Known>>,
 }
 
@@ -34,17 +37,18 @@ pub(crate) struct Known {
 }
 
 impl Stamp {
-    fn new(group: Group) -> Arc<Self> {
+    fn new(group: Group, void: Arc<AtomicBool>) -> Arc<Self> {
         Arc::new(Self {
             group,
-            void: AtomicBool::new(false),
+            superseded: FirstMoment::never(),
+            void,
             known: Mutex::new(None),
         })
     }
 
     /// A stamp for a value that an invalidation of `group` overtook before it could be watched.
     pub(crate) fn overtaken(group: Group) -> Arc<Self> {
-        let stamp = Self::new(group);
+        let stamp = Self::new(group, Arc::default());
         stamp.void();
         stamp
     }
@@ -55,6 +59,11 @@ impl Stamp {
 
     pub(crate) fn is_tag(&self, tag: &str) -> bool {
         matches!(&self.group, Group::Tag(own) if **own == *tag)
+    }
+
+    #[inline]
+    pub(crate) fn superseded(&self) -> Option<Moment> {
+        self.superseded.get()
     }
 
     pub(crate) fn is_void(&self) -> bool {
@@ -74,11 +83,12 @@ impl Stamp {
 
     fn void(&self) {
         self.void.store(true, Ordering::Release);
+        self.superseded.set(Moment(0));
     }
 }
 
-pub(crate) fn any_void(stamps: &[Arc<Stamp>]) -> bool {
-    stamps.iter().any(|stamp| stamp.is_void())
+pub(crate) fn any_superseded(stamps: &[Arc<Stamp>]) -> bool {
+    stamps.iter().any(|stamp| stamp.superseded().is_some())
 }
 
 /// The stamps that are being watched. It holds at most twice as many as are in use.
@@ -99,14 +109,16 @@ impl StampTable {
         let mut watched = self.0.lock();
         if watched.stamps.len() >= Self::SMALL.max(2 * watched.in_use_at_last_sweep) {
             watched.stamps.retain(|group, stamp| {
-                matches!(group, Group::Cache(_)) || Arc::strong_count(stamp) > 1
+                matches!(group, Group::Cache(_))
+                    || Arc::strong_count(stamp) > 1
+                    || Arc::strong_count(&stamp.void) > 1
             });
             watched.in_use_at_last_sweep = watched.stamps.len();
         }
         let watch = |group| match watched.stamps.entry(group) {
             Entry::Occupied(slot) => Arc::clone(slot.get()),
             Entry::Vacant(slot) => {
-                let stamp = Stamp::new(slot.key().clone());
+                let stamp = Stamp::new(slot.key().clone(), Arc::default());
                 Arc::clone(slot.insert(stamp))
             }
         };
@@ -119,6 +131,13 @@ impl StampTable {
         let mut watched = self.0.lock();
         if let Some(stamp) = watched.stamps.remove(group) {
             stamp.void();
+        }
+    }
+
+    pub(crate) fn purge(&self, group: &Group, now: Moment) {
+        if let Some(stamp) = self.0.lock().stamps.get_mut(group) {
+            stamp.superseded.set(now);
+            *stamp = Stamp::new(group.clone(), Arc::clone(&stamp.void));
         }
     }
 
@@ -147,7 +166,7 @@ mod tests {
         assert!(table.0.lock().stamps.len() <= StampTable::SMALL);
 
         table.void(&tag(0));
-        assert!(any_void(&held));
-        assert!(!any_void(&table.watch([tag(0)])));
+        assert!(any_superseded(&held));
+        assert!(!any_superseded(&table.watch([tag(0)])));
     }
 }

@@ -33,6 +33,9 @@ impl ConfigError {
 pub(super) enum Problem {
     /// Completes "must be".
     Expected(&'static str),
+    ExpectedOrOff(&'static str),
+    /// Names the other setting, and says why.
+    Conflicts(&'static str),
     Unknown {
         known: &'static [&'static str],
     },
@@ -43,6 +46,8 @@ impl Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Expected(what) => write!(f, "must be {what}"),
+            Self::ExpectedOrOff(what) => write!(f, r#"must be "off" or {what}"#),
+            Self::Conflicts(with) => write!(f, "conflicts with {with}"),
             Self::Unknown { known } => {
                 write!(f, "is not a setting; expected one of: {}", known.join(", "))
             }

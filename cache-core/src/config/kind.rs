@@ -1,6 +1,7 @@
 //! The kinds of value that settings take: how each is written, and its range.
 
 use std::hash::Hash;
+use std::marker::PhantomData;
 use std::time::Duration;
 
 use bytesize::{ByteSize, TIB};
@@ -15,7 +16,17 @@ pub(super) trait Kind {
     /// Completes "must be".
     const EXPECTED: &'static str;
 
+    const OR_OFF: bool = false;
+
     fn parse(text: &str) -> Option<Self::Value>;
+
+    fn problem() -> Problem {
+        if Self::OR_OFF {
+            Problem::ExpectedOrOff(Self::EXPECTED)
+        } else {
+            Problem::Expected(Self::EXPECTED)
+        }
+    }
 
     /// The nearest value in range.
     fn clamp(value: Self::Value) -> Self::Value {
@@ -29,15 +40,13 @@ pub(super) trait Kind {
         if Self::identity(Self::clamp(value)) == Self::identity(value) {
             Ok(())
         } else {
-            Err(Problem::Expected(Self::EXPECTED))
+            Err(Self::problem())
         }
     }
 
     /// `text` is `None` where the source holds a table, a list or a null.
     fn read(text: Option<&str>) -> Result<Self::Value, Problem> {
-        let value = text
-            .and_then(Self::parse)
-            .ok_or(Problem::Expected(Self::EXPECTED))?;
+        let value = text.and_then(Self::parse).ok_or_else(Self::problem)?;
         Self::check(value).map(|()| value)
     }
 }
@@ -114,6 +123,71 @@ impl Kind for Count {
 
     fn identity(value: u64) -> impl Eq + Hash {
         value
+    }
+}
+
+pub(super) struct Number;
+
+impl Kind for Number {
+    type Value = u32;
+
+    const EXPECTED: &str = "a whole number from 0 to 4294967295";
+
+    fn parse(text: &str) -> Option<u32> {
+        text.parse().ok()
+    }
+
+    fn identity(value: u32) -> impl Eq + Hash {
+        value
+    }
+}
+
+pub(super) struct Beta;
+
+impl Kind for Beta {
+    type Value = f64;
+
+    const EXPECTED: &str = "a number from 0.01 to 1000, usually 1";
+
+    fn parse(text: &str) -> Option<f64> {
+        text.parse().ok()
+    }
+
+    fn clamp(value: f64) -> f64 {
+        if value.is_nan() {
+            1.0
+        } else {
+            value.clamp(0.01, 1000.0)
+        }
+    }
+
+    fn identity(value: f64) -> impl Eq + Hash {
+        value.to_bits()
+    }
+}
+
+/// A setting that can be `"off"`, which also overrides what a lower layer sets.
+pub(super) struct OrOff<K>(PhantomData<K>);
+
+impl<K: Kind> Kind for OrOff<K> {
+    type Value = Option<K::Value>;
+
+    const EXPECTED: &str = K::EXPECTED;
+    const OR_OFF: bool = true;
+
+    fn parse(text: &str) -> Option<Self::Value> {
+        if text.eq_ignore_ascii_case("off") {
+            return Some(None);
+        }
+        K::parse(text).map(Some)
+    }
+
+    fn clamp(value: Self::Value) -> Self::Value {
+        value.map(K::clamp)
+    }
+
+    fn identity(value: Self::Value) -> impl Eq + Hash {
+        value.map(K::identity)
     }
 }
 

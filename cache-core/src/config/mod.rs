@@ -115,9 +115,12 @@ impl Config {
         Span::check(self.timeout_as_set())
             .map_err(|problem| Section::Top.error("store_timeout", problem))?;
         self.defaults.check(Section::Defaults)?;
-        self.caches
-            .iter()
-            .try_for_each(|(name, settings)| settings.check(Section::Cache(name)))
+        self.defaults
+            .check_combination(Settings::new(), Section::Defaults)?;
+        self.caches.iter().try_for_each(|(name, settings)| {
+            settings.check(Section::Cache(name))?;
+            settings.check_combination(self.defaults, Section::Cache(name))
+        })
     }
 
     /// The policy of `cache` for code that declares `code`. Nothing checks `code`, so a value out of

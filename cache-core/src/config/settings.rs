@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::error::{ConfigError, Problem, Section};
-use super::kind::{Capacity, Count, Fraction, Kind, Size, Span};
+use super::kind::{Beta, Capacity, Count, Fraction, Kind, Number, OrOff, Size, Span};
 use super::table::{Applies, settings};
 use super::{Consistency, L1Policy};
 use crate::codec::Codec;
@@ -62,9 +62,75 @@ settings! {
 
     /// The preferred encoding of values in the store.
     codec: Codec as Codec = Codec::default(), Live;
+
+    /// Raise it when the meaning of the values changes: entries of another version are misses. 0 by
+    /// default.
+    version: u32 as Number = 0, Live;
+
+    /// For how long past its freshness a value is served at once, while one caller refreshes it. Off
+    /// by default.
+    stale_while_revalidate: Option<Duration> as OrOff<Span> = None, Live;
+
+    /// For how long past its freshness a value is served in the place of a load that fails. Off by
+    /// default.
+    stale_if_error: Option<Duration> as OrOff<Span> = None, Live;
+
+    /// XFetch's beta, usually 1: the higher, the sooner before its deadline a read refreshes a value.
+    /// Off by default.
+    early_refresh: Option<f64> as OrOff<Beta> = None, Live;
+
+    /// How long an entry that nobody reads is kept. Off by default.
+    idle_ttl: Option<Duration> as OrOff<Span> = None, Live;
+
+    /// How long a load may take. Off by default.
+    load_timeout: Option<Duration> as OrOff<Span> = None, Live;
+
+    /// How many loads an instance runs at once. Off by default.
+    max_concurrent_loads: Option<u64> as OrOff<Count> = None, Live;
+
+    /// How many loads an instance begins in any one second. Off by default.
+    max_loads_per_second: Option<u64> as OrOff<Count> = None, Live;
+
+    /// After how many failed loads in a row an instance sheds all but one per
+    /// [`retry_interval`](Self::retry_interval). Off by default.
+    max_load_failures: Option<u64> as OrOff<Count> = None, Live;
+
+    /// How long an instance leaves a failing origin alone. 1 second by default.
+    retry_interval: Duration as Span = Duration::from_secs(1), Live;
 }
 
 impl Settings {
+    /// Refuses what this layer asks for and cannot have, given the layer `below` it.
+    pub(super) fn check_combination(
+        self,
+        below: Self,
+        section: Section<'_>,
+    ) -> Result<(), ConfigError> {
+        let all = self.or(below);
+        let needs_a_level = [
+            (
+                "stale_while_revalidate",
+                self.stale_while_revalidate.flatten().is_some(),
+            ),
+            ("stale_if_error", self.stale_if_error.flatten().is_some()),
+            ("early_refresh", self.early_refresh.flatten().is_some()),
+            ("idle_ttl", self.idle_ttl.flatten().is_some()),
+        ];
+        if (all.l1, all.l2) == (Some(false), Some(false))
+            && let Some((setting, _)) = needs_a_level.into_iter().find(|(_, set)| *set)
+        {
+            let with = "`l1 = false` and `l2 = false`, which keep no value";
+            return Err(section.error(setting, Problem::Conflicts(with)));
+        }
+        if let (Some(idle_ttl), Some(l2_ttl)) = (self.idle_ttl.flatten(), all.l2_ttl)
+            && idle_ttl > l2_ttl
+        {
+            let with = "a shorter `l2_ttl`, which ends an entry however often it is read";
+            return Err(section.error("idle_ttl", Problem::Conflicts(with)));
+        }
+        Ok(())
+    }
+
     /// Sets both [`l1_ttl`](Self::l1_ttl) and [`l2_ttl`](Self::l2_ttl).
     #[must_use]
     pub const fn ttl(self, value: Duration) -> Self {

@@ -1,25 +1,12 @@
-//! An entry as the store keeps it. Numbers are big-endian.
-//!
-//! | Bytes | Field |
-//! |---|---|
-//! | 2 | `2L` |
-//! | 1 | format version, 1 |
-//! | 8 | XXH3 of all that follows |
-//! | 8 | XXH3 of the key, namespace included |
-//! | 3 x 8 | written, fresh until, usable until: nanoseconds on the store's clock |
-//! | 8 | owner |
-//! | 12 | the cache's stamp: id (8) and revision (4) |
-//! | 2 | number of tags; for each its stamp (12), the length of its name (2) and the name |
-//! | 1 | codec, or 0 in a negative entry, which ends here |
-//! | 8 | hash of the value's shape |
-//! | rest | the value |
+//! An entry as the store keeps it. The manual's page on the architecture has the layout.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes, TryGetError};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::{MAX_TAGS, Owner};
+use super::{MAX_TAGS, Meaning, Owner, Times};
 use crate::codec::{Codec, Payload};
 use crate::store::{Key, StampValue, StoreTime};
 
@@ -45,10 +32,8 @@ impl From<StampValue> for Recorded {
 
 /// An entry whose value is still encoded.
 pub(crate) struct Envelope {
-    pub(crate) written: StoreTime,
-    pub(crate) fresh_until: StoreTime,
-    pub(crate) usable_until: StoreTime,
-    pub(crate) owner: Owner,
+    pub(crate) times: Times,
+    pub(crate) meaning: Meaning,
     pub(crate) cache_stamp: Recorded,
     pub(crate) tags: Vec<(Arc<str>, Recorded)>,
     /// `None` in a negative entry.
@@ -84,10 +69,13 @@ impl Envelope {
         out.put_u8(VERSION);
         out.put_u64(0);
         out.put_u64(key_hash(namespace, key));
-        for time in [self.written, self.fresh_until, self.usable_until] {
+        let times = self.times;
+        for time in [times.written, times.fresh_until, times.usable_until] {
             out.put_u64(time.as_nanos());
         }
-        out.put_u64(self.owner.0);
+        out.put_u32(times.load_time.as_micros().try_into().unwrap_or(u32::MAX));
+        out.put_u64(self.meaning.owner.0);
+        out.put_u32(self.meaning.version);
         put_stamp(&mut out, self.cache_stamp);
         out.put_u16(self.tags.len().try_into().ok()?);
         for (name, stamp) in &self.tags {
@@ -124,10 +112,16 @@ impl Envelope {
             return Err(FormatError::Misplaced);
         }
         Ok(Self {
-            written: StoreTime::from_nanos(bytes.try_get_u64()?),
-            fresh_until: StoreTime::from_nanos(bytes.try_get_u64()?),
-            usable_until: StoreTime::from_nanos(bytes.try_get_u64()?),
-            owner: Owner(bytes.try_get_u64()?),
+            times: Times {
+                written: StoreTime::from_nanos(bytes.try_get_u64()?),
+                fresh_until: StoreTime::from_nanos(bytes.try_get_u64()?),
+                usable_until: StoreTime::from_nanos(bytes.try_get_u64()?),
+                load_time: Duration::from_micros(bytes.try_get_u32()?.into()),
+            },
+            meaning: Meaning {
+                owner: Owner(bytes.try_get_u64()?),
+                version: bytes.try_get_u32()?,
+            },
             cache_stamp: get_stamp(&mut bytes)?,
             tags: get_tags(&mut bytes)?,
             payload: get_payload(bytes)?,

@@ -4,63 +4,172 @@ use std::time::Duration;
 
 use crate::clock::Moment;
 use crate::config::Policy;
+use crate::store::StoreTime;
 
-/// An entry's deadlines on this instance's clock. Each is exclusive: at it, the entry is gone.
+/// XFetch scales with the load time. A load that takes no time would never be refreshed early.
+const SHORTEST_LOAD: Duration = Duration::from_millis(10);
+
+/// What an entry is still good for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Standing {
+    Fresh,
+    /// It may be served while someone finds a newer one.
+    Revalidate,
+    /// It may be served in the place of a load that fails.
+    Fallback,
+    Gone,
+}
+
+/// An entry's times, as the fleet shares them. Each deadline is exclusive.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Times {
+    pub(crate) written: StoreTime,
+    pub(crate) fresh_until: StoreTime,
+    pub(crate) usable_until: StoreTime,
+    pub(crate) load_time: Duration,
+}
+
+impl Times {
+    /// The times of an answer that the origin gives at `written`. `longest` is a TTL of its own.
+    pub(crate) fn new(
+        policy: &Policy,
+        negative: bool,
+        written: StoreTime,
+        longest: Duration,
+        load_time: Duration,
+    ) -> Self {
+        let fresh_until = written + jittered(ttl(policy, negative).min(longest), policy);
+        Self {
+            written,
+            fresh_until,
+            usable_until: fresh_until + stale_window(policy, negative),
+            load_time,
+        }
+    }
+}
+
+/// An entry's times, tied to this instance's monotonic clock.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Life {
-    /// When the entry came to this instance.
-    arrived: Moment,
-    age_on_arrival: Duration,
-    fresh_until: Moment,
+    pub(crate) times: Times,
+    /// When the entry came to this instance, on either clock.
+    arrived: (Moment, StoreTime),
     l1_until: Moment,
     negative: bool,
 }
 
 impl Life {
-    /// The life of an answer that the origin has just given.
-    pub(crate) fn begin(policy: &Policy, negative: bool, now: Moment) -> Self {
-        let fresh_for = jittered(ttl(policy, negative), policy);
-        Self::resume(policy, negative, now, Duration::ZERO, fresh_for)
-    }
-
-    /// The life of an entry that is `age` old, and fresh for another `fresh_for`.
-    pub(crate) fn resume(
+    pub(crate) fn new(
+        times: Times,
         policy: &Policy,
         negative: bool,
-        now: Moment,
-        age: Duration,
-        fresh_for: Duration,
+        arrived: (Moment, StoreTime),
     ) -> Self {
         Self {
-            arrived: now,
-            age_on_arrival: age,
-            fresh_until: now + fresh_for,
-            l1_until: now + jittered(policy.l1_ttl, policy).min(fresh_for),
+            times,
+            arrived,
+            l1_until: arrived.0 + jittered(policy.l1_ttl, policy),
             negative,
         }
     }
 
+    /// For an entry that only L1 has, and so ends when L1's turn does.
+    pub(crate) fn only_in_l1(mut self, policy: &Policy) -> Self {
+        let fresh_until = self.times.fresh_until.min(self.store_time(self.l1_until));
+        self.times.fresh_until = fresh_until;
+        self.times.usable_until = fresh_until + stale_window(policy, self.negative);
+        self
+    }
+
     pub(crate) fn age(&self, now: Moment) -> Duration {
-        self.age_on_arrival.saturating_add(now.since(self.arrived))
+        self.store_time(now).since(self.times.written)
     }
 
-    /// The reader's own TTL counts too, so that neither a put nor a reload escapes it.
-    pub(crate) fn is_fresh(&self, policy: &Policy, now: Moment) -> bool {
-        now < self.fresh_until && self.age(now) < ttl(policy, self.negative)
+    /// How much longer the entry is fresh.
+    pub(crate) fn fresh_for(&self, policy: &Policy, now: Moment) -> Duration {
+        self.fresh_until(policy).since(self.store_time(now))
     }
 
-    pub(crate) fn is_fresh_in_l1(&self, policy: &Policy, now: Moment) -> bool {
-        now < self.l1_until && now < self.arrived + policy.l1_ttl && self.is_fresh(policy, now)
+    /// How much longer anyone may be served the entry.
+    pub(crate) fn usable_for(&self, now: Moment) -> Duration {
+        self.times.usable_until.since(self.store_time(now))
     }
 
-    /// For how long after its arrival the entry is fresh.
-    pub(crate) fn fresh_for(&self) -> Duration {
-        self.fresh_until.since(self.arrived)
+    /// `purged` is when a soft purge reached the entry on this instance.
+    #[inline]
+    pub(crate) fn standing(
+        &self,
+        policy: &Policy,
+        now: Moment,
+        purged: Option<Moment>,
+    ) -> Standing {
+        let store_now = self.store_time(now);
+        let fresh_until = self.fresh_until(policy);
+        let fresh_until = purged.map_or(fresh_until, |at| {
+            fresh_until.min(self.store_time(at.min(now)))
+        });
+        if store_now < fresh_until {
+            return Standing::Fresh;
+        }
+        if store_now >= self.times.usable_until {
+            return Standing::Gone;
+        }
+        self.past_fresh(policy, store_now.since(fresh_until))
+    }
+
+    /// Past its L1 TTL an entry counts as just stale, though L2 may have it fresh.
+    #[inline]
+    pub(crate) fn standing_in_l1(
+        &self,
+        policy: &Policy,
+        now: Moment,
+        purged: Option<Moment>,
+    ) -> Standing {
+        match self.standing(policy, now, purged) {
+            Standing::Fresh if now >= self.l1_until.min(self.arrived.0 + policy.l1_ttl) => {
+                self.past_fresh(policy, Duration::ZERO)
+            }
+            standing => standing,
+        }
+    }
+
+    /// XFetch (Vattani, Chierichetti and Lowenstein, 2015): each read refreshes with a chance that
+    /// grows as the deadline nears. `luck` is uniform in `[0, 1)`.
+    pub(crate) fn is_due(&self, policy: &Policy, now: Moment, beta: f64, luck: f64) -> bool {
+        let lead =
+            self.times.load_time.max(SHORTEST_LOAD).as_secs_f64() * beta * -(1.0 - luck).ln();
+        lead >= self.fresh_for(policy, now).as_secs_f64()
     }
 
     /// For how long after its arrival L1 has a use for the entry.
     pub(crate) fn kept_in_l1_for(&self) -> Duration {
-        self.l1_until.since(self.arrived)
+        let usable_for = self.usable_for(self.arrived.0);
+        if self.times.usable_until > self.times.fresh_until {
+            return usable_for;
+        }
+        usable_for.min(self.l1_until.since(self.arrived.0))
+    }
+
+    fn store_time(&self, moment: Moment) -> StoreTime {
+        self.arrived.1 + moment.since(self.arrived.0)
+    }
+
+    /// The reader's own TTL counts too, so that neither a put nor a reload escapes it.
+    fn fresh_until(&self, policy: &Policy) -> StoreTime {
+        self.times
+            .fresh_until
+            .min(self.times.written + ttl(policy, self.negative))
+    }
+
+    fn past_fresh(&self, policy: &Policy, by: Duration) -> Standing {
+        let within = |window: Option<Duration>| !self.negative && window.is_some_and(|it| by < it);
+        if within(policy.stale_while_revalidate) {
+            Standing::Revalidate
+        } else if within(policy.stale_if_error) {
+            Standing::Fallback
+        } else {
+            Standing::Gone
+        }
     }
 }
 
@@ -70,6 +179,12 @@ fn ttl(policy: &Policy, negative: bool) -> Duration {
     } else {
         policy.l2_ttl
     }
+}
+
+/// A negative entry is never served stale: that would answer a failure with "there is no such thing".
+pub(crate) fn stale_window(policy: &Policy, negative: bool) -> Duration {
+    let window = policy.stale_while_revalidate.max(policy.stale_if_error);
+    window.filter(|_| !negative).unwrap_or_default()
 }
 
 fn jittered(ttl: Duration, policy: &Policy) -> Duration {

@@ -3,11 +3,16 @@
 
 mod format;
 mod life;
+mod usage;
+
+use std::sync::Arc;
 
 pub(crate) use format::{Envelope, Recorded};
-pub(crate) use life::Life;
+pub(crate) use life::{Life, Standing, Times, stale_window};
+pub(crate) use usage::Usage;
 
-use crate::clock::Tick;
+use crate::clock::{FirstMoment, Moment, Tick};
+use crate::config::Policy;
 use crate::stamp::Stamps;
 use crate::value::{AnyValue, ValueType};
 
@@ -17,9 +22,15 @@ pub(crate) const MAX_TAGS: usize = 1000;
 pub(crate) struct Entry {
     /// `None` in a negative entry.
     pub(crate) value: Option<AnyValue>,
-    pub(crate) owner: Owner,
+    pub(crate) meaning: Meaning,
     pub(crate) life: Life,
     pub(crate) stamps: Stamps,
+    /// When a soft purge of its key reached it.
+    pub(crate) purged: FirstMoment,
+    /// `None` without an `idle_ttl`.
+    pub(crate) usage: Option<Arc<Usage>>,
+    /// Its load used a stale value. It goes to the callers that waited, and is stored nowhere.
+    pub(crate) from_stale: bool,
     /// It reflects every write that had reached the store by then.
     pub(crate) as_of: Tick,
     /// The size of the encoded value.
@@ -34,6 +45,38 @@ impl Entry {
     pub(crate) fn is_negative(&self) -> bool {
         self.value.is_none()
     }
+
+    #[inline]
+    pub(crate) fn standing(&self, policy: &Policy, now: Moment) -> Standing {
+        self.unless_evicted(|purged| self.life.standing(policy, now, purged))
+    }
+
+    #[inline]
+    pub(crate) fn standing_in_l1(&self, policy: &Policy, now: Moment) -> Standing {
+        if let (Some(idle_ttl), Some(usage)) = (policy.idle_ttl, &self.usage)
+            && usage.idle_for(now) >= idle_ttl
+        {
+            return Standing::Gone;
+        }
+        self.unless_evicted(|purged| self.life.standing_in_l1(policy, now, purged))
+    }
+
+    #[inline]
+    fn unless_evicted(&self, standing: impl FnOnce(Option<Moment>) -> Standing) -> Standing {
+        let superseded = self.stamps.iter().filter_map(|stamp| stamp.superseded());
+        let purged = superseded.chain(self.purged.get()).min();
+        if purged.is_some() && self.stamps.iter().any(|stamp| stamp.is_void()) {
+            return Standing::Gone;
+        }
+        standing(purged)
+    }
+}
+
+/// What code must have in common with an entry's writer to understand its key and value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Meaning {
+    pub(crate) owner: Owner,
+    pub(crate) version: u32,
 }
 
 /// The function whose implicit key named an entry. Another function's arguments mean other things.
@@ -58,7 +101,7 @@ impl Owner {
 pub(crate) struct Reader {
     pub(crate) value_type: ValueType,
     pub(crate) takes_absent: bool,
-    pub(crate) owner: Owner,
+    pub(crate) meaning: Meaning,
 }
 
 impl Reader {
@@ -66,7 +109,8 @@ impl Reader {
     pub(crate) fn takes<'a>(&self, entry: &Entry, mut tags: impl Iterator<Item = &'a str>) -> bool {
         let fits = |value: &AnyValue| value.is(self.value_type);
         entry.value.as_ref().map_or(self.takes_absent, fits)
-            && self.owner.shares_with(entry.owner)
+            && self.meaning.version == entry.meaning.version
+            && self.meaning.owner.shares_with(entry.meaning.owner)
             && tags.all(|tag| entry.stamps.iter().any(|stamp| stamp.is_tag(tag)))
     }
 }

@@ -11,6 +11,7 @@ mod heartbeat;
 mod leases;
 mod offset;
 mod sequence;
+mod touches;
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -27,6 +28,7 @@ use self::claims::Claims;
 use self::follower::Follower;
 use self::heartbeat::Rhythm;
 use self::offset::Offset;
+use self::touches::Touches;
 use crate::attention::Attention;
 use crate::clock::{Clock, Moment, Tick};
 use crate::local::Local;
@@ -53,6 +55,7 @@ pub(crate) struct Link {
     follower: Arc<Follower>,
     claims: Arc<Claims>,
     chores: Arc<Chores>,
+    touches: Touches,
 }
 
 /// Why a store operation gave no result.
@@ -106,6 +109,7 @@ impl Link {
             follower,
             claims: Arc::new(Claims::new(id, Arc::clone(&chores))),
             chores,
+            touches: Touches::default(),
         })
     }
 

@@ -7,14 +7,16 @@ use std::sync::{Arc, OnceLock};
 use foldhash::HashMap;
 use parking_lot::{Mutex, MutexGuard};
 
+use super::filter::Filter;
 use super::flight::{Cue, Flight, Landing, Role};
 use super::l1::L1;
 use crate::attention::Attention;
-use crate::clock::{Clock, Tick};
+use crate::clock::{Clock, Moment, Tick};
 use crate::config::Policy;
 use crate::entry::Entry;
 use crate::key;
-use crate::stamp::{Stamps, any_void};
+use crate::origin::Origin;
+use crate::stamp::{Stamps, any_superseded};
 use crate::stats::Counters;
 use crate::store::{Group, Key};
 
@@ -30,6 +32,8 @@ pub(crate) struct LocalCache {
     pub(crate) group: Group,
     pub(crate) counters: Counters,
     pub(crate) l1: L1,
+    pub(crate) origin: Origin,
+    pub(crate) filter: Filter,
     /// The one function that may leave its key implicit.
     pub(crate) implicit: OnceLock<&'static str>,
     pub(crate) key_conflict: AtomicBool,
@@ -49,6 +53,8 @@ impl LocalCache {
             group: Group::Cache(escaped),
             counters: Counters::default(),
             l1: L1::new(policy, clock),
+            origin: Origin::default(),
+            filter: Filter::default(),
             implicit: OnceLock::new(),
             key_conflict: AtomicBool::new(false),
             unencodable_key: AtomicBool::new(false),
@@ -67,7 +73,7 @@ impl LocalCache {
     ) -> Seat {
         let mut flights = self.shard(key);
         let flight = match flights.get(key) {
-            Some(flight) if flight.began >= not_before && !any_void(&flight.stamps) => {
+            Some(flight) if flight.began >= not_before && !any_superseded(&flight.stamps) => {
                 Arc::clone(flight)
             }
             _ => {
@@ -87,11 +93,16 @@ impl LocalCache {
 
     /// Poisons the key's flight, and drops its entry.
     pub(super) fn evict(&self, key: &Key) {
-        let mut flights = self.shard(key);
-        if let Some(flight) = flights.remove(key) {
-            flight.settled.notify_waiters();
-        }
+        let _flights = self.poison(key);
         self.l1.remove(key);
+    }
+
+    /// Poisons the key's flight, and makes its entry stale.
+    pub(super) fn purge(&self, key: &Key, now: Moment) {
+        let _flights = self.poison(key);
+        if let Some(entry) = self.l1.get(key.as_str()) {
+            entry.purged.set(now);
+        }
     }
 
     /// Stores a put's entry. No evict comes between asking `crossed` and the insert.
@@ -102,7 +113,7 @@ impl LocalCache {
         crossed: impl FnOnce() -> bool,
     ) {
         let _flights = self.shard(key);
-        if !crossed() && !any_void(&entry.stamps) {
+        if !crossed() && !any_superseded(&entry.stamps) {
             self.l1.insert(key.clone(), entry);
         }
     }
@@ -112,6 +123,14 @@ impl LocalCache {
         if let Some(flight) = self.shard(key).get(key) {
             flight.settled.notify_waiters();
         }
+    }
+
+    fn poison(&self, key: &Key) -> MutexGuard<'_, Flights> {
+        let mut flights = self.shard(key);
+        if let Some(flight) = flights.remove(key) {
+            flight.settled.notify_waiters();
+        }
+        flights
     }
 
     fn shard(&self, key: &Key) -> MutexGuard<'_, Flights> {
@@ -151,7 +170,7 @@ impl Seat {
     /// the flight is poisoned; this says whether it was.
     pub(crate) fn land(&self, landing: Landing, to_l1: bool) -> Poisoned {
         let mut flights = self.cache.shard(&self.key);
-        let clean = self.delist(&mut flights) && !any_void(&landing.entry.stamps);
+        let clean = self.delist(&mut flights) && !any_superseded(&landing.entry.stamps);
         if clean && to_l1 {
             let entry = Arc::clone(&landing.entry);
             self.cache.l1.insert(self.key.clone(), entry);
@@ -161,9 +180,44 @@ impl Seat {
         Poisoned(!clean)
     }
 
+    /// The entry that the flight is to replace. After poison there is none: it may be evicted.
+    pub(crate) fn incumbent(&self) -> Option<Landing> {
+        let incumbent = self.flight.incumbent()?;
+        self.is_listed(&self.cache.shard(&self.key))
+            .then_some(incumbent)
+    }
+
+    /// Shows the flight's callers the entry that L1 has.
+    pub(crate) fn offer(&self, incumbent: Landing) {
+        self.flight.set_incumbent(Some(incumbent));
+    }
+
+    /// Replaces the incumbent, in L1 too, by what L2 has in its place.
+    pub(crate) fn correct(&self, incumbent: Option<Landing>, to_l1: bool) {
+        if incumbent.is_none() && self.flight.incumbent().is_none() {
+            return;
+        }
+        let flights = self.cache.shard(&self.key);
+        if self.is_listed(&flights) {
+            match incumbent.as_ref().filter(|_| to_l1) {
+                Some(it) => self
+                    .cache
+                    .l1
+                    .insert(self.key.clone(), Arc::clone(&it.entry)),
+                None => self.cache.l1.remove(&self.key),
+            }
+            self.flight.set_incumbent(incumbent);
+        }
+    }
+
+    fn is_listed(&self, flights: &Flights) -> bool {
+        flights
+            .get(&self.key)
+            .is_some_and(|listed| Arc::ptr_eq(listed, &self.flight))
+    }
+
     fn delist(&self, flights: &mut Flights) -> bool {
-        let ours = |listed| Arc::ptr_eq(listed, &self.flight);
-        flights.get(&self.key).is_some_and(ours) && flights.remove(&self.key).is_some()
+        self.is_listed(flights) && flights.remove(&self.key).is_some()
     }
 }
 

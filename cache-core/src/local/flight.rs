@@ -9,6 +9,7 @@ use tokio::sync::Notify;
 
 use crate::attention::Attention;
 use crate::clock::Tick;
+use crate::context::Level;
 use crate::entry::Entry;
 use crate::stamp::Stamps;
 
@@ -23,7 +24,7 @@ pub(crate) struct Flight {
     pub(crate) stamps: Stamps,
     /// Guards who is aboard. It is taken after the table's lock, never before.
     crew: Mutex<Crew>,
-    /// Wakes waiters: there is an answer, or a turn.
+    /// Wakes waiters: there is an answer, an incumbent or a turn.
     pub(crate) news: Notify,
     /// Wakes a leader that waits for another instance: the claim has ended.
     pub(crate) settled: Notify,
@@ -38,22 +39,17 @@ struct Crew {
     failures: u32,
     latest_leader: Option<Arc<Attention>>,
     landing: Option<Landing>,
-}
-
-/// Where a flight's answer came from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Source {
-    L1,
-    L2,
-    /// A load, here or on another instance.
-    Origin,
+    /// The entry that the flight is to replace, if it is still good for something.
+    incumbent: Option<Landing>,
+    /// How many leaders wait for a place under `max_concurrent_loads`.
+    queued: usize,
 }
 
 /// A flight's answer.
 #[derive(Clone)]
 pub(crate) struct Landing {
     pub(crate) entry: Arc<Entry>,
-    pub(crate) source: Source,
+    pub(crate) level: Level,
     /// When the read or load that gave it began.
     pub(crate) began: Tick,
 }
@@ -89,6 +85,30 @@ impl Flight {
 
     pub(crate) fn failures(&self) -> u32 {
         self.crew.lock().failures
+    }
+
+    pub(crate) fn landing(&self) -> Option<Landing> {
+        self.crew.lock().landing.clone()
+    }
+
+    pub(super) fn incumbent(&self) -> Option<Landing> {
+        self.crew.lock().incumbent.clone()
+    }
+
+    pub(super) fn set_incumbent(&self, incumbent: Option<Landing>) {
+        self.crew.lock().incumbent = incumbent;
+        self.news.notify_waiters();
+    }
+
+    pub(crate) fn is_queued(&self) -> bool {
+        self.crew.lock().queued > 0
+    }
+
+    /// A leader waits for a place until the guard is dropped.
+    pub(crate) fn queue(&self) -> Queued<'_> {
+        self.crew.lock().queued += 1;
+        self.news.notify_waiters();
+        Queued(self)
     }
 
     pub(super) fn board(&self) {
@@ -142,5 +162,13 @@ impl Flight {
             self.news.notify_waiters();
         }
         empty
+    }
+}
+
+pub(crate) struct Queued<'a>(&'a Flight);
+
+impl Drop for Queued<'_> {
+    fn drop(&mut self) {
+        self.0.crew.lock().queued -= 1;
     }
 }

@@ -1,19 +1,24 @@
 //! All that an instance holds in memory and that an invalidation must reach.
 
 mod cache;
+mod filter;
 mod flight;
 mod journal;
 mod l1;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use parking_lot::RwLock;
 
 pub(crate) use cache::{LocalCache, Poisoned, Seat};
-pub(crate) use flight::{Cue, Landing, Source};
+#[cfg(feature = "bloom")]
+pub(crate) use filter::{Census, Members};
+pub(crate) use flight::{Cue, Landing};
 pub(crate) use journal::{Author, Journal, Mark};
 
+use crate::clock::{Clock, Moment};
 use crate::key;
 use crate::stamp::StampTable;
 use crate::stats::Count;
@@ -22,15 +27,29 @@ use crate::store::{Group, Invalidation, Key, Target};
 /// The most caches that one manager keeps.
 pub(crate) const MAX_CACHES: usize = 4096;
 
-#[derive(Default)]
 pub(crate) struct Local {
+    clock: Clock,
     /// By escaped name, as keys and messages have it.
     caches: RwLock<BTreeMap<Arc<str>, Arc<LocalCache>>>,
     pub(crate) stamps: StampTable,
     pub(crate) journal: Journal,
+    /// Whether any cache has had a key filter, which must hear of tags.
+    pub(crate) filtered: AtomicBool,
+    tags_invalidated: AtomicU64,
 }
 
 impl Local {
+    pub(crate) fn new(clock: Clock) -> Self {
+        Self {
+            clock,
+            caches: RwLock::default(),
+            stamps: StampTable::default(),
+            journal: Journal::default(),
+            filtered: AtomicBool::new(false),
+            tags_invalidated: AtomicU64::new(0),
+        }
+    }
+
     /// `None` if the cache is new and there is no room for it.
     pub(crate) fn cache_or_insert(
         &self,
@@ -56,21 +75,41 @@ impl Local {
 
     /// [`Self::apply`], for an invalidation that is in the journal already.
     pub(crate) fn drop_covered(&self, invalidation: &Invalidation) {
+        let purged =
+            matches!(invalidation, Invalidation::Purge(_)).then(|| self.clock.now().moment);
         match invalidation.target() {
-            Target::Key(key) => {
-                if let Some(cache) = self.cache(key.cache()) {
-                    cache.evict(key);
-                }
-            }
-            Target::Group(group) => {
-                self.stamps.void(group);
-                if let Group::Cache(name) = group
-                    && let Some(cache) = self.cache(name)
-                {
-                    cache.l1.reclaim_all();
-                }
-            }
+            Target::Key(key) => self.invalidate_key(key, purged),
+            Target::Group(group) => self.invalidate_group(group, purged),
             Target::Namespace => self.flush(),
+        }
+    }
+
+    fn invalidate_key(&self, key: &Key, purged: Option<Moment>) {
+        if let Some(cache) = self.cache(key.cache()) {
+            cache.filter.admit(key.as_str());
+            match purged {
+                Some(now) => cache.purge(key, now),
+                None => cache.evict(key),
+            }
+        }
+    }
+
+    fn invalidate_group(&self, group: &Group, purged: Option<Moment>) {
+        if let Group::Tag(tag) = group
+            && self.filtered.load(Ordering::SeqCst)
+        {
+            for cache in self.caches.read().values() {
+                cache.filter.admit(tag);
+            }
+        }
+        if let Some(now) = purged {
+            return self.stamps.purge(group, now);
+        }
+        self.stamps.void(group);
+        if let Group::Cache(name) = group
+            && let Some(cache) = self.cache(name)
+        {
+            cache.l1.reclaim_all();
         }
     }
 
@@ -87,6 +126,33 @@ impl Local {
         if let Some(cache) = self.cache(key.cache()) {
             cache.settle(key);
         }
+    }
+
+    /// Counts invalidations that this instance makes.
+    pub(crate) fn count_made(&self, invalidations: &[Invalidation]) {
+        for invalidation in invalidations {
+            let (caches, count) = match (invalidation.target(), invalidation) {
+                (Target::Key(key), Invalidation::Evict(_)) => (Some(key.cache()), Count::Evict),
+                (Target::Key(key), Invalidation::Purge(_)) => (Some(key.cache()), Count::Purge),
+                (Target::Group(Group::Cache(name)), _) => (Some(&**name), Count::Clear),
+                (Target::Namespace, _) => (None, Count::Clear),
+                (Target::Group(Group::Tag(_)), _) => {
+                    self.tags_invalidated.fetch_add(1, Ordering::Relaxed);
+                    continue;
+                }
+            };
+            match caches {
+                Some(name) => self
+                    .cache(name)
+                    .iter()
+                    .for_each(|it| it.counters.add(count)),
+                None => self.caches().iter().for_each(|it| it.counters.add(count)),
+            }
+        }
+    }
+
+    pub(crate) fn tags_invalidated(&self) -> u64 {
+        self.tags_invalidated.load(Ordering::Relaxed)
     }
 
     /// Counts once for each cache that `invalidations` name.

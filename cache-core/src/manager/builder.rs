@@ -14,6 +14,7 @@ use crate::config::{Config, ConfigError};
 use crate::instance::Instance;
 use crate::key;
 use crate::link::Link;
+use crate::local::Local;
 use crate::store::{InstanceId, Store, StoreError};
 
 /// Builds a [`CacheManager`].
@@ -82,7 +83,7 @@ impl CacheManagerBuilder {
         let id = getrandom::u64().map_err(|error| BuildError::NoRandomness(error.into()))?;
         let id = InstanceId(id);
 
-        let local = Arc::default();
+        let local = Arc::new(Local::new(clock.clone()));
         let mut link = None;
         if let Some(store) = store {
             let namespace = config.namespace_name().map(key::escape);

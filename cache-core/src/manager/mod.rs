@@ -63,7 +63,10 @@ impl CacheManager {
     /// What each cache has done on this instance.
     #[must_use]
     pub fn stats(&self) -> Stats {
-        let mut stats = Stats::default();
+        let mut stats = Stats {
+            tags_invalidated: self.instance().local.tags_invalidated(),
+            ..Stats::default()
+        };
         for cache in self.instance().local.caches() {
             let conflict = cache.key_conflict.load(Ordering::Relaxed);
             let counts = CacheStats::new(&cache.counters, cache.l1.len(), conflict);

@@ -45,7 +45,13 @@ impl Worker {
         let link = async {
             if let Some(link) = &self.instance.link {
                 let (beat, deliver) = (link.keep_beating(), link.keep_delivering());
-                futures_util::future::join3(beat, deliver, link.keep_doing_chores()).await;
+                futures_util::future::join4(
+                    beat,
+                    deliver,
+                    link.keep_doing_chores(),
+                    link.keep_touching(),
+                )
+                .await;
             }
         };
         let work = futures_util::future::join3(link, self.keep_repeating(), self.keep_house());

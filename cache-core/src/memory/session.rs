@@ -96,6 +96,13 @@ impl Session for MemorySession {
         })
     }
 
+    async fn touch(&self, key: &Key, ttl: Duration) -> Result<(), StoreError> {
+        self.run(|scope| {
+            let now = scope.now;
+            scope.slot(key, |slot| slot.touch(ttl, now));
+        })
+    }
+
     async fn release(&self, key: &Key, token: Token) -> Result<(), StoreError> {
         self.run(|scope| _ = settle(scope, key, token, None))
     }

@@ -87,6 +87,12 @@ impl Slot {
         }
     }
 
+    pub(super) fn touch(&mut self, ttl: Duration, now: Now) {
+        if let Some(kept) = &mut self.entry {
+            kept.expires = kept.expires.max(now.moment + ttl);
+        }
+    }
+
     /// Removes the claim, if it is `token`'s.
     pub(super) fn end_claim(&mut self, token: Token) -> Option<Ended> {
         let held = self.claim.take_if(|held| held.token == token)?;

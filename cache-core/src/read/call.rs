@@ -5,36 +5,42 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
-use super::consult::Consulted;
+use super::consult::{Consulted, Permit};
+use super::fill::Turn;
+use super::reading::Reading;
 use super::wait::Waited;
 use super::{Load, Request};
 use crate::attention::Attention;
-use crate::clock::{Moment, Tick};
+use crate::clock::Tick;
 use crate::config::Policy;
-use crate::draft;
-use crate::entry::{Entry, Reader};
+use crate::context::{Context, Level, ReadMode};
+use crate::entry::{Entry, Reader, Standing};
 use crate::instance::Instance;
 use crate::l2::L2;
 use crate::link::Budget;
-use crate::local::{Cue, Landing, LocalCache, Seat, Source};
-use crate::nest::Frame;
-use crate::stamp::{Stamps, any_void};
+use crate::local::{Author, Cue, Landing, LocalCache, Seat};
+use crate::stamp::Stamps;
 use crate::stats::Count;
-use crate::store::{Group, Key};
+use crate::store::{Group, Invalidation, Key, StoreTime, Target};
+use crate::{deliver, draft};
 
 pub(crate) struct Call {
     pub(super) instance: Arc<Instance>,
     pub(super) cache: Arc<LocalCache>,
     pub(super) policy: Arc<Policy>,
+    pub(super) context: Context,
     pub(super) key: Key,
     /// The cache, then the reader's tags.
     groups: Vec<Group>,
     pub(super) reader: Reader,
+    pub(super) can_fail: bool,
     pub(super) began: Tick,
     /// The answer must reflect every write before this.
     pub(super) floor: Tick,
-    pub(super) outer: Option<Arc<Frame>>,
+    /// When the entry that this call is to refresh early was written.
+    pub(super) due: Option<StoreTime>,
     pub(super) attention: Arc<Attention>,
+    pub(super) budget: Budget,
 }
 
 pub(crate) enum Resolved {
@@ -43,13 +49,45 @@ pub(crate) enum Resolved {
     Load(Box<Load>),
 }
 
+/// Whether a call may wait for another's load. A batch that holds turns may not.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Patience {
+    Wait,
+    None,
+}
+
+pub(super) enum Found {
+    Served(Arc<Entry>),
+    Turn(Box<Turn>),
+    /// Another's load is under way.
+    Busy(Box<Call>),
+}
+
+/// An entry that will do for a call, and the tick up to which it is known to be current.
+pub(super) struct Sighting {
+    pub(super) landing: Landing,
+    pub(super) standing: Standing,
+    pub(super) as_of: Tick,
+}
+
+impl Sighting {
+    pub(super) fn fresh(landing: Landing) -> Self {
+        Self {
+            as_of: landing.entry.as_of,
+            standing: Standing::Fresh,
+            landing,
+        }
+    }
+}
+
 impl Call {
     pub(super) fn new(
         request: &Request<'_>,
         reader: Reader,
         policy: Arc<Policy>,
+        context: Context,
         floor: Option<Tick>,
-        outer: Option<Arc<Frame>>,
+        due: Option<StoreTime>,
     ) -> Box<Self> {
         let instance = Arc::clone(request.manager.instance());
         let cache = Arc::clone(&request.binding.cache);
@@ -57,76 +95,126 @@ impl Call {
         Box::new(Self {
             key: Key::new(request.key.as_str()),
             groups: draft::groups(&cache, request.tags).collect(),
+            can_fail: request.can_fail,
             floor: floor.unwrap_or(began),
             attention: Arc::default(),
+            budget: instance.budget(),
             instance,
             cache,
             policy,
+            context,
             reader,
             began,
-            outer,
+            due,
         })
     }
 
     /// Finds the value, or else the turn to load it.
-    pub(crate) fn resolve(self: Box<Self>) -> BoxFuture<'static, Resolved> {
+    pub(crate) fn resolve(mut self: Box<Self>) -> BoxFuture<'static, Resolved> {
         let attention = Arc::clone(&self.attention);
-        Box::pin(async move { attention.attend(pin!(self.find())).await })
+        let resolve = async move {
+            self.prepare().await;
+            loop {
+                match self.find(Patience::Wait).await {
+                    Found::Served(entry) => return Resolved::Served(entry),
+                    Found::Turn(turn) => {
+                        return Resolved::Load(Box::new(Load::new(turn, Vec::new())));
+                    }
+                    Found::Busy(call) => self = call,
+                }
+            }
+        };
+        Box::pin(async move { attention.attend(pin!(resolve)).await })
     }
 
-    async fn find(self: Box<Self>) -> Resolved {
-        let mut budget = self.instance.budget();
-        self.catch_up(&mut budget).await;
+    pub(super) async fn find(mut self: Box<Self>, patience: Patience) -> Found {
         loop {
-            if let Some(landing) = self.try_l1() {
-                return Resolved::Served(self.serve(landing));
+            if let Some(hit) = self.in_l1().filter(|it| self.settles(it)) {
+                return Found::Served(self.serve(hit));
             }
             let confirmed = self.instance.confirmed();
             let (mut seat, stamps) = self.board();
-            match self.wait(&mut seat, confirmed).await {
-                Waited::Answer(landing, as_of) => {
-                    return Resolved::Served(self.serve((landing, as_of)));
-                }
+            match self.wait(&mut seat, confirmed, patience).await {
+                Waited::Answer(answer) => return Found::Served(self.serve(answer)),
+                Waited::Busy => return Found::Busy(self),
                 Waited::NotForUs => continue,
                 Waited::Turn => {}
             }
             // The last flight may have landed between the look at L1 and the boarding.
-            if let Some(landing) = self.try_l1() {
-                seat.land(landing.0.clone(), false);
-                return Resolved::Served(self.serve(landing));
-            }
-            return match self.consult(&seat, &stamps, &mut budget).await {
-                Consulted::Found(landing) => Resolved::Served(self.land(&seat, landing)),
-                Consulted::Load(permit) => {
-                    Resolved::Load(Load::new(*self, seat, stamps, permit, budget))
+            match self.in_l1() {
+                Some(hit) if self.settles(&hit) => {
+                    seat.land(hit.landing.clone(), false);
+                    return Found::Served(self.serve(hit));
                 }
+                Some(incumbent) => seat.offer(incumbent.landing),
+                None => {}
+            }
+            return match self.consult(&seat, &stamps, patience).await {
+                Consulted::Found(landing) => Found::Served(self.land(&seat, landing)),
+                Consulted::Incumbent(incumbent) => Found::Served(self.serve(incumbent)),
+                Consulted::Busy => Found::Busy(self),
+                Consulted::Load(permit) => self.turn(seat, stamps, permit, confirmed),
             };
         }
     }
 
-    /// Finds the value if a level has it. It neither loads nor waits for a load.
-    pub(crate) fn peek(self: Box<Self>) -> BoxFuture<'static, Option<Arc<Entry>>> {
+    /// Finds a fresh value if a level has one. It neither loads nor waits for a load.
+    pub(crate) fn peek(mut self: Box<Self>) -> BoxFuture<'static, Option<Arc<Entry>>> {
         Box::pin(async move {
-            let mut budget = self.instance.budget();
-            self.catch_up(&mut budget).await;
-            if let Some(landing) = self.try_l1() {
-                return Some(self.serve(landing));
-            }
-            let (mut seat, stamps) = self.board();
-            let leads = matches!(seat.cue(&self.attention, false, self.began), Cue::Lead);
-            let found = self
-                .attention
-                .attend(pin!(self.look(&stamps, &mut budget)))
-                .await;
-            match found {
-                Some(landing) if leads => Some(self.land(&seat, landing)),
-                Some(landing) => Some(self.serve((landing.clone(), landing.entry.as_of))),
-                None => {
-                    self.cache.counters.add(Count::Miss);
-                    None
+            if self.context.mode == ReadMode::Cached {
+                self.prepare().await;
+                if let Some(hit) = self.in_l1().filter(|it| it.standing == Standing::Fresh) {
+                    return Some(self.serve(hit));
+                }
+                let (mut seat, stamps) = self.board();
+                let leads = matches!(seat.cue(&self.attention, false, self.began), Cue::Lead);
+                let attention = Arc::clone(&self.attention);
+                let found = attention.attend(pin!(self.look(&stamps))).await;
+                match found {
+                    Some(landing) if leads => return Some(self.land(&seat, landing)),
+                    Some(landing) => return Some(self.serve(Sighting::fresh(landing))),
+                    None => {}
                 }
             }
+            self.cache.counters.add(Count::Miss);
+            None
         })
+    }
+
+    /// What comes once, before the first look.
+    pub(super) async fn prepare(&mut self) {
+        if self.context.mode == ReadMode::Refresh {
+            let purge = vec![Invalidation::Purge(Target::Key(self.key.clone()))];
+            deliver::send(
+                &self.instance,
+                purge,
+                Vec::new(),
+                Author::Other,
+                &mut self.budget,
+            )
+            .await;
+        }
+        // A nested call can use what this instance holds once it has heard all writes up to the outer
+        // claim. If that fails, the floor sends it on to L2.
+        let outer_floor = self
+            .context
+            .frames(self.instance.id)
+            .next()
+            .map(|it| it.floor);
+        if let (Some(floor), Some(link)) = (outer_floor, &self.instance.link) {
+            link.confirm(floor, &mut self.budget).await;
+        }
+    }
+
+    pub(super) fn reading(&self) -> Reading<'_> {
+        Reading {
+            instance: &self.instance,
+            cache: &self.cache,
+            policy: &self.policy,
+            context: &self.context,
+            key: self.key.as_str(),
+            reader: self.reader,
+        }
     }
 
     pub(super) fn l2(&self) -> Option<L2<'_>> {
@@ -140,39 +228,38 @@ impl Call {
         })
     }
 
-    pub(super) fn is_overdue(&self, now: Tick) -> bool {
-        now >= self.began + self.policy.max_wait
+    /// Whether the call need look no further.
+    pub(super) fn settles(&self, sighting: &Sighting) -> bool {
+        sighting.standing == Standing::Fresh
+            && self.due != Some(sighting.landing.entry.life.times.written)
     }
 
-    /// A nested call can use what this instance holds once it has heard all writes up to the outer
-    /// claim. If that fails, the floor sends it on to L2.
-    async fn catch_up(&self, budget: &mut Budget) {
-        if let (Some(outer), Some(link)) = (&self.outer, &self.instance.link) {
-            link.confirm(outer.floor, budget).await;
-        }
-    }
-
-    fn try_l1(&self) -> Option<(Landing, Tick)> {
+    pub(super) fn serve(
+        &self,
+        Sighting {
+            landing,
+            standing,
+            as_of,
+        }: Sighting,
+    ) -> Arc<Entry> {
         let now = self.instance.clock.now().moment;
-        let key = self.key.as_str();
-        let (entry, as_of) = from_l1(
-            &self.instance,
-            &self.cache,
-            &self.policy,
-            key,
-            self.floor,
-            now,
-        )?;
-        self.reader.takes(&entry, self.tags()).then(|| {
-            let (source, began) = (Source::L1, entry.as_of);
-            (
-                Landing {
-                    entry,
-                    source,
-                    began,
-                },
-                as_of,
-            )
+        self.reading()
+            .served(&landing.entry, landing.level, standing, as_of, now);
+        landing.entry
+    }
+
+    fn in_l1(&self) -> Option<Sighting> {
+        let now = self.instance.clock.now().moment;
+        let (entry, standing, as_of) = self.reading().in_l1(self.tags(), self.floor, now)?;
+        let landing = Landing {
+            level: Level::L1,
+            began: entry.as_of,
+            entry,
+        };
+        Some(Sighting {
+            landing,
+            standing,
+            as_of,
         })
     }
 
@@ -198,52 +285,16 @@ impl Call {
 
     fn land(&self, seat: &Seat, landing: Landing) -> Arc<Entry> {
         seat.land(landing.clone(), self.policy.l1);
-        let as_of = landing.entry.as_of;
-        self.serve((landing, as_of))
+        self.serve(Sighting::fresh(landing))
     }
 
-    fn serve(&self, (landing, as_of): (Landing, Tick)) -> Arc<Entry> {
-        count_served(&self.cache, &landing.entry, landing.source);
-        if let Some(outer) = &self.outer {
-            outer.used(as_of);
-        }
-        landing.entry
-    }
-}
-
-/// The key's entry if L1 may serve it, and the tick up to which it is known to be current.
-#[inline]
-pub(super) fn from_l1(
-    instance: &Instance,
-    cache: &LocalCache,
-    policy: &Policy,
-    key: &str,
-    floor: Tick,
-    now: Moment,
-) -> Option<(Arc<Entry>, Tick)> {
-    if !policy.l1 || policy.bypass {
-        return None;
-    }
-    // Read before L1 is: whatever it vouches for has then been applied to the entry.
-    let confirmed = instance.confirmed();
-    let entry = cache.l1.get(key)?;
-    let as_of = entry.as_of.max(confirmed);
-    let servable =
-        as_of >= floor && entry.life.is_fresh_in_l1(policy, now) && !any_void(&entry.stamps);
-    servable.then_some((entry, as_of))
-}
-
-#[inline]
-pub(super) fn count_served(cache: &LocalCache, entry: &Entry, source: Source) {
-    match source {
-        Source::L1 => cache.counters.add(Count::L1Hit),
-        Source::L2 => cache.counters.add(Count::L2Hit),
-        Source::Origin => {
-            cache.counters.add(Count::Miss);
-            return cache.counters.add(Count::Joined);
-        }
-    }
-    if entry.is_negative() {
-        cache.counters.add(Count::NegativeHit);
+    fn turn(self: Box<Self>, seat: Seat, stamps: Stamps, permit: Permit, confirmed: Tick) -> Found {
+        Found::Turn(Box::new(Turn {
+            call: self,
+            stamps,
+            permit,
+            confirmed,
+            seat,
+        }))
     }
 }

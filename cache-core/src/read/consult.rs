@@ -3,13 +3,18 @@
 use std::pin::pin;
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::future::try_join;
 use tokio::time::timeout;
 
 use super::Call;
+use super::call::{Patience, Sighting};
+use super::wait::Trouble;
+use crate::context::Level;
+use crate::entry::Standing;
 use crate::l2::{Basis, L2, NoL2};
 use crate::link::{Budget, CLAIM_TTL, Hold};
-use crate::local::{Landing, Seat, Source};
+use crate::local::{Landing, Seat};
 use crate::stamp::Stamps;
 use crate::store::{Claim, Claimed, Intent, Stored, Token};
 
@@ -25,6 +30,9 @@ const MOST_REJECTED: u32 = 4;
 
 pub(super) enum Consulted {
     Found(Landing),
+    /// Someone else is refreshing it, or has just failed to.
+    Incumbent(Sighting),
+    Busy,
     Load(Permit),
 }
 
@@ -40,36 +48,42 @@ pub(super) enum Permit {
     },
     /// To L1, as there is no L2 to ask.
     L1,
-    /// Only to the callers that wait, as a put is under way.
+    /// Only to the callers that wait, as a put is under way or the call has given up.
     Nowhere,
 }
 
 impl Call {
     pub(super) async fn consult(
-        &self,
+        &mut self,
         seat: &Seat,
         stamps: &Stamps,
-        budget: &mut Budget,
+        patience: Patience,
     ) -> Consulted {
+        if let Some(incumbent) = self.resting(seat) {
+            return Consulted::Incumbent(incumbent);
+        }
+        if self.gives_up(seat, self.instance.clock.now().tick) {
+            return Consulted::Load(Permit::Nowhere);
+        }
+        let mut budget = self.budget.clone();
         let consulted = match self.l2() {
-            Some(l2) => self.find_or_claim(l2, seat, stamps, budget).await,
+            Some(l2) => {
+                self.find_or_claim(l2, seat, stamps, patience, &mut budget)
+                    .await
+            }
             None => Err(NoL2),
         };
+        self.budget = budget;
         consulted.unwrap_or(Consulted::Load(Permit::L1))
     }
 
-    /// The entry in L2, if there is one for this caller.
-    pub(super) async fn look(&self, stamps: &Stamps, budget: &mut Budget) -> Option<Landing> {
-        let l2 = self.l2()?;
+    /// The entry in L2, if there is a fresh one for this caller.
+    pub(super) async fn look(&self, stamps: &Stamps) -> Option<Landing> {
+        let (l2, budget) = (self.l2()?, &mut self.budget.clone());
         let began = self.instance.clock.event();
         let (stored, _) = self.read(l2, stamps, budget).await.ok()?;
-        let entry = self.decode(l2, &stored?, began, budget).await.ok()??;
-        let source = Source::L2;
-        Some(Landing {
-            entry,
-            source,
-            began,
-        })
+        let found = self.decode(l2, &stored?, began, budget).await.ok()??;
+        (found.standing == Standing::Fresh).then_some(found.landing)
     }
 
     /// Stamps that are not known yet share the entry's round trip.
@@ -92,21 +106,21 @@ impl Call {
         l2: L2<'_>,
         seat: &Seat,
         stamps: &Stamps,
+        patience: Patience,
         budget: &mut Budget,
     ) -> Result<Consulted, NoL2> {
         let mut began = self.instance.clock.event();
         let (mut unseen, mut basis) = self.read(l2, stamps, budget).await?;
+        if unseen.is_none() {
+            seat.correct(None, false);
+        }
         let (mut seen, mut rejected) = (None, 0);
         let mut rivals = Rivals::default();
         loop {
             if let Some(stored) = unseen.take() {
-                if let Some(entry) = self.decode(l2, &stored, began, budget).await? {
-                    let source = rivals.latest.map_or(Source::L2, |_| Source::Origin);
-                    return Ok(Consulted::Found(Landing {
-                        entry,
-                        source,
-                        began,
-                    }));
+                let found = self.decode(l2, &stored, began, budget).await?;
+                if let Some(consulted) = self.weigh(found, seat, &rivals) {
+                    return Ok(consulted);
                 }
                 (seen, rejected) = (Some(stored.fingerprint()), rejected + 1);
                 // The entry may have shown that a stamp has moved on.
@@ -122,37 +136,77 @@ impl Call {
                 return Ok(Consulted::Load(Permit::Claim { token, hold, basis }));
             }
             hold.forget();
-
-            let now = self.instance.clock.now().tick;
-            match claimed {
-                Claimed::Found(stored) if rejected < MOST_REJECTED => unseen = Some(stored),
-                Claimed::Loading(token) => {
-                    let failures = rivals.meet(token) + seat.flight().failures();
-                    if self.is_overdue(now) || failures >= FAILURES_BEFORE_LOADING_ALONGSIDE {
-                        let hold = None;
-                        return Ok(Consulted::Load(Permit::Claim { token, hold, basis }));
-                    }
-                    let patience = (self.began + self.policy.max_wait).since(now);
-                    _ = timeout(rivals.next_poll().min(patience), settled).await;
-                    // That was a wait for a load, not for the store.
-                    *budget = l2.link.budget();
+            let rival = match claimed {
+                Claimed::Found(stored) if rejected < MOST_REJECTED => {
+                    unseen = Some(stored);
+                    continue;
                 }
-                _ => return Ok(Consulted::Load(Permit::Nowhere)),
+                Claimed::Loading(token) => Some(token),
+                _ => None,
+            };
+            if let Some(incumbent) = self.meanwhile(seat) {
+                return Ok(Consulted::Incumbent(incumbent));
+            }
+            let now = self.instance.clock.now().tick;
+            let Some(token) = rival.filter(|_| !self.gives_up(seat, now)) else {
+                return Ok(Consulted::Load(Permit::Nowhere));
+            };
+            let failures = rivals.meet(token) + seat.flight().failures();
+            if self.is_impatient(seat, now) || failures >= FAILURES_BEFORE_LOADING_ALONGSIDE {
+                return Ok(Consulted::Load(Permit::Claim {
+                    token,
+                    hold: None,
+                    basis,
+                }));
+            }
+            if patience == Patience::None {
+                return Ok(Consulted::Busy);
+            }
+            _ = timeout(rivals.next_poll().min(self.until_deadline(now)), settled).await;
+            // That was a wait for a load, not for the store.
+            *budget = l2.link.budget();
+        }
+    }
+
+    /// Whether what L2 has ends the call. If not, it is the incumbent now, in the place of L1's.
+    fn weigh(&self, found: Option<Sighting>, seat: &Seat, rivals: &Rivals) -> Option<Consulted> {
+        let now = self.instance.clock.now().moment;
+        let due = |it: &Sighting| {
+            rivals.latest.is_none()
+                && self.due.is_none()
+                && self.reading().is_due(&it.landing.entry, now)
+        };
+        match found {
+            Some(mut found) if self.settles(&found) && !due(&found) => {
+                if rivals.latest.is_some() {
+                    found.landing.level = Level::Origin;
+                }
+                Some(Consulted::Found(found.landing))
+            }
+            found => {
+                seat.correct(found.map(|it| it.landing), self.policy.l1);
+                self.resting(seat).map(Consulted::Incumbent)
             }
         }
+    }
+
+    /// The incumbent, if its last refresh has only just failed.
+    fn resting(&self, seat: &Seat) -> Option<Sighting> {
+        self.fallback(seat)
+            .filter(|it| self.trouble(it) == Trouble::Resting)
     }
 
     async fn claim(
         &self,
         l2: L2<'_>,
         stamps: &Stamps,
-        seen: Option<bytes::Bytes>,
+        seen: Option<Bytes>,
         basis: &Basis,
         budget: &mut Budget,
     ) -> Result<(Hold, Claimed), NoL2> {
         l2.avoid_backlog(Some(&self.key), stamps)?;
         let hold = l2.link.hold(&self.key, &self.attention);
-        let basis = basis.digest();
+        let basis = basis.digest(self.policy.version);
         let claim = Claim::new(hold.token(), CLAIM_TTL, Intent::Load { seen, basis });
         let claimed = l2
             .ask(budget, l2.link.session.claim(&self.key, claim))

@@ -1,192 +1,311 @@
-//! A leader's load, and the fill that follows it.
+//! One run of a body, for one key or for the missing keys of a batch.
 
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, join_all};
+use tokio::time::timeout;
 
 use super::Call;
+use super::call::Sighting;
 use super::consult::Permit;
-use crate::clock::Tick;
-use crate::draft::Draft;
-use crate::l2::{Basis, L2, NoL2};
-use crate::link::{Budget, Hold};
-use crate::local::{Author, Landing, Mark, Poisoned, Seat, Source};
-use crate::nest::Frame;
-use crate::outcome::{Answer, Outcome};
-use crate::stamp::Stamps;
+use super::fill::Turn;
+use crate::clock::{Now, Tick};
+use crate::context::{Body, Frame, Loan};
+use crate::draft::Provenance;
+use crate::entry::Entry;
+use crate::local::Mark;
+use crate::origin::{LoadError, LoadErrorKind, Place};
+use crate::outcome::{Answer, Failure};
 use crate::stats::Count;
-use crate::store::Token;
 
-/// The turn to run the body. Dropping it passes the turn on, and releases the claim.
+/// The turn to run the body. Dropping it passes the turn on, and releases the claims.
 pub(crate) struct Load {
-    call: Call,
-    stamps: Stamps,
-    permit: Permit,
-    budget: Budget,
-    began: Tick,
-    mark: Mark,
+    first: Box<Turn>,
+    /// The other keys of a batch, in order.
+    rest: Vec<Turn>,
+    audience: Audience,
+    running: Option<Running>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Audience {
+    Waiting,
+    /// The caller has been given the incumbent, and is gone.
+    Answered,
+}
+
+struct Running {
     frame: Arc<Frame>,
-    seat: Seat,
+    began: Tick,
+    began_at: Now,
+    mark: Mark,
+    place: Option<Place>,
+}
+
+/// What a caller gets in the place of its body's result.
+pub(crate) enum Instead {
+    /// One for each key of the load.
+    Entries(Vec<Arc<Entry>>),
+    /// Only for a caller that said it can fail, or that has been answered already.
+    Error(LoadError),
 }
 
 impl Load {
-    pub(super) fn new(
-        call: Call,
-        seat: Seat,
-        stamps: Stamps,
-        permit: Permit,
-        budget: Budget,
-    ) -> Box<Self> {
-        call.cache.counters.add(Count::Miss);
-        call.cache.counters.add(Count::Load);
-        let mark = call.instance.local.journal.mark();
-        let began = call.instance.clock.event();
-        let claimed = matches!(permit, Permit::Claim { .. });
-        Box::new(Self {
-            frame: Frame::new(call.instance.id, Some(call.key.clone()), began, claimed),
-            call,
-            stamps,
-            permit,
-            budget,
-            began,
-            mark,
-            seat,
-        })
-    }
-
-    pub(crate) async fn run<F: Future>(&self, body: Pin<&mut F>) -> F::Output {
-        self.frame.run(&self.call.attention, body).await
-    }
-
-    pub(crate) fn finish(mut self: Box<Self>, outcome: Outcome) -> BoxFuture<'static, ()> {
-        let attention = Arc::clone(&self.call.attention);
-        if let Some(outer) = &self.call.outer {
-            outer.used(self.frame.as_of());
+    pub(super) fn new(first: Box<Turn>, rest: Vec<Turn>) -> Self {
+        Self {
+            first,
+            rest,
+            audience: Audience::Waiting,
+            running: None,
         }
-        let finish = async move {
-            match outcome {
-                Outcome::Answered(answer) => self.answer(answer).await,
-                Outcome::Failed => {
-                    self.fail();
-                    self.release().await;
-                }
+    }
+
+    /// For a load that can run in the background: the value with which its caller need not wait.
+    pub(crate) fn answer_ahead(&mut self) -> Option<Arc<Entry>> {
+        let Turn { call, seat, .. } = &mut *self.first;
+        let entry = call.serve(call.meanwhile(seat).filter(|_| self.rest.is_empty())?);
+        call.context.detach();
+        self.audience = Audience::Answered;
+        Some(entry)
+    }
+
+    /// Runs the body, unless it is shed or times out. The load is over then.
+    pub(crate) async fn run<F: Future>(&mut self, body: Pin<&mut F>) -> Result<F::Output, Instead> {
+        let attention = Arc::clone(&self.call().attention);
+        let frame = attention.attend(pin!(self.start())).await?;
+        let mut body = pin!(frame.run(&attention, body));
+        if let Some(limit) = self.call().policy.load_timeout {
+            if let Ok(output) = timeout(limit, &mut body).await {
+                return Ok(output);
             }
+            if let Some(instead) = attention.attend(pin!(self.time_out())).await {
+                return Err(instead);
+            }
+        }
+        Ok(body.await)
+    }
+
+    /// Stores `answers`, one for each key of the load.
+    pub(crate) fn finish(mut self: Box<Self>, answers: Vec<Answer>) -> BoxFuture<'static, ()> {
+        let attention = Arc::clone(&self.call().attention);
+        let finish = async move {
+            let Some(Running {
+                frame,
+                began,
+                began_at,
+                mark,
+                place,
+            }) = self.running.take()
+            else {
+                return;
+            };
+            drop(place);
+            self.origin_worked();
+            let now = self.call().instance.clock.now();
+            let from = Provenance {
+                owner: self.call().reader.meaning.owner,
+                frame: &frame,
+                took: now
+                    .moment
+                    .since(began_at.moment)
+                    .max(now.tick.since(began_at.tick)),
+            };
+            let fills = self.turns_mut().zip(answers);
+            join_all(fills.map(|(turn, answer)| turn.fill(answer, from, began, mark))).await;
         };
         Box::pin(async move { attention.attend(pin!(finish)).await })
     }
 
-    async fn answer(&mut self, answer: Answer) {
+    /// Ends a load whose body gave an error. It gives the values that may stand in, if each key has one.
+    pub(crate) fn fail(
+        mut self: Box<Self>,
+        failure: Failure,
+    ) -> BoxFuture<'static, Option<Vec<Arc<Entry>>>> {
+        Box::pin(async move {
+            self.failed(failure);
+            let fallbacks = self.fallbacks().filter(|_| failure == Failure::Fault);
+            let entries = fallbacks.map(|fallbacks| self.hand_out(fallbacks));
+            self.release().await;
+            entries
+        })
+    }
+
+    pub(super) fn call(&self) -> &Call {
+        &self.first.call
+    }
+
+    pub(super) fn is_detached(&self) -> bool {
+        self.audience == Audience::Answered
+    }
+
+    pub(super) fn turns(&self) -> impl Iterator<Item = &Turn> {
+        std::iter::once(&*self.first).chain(&self.rest)
+    }
+
+    fn turns_mut(&mut self) -> impl Iterator<Item = &mut Turn> {
+        std::iter::once(&mut *self.first).chain(&mut self.rest)
+    }
+
+    fn start(&mut self) -> BoxFuture<'_, Result<Arc<Frame>, Instead>> {
+        Box::pin(async move {
+            let place = loop {
+                let admitted = self.admit().await;
+                // While this load waited, another leader of its flight may have given the answer.
+                if let Some(landed) = self.landed() {
+                    let serve = |(turn, landed): (&Turn, _)| turn.call.serve(landed);
+                    return Err(Instead::Entries(
+                        self.turns().zip(landed).map(serve).collect(),
+                    ));
+                }
+                let kind = match admitted {
+                    Ok(place) => break place,
+                    Err(kind) => kind,
+                };
+                if let Some(instead) = self.instead(kind) {
+                    self.count_misses();
+                    self.call().cache.counters.add(Count::Shed);
+                    self.release().await;
+                    return Err(instead);
+                }
+            };
+            self.count_misses();
+            Ok(self.begin(place))
+        })
+    }
+
+    fn begin(&mut self, place: Option<Place>) -> Arc<Frame> {
         let Call {
             instance,
             cache,
-            policy,
-            reader,
+            context,
             ..
-        } = &self.call;
-        let stamps = std::mem::take(&mut self.stamps);
-        let mut draft = Draft::new(instance, cache, policy, reader.owner, stamps, answer);
-
-        let mut accepted = !matches!(self.permit, Permit::Nowhere);
-        if let (Permit::Claim { token, hold, basis }, Some(l2)) = (&mut self.permit, self.call.l2())
-            && draft.is_storable()
-        {
-            let fill = Fill {
-                call: &self.call,
-                l2,
-                token: *token,
-                mark: self.mark,
-            };
-            // Without an answer from the store, only poison guards L1, as it does in an outage.
-            accepted = fill
-                .send(&mut draft, basis, hold, &mut self.budget)
-                .await
-                .unwrap_or(true);
+        } = self.call();
+        cache.counters.add(Count::Load);
+        if self.turns().any(|it| it.seat.incumbent().is_some()) {
+            cache.counters.add(Count::Refresh);
         }
-        draft.check_late_tags(instance, self.mark, Author::Other);
-
-        let storable = draft.is_storable();
-        let landing = Landing {
-            entry: draft.into_entry(self.frame.as_of()),
-            source: Source::Origin,
-            began: self.began,
+        let mark = instance.local.journal.mark();
+        let began = instance.clock.event();
+        let body = Body::Load {
+            keys: self.turns().map(|it| it.call.key.clone()).collect(),
+            loan: place.as_ref().map(|_| Loan {
+                cache: Arc::clone(&cache.name),
+                place: Arc::default(),
+            }),
         };
-        let Poisoned(poisoned) = self.seat.land(landing, storable && accepted && policy.l1);
-        if storable && (poisoned || !accepted) {
-            cache.counters.add(Count::RefusedFill);
+        let claimed = self
+            .turns()
+            .any(|it| matches!(it.permit, Permit::Claim { .. }));
+        let frame = Frame::new(context, instance.id, body, began, claimed);
+        self.running = Some(Running {
+            frame: Arc::clone(&frame),
+            began_at: instance.clock.now(),
+            began,
+            mark,
+            place,
+        });
+        frame
+    }
+
+    /// `None` if the caller has nothing else to answer with, and so must go on waiting.
+    fn time_out(&mut self) -> BoxFuture<'_, Option<Instead>> {
+        Box::pin(async move {
+            let instead = self.instead(LoadErrorKind::TimedOut)?;
+            self.call().cache.counters.add(Count::LoadTimeout);
+            self.failed(Failure::Fault);
+            self.release().await;
+            Some(instead)
+        })
+    }
+
+    fn instead(&self, kind: LoadErrorKind) -> Option<Instead> {
+        if let Some(fallbacks) = self.fallbacks() {
+            return Some(Instead::Entries(self.hand_out(fallbacks)));
         }
-        self.release().await;
+        let error = || Instead::Error(LoadError::new(Arc::clone(&self.call().cache.name), kind));
+        (self.call().can_fail || self.is_detached()).then(error)
     }
 
-    fn fail(&mut self) {
-        self.call.cache.counters.add(Count::LoadError);
-        self.seat.fail();
+    fn landed(&self) -> Option<Vec<Sighting>> {
+        let judge = |it: &Turn| {
+            it.call
+                .judge(it.seat.flight().landing()?, &it.seat, it.confirmed)
+        };
+        self.turns()
+            .map(judge)
+            .collect::<Option<_>>()
+            .filter(|_| !self.is_detached())
     }
 
-    /// The drop guard would do this too, but only after the next leader has found the slot claimed.
-    async fn release(&mut self) {
-        if let (
-            Permit::Claim {
-                token,
-                hold: hold @ Some(_),
-                ..
+    fn fallbacks(&self) -> Option<Vec<Sighting>> {
+        let fallbacks = self.turns().map(|it| it.call.fallback(&it.seat));
+        fallbacks
+            .collect::<Option<_>>()
+            .filter(|_| !self.is_detached())
+    }
+
+    fn hand_out(&self, fallbacks: Vec<Sighting>) -> Vec<Arc<Entry>> {
+        let now = self.call().instance.clock.now().moment;
+        let hand_out = |(
+            turn,
+            Sighting {
+                landing,
+                standing,
+                as_of,
             },
-            Some(l2),
-        ) = (&mut self.permit, self.call.l2())
-        {
-            let release = l2.link.session.release(&self.call.key, *token);
-            if l2.ask(&mut self.budget, release).await.is_ok() {
-                if let Some(hold) = hold.take() {
-                    hold.forget();
-                }
+        ): (&Turn, _)| {
+            turn.call
+                .reading()
+                .handed_out(&landing.entry, landing.level, standing, as_of, now);
+            landing.entry
+        };
+        self.turns().zip(fallbacks).map(hand_out).collect()
+    }
+
+    fn count_misses(&self) {
+        for turn in self.turns().filter(|_| !self.is_detached()) {
+            turn.call.cache.counters.add(Count::Miss);
+        }
+    }
+
+    fn origin_worked(&self) {
+        let Call { cache, policy, .. } = self.call();
+        if policy.max_load_failures.is_some() {
+            cache.origin.breaker.succeeded();
+        }
+        for turn in self.turns().filter(|it| it.seat.incumbent().is_some()) {
+            cache.origin.failing.remove(&turn.call.key);
+        }
+    }
+
+    fn failed(&mut self, failure: Failure) {
+        let Call {
+            instance, cache, ..
+        } = self.call();
+        cache.counters.add(Count::LoadError);
+        let now = instance.clock.now().moment;
+        if failure == Failure::Refusal {
+            self.origin_worked();
+        } else {
+            cache.origin.breaker.failed(now);
+            for turn in self.turns().filter(|it| it.seat.incumbent().is_some()) {
+                cache.origin.failing.insert(&turn.call.key, now);
             }
         }
+        self.turns_mut().for_each(|turn| turn.seat.fail());
+        self.running = None;
+    }
+
+    async fn release(&mut self) {
+        join_all(self.turns_mut().map(Turn::release)).await;
     }
 }
 
 impl Drop for Load {
     fn drop(&mut self) {
-        if std::thread::panicking() {
-            self.fail();
+        if std::thread::panicking() && self.running.is_some() {
+            self.failed(Failure::Fault);
         }
-    }
-}
-
-struct Fill<'a> {
-    call: &'a Call,
-    l2: L2<'a>,
-    token: Token,
-    mark: Mark,
-}
-
-impl Fill<'_> {
-    /// Says whether L2 took the value.
-    async fn send(
-        &self,
-        draft: &mut Draft,
-        basis: &mut Basis,
-        hold: &mut Option<Hold>,
-        budget: &mut Budget,
-    ) -> Result<bool, NoL2> {
-        let Self { call, l2, .. } = *self;
-        if draft.has_late_tags() {
-            draft.complete(basis, l2, budget).await?;
-            if !l2.link.confirm(call.instance.clock.event(), budget).await {
-                return Err(NoL2);
-            }
-            draft.check_late_tags(&call.instance, self.mark, Author::Other);
-        }
-        if draft.is_void() {
-            return Ok(false);
-        }
-        l2.avoid_backlog(Some(&call.key), &[])?;
-        let record = draft.record(l2, &call.key, basis).ok_or(NoL2)?;
-        let filled = l2
-            .ask(budget, l2.link.session.fill(&call.key, self.token, record))
-            .await?;
-        if let Some(hold) = hold.take() {
-            hold.forget();
-        }
-        Ok(filled)
     }
 }

@@ -1,22 +1,27 @@
 //! The read path: L1, then the key's flight, then L2, then the origin.
 
+mod admit;
+mod batch;
 mod call;
 mod consult;
 mod decode;
+mod fill;
 mod load;
+mod reading;
 mod wait;
 
 use std::sync::Arc;
 
+pub(crate) use batch::{Batch, resolve_all};
 pub(crate) use call::{Call, Resolved};
-pub(crate) use load::Load;
+pub(crate) use load::{Instead, Load};
 
+use self::reading::Reading;
 use crate::binding::Binding;
-use crate::entry::{Entry, Owner, Reader};
+use crate::context::{Context, Level, ReadMode};
+use crate::entry::{Entry, Meaning, Owner, Reader, Standing};
 use crate::key::Encoded;
-use crate::local::Source;
 use crate::manager::CacheManager;
-use crate::nest::Frame;
 use crate::stats::Count;
 use crate::value::ValueType;
 
@@ -29,11 +34,15 @@ pub(crate) struct Request<'a> {
     pub(crate) value_type: ValueType,
     /// Whether the caller can express a negative entry.
     pub(crate) takes_absent: bool,
+    /// Whether the caller can express a [`LoadError`](crate::LoadError). One that cannot, waits.
+    pub(crate) can_fail: bool,
     pub(crate) owner: Owner,
 }
 
 pub(crate) enum Begun {
     Hit(Arc<Entry>),
+    /// The key filter knows that there is no such thing.
+    Absent,
     Miss(Box<Call>),
     /// The caller is to run its body, and leave the cache alone.
     Bypass,
@@ -42,40 +51,62 @@ pub(crate) enum Begun {
 /// The part of a read that needs no waiting. A hit allocates nothing.
 pub(crate) fn begin(request: &Request<'_>) -> Begun {
     let instance = request.manager.instance();
-    let cache = &request.binding.cache;
+    let cache = &*request.binding.cache;
     let policy = request.binding.policy.load();
-    let reader = Reader {
-        value_type: request.value_type,
-        takes_absent: request.takes_absent,
-        owner: request.owner,
-    };
-    let key = request.key.as_str();
+    let context = Context::current();
     let now = instance.clock.now();
-    let outer = Frame::current(instance.id);
+    let outer_floor = context.frames(instance.id).next().map(|outer| outer.floor);
     let floor = instance.floor(&policy, now.tick);
-    let floor = floor.map(|floor| outer.as_ref().map_or(floor, |outer| outer.floor.max(floor)));
+    let floor = floor.map(|floor| floor.max(outer_floor.unwrap_or_default()));
+    let tags = || request.tags.iter().map(Encoded::as_str);
+    let reading = Reading {
+        instance,
+        cache,
+        policy: &policy,
+        context: &context,
+        key: request.key.as_str(),
+        reader: Reader {
+            value_type: request.value_type,
+            takes_absent: request.takes_absent,
+            meaning: Meaning {
+                owner: request.owner,
+                version: policy.version,
+            },
+        },
+    };
 
+    let mut due = None;
     if let Some(floor) = floor
-        && let Some((entry, as_of)) =
-            call::from_l1(instance, cache, &policy, key, floor, now.moment)
-        && reader.takes(&entry, request.tags.iter().map(Encoded::as_str))
+        && !policy.bypass
+        && context.mode == ReadMode::Cached
     {
-        call::count_served(cache, &entry, Source::L1);
-        if let Some(outer) = outer {
-            outer.used(as_of);
+        match reading.in_l1(tags(), floor, now.moment) {
+            Some((entry, Standing::Fresh, _)) if reading.is_due(&entry, now.moment) => {
+                due = Some(entry.life.times.written);
+            }
+            Some((entry, Standing::Fresh, as_of)) => {
+                reading.served(&entry, Level::L1, Standing::Fresh, as_of, now.moment);
+                return Begun::Hit(entry);
+            }
+            None if reading.is_filtered(tags(), floor) => return Begun::Absent,
+            _ => {}
         }
-        return Begun::Hit(entry);
     }
-    if policy.bypass || instance.is_closed() || outer.as_ref().is_some_and(|it| it.is_loading(key))
-    {
+    let own_key = context
+        .frames(instance.id)
+        .any(|it| it.is_loading(reading.key));
+    if policy.bypass || context.mode == ReadMode::Bypass || own_key || instance.is_closed() {
         cache.counters.add(Count::Bypassed);
+        context.report(|| None);
         return Begun::Bypass;
     }
+    context.report(|| None);
     Begun::Miss(Call::new(
         request,
-        reader,
+        reading.reader,
         Arc::clone(&policy),
+        context.clone(),
         floor,
-        outer,
+        due,
     ))
 }

@@ -15,6 +15,14 @@ pub(crate) enum Count {
     RefusedFill,
     Unstorable,
     Unreadable,
+    Stale,
+    Refresh,
+    LoadTimeout,
+    Shed,
+    Filtered,
+    Evict,
+    Purge,
+    Clear,
     StoreError,
 }
 

@@ -14,6 +14,7 @@ pub(crate) use counters::{Count, Counters};
 pub struct Stats {
     pub(crate) caches: BTreeMap<String, CacheStats>,
     pub(crate) unused: Vec<String>,
+    pub(crate) tags_invalidated: u64,
 }
 
 impl Stats {
@@ -26,6 +27,12 @@ impl Stats {
     /// Every cache in use, by name.
     pub fn caches(&self) -> impl Iterator<Item = (&str, &CacheStats)> {
         self.caches.iter().map(|(name, it)| (name.as_str(), it))
+    }
+
+    /// How many tags this instance has evicted or soft-purged. Tags belong to no one cache.
+    #[must_use]
+    pub fn tags_invalidated(&self) -> u64 {
+        self.tags_invalidated
     }
 
     /// The caches that the config names and no code has used so far: probably typos.
@@ -52,7 +59,7 @@ pub struct CacheStats {
     pub bypassed: u64,
     /// Loads that began.
     pub loads: u64,
-    /// Loads that gave an error or panicked.
+    /// Loads that gave an error, timed out or panicked.
     pub load_errors: u64,
     /// Loads that were not stored because a write overtook them.
     pub refused_fills: u64,
@@ -62,6 +69,22 @@ pub struct CacheStats {
     pub unreadable: u64,
     /// Store operations that failed or timed out.
     pub store_errors: u64,
+    /// Reads that were given a value past its freshness.
+    pub stale: u64,
+    /// Of the loads, those that were to replace a value which could still be served.
+    pub refreshes: u64,
+    /// Of the load errors, those that ran into `load_timeout`.
+    pub load_timeouts: u64,
+    /// Loads that did not begin, because of a limit or the origin's breaker.
+    pub shed: u64,
+    /// Of the negative L1 hits, those that the key filter gave.
+    pub filtered: u64,
+    /// Keys that this instance has evicted or put.
+    pub evicts: u64,
+    /// Keys that this instance has soft-purged.
+    pub purges: u64,
+    /// How often this instance has cleared or soft-purged the whole cache.
+    pub clears: u64,
     /// Entries in L1.
     pub entries: u64,
     /// Two functions share this cache and both leave their key implicit. Only the first is cached.
@@ -88,6 +111,14 @@ impl CacheStats {
             unstorable: counters.get(Count::Unstorable),
             unreadable: counters.get(Count::Unreadable),
             store_errors: counters.get(Count::StoreError),
+            stale: counters.get(Count::Stale),
+            refreshes: counters.get(Count::Refresh),
+            load_timeouts: counters.get(Count::LoadTimeout),
+            shed: counters.get(Count::Shed),
+            filtered: counters.get(Count::Filtered),
+            evicts: counters.get(Count::Evict),
+            purges: counters.get(Count::Purge),
+            clears: counters.get(Count::Clear),
             entries,
             key_conflict,
             hit_rate,

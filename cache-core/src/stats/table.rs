@@ -8,11 +8,12 @@ use super::{CacheStats, Stats};
 
 type Column = (&'static str, fn(&CacheStats) -> String);
 
-const COLUMNS: [Column; 11] = [
+const COLUMNS: [Column; 12] = [
     ("hit rate", |it| format!("{:.1}%", 100.0 * it.hit_rate())),
     ("L1 hits", |it| it.l1_hits.to_string()),
     ("L2 hits", |it| it.l2_hits.to_string()),
     ("negative", |it| it.negative_hits.to_string()),
+    ("stale", |it| it.stale.to_string()),
     ("misses", |it| it.misses.to_string()),
     ("joined", |it| it.joined.to_string()),
     ("loads", |it| it.loads.to_string()),

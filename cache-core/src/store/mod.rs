@@ -68,6 +68,9 @@ pub trait Session: Send + Sync + 'static {
     /// whether it did. Sends [`Event::Settled`] if anyone was told [`Claimed::Loading`].
     async fn fill(&self, key: &Key, token: Token, record: Record) -> Result<bool, StoreError>;
 
+    /// Keeps the entry in a slot, if there is one, for at least another `ttl`.
+    async fn touch(&self, key: &Key, ttl: Duration) -> Result<(), StoreError>;
+
     /// The stamp of each group, in order. A stamp that is missing, or that predates the epoch or
     /// a clear of the namespace, is created with an id that was never used. Each then lasts for
     /// at least `ttl`.

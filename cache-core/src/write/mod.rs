@@ -7,18 +7,23 @@ mod put;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use futures_util::future::{BoxFuture, join_all};
+use parking_lot::Mutex;
 
 use self::put::PendingPut;
 use crate::attention::Attention;
 use crate::binding::Binding;
+use crate::clock::Tick;
+use crate::context::{Body, Context, Frame};
 use crate::deliver::{self, Delivery};
+use crate::draft::Provenance;
+use crate::entry::Owner;
 use crate::instance::Instance;
 use crate::key::Encoded;
 use crate::link::Budget;
 use crate::local::{Author, Mark};
 use crate::manager::CacheManager;
-use crate::nest::Frame;
 use crate::outcome::Answer;
 use crate::store::{Invalidation, Key, Target};
 
@@ -103,9 +108,10 @@ impl Write {
         let mut writing = Writing {
             author: Author::Write(began),
             mark: instance.local.journal.mark(),
-            frame: Frame::new(instance.id, None, began, false),
+            frame: frame(&instance, false),
             attention: Arc::default(),
             budget: instance.budget(),
+            began,
             unsure: has_body,
             instance,
             invalidations,
@@ -130,10 +136,39 @@ impl Write {
         let left = attention.attend(pin!(join_all(prepare))).await;
         *budget = left.into_iter().fold(budget.clone(), Budget::min);
 
-        let claimed = puts.iter().any(PendingPut::is_bound_for_l2);
-        writing.frame = Frame::new(instance.id, None, instance.clock.event(), claimed);
+        writing.frame = frame(instance, puts.iter().any(PendingPut::is_bound_for_l2));
         writing.mark = mark;
         writing
+    }
+}
+
+fn frame(instance: &Instance, claimed: bool) -> Arc<Frame> {
+    let body = Body::Write(Mutex::default());
+    Frame::new(
+        &Context::current(),
+        instance.id,
+        body,
+        instance.clock.event(),
+        claimed,
+    )
+}
+
+/// Adds an invalidation to the write whose body the caller is in. Outside of one, it applies here at
+/// once, and the worker takes it to the store.
+pub(crate) fn invalidate_after(manager: &CacheManager, invalidation: Invalidation) {
+    let (instance, context) = (manager.instance(), Context::current());
+    let named = context
+        .frames(instance.id)
+        .find_map(|frame| match &frame.body {
+            Body::Write(named) => Some(named),
+            Body::Load { .. } => None,
+        });
+    if let Some(named) = named {
+        named.lock().push(invalidation);
+    } else {
+        let invalidations = [invalidation];
+        instance.local.count_made(&invalidations);
+        deliver::defer(instance, &invalidations);
     }
 }
 
@@ -143,6 +178,7 @@ pub(crate) struct Writing {
     invalidations: Vec<Invalidation>,
     puts: Vec<PendingPut>,
     author: Author,
+    began: Tick,
     mark: Mark,
     frame: Arc<Frame>,
     attention: Arc<Attention>,
@@ -159,9 +195,15 @@ impl Writing {
     /// A put that gets no answer evicts.
     pub(crate) fn answer(&mut self, put: PutId, key: Option<&Encoded>, answer: Answer) {
         if let Some(put) = self.puts.get_mut(put.0) {
+            let from = Provenance {
+                owner: Owner::ANY,
+                frame: &self.frame,
+                took: self.instance.clock.now().tick.since(self.began),
+            };
             put.answer(
                 &self.instance,
                 key.map(|key| Key::new(key.as_str())),
+                from,
                 answer,
             );
         }
@@ -190,12 +232,14 @@ impl Writing {
             );
             puts.extend(self.attention.attend(pin!(seal)).await);
         }
-        // An evict of a put's own key wins, and so does a second put, since neither is the later.
-        let named = self.targets();
-        puts.retain(|put| named.iter().filter(|it| put.is_hit_by(it)).count() == 1);
-
         // From here on it is `send` that guards against cancellation.
-        (self.invalidations, self.puts) = (Vec::new(), Vec::new());
+        let named = self.take_targets();
+        let mut times_named = HashMap::<&Target, usize>::default();
+        for invalidation in &named {
+            *times_named.entry(invalidation.target()).or_default() += 1;
+        }
+        // An evict of a put's own key wins, and so does a second put, since neither is the later.
+        puts.retain(|put| times_named.get(&Target::Key(put.key.clone())) == Some(&1));
         if self.unsure {
             self.instance.repeats.push(&named);
         }
@@ -203,17 +247,24 @@ impl Writing {
     }
 
     /// What this write invalidates, its puts included.
-    fn targets(&self) -> Vec<Invalidation> {
-        let keys = self.puts.iter().filter_map(PendingPut::key);
-        let keys = keys.map(|key| Invalidation::Evict(Target::Key(key.clone())));
-        keys.chain(self.invalidations.iter().cloned()).collect()
+    fn take_targets(&mut self) -> Vec<Invalidation> {
+        let keys = self.puts.drain(..).filter_map(|put| put.key().cloned());
+        let mut named: Vec<_> = keys
+            .map(|key| Invalidation::Evict(Target::Key(key)))
+            .collect();
+        named.append(&mut self.invalidations);
+        if let Body::Write(learned) = &self.frame.body {
+            named.append(&mut learned.lock());
+        }
+        named
     }
 }
 
 impl Drop for Writing {
     fn drop(&mut self) {
-        let named = self.targets();
+        let named = self.take_targets();
         if !named.is_empty() {
+            self.instance.local.count_made(&named);
             deliver::defer(&self.instance, &named);
             if self.unsure {
                 self.instance.repeats.push(&named);

@@ -9,8 +9,7 @@ use crate::binding::Binding;
 use crate::clock::Tick;
 use crate::config::Policy;
 use crate::deliver::SealedPut;
-use crate::draft::{self, Draft};
-use crate::entry::Owner;
+use crate::draft::{self, Draft, Provenance};
 use crate::instance::Instance;
 use crate::key::Encoded;
 use crate::l2::{Basis, L2};
@@ -89,20 +88,19 @@ impl PendingPut {
         budget
     }
 
-    pub(super) fn answer(&mut self, instance: &Instance, key: Option<Key>, answer: Answer) {
+    pub(super) fn answer(
+        &mut self,
+        instance: &Instance,
+        key: Option<Key>,
+        from: Provenance<'_>,
+        answer: Answer,
+    ) {
         if let PutKey::FromResult(late) = &mut self.key {
             *late = key;
         }
         if !self.policy.bypass {
             let stamps = std::mem::take(&mut self.stamps);
-            let draft = Draft::new(
-                instance,
-                &self.cache,
-                &self.policy,
-                Owner::ANY,
-                stamps,
-                answer,
-            );
+            let draft = Draft::new(instance, &self.cache, &self.policy, from, stamps, answer);
             self.draft = Some(draft).filter(Draft::is_storable);
         }
     }

@@ -9,6 +9,7 @@ use bytes::Bytes;
 pub(crate) enum Script {
     Claim,
     Renew,
+    Touch,
     Settle,
     Stamps,
     Heartbeat,
@@ -23,9 +24,10 @@ macro_rules! files {
 
 impl Script {
     /// In the order of their discriminants.
-    pub(crate) const ALL: [Self; 6] = [
+    pub(crate) const ALL: [Self; 7] = [
         Self::Claim,
         Self::Renew,
+        Self::Touch,
         Self::Settle,
         Self::Stamps,
         Self::Heartbeat,
@@ -36,6 +38,7 @@ impl Script {
         Bytes::from(match self {
             Self::Claim => files!("slot.lua", "claim.lua"),
             Self::Renew => files!("slot.lua", "renew.lua"),
+            Self::Touch => files!("slot.lua", "touch.lua"),
             Self::Settle => files!("slot.lua", "settle.lua"),
             Self::Stamps => files!("control.lua", "stamps.lua"),
             Self::Heartbeat => files!("control.lua", "primaries.lua", "heartbeat.lua"),

@@ -156,6 +156,11 @@ impl Session for RedisSession {
         self.on_slot(Script::Renew, key, args).await.map(drop)
     }
 
+    async fn touch(&self, key: &Key, ttl: Duration) -> Result<()> {
+        let args = vec![millis(ttl).into()];
+        self.on_slot(Script::Touch, key, args).await.map(drop)
+    }
+
     async fn release(&self, key: &Key, token: Token) -> Result<()> {
         self.settle(key, token, None).await.map(drop)
     }

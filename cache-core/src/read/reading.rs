@@ -1,0 +1,159 @@
+//! What the quick and the waiting half of a read share: looking in L1, and handing out an entry.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::clock::{Moment, Tick};
+use crate::config::Policy;
+use crate::context::{Context, Level, ReadInfo};
+use crate::entry::{Entry, Reader, Standing};
+use crate::instance::Instance;
+use crate::l2::L2;
+use crate::local::LocalCache;
+use crate::stats::Count;
+
+pub(super) struct Reading<'a> {
+    pub(super) instance: &'a Instance,
+    pub(super) cache: &'a LocalCache,
+    pub(super) policy: &'a Policy,
+    pub(super) context: &'a Context,
+    pub(super) key: &'a str,
+    pub(super) reader: Reader,
+}
+
+impl Reading<'_> {
+    /// The entry in L1 if it is of any use, and the tick up to which it is known to be current.
+    #[inline]
+    pub(super) fn in_l1<'t>(
+        &self,
+        tags: impl Iterator<Item = &'t str>,
+        floor: Tick,
+        now: Moment,
+    ) -> Option<(Arc<Entry>, Standing, Tick)> {
+        if !self.policy.l1 {
+            return None;
+        }
+        // Read before L1 is: whatever it vouches for has then been applied to the entry.
+        let confirmed = self.instance.confirmed();
+        let entry = self.cache.l1.get(self.key)?;
+        let as_of = entry.as_of.max(confirmed);
+        let standing = entry.standing_in_l1(self.policy, now);
+        let usable =
+            as_of >= floor && standing != Standing::Gone && self.reader.takes(&entry, tags);
+        usable.then_some((entry, standing, as_of))
+    }
+
+    /// Whether this read is to refresh a fresh entry early.
+    #[inline]
+    pub(super) fn is_due(&self, entry: &Entry, now: Moment) -> bool {
+        self.policy.early_refresh.is_some_and(|beta| {
+            !entry.is_negative() && entry.life.is_due(self.policy, now, beta, fastrand::f64())
+        })
+    }
+
+    /// Whether the key filter rules the key out. That counts as the read's answer.
+    pub(super) fn is_filtered<'t>(
+        &self,
+        mut tags: impl Iterator<Item = &'t str>,
+        floor: Tick,
+    ) -> bool {
+        let confirmed = self.instance.confirmed();
+        let Some(census) = self
+            .cache
+            .filter
+            .current()
+            .filter(|_| self.reader.takes_absent)
+        else {
+            return false;
+        };
+        let as_of = census.began.max(confirmed);
+        if as_of < floor
+            || census.members.contains(self.key)
+            || tags.any(|tag| census.members.contains(tag))
+        {
+            return false;
+        }
+        for count in [Count::L1Hit, Count::NegativeHit, Count::Filtered] {
+            self.cache.counters.add(count);
+        }
+        self.used(as_of, false);
+        self.context.report(|| {
+            let (age, fresh_for) = (Duration::ZERO, Duration::ZERO);
+            Some(ReadInfo {
+                level: Level::L1,
+                age,
+                fresh_for,
+                stale: false,
+            })
+        });
+        true
+    }
+
+    /// Counts a read that `entry` answers without a load of the caller's own.
+    #[inline]
+    pub(super) fn served(
+        &self,
+        entry: &Entry,
+        level: Level,
+        standing: Standing,
+        as_of: Tick,
+        now: Moment,
+    ) {
+        let counters = &self.cache.counters;
+        match level {
+            Level::L1 => counters.add(Count::L1Hit),
+            Level::L2 => counters.add(Count::L2Hit),
+            Level::Origin => {
+                counters.add(Count::Miss);
+                counters.add(Count::Joined);
+            }
+        }
+        if entry.is_negative() && level != Level::Origin {
+            counters.add(Count::NegativeHit);
+        }
+        self.handed_out(entry, level, standing, as_of, now);
+    }
+
+    /// Tells all who care that the caller gets `entry`.
+    #[inline]
+    pub(super) fn handed_out(
+        &self,
+        entry: &Entry,
+        level: Level,
+        standing: Standing,
+        as_of: Tick,
+        now: Moment,
+    ) {
+        let stale = standing != Standing::Fresh;
+        if stale {
+            self.cache.counters.add(Count::Stale);
+        }
+        if let Some(usage) = &entry.usage
+            && usage.read(now)
+            && let Some(l2) = L2::of(self.instance, self.cache, self.policy)
+        {
+            l2.link.touch(self.key, usage, now);
+        }
+        self.used(as_of, stale);
+        self.context.report(|| {
+            let fresh_for = if stale {
+                Duration::ZERO
+            } else {
+                entry.life.fresh_for(self.policy, now)
+            };
+            Some(ReadInfo {
+                level,
+                age: entry.life.age(now),
+                fresh_for,
+                stale,
+            })
+        });
+    }
+
+    #[inline]
+    pub(super) fn used(&self, as_of: Tick, stale: bool) {
+        if let Some(outer) = self.context.frames(self.instance.id).next() {
+            outer.used(as_of, stale);
+        }
+    }
+}

@@ -1,0 +1,11 @@
+-- Keeps an entry for at least another ttl. KEYS: the slot. ARGV: ttl.
+local slot = read_slot(KEYS[1])
+if slot.expiry and slot.expiry < now + ARGV[1] then
+  slot.expiry = now + ARGV[1]
+  if slot.offset > 0 then
+    write_prefix(slot)
+  else
+    redis.call('PEXPIRE', slot.key, ttl_of(slot))
+  end
+end
+return 0
