@@ -169,7 +169,6 @@ impl Proxy {
     }
 
     /// Empties the log of commands, and returns those that cached calls sent.
-    #[expect(clippy::must_use_candidate, reason = "emptying the log is a use")]
     pub fn take_calls(&self) -> Vec<Command> {
         let commands = self.take_commands();
         commands.into_iter().filter(Command::is_call).collect()

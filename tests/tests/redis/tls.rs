@@ -44,7 +44,7 @@ impl Authority {
         let file = |setting: &str, pem: String| {
             let path = self.folder.path().join(setting);
             fs::write(&path, pem).unwrap();
-            format!("{setting} {path:?}")
+            format!("{setting} '{}'", path.display())
         };
         let wants = if wants_client_certificate {
             "yes"
