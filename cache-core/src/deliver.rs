@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use indexmap::IndexMap;
 use serde::Serialize;
 
 use crate::entry::Entry;
@@ -13,13 +12,15 @@ use crate::queue;
 use crate::stats::Count;
 use crate::store::{Invalidation, Key, Put, Target, Write};
 
-/// How far a write has come. On the instance that made it, it is in force in every case.
+/// How far a write has come. On the instance that made it, it is in force unless it is held.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Delivery {
     /// It has reached the store and was broadcast, or there is no store.
     Applied,
+    /// It was made inside a [`transaction`](crate::transaction), and waits for the commit.
+    Held,
     /// The store did not answer. The write follows, as an evict, once it does.
     Queued,
     /// The manager has been shut down, so the store will not get it.
@@ -36,7 +37,7 @@ pub(crate) struct SealedPut {
     pub(crate) mark: Mark,
 }
 
-/// Applies `invalidations`, which name the keys of `puts` too. It cannot be cancelled: what is not
+/// Applies `invalidations`, which have distinct targets and name the keys of `puts` too. It cannot be cancelled: what is not
 /// known to have reached the store is queued.
 pub(crate) async fn send(
     instance: &Instance,
@@ -45,8 +46,6 @@ pub(crate) async fn send(
     author: Author,
     budget: &mut Budget,
 ) -> Delivery {
-    let invalidations = distinct(invalidations);
-    instance.local.count_made(&invalidations);
     let Some(link) = instance.link.as_ref().filter(|_| !invalidations.is_empty()) else {
         apply_locally(instance, &invalidations, author);
         fill_l1(instance, puts, &[], author);
@@ -149,21 +148,4 @@ fn to_store(invalidations: &[Invalidation], puts: &[SealedPut]) -> Write {
         .cloned()
         .collect();
     Write::new(puts, rest)
-}
-
-/// One invalidation per target. An evict does all that a purge does.
-fn distinct(invalidations: Vec<Invalidation>) -> Vec<Invalidation> {
-    if invalidations.len() < 2 {
-        return invalidations;
-    }
-    let mut by_target = IndexMap::with_hasher(foldhash::fast::RandomState::default());
-    for invalidation in invalidations {
-        let kept = by_target
-            .entry(invalidation.target().clone())
-            .or_insert_with(|| invalidation.clone());
-        if matches!(invalidation, Invalidation::Evict(_)) {
-            *kept = invalidation;
-        }
-    }
-    by_target.into_values().collect()
 }

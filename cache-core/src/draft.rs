@@ -20,6 +20,7 @@ use crate::stats::Count;
 use crate::store::{Group, Key, Record, StoreTime, Target};
 use crate::value::AnyValue;
 
+#[derive(Clone)]
 pub(crate) struct Draft {
     value: Option<AnyValue>,
     payload: Option<Payload>,

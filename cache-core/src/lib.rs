@@ -41,3 +41,4 @@ pub use memory::MemoryStore;
 pub use origin::{LoadError, LoadErrorKind};
 pub use stats::{CacheStats, Stats};
 pub use value::Value;
+pub use write::{Transaction, transaction};

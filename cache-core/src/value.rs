@@ -21,11 +21,16 @@ impl<T: Serialize + DeserializeOwned + Clone + Send + Sync + 'static> Value for 
 
 trait Erased: Any + Send + Sync {
     fn encode(&self, codec: Codec, max_bytes: usize) -> Result<Payload, EncodeError>;
+    fn duplicate(&self) -> AnyValue;
 }
 
 impl<T: Value> Erased for T {
     fn encode(&self, codec: Codec, max_bytes: usize) -> Result<Payload, EncodeError> {
         codec::encode(self, codec, max_bytes)
+    }
+
+    fn duplicate(&self) -> AnyValue {
+        AnyValue::new(self.clone())
     }
 }
 
@@ -51,6 +56,12 @@ impl AnyValue {
 
     fn as_any(&self) -> &dyn Any {
         &*self.0
+    }
+}
+
+impl Clone for AnyValue {
+    fn clone(&self) -> Self {
+        self.0.duplicate()
     }
 }
 

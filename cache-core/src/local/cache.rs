@@ -82,6 +82,22 @@ impl LocalCache {
                 flight
             }
         };
+        self.seat(key, flight)
+    }
+
+    /// The leader's seat in a flight that nobody can join, and that cannot enter L1.
+    pub(crate) fn board_alone(
+        self: &Arc<Self>,
+        key: &Key,
+        leader: &Arc<Attention>,
+        now: Tick,
+    ) -> Seat {
+        let mut seat = self.seat(key, Arc::new(Flight::new(now, Stamps::new())));
+        seat.cue(leader, true, now);
+        seat
+    }
+
+    fn seat(self: &Arc<Self>, key: &Key, flight: Arc<Flight>) -> Seat {
         flight.board();
         Seat {
             cache: Arc::clone(self),

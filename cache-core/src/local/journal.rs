@@ -11,7 +11,7 @@ use crate::store::Target;
 const CAPACITY: usize = 16_384;
 
 /// A place in the journal.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Mark(u64);
 
 /// Tells a write's own lines from those of others.

@@ -22,6 +22,7 @@ use crate::local::{Author, Cue, Landing, LocalCache, Seat};
 use crate::stamp::Stamps;
 use crate::stats::Count;
 use crate::store::{Group, Invalidation, Key, StoreTime, Target};
+use crate::write::Holder;
 use crate::{deliver, draft};
 
 pub(crate) struct Call {
@@ -29,6 +30,8 @@ pub(crate) struct Call {
     pub(super) cache: Arc<LocalCache>,
     pub(super) policy: Arc<Policy>,
     pub(super) context: Context,
+    /// The transaction that the call is in.
+    pub(super) holder: Option<Arc<Holder>>,
     pub(super) key: Key,
     /// The cache, then the reader's tags.
     groups: Vec<Group>,
@@ -86,6 +89,7 @@ impl Call {
         reader: Reader,
         policy: Arc<Policy>,
         context: Context,
+        holder: Option<Arc<Holder>>,
         floor: Option<Tick>,
         due: Option<StoreTime>,
     ) -> Box<Self> {
@@ -103,6 +107,7 @@ impl Call {
             cache,
             policy,
             context,
+            holder,
             reader,
             began,
             due,
@@ -128,6 +133,9 @@ impl Call {
     }
 
     pub(super) async fn find(mut self: Box<Self>, patience: Patience) -> Found {
+        if self.holder.is_some() {
+            return self.find_secluded().await;
+        }
         loop {
             if let Some(hit) = self.in_l1().filter(|it| self.settles(it)) {
                 return Found::Served(self.serve(hit));
@@ -163,27 +171,33 @@ impl Call {
         Box::pin(async move {
             if self.context.mode == ReadMode::Cached {
                 self.prepare().await;
-                if let Some(hit) = self.in_l1().filter(|it| it.standing == Standing::Fresh) {
-                    return Some(self.serve(hit));
-                }
-                let (mut seat, stamps) = self.board();
-                let leads = matches!(seat.cue(&self.attention, false, self.began), Cue::Lead);
-                let attention = Arc::clone(&self.attention);
-                let found = attention.attend(pin!(self.look(&stamps))).await;
-                match found {
-                    Some(landing) if leads => return Some(self.land(&seat, landing)),
-                    Some(landing) => return Some(self.serve(Sighting::fresh(landing))),
-                    None => {}
-                }
             }
-            self.cache.counters.add(Count::Miss);
-            None
+            let attention = Arc::clone(&self.attention);
+            let found = attention.attend(pin!(self.glance())).await;
+            if found.is_none() {
+                self.cache.counters.add(Count::Miss);
+            }
+            Some(self.serve(found?))
         })
+    }
+
+    /// A fresh value from either level.
+    pub(super) async fn cached(&self) -> Option<Sighting> {
+        if let Some(hit) = self.in_l1().filter(|it| it.standing == Standing::Fresh) {
+            return Some(hit);
+        }
+        let (mut seat, stamps) = self.board();
+        let leads = matches!(seat.cue(&self.attention, false, self.began), Cue::Lead);
+        let landing = self.look(&stamps).await?;
+        if leads {
+            seat.land(landing.clone(), self.policy.l1);
+        }
+        Some(Sighting::fresh(landing))
     }
 
     /// What comes once, before the first look.
     pub(super) async fn prepare(&mut self) {
-        if self.context.mode == ReadMode::Refresh {
+        if self.context.mode == ReadMode::Refresh && self.holder.is_none() {
             let purge = vec![Invalidation::Purge(Target::Key(self.key.clone()))];
             deliver::send(
                 &self.instance,
@@ -263,13 +277,16 @@ impl Call {
         })
     }
 
-    /// Watches the stamps and joins the flight. From here on, an invalidation reaches this call.
-    fn board(&self) -> (Seat, Stamps) {
-        let stamps = self
-            .instance
+    pub(super) fn watch(&self) -> Stamps {
+        self.instance
             .local
             .stamps
-            .watch(self.groups.iter().cloned());
+            .watch(self.groups.iter().cloned())
+    }
+
+    /// Watches the stamps and joins the flight. From here on, an invalidation reaches this call.
+    fn board(&self) -> (Seat, Stamps) {
+        let stamps = self.watch();
         let now = self.instance.clock.event();
         let recent = now.within(self.policy.degraded_ttl);
         let not_before = if self.instance.confirmed() < recent {
@@ -288,7 +305,13 @@ impl Call {
         self.serve(Sighting::fresh(landing))
     }
 
-    fn turn(self: Box<Self>, seat: Seat, stamps: Stamps, permit: Permit, confirmed: Tick) -> Found {
+    pub(super) fn turn(
+        self: Box<Self>,
+        seat: Seat,
+        stamps: Stamps,
+        permit: Permit,
+        confirmed: Tick,
+    ) -> Found {
         Found::Turn(Box::new(Turn {
             call: self,
             stamps,

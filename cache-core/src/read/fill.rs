@@ -39,6 +39,11 @@ impl Turn {
             ..
         } = &*self.call;
         let stamps = std::mem::take(&mut self.stamps);
+        let answer = if self.call.holder.is_some() {
+            answer.unstored()
+        } else {
+            answer
+        };
         let mut draft = Draft::new(instance, cache, policy, from, stamps, answer);
         // Without an answer from the store, only poison guards L1, as it does in an outage.
         let accepted = self.send(&mut draft, mark).await.unwrap_or(true);

@@ -70,6 +70,11 @@ impl Load {
         Some(entry)
     }
 
+    /// Whether the body may move to a task of its own, which would take it out of a transaction.
+    pub(crate) fn may_detach(&self) -> bool {
+        self.call().holder.is_none()
+    }
+
     /// Runs the body, unless it is shed or times out. The load is over then.
     pub(crate) async fn run<F: Future>(&mut self, body: Pin<&mut F>) -> Result<F::Output, Instead> {
         let attention = Arc::clone(&self.call().attention);

@@ -8,6 +8,7 @@ mod decode;
 mod fill;
 mod load;
 mod reading;
+mod secluded;
 mod wait;
 
 use std::sync::Arc;
@@ -24,6 +25,7 @@ use crate::key::Encoded;
 use crate::manager::CacheManager;
 use crate::stats::Count;
 use crate::value::ValueType;
+use crate::write::Holder;
 
 /// One read, as its caller states it.
 pub(crate) struct Request<'a> {
@@ -54,6 +56,7 @@ pub(crate) fn begin(request: &Request<'_>) -> Begun {
     let cache = &*request.binding.cache;
     let policy = request.binding.policy.load();
     let context = Context::current();
+    let holder = Holder::current();
     let now = instance.clock.now();
     let outer_floor = context.frames(instance.id).next().map(|outer| outer.floor);
     let floor = instance.floor(&policy, now.tick);
@@ -78,6 +81,7 @@ pub(crate) fn begin(request: &Request<'_>) -> Begun {
     let mut due = None;
     if let Some(floor) = floor
         && !policy.bypass
+        && holder.is_none()
         && context.mode == ReadMode::Cached
     {
         match reading.in_l1(tags(), floor, now.moment) {
@@ -106,6 +110,7 @@ pub(crate) fn begin(request: &Request<'_>) -> Begun {
         reading.reader,
         Arc::clone(&policy),
         context.clone(),
+        holder,
         floor,
         due,
     ))

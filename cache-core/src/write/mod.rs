@@ -2,16 +2,24 @@
 //!
 //! All the effects of one function travel as one [`Write`], so the fleet sees them together.
 
+mod held;
+mod ledger;
 mod put;
+mod transaction;
 
+use std::future::ready;
+use std::mem::take;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use futures_util::future::{BoxFuture, join_all};
 use parking_lot::Mutex;
 
-use self::put::PendingPut;
+pub(crate) use held::{Effect, Holder};
+pub use transaction::{Transaction, transaction};
+
+use self::ledger::Ledger;
+use self::put::{PendingPut, Protection};
 use crate::attention::Attention;
 use crate::binding::Binding;
 use crate::clock::Tick;
@@ -22,7 +30,7 @@ use crate::entry::Owner;
 use crate::instance::Instance;
 use crate::key::Encoded;
 use crate::link::Budget;
-use crate::local::{Author, Mark};
+use crate::local::Author;
 use crate::manager::CacheManager;
 use crate::outcome::Answer;
 use crate::store::{Invalidation, Key, Target};
@@ -93,7 +101,7 @@ impl Write {
             for (put, answer) in answers {
                 writing.answer(put, None, answer);
             }
-            writing.conclude(Ending::Succeeded).await
+            writing.finish(Ending::Succeeded).await
         })
     }
 
@@ -106,8 +114,7 @@ impl Write {
         } = self;
         let began = instance.clock.event();
         let mut writing = Writing {
-            author: Author::Write(began),
-            mark: instance.local.journal.mark(),
+            holder: Holder::current(),
             frame: frame(&instance, false),
             attention: Arc::default(),
             budget: instance.budget(),
@@ -119,25 +126,28 @@ impl Write {
         };
         let Writing {
             instance,
-            author,
+            holder,
             budget,
             puts,
             attention,
             ..
         } = &mut writing;
-        if !early.is_empty() {
-            deliver::send(instance, early, Vec::new(), *author, budget).await;
+        if !early.is_empty() && holder.is_none() {
+            deliver::send(instance, early, Vec::new(), Author::Write(began), budget).await;
         }
-        let mark = instance.local.journal.mark();
-        let shared = &*budget;
+        let protection = match (holder, has_body) {
+            (Some(_), _) => Protection::Journal,
+            (None, true) => Protection::Claim,
+            (None, false) => Protection::Deadline,
+        };
         let prepare = puts
             .iter_mut()
-            .map(|put| put.prepare(instance, attention, has_body, shared.clone()));
-        let left = attention.attend(pin!(join_all(prepare))).await;
+            .map(|put| put.prepare(instance, attention, protection, budget.clone()));
+        let prepare = join_all(prepare);
+        let left = attention.attend(pin!(prepare)).await;
         *budget = left.into_iter().fold(budget.clone(), Budget::min);
 
         writing.frame = frame(instance, puts.iter().any(PendingPut::is_bound_for_l2));
-        writing.mark = mark;
         writing
     }
 }
@@ -163,12 +173,20 @@ pub(crate) fn invalidate_after(manager: &CacheManager, invalidation: Invalidatio
             Body::Write(named) => Some(named),
             Body::Load { .. } => None,
         });
-    if let Some(named) = named {
-        named.lock().push(invalidation);
-    } else {
-        let invalidations = [invalidation];
-        instance.local.count_made(&invalidations);
-        deliver::defer(instance, &invalidations);
+    match named {
+        Some(named) => named.lock().push(invalidation),
+        None => drop(hold(
+            Holder::current().as_ref(),
+            Ledger::of(instance, Vec::new(), vec![invalidation], false),
+        )),
+    }
+}
+
+/// Gives `ledger` back unless a transaction takes it.
+fn hold(holder: Option<&Arc<Holder>>, ledger: Ledger) -> Option<Ledger> {
+    match holder {
+        Some(holder) => holder.hold(ledger),
+        None => Some(ledger),
     }
 }
 
@@ -177,9 +195,8 @@ pub(crate) struct Writing {
     instance: Arc<Instance>,
     invalidations: Vec<Invalidation>,
     puts: Vec<PendingPut>,
-    author: Author,
+    holder: Option<Arc<Holder>>,
     began: Tick,
-    mark: Mark,
     frame: Arc<Frame>,
     attention: Arc<Attention>,
     budget: Budget,
@@ -216,60 +233,35 @@ impl Writing {
 
     pub(crate) fn finish(mut self, ending: Ending) -> BoxFuture<'static, Delivery> {
         self.unsure = ending == Ending::Failed;
-        Box::pin(self.conclude(ending))
+        let Some(ledger) = self.conclude() else {
+            return Box::pin(ready(Delivery::Held));
+        };
+        Box::pin(ledger.apply(
+            Author::Write(self.began),
+            Arc::clone(&self.attention),
+            self.budget.clone(),
+        ))
     }
 
-    async fn conclude(mut self, ending: Ending) -> Delivery {
-        let (since, as_of) = ((self.mark, self.author), self.frame.as_of());
-        let mut puts = Vec::new();
-        for put in self.puts.iter_mut().filter(|_| ending == Ending::Succeeded) {
-            let seal = put.seal(
-                &self.instance,
-                &self.attention,
-                since,
-                as_of,
-                &mut self.budget,
-            );
-            puts.extend(self.attention.attend(pin!(seal)).await);
-        }
-        // From here on it is `send` that guards against cancellation.
-        let named = self.take_targets();
-        let mut times_named = HashMap::<&Target, usize>::default();
-        for invalidation in &named {
-            *times_named.entry(invalidation.target()).or_default() += 1;
-        }
-        // An evict of a put's own key wins, and so does a second put, since neither is the later.
-        puts.retain(|put| times_named.get(&Target::Key(put.key.clone())) == Some(&1));
-        if self.unsure {
-            self.instance.repeats.push(&named);
-        }
-        deliver::send(&self.instance, named, puts, self.author, &mut self.budget).await
-    }
-
-    /// What this write invalidates, its puts included.
-    fn take_targets(&mut self) -> Vec<Invalidation> {
-        let keys = self.puts.drain(..).filter_map(|put| put.key().cloned());
-        let mut named: Vec<_> = keys
-            .map(|key| Invalidation::Evict(Target::Key(key)))
-            .collect();
-        named.append(&mut self.invalidations);
+    /// The effects, unless a transaction has taken them.
+    fn conclude(&mut self) -> Option<Ledger> {
+        let mut invalidations = take(&mut self.invalidations);
         if let Body::Write(learned) = &self.frame.body {
-            named.append(&mut learned.lock());
+            invalidations.append(&mut learned.lock());
         }
-        named
+        let ledger = Ledger::of(
+            &self.instance,
+            take(&mut self.puts),
+            invalidations,
+            self.unsure,
+        );
+        hold(self.holder.take().as_ref(), ledger)
     }
 }
 
 impl Drop for Writing {
     fn drop(&mut self) {
-        let named = self.take_targets();
-        if !named.is_empty() {
-            self.instance.local.count_made(&named);
-            deliver::defer(&self.instance, &named);
-            if self.unsure {
-                self.instance.repeats.push(&named);
-            }
-        }
+        drop(self.conclude());
     }
 }
 

@@ -10,6 +10,7 @@ use crate::clock::Tick;
 use crate::config::Policy;
 use crate::deliver::SealedPut;
 use crate::draft::{self, Draft, Provenance};
+use crate::entry::Entry;
 use crate::instance::Instance;
 use crate::key::Encoded;
 use crate::l2::{Basis, L2};
@@ -22,7 +23,11 @@ use crate::store::{Claim, Group, Guard, Intent, Key, Put, StoreError, Target};
 pub(super) struct PendingPut {
     cache: Arc<LocalCache>,
     policy: Arc<Policy>,
-    key: PutKey,
+    key: Option<Key>,
+    protection: Protection,
+    /// From before its body.
+    mark: Mark,
+    as_of: Tick,
     groups: Vec<Group>,
     stamps: Stamps,
     /// `None` if L2 is off or could not be asked.
@@ -31,9 +36,15 @@ pub(super) struct PendingPut {
     draft: Option<Draft>,
 }
 
-enum PutKey {
-    FromArguments(Key),
-    FromResult(Option<Key>),
+/// What keeps a put from undoing a write that crosses it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Protection {
+    /// A claim, from before its body.
+    Claim,
+    /// The journal until it can claim: its key comes from the result, or it waits for a commit.
+    Journal,
+    /// It has no body, so the last to arrive wins, provided that it arrives in time.
+    Deadline,
 }
 
 impl PendingPut {
@@ -41,7 +52,10 @@ impl PendingPut {
         Self {
             cache: Arc::clone(&binding.cache),
             policy: binding.policy.load_full(),
-            key: key.map_or(PutKey::FromResult(None), PutKey::FromArguments),
+            key,
+            protection: Protection::Journal,
+            mark: Mark::default(),
+            as_of: Tick::default(),
             groups: draft::groups(&binding.cache, tags).collect(),
             stamps: Stamps::new(),
             basis: None,
@@ -51,10 +65,12 @@ impl PendingPut {
     }
 
     pub(super) fn key(&self) -> Option<&Key> {
-        match &self.key {
-            PutKey::FromArguments(key) => Some(key),
-            PutKey::FromResult(key) => key.as_ref(),
-        }
+        self.key.as_ref()
+    }
+
+    /// The entry that it is to store, for reads inside its transaction.
+    pub(super) fn preview(&self) -> Option<Arc<Entry>> {
+        Some(self.draft.clone()?.into_entry(self.as_of))
     }
 
     pub(super) fn is_bound_for_l2(&self) -> bool {
@@ -66,15 +82,22 @@ impl PendingPut {
         &mut self,
         instance: &Instance,
         attention: &Arc<Attention>,
-        has_body: bool,
+        protection: Protection,
         mut budget: Budget,
     ) -> Budget {
+        if self.key.is_some() {
+            self.protection = protection;
+        }
+        self.mark = instance.local.journal.mark();
         self.stamps = instance.local.stamps.watch(self.groups.drain(..));
         let l2 = L2::of(instance, &self.cache, &self.policy).filter(|it| !it.policy.bypass);
         if let Some(l2) = l2
             && l2.avoid_backlog(self.key(), &self.stamps).is_ok()
         {
-            let key = self.key().filter(|_| has_body).cloned();
+            let key = self
+                .key()
+                .filter(|_| self.protection == Protection::Claim)
+                .cloned();
             self.hold = key.as_ref().map(|key| l2.link.hold(key, attention));
             let claim = key
                 .as_ref()
@@ -95,9 +118,8 @@ impl PendingPut {
         from: Provenance<'_>,
         answer: Answer,
     ) {
-        if let PutKey::FromResult(late) = &mut self.key {
-            *late = key;
-        }
+        self.key = self.key.take().or(key);
+        self.as_of = from.frame.as_of();
         if !self.policy.bypass {
             let stamps = std::mem::take(&mut self.stamps);
             let draft = Draft::new(instance, &self.cache, &self.policy, from, stamps, answer);
@@ -110,12 +132,15 @@ impl PendingPut {
         &mut self,
         instance: &Instance,
         attention: &Arc<Attention>,
-        (mark, author): (Mark, Author),
-        as_of: Tick,
+        author: Author,
         budget: &mut Budget,
     ) -> Option<SealedPut> {
         let (mut draft, key) = (self.draft.take()?, self.key()?.clone());
-        let late_key = matches!(self.key, PutKey::FromResult(_));
+        let (late_key, mark, as_of) = (
+            self.protection == Protection::Journal,
+            self.mark,
+            self.as_of,
+        );
         let l2 = L2::of(instance, &self.cache, &self.policy);
         if let Some(l2) = l2 {
             let basis = self.basis.as_mut()?;

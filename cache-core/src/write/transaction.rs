@@ -1,0 +1,100 @@
+//! Holds the effects of puts and evicts back until a database transaction has committed.
+
+use std::fmt;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+
+use super::held::{Holder, INNERMOST};
+use super::hold;
+use super::ledger::Ledger;
+use crate::local::Author;
+
+/// Runs `work` with the effects of its puts and evicts, on any manager, held back until it calls
+/// [`Transaction::commit`]. If it ends in any other way than that or
+/// [`rollback`](Transaction::rollback), all that it wrote is evicted.
+///
+/// Reads inside see its own writes. What they load is shared with nobody and stored nowhere. A task
+/// that `work` spawns is outside.
+///
+/// ```
+/// # async fn commit() -> Result<(), std::io::Error> { Ok(()) }
+/// # async fn save() -> Result<(), std::io::Error> { Ok(()) }
+/// # async fn run() -> Result<(), std::io::Error> {
+/// cache_core::transaction(|effects| async move {
+///     save().await?; // a function with `#[cache_put]`
+///     effects.commit(commit()).await
+/// })
+/// .await
+/// # }
+/// ```
+pub async fn transaction<F: Future>(work: impl FnOnce(Transaction) -> F) -> F::Output {
+    let holder = Holder::new();
+    let _undecided = Undecided(Transaction(Arc::clone(&holder)));
+    let work = work(Transaction(Arc::clone(&holder)));
+    INNERMOST.scope(holder, work).await
+}
+
+/// The cache effects of a [`transaction`].
+#[must_use = "without `commit`, all that the transaction wrote is evicted and nothing is stored"]
+pub struct Transaction(Arc<Holder>);
+
+impl Transaction {
+    /// Awaits the database's `commit`, and then applies the effects. Inside another transaction it
+    /// passes them on to that one, as befits a savepoint.
+    ///
+    /// # Errors
+    ///
+    /// Those of `commit`. The outcome counts as unknown then, so all that was written is evicted.
+    pub async fn commit<T, E>(self, commit: impl Future<Output = Result<T, E>>) -> Result<T, E> {
+        let result = commit.await;
+        let mut ledgers = self.0.end();
+        if result.is_err() {
+            ledgers.iter_mut().for_each(Ledger::doubt);
+        }
+        self.apply(ledgers).await;
+        result
+    }
+
+    /// Discards the effects. Call it when the database has rolled back.
+    pub fn rollback(self) {
+        let mut ledgers = self.0.end();
+        ledgers.iter_mut().for_each(Ledger::undo);
+        drop(self.pass_on(ledgers));
+    }
+
+    async fn apply(&self, ledgers: Vec<Ledger>) {
+        let apply = |ledger: Ledger| {
+            let author = Author::Write(ledger.instance.clock.event());
+            let budget = ledger.instance.budget();
+            ledger.apply(author, Arc::default(), budget)
+        };
+        join_all(self.pass_on(ledgers).into_iter().map(apply)).await;
+    }
+
+    /// Gives back what no transaction around this one takes.
+    fn pass_on(&self, ledgers: Vec<Ledger>) -> Vec<Ledger> {
+        let pass_on = |mut ledger: Ledger| {
+            ledger.bequeath();
+            hold(self.0.outer.as_ref(), ledger)
+        };
+        ledgers.into_iter().filter_map(pass_on).collect()
+    }
+}
+
+/// Ends a transaction that was neither committed nor rolled back.
+struct Undecided(Transaction);
+
+impl Drop for Undecided {
+    fn drop(&mut self) {
+        let mut ledgers = self.0.0.end();
+        ledgers.iter_mut().for_each(Ledger::doubt);
+        drop(self.0.pass_on(ledgers));
+    }
+}
+
+impl fmt::Debug for Transaction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Transaction").finish_non_exhaustive()
+    }
+}
