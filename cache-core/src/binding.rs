@@ -10,7 +10,7 @@ use crate::config::{Policy, Settings};
 use crate::key::{self, Encoded, KeyError};
 use crate::local::LocalCache;
 use crate::stats::Count;
-use crate::store::{Key, Target};
+use crate::store::Target;
 
 pub(crate) struct Binding {
     pub(crate) cache: Arc<LocalCache>,
@@ -27,11 +27,6 @@ impl Binding {
         key::encode(&self.cache.prefix, parts)
             .inspect_err(|error| self.report_key(*error))
             .ok()
-    }
-
-    #[expect(clippy::unused_self, reason = "the twin of `cache_target`")]
-    pub(crate) fn key_target(&self, key: &Encoded) -> Target {
-        Target::Key(Key::new(key.as_str()))
     }
 
     pub(crate) fn cache_target(&self) -> Target {
@@ -54,6 +49,20 @@ impl Binding {
         if !self.cache.unencodable_key.swap(true, Ordering::Relaxed) {
             let cache = &*self.cache.name;
             tracing::error!(cache, %error, "a key or tag will not encode, so its call is not cached");
+        }
+    }
+
+    /// The caller's error type cannot hold a `LoadError`, so a limit can only make it wait.
+    pub(crate) fn report_unsheddable(&self) {
+        let policy = self.policy.load();
+        if (policy.load_timeout.is_some() || policy.max_load_failures.is_some())
+            && !self.cache.unsheddable.swap(true, Ordering::Relaxed)
+        {
+            tracing::warn!(
+                cache = &*self.cache.name,
+                "`load_timeout` and `max_load_failures` cannot fail a call whose error type lacks \
+                 `From<LoadError>`, or whose handle lacks `Errors::shed`; it waits for its load",
+            );
         }
     }
 

@@ -26,9 +26,11 @@ mod read;
 mod stamp;
 mod stats;
 pub mod store;
+mod typed;
 mod value;
 mod write;
 
+pub use cache_macros::{cache_evict, cache_put, cacheable, declare_cache};
 pub use clock::{Clock, ManualClock};
 pub use codec::Codec;
 pub use config::{Config, ConfigError, Consistency, L1Policy, Settings};
@@ -40,5 +42,10 @@ pub use manager::{BuildError, CacheManager, CacheManagerBuilder, InstallError};
 pub use memory::MemoryStore;
 pub use origin::{LoadError, LoadErrorKind};
 pub use stats::{CacheStats, Stats};
+#[doc(hidden)]
+pub use typed::private as __private;
+pub use typed::{
+    Cache, Errors, Invalidate, Loaded, Progress, Readiness, Tags, Warmup, WarmupState,
+};
 pub use value::Value;
 pub use write::{Transaction, transaction};

@@ -1,1 +1,90 @@
-//! The attribute macros of `cache-core`, which re-exports them.
+//! The attribute macros of `cache-core`, which re-exports them and shows them in use.
+//!
+//! An attribute is parsed (`arguments`, `function`), checked (`attribute`) and expanded (`expand`)
+//! to a few calls into `cache_core::__private`. No cache logic lives here.
+
+mod arguments;
+mod attribute;
+mod declaration;
+mod expand;
+mod function;
+mod names;
+mod settings;
+mod stack;
+mod tags;
+
+use proc_macro::TokenStream;
+
+use crate::attribute::Role;
+
+/// Answers an `async fn` from the cache, and runs its body only on a miss.
+///
+/// The function returns `T`, `Option<T>`, `Result<T, E>` or `Result<Option<T>, E>`. `Err` is never
+/// cached, and `None` is a negative entry.
+///
+/// | Argument | Meaning |
+/// |---|---|
+/// | `cache = "products"` | The cache: a name, or a constant made by [`macro@declare_cache`]. |
+/// | `key = (tenant, id)` | The key, which borrows what it names. By default, all the arguments. |
+/// | `tags = [("shelf", shelf)]` | Tags to evict by. `..iterator` adds several; `\|value\| [..]` takes them from the result. |
+/// | `ttl`, `l1_ttl`, `l2_ttl`, `negative_ttl` | Durations such as `"30s"`. `ttl` sets both levels. |
+/// | `condition = page < 10` | When false, the cache is neither read nor written. |
+/// | `unless = \|list\| list.is_empty()` | When true, the value is returned but not stored. |
+/// | `not_found = Error::NotFound(id)` | The error that is a negative entry. |
+/// | `manager = self.caches` | By default, the manager scoped to the task, else the installed one. |
+/// | `ttl = \|token\| token.valid_for` | A TTL from the value, which only shortens the cache's. |
+/// | `consistency`, `version`, `stale_while_revalidate`, `stale_if_error`, `early_refresh`, `idle_ttl`, `load_timeout`, `max_wait`, `max_concurrent_loads`, `max_loads_per_second`, `max_load_failures`, `retry_interval` | The cache's settings of these names. |
+/// | `exempt = \|error\| error.is_forbidden()` | Errors for which no stale value stands in. |
+/// | `background` | The load runs on a task, over copies of the arguments. |
+/// | `for id in ids` | A batch: the function returns a map, and its body is given only the missing ids. |
+#[proc_macro_attribute]
+pub fn cacheable(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    stack::expand(Role::Cacheable, arguments.into(), item.into()).into()
+}
+
+/// Runs an `async fn` and stores its result for the whole fleet. If it fails, panics or is
+/// cancelled, the entry is evicted instead.
+///
+/// It takes the arguments of [`macro@cacheable`], with two differences:
+///
+/// | Argument | Meaning |
+/// |---|---|
+/// | `key = \|product\| (tenant, product.id)` | The key may come from the result. |
+/// | `unless = \|product\| product.draft` | When true, the entry is evicted. |
+#[proc_macro_attribute]
+pub fn cache_put(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    stack::expand(Role::Put, arguments.into(), item.into()).into()
+}
+
+/// Runs an `async fn` of any return type, and evicts for the whole fleet however it ends.
+///
+/// | Argument | Meaning |
+/// |---|---|
+/// | `cache = "products"` | The cache of `key` or `all`: a name, or a declared constant. |
+/// | `key = (tenant, id)` | The entry. `\|value\| ..` takes it from the result. By default, all the arguments. |
+/// | `all` | Every entry of the cache. |
+/// | `tags = [("shelf", shelf)]` | Every entry, in any cache, that carries one of these tags. |
+/// | `for id in ids` | Evicts `key` and `tags` once per item. |
+/// | `soft` | Makes the entries stale rather than gone. |
+/// | `before` | Evicts before the body as well as after it. |
+/// | `condition = !dry_run` | When false, nothing is evicted. |
+/// | `manager = self.caches` | By default, the manager scoped to the task, else the installed one. |
+#[proc_macro_attribute]
+pub fn cache_evict(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    stack::expand(Role::Evict, arguments.into(), item.into()).into()
+}
+
+/// Declares a cache once, so that a wrong key or value is a compile error wherever it is used.
+///
+/// It goes on a constant without a value, whose type reads like the function that it caches:
+/// `const PRODUCTS: fn(tenant: &str, id: u64) -> Product;`. The constant's name is also its type.
+///
+/// | Argument | Meaning |
+/// |---|---|
+/// | `name = "products"` | The name in keys, configuration and statistics. |
+/// | `tags = [("tenant", tenant)]` | Tags of every entry, from references to the parts of its key. |
+/// | `ttl`, `l1_ttl`, `l2_ttl`, `negative_ttl` | Defaults, which an attribute can override. |
+#[proc_macro_attribute]
+pub fn declare_cache(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    declaration::expand(arguments.into(), item.into()).into()
+}

@@ -38,6 +38,7 @@ pub(crate) struct LocalCache {
     pub(crate) implicit: OnceLock<&'static str>,
     pub(crate) key_conflict: AtomicBool,
     pub(crate) unencodable_key: AtomicBool,
+    pub(crate) unsheddable: AtomicBool,
     /// A shard's lock also guards every change to L1 for its keys, which makes the check for poison
     /// and the insert one step.
     shards: Box<[Mutex<Flights>]>,
@@ -58,6 +59,7 @@ impl LocalCache {
             implicit: OnceLock::new(),
             key_conflict: AtomicBool::new(false),
             unencodable_key: AtomicBool::new(false),
+            unsheddable: AtomicBool::new(false),
             shards: (0..SHARDS).map(|_| Mutex::default()).collect(),
             hasher: foldhash::fast::RandomState::default(),
         }

@@ -120,11 +120,12 @@ impl CacheManager {
     }
 
     #[inline]
-    pub(crate) fn bind_site(&self, site: &SiteId, cache: &str, code: &Settings) -> &Arc<Binding> {
-        self.0
-            .sites
-            .cell(site)
-            .get_or_init(|| self.bind(cache, code))
+    pub(crate) fn bind_site(
+        &self,
+        site: &SiteId,
+        bind: impl FnOnce() -> Arc<Binding>,
+    ) -> &Arc<Binding> {
+        self.0.sites.cell(site).get_or_init(bind)
     }
 }
 

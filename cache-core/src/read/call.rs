@@ -114,6 +114,10 @@ impl Call {
         })
     }
 
+    pub(crate) fn key(&self) -> &Key {
+        &self.key
+    }
+
     /// Finds the value, or else the turn to load it.
     pub(crate) fn resolve(mut self: Box<Self>) -> BoxFuture<'static, Resolved> {
         let attention = Arc::clone(&self.attention);

@@ -13,7 +13,7 @@ mod wait;
 
 use std::sync::Arc;
 
-pub(crate) use batch::{Batch, resolve_all};
+pub(crate) use batch::resolve_all;
 pub(crate) use call::{Call, Resolved};
 pub(crate) use load::{Instead, Load};
 

@@ -7,10 +7,11 @@ mod ledger;
 mod put;
 mod transaction;
 
-use std::future::ready;
+use std::future::{poll_fn, ready};
 use std::mem::take;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::task::{self, Poll};
 
 use futures_util::future::{BoxFuture, join_all};
 use parking_lot::Mutex;
@@ -163,9 +164,9 @@ fn frame(instance: &Instance, claimed: bool) -> Arc<Frame> {
     )
 }
 
-/// Adds an invalidation to the write whose body the caller is in. Outside of one, it applies here at
-/// once, and the worker takes it to the store.
-pub(crate) fn invalidate_after(manager: &CacheManager, invalidation: Invalidation) {
+/// Adds invalidations to the write whose body the caller is in. Outside of one, they apply here at
+/// once, and the worker takes them to the store.
+pub(crate) fn invalidate_after(manager: &CacheManager, invalidations: Vec<Invalidation>) {
     let (instance, context) = (manager.instance(), Context::current());
     let named = context
         .frames(instance.id)
@@ -174,10 +175,10 @@ pub(crate) fn invalidate_after(manager: &CacheManager, invalidation: Invalidatio
             Body::Load { .. } => None,
         });
     match named {
-        Some(named) => named.lock().push(invalidation),
+        Some(named) => named.lock().extend(invalidations),
         None => drop(hold(
             Holder::current().as_ref(),
-            Ledger::of(instance, Vec::new(), vec![invalidation], false),
+            Ledger::of(instance, Vec::new(), invalidations, false),
         )),
     }
 }
@@ -207,6 +208,27 @@ pub(crate) struct Writing {
 impl Writing {
     pub(crate) async fn run<F: Future>(&self, body: Pin<&mut F>) -> F::Output {
         self.frame.run(&self.attention, body).await
+    }
+
+    /// Runs one body inside the writes of several managers.
+    pub(crate) async fn run_all<F: Future>(writings: &[Self], mut body: Pin<&mut F>) -> F::Output {
+        fn poll_inside<F: Future>(
+            writings: &[Writing],
+            body: Pin<&mut F>,
+            context: &mut task::Context<'_>,
+        ) -> Poll<F::Output> {
+            let Some((innermost, outer)) = writings.split_last() else {
+                return body.poll(context);
+            };
+            // `run` keeps no state of its own between polls.
+            let mut body = Some(body);
+            let inner = poll_fn(|context| {
+                body.take()
+                    .map_or(Poll::Pending, |body| poll_inside(outer, body, context))
+            });
+            pin!(innermost.run(pin!(inner))).poll(context)
+        }
+        poll_fn(|context| poll_inside(writings, body.as_mut(), context)).await
     }
 
     /// A put that gets no answer evicts.

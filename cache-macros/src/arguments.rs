@@ -1,0 +1,158 @@
+//! The `name = value` and `flag` list inside an attribute's parentheses.
+
+use proc_macro2::TokenStream;
+use syn::ext::IdentExt;
+use syn::parse::{ParseStream, Parser};
+use syn::{Error, Expr, Ident, Pat, Result, Stmt, Token};
+
+/// The arguments that nothing has taken yet. Taking one is also what makes its name known.
+pub(crate) struct Arguments {
+    given: Vec<(Ident, Option<Expr>)>,
+    known: Vec<&'static str>,
+}
+
+impl Arguments {
+    pub(crate) fn parse(tokens: TokenStream) -> Result<Self> {
+        let list = |input: ParseStream<'_>| input.parse_terminated(argument, Token![,]);
+        let mut given: Vec<(Ident, Option<Expr>)> = Vec::new();
+        for (name, value) in list.parse2(tokens)? {
+            if given.iter().any(|(earlier, _)| *earlier == name) {
+                let message = format!("`{name}` is given twice; keep one");
+                return Err(Error::new(name.span(), message));
+            }
+            given.push((name, value));
+        }
+        Ok(Self {
+            given,
+            known: Vec::new(),
+        })
+    }
+
+    /// Takes `name = value`. `example` is a value to suggest when there is none.
+    pub(crate) fn value(&mut self, name: &'static str, example: &str) -> Result<Option<Expr>> {
+        match self.take(name) {
+            None => Ok(None),
+            Some((_, Some(value))) => Ok(Some(ungrouped(value))),
+            Some((name, None)) => {
+                let message = format!("`{name}` needs a value, as in `{name} = {example}`");
+                Err(Error::new(name.span(), message))
+            }
+        }
+    }
+
+    /// Takes `name = |parameter| ..`, and leaves any other form of `name` where it is.
+    pub(crate) fn closure(&mut self, name: &str) -> Option<Expr> {
+        let is_it =
+            |(given, value): &(Ident, _)| given == name && matches!(value, Some(Expr::Closure(_)));
+        self.given.remove(self.given.iter().position(is_it)?).1
+    }
+
+    /// Takes `for item in list`.
+    pub(crate) fn each(&mut self) -> Option<Each> {
+        let Expr::ForLoop(each) = self.take("for")?.1? else {
+            return None;
+        };
+        Some(Each {
+            item: *each.pat,
+            list: ungrouped(*each.expr),
+        })
+    }
+
+    /// Takes an argument that has no value.
+    pub(crate) fn flag(&mut self, name: &'static str) -> Result<Option<Ident>> {
+        match self.take(name) {
+            None => Ok(None),
+            Some((name, None)) => Ok(Some(name)),
+            Some((name, Some(value))) => {
+                let message = format!("`{name}` takes no value; write just `{name}`");
+                Err(Error::new_spanned(value, message))
+            }
+        }
+    }
+
+    /// Refuses whatever is left.
+    pub(crate) fn finish(self, attribute: &str) -> Result<()> {
+        let Some((name, _)) = self.given.first() else {
+            return Ok(());
+        };
+        let known = self.known.join("`, `");
+        let message = format!("`#[{attribute}]` has no argument `{name}`; it takes `{known}`");
+        Err(Error::new(name.span(), message))
+    }
+
+    fn take(&mut self, name: &'static str) -> Option<(Ident, Option<Expr>)> {
+        self.known.push(name);
+        let index = self.given.iter().position(|(given, _)| given == name)?;
+        Some(self.given.remove(index))
+    }
+}
+
+/// `for item in list`: the attribute applies once per item.
+pub(crate) struct Each {
+    pub(crate) item: Pat,
+    pub(crate) list: Expr,
+}
+
+fn argument(input: ParseStream<'_>) -> Result<(Ident, Option<Expr>)> {
+    let name = Ident::parse_any(input).map_err(|error| {
+        let message = "expected the name of an argument: write `name = value`";
+        Error::new(error.span(), message)
+    })?;
+    if name == "for" {
+        let item = Pat::parse_single(input)?;
+        input.parse::<Token![in]>()?;
+        let list = Expr::parse_without_eager_brace(input)?;
+        return Ok((name, Some(syn::parse_quote!(for #item in #list {}))));
+    }
+    let value = match input.parse::<Option<Token![=]>>()? {
+        Some(_) => Some(input.parse()?),
+        None => None,
+    };
+    Ok((name, value))
+}
+
+/// Removes parentheses, and the invisible ones that `macro_rules!` puts around a fragment.
+pub(crate) fn ungrouped(expr: Expr) -> Expr {
+    match expr {
+        Expr::Group(group) => ungrouped(*group.expr),
+        Expr::Paren(paren) => ungrouped(*paren.expr),
+        other => other,
+    }
+}
+
+/// An argument that is computed either before the body or from its result.
+pub(crate) enum Source {
+    Arguments(Expr),
+    Result(Box<OverValue<Expr>>),
+}
+
+/// A closure over the value, taken apart so that its last expression can be made to borrow.
+pub(crate) struct OverValue<T> {
+    pub(crate) pattern: Pat,
+    pub(crate) setup: Vec<Stmt>,
+    pub(crate) tail: T,
+}
+
+impl Source {
+    pub(crate) fn new(expr: Expr) -> Result<Self> {
+        let Expr::Closure(closure) = expr else {
+            return Ok(Self::Arguments(expr));
+        };
+        if closure.inputs.len() != 1 {
+            let message = "this closure takes one parameter, the value: `|value| ..`";
+            return Err(Error::new_spanned(closure, message));
+        }
+        let (setup, tail) = match ungrouped(*closure.body) {
+            Expr::Block(block) => match block.block.stmts.split_last() {
+                Some((Stmt::Expr(tail, None), setup)) => (setup.to_vec(), ungrouped(tail.clone())),
+                _ => (Vec::new(), Expr::Block(block)),
+            },
+            tail => (Vec::new(), tail),
+        };
+        Ok(Self::Result(Box::new(OverValue {
+            pattern: closure.inputs[0].clone(),
+            setup,
+            tail,
+        })))
+    }
+}

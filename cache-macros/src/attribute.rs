@@ -1,0 +1,244 @@
+//! One attribute: its arguments, checked against each other and against the function.
+
+use proc_macro2::{Span, TokenStream};
+use syn::{Error, Expr, ExprLit, Ident, Lit, Result, Type};
+
+use crate::arguments::{Arguments, Each, OverValue, Source};
+use crate::function::Function;
+use crate::settings::Settings;
+use crate::tags::Tags;
+
+/// Which of the three attributes it is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    Cacheable,
+    Put,
+    Evict,
+}
+
+impl Role {
+    pub(crate) const ALL: [Self; 3] = [Self::Cacheable, Self::Put, Self::Evict];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Cacheable => "cacheable",
+            Self::Put => "cache_put",
+            Self::Evict => "cache_evict",
+        }
+    }
+}
+
+/// What an attribute aims at within its cache.
+pub(crate) enum Key {
+    /// All the variables of the signature.
+    Implicit,
+    FromArguments(Expr),
+    FromResult(Box<OverValue<Expr>>),
+    /// The whole cache.
+    All,
+}
+
+/// The cache of an attribute, which only an evict by tags can do without.
+pub(crate) struct Target {
+    pub(crate) cache: Expr,
+    pub(crate) key: Key,
+}
+
+pub(crate) struct Attribute {
+    pub(crate) role: Role,
+    pub(crate) span: Span,
+    pub(crate) target: Option<Target>,
+    pub(crate) tags: Tags,
+    pub(crate) manager: Option<Expr>,
+    pub(crate) condition: Option<Expr>,
+    pub(crate) unless: Option<Expr>,
+    pub(crate) not_found: Option<Expr>,
+    pub(crate) settings: Settings,
+    pub(crate) each: Option<Each>,
+    pub(crate) ttl_from_value: Option<Expr>,
+    pub(crate) exempt: Option<Expr>,
+    pub(crate) background: Option<Ident>,
+    pub(crate) before: bool,
+    pub(crate) soft: bool,
+}
+
+impl Attribute {
+    pub(crate) fn parse(role: Role, span: Span, tokens: TokenStream) -> Result<Self> {
+        let mut arguments = Arguments::parse(tokens)?;
+        let cache = arguments.value("cache", "\"products\"")?;
+        let key = arguments.value("key", "(tenant, id)")?;
+        let tags = Tags::take(&mut arguments)?;
+        let has_tags = tags.is_some();
+        let mut attribute = Self {
+            role,
+            span,
+            target: None,
+            tags: tags.unwrap_or_default(),
+            manager: arguments.value("manager", "self.caches")?,
+            condition: arguments.value("condition", "page < 10")?,
+            unless: None,
+            not_found: None,
+            settings: Settings::default(),
+            each: None,
+            ttl_from_value: None,
+            exempt: None,
+            background: None,
+            before: false,
+            soft: false,
+        };
+        let mut all = None;
+        if role == Role::Evict {
+            all = arguments.flag("all")?;
+            attribute.before = arguments.flag("before")?.is_some();
+            attribute.soft = arguments.flag("soft")?.is_some();
+        } else {
+            attribute.unless = arguments.value("unless", "|list| list.is_empty()")?;
+            attribute.not_found = arguments.value("not_found", "Error::NotFound")?;
+            attribute.ttl_from_value = arguments.closure("ttl");
+            attribute.settings = Settings::take(&mut arguments)?;
+        }
+        if role == Role::Cacheable {
+            attribute.exempt = arguments.value("exempt", "|error| error.is_forbidden()")?;
+            attribute.background = arguments.flag("background")?;
+        }
+        if role != Role::Put {
+            attribute.each = arguments.each();
+        }
+        arguments.finish(role.name())?;
+
+        let key = match (key.map(Source::new).transpose()?, all) {
+            (Some(_), Some(all)) => {
+                let message = "`all` evicts every key of the cache; remove `all` or `key`";
+                return Err(Error::new(all.span(), message));
+            }
+            (Some(Source::Arguments(key)), None) => Key::FromArguments(key),
+            (Some(Source::Result(key)), None) => Key::FromResult(key),
+            (None, Some(_)) => Key::All,
+            (None, None) => Key::Implicit,
+        };
+        let by_tags_alone = role == Role::Evict && has_tags && matches!(key, Key::Implicit);
+        attribute.target = match cache {
+            None if by_tags_alone => None,
+            Some(cache) if by_tags_alone => {
+                let message = "tags span all caches; remove `cache`, or add `key` or `all` to \
+                               evict from it as well";
+                return Err(Error::new_spanned(cache, message));
+            }
+            Some(cache) => Some(Target {
+                cache: cache_name(cache)?,
+                key,
+            }),
+            None => {
+                let message = format!("`#[{}]` needs a cache; add `cache = \"..\"`", role.name());
+                return Err(Error::new(span, message));
+            }
+        };
+        Ok(attribute)
+    }
+
+    pub(crate) fn check(&self, function: &Function) -> Result<()> {
+        if let Some(each) = &self.each {
+            self.check_each(each, function)?;
+        }
+        if self.background.is_some() {
+            function.check_detachable()?;
+        }
+        match self.target.as_ref().map(|target| &target.key) {
+            Some(Key::Implicit) => check_implicit_key(function)?,
+            Some(Key::FromResult(key)) => self.check_key_from_result(key)?,
+            _ => {}
+        }
+        if let Some(unless) = &self.unless
+            && !matches!(unless, Expr::Closure(_) | Expr::Path(_))
+        {
+            let message = "`unless` takes a closure over the value, as in `|list| list.is_empty()`; \
+                           to test the arguments, use `condition`";
+            return Err(Error::new_spanned(unless, message));
+        }
+        if let Some(condition @ Expr::Closure(_)) = &self.condition {
+            let message = "`condition` takes a `bool` computed from the arguments; to test the \
+                           result, use `unless`";
+            return Err(Error::new_spanned(condition, message));
+        }
+        if self.role == Role::Evict {
+            return Ok(());
+        }
+        check_output(function)
+    }
+
+    fn check_each(&self, each: &Each, function: &Function) -> Result<()> {
+        let key = self.target.as_ref().map(|target| &target.key);
+        let is_argument = matches!(&each.list, Expr::Path(list) if list.path.get_ident().is_some_and(|name| function.variable(name).is_some()));
+        let message = if !matches!(key, None | Some(Key::FromArguments(_))) {
+            "`for` needs a key for each item; add one such as `key = (tenant, id)`"
+        } else if self.role == Role::Evict {
+            return Ok(());
+        } else if !is_argument {
+            "name the argument that holds the ids, since the body is given the missing ones in it"
+        } else if self.background.is_some() {
+            "`for` conflicts with `background`; remove one"
+        } else if self.not_found.is_some() {
+            "`for` conflicts with `not_found`: an id that the map leaves out is the negative entry"
+        } else {
+            return Ok(());
+        };
+        Err(Error::new_spanned(&each.list, message))
+    }
+
+    fn check_key_from_result(&self, key: &OverValue<Expr>) -> Result<()> {
+        let message = if self.role == Role::Cacheable {
+            "`#[cacheable]` needs its key before the body runs; compute it from the arguments"
+        } else if self.before {
+            "a key from the result is not known before the body; remove `before`"
+        } else if self.not_found.is_some() {
+            "an error has no value to take this key from; remove `not_found`"
+        } else {
+            return Ok(());
+        };
+        Err(Error::new_spanned(&key.pattern, message))
+    }
+}
+
+/// A call site resolves its cache once, so the name cannot vary between calls.
+pub(crate) fn cache_name(name: Expr) -> Result<Expr> {
+    let message = match &name {
+        Expr::Lit(ExprLit {
+            lit: Lit::Str(text),
+            ..
+        }) if text.value().is_empty() => "the name of a cache cannot be empty",
+        Expr::Lit(ExprLit {
+            lit: Lit::Str(_), ..
+        })
+        | Expr::Path(_) => return Ok(name),
+        _ => "name the cache with a string or a constant; what varies belongs in the key",
+    };
+    Err(Error::new_spanned(name, message))
+}
+
+fn check_implicit_key(function: &Function) -> Result<()> {
+    if let Some(receiver) = function.signature.receiver() {
+        let message = "a method must state its key, since its result may depend on `self`; add \
+                       `key = ..` with all that it depends on, such as `(self.tenant, id)`";
+        return Err(Error::new(receiver.self_token.span, message));
+    }
+    if let Some(span) = function.generic() {
+        let message = "a generic function must state its key, since all its instantiations share \
+                       the cache; add `key = ..` with a part that tells them apart";
+        return Err(Error::new(span, message));
+    }
+    Ok(())
+}
+
+fn check_output(function: &Function) -> Result<()> {
+    let mut parameters = function.signature.generics.type_params();
+    let message = match &function.output {
+        Type::ImplTrait(_) => "`impl Trait` cannot be rebuilt from the cache; name the type",
+        Type::Reference(_) => "a reference cannot be cached; return an owned value or an `Arc`",
+        _ if parameters.any(|parameter| Some(&parameter.ident) == function.bare_output()) => {
+            "a bare type parameter could hide a `Result`, whose errors would be cached; return \
+             `Result<T, E>` or `Option<T>`"
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::new_spanned(&function.output, message))
+}

@@ -1,0 +1,53 @@
+//! The `background` argument: the load becomes a closure that owns all that it uses.
+
+use proc_macro2::{Group, Span, TokenStream, TokenTree};
+use quote::format_ident;
+use syn::Ident;
+
+use super::generate;
+use crate::function::Function;
+use crate::names;
+
+/// `load` runs `__task`. Each shared reference that it names is copied, and lent back inside the task.
+pub(super) fn expand(function: &Function, flag: &Ident, load: &TokenStream) -> TokenStream {
+    let this = Ident::new("__self", Span::mixed_site());
+    let (mut copies, mut loans, mut load) = (TokenStream::new(), TokenStream::new(), load.clone());
+    for (index, variable) in function.variables.iter().enumerate() {
+        let name = &variable.name;
+        if !variable.is_shared || !names::mentions(load.clone(), name) {
+            continue;
+        }
+        let copy = format_ident!("__owned{index}", span = Span::mixed_site());
+        copies.extend(generate!(@name.span()=> let #copy = __cache_core::own(#name);));
+        if name == "self" {
+            load = rename_self(load, &this);
+            loans.extend(generate!(let #this = __cache_core::lend(&#copy);));
+        } else {
+            loans.extend(generate!(let #name = __cache_core::lend(&#copy);));
+        }
+    }
+    generate! {@flag.span()=>
+        #copies
+        __kind.load_in_background(__miss, move |__task| async move { #loans #load })
+    }
+}
+
+/// `self` cannot be bound anew. In a path such as `self::item` it is not the receiver.
+fn rename_self(tokens: TokenStream, name: &Ident) -> TokenStream {
+    let mut tokens = tokens.into_iter().peekable();
+    let mut renamed = TokenStream::new();
+    while let Some(token) = tokens.next() {
+        let in_path =
+            matches!(tokens.peek(), Some(TokenTree::Punct(next)) if next.as_char() == ':');
+        renamed.extend([match token {
+            TokenTree::Ident(ident) if ident == "self" && !in_path => name.clone().into(),
+            TokenTree::Group(group) => {
+                let mut inner = Group::new(group.delimiter(), rename_self(group.stream(), name));
+                inner.set_span(group.span());
+                inner.into()
+            }
+            other => other,
+        }]);
+    }
+    renamed
+}

@@ -1,0 +1,260 @@
+//! The annotated function, as written or as `#[async_trait]` has rewritten it.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, TokenStreamExt};
+use syn::parse::{Parse, ParseStream, Parser};
+use syn::visit::Visit;
+use syn::{
+    AssocType, AttrStyle, Attribute, Block, Error, Expr, FnArg, GenericParam, Ident, Pat,
+    PathSegment, ReceiverKind, Result, ReturnType, Signature, Stmt, Type, TypeImplTrait,
+    Visibility, token,
+};
+
+use crate::names;
+
+/// A function whose body stays unparsed, so that a half-typed body keeps its editor support.
+pub(crate) struct Item {
+    pub(crate) attributes: Vec<Attribute>,
+    visibility: Visibility,
+    signature: Signature,
+    braces: token::Brace,
+    pub(crate) body: TokenStream,
+}
+
+impl Parse for Item {
+    fn parse(input: ParseStream<'_>) -> Result<Self> {
+        let mut attributes = input.call(Attribute::parse_outer)?;
+        let (visibility, signature) = (input.parse()?, input.parse()?);
+        let content;
+        let braces = syn::braced!(content in input);
+        attributes.extend(content.call(Attribute::parse_inner)?);
+        Ok(Self {
+            attributes,
+            visibility,
+            signature,
+            braces,
+            body: content.parse()?,
+        })
+    }
+}
+
+impl ToTokens for Item {
+    fn to_tokens(&self, tokens: &mut TokenStream) {
+        let is_outer = |attribute: &&Attribute| matches!(attribute.style, AttrStyle::Outer);
+        tokens.append_all(self.attributes.iter().filter(is_outer));
+        self.visibility.to_tokens(tokens);
+        self.signature.to_tokens(tokens);
+        self.braces.surround(tokens, |tokens| {
+            tokens.append_all(self.attributes.iter().filter(|a| !is_outer(a)));
+            self.body.to_tokens(tokens);
+        });
+    }
+}
+
+/// A variable that the signature binds.
+pub(crate) struct Variable {
+    pub(crate) name: Ident,
+    /// A shared reference, which the body cannot take away.
+    pub(crate) is_shared: bool,
+}
+
+/// What the attributes need to know of the function.
+pub(crate) struct Function {
+    pub(crate) signature: Signature,
+    pub(crate) variables: Vec<Variable>,
+    /// What awaiting it gives.
+    pub(crate) output: Type,
+    pub(crate) body: TokenStream,
+    /// Set under `#[async_trait]`: the statements by which its block binds pattern arguments.
+    pub(crate) boxed: Option<Vec<Stmt>>,
+}
+
+impl Function {
+    pub(crate) fn new(item: &Item) -> Result<Self> {
+        let signature = item.signature.clone();
+        let (output, body, boxed) = if signature.asyncness.is_some() {
+            let output = match &signature.output {
+                ReturnType::Type(_, output) => (**output).clone(),
+                ReturnType::Default => syn::parse_quote_spanned!(signature.ident.span()=> ()),
+            };
+            (output, item.body.clone(), None)
+        } else if let Some((output, block)) = future_output(&signature).zip(boxed_block(item)) {
+            let (patterns, rest): (_, Vec<_>) = block
+                .into_iter()
+                .partition(|statement| rebinding(statement).is_some());
+            (output, quote::quote!(#(#rest)*), Some(patterns))
+        } else {
+            let message = "a cached function must be async, since it may wait for the store; \
+                           write `async fn`";
+            return Err(Error::new(signature.fn_token.span, message));
+        };
+        Ok(Self {
+            variables: variables(&signature, boxed.as_deref().unwrap_or_default()),
+            signature,
+            output: ungrouped(output),
+            body,
+            boxed,
+        })
+    }
+
+    pub(crate) fn variable(&self, name: &Ident) -> Option<&Variable> {
+        self.variables.iter().find(|known| known.name == *name)
+    }
+
+    /// Where the function is generic over a type or a constant, if it is.
+    pub(crate) fn generic(&self) -> Option<Span> {
+        struct FindImpl(Option<Span>);
+        impl Visit<'_> for FindImpl {
+            fn visit_type_impl_trait(&mut self, found: &TypeImplTrait) {
+                self.0.get_or_insert(found.impl_token.span);
+            }
+        }
+
+        let mut parameters = self.signature.generics.params.iter();
+        let mut find = FindImpl(parameters.find_map(|parameter| match parameter {
+            GenericParam::Type(parameter) => Some(parameter.ident.span()),
+            GenericParam::Const(parameter) => Some(parameter.ident.span()),
+            GenericParam::Lifetime(_) => None,
+        }));
+        for input in &self.signature.inputs {
+            find.visit_fn_arg(input);
+        }
+        find.0
+    }
+
+    /// Whether a parameter's type is named like a database transaction.
+    pub(crate) fn takes_transaction(&self) -> bool {
+        struct Find(bool);
+        impl Visit<'_> for Find {
+            fn visit_path_segment(&mut self, segment: &PathSegment) {
+                self.0 |= segment.ident.to_string().ends_with("Transaction");
+            }
+        }
+
+        let mut find = Find(false);
+        for input in &self.signature.inputs {
+            find.visit_fn_arg(input);
+        }
+        find.0
+    }
+
+    /// Whether the body can move to a task, given copies of what it borrows.
+    pub(crate) fn check_detachable(&self) -> Result<()> {
+        let is_exclusive = |input: &&FnArg| match input {
+            FnArg::Receiver(receiver) => {
+                matches!(receiver.kind, ReceiverKind::Reference(_, _, Some(_)))
+            }
+            FnArg::Typed(input) => {
+                matches!(ungrouped((*input.ty).clone()), Type::Reference(it) if it.mutability.is_some())
+            }
+        };
+        self.signature
+            .inputs
+            .iter()
+            .find(is_exclusive)
+            .map_or(Ok(()), |input| {
+                let message = "`background` runs the body on copies of its arguments, so it cannot \
+                           change one through `&mut`; take a shared reference or an owned value";
+                Err(Error::new_spanned(input, message))
+            })
+    }
+
+    /// The return type, if it is a single word and so may be a type parameter.
+    pub(crate) fn bare_output(&self) -> Option<&Ident> {
+        match &self.output {
+            Type::Path(path) if path.qself.is_none() => path.path.get_ident(),
+            _ => None,
+        }
+        .filter(|name| *name != "Self")
+    }
+}
+
+fn variables(signature: &Signature, rebindings: &[Stmt]) -> Vec<Variable> {
+    let mut variables = Vec::new();
+    for input in &signature.inputs {
+        match input {
+            FnArg::Receiver(receiver) => variables.push(Variable {
+                name: Ident::new("self", receiver.self_token.span),
+                is_shared: match &receiver.kind {
+                    ReceiverKind::Reference(_, _, mutability) => mutability.is_none(),
+                    ReceiverKind::Typed(_, ty) => is_shared(ty),
+                    _ => false,
+                },
+            }),
+            FnArg::Typed(input) => {
+                let names = names::bound_by(&input.pat);
+                let pattern = rebindings
+                    .iter()
+                    .filter_map(rebinding)
+                    .find(|(stand_in, _)| names.contains(stand_in))
+                    .map_or(&*input.pat, |(_, pattern)| pattern);
+                let is_shared = matches!(pattern, Pat::Ident(_)) && is_shared(&input.ty);
+                let names = names::bound_by(pattern).into_iter();
+                let names = names.filter(|name| !is_stand_in(name));
+                variables.extend(names.map(|name| Variable { name, is_shared }));
+            }
+        }
+    }
+    variables
+}
+
+fn is_shared(ty: &Type) -> bool {
+    matches!(ungrouped(ty.clone()), Type::Reference(reference) if reference.mutability.is_none())
+}
+
+pub(crate) fn ungrouped(ty: Type) -> Type {
+    match ty {
+        Type::Group(group) => ungrouped(*group.elem),
+        Type::Paren(paren) => ungrouped(*paren.elem),
+        other => other,
+    }
+}
+
+/// The `T` of a return type such as `Pin<Box<dyn Future<Output = T>>>`.
+fn future_output(signature: &Signature) -> Option<Type> {
+    struct FindOutput(Option<Type>);
+    impl Visit<'_> for FindOutput {
+        fn visit_assoc_type(&mut self, found: &AssocType) {
+            if found.ident == "Output" {
+                self.0 = Some(found.ty.clone());
+            }
+        }
+    }
+
+    let mut find = FindOutput(None);
+    find.visit_return_type(&signature.output);
+    find.0
+}
+
+/// The statements inside a body that is exactly `Box::pin(async move { .. })`.
+fn boxed_block(item: &Item) -> Option<Vec<Stmt>> {
+    let body = Block::parse_within.parse2(item.body.clone()).ok()?;
+    let [Stmt::Expr(Expr::Call(call), None)] = body.as_slice() else {
+        return None;
+    };
+    let (Expr::Path(callee), Expr::Async(future)) = (&*call.func, call.args.first()?) else {
+        return None;
+    };
+    let mut path = callee.path.segments.iter().rev();
+    (path.next()?.ident == "pin" && path.next()?.ident == "Box").then(|| future.block.stmts.clone())
+}
+
+/// `#[async_trait]` renames a pattern argument to `__arg0` and binds the pattern inside its block,
+/// with `let PATTERN = { let __arg0 = __arg0; __arg0 };`.
+fn rebinding(statement: &Stmt) -> Option<(&Ident, &Pat)> {
+    let Stmt::Local(local) = statement else {
+        return None;
+    };
+    let Expr::Block(init) = &*local.init.as_ref()?.expr else {
+        return None;
+    };
+    let Stmt::Expr(value, None) = init.block.stmts.last()? else {
+        return None;
+    };
+    let stand_in = names::root_of(value).filter(|name| is_stand_in(name))?;
+    Some((stand_in, &local.pat))
+}
+
+fn is_stand_in(name: &Ident) -> bool {
+    name.to_string().starts_with("__arg")
+}

@@ -1,0 +1,181 @@
+//! Arguments that are settings of the cache, checked at compile time.
+
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+use std::time::Duration;
+
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, quote};
+use syn::{Error, Expr, ExprLit, Ident, Lit, Result};
+
+use crate::arguments::Arguments;
+use crate::expand::generate;
+
+type Parse = fn(&str, &Expr) -> Result<TokenStream>;
+
+/// Each argument, an example of its value, and its parser. An argument is named after the setter
+/// of `Settings` that it calls. They are applied in this order, so `l1_ttl` refines `ttl`.
+const SETTINGS: &[(&str, &str, Parse)] = &[
+    ("ttl", "\"30s\"", duration),
+    ("l1_ttl", "\"30s\"", duration),
+    ("l2_ttl", "\"5m\"", duration),
+    ("negative_ttl", "\"10s\"", duration),
+    ("consistency", "\"strict\"", consistency),
+    ("version", "2", version),
+    ("stale_while_revalidate", "\"1m\"", duration_or_off),
+    ("stale_if_error", "\"1h\"", duration_or_off),
+    ("early_refresh", "1.0", beta_or_off),
+    ("idle_ttl", "\"1m\"", duration_or_off),
+    ("load_timeout", "\"2s\"", duration_or_off),
+    ("max_wait", "\"1s\"", duration),
+    ("max_concurrent_loads", "16", count_or_off),
+    ("max_loads_per_second", "100", count_or_off),
+    ("max_load_failures", "5", count_or_off),
+    ("retry_interval", "\"1s\"", duration),
+];
+
+/// Prints as a chain of setter calls.
+#[derive(Default)]
+pub(crate) struct Settings(TokenStream);
+
+impl Settings {
+    pub(crate) fn take(arguments: &mut Arguments) -> Result<Self> {
+        let mut calls = TokenStream::new();
+        let mut ttl = None;
+        for &(name, example, parse) in SETTINGS {
+            if let Some(value) = arguments.value(name, example)? {
+                match (name, span(name, &value)) {
+                    ("ttl" | "l2_ttl", Ok(span)) => ttl = Some((name, span)),
+                    ("idle_ttl", Ok(idle)) => check_idle(idle, ttl, &value)?,
+                    _ => {}
+                }
+                let setter = Ident::new(name, Span::call_site());
+                let value = parse(name, &value)?;
+                calls.extend(quote!(.#setter(#value)));
+            }
+        }
+        Ok(Self(calls))
+    }
+}
+
+impl ToTokens for Settings {
+    fn to_tokens(&self, tokens: &mut TokenStream) {
+        self.0.to_tokens(tokens);
+    }
+}
+
+fn check_idle(idle: Duration, ttl: Option<(&str, Duration)>, value: &Expr) -> Result<()> {
+    ttl.filter(|(_, ttl)| idle > *ttl).map_or(Ok(()), |(name, _)| {
+        let message = format!("`idle_ttl` conflicts with a shorter `{name}`, which ends an entry however often it is read");
+        Err(Error::new_spanned(value, message))
+    })
+}
+
+fn literal(value: &Expr) -> Option<&Lit> {
+    match value {
+        Expr::Lit(ExprLit { lit, .. }) => Some(lit),
+        _ => None,
+    }
+}
+
+fn is_word(value: &Expr, word: &str) -> bool {
+    matches!(literal(value), Some(Lit::Str(text)) if text.value() == word)
+}
+
+fn or_off(value: &Expr, parse: impl FnOnce() -> Result<TokenStream>) -> Result<TokenStream> {
+    if is_word(value, "off") {
+        return Ok(quote!(::core::option::Option::None));
+    }
+    parse().map(|value| quote!(::core::option::Option::Some(#value)))
+}
+
+fn number<N: FromStr + PartialOrd + ToTokens + Display>(
+    name: &str,
+    value: &Expr,
+    range: RangeInclusive<N>,
+) -> Result<TokenStream> {
+    let digits = match literal(value) {
+        Some(Lit::Int(number)) => number.base10_digits(),
+        Some(Lit::Float(number)) => number.base10_digits(),
+        _ => "",
+    };
+    let number = digits.parse().ok().filter(|number| range.contains(number));
+    number
+        .map(|number: N| number.to_token_stream())
+        .ok_or_else(|| {
+            let (least, most) = range.into_inner();
+            Error::new_spanned(
+                value,
+                format!("`{name}` takes a number from {least} to {most}"),
+            )
+        })
+}
+
+fn version(name: &str, value: &Expr) -> Result<TokenStream> {
+    number(name, value, 0..=u32::MAX)
+}
+
+fn count_or_off(name: &str, value: &Expr) -> Result<TokenStream> {
+    or_off(value, || number(name, value, 1..=1_000_000_000_u64))
+}
+
+fn beta_or_off(name: &str, value: &Expr) -> Result<TokenStream> {
+    or_off(value, || number(name, value, 0.01..=1000.0_f64))
+}
+
+fn consistency(name: &str, value: &Expr) -> Result<TokenStream> {
+    if is_word(value, "strict") {
+        Ok(generate!(__cache_core::Consistency::Strict))
+    } else if is_word(value, "eventual") {
+        Ok(generate!(__cache_core::Consistency::Eventual))
+    } else {
+        Err(Error::new_spanned(
+            value,
+            format!(r#"`{name}` takes "eventual" or "strict""#),
+        ))
+    }
+}
+
+fn duration_or_off(name: &str, value: &Expr) -> Result<TokenStream> {
+    or_off(value, || duration(name, value))
+}
+
+fn duration(name: &str, value: &Expr) -> Result<TokenStream> {
+    let duration = span(name, value)?;
+    let (seconds, nanos) = (duration.as_secs(), duration.subsec_nanos());
+    Ok(quote!(::core::time::Duration::new(#seconds, #nanos)))
+}
+
+fn span(name: &str, value: &Expr) -> Result<Duration> {
+    const RANGE: RangeInclusive<Duration> =
+        Duration::from_millis(1)..=Duration::from_secs(315_576_000);
+    let refuse = |problem: &str| {
+        let message = format!("`{name}` {problem}; write a duration such as \"30s\" or \"1h 30m\"");
+        Error::new_spanned(value, message)
+    };
+    let Expr::Lit(ExprLit {
+        lit: Lit::Str(text),
+        ..
+    }) = value
+    else {
+        return Err(refuse("takes a string with a unit"));
+    };
+    // humantime panics on a sum of exactly 2^64 seconds, which takes more digits than this.
+    if text.value().bytes().filter(u8::is_ascii_digit).count() > 12 {
+        return Err(refuse("is too long"));
+    }
+    let duration = humantime::parse_duration(&text.value()).map_err(|error| match error {
+        humantime::DurationError::UnknownUnit { unit, .. } if unit.is_empty() => {
+            refuse("has no unit")
+        }
+        humantime::DurationError::UnknownUnit { unit, .. } => {
+            refuse(&format!("has the unknown unit `{unit}`"))
+        }
+        other => refuse(&format!("is not a duration ({other})")),
+    })?;
+    if !RANGE.contains(&duration) {
+        return Err(refuse("must be from 1ms to 10 years"));
+    }
+    Ok(duration)
+}

@@ -1,0 +1,78 @@
+//! The cache attributes of one function, which the first of them expands together.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, quote};
+use syn::spanned::Spanned;
+use syn::{Error, Meta, Result};
+
+use crate::attribute::{Attribute, Role};
+use crate::expand;
+use crate::function::{Function, Item};
+
+/// Replaces the arguments of an attribute that an earlier one has expanded. The attribute itself
+/// stays, so that its path is still resolved and its import still counts as used.
+const EXPANDED: &str = "__expanded";
+
+/// An attribute's role, place and unparsed arguments.
+type Written = (Role, Span, TokenStream);
+
+pub(crate) fn expand(role: Role, arguments: TokenStream, tokens: TokenStream) -> TokenStream {
+    if arguments.to_string() == EXPANDED {
+        return tokens;
+    }
+    let Ok(mut item) = syn::parse2::<Item>(tokens.clone()) else {
+        let message = format!("`#[{}]` goes on an `async fn` with a body", role.name());
+        let error = Error::new(Span::call_site(), message).into_compile_error();
+        return quote!(#error #tokens);
+    };
+    let mut written = vec![(role, Span::call_site(), arguments)];
+    written.extend(item.attributes.iter_mut().filter_map(take));
+    match body(&item, written) {
+        Ok(body) => item.body = body,
+        // The function stays callable, so that one mistake gives one error.
+        Err(error) => {
+            let (error, body) = (error.into_compile_error(), item.body);
+            item.body = quote!(#error #body);
+        }
+    }
+    item.into_token_stream()
+}
+
+fn take(attribute: &mut syn::Attribute) -> Option<Written> {
+    let path = attribute.path().clone();
+    let name = &path.segments.last()?.ident;
+    let role = Role::ALL.into_iter().find(|role| name == role.name())?;
+    let arguments = match &attribute.meta {
+        Meta::List(list) if list.tokens.to_string() != EXPANDED => list.tokens.clone(),
+        _ => return None,
+    };
+    let marker = syn::Ident::new(EXPANDED, Span::call_site());
+    attribute.meta = syn::parse_quote!(#path(#marker));
+    Some((role, path.span(), arguments))
+}
+
+fn body(item: &Item, written: Vec<Written>) -> Result<TokenStream> {
+    let function = Function::new(item)?;
+    let (mut read, mut writes, mut errors) = (None, Vec::new(), Vec::new());
+    for (role, span, arguments) in written {
+        let checked = Attribute::parse(role, span, arguments)
+            .and_then(|attribute| attribute.check(&function).map(|()| attribute));
+        match checked {
+            Err(error) => errors.push(error),
+            Ok(write) if role != Role::Cacheable => writes.push(write),
+            Ok(first) if read.is_none() => read = Some(first),
+            Ok(second) => {
+                let message = "a function reads from one cache; remove this `#[cacheable]`";
+                errors.push(Error::new(second.span, message));
+            }
+        }
+    }
+    let mut errors = errors.into_iter();
+    match errors.next() {
+        None => Ok(expand::body(&function, read, writes)),
+        Some(mut first) => {
+            first.extend(errors);
+            Err(first)
+        }
+    }
+}

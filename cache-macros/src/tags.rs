@@ -1,0 +1,81 @@
+//! The `tags` argument.
+
+use quote::ToTokens;
+use syn::{Error, Expr, ExprRange, Result};
+
+use crate::arguments::{Arguments, OverValue, Source, ungrouped};
+use crate::names;
+
+/// An item of the list.
+pub(crate) enum Tag {
+    One(Expr),
+    /// Anything that can be iterated.
+    Many(Expr),
+}
+
+#[derive(Default)]
+pub(crate) struct Tags {
+    pub(crate) from_arguments: Vec<Tag>,
+    pub(crate) from_result: Option<OverValue<Vec<Tag>>>,
+}
+
+impl Tags {
+    pub(crate) fn take(arguments: &mut Arguments) -> Result<Option<Self>> {
+        let Some(value) = arguments.value("tags", "[(\"shelf\", shelf)]")? else {
+            return Ok(None);
+        };
+        Ok(Some(match Source::new(value)? {
+            Source::Arguments(tags) => Self {
+                from_arguments: list(tags)?,
+                from_result: None,
+            },
+            Source::Result(closure) => Self::split(*closure)?,
+        }))
+    }
+
+    /// A tag that does not depend on the value is taken before the body even if it is written in
+    /// the closure. It then also covers a negative entry, a failed write and a load in progress.
+    fn split(closure: OverValue<Expr>) -> Result<Self> {
+        let OverValue {
+            pattern,
+            setup,
+            tail,
+        } = closure;
+        let value = names::bound_by(&pattern);
+        let needs_value = |(Tag::One(expr) | Tag::Many(expr)): &Tag| {
+            let mentioned = |name| names::mentions(expr.to_token_stream(), name);
+            !setup.is_empty() || value.iter().any(mentioned)
+        };
+        let (tail, from_arguments): (Vec<_>, _) = list(tail)?.into_iter().partition(needs_value);
+        Ok(Self {
+            from_arguments,
+            from_result: (!tail.is_empty()).then_some(OverValue {
+                pattern,
+                setup,
+                tail,
+            }),
+        })
+    }
+}
+
+fn list(expr: Expr) -> Result<Vec<Tag>> {
+    match expr {
+        Expr::Array(array) => Ok(array.elems.into_iter().map(item).collect()),
+        Expr::Tuple(_) | Expr::Lit(_) => {
+            let message = "`tags` takes a list; put this tag in brackets: `[..]`";
+            Err(Error::new_spanned(expr, message))
+        }
+        many => Ok(vec![Tag::Many(many)]),
+    }
+}
+
+fn item(expr: Expr) -> Tag {
+    match ungrouped(expr) {
+        Expr::Range(ExprRange {
+            start: None,
+            end: Some(many),
+            ..
+        }) => Tag::Many(ungrouped(*many)),
+        one => Tag::One(one),
+    }
+}
