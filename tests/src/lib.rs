@@ -1,6 +1,8 @@
 //! Servers, faults and checkers that the tests share.
 
 pub mod cluster;
+pub mod history;
 pub mod proxy;
+pub mod rig;
 pub mod sentinel;
 pub mod server;

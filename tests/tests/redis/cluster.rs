@@ -1,5 +1,7 @@
 //! A session follows slots from node to node, and tells resharding from failover.
 
+use std::ops::Range;
+
 use cache_core::store::{Event, StoreErrorKind, Write};
 use cache_tests::cluster::Cluster;
 use cache_tests::server::Server;
@@ -15,9 +17,9 @@ pub(crate) fn control_node(cluster: &Cluster) -> usize {
     cluster.owner(cluster.slot(CONTROL)).unwrap()
 }
 
-fn id_on(cluster: &Cluster, node: usize) -> u32 {
+pub(crate) fn id_on(cluster: &Cluster, node: usize, mut ids: Range<u32>) -> u32 {
     let is_there = |id: &u32| cluster.owner(slot_of(cluster, *id)) == Some(node);
-    (0..1000).find(is_there).unwrap()
+    ids.find(is_there).unwrap()
 }
 
 fn calls(server: &Server, command: &str) -> u64 {
@@ -71,7 +73,10 @@ async fn a_dead_node_fails_only_its_own_keys_and_its_restart_starts_one_epoch() 
     let url = cluster.url();
     let control = control_node(&cluster);
     let doomed = (control + 1) % 3;
-    let (near, far) = (id_on(&cluster, control), id_on(&cluster, doomed));
+    let (near, far) = (
+        id_on(&cluster, control, 0..100),
+        id_on(&cluster, doomed, 0..100),
+    );
     let fleet = [Instance::join(&url).await, Instance::join(&url).await];
     let [writer, other] = &fleet;
     writer
@@ -104,7 +109,7 @@ async fn a_dead_node_fails_only_its_own_keys_and_its_restart_starts_one_epoch() 
 async fn a_failover_is_noticed_by_an_instance_that_came_after_it() {
     let mut cluster = Cluster::start();
     let deposed = (control_node(&cluster) + 1) % 3;
-    let id = id_on(&cluster, deposed);
+    let id = id_on(&cluster, deposed, 0..100);
     let successor = cluster.add_replica(deposed);
     let earlier = Instance::join(&cluster.url()).await;
     let stamp = earlier.stamp().await;
@@ -127,7 +132,10 @@ async fn a_write_is_told_before_its_slots_change_and_deletes_twice_across_nodes(
     let cluster = Cluster::start();
     let control = control_node(&cluster);
     let (quick, slow) = ((control + 1) % 3, (control + 2) % 3);
-    let (derived, source) = (id_on(&cluster, quick), id_on(&cluster, slow));
+    let (derived, source) = (
+        id_on(&cluster, quick, 0..100),
+        id_on(&cluster, slow, 0..100),
+    );
     let url = cluster.url();
     let (writer, reader) = (Instance::join(&url).await, Instance::join(&url).await);
     let (quick, slow) = (&cluster.nodes()[quick], &cluster.nodes()[slow]);

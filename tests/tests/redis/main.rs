@@ -1,6 +1,8 @@
 //! `RedisStore` on real servers, in every topology.
 
 mod cluster;
+mod end_to_end;
+mod fleet;
 mod foreign;
 mod formats;
 mod fred_traps;

@@ -9,6 +9,7 @@ use cache_tests::server::Server;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use tempfile::TempDir;
 
+use crate::fleet::Fleet;
 use crate::instance::Instance;
 use crate::mistakes::assert_refused;
 
@@ -110,14 +111,17 @@ async fn a_ca_file_may_have_a_byte_order_mark_and_windows_line_ends() {
 }
 
 #[tokio::test]
-async fn sentinel_and_cluster_speak_tls_too() {
+async fn a_fleet_works_over_tls_in_every_topology() {
     let authority = Authority::new("ours");
     let config = authority.config("cache.test", false) + "\ntls-replication yes";
+    let alone = Server::with_config(&config);
     let sentinels = Sentinels::with_config(&config, &config);
     let cluster = Cluster::with_config(&(config + "\ntls-cluster yes"));
 
-    for url in [sentinels.url(), cluster.url()] {
-        assert_serves(authority.trusted_by(&url).server_name("cache.test")).await;
+    for url in [alone.url(), sentinels.url(), cluster.url()] {
+        let store = authority.trusted_by(&url).server_name("cache.test");
+        let fleet = Fleet::start(store.build().unwrap()).await;
+        fleet.assert_coherent().await;
     }
 }
 

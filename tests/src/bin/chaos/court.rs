@@ -1,0 +1,72 @@
+//! The fleets of a run, and the ledger of each.
+
+use std::time::Duration;
+
+use cache_tests::history::{Allowance, Event, Flavour, Ledger, Revision, Setup, Tally};
+use parking_lot::Mutex;
+
+const ROWS: u8 = 4;
+
+const FLAVOURS: [Flavour; 4] = [
+    Flavour::Eventual,
+    Flavour::Strict,
+    Flavour::NoL1,
+    Flavour::NoL2,
+];
+
+/// Generous, since the machine may be busy. Only `degraded_ttl` and strictness get none.
+const ALLOWANCE: Allowance = Allowance {
+    message: Duration::from_secs(1),
+    scheduling: Duration::from_secs(2),
+};
+
+/// The fleets use the same keys, each in its own namespace of one server.
+pub(crate) fn setups() -> impl Iterator<Item = Setup> {
+    (0..)
+        .zip(FLAVOURS)
+        .map(|(fleet, flavour)| Setup::new(fleet, ROWS, [flavour; 3]))
+}
+
+pub(crate) struct Court {
+    ledgers: Vec<Mutex<Ledger>>,
+}
+
+impl Court {
+    pub(crate) fn new() -> Self {
+        let ledger = |setup| Mutex::new(Ledger::new(setup, ALLOWANCE));
+        Self {
+            ledgers: setups().map(ledger).collect(),
+        }
+    }
+
+    pub(crate) fn record(&self, fleet: u8, event: Event) -> Option<Revision> {
+        self.ledgers[usize::from(fleet)].lock().record(event)
+    }
+
+    pub(crate) fn announce(&self, event: Event) {
+        for ledger in &self.ledgers {
+            ledger.lock().record(event);
+        }
+    }
+
+    pub(crate) fn tally(&self) -> Tally {
+        let mut total = Tally::default();
+        for ledger in &self.ledgers {
+            total.add(ledger.lock().tally());
+        }
+        total
+    }
+
+    pub(crate) fn violations(&self) -> u64 {
+        let ledgers = self.ledgers.iter();
+        ledgers.map(|ledger| ledger.lock().violations()).sum()
+    }
+
+    /// The events that led to the first violation of each fleet that has one.
+    pub(crate) fn evidence(&self) -> impl Iterator<Item = String> {
+        setups().zip(&self.ledgers).filter_map(|(setup, ledger)| {
+            let ledger = ledger.lock();
+            ledger.violation().map(|_| format!("{setup:?}\n{ledger}"))
+        })
+    }
+}

@@ -1,0 +1,204 @@
+//! How old a value each read may return.
+//!
+//! Each promise gives a read a *floor* when it begins: the newest version whose invalidation the
+//! read must respect. There is one exception. A plain `put` has no claim and the last arrival
+//! wins, so its value counts as every version that was committed while it was on its way.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use super::scene::Scene;
+use super::{Promise, Rule, Verdict};
+use crate::history::{Call, Cell, Event, Instance, Op, Outcome, Row, Setup, Version, Writer};
+
+/// A row's plain puts that are remembered. Forgetting one can only make the judge stricter.
+const KEPT_PUTS: usize = 256;
+
+#[derive(Debug, Default)]
+pub(super) struct Freshness {
+    rows: BTreeMap<Row, Floors>,
+    reads: BTreeMap<Call, Vec<(Promise, Version)>>,
+}
+
+#[derive(Debug, Default)]
+struct Floors {
+    /// Invalidated by each instance itself.
+    own: BTreeMap<Instance, Version>,
+    /// Reached L2.
+    reached: Version,
+    /// Reached L2 before its write returned.
+    confirmed: Version,
+    /// Reached L2 at least `degraded_ttl` ago.
+    settled: Version,
+    /// Reached L2 since then, oldest first.
+    recent: VecDeque<Arrival>,
+    plain_puts: VecDeque<PlainPut>,
+}
+
+#[derive(Debug)]
+struct Arrival {
+    version: Version,
+    /// The message was sent between these two times.
+    began: Duration,
+    reached: Duration,
+}
+
+#[derive(Debug)]
+struct PlainPut {
+    call: Call,
+    counts_as: Version,
+    /// `None` while the call runs.
+    lands_by: Option<Duration>,
+}
+
+impl Rule for Freshness {
+    fn see(&mut self, event: Event, scene: &Scene, verdict: &mut Verdict) {
+        match event {
+            Event::Began(call, Op::Read(_, cell), _) => {
+                let floors = self.rows.entry(cell.row()).or_default();
+                floors.settle(scene);
+                let floors = floors.of_read(call.instance, cell, scene);
+                self.reads.insert(call, floors);
+            }
+            Event::Ended(call, outcome) if self.reads.contains_key(&call) => {
+                self.judge_read(call, outcome, scene, verdict);
+            }
+            Event::Committed { call, .. }
+            | Event::Ended(call, _)
+            | Event::Repeated(call)
+            | Event::Delivered(call) => {
+                let rows = scene.calls.get(&call).map(|open| scene.rows_of(open.op));
+                for row in rows.into_iter().flatten() {
+                    self.rows.entry(row).or_default().follow(call, event, scene);
+                }
+            }
+            Event::Killed(instance) => {
+                self.reads.retain(|call, _| call.instance != instance);
+                for floors in self.rows.values_mut() {
+                    floors.own.remove(&instance);
+                    floors.end_puts(|call| call.instance == instance, given_up(scene));
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Freshness {
+    fn judge_read(&mut self, call: Call, outcome: Outcome, scene: &Scene, verdict: &mut Verdict) {
+        let floors = self.reads.remove(&call).unwrap_or_default();
+        let Op::Read(_, cell) = scene.calls[&call].op else {
+            return;
+        };
+        let seen = match outcome {
+            Outcome::Saw(value) => {
+                let mut puts = self.rows[&cell.row()].plain_puts.iter();
+                let put = puts.find(|put| put.call == value.maker);
+                put.map_or(value.version, |put| put.counts_as)
+            }
+            // A negative entry carries no version, so it gets the benefit of the doubt.
+            Outcome::Absent => scene.row(cell.row()).last_deleted.unwrap_or_default(),
+            _ => return,
+        };
+        for (promise, floor) in floors {
+            verdict.require(promise, seen >= floor, || {
+                format!("{call:?} had to see {floor:?} of {cell:?} or later, and got {outcome:?}")
+            });
+        }
+    }
+}
+
+impl Floors {
+    fn of_read(&self, reader: Instance, cell: Cell, scene: &Scene) -> Vec<(Promise, Version)> {
+        let mut floors = Vec::new();
+        if reader == Instance::WITNESS {
+            floors.push((Promise::NoLateFill, self.reached));
+        } else {
+            floors.extend(self.own.get(&reader).map(|v| (Promise::ReadYourWrites, *v)));
+            // A strict cache that loads from an eventual one is as stale as its origin.
+            let strict = |cache: &_| scene.setup.flavour(*cache).is_strict();
+            if cell.cache.chain().iter().all(strict) {
+                floors.push((Promise::Strict, self.confirmed));
+            }
+            floors.push((Promise::BoundedStaleness, self.settled));
+            let heard = self.recent.iter().filter(|arrival| {
+                arrival.reached + scene.allowance.message < scene.now
+                    && scene.weather.is_calm(reader, arrival.began)
+            });
+            let heard = heard.map(|arrival| arrival.version).max();
+            floors.extend(heard.map(|version| (Promise::PromptFollowing, version)));
+        }
+        floors.retain(|(_, floor)| *floor > Version::default());
+        floors
+    }
+
+    /// Follows one step of a write to this row.
+    fn follow(&mut self, call: Call, event: Event, scene: &Scene) {
+        let open = &scene.calls[&call];
+        let Some(committed) = open.committed else {
+            return;
+        };
+        match event {
+            Event::Committed { .. } => self.commit(call, open.op, committed, scene.now),
+            Event::Ended(_, Outcome::Abandoned) => self.end_puts(|c| c == call, given_up(scene)),
+            Event::Ended(..) => self.end_puts(|c| c == call, scene.now),
+            _ => {}
+        }
+
+        let Some(version) = open.invalidated else {
+            return;
+        };
+        let own = self.own.entry(call.instance).or_default();
+        *own = version.max(*own);
+        if let Event::Ended(_, Outcome::Applied) = event {
+            self.confirmed = version.max(self.confirmed);
+        }
+        if let Event::Ended(_, Outcome::Applied) | Event::Delivered(_) = event {
+            self.reached = version.max(self.reached);
+            self.settle(scene);
+            self.recent.push_back(Arrival {
+                version,
+                began: open.began,
+                reached: scene.now,
+            });
+        }
+    }
+
+    fn commit(&mut self, call: Call, op: Op, version: Version, now: Duration) {
+        for put in &mut self.plain_puts {
+            if put.lands_by.is_none_or(|deadline| now < deadline) {
+                put.counts_as = version;
+            }
+        }
+        if let Op::Write(Writer::HandlePut, _) = op {
+            if self.plain_puts.len() == KEPT_PUTS {
+                self.plain_puts.pop_front();
+            }
+            self.plain_puts.push_back(PlainPut {
+                call,
+                counts_as: version,
+                lands_by: None,
+            });
+        }
+    }
+
+    fn end_puts(&mut self, ended: impl Fn(Call) -> bool, lands_by: Duration) {
+        for put in self.plain_puts.iter_mut().filter(|put| ended(put.call)) {
+            put.lands_by.get_or_insert(lands_by);
+        }
+    }
+
+    fn settle(&mut self, scene: &Scene) {
+        while let Some(arrival) = self.recent.front()
+            && arrival.reached + scene.setup.degraded_ttl <= scene.now
+        {
+            self.settled = arrival.version.max(self.settled);
+            self.recent.pop_front();
+        }
+    }
+}
+
+/// The latest that a put may land whose caller is gone now.
+fn given_up(scene: &Scene) -> Duration {
+    scene.now + Setup::STORE_TIMEOUT
+}

@@ -1,0 +1,32 @@
+//! The history checker.
+//!
+//! Instances run random [`Op`]s on a small service whose origin is versioned. They tell each
+//! step to a [`Recorder`], and one [`Judge`] holds the resulting history to the promises. [`sim`]
+//! does this on a fake clock from a seed; the `chaos` program does it with processes and Redis.
+//!
+//! A new operation is a variant of [`Writer`] or [`Reader`] and an arm in the service. A new
+//! promise is a rule of the judge.
+
+mod body;
+mod caller;
+mod event;
+mod judge;
+mod ledger;
+mod model;
+mod op;
+mod recorder;
+mod service;
+mod setup;
+pub mod sim;
+mod workload;
+
+pub use caller::Caller;
+pub use event::{Event, Fault, Outcome};
+pub use judge::{Allowance, Judge, Promise, Tally, Violation};
+pub use ledger::Ledger;
+pub use model::{Cache, Call, Cell, Instance, Revision, Row, Table, Value, Version};
+pub use op::{Ending, Op, Reader, Script, Writer};
+pub use recorder::Recorder;
+pub use service::peek;
+pub use setup::{Flavour, Setup};
+pub use workload::Workload;

@@ -1,0 +1,78 @@
+//! What a seed decides before its run starts.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use crate::history::workload::{chance, pick};
+use crate::history::{Fault, Flavour, Setup, Workload};
+
+const FAULTS: [Fault; 12] = [
+    Fault::Refused,
+    Fault::HalfOpen,
+    Fault::Restart,
+    Fault::Frozen,
+    Fault::Slow,
+    Fault::OutOfMemory,
+    Fault::ReadOnly,
+    Fault::Flush,
+    Fault::Unsubscribed,
+    Fault::Deaf,
+    Fault::Lossy,
+    Fault::Lagging,
+];
+
+#[derive(Debug)]
+pub(super) struct Plan {
+    pub(super) setup: Setup,
+    pub(super) workload: Workload,
+    pub(super) instances: usize,
+    pub(super) clients: usize,
+    /// The longest delay of one leg without a fault, in milliseconds.
+    pub(super) latency: u64,
+    /// The kinds that may strike.
+    pub(super) faults: Vec<Fault>,
+    pub(super) crashes: bool,
+}
+
+impl Plan {
+    pub(super) fn draw(rng: &mut Rng) -> Self {
+        let rows = pick(rng, &[1, 1, 2, 3]);
+        let shared = flavour(rng);
+        let mixed = chance(rng, 30);
+        let flavours = [(); 3].map(|()| if mixed { flavour(rng) } else { shared });
+        let mut setup = Setup::new(0, rows, flavours);
+        setup.degraded_ttl = Duration::from_secs(pick(rng, &[1, 2, 2, 5]));
+        if chance(rng, 15) {
+            setup.l1_ttl = Duration::from_secs(1);
+            setup.l2_ttl = Duration::from_secs(3);
+        }
+        if chance(rng, 15) {
+            setup.max_wait = Duration::from_secs(2);
+        }
+
+        let mut faults = Vec::from(FAULTS);
+        rng.shuffle(&mut faults);
+        faults.truncate(pick(rng, &[0, 1, 1, 2, 3, 12]));
+        Self {
+            setup,
+            workload: Workload::narrow(rows, rng),
+            instances: rng.usize(2..=3),
+            clients: rng.usize(2..=5),
+            latency: pick(rng, &[0, 2, 10, 40]),
+            faults,
+            crashes: chance(rng, 15),
+        }
+    }
+}
+
+fn flavour(rng: &mut Rng) -> Flavour {
+    match rng.u8(..16) {
+        0..6 => Flavour::Eventual,
+        6..10 => Flavour::Strict,
+        10..12 => Flavour::NoL1,
+        12..14 => Flavour::NoL2,
+        14 => Flavour::StrictNoL1,
+        _ => Flavour::StrictNoL2,
+    }
+}

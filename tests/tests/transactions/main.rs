@@ -1,0 +1,4 @@
+//! Puts and evicts inside a database transaction.
+
+mod scope;
+mod sqlite;
