@@ -2,6 +2,8 @@
 
 pub mod cluster;
 pub mod history;
+#[cfg(doctest)]
+mod manual;
 pub mod proxy;
 pub mod rig;
 pub mod sentinel;

@@ -1,7 +1,7 @@
 //! Real sqlx transactions on SQLite.
 
-use cache_core::{CacheManager, cache_put, cacheable, transaction};
-use cache_tests::rig::Fleet;
+use cache_core::{cache_put, cacheable, transaction};
+use cache_tests::rig::{Fleet, Instance};
 use cache_tests::run_on;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode};
 use sqlx::{Connection, Sqlite, SqliteConnection, SqlitePool, Transaction};
@@ -16,7 +16,7 @@ run_on! {
 }
 
 struct Shop {
-    caches: CacheManager,
+    instance: Instance,
     pool: SqlitePool,
     _folder: TempDir,
 }
@@ -34,7 +34,7 @@ impl Shop {
             INSERT INTO prices VALUES (1, 100)";
         sqlx::raw_sql(schema).execute(&pool).await.unwrap();
         let shop = Self {
-            caches: fleet.join("").await.caches,
+            instance: fleet.join("").await,
             pool,
             _folder: folder,
         };
@@ -42,13 +42,13 @@ impl Shop {
         shop
     }
 
-    #[cacheable(cache = "prices", key = id, manager = self.caches)]
+    #[cacheable(cache = "prices", key = id, manager = self.instance.caches)]
     async fn price(&self, db: &mut SqliteConnection, id: i64) -> sqlx::Result<i64> {
         let query = sqlx::query_scalar("SELECT cents FROM prices WHERE id = ?");
         query.bind(id).fetch_one(db).await
     }
 
-    #[cache_put(cache = "prices", key = id, manager = self.caches)]
+    #[cache_put(cache = "prices", key = id, manager = self.instance.caches)]
     async fn reprice(
         &self,
         tx: &mut Transaction<'_, Sqlite>,

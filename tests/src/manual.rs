@@ -1,0 +1,15 @@
+//! Makes each Rust snippet of the manual a doctest.
+
+macro_rules! pages {
+    ($($name:ident: $path:literal,)*) => {
+        $(#[doc = include_str!(concat!("../../", $path))] mod $name {})*
+    };
+}
+
+pages! {
+    architecture: "docs/architecture.md",
+
+    configuration: "docs/configuration.md",
+
+    redis: "docs/redis.md",
+}
