@@ -1,8 +1,11 @@
 //! What runs inside a cached function: a trip to the origin, as lucky as its script.
 
 use std::panic::resume_unwind;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
+
+use tokio::time::Instant;
 
 use super::event::Event;
 use super::model::{Call, Cell, Revision, Value};
@@ -25,6 +28,8 @@ pub(super) struct Body<'a> {
     uncommitted: AtomicBool,
     /// A write has returned `Ok`.
     succeeded: AtomicBool,
+    /// When a write returned `Err`.
+    failed: OnceLock<Instant>,
 }
 
 impl<'a> Body<'a> {
@@ -36,6 +41,7 @@ impl<'a> Body<'a> {
             script,
             uncommitted: AtomicBool::new(false),
             succeeded: AtomicBool::new(false),
+            failed: OnceLock::new(),
         }
     }
 
@@ -70,13 +76,18 @@ impl<'a> Body<'a> {
     pub(super) async fn write(&self, cell: Cell) -> Found {
         self.uncommitted.store(true, SeqCst);
         let commit = async { Ok(self.value(cell, self.commit().await)) };
-        let value = self.end(self.around(commit).await)?;
+        let value = self.end(self.around(commit).await);
+        let value = value.inspect_err(|_| _ = self.failed.set(Instant::now()))?;
         self.succeeded.store(true, SeqCst);
         Ok(value)
     }
 
     pub(super) fn has_succeeded(&self) -> bool {
         self.succeeded.load(SeqCst)
+    }
+
+    pub(super) fn failed_at(&self) -> Option<Instant> {
+        self.failed.get().copied()
     }
 
     /// Whether a commit may still be on its way.

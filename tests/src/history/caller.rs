@@ -96,6 +96,7 @@ impl Caller {
             let aftermath = Aftermath {
                 call,
                 ended,
+                gave_up: body.failed_at().unwrap_or(ended),
                 queued: matches!(outcome, Outcome::Queued | Outcome::Abandoned),
                 repeats: !body.has_succeeded() && outcome != Outcome::Keyless,
                 late_commit: script.late_commit.filter(|_| body.is_uncommitted()),
@@ -117,6 +118,8 @@ impl fmt::Debug for Caller {
 struct Aftermath {
     call: Call,
     ended: Instant,
+    /// The second evict counts from here, though the call may go on to wait for leases.
+    gave_up: Instant,
     queued: bool,
     /// Its body did not succeed, so the cache evicts a second time.
     repeats: bool,
@@ -211,7 +214,7 @@ impl Inner {
             let margin = self.recorder.margin();
             sleep_until(committed + REPEAT + margin).await;
             // A commit that lands after the second evict is not promised anything.
-            if committed + margin < ended + REPEAT {
+            if aftermath.late_commit.is_none() || committed + margin < aftermath.gave_up + REPEAT {
                 self.record(Event::Repeated(call)).await;
             }
             self.await_delivery(call).await;

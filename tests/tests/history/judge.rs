@@ -269,6 +269,9 @@ fn an_outage_allows_one_load_on_each_instance() {
     assert_eq!(story.broken(), []);
     story.load(B);
     assert_eq!(story.broken(), [Promise::OneLoad]);
+    story.wait(2_000);
+    story.load(A);
+    assert_eq!(story.broken(), []);
 }
 
 #[test]

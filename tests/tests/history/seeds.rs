@@ -1,9 +1,12 @@
 //! Simulated fleets. `HISTORY_SEEDS` picks other seeds: one (`17`) or a range (`0..100000`).
 
+use std::collections::BTreeMap;
 use std::ops::Range;
+use std::thread;
 
 use cache_tests::history::sim::Run;
-use cache_tests::history::{Promise, Tally};
+use cache_tests::history::{Promise, Tally, Violation};
+use parking_lot::Mutex;
 
 const SEEDS: Range<u64> = 0..3_000;
 
@@ -19,18 +22,40 @@ fn chosen_seeds() -> Option<Range<u64>> {
     })
 }
 
+/// Runs the seeds on every core. Gives what was checked, and the seeds that failed.
+fn run_all(seeds: Range<u64>) -> (Tally, BTreeMap<u64, Violation>) {
+    let seeds = Mutex::new(seeds);
+    let next = || seeds.lock().next();
+    let results = Mutex::<(Tally, BTreeMap<_, _>)>::default();
+    thread::scope(|scope| {
+        for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
+            scope.spawn(|| {
+                while let Some(seed) = next() {
+                    let run = Run::of(seed);
+                    let (tally, failures) = &mut *results.lock();
+                    tally.add(&run.tally());
+                    failures.extend(run.violation().map(|violation| (seed, violation)));
+                }
+            });
+        }
+    });
+    results.into_inner()
+}
+
 #[test]
 fn every_seed_keeps_every_promise() {
     let chosen = chosen_seeds();
-    let mut tally = Tally::default();
-    for seed in chosen.clone().unwrap_or(SEEDS) {
-        let run = Run::of(seed);
-        assert!(
-            run.violation().is_none(),
-            "{run}seed {seed} fails. To replay it:\n\
-             HISTORY_SEEDS={seed} cargo test -p cache-tests --test history every_seed"
+    let (tally, failures) = run_all(chosen.clone().unwrap_or(SEEDS));
+    if let Some(&first) = failures.keys().next() {
+        println!("{}", Run::of(first));
+        for (seed, violation) in &failures {
+            println!("seed {seed}: {violation}");
+        }
+        panic!(
+            "{} seeds fail. To replay the first, whose history is above:\n\
+             HISTORY_SEEDS={first} cargo test -p cache-tests --test history every_seed",
+            failures.len()
         );
-        tally.add(&run.tally());
     }
     println!("{tally:#?}");
 

@@ -3,9 +3,11 @@
 //! A load is *needless* if an earlier one of its cell is still running, or has left a value that
 //! is still fresh. That is excused by a write to the row, a failed load, a wait of `max_wait` or
 //! a fault, at any time since the earlier of the two calls began. An outage excuses only loads on
-//! different instances, and so does a cache without L2.
+//! different instances, and so does a cache without L2. A cut-off instance may load anew after
+//! `degraded_ttl`, since an older load could have missed a write.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::scene::Scene;
@@ -26,6 +28,8 @@ struct Load {
     /// When the call began.
     since: Duration,
     running: bool,
+    /// When its fill has reached the store, if the weather is calm.
+    stored_by: Duration,
 }
 
 impl Rule for Loads {
@@ -36,11 +40,18 @@ impl Rule for Loads {
                     call,
                     since: scene.calls[&call].began,
                     running: true,
+                    stored_by: Duration::ZERO,
                 };
                 if let Some(first) = self.sufficient(cell, call, scene) {
                     verdict.require(Promise::OneLoad, false, || {
                         format!("{call:?} loads {cell:?}, which {first:?} is loading or has loaded")
                     });
+                }
+                // It may have taken the claim of another, which then shares its excuses.
+                for (_, other) in self.latest.range_mut(loads_of(cell)) {
+                    if other.running || other.stored_by >= scene.now {
+                        other.since = other.since.min(load.since);
+                    }
                 }
                 self.latest.insert((cell, call.instance), load);
             }
@@ -48,6 +59,7 @@ impl Rule for Loads {
                 let load = self.latest.get_mut(&(cell, call.instance));
                 if let Some(load) = load.filter(|load| load.call == call) {
                     load.running = false;
+                    load.stored_by = scene.now + 2 * scene.allowance.message;
                 }
             }
             Event::Ended(call, Outcome::Saw(_) | Outcome::Absent) => {
@@ -79,7 +91,7 @@ impl Loads {
     /// Another call whose load leaves `call` no reason for one of its own.
     fn sufficient(&self, cell: Cell, call: Call, scene: &Scene) -> Option<Call> {
         self.latest
-            .range((cell, Instance(0))..=(cell, Instance(u32::MAX)))
+            .range(loads_of(cell))
             .map(|(_, load)| *load)
             .find(|load| load.call != call && self.forbids(cell, *load, call, scene))
             .map(|load| load.call)
@@ -100,8 +112,15 @@ impl Loads {
         let shared = if scene.weather.is_calm_everywhere(since) {
             same_instance || setup.flavour(cell.cache).has_l2()
         } else {
-            same_instance && first.running && scene.weather.is_isolated(call.instance, since)
+            same_instance
+                && first.running
+                && scene.now < since + setup.degraded_ttl
+                && scene.weather.is_isolated(call.instance, since)
         };
         usable && patient && undisturbed && shared
     }
+}
+
+fn loads_of(cell: Cell) -> RangeInclusive<(Cell, Instance)> {
+    (cell, Instance(0))..=(cell, Instance(u32::MAX))
 }

@@ -23,6 +23,11 @@ pub(super) struct Progress {
 
 impl Rule for Progress {
     fn see(&mut self, event: Event, scene: &Scene, verdict: &mut Verdict) {
+        // The weather has forgotten a dead instance's faults, and with them its excuses.
+        if let Event::Killed(instance) = event {
+            self.deadlines.retain(|call, _| call.instance != instance);
+            self.queued.retain(|call, _| call.instance != instance);
+        }
         self.find_overdue(scene, verdict);
         match event {
             Event::Began(call, op, body) => {
@@ -43,10 +48,6 @@ impl Rule for Progress {
             Event::Delivered(call) => {
                 self.queued.remove(&call);
                 verdict.require(Promise::QueueDrains, true, String::new);
-            }
-            Event::Killed(instance) => {
-                self.deadlines.retain(|call, _| call.instance != instance);
-                self.queued.retain(|call, _| call.instance != instance);
             }
             _ => {}
         }
