@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::entry::Entry;
 use crate::instance::Instance;
-use crate::link::{Budget, Unanswered};
+use crate::link::Budget;
 use crate::local::{Author, LocalCache, Mark};
 use crate::queue;
 use crate::stats::Count;
@@ -62,16 +62,15 @@ pub(crate) async fn send(
     }
     let sending = link.sending(&invalidations);
     let write = to_store(&invalidations, &puts);
-    let answer = link.ask(budget, link.session.write(&write)).await;
+    let caches = instance.local.named(&invalidations);
+    let caches: Vec<_> = caches.iter().map(Arc::as_ref).collect();
+    let written = link.session.write(&write);
+    let answer = link.ask_for("write", &caches, budget, written).await;
     unsent.1 = &[];
 
     let delivery = match &answer {
         Ok(_) => Delivery::Applied,
-        Err(Unanswered::Skipped) => enqueue(instance, &invalidations),
-        Err(_) => {
-            instance.local.count(&invalidations, Count::StoreError);
-            enqueue(instance, &invalidations)
-        }
+        Err(_) => enqueue(instance, &invalidations),
     };
     // L1 is dropped after L2, or a reader here could copy the old value back in between.
     apply_locally(instance, &invalidations, author);
@@ -109,6 +108,7 @@ fn enqueue(instance: &Instance, invalidations: &[Invalidation]) -> Delivery {
     };
     let first = link.backlog.len() == 0;
     link.backlog.push(invalidations);
+    instance.local.count_each(invalidations, Count::Queued);
     if !instance.is_closed() {
         return Delivery::Queued;
     }

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::clock::{FirstMoment, Tick};
+use crate::clock::{FirstMoment, Moment, Tick};
 use crate::codec::Payload;
 use crate::config::Policy;
 use crate::context::Frame;
@@ -31,6 +31,7 @@ pub(crate) struct Draft {
     usage: Option<Arc<Usage>>,
     /// How long L2 is to keep it if nobody reads it.
     kept_for: Duration,
+    row_version: Option<u64>,
     stamps: Stamps,
     /// How many of the stamps were watched before the body. The rest are tags of its result.
     early: usize,
@@ -98,6 +99,7 @@ impl Draft {
             life,
             usage: policy.idle_ttl.map(usage),
             kept_for: policy.idle_ttl.map_or(usable_for, |it| it.min(usable_for)),
+            row_version: answer.row_version,
             stamps,
             early,
         };
@@ -121,6 +123,25 @@ impl Draft {
         any_superseded(&self.stamps)
     }
 
+    /// Whether a hold was in force, as far as this instance has heard, when the load `began`.
+    pub(crate) fn is_held(&self, instance: &Instance, key: &Key, began: Moment) -> bool {
+        let groups = self
+            .stamps
+            .iter()
+            .map(|it| Target::Group(it.group().clone()));
+        let key = std::iter::once_with(|| Target::Key(key.clone()));
+        instance.local.holds.cover(groups.chain(key), began)
+    }
+
+    /// Notes its row version on this instance, and says whether that knows no newer one.
+    pub(crate) fn advances(&self, instance: &Instance, cache: &LocalCache, key: &Key) -> bool {
+        self.row_version.is_none_or(|version| {
+            let now = instance.clock.now().moment;
+            let until = now + self.life.usable_for(now);
+            cache.row_versions.advance(key, version, now, until)
+        })
+    }
+
     pub(crate) fn has_late_tags(&self) -> bool {
         self.stamps.len() > self.early
     }
@@ -140,7 +161,7 @@ impl Draft {
         let late = &self.stamps[self.early..];
         if !late.is_empty() {
             l2.avoid_backlog(None, late)?;
-            let late = l2.ask(budget, l2.basis(late, Tick::MAX)).await?;
+            let late = l2.basis(late, Tick::MAX, budget).await?;
             basis.values.extend(late.values);
         }
         Ok(())
@@ -174,7 +195,7 @@ impl Draft {
         let bytes = envelope
             .seal(&l2.link.namespace, key)
             .filter(|_| complete)?;
-        Some(Record::new(bytes, self.kept_for))
+        Some(Record::new(bytes, self.kept_for).with_row_version(self.row_version))
     }
 
     /// What L1 and the waiting callers get.

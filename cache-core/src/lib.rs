@@ -11,6 +11,7 @@ mod context;
 mod deliver;
 mod draft;
 mod entry;
+mod explain;
 mod health;
 mod instance;
 mod key;
@@ -36,12 +37,13 @@ pub use codec::Codec;
 pub use config::{Config, ConfigError, Consistency, L1Policy, Settings};
 pub use context::{Level, ReadInfo, ReadMode, with_info};
 pub use deliver::Delivery;
+pub use explain::{Explanation, Sighting};
 pub use health::{Health, State};
 pub use key::Secret;
 pub use manager::{BuildError, CacheManager, CacheManagerBuilder, InstallError};
 pub use memory::MemoryStore;
 pub use origin::{LoadError, LoadErrorKind};
-pub use stats::{CacheStats, Stats};
+pub use stats::{CacheStats, Latency, Stats};
 #[doc(hidden)]
 pub use typed::private as __private;
 pub use typed::{

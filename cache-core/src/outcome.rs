@@ -23,6 +23,7 @@ pub(crate) struct Answer {
     pub(crate) tags: Vec<Encoded>,
     /// A TTL of the value's own, which only ever shortens the cache's.
     pub(crate) ttl: Duration,
+    pub(crate) row_version: Option<u64>,
 }
 
 impl Answer {
@@ -32,6 +33,7 @@ impl Answer {
             storable: true,
             tags: Vec::new(),
             ttl: Duration::MAX,
+            row_version: None,
         }
     }
 

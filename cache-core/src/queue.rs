@@ -48,16 +48,17 @@ impl Queue {
         for invalidation in invalidations {
             let target = invalidation.target();
             let invalidation = match items.get(target) {
-                // An evict does all that a purge does.
-                Some(queued) if matches!(queued.invalidation, Invalidation::Evict(_)) => {
-                    queued.invalidation.clone()
-                }
+                Some(queued) => queued.invalidation.and(invalidation),
                 None if items.len() >= CAPACITY => {
                     let wider = widen(target);
-                    items.retain(|queued, _| wider != Target::Namespace && widen(queued) != wider);
-                    Invalidation::Evict(wider)
+                    let mut merged = Invalidation::Evict(wider.clone()).and(invalidation);
+                    let covered = |it: &Target| wider == Target::Namespace || widen(it) == wider;
+                    for (_, queued) in items.extract_if(.., |target, _| covered(target)) {
+                        merged = merged.and(&queued.invalidation);
+                    }
+                    merged
                 }
-                _ => invalidation.clone(),
+                None => invalidation.clone(),
             };
             items.insert(invalidation.target().clone(), Queued { invalidation, at });
         }
@@ -99,11 +100,8 @@ impl Queue {
 }
 
 fn widen(target: &Target) -> Target {
-    match target {
-        Target::Key(key) => Target::Group(Group::Cache(key.cache().into())),
-        Target::Group(Group::Cache(_)) => target.clone(),
-        Target::Group(Group::Tag(_)) | Target::Namespace => Target::Namespace,
-    }
+    let clear = |name: &str| Target::Group(Group::Cache(name.into()));
+    target.cache().map_or(Target::Namespace, clear)
 }
 
 #[cfg(test)]

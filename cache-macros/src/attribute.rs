@@ -5,7 +5,7 @@ use syn::{Error, Expr, ExprLit, Ident, Lit, Result, Type};
 
 use crate::arguments::{Arguments, Each, OverValue, Source};
 use crate::function::Function;
-use crate::settings::Settings;
+use crate::settings::{self, Settings};
 use crate::tags::Tags;
 
 /// Which of the three attributes it is.
@@ -56,6 +56,8 @@ pub(crate) struct Attribute {
     pub(crate) settings: Settings,
     pub(crate) each: Option<Each>,
     pub(crate) ttl_from_value: Option<Expr>,
+    pub(crate) row_version: Option<Expr>,
+    pub(crate) hold_off: Option<TokenStream>,
     pub(crate) exempt: Option<Expr>,
     pub(crate) background: Option<Ident>,
     pub(crate) before: bool,
@@ -81,6 +83,8 @@ impl Attribute {
             settings: Settings::default(),
             each: None,
             ttl_from_value: None,
+            row_version: None,
+            hold_off: None,
             exempt: None,
             background: None,
             before: false,
@@ -90,10 +94,19 @@ impl Attribute {
         if role == Role::Evict {
             all = arguments.flag("all")?;
             attribute.before = arguments.flag("before")?.is_some();
-            attribute.soft = arguments.flag("soft")?.is_some();
+            let soft = arguments.flag("soft")?;
+            let hold_off = arguments.value("hold_off", "\"2s\"")?;
+            if let (Some(soft), Some(_)) = (&soft, &hold_off) {
+                let message =
+                    "`soft` conflicts with `hold_off`, as it would serve the old row; remove one";
+                return Err(Error::new(soft.span(), message));
+            }
+            attribute.soft = soft.is_some();
+            attribute.hold_off = hold_off.as_ref().map(settings::hold_off).transpose()?;
         } else {
             attribute.unless = arguments.value("unless", "|list| list.is_empty()")?;
             attribute.not_found = arguments.value("not_found", "Error::NotFound")?;
+            attribute.row_version = arguments.value("row_version", "|row| row.version")?;
             attribute.ttl_from_value = arguments.closure("ttl");
             attribute.settings = Settings::take(&mut arguments)?;
         }

@@ -34,6 +34,7 @@ use crate::attribute::Role;
 /// | `manager = self.caches` | By default, the manager scoped to the task, else the installed one. |
 /// | `ttl = \|token\| token.valid_for` | A TTL from the value, which only shortens the cache's. |
 /// | `consistency`, `version`, `stale_while_revalidate`, `stale_if_error`, `early_refresh`, `idle_ttl`, `load_timeout`, `max_wait`, `max_concurrent_loads`, `max_loads_per_second`, `max_load_failures`, `retry_interval` | The cache's settings of these names. |
+/// | `row_version = \|row\| row.version` | The row's version in the origin. An older one never replaces a newer one. |
 /// | `exempt = \|error\| error.is_forbidden()` | Errors for which no stale value stands in. |
 /// | `background` | The load runs on a task, over copies of the arguments. |
 /// | `for id in ids` | A batch: the function returns a map, and its body is given only the missing ids. |
@@ -66,6 +67,7 @@ pub fn cache_put(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// | `tags = [("shelf", shelf)]` | Every entry, in any cache, that carries one of these tags. |
 /// | `for id in ids` | Evicts `key` and `tags` once per item. |
 /// | `soft` | Makes the entries stale rather than gone. |
+/// | `hold_off = "2s"` | Stores no load that begins within this time, for replicas that lag. |
 /// | `before` | Evicts before the body as well as after it. |
 /// | `condition = !dry_run` | When false, nothing is evicted. |
 /// | `manager = self.caches` | By default, the manager scoped to the task, else the installed one. |

@@ -137,6 +137,14 @@ fn consistency(name: &str, value: &Expr) -> Result<TokenStream> {
     }
 }
 
+/// Not a setting of the cache, but written like one.
+pub(crate) fn hold_off(value: &Expr) -> Result<TokenStream> {
+    if span("hold_off", value)? > Duration::from_secs(3600) {
+        return Err(Error::new_spanned(value, "`hold_off` is at most \"1h\""));
+    }
+    duration("hold_off", value)
+}
+
 fn duration_or_off(name: &str, value: &Expr) -> Result<TokenStream> {
     or_off(value, || duration(name, value))
 }

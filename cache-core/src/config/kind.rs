@@ -20,6 +20,8 @@ pub(super) trait Kind {
 
     fn parse(text: &str) -> Option<Self::Value>;
 
+    fn write(value: Self::Value) -> String;
+
     fn problem() -> Problem {
         if Self::OR_OFF {
             Problem::ExpectedOrOff(Self::EXPECTED)
@@ -77,6 +79,10 @@ impl Kind for Span {
         value.clamp(Self::MIN, Self::MAX)
     }
 
+    fn write(value: Duration) -> String {
+        humantime::format_duration(value).to_string()
+    }
+
     fn identity(value: Duration) -> impl Eq + Hash {
         value
     }
@@ -101,6 +107,10 @@ impl Kind for Fraction {
         }
     }
 
+    fn write(value: f64) -> String {
+        value.to_string()
+    }
+
     fn identity(value: f64) -> impl Eq + Hash {
         value.to_bits()
     }
@@ -121,6 +131,10 @@ impl Kind for Count {
         value.clamp(1, 1_000_000_000)
     }
 
+    fn write(value: u64) -> String {
+        value.to_string()
+    }
+
     fn identity(value: u64) -> impl Eq + Hash {
         value
     }
@@ -135,6 +149,10 @@ impl Kind for Number {
 
     fn parse(text: &str) -> Option<u32> {
         text.parse().ok()
+    }
+
+    fn write(value: u32) -> String {
+        value.to_string()
     }
 
     fn identity(value: u32) -> impl Eq + Hash {
@@ -159,6 +177,10 @@ impl Kind for Beta {
         } else {
             value.clamp(0.01, 1000.0)
         }
+    }
+
+    fn write(value: f64) -> String {
+        value.to_string()
     }
 
     fn identity(value: f64) -> impl Eq + Hash {
@@ -186,6 +208,10 @@ impl<K: Kind> Kind for OrOff<K> {
         value.map(K::clamp)
     }
 
+    fn write(value: Self::Value) -> String {
+        value.map_or("off".to_owned(), K::write)
+    }
+
     fn identity(value: Self::Value) -> impl Eq + Hash {
         value.map(K::identity)
     }
@@ -205,6 +231,15 @@ impl Kind for Capacity {
 
     fn clamp(value: u64) -> u64 {
         value.clamp(1, TIB)
+    }
+
+    fn write(value: u64) -> String {
+        let short = ByteSize(value).to_string();
+        if Self::parse(&short) == Some(value) {
+            short
+        } else {
+            value.to_string()
+        }
     }
 
     fn identity(value: u64) -> impl Eq + Hash {
@@ -228,6 +263,10 @@ impl Kind for Size {
         value.clamp(1, 256 << 20)
     }
 
+    fn write(value: usize) -> String {
+        Capacity::write(value as u64)
+    }
+
     fn identity(value: usize) -> impl Eq + Hash {
         value
     }
@@ -246,6 +285,11 @@ macro_rules! words {
                     $($(#[$only])* $word => Some($value),)*
                     _ => None,
                 }
+            }
+
+            fn write(value: Self) -> String {
+                let words = [$($(#[$only])* ($word, $value),)*];
+                words.into_iter().filter(|it| it.1 == value).map(|it| it.0).collect()
             }
 
             fn identity(value: Self) -> impl Eq + Hash {

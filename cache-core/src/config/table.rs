@@ -94,6 +94,21 @@ macro_rules! settings {
             }
         }
 
+        impl Policy {
+            pub(crate) fn settings(&self) -> Settings {
+                Settings { $($name: Some(self.$name),)* }
+            }
+        }
+
+        /// A map from each setting that is set to its value, as text that a config could hold.
+        impl serde::Serialize for Settings {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                let all = [$((stringify!($name), self.$name.map(<$kind>::write)),)*];
+                let set = all.into_iter().filter_map(|(name, text)| Some((name, text?)));
+                serializer.collect_map(set.collect::<Vec<_>>())
+            }
+        }
+
         impl PartialEq for Settings {
             fn eq(&self, other: &Self) -> bool {
                 $(self.$name.map(<$kind>::identity) == other.$name.map(<$kind>::identity))&&*

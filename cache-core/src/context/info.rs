@@ -1,6 +1,6 @@
 //! How a read was answered.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 
@@ -24,6 +24,11 @@ pub struct ReadInfo {
     pub(crate) age: Duration,
     pub(crate) fresh_for: Duration,
     pub(crate) stale: bool,
+    pub(crate) stale_for: Duration,
+    pub(crate) stale_while_revalidate: Duration,
+    pub(crate) stale_if_error: Duration,
+    pub(crate) loaded_at: SystemTime,
+    pub(crate) stored: bool,
 }
 
 impl ReadInfo {
@@ -49,5 +54,58 @@ impl ReadInfo {
     #[must_use]
     pub fn is_stale(&self) -> bool {
         self.stale
+    }
+
+    /// How long ago its TTL ran out, or zero.
+    #[must_use]
+    pub fn stale_for(&self) -> Duration {
+        self.stale_for
+    }
+
+    /// The setting of that name, or zero if the answer is never served so.
+    #[must_use]
+    pub fn stale_while_revalidate(&self) -> Duration {
+        self.stale_while_revalidate
+    }
+
+    /// The setting of that name, or zero if the answer is never served so.
+    #[must_use]
+    pub fn stale_if_error(&self) -> Duration {
+        self.stale_if_error
+    }
+
+    /// When the origin gave the answer. With an L2 this is on the store's clock, and so the same on
+    /// every instance.
+    #[must_use]
+    pub fn loaded_at(&self) -> SystemTime {
+        self.loaded_at
+    }
+
+    /// Whether the cache has the answer. It lacks one that `unless` or a crossing write kept out.
+    #[must_use]
+    pub fn is_stored(&self) -> bool {
+        self.stored
+    }
+
+    /// The key filter has no entry, and so no times.
+    pub(crate) fn filtered() -> Self {
+        Self {
+            level: Level::L1,
+            age: Duration::ZERO,
+            fresh_for: Duration::ZERO,
+            stale: false,
+            stale_for: Duration::ZERO,
+            stale_while_revalidate: Duration::ZERO,
+            stale_if_error: Duration::ZERO,
+            loaded_at: SystemTime::now(),
+            stored: true,
+        }
+    }
+
+    pub(crate) fn stored(mut self, stored: bool) -> Self {
+        if !stored {
+            (self.fresh_for, self.stored) = (Duration::ZERO, false);
+        }
+        self
     }
 }

@@ -90,6 +90,11 @@ impl Life {
         self.fresh_until(policy).since(self.store_time(now))
     }
 
+    /// How long ago its freshness ran out.
+    pub(crate) fn stale_for(&self, policy: &Policy, now: Moment) -> Duration {
+        self.store_time(now).since(self.fresh_until(policy))
+    }
+
     /// How much longer anyone may be served the entry.
     pub(crate) fn usable_for(&self, now: Moment) -> Duration {
         self.times.usable_until.since(self.store_time(now))

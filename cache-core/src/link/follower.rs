@@ -12,6 +12,7 @@ use super::leases::Leases;
 use super::sequence::{Sequence, Step};
 use crate::clock::{Clock, LatestTick, Tick};
 use crate::local::{Author, Local};
+use crate::stats::Count;
 use crate::store::{Event, InstanceId, Invalidation, Target};
 
 pub(super) struct Follower {
@@ -73,6 +74,7 @@ impl Follower {
                 for invalidation in &invalidations {
                     self.local.apply(invalidation, Author::Other);
                 }
+                self.local.count_each(&invalidations, Count::Received);
                 if self.leases.is_listed(now) {
                     self.chores.push(Chore::Acknowledge(writer, position));
                 }

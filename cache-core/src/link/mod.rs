@@ -9,6 +9,7 @@ mod delivery;
 mod follower;
 mod heartbeat;
 mod leases;
+mod observe;
 mod offset;
 mod sequence;
 mod touches;
@@ -21,6 +22,7 @@ use parking_lot::Mutex;
 
 pub(crate) use budget::Budget;
 pub(crate) use claims::{CLAIM_TTL, Hold};
+pub(crate) use observe::Reply;
 
 use self::breaker::Breaker;
 use self::chores::Chores;
@@ -146,7 +148,7 @@ impl Link {
         budget: &mut Budget,
         operation: impl Future<Output = Result<T, StoreError>>,
     ) -> Result<T, Unanswered> {
-        if !self.breaker.is_closed() || budget.left().is_zero() {
+        if !self.is_worth_asking(budget) {
             return Err(Unanswered::Skipped);
         }
         self.attempt(budget, operation).await
@@ -179,6 +181,11 @@ impl Link {
         self.offset.store_time(moment)
     }
 
+    /// Whether the store has ever told its time.
+    pub(crate) fn tells_time(&self) -> bool {
+        self.confirmed() > Tick::default()
+    }
+
     /// A token for a claim on `key`, which is renewed for as long as `holder` is polled.
     pub(crate) fn hold(&self, key: &Key, holder: &Arc<Attention>) -> Hold {
         let now = self.clock.now().tick;
@@ -187,6 +194,10 @@ impl Link {
 
     pub(crate) fn keep_claims(&self) {
         self.claims.keep(self.clock.now().tick);
+    }
+
+    fn is_worth_asking(&self, budget: &Budget) -> bool {
+        self.breaker.is_closed() && !budget.left().is_zero()
     }
 
     fn patience(&self) -> Budget {

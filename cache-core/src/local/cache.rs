@@ -10,6 +10,7 @@ use parking_lot::{Mutex, MutexGuard};
 use super::filter::Filter;
 use super::flight::{Cue, Flight, Landing, Role};
 use super::l1::L1;
+use super::row_versions::RowVersions;
 use crate::attention::Attention;
 use crate::clock::{Clock, Moment, Tick};
 use crate::config::Policy;
@@ -30,10 +31,11 @@ pub(crate) struct LocalCache {
     /// What its keys start with.
     pub(crate) prefix: String,
     pub(crate) group: Group,
-    pub(crate) counters: Counters,
+    pub(crate) counters: Arc<Counters>,
     pub(crate) l1: L1,
     pub(crate) origin: Origin,
     pub(crate) filter: Filter,
+    pub(crate) row_versions: RowVersions,
     /// The one function that may leave its key implicit.
     pub(crate) implicit: OnceLock<&'static str>,
     pub(crate) key_conflict: AtomicBool,
@@ -48,12 +50,14 @@ pub(crate) struct LocalCache {
 impl LocalCache {
     pub(crate) fn new(name: &str, policy: &Policy, clock: &Clock) -> Self {
         let escaped = key::escape(name);
+        let counters = Arc::default();
         Self {
             name: name.into(),
             prefix: format!("{escaped}:"),
             group: Group::Cache(escaped),
-            counters: Counters::default(),
-            l1: L1::new(policy, clock),
+            l1: L1::new(policy, clock, &counters),
+            counters,
+            row_versions: RowVersions::default(),
             origin: Origin::default(),
             filter: Filter::default(),
             implicit: OnceLock::new(),

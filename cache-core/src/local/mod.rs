@@ -3,10 +3,12 @@
 mod cache;
 mod filter;
 mod flight;
+mod holds;
 mod journal;
 mod l1;
+mod row_versions;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
@@ -18,6 +20,7 @@ pub(crate) use filter::{Census, Members};
 pub(crate) use flight::{Cue, Landing};
 pub(crate) use journal::{Author, Journal, Mark};
 
+use self::holds::Holds;
 use crate::clock::{Clock, Moment};
 use crate::key;
 use crate::stamp::StampTable;
@@ -33,6 +36,7 @@ pub(crate) struct Local {
     caches: RwLock<BTreeMap<Arc<str>, Arc<LocalCache>>>,
     pub(crate) stamps: StampTable,
     pub(crate) journal: Journal,
+    pub(crate) holds: Holds,
     /// Whether any cache has had a key filter, which must hear of tags.
     pub(crate) filtered: AtomicBool,
     tags_invalidated: AtomicU64,
@@ -45,6 +49,7 @@ impl Local {
             caches: RwLock::default(),
             stamps: StampTable::default(),
             journal: Journal::default(),
+            holds: Holds::default(),
             filtered: AtomicBool::new(false),
             tags_invalidated: AtomicU64::new(0),
         }
@@ -75,8 +80,14 @@ impl Local {
 
     /// [`Self::apply`], for an invalidation that is in the journal already.
     pub(crate) fn drop_covered(&self, invalidation: &Invalidation) {
-        let purged =
-            matches!(invalidation, Invalidation::Purge(_)).then(|| self.clock.now().moment);
+        let purged = match invalidation {
+            Invalidation::Evict(_) => None,
+            Invalidation::Purge(_) => Some(self.clock.now().moment),
+            Invalidation::HoldOff(target, span) => {
+                self.holds.hold(target, self.clock.now().moment + *span);
+                None
+            }
+        };
         match invalidation.target() {
             Target::Key(key) => self.invalidate_key(key, purged),
             Target::Group(group) => self.invalidate_group(group, purged),
@@ -132,8 +143,8 @@ impl Local {
     pub(crate) fn count_made(&self, invalidations: &[Invalidation]) {
         for invalidation in invalidations {
             let (caches, count) = match (invalidation.target(), invalidation) {
-                (Target::Key(key), Invalidation::Evict(_)) => (Some(key.cache()), Count::Evict),
                 (Target::Key(key), Invalidation::Purge(_)) => (Some(key.cache()), Count::Purge),
+                (Target::Key(key), _) => (Some(key.cache()), Count::Evict),
                 (Target::Group(Group::Cache(name)), _) => (Some(&**name), Count::Clear),
                 (Target::Namespace, _) => (None, Count::Clear),
                 (Target::Group(Group::Tag(_)), _) => {
@@ -155,20 +166,25 @@ impl Local {
         self.tags_invalidated.load(Ordering::Relaxed)
     }
 
-    /// Counts once for each cache that `invalidations` name.
-    pub(crate) fn count(&self, invalidations: &[Invalidation], count: Count) {
-        let named = invalidations.iter().filter_map(|it| match it.target() {
-            Target::Key(key) => Some(key.cache()),
-            Target::Group(Group::Cache(name)) => Some(name),
-            Target::Group(Group::Tag(_)) | Target::Namespace => None,
-        });
-        let named: BTreeSet<&str> = named.collect();
-        for cache in named.into_iter().filter_map(|name| self.cache(name)) {
+    /// Counts each invalidation that names a cache or one of its keys.
+    pub(crate) fn count_each(&self, invalidations: &[Invalidation], count: Count) {
+        let caches = self.caches.read();
+        let named = invalidations.iter().filter_map(|it| it.target().cache());
+        for cache in named.filter_map(|name| caches.get(name)) {
             cache.counters.add(count);
         }
     }
 
-    fn cache(&self, escaped: &str) -> Option<Arc<LocalCache>> {
+    /// The caches that `invalidations` name, each once.
+    pub(crate) fn named(&self, invalidations: &[Invalidation]) -> Vec<Arc<LocalCache>> {
+        let named = invalidations.iter().filter_map(|it| it.target().cache());
+        let mut named: Vec<&str> = named.collect();
+        named.sort_unstable();
+        named.dedup();
+        named.iter().filter_map(|name| self.cache(name)).collect()
+    }
+
+    pub(crate) fn cache(&self, escaped: &str) -> Option<Arc<LocalCache>> {
         self.caches.read().get(escaped).cloned()
     }
 }

@@ -71,6 +71,13 @@ impl Bindings {
         binding
     }
 
+    /// The policy of the first code that is still bound to the cache.
+    pub(super) fn policy(&self, name: &str) -> Policy {
+        let bound = self.by_cache.get(name).into_iter().flatten();
+        let code = bound.filter_map(Weak::upgrade).map(|it| it.code).next();
+        self.config.policy(name, &code.unwrap_or_default())
+    }
+
     pub(super) fn reload(&mut self, instance: &Instance, config: Config) {
         self.config = config;
         self.refresh(instance);

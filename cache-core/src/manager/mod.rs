@@ -20,11 +20,13 @@ use self::bindings::Bindings;
 use self::sites::Sites;
 use self::worker::Worker;
 use crate::binding::Binding;
-use crate::config::{Config, ConfigError, Settings};
+use crate::config::{Config, ConfigError, Policy, Settings};
 use crate::deliver::Delivery;
 use crate::health::{Health, State};
 use crate::instance::Instance;
+use crate::key;
 use crate::link::Link;
+use crate::local::LocalCache;
 use crate::stats::{CacheStats, Stats};
 
 /// All the caches of one instance. Clones are cheap and share it.
@@ -81,6 +83,13 @@ impl CacheManager {
         stats
     }
 
+    /// The settings in force for a cache, once some code has used it. If its call sites ask for
+    /// different ones, these are the first's.
+    #[must_use]
+    pub fn settings(&self, cache: &str) -> Option<Settings> {
+        Some(self.in_use(cache)?.1.settings())
+    }
+
     /// How this instance stands with its store.
     #[must_use]
     pub fn health(&self) -> Health {
@@ -113,6 +122,11 @@ impl CacheManager {
 
     pub(crate) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    pub(crate) fn in_use(&self, name: &str) -> Option<(Arc<LocalCache>, Policy)> {
+        let cache = self.instance().local.cache(&key::escape(name))?;
+        Some((cache, self.0.bindings.lock().policy(name)))
     }
 
     pub(crate) fn bind(&self, cache: &str, code: &Settings) -> Arc<Binding> {

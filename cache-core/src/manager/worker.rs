@@ -72,6 +72,10 @@ impl Worker {
             if let Some(link) = &self.instance.link {
                 link.keep_claims();
             }
+            self.instance
+                .local
+                .holds
+                .tidy(self.instance.clock.now().moment);
             for cache in self.instance.local.caches() {
                 cache.l1.tidy();
             }

@@ -9,7 +9,6 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 
 use super::fleet::Seat;
-use super::slot::Slot;
 use super::state::{Namespace, Scope, State};
 use crate::clock::Clock;
 use crate::store::{
@@ -167,20 +166,18 @@ impl Session for MemorySession {
     }
 }
 
-/// Ends `token`'s claim with a fill or a release, and says whether it still held the slot.
+/// Ends `token`'s claim with a fill or a release, and says whether it stored.
 fn settle(scope: &mut Scope<'_>, key: &Key, token: Token, fill: Option<Record>) -> bool {
     let now = scope.now;
-    let ended = scope.slot(key, |slot| {
+    let settled = scope.slot(key, |slot| {
         let ended = slot.end_claim(token)?;
-        if let Some(record) = fill {
-            *slot = Slot::holding(record, now);
-        }
-        Some(ended)
+        let fill = fill.filter(|record| slot.admits(record, now));
+        Some((ended, fill.map(|record| slot.store(record, now)).is_some()))
     });
-    if ended.as_ref().is_some_and(|ended| ended.awaited) {
+    if settled.as_ref().is_some_and(|(ended, _)| ended.awaited) {
         scope.fleet.broadcast(&Event::Settled(key.clone()));
     }
-    ended.is_some()
+    settled.is_some_and(|(_, stored)| stored)
 }
 
 /// Says whether the put was stored.
@@ -188,16 +185,18 @@ fn apply(scope: &mut Scope<'_>, put: &Put) -> bool {
     let (now, time) = (scope.now, scope.time());
     let fits = scope.fits(&put.key, &put.record);
     scope.slot(&put.key, |slot| {
-        let stores = fits
-            && match put.guard {
-                Guard::Token(token) => slot.end_claim(token).is_some(),
-                Guard::Before(deadline) => time < deadline,
-            };
-        *slot = if stores {
-            Slot::holding(put.record.clone(), now)
-        } else {
-            Slot::default()
+        let guarded = match put.guard {
+            Guard::Token(token) => slot.end_claim(token).is_some(),
+            Guard::Before(deadline) => time < deadline,
         };
-        stores
+        if !slot.admits(&put.record, now) {
+            return false;
+        }
+        if guarded && fits {
+            slot.store(put.record.clone(), now);
+        } else {
+            slot.evict();
+        }
+        guarded && fits
     })
 }

@@ -10,6 +10,9 @@ use crate::store::{Claim, Claimed, Intent, Record, StoreTime, Stored, Token};
 pub(super) struct Slot {
     entry: Option<Kept>,
     claim: Option<Held>,
+    held_until: Option<Moment>,
+    /// The newest row version, and until when it is remembered.
+    newest: Option<(u64, Moment)>,
 }
 
 struct Kept {
@@ -37,14 +40,34 @@ pub(super) struct Ended {
 }
 
 impl Slot {
-    pub(super) fn holding(record: Record, now: Now) -> Self {
-        Self {
-            entry: Some(Kept {
-                stored: Stored::new(record.bytes, None),
-                expires: now.moment + record.ttl,
-            }),
-            claim: None,
+    /// Notes the row version of `record`, and says whether it is recent enough to be stored.
+    pub(super) fn admits(&mut self, record: &Record, now: Now) -> bool {
+        let Some(version) = record.row_version else {
+            return true;
+        };
+        let outdated = self.newest.is_some_and(|(newest, _)| newest > version);
+        if !outdated {
+            self.newest = Some((version, now.moment + record.ttl));
         }
+        !outdated
+    }
+
+    pub(super) fn store(&mut self, record: Record, now: Now) {
+        self.claim = None;
+        self.newest.take_if(|_| record.row_version.is_none());
+        self.entry = Some(Kept {
+            stored: Stored::new(record.bytes, None),
+            expires: now.moment + record.ttl,
+        });
+    }
+
+    pub(super) fn evict(&mut self) {
+        (self.entry, self.claim) = (None, None);
+    }
+
+    pub(super) fn hold_off(&mut self, until: Moment) {
+        self.evict();
+        self.held_until = self.held_until.max(Some(until));
     }
 
     pub(super) fn stored(&self) -> Option<Stored> {
@@ -61,6 +84,7 @@ impl Slot {
                 }
                 let purpose = Purpose::Load { basis };
                 match &mut self.claim {
+                    _ if self.held_until.is_some() => return Claimed::Writing,
                     Some(held) if held.lapses <= now.tick => {}
                     Some(held) if held.purpose == Purpose::Put => return Claimed::Writing,
                     Some(held) if held.purpose == purpose && held.token != claim.token => {
@@ -90,6 +114,9 @@ impl Slot {
     pub(super) fn touch(&mut self, ttl: Duration, now: Now) {
         if let Some(kept) = &mut self.entry {
             kept.expires = kept.expires.max(now.moment + ttl);
+            if let Some((_, until)) = &mut self.newest {
+                *until = kept.expires;
+            }
         }
     }
 
@@ -120,6 +147,11 @@ impl Perishable for Slot {
         self.entry.take_if(|kept| kept.expires <= now.moment);
         self.claim
             .take_if(|held| held.lapses + Claim::LINGER <= now.tick);
-        self.entry.is_some() || self.claim.is_some()
+        self.held_until.take_if(|until| *until <= now.moment);
+        self.newest.take_if(|(_, until)| *until <= now.moment);
+        self.entry.is_some()
+            || self.claim.is_some()
+            || self.held_until.is_some()
+            || self.newest.is_some()
     }
 }

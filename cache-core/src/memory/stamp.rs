@@ -4,32 +4,49 @@ use std::time::Duration;
 
 use super::table::Perishable;
 use crate::clock::{Moment, Now};
-use crate::store::{StampValue, StoreTime};
+use crate::store::{Claim, StampValue, StoreTime};
 
 pub(super) struct Stamp {
-    value: StampValue,
+    /// `None` after an evict, when only the hold is left.
+    value: Option<StampValue>,
     expires: Moment,
+    /// Until when it is held, on either clock.
+    hold: Option<(Moment, StoreTime)>,
+}
+
+impl Default for Stamp {
+    fn default() -> Self {
+        Self {
+            value: None,
+            expires: Moment(0),
+            hold: None,
+        }
+    }
 }
 
 impl Stamp {
-    pub(super) fn new(id: u64, now: Now) -> Self {
-        Self {
-            value: StampValue::new(id, 0, StoreTime::default()),
-            expires: now.moment,
-        }
-    }
-
     /// Reads the stamp, which then lasts for at least `ttl`.
-    pub(super) fn keep(&mut self, ttl: Duration, now: Now) -> StampValue {
+    pub(super) fn keep(&mut self, unused_id: u64, ttl: Duration, now: Now) -> StampValue {
         self.expires = self.expires.max(now.moment + ttl);
-        self.value
+        let new = StampValue::new(unused_id, 0, StoreTime::default());
+        let held_until = self.hold.map(|(_, until)| until).unwrap_or_default();
+        self.value.get_or_insert(new).with_hold(held_until)
     }
 
-    /// `None` when the revisions have run out: the stamp must then go, which voids its entries.
-    pub(super) fn purged(mut self, time: StoreTime) -> Option<Self> {
-        self.value.revision = self.value.revision.checked_add(1)?;
-        self.value.purged_at = time;
-        Some(self)
+    pub(super) fn evict(&mut self) {
+        (self.value, self.expires) = (None, Moment(0));
+    }
+
+    pub(super) fn hold_off(&mut self, until: (Moment, StoreTime)) {
+        self.evict();
+        self.hold = self.hold.max(Some(until));
+    }
+
+    /// When the revisions have run out, this evicts.
+    pub(super) fn purge(&mut self, time: StoreTime) {
+        let purged =
+            |it: StampValue| Some(StampValue::new(it.id, it.revision.checked_add(1)?, time));
+        self.value = self.value.and_then(purged);
     }
 }
 
@@ -39,6 +56,9 @@ impl Perishable for Stamp {
     }
 
     fn age(&mut self, now: Now) -> bool {
-        now.moment < self.expires
+        self.value.take_if(|_| self.expires <= now.moment);
+        self.hold
+            .take_if(|(until, _)| *until + Claim::LINGER <= now.moment);
+        self.value.is_some() || self.hold.is_some()
     }
 }

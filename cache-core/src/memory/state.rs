@@ -46,8 +46,8 @@ impl State {
     }
 
     pub(super) fn flush(&mut self) {
-        self.slots.remove_where(|_| true);
-        self.stamps.remove_where(|_| true);
+        self.slots.clear();
+        self.stamps.clear();
         for fleet in self.fleets.values_mut() {
             fleet.epoch = None;
         }
@@ -108,33 +108,36 @@ impl Scope<'_> {
     pub(super) fn keep_stamp(&mut self, group: &Group, ttl: Duration) -> StampValue {
         *self.last_id += 1;
         let (unused_id, now) = (*self.last_id, self.now);
-        self.stamp(group, |stamp| {
-            stamp
-                .get_or_insert_with(|| Stamp::new(unused_id, now))
-                .keep(ttl, now)
-        })
+        self.stamp(group, |stamp| stamp.keep(unused_id, ttl, now))
     }
 
     pub(super) fn invalidate(&mut self, invalidation: &Invalidation) {
-        use Invalidation::{Evict, Purge};
+        use Invalidation::{Evict, HoldOff, Purge};
 
-        let time = self.time();
-        match invalidation {
-            Evict(Target::Key(key)) => self.slot(key, |slot| *slot = Slot::default()),
-            Purge(Target::Key(key)) => self.slot(key, |slot| slot.purge(time)),
-            Evict(Target::Group(group)) => self.stamp(group, |stamp| *stamp = None),
-            Purge(Target::Group(group)) => self.stamp(group, |stamp| {
-                *stamp = stamp.take().and_then(|stamp| stamp.purged(time));
-            }),
-            Evict(Target::Namespace) | Purge(Target::Namespace) => self
-                .stamps
-                .remove_where(|(namespace, _)| namespace == self.namespace),
+        let (now, time) = (self.now.moment, self.time());
+        match (invalidation.target(), invalidation) {
+            (Target::Key(key), Evict(_)) => self.slot(key, Slot::evict),
+            (Target::Key(key), Purge(_)) => self.slot(key, |slot| slot.purge(time)),
+            (Target::Key(key), &HoldOff(_, span)) => self.slot(key, |it| it.hold_off(now + span)),
+            (Target::Group(group), Evict(_)) => self.stamp(group, Stamp::evict),
+            (Target::Group(group), Purge(_)) => self.stamp(group, |stamp| stamp.purge(time)),
+            (Target::Group(group), &HoldOff(_, span)) => {
+                self.stamp(group, |stamp| stamp.hold_off((now + span, time + span)));
+            }
+            (Target::Namespace, _) => {
+                let own = |(namespace, _): &(Namespace, Group)| namespace == self.namespace;
+                for (_, group) in self.stamps.names(own) {
+                    self.stamp(&group, Stamp::evict);
+                }
+            }
         }
     }
 
-    fn stamp<R>(&mut self, group: &Group, change: impl FnOnce(&mut Option<Stamp>) -> R) -> R {
+    fn stamp<R>(&mut self, group: &Group, change: impl FnOnce(&mut Stamp) -> R) -> R {
         let (Group::Cache(text) | Group::Tag(text)) = group;
         let name = (self.namespace.clone(), group.clone());
-        self.stamps.update(name, text.len(), self.now, change)
+        self.stamps.update(name, text.len(), self.now, |stamp| {
+            change(stamp.get_or_insert_default())
+        })
     }
 }

@@ -101,9 +101,16 @@ impl<K: Hash + Eq, V: Perishable> Table<K, V> {
         }
     }
 
-    pub(super) fn remove_where(&mut self, doomed: impl Fn(&K) -> bool) {
-        self.rows.retain(|name, _| !doomed(name));
-        self.bytes = self.rows.values().map(Row::weight).sum();
+    pub(super) fn names(&self, wanted: impl Fn(&K) -> bool) -> Vec<K>
+    where
+        K: Clone,
+    {
+        self.rows.keys().filter(|it| wanted(it)).cloned().collect()
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.rows.clear();
+        self.bytes = 0;
     }
 
     fn make_room(&mut self, weight: usize, now: Now) {

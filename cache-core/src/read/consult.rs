@@ -15,7 +15,7 @@ use crate::entry::Standing;
 use crate::l2::{Basis, L2, NoL2};
 use crate::link::{Budget, CLAIM_TTL, Hold};
 use crate::local::{Landing, Seat};
-use crate::stamp::Stamps;
+use crate::stamp::{Stamps, any_superseded};
 use crate::store::{Claim, Claimed, Intent, Stored, Token};
 
 /// A message wakes a leader that waits for another instance. Polling is the net.
@@ -94,11 +94,11 @@ impl Call {
         budget: &mut Budget,
     ) -> Result<(Option<Stored>, Basis), NoL2> {
         l2.avoid_backlog(Some(&self.key), stamps)?;
-        let both = try_join(
-            l2.link.session.read(&self.key),
-            l2.basis(stamps, self.floor),
-        );
-        l2.ask(budget, both).await
+        let read = l2.link.session.read(&self.key);
+        match l2.known_basis(stamps, self.floor) {
+            Some(basis) => Ok((l2.ask("read", budget, read).await?, basis)),
+            None => Box::pin(l2.ask("read", budget, try_join(read, l2.fetch_basis(stamps)))).await,
+        }
     }
 
     async fn find_or_claim(
@@ -125,7 +125,7 @@ impl Call {
                 (seen, rejected) = (Some(stored.fingerprint()), rejected + 1);
                 // The entry may have shown that a stamp has moved on.
                 l2.avoid_backlog(Some(&self.key), stamps)?;
-                basis = l2.ask(budget, l2.basis(stamps, self.floor)).await?;
+                basis = l2.basis(stamps, self.floor, budget).await?;
             }
 
             let settled = pin!(seat.flight().settled.notified());
@@ -165,6 +165,11 @@ impl Call {
             _ = timeout(rivals.next_poll().min(self.until_deadline(now)), settled).await;
             // That was a wait for a load, not for the store.
             *budget = l2.link.budget();
+            // A claim on the old basis would displace a load that began after the invalidation.
+            if any_superseded(stamps) {
+                l2.avoid_backlog(Some(&self.key), stamps)?;
+                basis = l2.basis(stamps, self.floor, budget).await?;
+            }
         }
     }
 
@@ -209,7 +214,7 @@ impl Call {
         let basis = basis.digest(self.policy.version);
         let claim = Claim::new(hold.token(), CLAIM_TTL, Intent::Load { seen, basis });
         let claimed = l2
-            .ask(budget, l2.link.session.claim(&self.key, claim))
+            .ask("claim", budget, l2.link.session.claim(&self.key, claim))
             .await?;
         Ok((hold, claimed))
     }

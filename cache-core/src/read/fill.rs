@@ -1,14 +1,13 @@
 //! A leader's turn to load one key, and the fill that ends it.
 
-use std::time::Duration;
-
 use super::Call;
 use super::consult::Permit;
+use super::running::Running;
 use crate::clock::Tick;
-use crate::context::{Level, ReadInfo};
+use crate::context::Level;
 use crate::draft::{Draft, Provenance};
 use crate::l2::{L2, NoL2};
-use crate::local::{Author, Landing, Mark, Poisoned, Seat};
+use crate::local::{Author, Landing, Poisoned, Seat};
 use crate::outcome::Answer;
 use crate::stamp::Stamps;
 use crate::stats::Count;
@@ -24,14 +23,9 @@ pub(super) struct Turn {
 }
 
 impl Turn {
-    /// Stores the answer of a load that `began` at `mark`, and hands it to the flight.
-    pub(super) async fn fill(
-        &mut self,
-        answer: Answer,
-        from: Provenance<'_>,
-        began: Tick,
-        mark: Mark,
-    ) {
+    /// Stores the answer of the load, and hands it to the flight.
+    pub(super) async fn fill(&mut self, answer: Answer, from: Provenance<'_>, running: &Running) {
+        let Running { began, mark, .. } = *running;
         let Call {
             instance,
             cache,
@@ -45,10 +39,17 @@ impl Turn {
             answer
         };
         let mut draft = Draft::new(instance, cache, policy, from, stamps, answer);
-        // Without an answer from the store, only poison guards L1, as it does in an outage.
-        let accepted = self.send(&mut draft, mark).await.unwrap_or(true);
+        let held = draft.is_held(instance, &self.call.key, running.began_at.moment);
+        let verdict = if held {
+            Ok(false)
+        } else {
+            self.send(&mut draft, running).await
+        };
 
         let call = &*self.call;
+        let newest = draft.advances(&call.instance, &call.cache, &call.key);
+        // Without an answer from the store, only what this instance knows guards L1.
+        let accepted = verdict.unwrap_or(newest);
         draft.check_late_tags(&call.instance, mark, Author::Other);
         let storable = draft.is_storable();
         let entry = draft.into_entry(from.frame.as_of());
@@ -67,17 +68,8 @@ impl Turn {
         call.reading().used(entry.as_of, stale);
         call.context.report(|| {
             let now = call.instance.clock.now().moment;
-            let kept = storable && accepted && !poisoned;
-            Some(ReadInfo {
-                level: Level::Origin,
-                age: entry.life.age(now),
-                fresh_for: if kept {
-                    entry.life.fresh_for(&call.policy, now)
-                } else {
-                    Duration::ZERO
-                },
-                stale,
-            })
+            let info = call.reading().info(&entry, Level::Origin, stale, now);
+            Some(info.stored(storable && accepted && !poisoned))
         });
         self.release().await;
     }
@@ -99,7 +91,7 @@ impl Turn {
         } = &mut self.permit
             && let Some(l2) = L2::of(instance, cache, policy)
             && l2
-                .ask(budget, l2.link.session.release(key, *token))
+                .ask("release", budget, l2.link.session.release(key, *token))
                 .await
                 .is_ok()
             && let Some(hold) = hold.take()
@@ -108,8 +100,8 @@ impl Turn {
         }
     }
 
-    /// Says whether the value may be kept: L2 took it, or was not to be asked.
-    async fn send(&mut self, draft: &mut Draft, mark: Mark) -> Result<bool, NoL2> {
+    /// Says whether the value may be kept: only L2 can tell.
+    async fn send(&mut self, draft: &mut Draft, running: &Running) -> Result<bool, NoL2> {
         let Call {
             instance,
             cache,
@@ -120,7 +112,8 @@ impl Turn {
         } = &mut *self.call;
         let (token, hold, basis) = match &mut self.permit {
             Permit::Claim { token, hold, basis } if draft.is_storable() => (*token, hold, basis),
-            permit => return Ok(!matches!(permit, Permit::Nowhere)),
+            Permit::Nowhere => return Ok(false),
+            _ => return Err(NoL2),
         };
         let l2 = L2::of(instance, cache, policy).ok_or(NoL2)?;
         if draft.has_late_tags() {
@@ -128,15 +121,15 @@ impl Turn {
             if !l2.link.confirm(instance.clock.event(), budget).await {
                 return Err(NoL2);
             }
-            draft.check_late_tags(instance, mark, Author::Other);
+            draft.check_late_tags(instance, running.mark, Author::Other);
         }
-        if draft.is_superseded() {
+        if draft.is_superseded() || basis.is_held(l2.link.store_time(running.began_at.moment)) {
             return Ok(false);
         }
         l2.avoid_backlog(Some(key), &[])?;
         let record = draft.record(l2, key, basis).ok_or(NoL2)?;
         let filled = l2
-            .ask(budget, l2.link.session.fill(key, token, record))
+            .ask("fill", budget, l2.link.session.fill(key, token, record))
             .await?;
         if let Some(hold) = hold.take() {
             hold.forget();

@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use futures_util::future::{BoxFuture, join_all};
 use tokio::time::timeout;
+use tracing::{Instrument, Span};
 
 use super::Call;
 use super::call::Sighting;
 use super::consult::Permit;
 use super::fill::Turn;
-use crate::clock::{Now, Tick};
+use super::running::Running;
 use crate::context::{Body, Frame, Loan};
 use crate::draft::Provenance;
 use crate::entry::Entry;
-use crate::local::Mark;
 use crate::origin::{LoadError, LoadErrorKind, Place};
 use crate::outcome::{Answer, Failure};
 use crate::stats::Count;
@@ -33,14 +33,6 @@ enum Audience {
     Waiting,
     /// The caller has been given the incumbent, and is gone.
     Answered,
-}
-
-struct Running {
-    frame: Arc<Frame>,
-    began: Tick,
-    began_at: Now,
-    mark: Mark,
-    place: Option<Place>,
 }
 
 /// What a caller gets in the place of its body's result.
@@ -78,8 +70,8 @@ impl Load {
     /// Runs the body, unless it is shed or times out. The load is over then.
     pub(crate) async fn run<F: Future>(&mut self, body: Pin<&mut F>) -> Result<F::Output, Instead> {
         let attention = Arc::clone(&self.call().attention);
-        let frame = attention.attend(pin!(self.start())).await?;
-        let mut body = pin!(frame.run(&attention, body));
+        let (frame, span) = attention.attend(pin!(self.start())).await?;
+        let mut body = pin!(frame.run(&attention, body).instrument(span));
         if let Some(limit) = self.call().policy.load_timeout {
             if let Ok(output) = timeout(limit, &mut body).await {
                 return Ok(output);
@@ -95,29 +87,18 @@ impl Load {
     pub(crate) fn finish(mut self: Box<Self>, answers: Vec<Answer>) -> BoxFuture<'static, ()> {
         let attention = Arc::clone(&self.call().attention);
         let finish = async move {
-            let Some(Running {
-                frame,
-                began,
-                began_at,
-                mark,
-                place,
-            }) = self.running.take()
-            else {
+            let Some(mut running) = self.running.take() else {
                 return;
             };
-            drop(place);
+            let took = running.end("ok");
             self.origin_worked();
-            let now = self.call().instance.clock.now();
             let from = Provenance {
                 owner: self.call().reader.meaning.owner,
-                frame: &frame,
-                took: now
-                    .moment
-                    .since(began_at.moment)
-                    .max(now.tick.since(began_at.tick)),
+                frame: &running.frame,
+                took,
             };
             let fills = self.turns_mut().zip(answers);
-            join_all(fills.map(|(turn, answer)| turn.fill(answer, from, began, mark))).await;
+            join_all(fills.map(|(turn, answer)| turn.fill(answer, from, &running))).await;
         };
         Box::pin(async move { attention.attend(pin!(finish)).await })
     }
@@ -128,7 +109,7 @@ impl Load {
         failure: Failure,
     ) -> BoxFuture<'static, Option<Vec<Arc<Entry>>>> {
         Box::pin(async move {
-            self.failed(failure);
+            self.failed(failure, "error");
             let fallbacks = self.fallbacks().filter(|_| failure == Failure::Fault);
             let entries = fallbacks.map(|fallbacks| self.hand_out(fallbacks));
             self.release().await;
@@ -152,7 +133,7 @@ impl Load {
         std::iter::once(&mut *self.first).chain(&mut self.rest)
     }
 
-    fn start(&mut self) -> BoxFuture<'_, Result<Arc<Frame>, Instead>> {
+    fn start(&mut self) -> BoxFuture<'_, Result<(Arc<Frame>, Span), Instead>> {
         Box::pin(async move {
             let place = loop {
                 let admitted = self.admit().await;
@@ -179,19 +160,16 @@ impl Load {
         })
     }
 
-    fn begin(&mut self, place: Option<Place>) -> Arc<Frame> {
+    fn begin(&mut self, place: Option<Place>) -> (Arc<Frame>, Span) {
         let Call {
             instance,
             cache,
             context,
             ..
         } = self.call();
-        cache.counters.add(Count::Load);
         if self.turns().any(|it| it.seat.incumbent().is_some()) {
             cache.counters.add(Count::Refresh);
         }
-        let mark = instance.local.journal.mark();
-        let began = instance.clock.event();
         let body = Body::Load {
             keys: self.turns().map(|it| it.call.key.clone()).collect(),
             loan: place.as_ref().map(|_| Loan {
@@ -202,15 +180,10 @@ impl Load {
         let claimed = self
             .turns()
             .any(|it| matches!(it.permit, Permit::Claim { .. }));
-        let frame = Frame::new(context, instance.id, body, began, claimed);
-        self.running = Some(Running {
-            frame: Arc::clone(&frame),
-            began_at: instance.clock.now(),
-            began,
-            mark,
-            place,
-        });
-        frame
+        let frame = |began| Frame::new(context, instance.id, body, began, claimed);
+        let running = Running::begin(self.call(), 1 + self.rest.len(), place, frame);
+        let running = self.running.insert(running);
+        (Arc::clone(&running.frame), running.span.clone())
     }
 
     /// `None` if the caller has nothing else to answer with, and so must go on waiting.
@@ -218,7 +191,7 @@ impl Load {
         Box::pin(async move {
             let instead = self.instead(LoadErrorKind::TimedOut)?;
             self.call().cache.counters.add(Count::LoadTimeout);
-            self.failed(Failure::Fault);
+            self.failed(Failure::Fault, "timeout");
             self.release().await;
             Some(instead)
         })
@@ -284,7 +257,7 @@ impl Load {
         }
     }
 
-    fn failed(&mut self, failure: Failure) {
+    fn failed(&mut self, failure: Failure, outcome: &'static str) {
         let Call {
             instance, cache, ..
         } = self.call();
@@ -299,7 +272,9 @@ impl Load {
             }
         }
         self.turns_mut().for_each(|turn| turn.seat.fail());
-        self.running = None;
+        if let Some(mut running) = self.running.take() {
+            running.end(outcome);
+        }
     }
 
     async fn release(&mut self) {
@@ -310,7 +285,7 @@ impl Load {
 impl Drop for Load {
     fn drop(&mut self) {
         if std::thread::panicking() && self.running.is_some() {
-            self.failed(Failure::Fault);
+            self.failed(Failure::Fault, "panic");
         }
     }
 }

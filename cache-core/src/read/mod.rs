@@ -8,6 +8,7 @@ mod decode;
 mod fill;
 mod load;
 mod reading;
+mod running;
 mod secluded;
 mod wait;
 

@@ -1,7 +1,7 @@
 //! What the quick and the waiting half of a read share: looking in L1, and handing out an entry.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::clock::{Moment, Tick};
 use crate::config::Policy;
@@ -11,6 +11,7 @@ use crate::instance::Instance;
 use crate::l2::L2;
 use crate::local::LocalCache;
 use crate::stats::Count;
+use crate::store::StoreTime;
 
 pub(super) struct Reading<'a> {
     pub(super) instance: &'a Instance,
@@ -77,15 +78,7 @@ impl Reading<'_> {
             self.cache.counters.add(count);
         }
         self.used(as_of, false);
-        self.context.report(|| {
-            let (age, fresh_for) = (Duration::ZERO, Duration::ZERO);
-            Some(ReadInfo {
-                level: Level::L1,
-                age,
-                fresh_for,
-                stale: false,
-            })
-        });
+        self.context.report(|| Some(ReadInfo::filtered()));
         true
     }
 
@@ -135,19 +128,37 @@ impl Reading<'_> {
             l2.link.touch(self.key, usage, now);
         }
         self.used(as_of, stale);
-        self.context.report(|| {
-            let fresh_for = if stale {
+        self.context
+            .report(|| Some(self.info(entry, level, stale, now)));
+    }
+
+    pub(super) fn info(&self, entry: &Entry, level: Level, stale: bool, now: Moment) -> ReadInfo {
+        let (life, policy) = (&entry.life, self.policy);
+        let window = |it: Option<Duration>| it.filter(|_| !entry.is_negative()).unwrap_or_default();
+        // Only a store's clock tells the time of day.
+        let loaded_at = match L2::of(self.instance, self.cache, policy) {
+            Some(l2) if l2.link.tells_time() => {
+                UNIX_EPOCH + life.times.written.since(StoreTime::default())
+            }
+            _ => SystemTime::now()
+                .checked_sub(life.age(now))
+                .unwrap_or(UNIX_EPOCH),
+        };
+        ReadInfo {
+            level,
+            age: life.age(now),
+            fresh_for: if stale {
                 Duration::ZERO
             } else {
-                entry.life.fresh_for(self.policy, now)
-            };
-            Some(ReadInfo {
-                level,
-                age: entry.life.age(now),
-                fresh_for,
-                stale,
-            })
-        });
+                life.fresh_for(policy, now)
+            },
+            stale,
+            stale_for: life.stale_for(policy, now),
+            stale_while_revalidate: window(policy.stale_while_revalidate),
+            stale_if_error: window(policy.stale_if_error),
+            loaded_at,
+            stored: true,
+        }
     }
 
     #[inline]

@@ -1,13 +1,16 @@
 //! What each cache has done, as a snapshot.
 
 mod counters;
+mod latency;
 mod table;
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::Serialize;
 
 pub(crate) use counters::{Count, Counters};
+pub use latency::Latency;
 
 /// The counts of one instance since it was built. `Display` prints them as a table.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -85,8 +88,30 @@ pub struct CacheStats {
     pub purges: u64,
     /// How often this instance has cleared or soft-purged the whole cache.
     pub clears: u64,
+    /// Invalidations of this cache or its keys that came from other instances.
+    pub invalidations_received: u64,
+    /// Invalidations of this cache or its keys that had to wait for the store.
+    pub invalidations_queued: u64,
+    /// Loads that are running.
+    pub loads_in_flight: u64,
+    /// How long loads took, however they ended.
+    pub load_latency: Latency,
+    /// How long calls waited for the store, for each operation.
+    pub store_latency: Latency,
     /// Entries in L1.
     pub entries: u64,
+    /// The encoded size of their values.
+    pub l1_bytes: u64,
+    /// Entries that a full L1 has dropped or refused.
+    pub l1_evicted_for_size: u64,
+    /// Entries that have left L1 through age.
+    pub l1_expired: u64,
+    /// Entries that have left L1 through an invalidation of their key or cache.
+    pub l1_invalidated: u64,
+    /// Write-behind items in the whole fleet that no sink has confirmed.
+    pub write_behind_backlog: u64,
+    /// How long the oldest of them has waited.
+    pub write_behind_age: Duration,
     /// Two functions share this cache and both leave their key implicit. Only the first is cached.
     pub key_conflict: bool,
     hit_rate: f64,
@@ -96,6 +121,8 @@ impl CacheStats {
     pub(crate) fn new(counters: &Counters, entries: u64, key_conflict: bool) -> Self {
         let [l1_hits, l2_hits, misses] =
             [Count::L1Hit, Count::L2Hit, Count::Miss].map(|count| counters.get(count));
+        let (load_latency, bytes_out) = (counters.loads.snapshot(), counters.get(Count::BytesOut));
+        let loads = counters.get(Count::Load);
         #[expect(clippy::cast_precision_loss, reason = "a rate needs few digits")]
         let hit_rate = (l1_hits + l2_hits) as f64 / (l1_hits + l2_hits + misses).max(1) as f64;
         Self {
@@ -105,7 +132,7 @@ impl CacheStats {
             misses,
             joined: counters.get(Count::Joined),
             bypassed: counters.get(Count::Bypassed),
-            loads: counters.get(Count::Load),
+            loads,
             load_errors: counters.get(Count::LoadError),
             refused_fills: counters.get(Count::RefusedFill),
             unstorable: counters.get(Count::Unstorable),
@@ -119,7 +146,18 @@ impl CacheStats {
             evicts: counters.get(Count::Evict),
             purges: counters.get(Count::Purge),
             clears: counters.get(Count::Clear),
+            invalidations_received: counters.get(Count::Received),
+            invalidations_queued: counters.get(Count::Queued),
+            loads_in_flight: loads.saturating_sub(load_latency.count()),
+            load_latency,
+            store_latency: counters.store_calls.snapshot(),
             entries,
+            l1_bytes: counters.get(Count::BytesIn).saturating_sub(bytes_out),
+            l1_evicted_for_size: counters.get(Count::EvictedForSize),
+            l1_expired: counters.get(Count::Expired),
+            l1_invalidated: counters.get(Count::Invalidated),
+            write_behind_backlog: 0,
+            write_behind_age: Duration::ZERO,
             key_conflict,
             hit_rate,
         }

@@ -64,8 +64,9 @@ pub trait Session: Send + Sync + 'static {
     /// Sends [`Event::Settled`] if anyone was told [`Claimed::Loading`].
     async fn release(&self, key: &Key, token: Token) -> Result<(), StoreError>;
 
-    /// Replaces the whole slot by `record` if `token` is still in it, live or lapsed, and says
-    /// whether it did. Sends [`Event::Settled`] if anyone was told [`Claimed::Loading`].
+    /// If `token` is still in the slot, live or lapsed, ends that claim and stores `record` unless
+    /// its row version is outdated. Says whether it stored.
+    /// Sends [`Event::Settled`] if anyone was told [`Claimed::Loading`].
     async fn fill(&self, key: &Key, token: Token, record: Record) -> Result<bool, StoreError>;
 
     /// Keeps the entry in a slot, if there is one, for at least another `ttl`.

@@ -14,13 +14,27 @@ pub struct Record {
     pub bytes: Bytes,
     /// How long to keep it. A store may round up.
     pub ttl: Duration,
+    /// The slot remembers this for `ttl`, through evicts, and meanwhile takes no record with a lower
+    /// one. A put that evicts leaves it too. Storing a record that has none forgets it.
+    pub row_version: Option<u64>,
 }
 
 impl Record {
     /// `bytes`, to be kept for `ttl`.
     #[must_use]
     pub fn new(bytes: Bytes, ttl: Duration) -> Self {
-        Self { bytes, ttl }
+        Self {
+            bytes,
+            ttl,
+            row_version: None,
+        }
+    }
+
+    /// The same record, with this [`row_version`](Self::row_version).
+    #[must_use]
+    pub fn with_row_version(mut self, row_version: Option<u64>) -> Self {
+        self.row_version = row_version;
+        self
     }
 }
 
@@ -86,7 +100,7 @@ pub enum Intent {
     /// A load. The first rule that applies gives the answer:
     ///
     /// 1. The slot has an entry whose fingerprint is not `seen`: [`Claimed::Found`].
-    /// 2. It has a put's live claim: [`Claimed::Writing`].
+    /// 2. It has a put's live claim, or is held: [`Claimed::Writing`].
     /// 3. It has another load's live claim with the same `basis`: [`Claimed::Loading`].
     /// 4. [`Claimed::Granted`], displacing any other claim.
     Load {
@@ -109,6 +123,6 @@ pub enum Claimed {
     Found(Stored),
     /// A load holds the claim, under this token.
     Loading(Token),
-    /// A put holds the claim.
+    /// A put holds the claim, or the slot is held. No load may store.
     Writing,
 }

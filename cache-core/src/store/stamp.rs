@@ -12,6 +12,8 @@ pub struct StampValue {
     pub revision: u32,
     /// When the latest soft purge was made, if `revision` is not zero.
     pub purged_at: StoreTime,
+    /// A load that begins before this is not stored.
+    pub held_until: StoreTime,
 }
 
 impl StampValue {
@@ -22,6 +24,14 @@ impl StampValue {
             id,
             revision,
             purged_at,
+            held_until: StoreTime::default(),
         }
+    }
+
+    /// The same stamp, held until then.
+    #[must_use]
+    pub fn with_hold(mut self, until: StoreTime) -> Self {
+        self.held_until = until;
+        self
     }
 }

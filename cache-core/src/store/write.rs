@@ -15,6 +15,17 @@ pub enum Target {
     Namespace,
 }
 
+impl Target {
+    /// The escaped name of the one cache that it lies in.
+    pub(crate) fn cache(&self) -> Option<&str> {
+        match self {
+            Self::Key(key) => Some(key.cache()),
+            Self::Group(Group::Cache(name)) => Some(name),
+            Self::Group(Group::Tag(_)) | Self::Namespace => None,
+        }
+    }
+}
+
 /// One change that every instance must follow.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Invalidation {
@@ -24,14 +35,32 @@ pub enum Invalidation {
     /// that is set; on a stamp it raises the revision. It creates nothing and extends no TTL. Aimed
     /// at the namespace, or when memory is short, it evicts.
     Purge(Target),
+    /// An evict, after which the slot or the stamp is *held* for this long. No other change ends or
+    /// shortens a hold. A store does not hold the namespace.
+    HoldOff(Target, Duration),
 }
 
 impl Invalidation {
     /// What it is aimed at.
     #[must_use]
     pub fn target(&self) -> &Target {
-        let (Self::Evict(target) | Self::Purge(target)) = self;
+        let (Self::Evict(target) | Self::Purge(target) | Self::HoldOff(target, _)) = self;
         target
+    }
+
+    /// The invalidation of this target that does all that this and `other` do.
+    pub(crate) fn and(&self, other: &Self) -> Self {
+        let target = self.target().clone();
+        match (self, other) {
+            (Self::HoldOff(_, own), Self::HoldOff(_, span)) => {
+                Self::HoldOff(target, *own.max(span))
+            }
+            (Self::HoldOff(_, span), _) | (_, Self::HoldOff(_, span)) => {
+                Self::HoldOff(target, *span)
+            }
+            (Self::Purge(_), Self::Purge(_)) => Self::Purge(target),
+            _ => Self::Evict(target),
+        }
     }
 }
 
@@ -44,8 +73,9 @@ pub enum Guard {
     Before(StoreTime),
 }
 
-/// Replaces a whole slot if the guard holds, and evicts it if not. The fleet hears an
-/// [`Invalidation::Evict`] of the key either way.
+/// Replaces a slot's entry and claim if the guard holds, and evicts them if not. One with an outdated
+/// [`Record::row_version`] only ends its own claim. The fleet hears an [`Invalidation::Evict`] of
+/// the key in each case.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Put {

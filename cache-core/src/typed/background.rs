@@ -9,8 +9,9 @@
 use std::borrow::Borrow;
 use std::future::pending;
 use std::pin::{Pin, pin};
+use std::sync::Arc;
 
-use tracing::Instrument;
+use tracing::{Instrument, Span};
 
 use super::kind::Kind;
 use super::lookup::{Miss, Stage};
@@ -57,13 +58,17 @@ impl<R: Send + 'static, T: Value, E> Kind<R, T, E> {
                 _ => (false, None),
             };
             let ahead = ahead.and_then(|entry| self.served(&entry, &mut miss));
+            let cache = miss.pending.as_ref().map(|it| Arc::clone(&it.1.cache.name));
             let work = start(Task {
                 kind: self,
                 miss,
                 awaited: ahead.is_none(),
             });
             let output = if detach {
-                let task = spawn(work);
+                let task = spawn(work.instrument(match (&ahead, cache) {
+                    (Some(_), Some(cache)) => refresh_span(&cache),
+                    _ => Span::current(),
+                }));
                 if let Some(output) = ahead {
                     return output;
                 }
@@ -84,8 +89,14 @@ impl<R: Send + 'static, T: Value, E> Kind<R, T, E> {
     }
 }
 
+/// The caller does not wait for a refresh, so its span is linked to it and is not its parent.
+fn refresh_span(cache: &str) -> Span {
+    let span = tracing::info_span!(parent: None, "cache.refresh", cache);
+    span.follows_from(Span::current());
+    span
+}
+
 fn spawn<F: Future<Output: Send> + Send + 'static>(work: F) -> tokio::task::JoinHandle<F::Output> {
-    let work = work.in_current_span();
     match CacheManager::with_current(|manager| Some(manager?.clone())) {
         Some(manager) => tokio::spawn(manager.scope(work)),
         None => tokio::spawn(work),

@@ -1,11 +1,13 @@
 //! Evicts without the value's type, of any number of keys, tags and caches at once.
 
 use std::fmt;
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use serde::Serialize;
 
 use super::Tags;
+use super::manner::Manner;
 use super::naming::{self, CacheName, KeyedBy};
 use crate::deliver::Delivery;
 use crate::manager::CacheManager;
@@ -23,7 +25,7 @@ use crate::write::{self, Ending, When, Write};
 pub struct Invalidate {
     manager: CacheManager,
     targets: Vec<Target>,
-    invalidation: fn(Target) -> Invalidation,
+    manner: Manner,
     when: When,
 }
 
@@ -33,7 +35,7 @@ impl CacheManager {
         Invalidate {
             manager: self.clone(),
             targets: Vec::new(),
-            invalidation: Invalidation::Evict,
+            manner: Manner::Evict,
             when: When::After,
         }
     }
@@ -66,7 +68,14 @@ impl Invalidate {
     /// Makes it a soft purge: the entries become stale, and may be served for as long as their
     /// cache's `stale_while_revalidate` and `stale_if_error` allow.
     pub fn soft(mut self) -> Self {
-        self.invalidation = Invalidation::Purge;
+        self.manner.soften();
+        self
+    }
+
+    /// Evicts, and then stores no load that begins within `span`, which is at most an hour. Use it
+    /// where loads read a replica that may be that far behind. It overrides [`soft`](Self::soft).
+    pub fn hold_off(mut self, span: Duration) -> Self {
+        self.manner = Manner::HoldOff(span);
         self
     }
 
@@ -96,8 +105,8 @@ impl Invalidate {
     /// From the body of a put or an evict: adds these to that function's own effects. Elsewhere they
     /// apply on this instance at once, and reach the fleet in the background.
     pub fn after_body(self) {
-        let invalidations = self.targets.into_iter().map(self.invalidation);
-        write::invalidate_after(&self.manager, invalidations.collect());
+        let manager = self.manager.clone();
+        write::invalidate_after(&manager, self.invalidations().collect());
     }
 
     pub(super) fn with(mut self, targets: impl IntoIterator<Item = Target>) -> Self {
@@ -107,10 +116,14 @@ impl Invalidate {
 
     fn into_write(self) -> Write {
         let mut write = Write::new(&self.manager);
-        for target in self.targets {
-            write.invalidate((self.invalidation)(target), self.when);
-        }
+        let when = self.when;
+        self.invalidations()
+            .for_each(|it| write.invalidate(it, when));
         write
+    }
+
+    pub(super) fn invalidations(self) -> impl Iterator<Item = Invalidation> {
+        self.targets.into_iter().map(move |it| self.manner.at(it))
     }
 }
 

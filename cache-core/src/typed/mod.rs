@@ -3,10 +3,12 @@
 
 mod background;
 mod batch;
+mod events;
 mod handle;
 mod invalidate;
 mod kind;
 mod lookup;
+mod manner;
 mod naming;
 mod site;
 mod tags;

@@ -43,6 +43,7 @@ pub struct Verdict<'a, T, E> {
     pub(super) tags: Tags,
     stored: bool,
     ttl: Duration,
+    row_version: Option<u64>,
     failure: Failure,
 }
 
@@ -69,6 +70,7 @@ impl<'a, T, E> Verdict<'a, T, E> {
             tags: Tags::new(),
             stored: true,
             ttl: Duration::MAX,
+            row_version: None,
             failure: Failure::Fault,
         }
     }
@@ -79,6 +81,10 @@ impl<'a, T, E> Verdict<'a, T, E> {
 
     pub fn ttl(&mut self, ttl: impl FnOnce(&T) -> Duration) {
         self.ttl = self.value().map_or(self.ttl, ttl);
+    }
+
+    pub fn row_version<V: TryInto<u64>>(&mut self, version: impl FnOnce(&T) -> V) {
+        self.row_version = self.value().map(|it| version(it).try_into().unwrap_or(0));
     }
 
     pub fn learn(&mut self, learn: impl FnOnce(&T, &mut Tags)) {
@@ -105,7 +111,8 @@ impl<'a, T, E> Verdict<'a, T, E> {
 impl<T: Value, E> Verdict<'_, T, E> {
     pub(super) fn into_answer(self, binding: &Binding) -> Result<Answer, Failure> {
         let value = self.result.map_err(|_| self.failure)?;
-        let answer = Answer::new(value.cloned().map(AnyValue::new)).lasting(self.ttl);
+        let mut answer = Answer::new(value.cloned().map(AnyValue::new)).lasting(self.ttl);
+        answer.row_version = self.row_version;
         Ok(match self.tags.all() {
             Ok(tags) if self.stored => answer.tagged(tags.to_vec()),
             Ok(tags) => answer.tagged(tags.to_vec()).unstored(),

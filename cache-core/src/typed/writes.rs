@@ -9,16 +9,18 @@
 
 use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::Tags;
 use super::kind::Kind;
+use super::manner::Manner;
 use super::naming::{self, KeyedBy};
 use super::verdict::Verdict;
 use crate::binding::Binding;
 use crate::deliver::Delivery;
 use crate::key::Encoded;
 use crate::manager::CacheManager;
-use crate::store::{Invalidation, Target};
+use crate::store::Target;
 use crate::value::Value;
 use crate::write::{self, PutId, When, Write, Writing};
 
@@ -31,7 +33,7 @@ pub struct Effect {
     /// `None` for an evict of tags alone.
     binding: Option<Arc<Binding>>,
     when: When,
-    invalidation: fn(Target) -> Invalidation,
+    manner: Manner,
     put: Option<PutId>,
     /// The key that the result has named.
     late_key: Option<Box<Encoded>>,
@@ -66,7 +68,7 @@ impl Writes {
             write,
             binding,
             when: When::After,
-            invalidation: Invalidation::Evict,
+            manner: Manner::Evict,
             put: None,
             late_key: None,
         }
@@ -148,7 +150,7 @@ impl Writes {
     pub(super) fn invalidate(&mut self, effect: &Effect, target: Target) {
         self.0[effect.write]
             .1
-            .invalidate((effect.invalidation)(target), effect.when);
+            .invalidate(effect.manner.at(target), effect.when);
     }
 
     fn plan_put(&mut self, effect: &mut Effect, key: Option<&Encoded>, tags: &Tags) {
@@ -172,7 +174,11 @@ impl Effect {
     }
 
     pub fn soft(&mut self) {
-        self.invalidation = Invalidation::Purge;
+        self.manner.soften();
+    }
+
+    pub fn hold_off(&mut self, span: Duration) {
+        self.manner = Manner::HoldOff(span);
     }
 
     pub fn evict_at<N: KeyedBy<K>, K: ?Sized>(&mut self, _cache: N, key: &K) {
@@ -198,7 +204,7 @@ impl Ending {
         let (
             Effect {
                 write,
-                invalidation,
+                manner,
                 late_key,
                 ..
             },
@@ -208,7 +214,7 @@ impl Ending {
             self.how = write::Ending::Failed;
         }
         for target in tags.targets().chain(late_key.map(|key| key.target())) {
-            self.writings[write].invalidate(invalidation(target));
+            self.writings[write].invalidate(manner.at(target));
         }
     }
 

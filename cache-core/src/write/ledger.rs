@@ -116,10 +116,11 @@ impl Ledger {
         if let Some(earlier) = self.lines.get(line.invalidation.target()) {
             line.inherited |= earlier.inherited;
             line.unsure |= earlier.unsure;
-            // An evict does all that a purge does.
-            if matches!(earlier.invalidation, Invalidation::Evict(_)) {
-                line.invalidation = earlier.invalidation.clone();
-            }
+            line.invalidation = line.invalidation.and(&earlier.invalidation);
+        }
+        // A put would take the place of the hold.
+        if matches!(line.invalidation, Invalidation::HoldOff(..)) {
+            line.put = None;
         }
         self.lines.insert(line.invalidation.target().clone(), line);
     }

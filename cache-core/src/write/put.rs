@@ -105,8 +105,12 @@ impl PendingPut {
                 .map(|(key, hold)| claim(l2, key, hold));
             let claim = async { OptionFuture::from(claim).await.transpose() };
             // The stamps are read anew, so that a put survives a clear that came just before it.
-            let both = try_join(l2.basis(&self.stamps, Tick::MAX), claim);
-            self.basis = l2.ask(&mut budget, both).await.ok().map(|(basis, _)| basis);
+            let both = try_join(l2.fetch_basis(&self.stamps), claim);
+            self.basis = l2
+                .ask("claim", &mut budget, both)
+                .await
+                .ok()
+                .map(|(basis, _)| basis);
         }
         budget
     }
@@ -148,7 +152,7 @@ impl PendingPut {
             // having heard every write up to here: the journal then covers the rest.
             if late_key {
                 let hold = self.hold.insert(l2.link.hold(&key, attention));
-                l2.ask(budget, claim(l2, &key, hold)).await.ok()?;
+                l2.ask("claim", budget, claim(l2, &key, hold)).await.ok()?;
             }
             draft.complete(basis, l2, budget).await.ok()?;
             let late = late_key || draft.has_late_tags();
@@ -157,6 +161,10 @@ impl PendingPut {
             }
         }
         draft.check_late_tags(instance, mark, author);
+        // L2 judges for itself.
+        if !draft.advances(instance, &self.cache, &key) && l2.is_none() {
+            return None;
+        }
         let target = Target::Key(key.clone());
         if late_key && instance.local.journal.touched(&target, mark, author) {
             return None;

@@ -19,6 +19,10 @@ pub(super) fn expand(attribute: &mut Attribute, kept: &mut Kept<'_>) -> TokenStr
         kept.in_closure(ttl);
         calls.extend(generate!(@ttl.span()=> __verdict.ttl(#ttl);));
     }
+    if let Some(version) = &mut attribute.row_version {
+        kept.in_closure(version);
+        calls.extend(generate!(@version.span()=> __verdict.row_version(#version);));
+    }
     if let Some(exempt) = &mut attribute.exempt {
         kept.in_closure(exempt);
         calls.extend(generate!(@exempt.span()=> __verdict.exempt(#exempt);));

@@ -105,8 +105,9 @@ fn aim(context: &Context<'_>, write: &Attribute) -> TokenStream {
     }
     let before = write.before.then(|| generate!(__effect.before();));
     let soft = write.soft.then(|| generate!(__effect.soft();));
+    let hold_off = write.hold_off.iter();
     let key = key.map(|key| generate!(__writes.evict_key(__effect, #key);));
     let all = target.is_some_and(|target| matches!(target.key, Key::All));
     let all = all.then(|| generate!(__writes.evict_all(__effect);));
-    generate!(#before #soft #key #all __writes.evict_tags(__effect, &__tags);)
+    generate!(#before #soft #(__effect.hold_off(#hold_off);)* #key #all __writes.evict_tags(__effect, &__tags);)
 }

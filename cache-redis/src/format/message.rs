@@ -28,9 +28,10 @@ pub(crate) fn written<'a>(
         text.extend([" evict:key:", key.as_str()]);
     }
     for invalidation in invalidations {
-        let (verb, target) = match invalidation {
-            Invalidation::Evict(target) => (" evict:", target),
-            Invalidation::Purge(target) => (" purge:", target),
+        let (verb, target): (String, _) = match invalidation {
+            Invalidation::Evict(target) => (" evict:".into(), target),
+            Invalidation::Purge(target) => (" purge:".into(), target),
+            Invalidation::HoldOff(target, span) => (format!(" hold={}:", span.as_nanos()), target),
         };
         let (kind, name) = match target {
             Target::Key(key) => ("key:", key.as_str()),
@@ -38,7 +39,7 @@ pub(crate) fn written<'a>(
             Target::Group(Group::Tag(name)) => ("tag:", &**name),
             Target::Namespace => ("all:", ""),
         };
-        text.extend([verb, kind, name]);
+        text.extend([&*verb, kind, name]);
     }
     text
 }
@@ -115,7 +116,10 @@ fn invalidation(word: &str) -> Option<Invalidation> {
     match verb {
         "evict" => Some(Invalidation::Evict(target)),
         "purge" => Some(Invalidation::Purge(target)),
-        _ => None,
+        _ => Some(Invalidation::HoldOff(
+            target,
+            duration(verb.strip_prefix("hold=")?)?,
+        )),
     }
 }
 
@@ -138,7 +142,8 @@ mod tests {
         ];
         prop_oneof![
             target.clone().prop_map(Invalidation::Evict),
-            target.prop_map(Invalidation::Purge),
+            target.clone().prop_map(Invalidation::Purge),
+            (target, any::<Duration>()).prop_map(|(it, span)| Invalidation::HoldOff(it, span)),
         ]
     }
 

@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use cache_core::store::{StoreTime, Stored};
+use cache_core::store::{Record, StoreTime, Stored};
 
-use super::from_micros;
+use super::{from_micros, millis};
 
 const MARK: &[u8] = b"\x001";
 const KIND: usize = 2;
@@ -14,7 +14,19 @@ const TOKEN_AND_BASIS: Range<usize> = 4..36;
 const DEADLINE_MILLIS: Range<usize> = 36..49;
 const PURGED_MICROS: Range<usize> = 49..65;
 const EXPIRY_MILLIS: Range<usize> = 65..78;
-const PREFIX_LEN: usize = EXPIRY_MILLIS.end;
+/// The hold, the row version and its expiry, which only scripts read.
+const FENCE: Range<usize> = 78..124;
+const PREFIX_LEN: usize = FENCE.end;
+
+/// A record as the scripts take it.
+pub(crate) fn record(record: &Record) -> [Bytes; 3] {
+    let version = record.row_version.map(|version| format!("{version:020}"));
+    [
+        version.unwrap_or_default().into(),
+        millis(record.ttl).into(),
+        record.bytes.clone(),
+    ]
+}
 
 /// The entry in a slot's bytes. What has no well-formed prefix is all entry, whoever wrote it.
 pub(crate) fn entry(slot: Bytes, now: impl FnOnce() -> StoreTime) -> Option<Stored> {
@@ -38,6 +50,7 @@ fn prefix(slot: &[u8]) -> Option<(u64, u64)> {
     let well_formed = b"-LP".contains(&prefix[KIND])
         && b"-w".contains(&prefix[AWAITED])
         && prefix[TOKEN_AND_BASIS].iter().all(u8::is_ascii_hexdigit)
+        && prefix[FENCE].iter().all(u8::is_ascii_digit)
         && number(DEADLINE_MILLIS).is_some();
     well_formed.then_some((number(PURGED_MICROS)?, number(EXPIRY_MILLIS)?))
 }
@@ -51,8 +64,8 @@ mod tests {
 
     fn slot(purged_micros: u64, expiry_millis: u64, entry: &[u8]) -> Bytes {
         let prefix = format!(
-            "\x001Lw{:032x}{:013}{purged_micros:016}{expiry_millis:013}",
-            7, 9
+            "\x001Lw{:032x}{:013}{purged_micros:016}{expiry_millis:013}{:046}",
+            7, 9, 0
         );
         [prefix.as_bytes(), entry].concat().into()
     }

@@ -8,7 +8,7 @@ if kind == 'L' then
     return { FOUND, entry_of(slot), slot.purged }
   end
   local live = slot.kind ~= '-' and slot.deadline > now
-  if live and slot.kind == 'P' then
+  if slot.held > 0 or live and slot.kind == 'P' then
     return { WRITING }
   end
   if live and slot.basis == basis and slot.token ~= token then

@@ -56,17 +56,23 @@ local function keep_control(control, nonce)
   end
 end
 
--- A stamp is "generation id revision purged". One of another generation counts as missing.
+-- A stamp is "generation id revision purged held". One of another generation counts as missing,
+-- but its hold still counts, and is the second result.
 local function read_stamp(key, control)
   local text = redis.pcall('GET', key)
-  if type(text) ~= 'string' then return nil end
-  local generation, id, revision, purged = string.match(text, '^(%x+) (' .. ID .. ') (%d+) (%d+)$')
-  if id and generation == control.generation and tonumber(revision) < 2 ^ 32 and #purged <= 16 then
-    return { id = id, revision = tonumber(revision), purged = tonumber(purged) }
+  if type(text) ~= 'string' then return nil, 0 end
+  local generation, id, revision, purged, held = string.match(text, '^(%S+) (%S+) (%d+) (%d+) (%d+)$')
+  if not id or #held > 13 then return nil, 0 end
+  held = tonumber(held)
+  local ours = generation == control.generation and string.match(id, '^' .. ID .. '$')
+  if ours and tonumber(revision) < 2 ^ 32 and #purged <= 16 then
+    return { id = id, revision = tonumber(revision), purged = tonumber(purged), held = held }, held
   end
+  return nil, held
 end
 
 local function stamp_text(stamp, control)
-  return table.concat({ control.generation, stamp.id, digits(stamp.revision), digits(stamp.purged) }, ' ')
+  local numbers = { digits(stamp.revision), digits(stamp.purged), digits(stamp.held) }
+  return control.generation .. ' ' .. stamp.id .. ' ' .. table.concat(numbers, ' ')
 end
 

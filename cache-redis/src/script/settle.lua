@@ -1,19 +1,15 @@
--- Ends a claim, with a fill or without. Returns whether the token was still there.
--- KEYS: the slot. ARGV: token, channel, message for those who wait, and for a fill: ttl, entry.
-local token, channel, message, ttl, entry = unpack(ARGV)
+-- Ends a claim, with a fill or without. Returns whether it stored.
+-- KEYS: the slot. ARGV: token, channel, message for those who wait, and for a fill: version, ttl, entry.
+local token, channel, message, version, ttl, entry = unpack(ARGV)
 local slot = read_slot(KEYS[1])
 if slot.token ~= token then return 0 end
 
-local filled = entry and redis.pcall('SET', slot.key, entry, 'PX', ttl)
-if not filled or failed(filled) then
-  slot.kind = '-'
-  if slot.expiry then
-    -- PEXPIRE first, so that a full server takes the SET, which only frees memory.
-    redis.call('PEXPIRE', slot.key, ttl_of(slot))
-    write_slot(slot)
-  else
-    redis.call('DEL', slot.key)
-  end
+local filled = entry and admits(slot, version, ttl) and store(slot, version, ttl, entry)
+if failed(filled) then
+  -- The entry that stays is older than the version that was noted.
+  end_claim(read_slot(slot.key))
+elseif not filled then
+  end_claim(slot)
 end
 if slot.awaited then redis.call('PUBLISH', channel, message) end
-return failed(filled) and filled or 1
+return failed(filled) and filled or (filled and 1 or 0)

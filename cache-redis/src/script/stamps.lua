@@ -6,14 +6,14 @@ if not control.epoch then keep_control(control, nonce) end
 local stamps, short = {}, {}
 for index = 2, #KEYS do
   local key = KEYS[index]
-  local stamp = read_stamp(key, control)
+  local stamp, held = read_stamp(key, control)
   if not stamp then
-    stamp = { id = ARGV[index + 1], revision = 0, purged = 0 }
+    stamp = { id = ARGV[index + 1], revision = 0, purged = 0, held = held }
     redis.call('SET', key, stamp_text(stamp, control), 'PX', ttl)
   elseif redis.call('PTTL', key) < tonumber(ttl) then
     short[#short + 1] = key
   end
-  stamps[index - 1] = { stamp.revision, stamp.purged, stamp.id }
+  stamps[index - 1] = { stamp.revision, stamp.purged, stamp.held, stamp.id }
 end
 -- Last, or a full server would go on taking new stamps.
 for _, key in ipairs(short) do

@@ -2,6 +2,7 @@
 local slot = read_slot(KEYS[1])
 if slot.expiry and slot.expiry < now + ARGV[1] then
   slot.expiry = now + ARGV[1]
+  if slot.version then slot.remembered = slot.expiry end
   if slot.offset > 0 then
     write_prefix(slot)
   else

@@ -101,7 +101,7 @@ impl RedisSession {
             message::settled(key).into(),
         ];
         if let Some(record) = fill {
-            args.extend([millis(record.ttl).into(), record.bytes]);
+            args.extend(slot::record(&record));
         }
         Ok(self.on_slot(Script::Settle, key, args).await? == Reply::Integer(1))
     }
@@ -234,9 +234,10 @@ fn claimed(reply: &Reply) -> Option<Claimed> {
 }
 
 fn stamp(reply: &Reply) -> Option<StampValue> {
-    let [revision, purged, id] = reply.items()? else {
+    let [revision, purged, held_millis, id] = reply.items()? else {
         return None;
     };
     let (id, purged_at) = (from_hex(id.text()?)?, from_micros(purged.number()?));
-    Some(StampValue::new(id, revision.number()?, purged_at))
+    let held_until = from_micros(held_millis.number::<u64>()?.checked_mul(1000)?);
+    Some(StampValue::new(id, revision.number()?, purged_at).with_hold(held_until))
 }

@@ -11,7 +11,7 @@ use futures_util::stream::FuturesUnordered;
 use super::{RedisSession, position};
 use crate::connection::Reply;
 use crate::error::{Result, malformed};
-use crate::format::{from_hex, hex, message, millis};
+use crate::format::{from_hex, hex, message, millis, slot};
 use crate::script::Script;
 use crate::topology::Purpose;
 
@@ -26,7 +26,9 @@ struct Change<'a> {
 enum Action<'a> {
     /// With its index in the write.
     Put(usize, &'a Put),
-    Evict,
+    /// With its hold, which may be zero.
+    Evict(Duration),
+    EvictStamp(Duration),
     Purge,
     PurgeStamp,
 }
@@ -50,19 +52,22 @@ pub(super) async fn apply(session: &RedisSession, write: &Write) -> Result<Recei
         slots.push(Change { key, action });
     }
     for invalidation in &write.invalidations {
-        let (changes, key, purge) = match invalidation.target() {
-            Target::Key(key) => (&mut slots, names.slot(key), Action::Purge),
-            Target::Group(group) => (&mut stamps, names.stamp(group), Action::PurgeStamp),
-            Target::Namespace => {
-                broadcast.clear = true;
-                continue;
-            }
+        let hold = match invalidation {
+            Invalidation::Evict(_) => Some(Duration::ZERO),
+            Invalidation::HoldOff(_, span) => Some(*span),
+            Invalidation::Purge(_) => None,
         };
-        let action = match invalidation {
-            Invalidation::Evict(_) => Action::Evict,
-            Invalidation::Purge(_) => purge,
-        };
-        changes.push(Change { key, action });
+        match invalidation.target() {
+            Target::Key(key) => slots.push(Change {
+                key: names.slot(key),
+                action: hold.map_or(Action::Purge, Action::Evict),
+            }),
+            Target::Group(group) => stamps.push(Change {
+                key: names.stamp(group),
+                action: hold.map_or(Action::PurgeStamp, Action::EvictStamp),
+            }),
+            Target::Namespace => broadcast.clear = true,
+        }
     }
 
     let receipt = if session.router.context.is_cluster() && !slots.is_empty() {
@@ -99,7 +104,7 @@ async fn in_steps(
             group.retain(|change| !matches!(change.action, Action::Put(index, _) if stored[index]));
             for change in group {
                 if let Action::Put(..) = change.action {
-                    change.action = Action::Evict;
+                    change.action = Action::Evict(Duration::ZERO);
                 }
             }
         }
@@ -166,7 +171,8 @@ async fn run(
     };
     for change in changes {
         match change.action {
-            Action::Evict => args.push("evict".into()),
+            Action::Evict(hold) => args.extend(["evict".into(), hold_millis(hold)]),
+            Action::EvictStamp(hold) => args.extend(["evict-stamp".into(), hold_millis(hold)]),
             Action::Purge => args.push("purge".into()),
             Action::PurgeStamp => args.push("purge-stamp".into()),
             Action::Put(_, put) => {
@@ -174,14 +180,22 @@ async fn run(
                     Guard::Token(token) => ("put-token", hex(token.0)),
                     Guard::Before(time) => ("put-before", (time.as_nanos() / 1000).to_string()),
                 };
-                let (ttl, entry) = (millis(put.record.ttl), put.record.bytes.clone());
-                args.extend([name.into(), guard.into(), ttl.into(), entry]);
+                args.extend([name.into(), guard.into()]);
+                args.extend(slot::record(&put.record));
             }
         }
     }
     session
         .eval(Script::Write, Purpose::Write, keys, args)
         .await
+}
+
+fn hold_millis(hold: Duration) -> Bytes {
+    if hold.is_zero() {
+        "0".into()
+    } else {
+        millis(hold).into()
+    }
 }
 
 /// Whether each put was stored.

@@ -29,6 +29,7 @@ fn assert_holds(server: &Server, id: u32) {
 async fn the_documented_acl_rule_is_enough_over_tcp_and_a_unix_socket() {
     let server = Server::start();
     server.run(&documented_user());
+    server.run(&["ACL", "SETUSER", "shop", "+client|id"]);
     server.run(&["ACL", "SETUSER", "default", "off"]);
     let (address, socket) = (server.address(), server.socket());
 

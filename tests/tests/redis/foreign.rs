@@ -17,8 +17,8 @@ async fn the_scripts_and_the_reader_agree_on_any_damaged_slot() {
     let server = Server::start();
     let instance = Instance::join(&server.url()).await;
     let valid = format!(
-        "\x001Lw{:032x}{:013}{:016}9000000000000an entry of some length",
-        1, 1, 1
+        "\x001Lw{:032x}{:013}{:016}9000000000000{:046}an entry of some length",
+        1, 1, 1, 0
     );
     let mut random = fastrand::Rng::with_seed(1);
 

@@ -21,13 +21,16 @@ fn without_times(text: &str) -> String {
         &mask(deadline),
         &mask(purged),
         &mask(expiry),
-        &text[78..],
+        &mask(&text[78..91]),
+        &text[91..111],
+        &mask(&text[111..124]),
+        &text[124..],
     ]
     .join("|")
 }
 
 #[tokio::test]
-async fn a_slot_is_the_bare_entry_unless_it_is_claimed_or_purged() {
+async fn a_slot_is_the_bare_entry_unless_it_is_claimed_purged_or_fenced() {
     let server = Server::start();
     let instance = Instance::join(&server.url()).await;
     let slot = || server.command::<String>(&["GET", "shop:products:7"]);
@@ -35,7 +38,7 @@ async fn a_slot_is_the_bare_entry_unless_it_is_claimed_or_purged() {
     instance.claim(7, load(0xa1, None)).await;
     assert_eq!(
         without_times(&slot()),
-        "\x001L-00000000000000a10000000000000ba5|9999999999999|0000000000000000|0000000000000|"
+        "\x001L-00000000000000a10000000000000ba5|9999999999999|0000000000000000|0000000000000|0000000000000|00000000000000000000|0000000000000|"
     );
 
     instance.write(vec![put(7, "entry")], vec![]).await;
@@ -46,7 +49,7 @@ async fn a_slot_is_the_bare_entry_unless_it_is_claimed_or_purged() {
     }
     assert_eq!(
         without_times(&slot()),
-        "\x001Lw00000000000000a20000000000000ba5|9999999999999|0000000000000000|9999999999999|entry"
+        "\x001Lw00000000000000a20000000000000ba5|9999999999999|0000000000000000|9999999999999|0000000000000|00000000000000000000|0000000000000|entry"
     );
     instance
         .session
@@ -59,7 +62,17 @@ async fn a_slot_is_the_bare_entry_unless_it_is_claimed_or_purged() {
     instance.write(vec![], vec![purge]).await;
     assert_eq!(
         without_times(&slot()),
-        "\x001--00000000000000000000000000000000|0000000000000|9999999999999999|9999999999999|entry"
+        "\x001--00000000000000000000000000000000|0000000000000|9999999999999999|9999999999999|0000000000000|00000000000000000000|0000000000000|entry"
+    );
+
+    let mut versioned = put(7, "entry");
+    versioned.record.row_version = Some(42);
+    let hold = Invalidation::HoldOff(Target::Key(key(7)), LONG);
+    instance.write(vec![versioned], vec![]).await;
+    instance.write(vec![], vec![hold]).await;
+    assert_eq!(
+        without_times(&slot()),
+        "\x001--00000000000000000000000000000000|0000000000000|0000000000000000|0000000000000|9999999999999|00000000000000000042|9999999999999|"
     );
 }
 
@@ -99,7 +112,7 @@ async fn control_keys_share_a_hash_tag_and_every_key_has_a_ttl() {
     assert_eq!(control["count"], "1");
     let replication_id = server.info("master_replid").unwrap();
     assert_eq!(control["primaries"], format!("self={replication_id}"));
-    let stamp = format!("{} {:016x} 0 0", control["generation"], stamps[1].id);
+    let stamp = format!("{} {:016x} 0 0 0", control["generation"], stamps[1].id);
     assert_eq!(server.command::<String>(&["GET", tag]), stamp);
 }
 
@@ -125,6 +138,7 @@ async fn messages_are_versioned_text_on_channels_that_name_the_database() {
         Invalidation::Purge(Target::Group(Group::Tag("shelf:3".into()))),
         Invalidation::Evict(Target::Group(Group::Cache("lists".into()))),
         Invalidation::Evict(Target::Namespace),
+        Invalidation::HoldOff(Target::Key(key(3)), Duration::from_secs(2)),
     ];
     instance.write(vec![put(1, "entry")], others.into()).await;
     instance.claim(2, load(1, None)).await;
@@ -135,7 +149,7 @@ async fn messages_are_versioned_text_on_channels_that_name_the_database() {
         .await
         .unwrap();
 
-    let changes = "evict:key:products:1 purge:tag:shelf:3 evict:cache:lists evict:all:";
+    let changes = "evict:key:products:1 purge:tag:shelf:3 evict:cache:lists evict:all: hold=2000000000:key:products:3";
     for expected in [
         "shop:3:fleet 1 leased".to_owned(),
         format!("shop:3:{id} 1 echo 5 2000000000 {epoch} 0"),

@@ -52,6 +52,7 @@ enum Rule<T> {
     Unless(Arc<dyn Fn(&T) -> bool + Send + Sync>),
     Ttl(Arc<dyn Fn(&T) -> Duration + Send + Sync>),
     Tags(Arc<AddTags<T>>),
+    RowVersion(Arc<dyn Fn(&T) -> u64 + Send + Sync>),
 }
 
 type AddTags<T> = dyn Fn(&T, &mut Tags) + Send + Sync;
@@ -114,6 +115,14 @@ impl<T: Value, N, X> Cache<T, N, X> {
         self
     }
 
+    /// Gives each entry the version that its row has in the origin, so that an older one never
+    /// replaces a newer one.
+    #[must_use]
+    pub fn with_row_version(mut self, version: impl Fn(&T) -> u64 + Send + Sync + 'static) -> Self {
+        self.rules.push(Rule::RowVersion(Arc::new(version)));
+        self
+    }
+
     /// Stores no value of which `unless` holds. A put of one evicts.
     #[must_use]
     pub fn unless(mut self, unless: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
@@ -151,6 +160,7 @@ impl<T: Value, N, X> Cache<T, N, X> {
             match rule {
                 Rule::Unless(unless) => verdict.unless(&**unless),
                 Rule::Ttl(ttl) => verdict.ttl(&**ttl),
+                Rule::RowVersion(version) => verdict.row_version(&**version),
                 Rule::Tags(add) => verdict.learn(&**add),
             }
         }

@@ -7,10 +7,12 @@ use std::sync::Arc;
 use super::Cache;
 use super::errors::ErrorsOf;
 use crate::entry::Owner;
+use crate::explain::Explanation;
 use crate::read::Begun;
+use crate::store::Key;
 use crate::typed::kind::{Kind, Loaded};
 use crate::typed::lookup::{self, Lookup, Terms};
-use crate::typed::naming::KeyedBy;
+use crate::typed::naming::{self, KeyedBy};
 use crate::value::Value;
 
 impl<T: Value, N, X> Cache<T, N, X> {
@@ -106,6 +108,19 @@ impl<T: Value, N, X> Cache<T, N, X> {
             self.judge(verdict);
         });
         rest.await
+    }
+
+    /// What each level holds at `key`.
+    pub async fn explain<K: ?Sized>(&self, key: &K) -> Explanation
+    where
+        N: KeyedBy<K>,
+    {
+        let Some(key) = naming::encode::<N, K>(&self.binding, key).map(|it| Key::new(it.as_str()))
+        else {
+            return Explanation::default();
+        };
+        let policy = self.binding.policy.load_full();
+        Explanation::of(self.manager.instance(), &self.binding.cache, &policy, &key).await
     }
 
     fn kind<R: Loaded<T>>(&self) -> Kind<R, T, R::Error>

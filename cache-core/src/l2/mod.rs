@@ -1,19 +1,21 @@
 //! L2 as one cache may use it. The read and the write path share this.
 
+mod verify;
+
 use std::sync::Arc;
 use std::time::Duration;
 
+use smallvec::SmallVec;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::clock::Tick;
 use crate::config::Policy;
 use crate::entry::stale_window;
 use crate::instance::Instance;
-use crate::link::{Budget, Link, Unanswered};
+use crate::link::{Budget, Link, Reply};
 use crate::local::LocalCache;
 use crate::stamp::{Known, Stamp};
-use crate::stats::Count;
-use crate::store::{Group, Key, StampValue, StoreError, Target};
+use crate::store::{Group, Key, StampValue, StoreError, StoreTime, Target};
 
 /// A stamp is asked to outlive the entries that record it by this much, which covers their loads.
 const STAMP_MARGIN: Duration = Duration::from_secs(60);
@@ -33,12 +35,19 @@ pub(crate) struct L2<'a> {
 /// The stamps that an entry records, in the order of its [`Stamps`](crate::stamp::Stamps).
 #[derive(Clone)]
 pub(crate) struct Basis {
-    pub(crate) values: Vec<StampValue>,
+    pub(crate) values: SmallVec<[StampValue; 2]>,
     /// They reflect every write before this.
     pub(crate) as_of: Tick,
 }
 
+impl Reply for Basis {}
+
 impl Basis {
+    /// Whether a hold on one of the groups was in force when a load `began`.
+    pub(crate) fn is_held(&self, began: StoreTime) -> bool {
+        self.values.iter().any(|stamp| began < stamp.held_until)
+    }
+
     /// The same for any two loads that began under the same stamps and `version`.
     pub(crate) fn digest(&self, version: u32) -> u64 {
         let mut hasher = Xxh3Default::new();
@@ -80,55 +89,71 @@ impl<'a> L2<'a> {
         Ok(())
     }
 
-    pub(crate) async fn ask<T>(
+    pub(crate) async fn ask<T: Reply>(
         self,
+        name: &'static str,
         budget: &mut Budget,
         operation: impl Future<Output = Result<T, StoreError>>,
     ) -> Result<T, NoL2> {
-        self.link.ask(budget, operation).await.map_err(|why| {
-            if !matches!(why, Unanswered::Skipped) {
-                self.cache.counters.add(Count::StoreError);
-            }
-            NoL2
-        })
+        let caches = [self.cache];
+        let asked = self.link.ask_for(name, &caches, budget, operation);
+        asked.await.map_err(|_| NoL2)
     }
 
-    /// The values of `stamps`, reflecting every write before `floor`. It asks the store only if
-    /// this instance does not know them that well, or if they would expire before a new entry.
+    /// The values of `stamps`, reflecting every write before `floor`.
     pub(crate) async fn basis(
         self,
         stamps: &[Arc<Stamp>],
         floor: Tick,
-    ) -> Result<Basis, StoreError> {
+        budget: &mut Budget,
+    ) -> Result<Basis, NoL2> {
+        match self.known_basis(stamps, floor) {
+            Some(basis) => Ok(basis),
+            None => Box::pin(self.ask("stamps", budget, self.fetch_basis(stamps))).await,
+        }
+    }
+
+    /// `None` if this instance does not know the stamps that well, or if they would expire before a
+    /// new entry.
+    pub(crate) fn known_basis(self, stamps: &[Arc<Stamp>], floor: Tick) -> Option<Basis> {
         // Read before the stamps are: whatever it vouches for has then been applied to them.
         let confirmed = self.link.confirmed();
-        let now = self.instance.clock.now().moment;
-        let needed = self.policy.l2_ttl + stale_window(self.policy, false) + STAMP_MARGIN;
-        let usable = |stamp: &Arc<Stamp>| {
-            let known = stamp.known().filter(|_| stamp.superseded().is_none())?;
-            let as_of = known.asked.max(confirmed);
-            (as_of >= floor && known.lasts_until >= now + needed).then_some((known.value, as_of))
+        let needed_until = self.instance.clock.now().moment + self.stamp_life();
+        let mut basis = Basis {
+            values: SmallVec::new(),
+            as_of: Tick::MAX,
         };
-        if let Some(known) = stamps.iter().map(usable).collect::<Option<Vec<_>>>() {
-            return Ok(Basis {
-                values: known.iter().map(|it| it.0).collect(),
-                as_of: known.iter().map(|it| it.1).min().unwrap_or(Tick::MAX),
-            });
+        for stamp in stamps {
+            let known = stamp.known().filter(|_| stamp.superseded().is_none())?;
+            basis.as_of = basis.as_of.min(known.asked.max(confirmed));
+            basis.values.push(known.value);
+            if basis.as_of < floor || known.lasts_until < needed_until {
+                return None;
+            }
         }
+        Some(basis)
+    }
 
+    pub(crate) async fn fetch_basis(self, stamps: &[Arc<Stamp>]) -> Result<Basis, StoreError> {
+        let ttl = 2 * self.stamp_life();
+        let lasts_until = self.instance.clock.now().moment + ttl;
         let asked = self.instance.clock.event();
         let groups: Vec<Group> = stamps.iter().map(|it| it.group().clone()).collect();
-        let values = self.link.session.stamps(&groups, 2 * needed).await?;
+        let values = self.link.session.stamps(&groups, ttl).await?;
         for (stamp, &value) in stamps.iter().zip(&values) {
             stamp.learn(Known {
                 value,
                 asked,
-                lasts_until: now + 2 * needed,
+                lasts_until,
             });
         }
         Ok(Basis {
-            values,
+            values: values.into(),
             as_of: asked,
         })
+    }
+
+    fn stamp_life(self) -> Duration {
+        self.policy.l2_ttl + stale_window(self.policy, false) + STAMP_MARGIN
     }
 }
