@@ -2,15 +2,14 @@
 
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, TokenStreamExt};
-use syn::parse::{Parse, ParseStream, Parser};
+use syn::parse::{Parse, ParseStream};
 use syn::visit::Visit;
 use syn::{
-    AssocType, AttrStyle, Attribute, Block, Error, Expr, FnArg, GenericParam, Ident, Pat,
-    PathSegment, ReceiverKind, Result, ReturnType, Signature, Stmt, Type, TypeImplTrait,
-    Visibility, token,
+    AttrStyle, Attribute, Error, FnArg, GenericParam, Ident, Pat, PathSegment, ReceiverKind,
+    Result, ReturnType, Signature, Stmt, Type, TypeImplTrait, Visibility, token,
 };
 
-use crate::names;
+use crate::{boxed, names};
 
 /// A function whose body stays unparsed, so that a half-typed body keeps its editor support.
 pub(crate) struct Item {
@@ -56,6 +55,9 @@ pub(crate) struct Variable {
     pub(crate) name: Ident,
     /// A shared reference, which the body cannot take away.
     pub(crate) is_shared: bool,
+    pub(crate) is_mut: bool,
+    /// What a shared reference other than `self` points at.
+    pub(crate) referent: Option<Type>,
 }
 
 /// What the attributes need to know of the function.
@@ -65,7 +67,7 @@ pub(crate) struct Function {
     /// What awaiting it gives.
     pub(crate) output: Type,
     pub(crate) body: TokenStream,
-    /// Set under `#[async_trait]`: the statements by which its block binds pattern arguments.
+    /// Set under `#[async_trait]`: the statements by which its block binds the arguments.
     pub(crate) boxed: Option<Vec<Stmt>>,
 }
 
@@ -78,10 +80,12 @@ impl Function {
                 ReturnType::Default => syn::parse_quote_spanned!(signature.ident.span()=> ()),
             };
             (output, item.body.clone(), None)
-        } else if let Some((output, block)) = future_output(&signature).zip(boxed_block(item)) {
+        } else if let Some((output, block)) =
+            boxed::output(&signature).zip(boxed::statements(item.body.clone()))
+        {
             let (patterns, rest): (_, Vec<_>) = block
                 .into_iter()
-                .partition(|statement| rebinding(statement).is_some());
+                .partition(|statement| boxed::rebinding(statement).is_some());
             (output, quote::quote!(#(#rest)*), Some(patterns))
         } else {
             let message = "a cached function must be async, since it may wait for the store; \
@@ -140,23 +144,8 @@ impl Function {
 
     /// Whether the body can move to a task, given copies of what it borrows.
     pub(crate) fn check_detachable(&self) -> Result<()> {
-        let is_exclusive = |input: &&FnArg| match input {
-            FnArg::Receiver(receiver) => {
-                matches!(receiver.kind, ReceiverKind::Reference(_, _, Some(_)))
-            }
-            FnArg::Typed(input) => {
-                matches!(ungrouped((*input.ty).clone()), Type::Reference(it) if it.mutability.is_some())
-            }
-        };
-        self.signature
-            .inputs
-            .iter()
-            .find(is_exclusive)
-            .map_or(Ok(()), |input| {
-                let message = "`background` runs the body on copies of its arguments, so it cannot \
-                           change one through `&mut`; take a shared reference or an owned value";
-                Err(Error::new_spanned(input, message))
-            })
+        let check = |input| crate::detach::check(input, &self.body);
+        self.signature.inputs.iter().try_for_each(check)
     }
 
     /// The return type, if it is a single word and so may be a type parameter.
@@ -166,6 +155,16 @@ impl Function {
             _ => None,
         }
         .filter(|name| *name != "Self")
+    }
+
+    /// Whether the return type may be one that a caller chooses: `T`, or `T::Value`.
+    pub(crate) fn may_be_opaque(&self) -> bool {
+        let Type::Path(output) = &self.output else {
+            return false;
+        };
+        let segments = &output.path.segments;
+        segments.first().is_some_and(|first| first.ident != "Self")
+            && segments.last().is_some_and(|last| last.arguments.is_none())
     }
 }
 
@@ -177,29 +176,42 @@ fn variables(signature: &Signature, rebindings: &[Stmt]) -> Vec<Variable> {
                 name: Ident::new("self", receiver.self_token.span),
                 is_shared: match &receiver.kind {
                     ReceiverKind::Reference(_, _, mutability) => mutability.is_none(),
-                    ReceiverKind::Typed(_, ty) => is_shared(ty),
+                    ReceiverKind::Typed(_, ty) => referent(ty).is_some(),
                     _ => false,
                 },
+                is_mut: false,
+                referent: None,
             }),
             FnArg::Typed(input) => {
+                // A stand-in whose pattern is out of sight stays, or an implicit key would lack it.
                 let names = names::bound_by(&input.pat);
                 let pattern = rebindings
                     .iter()
-                    .filter_map(rebinding)
+                    .filter_map(boxed::rebinding)
                     .find(|(stand_in, _)| names.contains(stand_in))
                     .map_or(&*input.pat, |(_, pattern)| pattern);
-                let is_shared = matches!(pattern, Pat::Ident(_)) && is_shared(&input.ty);
-                let names = names::bound_by(pattern).into_iter();
-                let names = names.filter(|name| !is_stand_in(name));
-                variables.extend(names.map(|name| Variable { name, is_shared }));
+                let (is_mut, referent) = match pattern {
+                    Pat::Ident(whole) => (whole.mutability.is_some(), referent(&input.ty)),
+                    _ => (false, None),
+                };
+                variables.extend(names::bound_by(pattern).into_iter().map(|name| Variable {
+                    name,
+                    is_shared: referent.is_some(),
+                    is_mut,
+                    referent: referent.clone(),
+                }));
             }
         }
     }
     variables
 }
 
-fn is_shared(ty: &Type) -> bool {
-    matches!(ungrouped(ty.clone()), Type::Reference(reference) if reference.mutability.is_none())
+/// The `T` of `&T`.
+pub(crate) fn referent(ty: &Type) -> Option<Type> {
+    match ungrouped(ty.clone()) {
+        Type::Reference(it) if it.mutability.is_none() => Some(ungrouped(*it.elem)),
+        _ => None,
+    }
 }
 
 pub(crate) fn ungrouped(ty: Type) -> Type {
@@ -208,53 +220,4 @@ pub(crate) fn ungrouped(ty: Type) -> Type {
         Type::Paren(paren) => ungrouped(*paren.elem),
         other => other,
     }
-}
-
-/// The `T` of a return type such as `Pin<Box<dyn Future<Output = T>>>`.
-fn future_output(signature: &Signature) -> Option<Type> {
-    struct FindOutput(Option<Type>);
-    impl Visit<'_> for FindOutput {
-        fn visit_assoc_type(&mut self, found: &AssocType) {
-            if found.ident == "Output" {
-                self.0 = Some(found.ty.clone());
-            }
-        }
-    }
-
-    let mut find = FindOutput(None);
-    find.visit_return_type(&signature.output);
-    find.0
-}
-
-/// The statements inside a body that is exactly `Box::pin(async move { .. })`.
-fn boxed_block(item: &Item) -> Option<Vec<Stmt>> {
-    let body = Block::parse_within.parse2(item.body.clone()).ok()?;
-    let [Stmt::Expr(Expr::Call(call), None)] = body.as_slice() else {
-        return None;
-    };
-    let (Expr::Path(callee), Expr::Async(future)) = (&*call.func, call.args.first()?) else {
-        return None;
-    };
-    let mut path = callee.path.segments.iter().rev();
-    (path.next()?.ident == "pin" && path.next()?.ident == "Box").then(|| future.block.stmts.clone())
-}
-
-/// `#[async_trait]` renames a pattern argument to `__arg0` and binds the pattern inside its block,
-/// with `let PATTERN = { let __arg0 = __arg0; __arg0 };`.
-fn rebinding(statement: &Stmt) -> Option<(&Ident, &Pat)> {
-    let Stmt::Local(local) = statement else {
-        return None;
-    };
-    let Expr::Block(init) = &*local.init.as_ref()?.expr else {
-        return None;
-    };
-    let Stmt::Expr(value, None) = init.block.stmts.last()? else {
-        return None;
-    };
-    let stand_in = names::root_of(value).filter(|name| is_stand_in(name))?;
-    Some((stand_in, &local.pat))
-}
-
-fn is_stand_in(name: &Ident) -> bool {
-    name.to_string().starts_with("__arg")
 }

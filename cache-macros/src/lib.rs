@@ -5,7 +5,9 @@
 
 mod arguments;
 mod attribute;
+mod boxed;
 mod declaration;
+mod detach;
 mod expand;
 mod function;
 mod names;

@@ -1,6 +1,6 @@
 //! The `background` argument: the load becomes a closure that owns all that it uses.
 
-use proc_macro2::{Group, Span, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Group, Span, TokenStream, TokenTree};
 use quote::format_ident;
 use syn::Ident;
 
@@ -32,14 +32,27 @@ pub(super) fn expand(function: &Function, flag: &Ident, load: &TokenStream) -> T
     }
 }
 
-/// `self` cannot be bound anew. In a path such as `self::item` it is not the receiver.
+/// `self` cannot be bound anew. It is not the receiver in a path such as `self::item`, in an
+/// import, or in a nested function.
 fn rename_self(tokens: TokenStream, name: &Ident) -> TokenStream {
     let mut tokens = tokens.into_iter().peekable();
     let mut renamed = TokenStream::new();
+    let mut in_item = false;
     while let Some(token) = tokens.next() {
-        let in_path =
-            matches!(tokens.peek(), Some(TokenTree::Punct(next)) if next.as_char() == ':');
+        let next = tokens.peek();
+        let in_path = matches!(next, Some(TokenTree::Punct(next)) if next.as_char() == ':');
+        let is_skipped = in_item;
+        in_item = match &token {
+            TokenTree::Ident(word) if word == "use" => true,
+            TokenTree::Ident(word) if word == "fn" => {
+                in_item || matches!(next, Some(TokenTree::Ident(_)))
+            }
+            TokenTree::Punct(punct) if punct.as_char() == ';' => false,
+            TokenTree::Group(group) if group.delimiter() == Delimiter::Brace => false,
+            _ => in_item,
+        };
         renamed.extend([match token {
+            token if is_skipped => token,
             TokenTree::Ident(ident) if ident == "self" && !in_path => name.clone().into(),
             TokenTree::Group(group) => {
                 let mut inner = Group::new(group.delimiter(), rename_self(group.stream(), name));

@@ -1,11 +1,14 @@
 //! `#[cacheable]` with `for id in ids`.
 
 use proc_macro2::TokenStream;
+use syn::spanned::Spanned;
+use syn::{Expr, Type};
 
 use super::kept::Kept;
 use super::{Context, generate, key, manager, verdict};
 use crate::arguments::Each;
 use crate::attribute::{Attribute, Key};
+use crate::function::Variable;
 use crate::names;
 
 pub(super) fn expand(
@@ -30,11 +33,7 @@ pub(super) fn expand(
     let verdict = verdict::expand(&mut read, &mut kept);
     let (clones, rebindings) = (kept.clones, kept.rebindings);
     let ids = names::root_of(list).and_then(|name| context.function.variable(name));
-    let missing = if ids.is_some_and(|ids| ids.is_shared) {
-        generate!(let #list = __missing.as_slice();)
-    } else {
-        generate!(#[allow(unused_mut)] let mut #list = __cache_core::collect_like(#list, __missing);)
-    };
+    let missing = ids.map(|ids| narrow(ids, list));
     let block = context.block(&generate!(#missing { #body }));
     let load = generate! {@context.output_span()=>
         __kind.load_batch(__batch, move |__missing| #block, move |__verdict| { #rebindings #verdict })
@@ -54,5 +53,28 @@ pub(super) fn expand(
             #load
         };
         __future.await
+    }
+}
+
+/// Makes the argument hold only `__missing`, in the type that it had.
+fn narrow(ids: &Variable, list: &Expr) -> TokenStream {
+    let (collect, narrowed) = match &ids.referent {
+        Some(Type::Slice(_)) => (None, generate!(__missing.as_slice())),
+        Some(collection) => (
+            Some(generate! {@collection.span()=>
+                let __missing: #collection = ::core::iter::FromIterator::from_iter(__missing);
+            }),
+            generate!(&__missing),
+        ),
+        None => (
+            None,
+            generate!(@list.span()=> __cache_core::collect_like(#list, __missing)),
+        ),
+    };
+    match (ids.is_mut, ids.is_shared) {
+        (false, _) => generate!(#collect let #list = #narrowed;),
+        (true, false) => generate!(#list = #narrowed;),
+        // The new reference is too short-lived for the old variable, whose `mut` must still be used.
+        (true, true) => generate!(#collect _ = &mut #list; let mut #list = #narrowed;),
     }
 }

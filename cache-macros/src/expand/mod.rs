@@ -94,7 +94,9 @@ impl<'a> Context<'a> {
 
     /// Binds `__site`, and `__cache` if the attribute has one.
     fn site(&self, attribute: &Attribute) -> TokenStream {
+        // Other instances tell functions with implicit keys apart by this name.
         let function = self.function.signature.ident.to_string();
+        let function = generate!(::core::concat!(::core::module_path!(), "::", #function));
         let mut site = generate!(__cache_core::Site::without_cache(#function));
         let mut bind_cache = None;
         if let Some(target) = &attribute.target {
@@ -119,10 +121,9 @@ impl<'a> Context<'a> {
     /// Binds `__kind`, and checks that its value can be stored in `__cache`.
     fn stored_kind(&self) -> TokenStream {
         let output = &self.output;
-        let concrete = self
-            .function
-            .bare_output()
-            .map(|name| generate!(@name.span()=> __cache_core::refuse_type_parameter::<#name>();));
+        let concrete = self.function.may_be_opaque().then(
+            || generate!(@self.output_span()=> __cache_core::refuse_type_parameter::<#output>();),
+        );
         generate! {@self.output_span()=>
             let __kind = __cache_core::Probe::<#output>::new().kind().errors().probed();
             __kind.held_by(__cache);

@@ -1,0 +1,62 @@
+//! Which arguments a `background` load can take to its task.
+//!
+//! The compiler would refuse the others too, but with an error about the generated closure.
+
+use proc_macro2::TokenStream;
+use syn::visit::{self, Visit};
+use syn::{
+    Error, FnArg, Lifetime, ParenthesizedGenericArguments, ReceiverKind, Result, Type, TypeFnPtr,
+    TypeReference,
+};
+
+use crate::function::{referent, ungrouped};
+use crate::names;
+
+const EXCLUSIVE: &str = "`background` runs the body on copies of its arguments, so it cannot \
+                         change one through `&mut`; take a shared reference or an owned value";
+const BORROWS: &str = "`background` needs a copy of this argument that borrows nothing; use an \
+                       owned type inside it, such as `String` for `&str`";
+
+pub(crate) fn check(input: &FnArg, body: &TokenStream) -> Result<()> {
+    let input = match input {
+        FnArg::Typed(input) => input,
+        FnArg::Receiver(receiver) => {
+            return match receiver.kind {
+                ReceiverKind::Reference(_, _, Some(_)) => {
+                    Err(Error::new_spanned(receiver, EXCLUSIVE))
+                }
+                _ => Ok(()),
+            };
+        }
+    };
+    let ty = ungrouped((*input.ty).clone());
+    if matches!(&ty, Type::Reference(it) if it.mutability.is_some()) {
+        return Err(Error::new_spanned(input, EXCLUSIVE));
+    }
+    let mut borrows = Borrows(false);
+    borrows.visit_type(&referent(&ty).unwrap_or(ty));
+    let is_used = |name| names::mentions(body.clone(), name);
+    if borrows.0 && names::bound_by(&input.pat).iter().any(is_used) {
+        return Err(Error::new_spanned(input, BORROWS));
+    }
+    Ok(())
+}
+
+struct Borrows(bool);
+
+impl Visit<'_> for Borrows {
+    fn visit_type_reference(&mut self, reference: &TypeReference) {
+        self.0 |= reference.lifetime.is_none();
+        visit::visit_type_reference(self, reference);
+    }
+
+    // A named lifetime may be `'static` by a bound, which the compiler can judge.
+    fn visit_lifetime(&mut self, lifetime: &Lifetime) {
+        self.0 |= lifetime.ident == "_";
+    }
+
+    // What a function takes is not something that it holds.
+    fn visit_type_fn_ptr(&mut self, _: &TypeFnPtr) {}
+
+    fn visit_parenthesized_generic_arguments(&mut self, _: &ParenthesizedGenericArguments) {}
+}

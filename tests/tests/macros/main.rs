@@ -1,0 +1,17 @@
+//! The attributes, as a user writes them. Clippy's pedantic lints see what they generate here.
+
+mod background;
+mod batches;
+mod declarations;
+mod hygiene;
+mod interface;
+mod keys;
+mod managers;
+mod returns;
+mod settings;
+mod signatures;
+mod stacking;
+mod stage;
+mod tags;
+mod traits;
+mod writes;
