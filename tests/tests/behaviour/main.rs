@@ -1,0 +1,9 @@
+//! One suite of behaviours, on L1 alone, on `MemoryStore` and on Redis.
+
+mod bad_input;
+mod expiry;
+mod flights;
+mod levels;
+mod operating;
+mod processes;
+mod races;
