@@ -106,7 +106,8 @@ fn argument(input: ParseStream<'_>) -> Result<(Ident, Option<Expr>)> {
     }
     let value = match input.parse::<Option<Token![=]>>()? {
         Some(_) => Some(input.parse()?),
-        None => None,
+        None if input.is_empty() || input.peek(Token![,]) => None,
+        None => return Err(input.error(format!("expected `=` or `,`; write `{name} = ..`"))),
     };
     Ok((name, value))
 }

@@ -1,10 +1,9 @@
-//! One attribute: its arguments, checked against each other and against the function.
+//! One attribute: its arguments, checked against each other.
 
 use proc_macro2::{Span, TokenStream};
-use syn::{Error, Expr, ExprLit, Ident, Lit, Result, Type};
+use syn::{Error, Expr, ExprLit, Ident, Lit, Result};
 
 use crate::arguments::{Arguments, Each, OverValue, Source};
-use crate::function::Function;
 use crate::settings::{self, Settings};
 use crate::tags::Tags;
 
@@ -148,71 +147,12 @@ impl Attribute {
         };
         Ok(attribute)
     }
-
-    pub(crate) fn check(&self, function: &Function) -> Result<()> {
-        if let Some(each) = &self.each {
-            self.check_each(each, function)?;
-        }
-        if self.background.is_some() {
-            function.check_detachable()?;
-        }
-        match self.target.as_ref().map(|target| &target.key) {
-            Some(Key::Implicit) => check_implicit_key(function)?,
-            Some(Key::FromResult(key)) => self.check_key_from_result(key)?,
-            _ => {}
-        }
-        if let Some(unless) = &self.unless
-            && !matches!(unless, Expr::Closure(_) | Expr::Path(_))
-        {
-            let message = "`unless` takes a closure over the value, as in `|list| list.is_empty()`; \
-                           to test the arguments, use `condition`";
-            return Err(Error::new_spanned(unless, message));
-        }
-        if let Some(condition @ Expr::Closure(_)) = &self.condition {
-            let message = "`condition` takes a `bool` computed from the arguments; to test the \
-                           result, use `unless`";
-            return Err(Error::new_spanned(condition, message));
-        }
-        if self.role == Role::Evict {
-            return Ok(());
-        }
-        check_output(function)
-    }
-
-    fn check_each(&self, each: &Each, function: &Function) -> Result<()> {
-        let key = self.target.as_ref().map(|target| &target.key);
-        let is_argument = matches!(&each.list, Expr::Path(list) if list.path.get_ident().is_some_and(|name| function.variable(name).is_some()));
-        let message = if !matches!(key, None | Some(Key::FromArguments(_))) {
-            "`for` needs a key for each item; add one such as `key = (tenant, id)`"
-        } else if self.role == Role::Evict {
-            return Ok(());
-        } else if !is_argument {
-            "name the argument that holds the ids, since the body is given the missing ones in it"
-        } else if self.background.is_some() {
-            "`for` conflicts with `background`; remove one"
-        } else if self.not_found.is_some() {
-            "`for` conflicts with `not_found`: an id that the map leaves out is the negative entry"
-        } else {
-            return Ok(());
-        };
-        Err(Error::new_spanned(&each.list, message))
-    }
-
-    fn check_key_from_result(&self, key: &OverValue<Expr>) -> Result<()> {
-        let message = if self.role == Role::Cacheable {
-            "`#[cacheable]` needs its key before the body runs; compute it from the arguments"
-        } else if self.before {
-            "a key from the result is not known before the body; remove `before`"
-        } else if self.not_found.is_some() {
-            "an error has no value to take this key from; remove `not_found`"
-        } else {
-            return Ok(());
-        };
-        Err(Error::new_spanned(&key.pattern, message))
-    }
 }
 
 /// A call site resolves its cache once, so the name cannot vary between calls.
+pub(crate) const NAME_VARIES: &str =
+    "name the cache with a string or a constant; what varies belongs in the key";
+
 pub(crate) fn cache_name(name: Expr) -> Result<Expr> {
     let message = match &name {
         Expr::Lit(ExprLit {
@@ -223,35 +163,7 @@ pub(crate) fn cache_name(name: Expr) -> Result<Expr> {
             lit: Lit::Str(_), ..
         })
         | Expr::Path(_) => return Ok(name),
-        _ => "name the cache with a string or a constant; what varies belongs in the key",
+        _ => NAME_VARIES,
     };
     Err(Error::new_spanned(name, message))
-}
-
-fn check_implicit_key(function: &Function) -> Result<()> {
-    if let Some(receiver) = function.signature.receiver() {
-        let message = "a method must state its key, since its result may depend on `self`; add \
-                       `key = ..` with all that it depends on, such as `(self.tenant, id)`";
-        return Err(Error::new(receiver.self_token.span, message));
-    }
-    if let Some(span) = function.generic() {
-        let message = "a generic function must state its key, since all its instantiations share \
-                       the cache; add `key = ..` with a part that tells them apart";
-        return Err(Error::new(span, message));
-    }
-    Ok(())
-}
-
-fn check_output(function: &Function) -> Result<()> {
-    let mut parameters = function.signature.generics.type_params();
-    let message = match &function.output {
-        Type::ImplTrait(_) => "`impl Trait` cannot be rebuilt from the cache; name the type",
-        Type::Reference(_) => "a reference cannot be cached; return an owned value or an `Arc`",
-        _ if parameters.any(|parameter| Some(&parameter.ident) == function.bare_output()) => {
-            "a bare type parameter could hide a `Result`, whose errors would be cached; return \
-             `Result<T, E>` or `Option<T>`"
-        }
-        _ => return Ok(()),
-    };
-    Err(Error::new_spanned(&function.output, message))
 }

@@ -6,14 +6,14 @@ use syn::parse::{Parse, ParseStream};
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
 use syn::{
-    Attribute, Error, GenericArgument, Ident, Index, Lifetime, NamedArg, PathArguments, Result,
-    ReturnType, Token, Type, TypeFnPtr, TypeReference, Visibility,
+    Attribute, Error, Ident, Index, Lifetime, NamedArg, Result, ReturnType, Token, Type, TypeFnPtr,
+    TypeReference, Visibility,
 };
 
 use crate::arguments::Arguments;
 use crate::attribute::cache_name;
 use crate::expand::{generate, key, library};
-use crate::function::ungrouped;
+use crate::function::{argument_of, ungrouped};
 use crate::settings::Settings;
 use crate::tags::{Tag, Tags};
 
@@ -83,21 +83,6 @@ fn lent(ty: Type) -> Type {
     }
 }
 
-/// The `T` of `wrapper<T>`.
-fn argument_of(wrapper: &str, ty: &Type) -> Option<Type> {
-    let Type::Path(path) = ungrouped(ty.clone()) else {
-        return None;
-    };
-    let last = path.path.segments.last().filter(|s| s.ident == wrapper)?;
-    let PathArguments::AngleBracketed(arguments) = &last.arguments else {
-        return None;
-    };
-    match arguments.args.first()? {
-        GenericArgument::Type(argument) => Some(argument.clone()),
-        _ => None,
-    }
-}
-
 /// A bound cannot elide the lifetime in a part such as `Option<&str>`.
 struct NameLifetimes;
 
@@ -114,7 +99,8 @@ pub(crate) fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
         Err(error) => return Error::new(error.span(), FORM).into_compile_error(),
     };
     // The constant stays usable after a mistake, so that one mistake gives one error.
-    let (error, (name, settings, tags)) = match parse(arguments) {
+    let parsed = check_value(&declaration.value).and_then(|()| parse(arguments));
+    let (error, (name, settings, tags)) = match parsed {
         Ok(parsed) => (None, parsed),
         Err(error) => {
             let unnamed = (syn::parse_quote!(""), Settings::default(), Vec::new());
@@ -133,6 +119,7 @@ pub(crate) fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
     generate! {
         #error
         #(#attributes)*
+        #[allow(non_camel_case_types)]
         #[derive(::core::clone::Clone, ::core::marker::Copy, ::core::fmt::Debug)]
         #visibility struct #constant;
 
@@ -155,6 +142,18 @@ pub(crate) fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
             #keys
         };
     }
+}
+
+fn check_value(value: &Type) -> Result<()> {
+    if argument_of("Option", value)
+        .or(argument_of("Result", value))
+        .is_some()
+    {
+        let message = "declare the value alone; each function may return it in an `Option` or a \
+                       `Result`";
+        return Err(Error::new_spanned(value, message));
+    }
+    Ok(())
 }
 
 fn parse(tokens: TokenStream) -> Result<(syn::Expr, Settings, Vec<Tag>)> {

@@ -5,8 +5,9 @@ use quote::{ToTokens, TokenStreamExt};
 use syn::parse::{Parse, ParseStream};
 use syn::visit::Visit;
 use syn::{
-    AttrStyle, Attribute, Error, FnArg, GenericParam, Ident, Pat, PathSegment, ReceiverKind,
-    Result, ReturnType, Signature, Stmt, Type, TypeImplTrait, Visibility, token,
+    AttrStyle, Attribute, Error, FnArg, GenericArgument, GenericParam, Ident, Pat, PathArguments,
+    PathSegment, ReceiverKind, Result, ReturnType, Signature, Stmt, Type, TypeImplTrait,
+    Visibility, token,
 };
 
 use crate::{boxed, names};
@@ -53,10 +54,8 @@ impl ToTokens for Item {
 /// A variable that the signature binds.
 pub(crate) struct Variable {
     pub(crate) name: Ident,
-    /// A shared reference, which the body cannot take away.
-    pub(crate) is_shared: bool,
     pub(crate) is_mut: bool,
-    /// What a shared reference other than `self` points at.
+    /// What it points at, if it is a shared reference, which the body cannot take away.
     pub(crate) referent: Option<Type>,
 }
 
@@ -172,16 +171,20 @@ fn variables(signature: &Signature, rebindings: &[Stmt]) -> Vec<Variable> {
     let mut variables = Vec::new();
     for input in &signature.inputs {
         match input {
-            FnArg::Receiver(receiver) => variables.push(Variable {
-                name: Ident::new("self", receiver.self_token.span),
-                is_shared: match &receiver.kind {
-                    ReceiverKind::Reference(_, _, mutability) => mutability.is_none(),
-                    ReceiverKind::Typed(_, ty) => referent(ty).is_some(),
-                    _ => false,
-                },
-                is_mut: false,
-                referent: None,
-            }),
+            FnArg::Receiver(receiver) => {
+                let span = receiver.self_token.span;
+                variables.push(Variable {
+                    name: Ident::new("self", span),
+                    is_mut: false,
+                    referent: match &receiver.kind {
+                        ReceiverKind::Reference(_, _, None) => {
+                            Some(syn::parse_quote_spanned!(span=> Self))
+                        }
+                        ReceiverKind::Typed(_, ty) => referent(ty),
+                        _ => None,
+                    },
+                });
+            }
             FnArg::Typed(input) => {
                 // A stand-in whose pattern is out of sight stays, or an implicit key would lack it.
                 let names = names::bound_by(&input.pat);
@@ -196,7 +199,6 @@ fn variables(signature: &Signature, rebindings: &[Stmt]) -> Vec<Variable> {
                 };
                 variables.extend(names::bound_by(pattern).into_iter().map(|name| Variable {
                     name,
-                    is_shared: referent.is_some(),
                     is_mut,
                     referent: referent.clone(),
                 }));
@@ -219,5 +221,20 @@ pub(crate) fn ungrouped(ty: Type) -> Type {
         Type::Group(group) => ungrouped(*group.elem),
         Type::Paren(paren) => ungrouped(*paren.elem),
         other => other,
+    }
+}
+
+/// The `T` of `wrapper<T>`.
+pub(crate) fn argument_of(wrapper: &str, ty: &Type) -> Option<Type> {
+    let Type::Path(path) = ungrouped(ty.clone()) else {
+        return None;
+    };
+    let last = path.path.segments.last().filter(|s| s.ident == wrapper)?;
+    let PathArguments::AngleBracketed(arguments) = &last.arguments else {
+        return None;
+    };
+    match arguments.args.first()? {
+        GenericArgument::Type(argument) => Some(argument.clone()),
+        _ => None,
     }
 }

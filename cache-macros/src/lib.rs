@@ -1,11 +1,12 @@
 //! The attribute macros of `cache-core`, which re-exports them and shows them in use.
 //!
-//! An attribute is parsed (`arguments`, `function`), checked (`attribute`) and expanded (`expand`)
+//! An attribute is parsed (`attribute`, `function`), checked (`check`) and expanded (`expand`)
 //! to a few calls into `cache_core::__private`. No cache logic lives here.
 
 mod arguments;
 mod attribute;
 mod boxed;
+mod check;
 mod declaration;
 mod detach;
 mod expand;
@@ -14,6 +15,7 @@ mod names;
 mod settings;
 mod stack;
 mod tags;
+mod template;
 
 use proc_macro::TokenStream;
 

@@ -4,7 +4,7 @@ use quote::ToTokens;
 use syn::{Error, Expr, ExprRange, Result};
 
 use crate::arguments::{Arguments, OverValue, Source, ungrouped};
-use crate::names;
+use crate::{names, template};
 
 /// An item of the list.
 pub(crate) enum Tag {
@@ -60,7 +60,10 @@ impl Tags {
 
 fn list(expr: Expr) -> Result<Vec<Tag>> {
     match expr {
-        Expr::Array(array) => Ok(array.elems.into_iter().map(item).collect()),
+        Expr::Array(array) => {
+            array.elems.iter().try_for_each(template::refuse)?;
+            Ok(array.elems.into_iter().map(item).collect())
+        }
         Expr::Tuple(_) | Expr::Lit(_) => {
             let message = "`tags` takes a list; put this tag in brackets: `[..]`";
             Err(Error::new_spanned(expr, message))

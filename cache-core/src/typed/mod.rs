@@ -25,8 +25,8 @@ pub use tags::Tags;
 pub mod private {
     pub use super::background::{lend, own};
     pub use super::batch::collect_like;
-    pub use super::kind::{Probe, refuse_type_parameter, storable};
-    pub use super::lookup::Lookup;
+    pub use super::kind::{Kind, Probe, refuse_type_parameter, storable};
+    pub use super::lookup::{Lookup, Read};
     pub use super::naming::{CacheName, Holds, Key, KeyEncoder, KeyPart, KeyedBy, part};
     pub use super::site::{Site, Target, stated};
     pub use super::tags::Tags;

@@ -4,7 +4,7 @@ use proc_macro2::{Delimiter, Group, Span, TokenStream, TokenTree};
 use quote::format_ident;
 use syn::Ident;
 
-use super::generate;
+use super::{generate, nameable};
 use crate::function::Function;
 use crate::names;
 
@@ -14,11 +14,12 @@ pub(super) fn expand(function: &Function, flag: &Ident, load: &TokenStream) -> T
     let (mut copies, mut loans, mut load) = (TokenStream::new(), TokenStream::new(), load.clone());
     for (index, variable) in function.variables.iter().enumerate() {
         let name = &variable.name;
-        if !variable.is_shared || !names::mentions(load.clone(), name) {
+        let is_used = names::mentions(load.clone(), name);
+        let Some(referent) = variable.referent.clone().filter(|_| is_used).map(nameable) else {
             continue;
-        }
+        };
         let copy = format_ident!("__owned{index}", span = Span::mixed_site());
-        copies.extend(generate!(@name.span()=> let #copy = __cache_core::own(#name);));
+        copies.extend(generate!(@name.span()=> let #copy = __cache_core::own::<#referent>(#name);));
         if name == "self" {
             load = rename_self(load, &this);
             loans.extend(generate!(let #this = __cache_core::lend(&#copy);));
@@ -28,7 +29,7 @@ pub(super) fn expand(function: &Function, flag: &Ident, load: &TokenStream) -> T
     }
     generate! {@flag.span()=>
         #copies
-        __kind.load_in_background(__miss, move |__task| async move { #loans #load })
+        __cache_core::Kind::load_in_background(__kind, __miss, move |__task| async move { #loans #load })
     }
 }
 

@@ -38,6 +38,7 @@ pub(super) fn expand(
     let load = generate! {@context.output_span()=>
         __kind.load_batch(__batch, move |__missing| #block, move |__verdict| { #rebindings #verdict })
     };
+    let result = context.output_of_future();
     generate! {
         let __future = {
             #site
@@ -52,7 +53,7 @@ pub(super) fn expand(
             #clones
             #load
         };
-        __future.await
+        #result
     }
 }
 
@@ -71,7 +72,7 @@ fn narrow(ids: &Variable, list: &Expr) -> TokenStream {
             generate!(@list.span()=> __cache_core::collect_like(#list, __missing)),
         ),
     };
-    match (ids.is_mut, ids.is_shared) {
+    match (ids.is_mut, ids.referent.is_some()) {
         (false, _) => generate!(#collect let #list = #narrowed;),
         (true, false) => generate!(#list = #narrowed;),
         // The new reference is too short-lived for the old variable, whose `mut` must still be used.

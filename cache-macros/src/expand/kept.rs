@@ -78,7 +78,7 @@ impl<'a> Kept<'a> {
 
     fn is_at_risk(&self, name: &Ident) -> bool {
         let variable = self.function.variable(name);
-        !self.hidden.contains(name) && variable.is_some_and(|variable| !variable.is_shared)
+        !self.hidden.contains(name) && variable.is_some_and(|variable| variable.referent.is_none())
     }
 
     fn keep(&mut self, place: &impl quote::ToTokens) -> Ident {
@@ -96,7 +96,7 @@ impl<'a> Kept<'a> {
             self.whole.push(name.clone());
             let clone = self.keep(name);
             self.rebindings
-                .extend(generate!(let #name = __cache_core::keep(&#clone);));
+                .extend(generate!(@name.span()=> let #name = __cache_core::keep(&#clone);));
         }
     }
 }

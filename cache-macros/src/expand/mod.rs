@@ -2,6 +2,9 @@
 //!
 //! Each layer does its synchronous part in a block that ends before the only `await`, and awaits a
 //! boxed future. Neither a key buffer nor the old body is then part of the function's own future.
+//!
+//! Whatever needs the value to be cacheable is called by its path and placed at the return type.
+//! The compiler then reports a value that is not once, and in the words of `Value`.
 
 mod background;
 mod batch;
@@ -71,24 +74,12 @@ pub(crate) fn library() -> TokenStream {
 /// The pieces that reads and writes generate alike.
 struct Context<'a> {
     function: &'a Function,
-    /// The return type as it can be written in an expression.
     output: Type,
 }
 
 impl<'a> Context<'a> {
     fn new(function: &'a Function) -> Self {
-        struct InferImpl;
-        impl VisitMut for InferImpl {
-            fn visit_type_mut(&mut self, ty: &mut Type) {
-                match ty {
-                    Type::ImplTrait(_) => *ty = syn::parse_quote!(_),
-                    _ => visit_mut::visit_type_mut(self, ty),
-                }
-            }
-        }
-
-        let mut output = function.output.clone();
-        InferImpl.visit_type_mut(&mut output);
+        let output = nameable(function.output.clone());
         Self { function, output }
     }
 
@@ -135,6 +126,10 @@ impl<'a> Context<'a> {
         self.function.output.span()
     }
 
+    fn output_of_future(&self) -> TokenStream {
+        generate!(@self.output_span()=> __future.await)
+    }
+
     /// A closure that starts `body`.
     fn origin(&self, body: &TokenStream) -> TokenStream {
         let block = self.block(body);
@@ -153,6 +148,22 @@ impl<'a> Context<'a> {
             }
         }
     }
+}
+
+/// A type of the signature as it can be written in an expression.
+fn nameable(mut ty: Type) -> Type {
+    struct InferImpl;
+    impl VisitMut for InferImpl {
+        fn visit_type_mut(&mut self, ty: &mut Type) {
+            match ty {
+                Type::ImplTrait(_) => *ty = syn::parse_quote!(_),
+                _ => visit_mut::visit_type_mut(self, ty),
+            }
+        }
+    }
+
+    InferImpl.visit_type_mut(&mut ty);
+    ty
 }
 
 fn manager(attribute: &Attribute) -> TokenStream {

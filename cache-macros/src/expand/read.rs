@@ -29,8 +29,9 @@ pub(super) fn expand(
             &generate!(#clones __task.run(#origin, #judge).await),
         )
     } else {
-        generate!(@context.output_span()=> #clones __kind.load(__miss, #origin, #judge))
+        generate!(@context.output_span()=> #clones __cache_core::Kind::load(__kind, __miss, #origin, #judge))
     };
+    let output = context.output_of_future();
     generate! {
         let __future = {
             #site
@@ -42,31 +43,32 @@ pub(super) fn expand(
             };
             #load
         };
-        __future.await
+        #output
     }
 }
 
 fn lookup(context: &Context<'_>, read: &Attribute) -> TokenStream {
-    let mut options = TokenStream::new();
+    let place = context.output_span();
+    let mut terms = generate!(@place=> __cache_core::Kind::read(__kind, &mut __tags));
     let key = read.target.as_ref().map(|target| {
         if let Key::FromArguments(key) = &target.key {
             key::arguments(&target.cache, key)
         } else {
             // The type of a closure names the function, its impl and its instantiation.
-            options.extend(generate!(.implicit(::core::any::type_name_of_val(&|| ()))));
+            let function = generate!(::core::any::type_name_of_val(&|| ()));
+            terms = generate!(@place=> __cache_core::Read::implicit(#terms, #function));
             key::arguments(&target.cache, &key::implicit(context.function))
         }
     });
     if let Some(error) = &read.not_found {
         let not_found = not_found::expand(context.function, error);
-        options.extend(generate!(.not_found(#not_found)));
+        terms = generate!(@place=> __cache_core::Read::not_found(#terms, #not_found));
     }
     let (manager, tags) = (manager(read), key::add_tags(&read.tags.from_arguments));
-    let read = generate!(@context.output_span()=> __kind.read(&mut __tags));
     generate!({
         let mut __tags = __cache_core::Tags::new();
         #tags
-        let __lookup = __site.read(#manager, #key, #read #options);
+        let __lookup = __site.read(#manager, #key, #terms);
         __lookup
     })
 }

@@ -24,7 +24,7 @@ pub(super) fn expand(
         let conclude = if write.role == Role::Evict {
             generate!(__ending.evict(__effect, __verdict);)
         } else {
-            generate!(@context.output_span()=> __kind.put(__ending, __effect, __verdict);)
+            generate!(@context.output_span()=> __cache_core::Kind::put(__kind, __ending, __effect, __verdict);)
         };
         after.extend(generate! {
             if let (::core::option::Option::Some(mut __effect), __not_found) = #effect {

@@ -90,9 +90,9 @@ fn an_attribute_overrides_the_declared_ttl() {
 #[test]
 fn a_declared_secret_is_hashed_for_every_caller() {
     #[declare_cache(name = "sessions")]
-    const SESSIONS: fn(token: Secret<&str>) -> u64;
+    const WEB_SESSIONS: fn(token: Secret<&str>) -> u64;
 
-    #[cacheable(cache = SESSIONS)]
+    #[cacheable(cache = WEB_SESSIONS)]
     async fn session(token: String) -> u64 {
         run()
     }

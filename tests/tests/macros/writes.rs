@@ -166,3 +166,31 @@ fn a_body_can_name_more_to_evict() {
         assert_eq!((read(1).await, read(2).await), (Some(3), Some(4)));
     });
 }
+
+#[test]
+fn hold_off_stores_no_load_for_its_time() {
+    #[cache_evict(cache = "rows", key = 1, hold_off = "5s")]
+    async fn write() {}
+
+    stage(async |_| {
+        write().await;
+        assert_eq!((read(1).await, read(1).await), (Some(1), Some(2)));
+        pass(6).await;
+        assert_eq!((read(1).await, read(1).await), (Some(3), Some(3)));
+    });
+}
+
+#[test]
+fn an_older_row_version_does_not_replace_a_newer_one() {
+    #[cache_put(cache = "rows", key = 1, row_version = |row| row / 10)]
+    async fn write(row: u64) -> u64 {
+        row
+    }
+
+    stage(async |_| {
+        _ = (write(20).await, write(30).await);
+        assert_eq!(read(1).await, Some(30));
+        write(20).await;
+        assert_ne!(read(1).await, Some(20));
+    });
+}

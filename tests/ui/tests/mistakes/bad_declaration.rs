@@ -1,0 +1,20 @@
+use cache_core::declare_cache;
+
+#[declare_cache(ttl = "1s")]
+const UNNAMED: fn(id: u64) -> u64;
+
+#[declare_cache(name = "rows")]
+const NOT_A_SIGNATURE: u64;
+
+#[declare_cache(name = "rows", tags = |row| [row])]
+const TAGS_FROM_RESULT: fn(id: u64) -> u64;
+
+struct Connection;
+
+#[declare_cache(name = "rows")]
+const NOT_A_VALUE: fn(id: u64) -> Connection;
+
+#[declare_cache(name = "rows")]
+const OPTIONAL: fn(id: u64) -> Result<u64, String>;
+
+fn main() {}
