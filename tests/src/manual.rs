@@ -11,5 +11,9 @@ pages! {
 
     configuration: "docs/configuration.md",
 
+    macros: "docs/macros.md",
+
+    migrating: "docs/migrating.md",
+
     redis: "docs/redis.md",
 }
