@@ -31,6 +31,7 @@ impl From<StampValue> for Recorded {
 }
 
 /// An entry whose value is still encoded.
+#[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Envelope {
     pub(crate) times: Times,
     pub(crate) meaning: Meaning,
@@ -171,3 +172,6 @@ fn get_payload(mut bytes: Bytes) -> Result<Option<Payload>, FormatError> {
         }),
     })
 }
+
+#[cfg(test)]
+mod tests;

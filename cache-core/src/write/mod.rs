@@ -91,14 +91,17 @@ impl Write {
     }
 
     /// Does what comes before the body.
-    pub(crate) fn start(self) -> BoxFuture<'static, Writing> {
-        Box::pin(self.prepare(true))
+    pub(crate) fn start(mut self) -> BoxFuture<'static, Writing> {
+        let early = take(&mut self.early);
+        Box::pin(self.into_writing(true).prepare(early, true))
     }
 
     /// A write with no body to guard, so its puts take no claim: the last to arrive wins.
     pub(crate) fn apply(self, answers: Vec<(PutId, Answer)>) -> BoxFuture<'static, Delivery> {
+        // Outside the future, so that one which is dropped before its first poll still evicts.
+        let writing = self.into_writing(false);
         Box::pin(async move {
-            let mut writing = self.prepare(false).await;
+            let mut writing = writing.prepare(Vec::new(), false).await;
             for (put, answer) in answers {
                 writing.answer(put, None, answer);
             }
@@ -106,50 +109,19 @@ impl Write {
         })
     }
 
-    async fn prepare(self, has_body: bool) -> Writing {
-        let Self {
-            instance,
-            early,
-            invalidations,
-            puts,
-        } = self;
-        let began = instance.clock.event();
-        let mut writing = Writing {
+    fn into_writing(self, has_body: bool) -> Writing {
+        let instance = self.instance;
+        Writing {
             holder: Holder::current(),
+            began: instance.clock.event(),
             frame: frame(&instance, false),
             attention: Arc::default(),
             budget: instance.budget(),
-            began,
             unsure: has_body,
             instance,
-            invalidations,
-            puts,
-        };
-        let Writing {
-            instance,
-            holder,
-            budget,
-            puts,
-            attention,
-            ..
-        } = &mut writing;
-        if !early.is_empty() && holder.is_none() {
-            deliver::send(instance, early, Vec::new(), Author::Write(began), budget).await;
+            invalidations: self.invalidations,
+            puts: self.puts,
         }
-        let protection = match (holder, has_body) {
-            (Some(_), _) => Protection::Journal,
-            (None, true) => Protection::Claim,
-            (None, false) => Protection::Deadline,
-        };
-        let prepare = puts
-            .iter_mut()
-            .map(|put| put.prepare(instance, attention, protection, budget.clone()));
-        let prepare = join_all(prepare);
-        let left = attention.attend(pin!(prepare)).await;
-        *budget = left.into_iter().fold(budget.clone(), Budget::min);
-
-        writing.frame = frame(instance, puts.iter().any(PendingPut::is_bound_for_l2));
-        writing
     }
 }
 
@@ -206,6 +178,34 @@ pub(crate) struct Writing {
 }
 
 impl Writing {
+    async fn prepare(mut self, early: Vec<Invalidation>, has_body: bool) -> Self {
+        let Self {
+            instance,
+            holder,
+            budget,
+            puts,
+            attention,
+            began,
+            ..
+        } = &mut self;
+        if !early.is_empty() && holder.is_none() {
+            deliver::send(instance, early, Vec::new(), Author::Write(*began), budget).await;
+        }
+        let protection = match (holder, has_body) {
+            (Some(_), _) => Protection::Journal,
+            (None, true) => Protection::Claim,
+            (None, false) => Protection::Deadline,
+        };
+        let prepare = puts
+            .iter_mut()
+            .map(|put| put.prepare(instance, attention, protection, budget.clone()));
+        let left = attention.attend(pin!(join_all(prepare))).await;
+        *budget = left.into_iter().fold(budget.clone(), Budget::min);
+
+        self.frame = frame(instance, puts.iter().any(PendingPut::is_bound_for_l2));
+        self
+    }
+
     pub(crate) async fn run<F: Future>(&self, body: Pin<&mut F>) -> F::Output {
         self.frame.run(&self.attention, body).await
     }

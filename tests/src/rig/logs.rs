@@ -4,7 +4,12 @@ use std::cell::RefCell;
 use std::io;
 use std::sync::Once;
 
-use tracing::Level;
+use tracing::span::Id;
+use tracing::{Level, Subscriber};
+use tracing_subscriber::fmt::format::FmtSpan;
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+use tracing_subscriber::registry::LookupSpan;
+use tracing_subscriber::util::SubscriberInitExt;
 
 thread_local! {
     static LOGGED: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
@@ -24,8 +29,10 @@ impl Logs {
         static INSTALL: Once = Once::new();
         INSTALL.call_once(|| {
             let format = tracing_subscriber::fmt().without_time();
-            let format = format.with_max_level(Level::TRACE);
-            format.with_writer(|| Self(())).init();
+            let format = format
+                .with_max_level(Level::TRACE)
+                .with_span_events(FmtSpan::CLOSE);
+            format.with_writer(|| Self(())).finish().with(Links).init();
         });
         LOGGED.take();
         Self(())
@@ -45,9 +52,23 @@ impl Logs {
     }
 }
 
+/// Logs "A follows B" for each link between spans.
+struct Links;
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Links {
+    fn on_follows_from(&self, span: &Id, cause: &Id, context: Context<'_, S>) {
+        if let Some((span, cause)) = context.span(span).zip(context.span(cause)) {
+            let line = format!("{} follows {}\n", span.name(), cause.name());
+            LOGGED.with_borrow_mut(|logged| logged.extend(line.bytes()));
+        }
+    }
+}
+
 impl io::Write for Logs {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        print!("{}", String::from_utf8_lossy(line));
+        if !line.ends_with(b": close\n") {
+            print!("{}", String::from_utf8_lossy(line));
+        }
         LOGGED.with_borrow_mut(|logged| logged.write(line))
     }
 

@@ -1,0 +1,102 @@
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+
+fn envelope(tags: &[String], value: Option<Vec<u8>>) -> Envelope {
+    let stamp = |id| Recorded { id, revision: 7 };
+    Envelope {
+        times: Times {
+            written: StoreTime::from_nanos(1),
+            fresh_until: StoreTime::from_nanos(2),
+            usable_until: StoreTime::from_nanos(3),
+            load_time: Duration::from_micros(4),
+        },
+        meaning: Meaning {
+            owner: Owner::function("product"),
+            version: 5,
+        },
+        cache_stamp: stamp(6),
+        tags: tags
+            .iter()
+            .map(|it| (it.as_str().into(), stamp(8)))
+            .collect(),
+        payload: value.map(|bytes| Payload {
+            codec: Codec::Json,
+            shape: 9,
+            bytes: bytes.into(),
+        }),
+    }
+}
+
+fn seal(envelope: &Envelope) -> Bytes {
+    envelope.seal("shop", &Key::new("products:7")).unwrap()
+}
+
+fn open(bytes: impl Into<Bytes>) -> Result<Envelope, FormatError> {
+    Envelope::open(bytes.into(), "shop", &Key::new("products:7"))
+}
+
+#[test]
+fn format_1_is_pinned() {
+    let positive = envelope(&["shelf:3".into()], Some(b"250".into()));
+    for (envelope, golden) in [(positive, POSITIVE), (envelope(&[], None), NEGATIVE_ENTRY)] {
+        assert_eq!(format!("{:x}", seal(&envelope)), golden.concat());
+        assert_eq!(open(seal(&envelope)), Ok(envelope));
+    }
+}
+
+const POSITIVE: &[&str] = &["@P"];
+const NEGATIVE_ENTRY: &[&str] = &["@N"];
+
+#[test]
+fn a_later_format_or_another_key_or_namespace_is_refused() {
+    let bytes = seal(&envelope(&[], None));
+    let later = [b"2L\x02", &bytes[3..]].concat();
+    assert_eq!(open(later), Err(FormatError::Version(2)));
+    for (namespace, key) in [("shop", "products:8"), ("blog", "products:7")] {
+        let opened = Envelope::open(bytes.clone(), namespace, &Key::new(key));
+        assert_eq!(opened, Err(FormatError::Misplaced));
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        cases: 2000,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn an_entry_opens_whole_or_not_at_all(
+        tags in vec("[!-z]{0,9}", 0..4), value: Option<Vec<u8>>, at: prop::sample::Index, flip in 1..=255_u8,
+    ) {
+        let envelope = envelope(&tags, value);
+        let mut bytes = seal(&envelope).to_vec();
+        prop_assert_eq!(open(bytes.clone()), Ok(envelope));
+        let at = at.index(bytes.len());
+        prop_assert!(open(bytes[..at].to_vec()).is_err());
+        bytes[at] ^= flip;
+        prop_assert!(open(bytes).is_err());
+    }
+
+    /// The checksum is mended, so that the noise reaches the parser behind it.
+    #[test]
+    fn noise_under_a_good_checksum_is_refused_or_means_what_it_says(
+        edits in vec((any::<prop::sample::Index>(), prop_oneof![0..4_u8, any::<u8>()]), 0..6), cut in 0..40_usize,
+    ) {
+        let mut bytes = seal(&envelope(&["a".into(), "bc".into()], Some(vec![1]))).to_vec();
+        for (at, byte) in edits {
+            let at = 19 + at.index(bytes.len() - 19);
+            bytes[at] = byte;
+        }
+        bytes.truncate(bytes.len() - cut);
+        let checksum = xxh3_64(&bytes[11..]);
+        bytes[3..11].copy_from_slice(&checksum.to_be_bytes());
+        if let Ok(opened) = open(bytes.clone()) {
+            prop_assert!(bytes[11..].starts_with(&seal(&opened)[11..]));
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! Invalidations that do not arrive.
+
+use cache_core::{State, cache_evict, cacheable};
+use cache_tests::rig::{Fault, Fleet, Hearing, Instance, eventually, millis, seconds, timed};
+use cache_tests::run_on;
+use tokio::time::sleep;
+
+run_on! {
+    [memory] no_instance_is_stale_for_longer_than_degraded_ttl,
+    [memory] a_lost_message_shows_at_the_next_one_and_poisons_flights,
+    [memory] an_instance_that_is_cut_off_does_not_join_an_old_flight,
+    [memory, redis] a_flush_of_the_store_drops_l1,
+    [memory, redis] an_instance_that_has_not_heard_does_not_spread_its_old_value,
+}
+
+async fn no_instance_is_stale_for_longer_than_degraded_ttl(fleet: Fleet) {
+    let losses = [Hearing::MissesOneWrite, Hearing::Deaf, Hearing::Lagging];
+    for (id, hearing) in (1..).zip(losses) {
+        let [a, b] = fleet.join_all("degraded_ttl = '2s'").await;
+        b.read(id).await;
+        b.tap.hear(hearing);
+        a.update(id, 2).await;
+        assert_eq!(b.read(id).await, 1);
+        sleep(seconds(2)).await;
+        assert_eq!(b.read(id).await, 2, "{hearing:?}");
+        assert_eq!(
+            b.state() == State::Healthy,
+            hearing == Hearing::MissesOneWrite
+        );
+    }
+}
+
+async fn a_lost_message_shows_at_the_next_one_and_poisons_flights(fleet: Fleet) {
+    let [a, b] = fleet.join_all("l2 = false").await;
+    let reader = b.hold_read(1).await;
+    b.tap.hear(Hearing::MissesOneWrite);
+    a.update(1, 2).await;
+    a.update(9, 2).await;
+    reader.finish().await;
+    assert_eq!((b.gaps(), b.read(1).await), (1, 2));
+}
+
+async fn an_instance_that_is_cut_off_does_not_join_an_old_flight(fleet: Fleet) {
+    let [a, b] = fleet.join_all("degraded_ttl = '2s'\nmax_wait = '1h'").await;
+    let _slow = b.hold_read(1).await;
+    b.tap.fail(Fault::Dead);
+    a.update(1, 2).await;
+    sleep(seconds(2)).await;
+    assert_eq!(timed(b.read(1)).await, (2, millis(0)));
+}
+
+async fn a_flush_of_the_store_drops_l1(fleet: Fleet) {
+    let a = fleet.join("l1_ttl = '5m'").await;
+    a.read(1).await;
+    fleet.origin.commit(1, 2);
+    fleet.flush();
+    eventually("the flush is noticed", async || a.read(1).await == 2).await;
+    assert_eq!(a.gaps(), 1);
+}
+
+#[cacheable(cache = "can", key = id, manager = on.caches)]
+async fn can(on: &Instance, id: u64) -> u64 {
+    on.read(id).await
+}
+
+#[cache_evict(cache = "rows", key = id, manager = on.caches)]
+#[cache_evict(cache = "can", key = id, manager = on.caches)]
+async fn revoke(on: &Instance, id: u64) {
+    on.origin.commit(id, 2);
+}
+
+async fn an_instance_that_has_not_heard_does_not_spread_its_old_value(mut fleet: Fleet) {
+    fleet.set_store_timeout(seconds(2));
+    for (id, hearing) in [(1, Hearing::Lagging), (2, Hearing::MissesOneWrite)] {
+        let [writer, behind, third] = fleet.join_all("").await;
+        behind.read(id).await;
+        behind.tap.hear(hearing);
+        revoke(&writer, id).await;
+        assert_eq!((can(&behind, id).await, can(&third, id).await), (2, 2));
+    }
+}

@@ -1,0 +1,177 @@
+//! A store that is dead, frozen or slow.
+
+use cache_core::{Delivery, State};
+use cache_tests::rig::{Fault, Fleet, Op, Tap, millis, seconds, timed};
+use cache_tests::run_on;
+use futures_util::future::try_join_all;
+use tokio::time::sleep;
+
+run_on! {
+    [memory] a_call_waits_one_timeout_at_most_and_none_once_the_breaker_is_open,
+    [memory] l1_and_single_flight_protect_the_origin_in_an_outage,
+    [memory] writes_of_an_outage_hold_here_at_once_and_everywhere_within_two_seconds,
+    [memory] nothing_that_the_backlog_covers_is_read_back_from_l2,
+    [memory] a_backlog_that_overflows_clears_the_cache,
+    [memory] an_instance_starts_without_its_store_and_joins_it_later,
+    [memory] each_change_of_state_is_logged_once,
+    [memory] a_busy_store_neither_opens_the_breaker_nor_flushes_l1,
+    [memory] shutdown_in_an_outage_says_what_is_lost,
+}
+
+const FAULTS: [Fault; 3] = [Fault::Dead, Fault::Frozen, Fault::Slow(seconds(5))];
+
+async fn a_call_waits_one_timeout_at_most_and_none_once_the_breaker_is_open(fleet: Fleet) {
+    for fault in FAULTS.into_iter().chain([Fault::SlowCalls(millis(200))]) {
+        let a = fleet.join("").await;
+        a.caches.clear().await;
+        a.tap.fail(fault);
+        let waits = [
+            timed(a.read(1)).await.1,
+            timed(a.save(2, 2)).await.1,
+            timed(a.update(3, 2)).await.1,
+        ];
+        assert!(
+            waits.iter().all(|&it| it <= millis(255)),
+            "{fault:?}: {waits:?}"
+        );
+        assert!(a.stats().store_errors > 0);
+    }
+    for fault in FAULTS {
+        let a = fleet.join("").await;
+        a.tap.fail(fault);
+        a.becomes(State::Down).await;
+        let calls = async { (a.read(4).await, a.save(5, 2).await, a.update(6, 2).await) };
+        assert_eq!(timed(calls).await, ((1, (), Delivery::Queued), millis(0)));
+    }
+}
+
+async fn l1_and_single_flight_protect_the_origin_in_an_outage(fleet: Fleet) {
+    let a = fleet.join("").await;
+    a.tap.fail(Fault::Frozen);
+    let leader = a.hold_read(1).await;
+    let waiters = a.start_reads(1, 500).await;
+    leader.finish().await;
+    try_join_all(waiters).await.unwrap();
+    for _ in 0..100 {
+        sleep(millis(100)).await;
+        a.read(1).await;
+    }
+    // One load for each `degraded_ttl`.
+    assert_eq!(fleet.origin.loads(), 3);
+}
+
+async fn writes_of_an_outage_hold_here_at_once_and_everywhere_within_two_seconds(fleet: Fleet) {
+    for (version, fault) in (2..).zip(FAULTS) {
+        let [a, b] = fleet.join_all("").await;
+        for id in [1, 2] {
+            a.read(id).await;
+            b.read(id).await;
+        }
+        a.tap.fail(fault);
+        for _ in 0..3 {
+            assert_eq!(a.update(1, version).await, Delivery::Queued);
+        }
+        a.save(2, version).await;
+        assert_eq!(
+            (a.read(1).await, a.read(2).await, a.backlog()),
+            (version, version, 2)
+        );
+        sleep(seconds(30)).await;
+
+        a.tap.heal();
+        a.tap.take_calls();
+        assert!(timed(a.recovers()).await.1 < seconds(2), "{fault:?}");
+        assert_eq!(a.tap.take_calls(), [Op::Write]);
+        for instance in [&a, &b] {
+            assert_eq!(
+                (instance.read(1).await, instance.read(2).await),
+                (version, version)
+            );
+        }
+    }
+}
+
+async fn nothing_that_the_backlog_covers_is_read_back_from_l2(fleet: Fleet) {
+    let a = fleet.join("").await;
+    a.read(1).await;
+    let _stuck = [a.tap.hold_request(Op::Write), a.tap.hold_request(Op::Write)];
+    assert_eq!(a.update(1, 2).await, Delivery::Queued);
+    assert_eq!((fleet.in_l2(1).await, a.read(1).await), (Some(1), 2));
+}
+
+async fn a_backlog_that_overflows_clears_the_cache(fleet: Fleet) {
+    let [a, b] = fleet.join_all("").await;
+    b.read(20_000).await;
+    b.caches.cache("others").put(&1, 1).await;
+    a.tap.fail(Fault::Dead);
+    fleet.origin.commit(20_000, 2);
+    a.rows().evict_many(0..30_000).await;
+    assert!(a.backlog() <= 10_001);
+    a.tap.heal();
+    a.recovers().await;
+    assert_eq!(
+        (b.read(20_000).await, b.caches.cache("others").get(&1).await),
+        (2, Some(1))
+    );
+}
+
+async fn an_instance_starts_without_its_store_and_joins_it_later(fleet: Fleet) {
+    let (other, tap) = (fleet.join("").await, Tap::default());
+    other.read(1).await;
+    tap.fail(Fault::Frozen);
+    let a = fleet.build(fleet.config(""), tap).await;
+    assert_eq!((a.state(), a.read(2).await), (State::Down, 1));
+    a.update(1, 2).await;
+    other.update(2, 2).await;
+
+    a.tap.heal();
+    a.recovers().await;
+    assert_eq!((other.read(1).await, a.read(2).await), (2, 2));
+}
+
+async fn each_change_of_state_is_logged_once(fleet: Fleet) {
+    let a = fleet.join("").await;
+    a.tap.fail(Fault::Dead);
+    for id in 0..300 {
+        a.read(id).await;
+        sleep(millis(100)).await;
+    }
+    a.tap.heal();
+    sleep(seconds(30)).await;
+    assert_eq!(
+        (
+            fleet.logs.count("is down"),
+            fleet.logs.count("healthy again")
+        ),
+        (1, 1)
+    );
+    assert!(fleet.logs.count("is degraded") <= 1);
+}
+
+async fn a_busy_store_neither_opens_the_breaker_nor_flushes_l1(fleet: Fleet) {
+    let [a, b] = fleet.join_all("").await;
+    a.read(0).await;
+    for round in 1..=40 {
+        // Slow throughout, with a stall that fails a hundred calls at once.
+        a.tap.fail(Fault::Slow(millis(400)));
+        let mut reads = Vec::new();
+        for id in 0..100 {
+            reads.extend(a.start_reads(round * 100 + id, 1).await);
+        }
+        a.tap.fail(Fault::Slow(millis(60)));
+        b.update(1, round).await;
+        try_join_all(reads).await.unwrap();
+        sleep(millis(200)).await;
+        assert_ne!(a.state(), State::Down);
+    }
+    assert_eq!((a.gaps(), fleet.logs.count("is down")), (0, 0));
+}
+
+async fn shutdown_in_an_outage_says_what_is_lost(fleet: Fleet) {
+    let a = fleet.join("").await;
+    a.tap.fail(Fault::Frozen);
+    a.update(1, 2).await;
+    let (delivery, took) = timed(a.caches.shutdown()).await;
+    assert!(delivery == Delivery::Dropped && took < seconds(3));
+    assert_eq!(fleet.logs.count("undelivered"), 1);
+}

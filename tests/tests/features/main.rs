@@ -1,0 +1,11 @@
+//! What a cache does only when it is asked to: groups, freshness, limits, batches and replicas.
+
+mod batches;
+#[cfg(feature = "bloom")]
+mod filter;
+mod freshness;
+mod groups;
+mod limits;
+mod replicas;
+mod spans;
+mod warm_up;
