@@ -26,6 +26,8 @@ pub(crate) struct Load {
     rest: Vec<Turn>,
     audience: Audience,
     running: Option<Running>,
+    /// A body that has timed out is at the origin until its caller drops it, along with this load.
+    overstayed: Option<Place>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,6 +52,7 @@ impl Load {
             rest,
             audience: Audience::Waiting,
             running: None,
+            overstayed: None,
         }
     }
 
@@ -191,6 +194,7 @@ impl Load {
         Box::pin(async move {
             let instead = self.instead(LoadErrorKind::TimedOut)?;
             self.call().cache.counters.add(Count::LoadTimeout);
+            self.overstayed = self.running.as_mut().and_then(|it| it.place.take());
             self.failed(Failure::Fault, "timeout");
             self.release().await;
             Some(instead)

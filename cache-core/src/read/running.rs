@@ -18,7 +18,7 @@ pub(super) struct Running {
     pub(super) began_at: Now,
     pub(super) mark: Mark,
     pub(super) span: Span,
-    place: Option<Place>,
+    pub(super) place: Option<Place>,
     clock: Clock,
     /// `None` once the end has been counted.
     cache: Option<Arc<LocalCache>>,

@@ -1,29 +1,43 @@
 //! What runs inside a cached function: a trip to the origin, as lucky as its script.
 
+use std::collections::HashMap;
 use std::panic::resume_unwind;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use cache_core::LoadError;
+use futures_util::future::join_all;
 use tokio::time::Instant;
 
 use super::event::Event;
-use super::model::{Call, Cell, Revision, Value};
-use super::op::{Ending, Script};
-use super::recorder::Recorder;
+use super::model::{Cache, Call, Revision, Table, Value, Version};
+use super::origin::Origin;
+use super::script::{Ending, Script};
 
-/// The error, or the panic, that a script asked for.
+/// The error, or the panic, that a script asked for; or a load that the cache gave up on.
 #[derive(Debug)]
 pub(super) struct Scripted;
+
+impl From<LoadError> for Scripted {
+    fn from(_: LoadError) -> Self {
+        Self
+    }
+}
 
 /// A row, if it exists.
 pub(super) type Found = Result<Option<Value>, Scripted>;
 
-pub(super) struct Body<'a> {
-    recorder: &'a dyn Recorder,
-    fleet: u8,
-    call: Call,
-    script: Script,
+/// The rows that exist.
+pub(super) type FoundMany = Result<HashMap<u8, Value>, Scripted>;
+
+pub(super) struct Body {
+    pub(super) origin: Arc<Origin>,
+    pub(super) call: Call,
+    pub(super) id: u8,
+    pub(super) script: Script,
+    /// It is inside a transaction: it commits nothing, and reads what the transaction wrote.
+    is_draft: bool,
     /// It has begun a write, and has not committed.
     uncommitted: AtomicBool,
     /// A write has returned `Ok`.
@@ -32,50 +46,78 @@ pub(super) struct Body<'a> {
     failed: OnceLock<Instant>,
 }
 
-impl<'a> Body<'a> {
-    pub(super) fn new(recorder: &'a dyn Recorder, fleet: u8, call: Call, script: Script) -> Self {
+impl Body {
+    pub(super) fn new(origin: &Arc<Origin>, call: Call, id: u8, script: Script) -> Self {
         Self {
-            recorder,
-            fleet,
+            origin: Arc::clone(origin),
             call,
+            id,
             script,
+            is_draft: false,
             uncommitted: AtomicBool::new(false),
             succeeded: AtomicBool::new(false),
             failed: OnceLock::new(),
         }
     }
 
-    /// Loads `cell` from the origin.
-    pub(super) async fn load(&self, cell: Cell) -> Found {
-        let fetch = async {
-            let row = self.ask(Event::Fetched(self.call, cell.row())).await;
-            Ok(self.value(cell, row))
-        };
-        self.load_from(cell, fetch).await
+    /// For the calls inside the transaction that this body is to commit.
+    pub(super) fn draft(&self) -> Self {
+        Self {
+            is_draft: true,
+            ..Self::new(&self.origin, self.call, self.id, self.script)
+        }
     }
 
-    /// Loads `cell` from whatever `source` finds.
-    pub(super) async fn load_from(&self, cell: Cell, source: impl Future<Output = Found>) -> Found {
-        self.recorder.record(Event::Loading(self.call, cell)).await;
-        let found = self.around(source).await;
-        let event = match (&found, self.script.ending) {
-            (Ok(_), Ending::Succeeds) => Event::Loaded(self.call, cell),
-            _ => Event::LoadFailed(self.call, cell),
-        };
-        self.recorder.record(event).await;
-        let maker = self.call;
-        let found = self.end(found)?;
-        Ok(found.map(|value| Value {
-            cell,
-            maker,
-            ..value
-        }))
+    /// Loads the body's cell of `cache` from the origin.
+    pub(super) async fn load(&self, cache: Cache) -> Found {
+        self.load_from(cache, self.fetch(cache)).await
     }
 
-    /// Commits, and returns what `cell` should hold afterwards.
-    pub(super) async fn write(&self, cell: Cell) -> Found {
+    /// Loads it from whatever `source` finds.
+    pub(super) async fn load_from(
+        &self,
+        cache: Cache,
+        source: impl Future<Output = Found>,
+    ) -> Found {
+        let _visit = self.origin.visit(cache).await;
+        if self.is_draft {
+            return Ok(source.await?.map(|value| self.sign(cache, value)));
+        }
+        self.end(self.observe(cache, source).await)
+    }
+
+    /// One load of the items at `ids`, each of which has one of `bodies`.
+    pub(super) async fn load_many(bodies: &[Arc<Self>], ids: Vec<u8>) -> FoundMany {
+        let (first, cache) = (&bodies[0], Cache::Items);
+        let _visit = first.origin.visit(cache).await;
+        let wanted = bodies.iter().filter(|body| ids.contains(&body.id));
+        let found = join_all(wanted.map(|body| body.observe(cache, body.fetch(cache)))).await;
+        let found: Vec<_> = first.end(found.into_iter().collect())?;
+        let found = found.into_iter().flatten();
+        Ok(found.map(|value| (value.cell.id, value)).collect())
+    }
+
+    /// The ids of the items that exist.
+    pub(super) async fn census(&self) -> Vec<u8> {
+        let mut ids = Vec::new();
+        pause(self.script.before).await;
+        for id in 0..self.origin.setup.rows {
+            let row = Cache::Items.cell(id).row();
+            let row = self.origin.ask(Event::Fetched(self.call, row)).await;
+            ids.extend((!row.deleted).then_some(id));
+        }
+        pause(self.script.after).await;
+        ids
+    }
+
+    /// Commits, and returns what the body's cell of `cache` should hold afterwards.
+    pub(super) async fn write(&self, cache: Cache) -> Found {
+        if self.is_draft {
+            pause(self.script.before).await;
+            return Ok(self.drafted(cache));
+        }
         self.uncommitted.store(true, SeqCst);
-        let commit = async { Ok(self.value(cell, self.commit().await)) };
+        let commit = async { Ok(self.value(cache, self.commit().await)) };
         let value = self.end(self.around(commit).await);
         let value = value.inspect_err(|_| _ = self.failed.set(Instant::now()))?;
         self.succeeded.store(true, SeqCst);
@@ -98,7 +140,39 @@ impl<'a> Body<'a> {
     pub(super) async fn commit(&self) -> Revision {
         self.uncommitted.store(false, SeqCst);
         let (call, deletes) = (self.call, self.script.deletes);
-        self.ask(Event::Committed { call, deletes }).await
+        self.origin.ask(Event::Committed { call, deletes }).await
+    }
+
+    /// What the body's transaction has written.
+    pub(super) fn drafted(&self, cache: Cache) -> Option<Value> {
+        let row = Revision {
+            version: Version::default(),
+            deleted: self.script.deletes,
+        };
+        let draft = Some(self.call);
+        self.value(cache, row).map(|value| Value { draft, ..value })
+    }
+
+    async fn fetch(&self, cache: Cache) -> Found {
+        if self.is_draft {
+            pause(self.script.after).await;
+            return Ok(self.drafted(cache));
+        }
+        let fetched = Event::Fetched(self.call, cache.cell(self.id).row());
+        Ok(self.value(cache, self.origin.ask(fetched).await))
+    }
+
+    /// Tells the judge of a load's beginning, and of how it is about to end.
+    async fn observe(&self, cache: Cache, source: impl Future<Output = Found>) -> Found {
+        let cell = cache.cell(self.id);
+        self.origin.tell(Event::Loading(self.call, cell)).await;
+        let found = self.around(source).await;
+        let event = match (&found, self.script.ending) {
+            (Ok(_), Ending::Succeeds) => Event::Loaded(self.call, cell),
+            _ => Event::LoadFailed(self.call, cell),
+        };
+        self.origin.tell(event).await;
+        Ok(found?.map(|value| self.sign(cache, value)))
     }
 
     async fn around(&self, origin: impl Future<Output = Found>) -> Found {
@@ -111,7 +185,7 @@ impl<'a> Body<'a> {
         found
     }
 
-    fn end(&self, found: Found) -> Found {
+    fn end<T>(&self, found: Result<T, Scripted>) -> Result<T, Scripted> {
         match self.script.ending {
             Ending::Succeeds => found,
             Ending::FailsEarly | Ending::FailsLate => Err(Scripted),
@@ -120,17 +194,24 @@ impl<'a> Body<'a> {
         }
     }
 
-    async fn ask(&self, event: Event) -> Revision {
-        let answer = self.recorder.record(event).await;
-        answer.expect("the origin answers a fetch or a commit")
+    fn sign(&self, cache: Cache, value: Value) -> Value {
+        Value {
+            cell: cache.cell(self.id),
+            maker: self.call,
+            ..value
+        }
     }
 
-    fn value(&self, cell: Cell, row: Revision) -> Option<Value> {
-        (!row.deleted).then_some(Value {
-            fleet: self.fleet,
+    fn value(&self, cache: Cache, row: Revision) -> Option<Value> {
+        let (setup, cell) = (&self.origin.setup, cache.cell(self.id));
+        // A negative entry would have no value to take its tag from, so a tombstone stands for it.
+        let tombstone = setup.options.tags_from_result && cell.row().table == Table::Roles;
+        (!row.deleted || tombstone).then_some(Value {
+            fleet: setup.fleet,
             cell,
             version: row.version,
             maker: self.call,
+            draft: None,
         })
     }
 }

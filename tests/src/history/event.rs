@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::model::{Call, Cell, Instance, Row, Value};
+use super::model::{Cache, Call, Cell, Instance, Row, Value};
 use super::op::Op;
 
 /// One step.
@@ -17,6 +17,8 @@ pub enum Event {
     Began(Call, Op, Duration),
     /// A call has entered the body that loads a cell.
     Loading(Call, Cell),
+    /// With the load that begins now, an instance has this many of a cache at the origin.
+    Running(Instance, Cache, u64),
     /// A load reads the origin.
     Fetched(Call, Row),
     /// A load is about to return a value or a negative answer.
@@ -30,6 +32,13 @@ pub enum Event {
         /// Whether it deletes them.
         deletes: bool,
     },
+    /// A transaction has read what it wrote, before its commit.
+    ReadInside {
+        /// The write.
+        call: Call,
+        /// Whether it got its own change.
+        own: bool,
+    },
     /// A call is about to be dropped.
     Cancelling(Call),
     /// A call is over. A write has invalidated, on its own instance, what it has committed.
@@ -38,7 +47,7 @@ pub enum Event {
     Repeated(Call),
     /// What a write has invalidated so far has reached L2.
     Delivered(Call),
-    /// A write has nothing left to do.
+    /// A write, or a read that may go on in the background, has nothing left to do.
     Closed(Call),
     /// A fault is about to hit one instance, or all. Each has one at a time.
     Fault(Option<Instance>, Fault),
@@ -57,6 +66,8 @@ pub enum Event {
 pub enum Outcome {
     /// A read gave a value.
     Saw(Value),
+    /// A read gave a value, and did not vouch for its freshness.
+    Stale(Value),
     /// A read said that the row does not exist.
     Absent,
     /// A read gave no answer: a peek missed, or the call's own load failed.

@@ -7,6 +7,7 @@
 //! A new operation is a variant of [`Writer`] or [`Reader`] and an arm in the service. A new
 //! promise is a rule of the judge.
 
+mod aftermath;
 mod body;
 mod caller;
 mod event;
@@ -14,7 +15,10 @@ mod judge;
 mod ledger;
 mod model;
 mod op;
+mod options;
+mod origin;
 mod recorder;
+mod script;
 mod service;
 mod setup;
 pub mod sim;
@@ -25,8 +29,10 @@ pub use event::{Event, Fault, Outcome};
 pub use judge::{Allowance, Judge, Promise, Tally, Violation};
 pub use ledger::Ledger;
 pub use model::{Cache, Call, Cell, Instance, Revision, Row, Table, Value, Version};
-pub use op::{Ending, Op, Reader, Script, Writer};
+pub use op::{Op, Reader, Writer};
+pub use options::Options;
 pub use recorder::Recorder;
+pub use script::{Ending, Script, Transaction};
 pub use service::peek;
 pub use setup::{Flavour, Setup};
 pub use workload::Workload;

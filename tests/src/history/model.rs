@@ -66,6 +66,10 @@ impl Cache {
     /// Every cache.
     pub const ALL: [Self; 3] = [Self::Items, Self::Roles, Self::Can];
 
+    pub(super) fn cell(self, id: u8) -> Cell {
+        Cell { cache: self, id }
+    }
+
     pub(super) fn name(self) -> &'static str {
         match self {
             Self::Items => "items",
@@ -141,4 +145,6 @@ pub struct Value {
     pub version: Version,
     /// The load or put that made it.
     pub maker: Call,
+    /// The transaction that wrote it before its commit, whose version then counts.
+    pub draft: Option<Call>,
 }

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use cache_core::{Config, Consistency, Settings};
 
-use super::model::{Cache, Cell, Row, Table};
+use super::model::{Cache, Cell, Instance, Row, Table};
+use super::options::Options;
 
 /// The levels and the consistency of a cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,10 +57,15 @@ pub struct Setup {
     pub degraded_ttl: Duration,
     /// The `max_wait` of every cache.
     pub max_wait: Duration,
+    /// Its optional features.
+    pub options: Options,
 }
 
 impl Setup {
     pub(super) const STORE_TIMEOUT: Duration = Duration::from_millis(250);
+    /// What the service's `hold_off` says.
+    pub(super) const HOLD: Duration = Duration::from_millis(600);
+    pub(super) const REPLICA_LAG: Duration = Duration::from_millis(500);
     pub(super) const JITTER: f64 = 0.1;
 
     /// A fleet whose entries outlive any staleness that is allowed, so that none hides a fault.
@@ -73,19 +79,24 @@ impl Setup {
             l2_ttl: Duration::from_secs(60),
             degraded_ttl: Duration::from_secs(2),
             max_wait: Duration::from_secs(10),
+            options: Options::default(),
         }
     }
 
     /// The config of an instance.
     #[must_use]
-    pub fn config(&self) -> Config {
+    pub fn config(&self, instance: Instance) -> Config {
         self.config_of(|flavour| {
             let consistency = if flavour.is_strict() {
                 Consistency::Strict
             } else {
                 Consistency::Eventual
             };
-            let levels = Settings::new().l1(flavour.has_l1()).l2(flavour.has_l2());
+            let levels = self
+                .options
+                .settings(instance)
+                .l1(flavour.has_l1())
+                .l2(flavour.has_l2());
             levels.consistency(consistency)
         })
     }
@@ -111,6 +122,12 @@ impl Setup {
         Cache::ALL.into_iter().fold(config, |config, cache| {
             config.cache(cache.name(), settings(self.flavour(cache)))
         })
+    }
+
+    /// How long an entry is sure to stay fresh if nothing evicts it.
+    pub(super) fn shortest_life(&self) -> Duration {
+        let fresh_for = self.l1_ttl.min(self.l2_ttl).mul_f64(1.0 - Self::JITTER);
+        fresh_for.min(self.options.idle_ttl.unwrap_or(fresh_for))
     }
 
     pub(super) fn flavour(&self, cache: Cache) -> Flavour {

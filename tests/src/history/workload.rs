@@ -5,7 +5,9 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::model::{Cache, Cell, Table};
-use super::op::{Ending, Op, Reader, Script, Writer};
+use super::op::{Op, Reader, Writer};
+use super::options::Options;
+use super::script::{Ending, Script, Transaction};
 
 /// A mix of operations. Shares are in percent.
 #[derive(Clone, Debug)]
@@ -13,7 +15,11 @@ pub struct Workload {
     rows: u8,
     caches: Vec<Cache>,
     writers: Vec<Writer>,
+    /// They make up to two fifths of the reads.
+    special_readers: Vec<Reader>,
     writes: u8,
+    deletes: u8,
+    transactions: u8,
     failures: u8,
     cancellations: u8,
     /// The longest that a body usually takes on either side of the origin, in milliseconds.
@@ -30,7 +36,10 @@ impl Workload {
             rows,
             caches: Cache::ALL.into(),
             writers: Writer::ALL.into(),
+            special_readers: Vec::new(),
             writes: 20,
+            deletes: 12,
+            transactions: 15,
             failures: 6,
             cancellations: 6,
             body_millis: 15,
@@ -38,9 +47,17 @@ impl Workload {
         }
     }
 
+    /// Adds every other way to read. A forced refresh sweeps stale entries away, so a mix with
+    /// them finds less of the rest.
+    #[must_use]
+    pub fn with_special_readers(mut self) -> Self {
+        self.special_readers = Reader::SPECIAL.into();
+        self
+    }
+
     /// A few operations in extreme shares. A race needs the same few to meet again and again,
     /// which they seldom do in a broad mix.
-    pub fn narrow(rows: u8, rng: &mut Rng) -> Self {
+    pub fn narrow(rows: u8, options: &Options, rng: &mut Rng) -> Self {
         let (table, caches) = match rng.u8(..5) {
             0 | 1 => (Some(Table::Items), vec![Cache::Items]),
             2 | 3 => (Some(Table::Roles), vec![Cache::Roles, Cache::Can]),
@@ -48,12 +65,23 @@ impl Workload {
         };
         let mut writers = Vec::from(Writer::ALL);
         writers.retain(|writer| table.is_none() || writer.table().is_none_or(|t| Some(t) == table));
+        writers.retain(|writer| writer.holds_off() || !options.lagging_replica);
         rng.shuffle(&mut writers);
+        if options.row_versions && !options.lagging_replica && rng.bool() {
+            // Only a plain put can bring an older version.
+            writers.sort_by_key(|writer| !writer.is_plain_put());
+        }
         writers.truncate(rng.usize(1..=4));
+        let mut special_readers = Vec::from(Reader::SPECIAL);
+        rng.shuffle(&mut special_readers);
+        special_readers.truncate(pick(rng, &[0, 0, 1, 2, 3]));
         Self {
             rows,
             caches,
             writers,
+            special_readers,
+            deletes: pick(rng, &[12, 12, 50]),
+            transactions: pick(rng, &[0, 0, 0, 50]),
             writes: pick(rng, &[3, 10, 25, 50]),
             failures: pick(rng, &[0, 0, 10, 30]),
             cancellations: pick(rng, &[0, 0, 10, 30]),
@@ -83,8 +111,14 @@ impl Workload {
         let cache = pick(rng, &self.caches);
         let reader = match rng.u8(..10) {
             0 => Reader::Peek,
-            1..4 if cache == Cache::Items => Reader::Handle,
+            1..3 => Reader::Handle,
+            3..7 => *rng.choice(&self.special_readers).unwrap_or(&Reader::Macro),
             _ => Reader::Macro,
+        };
+        let reader = if reader.can_read(cache) {
+            reader
+        } else {
+            Reader::Macro
         };
         Op::Read(reader, Cell { cache, id })
     }
@@ -105,10 +139,17 @@ impl Workload {
             } else {
                 Ending::Succeeds
             },
-            deletes: chance(rng, 12),
+            deletes: chance(rng, self.deletes),
             cancel_after: chance(rng, self.cancellations)
                 .then(|| up_to(rng, 2 * self.body_millis + 10)),
             late_commit: rng.bool().then(|| up_to(rng, 900)),
+            transaction: chance(rng, self.transactions).then(|| {
+                if chance(rng, 25) {
+                    Transaction::RollsBack
+                } else {
+                    Transaction::Commits
+                }
+            }),
         }
     }
 }

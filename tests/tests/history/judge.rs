@@ -98,6 +98,7 @@ fn value(version: u64) -> Value {
             instance: A,
             number: 0,
         },
+        draft: None,
     }
 }
 

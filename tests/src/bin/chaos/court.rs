@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use cache_tests::history::{Allowance, Event, Flavour, Ledger, Revision, Setup, Tally};
+use cache_tests::history::{
+    Allowance, Event, Flavour, Ledger, Options, Revision, Setup, Tally, Workload,
+};
 use parking_lot::Mutex;
 
 const ROWS: u8 = 4;
@@ -22,9 +24,42 @@ const ALLOWANCE: Allowance = Allowance {
 
 /// The fleets use the same keys, each in its own namespace of one server.
 pub(crate) fn setups() -> impl Iterator<Item = Setup> {
-    (0..)
-        .zip(FLAVOURS)
-        .map(|(fleet, flavour)| Setup::new(fleet, ROWS, [flavour; 3]))
+    let plain = FLAVOURS.map(|flavour| (flavour, Options::default()));
+    let fleets = (0..).zip(plain.into_iter().chain(featured()));
+    fleets.map(|(fleet, (flavour, options))| Setup {
+        options,
+        ..Setup::new(fleet, ROWS, [flavour; 3])
+    })
+}
+
+/// Between them, these have every option.
+fn featured() -> [(Flavour, Options); 2] {
+    let fresh = Options {
+        stale_while_revalidate: Some(Duration::from_secs(30)),
+        early_refresh: Some(200.0),
+        max_concurrent_loads: Some(1),
+        tags_from_result: true,
+        ..Options::default()
+    };
+    let guarded = Options {
+        stale_if_error: Some(Duration::from_secs(30)),
+        idle_ttl: Some(Duration::from_secs(3)),
+        load_timeout: Some(Duration::from_millis(25)),
+        max_concurrent_loads: Some(2),
+        two_versions: true,
+        row_versions: true,
+        ..Options::default()
+    };
+    [(Flavour::Eventual, fresh), (Flavour::Strict, guarded)]
+}
+
+pub(crate) fn workload(setup: &Setup) -> Workload {
+    let workload = Workload::broad(setup.rows);
+    if usize::from(setup.fleet) < FLAVOURS.len() {
+        workload
+    } else {
+        workload.with_special_readers()
+    }
 }
 
 pub(crate) struct Court {

@@ -7,7 +7,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use async_trait::async_trait;
 use cache_core::CacheManager;
 use cache_redis::RedisStore;
-use cache_tests::history::{Caller, Event, Instance, Op, Recorder, Revision, Setup, Workload};
+use cache_tests::history::{Caller, Event, Instance, Op, Recorder, Revision, Setup};
 use fastrand::Rng;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
@@ -30,7 +30,7 @@ pub(crate) fn run(instance: Instance, url: &str) -> anyhow::Result<()> {
     let runtime = runtime.worker_threads(2).enable_all().build()?;
     let (waiters, waiting) = mpsc::channel::<Waiter>();
     for setup in court::setups() {
-        let caches = CacheManager::builder().config(setup.config());
+        let caches = CacheManager::builder().config(setup.config(instance));
         let caches = runtime.block_on(caches.store(RedisStore::new(url)?).build())?;
         let pipe = Arc::new(Pipe {
             fleet: setup.fleet,
@@ -52,7 +52,7 @@ pub(crate) fn run(instance: Instance, url: &str) -> anyhow::Result<()> {
 }
 
 async fn client(caller: Caller, setup: Setup) {
-    let (workload, mut rng) = (Workload::broad(setup.rows), Rng::new());
+    let (workload, mut rng) = (court::workload(&setup), Rng::new());
     loop {
         tokio::time::sleep(Duration::from_millis(rng.u64(..PAUSE_MILLIS))).await;
         let op = workload.op(&mut rng);

@@ -3,19 +3,30 @@
 //! Each promise gives a read a *floor* when it begins: the newest version whose invalidation the
 //! read must respect. There is one exception. A plain `put` has no claim and the last arrival
 //! wins, so its value counts as every version that was committed while it was on its way.
+//!
+//! The rule runs twice: on fresh answers, and on stale ones, which no soft purge binds.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
+use super::replica::Replica;
 use super::scene::Scene;
 use super::{Promise, Rule, Verdict};
-use crate::history::{Call, Cell, Event, Instance, Op, Outcome, Row, Setup, Version, Writer};
+use crate::history::{Call, Cell, Event, Instance, Op, Outcome, Reader, Row, Setup, Version};
 
 /// A row's plain puts that are remembered. Forgetting one can only make the judge stricter.
 const KEPT_PUTS: usize = 256;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Answers {
+    Fresh,
+    Stale,
+}
+
+#[derive(Debug)]
 pub(super) struct Freshness {
+    answers: Answers,
+    replica: Replica,
     rows: BTreeMap<Row, Floors>,
     reads: BTreeMap<Call, Vec<(Promise, Version)>>,
 }
@@ -53,11 +64,16 @@ struct PlainPut {
 
 impl Rule for Freshness {
     fn see(&mut self, event: Event, scene: &Scene, verdict: &mut Verdict) {
+        self.replica.see(event, scene);
         match event {
-            Event::Began(call, Op::Read(_, cell), _) => {
+            Event::Began(call, Op::Read(reader, cell), _) => {
                 let floors = self.rows.entry(cell.row()).or_default();
                 floors.settle(scene);
-                let floors = floors.of_read(call.instance, cell, scene);
+                let mut floors = floors.of_read(call.instance, cell, scene);
+                // A nested load may be another caller's, which took its input from the cache.
+                if reader == Reader::Refresh && cell.cache.chain().len() == 1 {
+                    floors.push((Promise::Refreshed, scene.fetch(cell.row()).version));
+                }
                 self.reads.insert(call, floors);
             }
             Event::Ended(call, outcome) if self.reads.contains_key(&call) => {
@@ -69,7 +85,12 @@ impl Rule for Freshness {
             | Event::Delivered(call) => {
                 let rows = scene.calls.get(&call).map(|open| scene.rows_of(open.op));
                 for row in rows.into_iter().flatten() {
-                    self.rows.entry(row).or_default().follow(call, event, scene);
+                    let floors = self.rows.entry(row).or_default();
+                    floors.follow_puts(call, event, scene);
+                    let soft = matches!(scene.calls[&call].op, Op::Write(it, _) if it.is_soft());
+                    if !(soft && self.answers == Answers::Stale) {
+                        floors.follow(call, event, scene);
+                    }
                 }
             }
             Event::Killed(instance) => {
@@ -85,23 +106,44 @@ impl Rule for Freshness {
 }
 
 impl Freshness {
+    pub(super) fn of(answers: Answers) -> Self {
+        Self {
+            answers,
+            replica: Replica::default(),
+            rows: BTreeMap::new(),
+            reads: BTreeMap::new(),
+        }
+    }
+
     fn judge_read(&mut self, call: Call, outcome: Outcome, scene: &Scene, verdict: &mut Verdict) {
         let floors = self.reads.remove(&call).unwrap_or_default();
         let Op::Read(_, cell) = scene.calls[&call].op else {
             return;
         };
-        let seen = match outcome {
-            Outcome::Saw(value) => {
+        let seen = match (self.answers, outcome) {
+            (Answers::Fresh, Outcome::Saw(value)) | (Answers::Stale, Outcome::Stale(value)) => {
+                if call.instance != Instance::WITNESS && self.replica.has_answered(call, value) {
+                    return;
+                }
                 let mut puts = self.rows[&cell.row()].plain_puts.iter();
                 let put = puts.find(|put| put.call == value.maker);
-                put.map_or(value.version, |put| put.counts_as)
+                let version = put
+                    .map(|put| put.counts_as)
+                    .or_else(|| scene.version_of(value));
+                version.unwrap_or_default()
             }
             // A negative entry carries no version, so it gets the benefit of the doubt.
-            Outcome::Absent => scene.row(cell.row()).last_deleted.unwrap_or_default(),
+            (Answers::Fresh, Outcome::Absent) => {
+                scene.row(cell.row()).last_deleted.unwrap_or_default()
+            }
             _ => return,
         };
         for (promise, floor) in floors {
-            verdict.require(promise, seen >= floor, || {
+            let broken = match self.answers {
+                Answers::Fresh => promise,
+                Answers::Stale => Promise::NeverEvicted,
+            };
+            verdict.require(broken, seen >= floor, || {
                 format!("{call:?} had to see {floor:?} of {cell:?} or later, and got {outcome:?}")
             });
         }
@@ -132,8 +174,7 @@ impl Floors {
         floors
     }
 
-    /// Follows one step of a write to this row.
-    fn follow(&mut self, call: Call, event: Event, scene: &Scene) {
+    fn follow_puts(&mut self, call: Call, event: Event, scene: &Scene) {
         let open = &scene.calls[&call];
         let Some(committed) = open.committed else {
             return;
@@ -144,7 +185,11 @@ impl Floors {
             Event::Ended(..) => self.end_puts(|c| c == call, scene.now),
             _ => {}
         }
+    }
 
+    /// Follows one step of a write to this row.
+    fn follow(&mut self, call: Call, event: Event, scene: &Scene) {
+        let open = &scene.calls[&call];
         let Some(version) = open.invalidated else {
             return;
         };
@@ -170,7 +215,7 @@ impl Floors {
                 put.counts_as = version;
             }
         }
-        if let Op::Write(Writer::HandlePut, _) = op {
+        if matches!(op, Op::Write(writer, _) if writer.is_plain_put()) {
             if self.plain_puts.len() == KEPT_PUTS {
                 self.plain_puts.pop_front();
             }

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use super::scene::Scene;
 use super::{Promise, Rule, Verdict};
-use crate::history::{Call, Cell, Event, Instance, Op, Outcome, Row, Setup};
+use crate::history::{Cache, Call, Cell, Event, Instance, Op, Outcome, Reader, Row, Setup};
 
 #[derive(Debug, Default)]
 pub(super) struct Loads {
@@ -30,6 +30,22 @@ struct Load {
     running: bool,
     /// When its fill has reached the store, if the weather is calm.
     stored_by: Duration,
+}
+
+impl Load {
+    /// Whether it will give a value, or has left one, that needs no replacing yet.
+    fn is_usable(&self, cell: Cell, scene: &Scene) -> bool {
+        let (setup, options) = (&scene.setup, &scene.setup.options);
+        let age = scene.now.saturating_sub(self.since);
+        // What is made of a stale value is not stored.
+        if cell.cache == Cache::Can && options.serves_stale() {
+            return false;
+        }
+        if self.running {
+            return options.load_timeout.is_none_or(|limit| age < limit);
+        }
+        age < setup.shortest_life() && options.early_refresh.is_none() && !options.two_versions
+    }
 }
 
 impl Rule for Loads {
@@ -53,7 +69,11 @@ impl Rule for Loads {
                         other.since = other.since.min(load.since);
                     }
                 }
-                self.latest.insert((cell, call.instance), load);
+                if may_be_dropped(scene.calls[&call].op, cell, scene) {
+                    self.latest.remove(&(cell, call.instance));
+                } else {
+                    self.latest.insert((cell, call.instance), load);
+                }
             }
             Event::Loaded(call, cell) => {
                 let load = self.latest.get_mut(&(cell, call.instance));
@@ -62,18 +82,22 @@ impl Rule for Loads {
                     load.stored_by = scene.now + 2 * scene.allowance.message;
                 }
             }
-            Event::Ended(call, Outcome::Saw(_) | Outcome::Absent) => {
+            Event::Ended(call, Outcome::Saw(_) | Outcome::Stale(_) | Outcome::Absent) => {
                 if let Op::Read(_, cell) = scene.calls[&call].op
                     && self.sufficient(cell, call, scene).is_some()
                 {
                     verdict.require(Promise::OneLoad, true, String::new);
                 }
             }
-            Event::LoadFailed(_, cell) => self.disturb(cell.row(), scene),
+            Event::LoadFailed(_, cell) => self.disturb(cell.row(), Duration::ZERO, scene),
             Event::Cancelling(call) => self.latest.retain(|_, load| load.call != call),
             Event::Closed(call) => {
-                for row in scene.rows_of(scene.calls[&call].op) {
-                    self.disturb(row, scene);
+                let op = scene.calls[&call].op;
+                let holds = matches!(op, Op::Write(writer, _) if writer.holds_off());
+                // An instance times a hold from when it hears of it, or on its idea of the store's clock.
+                let lasts = (Setup::HOLD + scene.allowance.message) * u32::from(holds);
+                for row in scene.setup.all_rows().filter(|row| op.disturbs(*row)) {
+                    self.disturb(row, lasts, scene);
                 }
             }
             Event::Killed(dead) => self.latest.retain(|(_, instance), _| *instance != dead),
@@ -83,9 +107,9 @@ impl Rule for Loads {
 }
 
 impl Loads {
-    fn disturb(&mut self, row: Row, scene: &Scene) {
-        self.disturbed
-            .insert(row, scene.now + scene.allowance.message);
+    fn disturb(&mut self, row: Row, lasts: Duration, scene: &Scene) {
+        let until = self.disturbed.entry(row).or_default();
+        *until = (scene.now + lasts + scene.allowance.message).max(*until);
     }
 
     /// Another call whose load leaves `call` no reason for one of its own.
@@ -104,13 +128,12 @@ impl Loads {
         let since = began.min(first.since);
         let same_instance = first.call.instance == call.instance;
 
-        let fresh_for = setup.l1_ttl.min(setup.l2_ttl).mul_f64(1.0 - Setup::JITTER);
-        let usable = first.running || scene.now < first.since + fresh_for;
+        let usable = first.is_usable(cell, scene);
         let patient = scene.now < began + setup.max_wait;
         let undisturbed = self.disturbed.get(&row).is_none_or(|until| *until < since)
-            && !scene.calls.values().any(|open| open.op.writes(row));
+            && !scene.calls.values().any(|open| open.op.disturbs(row));
         let shared = if scene.weather.is_calm_everywhere(since) {
-            same_instance || setup.flavour(cell.cache).has_l2()
+            same_instance || (setup.flavour(cell.cache).has_l2() && !setup.options.two_versions)
         } else {
             same_instance
                 && first.running
@@ -119,6 +142,13 @@ impl Loads {
         };
         usable && patient && undisturbed && shared
     }
+}
+
+/// Whether the load of `cell` can be cancelled from inside its call, which no event tells: by
+/// another batch of a warm-up that fails, or by a load around it that times out.
+fn may_be_dropped(op: Op, cell: Cell, scene: &Scene) -> bool {
+    let times_out = scene.setup.options.load_timeout.is_some();
+    matches!(op, Op::Read(reader, asked) if reader == Reader::WarmUp || (asked != cell && times_out))
 }
 
 fn loads_of(cell: Cell) -> RangeInclusive<(Cell, Instance)> {

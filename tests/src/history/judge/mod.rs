@@ -1,9 +1,12 @@
 //! Holds a history to the promises, one event at a time and in bounded memory.
 
 mod freshness;
+mod limit;
 mod loads;
+mod order;
 mod progress;
 mod provenance;
+mod replica;
 mod scene;
 mod weather;
 
@@ -15,6 +18,7 @@ use super::event::Event;
 use super::model::Revision;
 use super::op::Op;
 use super::setup::Setup;
+use freshness::{Answers, Freshness};
 use scene::Scene;
 
 /// What a history can break.
@@ -38,11 +42,21 @@ pub enum Promise {
     QueueDrains,
     /// A value belongs to the key, cache and namespace that were asked for.
     RightValue,
+    /// A value that is served stale may have been purged, but never evicted.
+    NeverEvicted,
+    /// A forced refresh gives nothing older than the origin had when it began.
+    Refreshed,
+    /// A transaction sees its own writes, and nobody else does before its commit.
+    Isolation,
+    /// An instance runs no more loads at once than `max_concurrent_loads`.
+    LoadLimit,
+    /// In L2, an older row version never replaces a newer one.
+    RowOrder,
 }
 
 impl Promise {
     /// Every promise.
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 14] = [
         Self::NoLateFill,
         Self::ReadYourWrites,
         Self::PromptFollowing,
@@ -52,6 +66,11 @@ impl Promise {
         Self::CallsEnd,
         Self::QueueDrains,
         Self::RightValue,
+        Self::NeverEvicted,
+        Self::Refreshed,
+        Self::Isolation,
+        Self::LoadLimit,
+        Self::RowOrder,
     ];
 }
 
@@ -148,7 +167,10 @@ impl Judge {
             scene: Scene::new(setup, allowance),
             rules: vec![
                 Box::new(provenance::Provenance),
-                Box::<freshness::Freshness>::default(),
+                Box::new(Freshness::of(Answers::Fresh)),
+                Box::new(Freshness::of(Answers::Stale)),
+                Box::new(limit::Limit),
+                Box::<order::Order>::default(),
                 Box::<loads::Loads>::default(),
                 Box::<progress::Progress>::default(),
             ],
@@ -182,7 +204,7 @@ impl Judge {
     #[must_use]
     pub fn answer(&self, event: Event) -> Option<Revision> {
         match event {
-            Event::Fetched(_, row) => Some(self.scene.row(row).current),
+            Event::Fetched(_, row) => Some(self.scene.fetch(row)),
             Event::Committed { call, deletes } => Some(Revision {
                 version: self.scene.calls.get(&call)?.committed?,
                 deleted: deletes,

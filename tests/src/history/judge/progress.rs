@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::scene::Scene;
 use super::{Promise, Rule, Verdict};
-use crate::history::{Call, Event, Op, Outcome, Setup};
+use crate::history::{Call, Event, Op, Outcome, Reader, Setup};
 
 /// The longest that a writer waits for a leaseholder.
 const LEASE: Duration = Duration::from_secs(2);
@@ -81,9 +81,11 @@ impl Progress {
 fn patience(op: Op, scene: &Scene) -> Duration {
     let store = Setup::STORE_TIMEOUT * STORE_OPERATIONS;
     let cache: Duration = match op {
-        Op::Read(_, cell) => {
+        Op::Read(reader, cell) => {
+            // A forced refresh begins with a write.
+            let lease = LEASE * u32::from(reader == Reader::Refresh);
             let levels = cell.cache.chain().iter();
-            levels.map(|_| scene.setup.max_wait + store).sum()
+            levels.map(|_| scene.setup.max_wait + store + lease).sum()
         }
         // One that evicts before its body as well may wait out a lease twice.
         Op::Write(..) => LEASE * 2 + store,

@@ -162,7 +162,7 @@ impl Fleet {
             ledger: Arc::clone(&self.ledger),
             dead: Arc::clone(&self.dead),
         });
-        let caches = CacheManager::builder().config(self.plan.setup.config());
+        let caches = CacheManager::builder().config(self.plan.setup.config(instance));
         let caches = caches.store(link).build().await.expect("a valid config");
         let caller = Caller::new(instance, &self.plan.setup, caches, pen);
         self.roster.lock().callers.push(caller);

@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::body::pause;
 use super::workload::{chance, pick, up_to};
-use super::{Ledger, Op, Reader, Script, Tally, Violation};
+use super::{Cache, Ledger, Op, Reader, Script, Tally, Violation};
 use fleet::Fleet;
 use plan::Plan;
 
@@ -130,7 +130,12 @@ async fn client(fleet: Arc<Fleet>, bursts: Vec<Instant>, mut rng: Rng) {
             match op {
                 Op::Read(_, cell) if chance(&mut rng, 30) => fleet.witness(cell).await,
                 Op::Read(..) => {}
-                Op::Write(_, id) => written = Some(id),
+                Op::Write(_, id) => {
+                    written = Some(id);
+                    if fleet.plan.setup.options.row_versions {
+                        fleet.witness(Cache::Items.cell(id)).await;
+                    }
+                }
             }
         }
     }

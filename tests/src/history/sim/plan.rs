@@ -5,7 +5,7 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use crate::history::workload::{chance, pick};
-use crate::history::{Fault, Flavour, Setup, Workload};
+use crate::history::{Fault, Flavour, Options, Setup, Workload};
 
 const FAULTS: [Fault; 12] = [
     Fault::Refused,
@@ -43,23 +43,35 @@ impl Plan {
         let flavours = [(); 3].map(|()| if mixed { flavour(rng) } else { shared });
         let mut setup = Setup::new(0, rows, flavours);
         setup.degraded_ttl = Duration::from_secs(pick(rng, &[1, 2, 2, 5]));
-        if chance(rng, 15) {
+        if chance(rng, 20) {
             setup.l1_ttl = Duration::from_secs(1);
             setup.l2_ttl = Duration::from_secs(3);
         }
         if chance(rng, 15) {
             setup.max_wait = Duration::from_secs(2);
         }
+        if rng.bool() {
+            setup.options = Options::draw(rng);
+        }
 
         let mut faults = Vec::from(FAULTS);
+        if setup.options.lagging_replica {
+            // A hold is kept in the store, and lasts only as long as that is there to ask.
+            let shared = flavours.iter().all(|flavour| flavour.has_l2());
+            faults.retain(|it| {
+                shared && matches!(it, Fault::Deaf | Fault::Lagging | Fault::Unsubscribed)
+            });
+        }
         rng.shuffle(&mut faults);
         faults.truncate(pick(rng, &[0, 1, 1, 2, 3, 12]));
+        // All round trips of a call share one store timeout, and tags from the result take three more.
+        let slowest = if setup.options.tags_from_result { 15 } else { 40 };
         Self {
             setup,
-            workload: Workload::narrow(rows, rng),
+            workload: Workload::narrow(rows, &setup.options, rng),
             instances: rng.usize(2..=3),
             clients: rng.usize(2..=5),
-            latency: pick(rng, &[0, 2, 10, 40]),
+            latency: pick(rng, &[0, 2, 10, slowest]),
             faults,
             crashes: chance(rng, 15),
         }
