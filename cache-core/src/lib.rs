@@ -1,6 +1,8 @@
 //! A two-level cache for async services.
 
 mod attention;
+#[cfg(feature = "write-behind")]
+pub mod behind;
 mod binding;
 #[cfg(feature = "bloom")]
 mod census;

@@ -33,6 +33,7 @@ const SETTINGS: &[(&str, &str, Parse)] = &[
     ("max_loads_per_second", "100", count_or_off),
     ("max_load_failures", "5", count_or_off),
     ("retry_interval", "\"1s\"", duration),
+    ("write_behind", "true", boolean),
 ];
 
 /// Prints as a chain of setter calls.
@@ -114,6 +115,16 @@ fn number<N: FromStr + PartialOrd + ToTokens + Display>(
 
 fn version(name: &str, value: &Expr) -> Result<TokenStream> {
     number(name, value, 0..=u32::MAX)
+}
+
+fn boolean(name: &str, value: &Expr) -> Result<TokenStream> {
+    match literal(value) {
+        Some(Lit::Bool(value)) => Ok(value.to_token_stream()),
+        _ => Err(Error::new_spanned(
+            value,
+            format!("`{name}` takes `true` or `false`"),
+        )),
+    }
 }
 
 fn count_or_off(name: &str, value: &Expr) -> Result<TokenStream> {

@@ -16,4 +16,6 @@ pages! {
     migrating: "docs/migrating.md",
 
     redis: "docs/redis.md",
+
+    write_behind: "docs/write-behind.md",
 }

@@ -97,6 +97,36 @@ settings! {
 
     /// How long an instance leaves a failing origin alone. 1 second by default.
     retry_interval: Duration as Span = Duration::from_secs(1), Live;
+
+    /// Whether the cache may have writes that the origin lacks, which reads then look for before they
+    /// load. Off by default. It needs the `write-behind` feature, and only then do the rest apply.
+    write_behind: bool as bool = false, OnRestart;
+
+    /// How long a write waits for later ones to merge with. 1 second by default.
+    flush_interval: Duration as Span = Duration::from_secs(1), Live;
+
+    /// The most keys in one call of the sink. 500 by default, and never more than 5,000.
+    flush_batch: u64 as Count = 500, Live;
+
+    /// How many keys the whole fleet hands to its sinks in a second. Off by default.
+    flush_rate: Option<u64> as OrOff<Count> = None, Live;
+
+    /// How long a call of the sink may take. A second later, another worker may take its batch.
+    /// 10 seconds by default.
+    flush_timeout: Duration as Span = Duration::from_secs(10), Live;
+
+    /// The pause after the sink has failed, which doubles up to eight times. 100 ms by default.
+    flush_backoff: Duration as Span = Duration::from_millis(100), Live;
+
+    /// How often a write may fail on its own before it becomes a dead letter. 20 by default.
+    flush_attempts: u64 as Count = 20, Live;
+
+    /// How many keys may have a pending write, and how many more may be dead letters. 100,000 by
+    /// default.
+    max_backlog: u64 as Count = 100_000, Live;
+
+    /// How long `flush()` and `shutdown()` wait for pending writes. 20 seconds by default.
+    drain_timeout: Duration as Span = Duration::from_secs(20), Live;
 }
 
 impl Settings {
@@ -127,6 +157,11 @@ impl Settings {
         {
             let with = "a shorter `l2_ttl`, which ends an entry however often it is read";
             return Err(section.error("idle_ttl", Problem::Conflicts(with)));
+        }
+        if self.write_behind == Some(true) && !cfg!(feature = "write-behind") {
+            let with =
+                "a build without the `write-behind` feature, which would miss pending writes";
+            return Err(section.error("write_behind", Problem::Conflicts(with)));
         }
         Ok(())
     }

@@ -72,6 +72,8 @@ impl CacheManager {
         for cache in self.instance().local.caches() {
             let conflict = cache.key_conflict.load(Ordering::Relaxed);
             let counts = CacheStats::new(&cache.counters, cache.l1.len(), conflict);
+            #[cfg(feature = "write-behind")]
+            let counts = self.instance().lanes.report(&cache.name, counts);
             stats.caches.insert(cache.name.to_string(), counts);
         }
         let bindings = self.0.bindings.lock();

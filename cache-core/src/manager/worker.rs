@@ -55,6 +55,8 @@ impl Worker {
             }
         };
         let work = futures_util::future::join3(link, self.keep_repeating(), self.keep_house());
+        #[cfg(feature = "write-behind")]
+        let work = futures_util::future::join(work, self.instance.lanes.keep_starting());
         let end = async {
             self.stop.notified().await;
             self.ended().await
@@ -102,6 +104,8 @@ impl Worker {
     }
 
     async fn wind_down(&self) -> Delivery {
+        #[cfg(feature = "write-behind")]
+        self.instance.lanes.wind_down().await;
         if let Some(latest) = self
             .instance
             .repeats

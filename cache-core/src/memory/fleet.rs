@@ -80,6 +80,9 @@ impl Epoch {
 pub(super) struct Fleet {
     /// `None` until the first heartbeat or write, and again after a flush.
     pub(super) epoch: Option<Epoch>,
+    /// By cache.
+    #[cfg(feature = "write-behind")]
+    pub(super) pending: BTreeMap<String, super::behind::Queue>,
     seats: Vec<Weak<Seat>>,
 }
 

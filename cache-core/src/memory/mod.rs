@@ -1,5 +1,7 @@
 //! An L2 that lives in the process.
 
+#[cfg(feature = "write-behind")]
+mod behind;
 mod fleet;
 mod session;
 mod slot;

@@ -43,7 +43,10 @@ impl MemorySession {
         }
     }
 
-    fn run<R>(&self, operation: impl FnOnce(&mut Scope<'_>) -> R) -> Result<R, StoreError> {
+    pub(super) fn run<R>(
+        &self,
+        operation: impl FnOnce(&mut Scope<'_>) -> R,
+    ) -> Result<R, StoreError> {
         let mut state = self.state.lock();
         if !self.seat.is_open() {
             let kind = StoreErrorKind::Unavailable;
@@ -153,6 +156,11 @@ impl Session for MemorySession {
         let holder = self.seat.id;
         let event = Event::Acknowledged { holder, position };
         self.run(|scope| scope.fleet.tell(writer, event))
+    }
+
+    #[cfg(feature = "write-behind")]
+    fn pending_writes(&self) -> Option<&dyn crate::store::behind::PendingWrites> {
+        Some(self)
     }
 
     async fn close(&self) {

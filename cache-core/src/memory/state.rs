@@ -50,6 +50,8 @@ impl State {
         self.stamps.clear();
         for fleet in self.fleets.values_mut() {
             fleet.epoch = None;
+            #[cfg(feature = "write-behind")]
+            fleet.pending.clear();
         }
     }
 

@@ -136,7 +136,14 @@ impl Call {
         Box::pin(async move { attention.attend(pin!(resolve)).await })
     }
 
-    pub(super) async fn find(mut self: Box<Self>, patience: Patience) -> Found {
+    pub(super) async fn find(self: Box<Self>, patience: Patience) -> Found {
+        let found = self.search(patience).await;
+        #[cfg(feature = "write-behind")]
+        let found = found.or_pending().await;
+        found
+    }
+
+    async fn search(mut self: Box<Self>, patience: Patience) -> Found {
         if self.holder.is_some() {
             return self.find_secluded().await;
         }
@@ -178,6 +185,8 @@ impl Call {
             }
             let attention = Arc::clone(&self.attention);
             let found = attention.attend(pin!(self.glance())).await;
+            #[cfg(feature = "write-behind")]
+            let found = self.or_pending(found).await;
             if found.is_none() {
                 self.cache.counters.add(Count::Miss);
             }

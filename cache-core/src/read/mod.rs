@@ -7,6 +7,8 @@ mod consult;
 mod decode;
 mod fill;
 mod load;
+#[cfg(feature = "write-behind")]
+mod pending;
 mod reading;
 mod running;
 mod secluded;

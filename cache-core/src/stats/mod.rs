@@ -108,10 +108,13 @@ pub struct CacheStats {
     pub l1_expired: u64,
     /// Entries that have left L1 through an invalidation of their key or cache.
     pub l1_invalidated: u64,
-    /// Write-behind items in the whole fleet that no sink has confirmed.
+    /// Keys with a pending write in the whole fleet, as of the last second. Like the next two, it is
+    /// zero on an instance that has no write-behind handle for the cache.
     pub write_behind_backlog: u64,
-    /// How long the oldest of them has waited.
+    /// How long the oldest of those writes had waited then.
     pub write_behind_age: Duration,
+    /// Pending writes that the workers have given up on.
+    pub write_behind_dead_letters: u64,
     /// Two functions share this cache and both leave their key implicit. Only the first is cached.
     pub key_conflict: bool,
     hit_rate: f64,
@@ -158,6 +161,7 @@ impl CacheStats {
             l1_invalidated: counters.get(Count::Invalidated),
             write_behind_backlog: 0,
             write_behind_age: Duration::ZERO,
+            write_behind_dead_letters: 0,
             key_conflict,
             hit_rate,
         }

@@ -3,6 +3,8 @@
 //! Only a store's author needs this module. A store sees entries as opaque bytes. It keeps them in
 //! *slots* beside their claims, keeps the stamps of groups, and numbers and broadcasts writes.
 
+#[cfg(feature = "write-behind")]
+pub mod behind;
 mod error;
 mod fleet;
 mod name;
@@ -87,6 +89,12 @@ pub trait Session: Send + Sync + 'static {
 
     /// Sends `writer` an [`Event::Acknowledged`].
     async fn acknowledge(&self, writer: InstanceId, position: Position) -> Result<(), StoreError>;
+
+    /// The pending writes of write-behind caches, if this store can keep them.
+    #[cfg(feature = "write-behind")]
+    fn pending_writes(&self) -> Option<&dyn behind::PendingWrites> {
+        None
+    }
 
     /// Gives up the lease, if it can be done promptly, and ends every connection and task.
     /// Dropping the session also ends them.

@@ -47,6 +47,17 @@ impl Names {
         [&self.control_prefix, kind, name].concat().into()
     }
 
+    /// The keys of `script/behind/rows.lua`, in a Cluster slot of the cache's own. Another layout
+    /// gets another number, so that no build misreads one that it does not know.
+    #[cfg(feature = "write-behind")]
+    pub(crate) fn pending_writes(&self, cache: &str) -> Vec<Bytes> {
+        let namespace = &self.namespace;
+        let name = |part| format!("{namespace}:{{{namespace}:{cache}}}:behind1:{part}").into();
+        ["rows", "fresh", "retries", "backlog", "dead", "meta"]
+            .map(name)
+            .into()
+    }
+
     pub(crate) fn fleet_channel(&self) -> String {
         [&self.channel_prefix, "fleet"].concat()
     }

@@ -14,6 +14,18 @@ pub(crate) enum Script {
     Stamps,
     Heartbeat,
     Write,
+    #[cfg(feature = "write-behind")]
+    Append,
+    #[cfg(feature = "write-behind")]
+    Pending,
+    #[cfg(feature = "write-behind")]
+    Take,
+    #[cfg(feature = "write-behind")]
+    SettleBatch,
+    #[cfg(feature = "write-behind")]
+    Measure,
+    #[cfg(feature = "write-behind")]
+    Dead,
 }
 
 macro_rules! files {
@@ -24,7 +36,7 @@ macro_rules! files {
 
 impl Script {
     /// In the order of their discriminants.
-    pub(crate) const ALL: [Self; 7] = [
+    pub(crate) const ALL: &[Self] = &[
         Self::Claim,
         Self::Renew,
         Self::Touch,
@@ -32,6 +44,18 @@ impl Script {
         Self::Stamps,
         Self::Heartbeat,
         Self::Write,
+        #[cfg(feature = "write-behind")]
+        Self::Append,
+        #[cfg(feature = "write-behind")]
+        Self::Pending,
+        #[cfg(feature = "write-behind")]
+        Self::Take,
+        #[cfg(feature = "write-behind")]
+        Self::SettleBatch,
+        #[cfg(feature = "write-behind")]
+        Self::Measure,
+        #[cfg(feature = "write-behind")]
+        Self::Dead,
     ];
 
     pub(crate) fn source(self) -> Bytes {
@@ -43,6 +67,18 @@ impl Script {
             Self::Stamps => files!("control.lua", "stamps.lua"),
             Self::Heartbeat => files!("control.lua", "primaries.lua", "heartbeat.lua"),
             Self::Write => files!("slot.lua", "control.lua", "write.lua"),
+            #[cfg(feature = "write-behind")]
+            Self::Append => files!("behind/rows.lua", "behind/append.lua"),
+            #[cfg(feature = "write-behind")]
+            Self::Pending => files!("behind/rows.lua", "behind/pending.lua"),
+            #[cfg(feature = "write-behind")]
+            Self::Take => files!("behind/rows.lua", "behind/take.lua"),
+            #[cfg(feature = "write-behind")]
+            Self::SettleBatch => files!("behind/rows.lua", "behind/settle.lua"),
+            #[cfg(feature = "write-behind")]
+            Self::Measure => files!("behind/rows.lua", "behind/measure.lua"),
+            #[cfg(feature = "write-behind")]
+            Self::Dead => files!("behind/rows.lua", "behind/dead.lua"),
         })
     }
 }

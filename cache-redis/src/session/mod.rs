@@ -1,5 +1,7 @@
 //! The store contract, in terms of commands and scripts.
 
+#[cfg(feature = "write-behind")]
+mod behind;
 mod clock;
 mod nonce;
 mod reader;
@@ -191,6 +193,11 @@ impl Session for RedisSession {
         let message = message::acknowledged(self.instance(), position);
         self.on_control_node("PUBLISH", vec![channel.into(), message.into()])
             .await
+    }
+
+    #[cfg(feature = "write-behind")]
+    fn pending_writes(&self) -> Option<&dyn cache_core::store::behind::PendingWrites> {
+        Some(self)
     }
 
     async fn close(&self) {

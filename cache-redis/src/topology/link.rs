@@ -34,7 +34,7 @@ impl Link {
     pub(super) async fn open(address: &Address, context: &Context, tasks: &Tasks) -> Result<Self> {
         let connection = context.deployment.servers.dial(address, tasks).await?;
         context.reached.store(true, SeqCst);
-        let digests = Script::ALL.map(|script| load(&connection, script));
+        let digests = Script::ALL.iter().map(|script| load(&connection, *script));
         let (topology, permissions, replication_id, digests) = tokio::join!(
             probe::topology(&connection, context),
             probe::permissions(&connection, context),

@@ -17,4 +17,6 @@ mod subscription;
 
 pub(crate) use context::{Context, Deployment};
 pub(crate) use link::Request;
+#[cfg(feature = "write-behind")]
+pub(crate) use probe::field as info_field;
 pub(crate) use router::{Purpose, Router};

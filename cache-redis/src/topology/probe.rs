@@ -108,7 +108,7 @@ async fn info(connection: &Connection, section: &'static str) -> Result<String> 
     Ok(String::from_utf8_lossy(&bytes.ok_or_else(malformed)?).into())
 }
 
-fn field<'a>(info: &'a str, name: &str) -> Option<&'a str> {
+pub(crate) fn field<'a>(info: &'a str, name: &str) -> Option<&'a str> {
     info.lines()
         .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
 }

@@ -1,5 +1,7 @@
 //! The typed handle: what the macros do, as methods.
 
+#[cfg(feature = "write-behind")]
+mod behind;
 mod errors;
 #[cfg(feature = "bloom")]
 mod filter;

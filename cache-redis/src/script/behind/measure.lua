@@ -1,0 +1,8 @@
+local oldest = first_score(backlog)
+return {
+  redis.call('ZCARD', backlog),
+  redis.call('ZCARD', dead),
+  oldest and math.max(now_us - oldest, 0) or 0,
+  oldest or false,
+  math.max(now_us, meta_number('latest')),
+}

@@ -1,0 +1,80 @@
+-- ARGV: the most items, the delay, the lease, the rate or 0, and 1 to prefer retries.
+local EMPTY, WAIT, BATCH = 0, 1, 2
+local SECOND = 1000000
+local limit, delay, lease, rate = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4])
+if rate > 0 then
+  limit = math.min(limit, rate)
+end
+
+local function due_again()
+  local keys, width = {}, nil
+  for _, key in ipairs(redis.call('ZRANGE', retries, '-inf', digits(now_us), 'BYSCORE', 'LIMIT', 0, limit)) do
+    local trip = read_trip(key)
+    width = width or trip.width
+    if trip.width ~= width or (width > 0 and #keys == width) then
+      break
+    end
+    table.insert(keys, key)
+  end
+  return keys
+end
+
+local function cost(items)
+  return rate > 0 and math.ceil(items * SECOND / rate) or 0
+end
+
+local function send(key, token)
+  local sent, waiting, sum = unpack(redis.call('HMGET', rows, 's:' .. key, 'w:' .. key, 'a:' .. key))
+  local trip = read_trip(key)
+  redis.call('ZREM', fresh, key)
+  if waiting and (not sent or trip.amount == '-') then
+    sent, trip.amount = waiting, sum or '-'
+    redis.call('HSET', rows, 's:' .. key, sent)
+    redis.call('HDEL', rows, 'w:' .. key, 'a:' .. key)
+  end
+  if not sent then
+    -- Redis has evicted the rows and kept their index.
+    return forget_sent(key)
+  end
+  schedule(key, trip, digits(token), now_us + lease)
+  return item_reply(key, sent, trip), #sent
+end
+
+-- After the clock was set back, sequences are ahead of it. Such a write is due at once.
+local oldest = first_score(fresh)
+local fresh_at = oldest and (oldest > now_us and now_us or oldest + delay) or math.huge
+local retry_at = first_score(retries) or math.huge
+local keys
+if retry_at <= now_us and (ARGV[5] == '1' or fresh_at > now_us) then
+  keys = due_again()
+elseif fresh_at <= now_us then
+  keys = redis.call('ZRANGE', fresh, 0, limit - 1)
+elseif math.min(fresh_at, retry_at) == math.huge then
+  return { EMPTY }
+else
+  return { WAIT, math.min(fresh_at, retry_at) - now_us }
+end
+
+local refilled = math.min(math.max(meta_number('refilled'), now_us), now_us + SECOND)
+local wait = refilled + cost(#keys) - (now_us + SECOND)
+allow_growth()
+if wait > 0 then
+  set_meta('refilled', refilled)
+  return { WAIT, wait }
+end
+
+local token = math.max(now_us, meta_number('latest') + 1)
+set_meta('latest', token)
+local items, bytes = {}, 0
+for _, key in ipairs(keys) do
+  local item, size = send(key, token)
+  if item then
+    table.insert(items, item)
+    bytes = bytes + size
+  end
+  if bytes >= MAX_BATCH_BYTES then
+    break
+  end
+end
+set_meta('refilled', refilled + cost(#items))
+return { BATCH, token, items }

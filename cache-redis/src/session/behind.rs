@@ -1,0 +1,226 @@
+//! Pending writes, in terms of the scripts in `script/behind`.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use cache_core::store::Key;
+use cache_core::store::behind::{
+    Appended, Backlog, Item, Outcome, Part, Pending, PendingWrites, Take, Taken,
+};
+
+use super::RedisSession;
+use crate::connection::{Command, Reply};
+use crate::error::{Result, is_misconfigured, malformed, misconfigured};
+use crate::script::Script;
+use crate::topology::{Purpose, Request, info_field};
+
+/// In the place of a value's amount.
+const NO_AMOUNT: &str = "-";
+
+impl RedisSession {
+    async fn on_queue(&self, script: Script, cache: &str, args: Vec<Bytes>) -> Result<Reply> {
+        let keys = self.names().pending_writes(cache);
+        self.eval(script, Purpose::Data, keys, args).await
+    }
+
+    /// Tries what the scripts need beyond the rest of the store, in forms that change nothing.
+    async fn check_permissions(&self) -> Result<()> {
+        let name = &*self.names().probe();
+        let slot = self.router.slot(name.as_bytes());
+        for probe in [
+            Command::new("HGET", &[name, ""]),
+            Command::new("HMGET", &[name, ""]),
+            Command::new("HINCRBY", &[name, "", "no number"]),
+            Command::new("ZADD", &[name, "XX", "0", ""]),
+            Command::new("ZREM", &[name, ""]),
+            Command::new("ZCARD", &[name]),
+            Command::new("ZSCORE", &[name, ""]),
+            Command::new("ZRANGE", &[name, "0", "0"]),
+        ] {
+            let (command, request) = (probe.name.to_lowercase(), Request::Plain(probe));
+            match self.router.run(slot, Purpose::Data, &request).await {
+                Err(error) if is_misconfigured(&error) => {
+                    return Err(misconfigured(format!("{error}: add +{command}")));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// A section of `INFO`, from the primary that has the cache's pending writes.
+    async fn info(&self, cache: &str, section: &str) -> Result<String> {
+        let keys = self.names().pending_writes(cache);
+        let slot = keys.first().map_or(0, |key| self.router.slot(key));
+        let request = Request::Plain(Command::new("INFO", &[section]));
+        let reply = self.router.run(slot, Purpose::Data, &request).await?;
+        Ok(reply.text().ok_or_else(malformed)?.to_owned())
+    }
+}
+
+#[async_trait]
+impl PendingWrites for RedisSession {
+    async fn append(
+        &self,
+        key: &Key,
+        bytes: Bytes,
+        amount: Option<i64>,
+        limit: u64,
+    ) -> Result<Appended> {
+        let amount = amount.map_or(NO_AMOUNT.into(), word);
+        let args = vec![word(key.as_str()), bytes, amount, word(limit)];
+        match self.on_queue(Script::Append, key.cache(), args).await? {
+            Reply::Integer(0) => Ok(Appended::Stored),
+            Reply::Integer(1) => Ok(Appended::Full),
+            Reply::Integer(2) => Ok(Appended::Overflow),
+            Reply::Integer(3) => Ok(Appended::OtherKind),
+            _ => Err(malformed()),
+        }
+    }
+
+    async fn pending(&self, key: &Key) -> Result<Pending> {
+        let args = vec![word(key.as_str())];
+        let reply = self.on_queue(Script::Pending, key.cache(), args).await?;
+        pending(&reply).ok_or_else(malformed)
+    }
+
+    async fn take(&self, cache: &str, take: Take) -> Result<Taken> {
+        let args = vec![
+            word(take.limit),
+            word(take.delay.as_micros()),
+            word(take.lease.as_micros()),
+            word(take.rate.unwrap_or(0)),
+            word(u8::from(take.retries_first)),
+        ];
+        taken(&self.on_queue(Script::Take, cache, args).await?).ok_or_else(malformed)
+    }
+
+    async fn settle(
+        &self,
+        cache: &str,
+        token: u64,
+        keys: &[Key],
+        outcome: &Outcome,
+    ) -> Result<u64> {
+        let mut args = vec![word(token)];
+        match outcome {
+            Outcome::Confirmed => args.push("confirmed".into()),
+            Outcome::Split(width) => args.extend(["split".into(), word(width)]),
+            Outcome::Blamed {
+                cause,
+                backoff,
+                attempts,
+                limit,
+            } => {
+                args.extend(["blamed".into(), word(cause), word(backoff.as_micros())]);
+                args.extend([word(attempts), word(limit)]);
+            }
+        }
+        args.resize(6, Bytes::new());
+        args.extend(keys.iter().map(|key| word(key.as_str())));
+        let reply = self.on_queue(Script::SettleBatch, cache, args).await?;
+        reply.number().ok_or_else(malformed)
+    }
+
+    async fn measure(&self, cache: &str) -> Result<Backlog> {
+        backlog(&self.on_queue(Script::Measure, cache, Vec::new()).await?).ok_or_else(malformed)
+    }
+
+    async fn dead_letters(&self, cache: &str, limit: u64) -> Result<Vec<Item>> {
+        let args = vec!["list".into(), word(limit.min(u32::MAX.into()))];
+        items(&self.on_queue(Script::Dead, cache, args).await?).ok_or_else(malformed)
+    }
+
+    async fn replay(&self, cache: &str, limit: u64) -> Result<u64> {
+        let args = vec!["replay".into(), word(limit.min(u32::MAX.into()))];
+        let reply = self.on_queue(Script::Dead, cache, args).await?;
+        reply.number().ok_or_else(malformed)
+    }
+
+    async fn discard(&self, key: &Key, sequence: u64) -> Result<bool> {
+        let args = vec!["discard".into(), word(key.as_str()), word(sequence)];
+        Ok(self.on_queue(Script::Dead, key.cache(), args).await? == Reply::Integer(1))
+    }
+
+    async fn risks(&self, cache: &str) -> Result<Vec<String>> {
+        self.check_permissions().await?;
+        let mut risks = Vec::new();
+        let memory = self.info(cache, "memory").await?;
+        if let Some(policy) = info_field(&memory, "maxmemory_policy")
+            && policy.starts_with("allkeys")
+        {
+            risks.push(format!(
+                "Redis may evict them under `maxmemory-policy {policy}`; use `volatile-lru`"
+            ));
+        }
+        if info_field(&self.info(cache, "persistence").await?, "aof_enabled") == Some("0") {
+            risks.push("Redis forgets them in a restart; set `appendonly yes`".to_owned());
+        }
+        Ok(risks)
+    }
+}
+
+#[expect(clippy::needless_pass_by_value, reason = "most are numbers")]
+fn word(value: impl ToString) -> Bytes {
+    value.to_string().into()
+}
+
+fn part(reply: &Reply) -> Option<Part> {
+    let [sequence, Reply::Bytes(bytes), amount] = reply.items()? else {
+        return None;
+    };
+    Some(Part {
+        sequence: sequence.number().unwrap_or(0),
+        bytes: bytes.clone(),
+        amount: amount.text().and_then(|amount| amount.parse().ok()),
+    })
+}
+
+fn pending(reply: &Reply) -> Option<Pending> {
+    let [confirmations, parts] = reply.items()? else {
+        return None;
+    };
+    Some(Pending {
+        parts: parts.items()?.iter().map(part).collect::<Option<_>>()?,
+        confirmations: confirmations.number()?,
+    })
+}
+
+fn item(reply: &Reply) -> Option<Item> {
+    let [strikes, key, cause, sent] = reply.items()? else {
+        return None;
+    };
+    Some(Item {
+        key: Key::new(key.text()?),
+        part: part(sent)?,
+        strikes: strikes.number()?,
+        cause: cause.text().unwrap_or_default().to_owned(),
+    })
+}
+
+fn items(reply: &Reply) -> Option<Vec<Item>> {
+    reply.items()?.iter().map(item).collect()
+}
+
+fn taken(reply: &Reply) -> Option<Taken> {
+    Some(match reply.items()? {
+        [Reply::Integer(0)] => Taken::Empty,
+        [Reply::Integer(1), wait] => Taken::Wait(Duration::from_micros(wait.number()?)),
+        [Reply::Integer(2), token, batch] => Taken::Batch(token.number()?, items(batch)?),
+        _ => return None,
+    })
+}
+
+fn backlog(reply: &Reply) -> Option<Backlog> {
+    let [keys, dead, age, oldest, latest] = reply.items()? else {
+        return None;
+    };
+    Some(Backlog {
+        keys: keys.number()?,
+        dead: dead.number()?,
+        age: Duration::from_micros(age.number()?),
+        oldest: oldest.number(),
+        latest: latest.number()?,
+    })
+}

@@ -1,0 +1,101 @@
+//! What is stored. Pending writes outlive a deploy, so a change here needs a new version.
+
+use std::collections::BTreeMap;
+
+use cache_tests::server::Server;
+
+use crate::fleet::Fleet;
+use crate::sink::{Table, held, start_flush};
+
+const PREFIX: &str = "shop:{shop:rows}:behind1";
+
+/// `'A'`, and then `7`, each in MessagePack under `version = 3`.
+const KEY: &[u8] = b"KEYBYTES";
+const VALUE: &[u8] = b"VALUEBYTES";
+const SETTINGS: &str = "codec = 'messagepack'\nversion = 3";
+
+fn rows(server: &Server) -> BTreeMap<String, Vec<u8>> {
+    server.command(&["HGETALL", &format!("{PREFIX}:rows")])
+}
+
+/// Stores a waiting part as another build would have.
+fn plant(server: &Server, key: &str, part: &[u8]) {
+    let (rows, field) = (format!("{PREFIX}:rows"), format!("w:rows:{key}"));
+    server.run(&[b"HSET", rows.as_bytes(), field.as_bytes(), part]);
+    for set in ["fresh", "backlog"] {
+        let (set, member) = (format!("{PREFIX}:{set}"), format!("rows:{key}"));
+        server.run(&["ZADD", &set, "5", &member]);
+    }
+}
+
+fn letter_of(part: &[u8]) -> String {
+    let letter = part.splitn(3, |byte| *byte == b' ').nth(2).unwrap();
+    letter.escape_ascii().to_string()
+}
+
+#[tokio::test]
+async fn a_value_is_stored_as_documented_and_without_a_ttl() {
+    let server = Server::start();
+    let node = Fleet::at(server.url()).join(SETTINGS).await;
+    node.set(&[('A', 7)]).await;
+    let golden = [KEY, VALUE].concat().escape_ascii().to_string();
+    assert_eq!(letter_of(&rows(&server)["w:rows:A"]), golden);
+    for name in ["rows", "fresh", "backlog"] {
+        let ttl: i64 = server.command(&["PTTL", &format!("{PREFIX}:{name}")]);
+        assert_eq!(ttl, -1, "{name}");
+    }
+
+    node.values().flush_to(Table::default().adding()).unwrap();
+    node.values().flush().await.unwrap();
+    let meta = format!("{PREFIX}:meta");
+    let left: Vec<String> = server.command(&["KEYS", "*behind*"]);
+    assert!(server.command::<i64>(&["PTTL", &meta]) > 0);
+    assert_eq!(left, [meta]);
+}
+
+#[tokio::test]
+async fn a_counter_is_stored_as_documented() {
+    let server = Server::start();
+    let counters = Fleet::at(server.url()).join(SETTINGS).await.counters();
+    let (sink, mut calls) = held();
+    counters.flush_to(sink).unwrap();
+    counters.add(&'A', -5).await.unwrap();
+    let _flush = start_flush!(counters);
+    let _call = calls.next().await;
+    counters.add(&'A', 2).await.unwrap();
+
+    let rows = rows(&server);
+    assert_eq!(letter_of(&rows["s:rows:A"]), KEY.escape_ascii().to_string());
+    assert_eq!(letter_of(&rows["w:rows:A"]), KEY.escape_ascii().to_string());
+    assert_eq!(rows["a:rows:A"], b"2");
+    let trip: Vec<_> = str::from_utf8(&rows["t:rows:A"])
+        .unwrap()
+        .split(' ')
+        .collect();
+    assert!(matches!(trip[..], [_, "0", "0", _, "-5", ""]), "{trip:?}");
+}
+
+#[tokio::test]
+async fn what_this_build_cannot_read_is_kept_and_never_misread() {
+    let (server, table) = (Server::start(), Table::default());
+    let good = [b"5 6 ", KEY, VALUE].concat();
+    let mut future = good.clone();
+    future[4] = 2;
+    plant(&server, "A", &good);
+    plant(&server, "F", &future);
+    plant(&server, "G", b"garbage");
+    for length in 4..good.len() {
+        plant(&server, &format!("cut{length}"), &good[..length]);
+    }
+
+    let settings = format!("{SETTINGS}\nflush_attempts = 2");
+    let node = Fleet::at(server.url()).join(&settings).await;
+    assert_eq!((node.read('A', 0).await, node.read('F', 0).await), (7, 0));
+    node.values().flush_to(table.replacing()).unwrap();
+    node.values().flush().await.unwrap();
+    assert_eq!(table.lock().calls, [[('A', 7)]]);
+    let letters = node.values().dead_letters(999).await.unwrap();
+    assert_eq!(letters.len(), 2 + good.len() - 4);
+    assert!(letters[0].cause().contains("format 2"), "{letters:?}");
+    assert_eq!(rows(&server)["s:rows:F"], future);
+}
