@@ -22,6 +22,8 @@ mod link;
 mod local;
 mod manager;
 mod memory;
+#[cfg(any(feature = "metrics", feature = "prometheus"))]
+mod metrics;
 mod origin;
 mod outcome;
 mod queue;

@@ -1,0 +1,88 @@
+//! The glue for actix-web 4.
+
+use std::convert::Infallible;
+use std::future::{Ready, ready};
+
+use actix_web::body::BoxBody;
+use actix_web::dev::Payload;
+use actix_web::http::{Method, StatusCode};
+use actix_web::web::{self, Bytes, ServiceConfig};
+use actix_web::{FromRequest, HttpRequest, HttpResponse, Responder};
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use crate::{Conditions, Endpoint, Monitor, Reply};
+
+/// Every [`Endpoint`] of a [`Monitor`], or of a `&CacheManager`.
+///
+/// ```
+/// # fn run(caches: cache_core::CacheManager) {
+/// let app = actix_web::App::new().configure(cache_web::actix::routes(&caches));
+/// # }
+/// ```
+pub fn routes(monitor: impl Into<Monitor>) -> impl FnOnce(&mut ServiceConfig) {
+    let monitor = monitor.into();
+    move |config| {
+        for &endpoint in Endpoint::ALL {
+            let monitor = monitor.clone();
+            let answer = move |request: HttpRequest, body: Bytes| {
+                let monitor = monitor.clone();
+                async move { monitor.answer(endpoint, headers(&request), &body).await }
+            };
+            let resource = web::resource(endpoint.path());
+            config.service(match endpoint.method() {
+                http::Method::POST => resource.post(answer),
+                _ => resource.get(answer.clone()).head(answer),
+            });
+        }
+    }
+}
+
+/// actix-web has the types of `http` 0.2.
+fn headers(request: &HttpRequest) -> HeaderMap {
+    let mut headers = HeaderMap::new();
+    for (name, value) in request.headers() {
+        let name = HeaderName::from_bytes(name.as_ref());
+        if let (Ok(name), Ok(value)) = (name, HeaderValue::from_bytes(value.as_bytes())) {
+            headers.append(name, value);
+        }
+    }
+    headers
+}
+
+impl FromRequest for Conditions {
+    type Error = Infallible;
+    type Future = Ready<Result<Self, Infallible>>;
+
+    fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
+        // Conditions only tell reads from the rest.
+        let method = match *request.method() {
+            Method::GET | Method::HEAD => http::Method::GET,
+            _ => http::Method::POST,
+        };
+        ready(Ok(Self::new(&method, &headers(request))))
+    }
+}
+
+impl From<Reply> for HttpResponse {
+    fn from(reply: Reply) -> Self {
+        let (head, body) = reply.0.into_parts();
+        let status = StatusCode::from_u16(head.status.as_u16());
+        let mut response = Self::build(status.unwrap_or(StatusCode::INTERNAL_SERVER_ERROR));
+        for (name, value) in &head.headers {
+            response.append_header((name.as_str(), value.as_bytes()));
+        }
+        if head.status == http::StatusCode::NOT_MODIFIED {
+            // An empty body would be sent with a `Content-Length` that is not the resource's.
+            return response.body(actix_web::body::None::new());
+        }
+        response.body(body)
+    }
+}
+
+impl Responder for Reply {
+    type Body = BoxBody;
+
+    fn respond_to(self, _: &HttpRequest) -> HttpResponse {
+        self.into()
+    }
+}

@@ -1,0 +1,57 @@
+//! The glue for axum 0.8.
+
+use std::convert::Infallible;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::FromRequestParts;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use bytes::Bytes;
+use futures_util::stream;
+use http::request::Parts;
+use http::{HeaderMap, Method, StatusCode};
+
+use crate::{Conditions, Endpoint, Monitor, Reply};
+
+/// Every [`Endpoint`] of a [`Monitor`], or of a `&CacheManager`.
+///
+/// ```
+/// # fn run(caches: cache_core::CacheManager) {
+/// let app: axum::Router = axum::Router::new().merge(cache_web::axum::routes(&caches));
+/// # }
+/// ```
+pub fn routes<S: Clone + Send + Sync + 'static>(monitor: impl Into<Monitor>) -> Router<S> {
+    let monitor = monitor.into();
+    Endpoint::ALL
+        .iter()
+        .fold(Router::new(), |router, &endpoint| {
+            let monitor = monitor.clone();
+            let answer = move |headers: HeaderMap, body: Bytes| async move {
+                monitor.answer(endpoint, headers, &body).await
+            };
+            match endpoint.method() {
+                Method::POST => router.route(endpoint.path(), post(answer)),
+                _ => router.route(endpoint.path(), get(answer)),
+            }
+        })
+}
+
+impl<S: Sync> FromRequestParts<S> for Conditions {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, Infallible> {
+        Ok(Self::new(&request.method, &request.headers))
+    }
+}
+
+impl IntoResponse for Reply {
+    fn into_response(self) -> Response {
+        if self.0.status() == StatusCode::NOT_MODIFIED {
+            // A body that is known to be empty would get a `Content-Length` that is not the resource's.
+            let nothing = stream::empty::<Result<Bytes, Infallible>>();
+            return self.0.map(|_| Body::from_stream(nothing));
+        }
+        self.0.map(Body::from)
+    }
+}

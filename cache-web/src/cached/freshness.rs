@@ -1,0 +1,111 @@
+//! An entry's age and freshness as headers (RFC 9111, RFC 5861 and RFC 9211).
+//!
+//! A cache downstream takes `Age` off `max-age`, so `max-age` is the whole lifetime and not the time
+//! that is left. Every rounding shortens the time that is left.
+
+use std::time::Duration;
+
+use cache_core::{Level, ReadInfo};
+use headers::{Age, CacheControl, Header, HeaderMapExt};
+use http::header::{CACHE_CONTROL, CACHE_STATUS};
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+/// nginx ignores `Age` and would start the lifetime anew. This header, which it does not pass on,
+/// tells it the time that is left. It also overrides `private`.
+const NGINX_TIME_LEFT: HeaderName = HeaderName::from_static("x-accel-expires");
+
+/// What the application allows the caches downstream.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Terms {
+    pub(super) public: bool,
+    pub(super) reuse: Reuse,
+    pub(super) limit: Option<Duration>,
+    pub(super) shared_limit: Option<Duration>,
+}
+
+/// From the strictest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Reuse {
+    Never,
+    AfterAsking,
+    #[default]
+    WhileFresh,
+}
+
+impl Terms {
+    pub(super) fn describe(&self, info: Option<&ReadInfo>, headers: &mut HeaderMap) {
+        let control = if self.public {
+            CacheControl::new().with_public()
+        } else {
+            CacheControl::new().with_private()
+        };
+        // A value that the cache did not keep was excluded by the application, or overtaken by a write.
+        match (self.reuse, info.filter(|it| it.is_stored())) {
+            (Reuse::Never, _) | (_, None) => {
+                headers.typed_insert(CacheControl::new().with_no_store());
+            }
+            (Reuse::AfterAsking, _) => headers.typed_insert(control.with_no_cache()),
+            (Reuse::WhileFresh, Some(info)) => self.allow_reuse(control, info, headers),
+        }
+        if let Some(info) = info {
+            headers.typed_insert(Age::from_secs(info.age().as_secs()));
+        }
+        headers.insert(CACHE_STATUS, ascii(&cache_status(info)));
+    }
+
+    fn allow_reuse(&self, mut control: CacheControl, info: &ReadInfo, headers: &mut HeaderMap) {
+        let left = |limit: Option<Duration>| info.fresh_for().min(limit.unwrap_or(Duration::MAX));
+        let lifetime = |limit| {
+            let end = info.age().as_secs() + left(limit).as_secs();
+            Duration::from_secs(end.saturating_sub(overdue(info)))
+        };
+        control = control.with_max_age(lifetime(self.limit));
+        if self.shared_limit.is_some() {
+            control = control.with_s_max_age(lifetime(self.shared_limit));
+        }
+
+        // `CacheControl` does not know the directives of RFC 5861.
+        let mut lines = Vec::new();
+        control.encode(&mut lines);
+        let known = lines.iter().filter_map(|line| line.to_str().ok());
+        let windows = [
+            ("stale-while-revalidate", info.stale_while_revalidate()),
+            ("stale-if-error", info.stale_if_error()),
+        ];
+        let windows = windows
+            .into_iter()
+            .filter(|(_, window)| window.as_secs() > 0)
+            .map(|(name, window)| format!("{name}={}", window.as_secs()));
+        let directives: Vec<_> = known.map(str::to_owned).chain(windows).collect();
+        headers.insert(CACHE_CONTROL, ascii(&directives.join(", ")));
+
+        if self.public {
+            let left = left(self.shared_limit.or(self.limit));
+            headers.insert(NGINX_TIME_LEFT, left.as_secs().into());
+        }
+    }
+}
+
+/// For how many seconds the value has been stale.
+fn overdue(info: &ReadInfo) -> u64 {
+    let stale_for = info.stale_for();
+    let seconds = stale_for.as_secs() + u64::from(stale_for.subsec_nanos() > 0);
+    seconds.max(info.is_stale().into())
+}
+
+fn cache_status(info: Option<&ReadInfo>) -> String {
+    let Some(info) = info else {
+        return "cache-web; fwd=bypass".to_owned();
+    };
+    let ttl = i128::from(info.fresh_for().as_secs()) - i128::from(overdue(info));
+    match info.level() {
+        Level::L1 => format!("cache-web; hit; ttl={ttl}; detail=l1"),
+        Level::L2 => format!("cache-web; hit; ttl={ttl}; detail=l2"),
+        _ if info.is_stored() => format!("cache-web; fwd=miss; stored; ttl={ttl}"),
+        _ => "cache-web; fwd=miss".to_owned(),
+    }
+}
+
+fn ascii(text: &str) -> HeaderValue {
+    HeaderValue::from_str(text).expect("it is made of fixed words and numbers")
+}

@@ -1,0 +1,206 @@
+//! The endpoints that an operator reads.
+
+mod explain;
+mod page;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use cache_core::{CacheManager, Health, Progress, Readiness, Settings, State, Stats, WarmupState};
+use futures_util::FutureExt;
+use http::header::X_CONTENT_TYPE_OPTIONS;
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use serde::Serialize;
+
+pub use explain::Inquiry;
+
+use self::explain::Check;
+use crate::reply::Reply;
+
+/// Serves an instance's metrics, health, statistics and inspection page. All are read-only.
+///
+/// They show the names and settings of the caches to whoever reaches them, so mount them on an
+/// internal port or behind the application's own middleware.
+#[derive(Clone)]
+#[must_use]
+pub struct Monitor {
+    caches: CacheManager,
+    warmups: Vec<Readiness>,
+    check: Option<Check>,
+}
+
+/// One of a [`Monitor`]'s endpoints, for mounting it by hand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Endpoint {
+    /// The metrics, as Prometheus text.
+    Metrics,
+    /// The health, as JSON. It is 503 during a warm-up and after shutdown, and 200 while the store is
+    /// down, since cached calls are answered then.
+    Health,
+    /// The statistics, effective settings and health, as JSON.
+    Stats,
+    /// Where a key is cached, as JSON. It is a `POST`, which keeps keys out of access logs.
+    Explain,
+    /// The inspection page.
+    Page,
+    /// The page's script.
+    Script,
+    /// The page's style sheet.
+    Style,
+}
+
+impl Endpoint {
+    /// Every endpoint.
+    pub const ALL: &[Self] = &[
+        Self::Metrics,
+        Self::Health,
+        Self::Stats,
+        Self::Explain,
+        Self::Page,
+        Self::Script,
+        Self::Style,
+    ];
+
+    /// Its path. The page's links are relative, so all may share a prefix.
+    #[must_use]
+    pub fn path(self) -> &'static str {
+        match self {
+            Self::Metrics => "/metrics",
+            Self::Health => "/cache/health",
+            Self::Stats => "/cache/stats",
+            Self::Explain => "/cache/explain",
+            Self::Page => "/cache",
+            Self::Script => "/cache/page.js",
+            Self::Style => "/cache/page.css",
+        }
+    }
+
+    /// Its method.
+    #[must_use]
+    pub fn method(self) -> Method {
+        match self {
+            Self::Explain => Method::POST,
+            _ => Method::GET,
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Status {
+    ready: bool,
+    #[serde(flatten)]
+    health: Health,
+    warmups: Vec<Progress>,
+}
+
+#[derive(Serialize)]
+struct Overview<'a> {
+    #[serde(flatten)]
+    stats: &'a Stats,
+    settings: BTreeMap<&'a str, Settings>,
+    health: Status,
+    can_explain: bool,
+}
+
+impl Monitor {
+    /// A monitor of `caches` that explains no keys.
+    pub fn new(caches: &CacheManager) -> Self {
+        Self {
+            caches: caches.clone(),
+            warmups: Vec::new(),
+            check: None,
+        }
+    }
+
+    /// Reports the instance as not ready until this warm-up has ended, in either way.
+    pub fn ready_after(mut self, warmup: Readiness) -> Self {
+        self.warmups.push(warmup);
+        self
+    }
+
+    /// Explains a key to each request that `check` allows. An explanation never has the value, but it
+    /// shows that the key is cached, and its tags.
+    pub fn explain_if<F>(mut self, check: impl Fn(Inquiry) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = bool> + Send + 'static,
+    {
+        self.check = Some(Arc::new(move |inquiry| check(inquiry).boxed()));
+        self
+    }
+
+    /// Answers a request to `endpoint`.
+    pub async fn answer(&self, endpoint: Endpoint, headers: HeaderMap, body: &[u8]) -> Reply {
+        let mut reply = match endpoint {
+            Endpoint::Metrics => self.metrics(),
+            Endpoint::Health => self.health(),
+            Endpoint::Stats => self.overview(),
+            Endpoint::Explain => {
+                explain::answer(&self.caches, self.check.as_ref(), headers, body).await
+            }
+            Endpoint::Page => page::document(),
+            Endpoint::Script => page::script(),
+            Endpoint::Style => page::style(),
+        };
+        let nosniff = HeaderValue::from_static("nosniff");
+        reply
+            .0
+            .headers_mut()
+            .insert(X_CONTENT_TYPE_OPTIONS, nosniff);
+        reply
+    }
+
+    fn metrics(&self) -> Reply {
+        let text = self.caches.prometheus_text();
+        Reply::unstored(StatusCode::OK, CacheManager::PROMETHEUS_CONTENT_TYPE, text)
+    }
+
+    fn health(&self) -> Reply {
+        let status = self.status();
+        let code = if status.ready {
+            StatusCode::OK
+        } else {
+            StatusCode::SERVICE_UNAVAILABLE
+        };
+        Reply::json(code, &status)
+    }
+
+    fn overview(&self) -> Reply {
+        let stats = self.caches.stats();
+        let settings = |(name, _)| Some((name, self.caches.settings(name)?));
+        let overview = Overview {
+            stats: &stats,
+            settings: stats.caches().filter_map(settings).collect(),
+            health: self.status(),
+            can_explain: self.check.is_some(),
+        };
+        Reply::json(StatusCode::OK, &overview)
+    }
+
+    fn status(&self) -> Status {
+        let health = self.caches.health();
+        let warmups: Vec<_> = self.warmups.iter().map(Readiness::progress).collect();
+        let warm = warmups.iter().all(|it| it.state != WarmupState::Pending);
+        Status {
+            ready: warm && health.state() != State::Closed,
+            health,
+            warmups,
+        }
+    }
+}
+
+impl From<&CacheManager> for Monitor {
+    fn from(caches: &CacheManager) -> Self {
+        Self::new(caches)
+    }
+}
+
+impl fmt::Debug for Monitor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Monitor")
+            .field("caches", &self.caches)
+            .field("explains", &self.check.is_some())
+            .finish_non_exhaustive()
+    }
+}

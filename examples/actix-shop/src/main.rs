@@ -1,0 +1,105 @@
+//! The shop, served by actix-web.
+
+use std::fmt;
+
+use actix_web::http::StatusCode;
+use actix_web::http::header::{ACCEPT_LANGUAGE, AUTHORIZATION};
+use actix_web::web::{Data, Json, Path, Query, resource};
+use actix_web::{App, HttpRequest, HttpResponse, HttpServer, ResponseError};
+use anyhow::Context;
+use cache_web::{Cached, Conditions, Reply};
+use shop::{Environment, Error, Language, Paging, Price, Shop};
+
+fn main() -> anyhow::Result<()> {
+    actix_web::rt::System::new().block_on(serve())
+}
+
+async fn serve() -> anyhow::Result<()> {
+    let environment = Environment::read(3001)?;
+    // Each worker has a runtime of its own. All share one manager, whose task lives on this one.
+    let shop = Shop::open(&environment).await?;
+    let shared = Data::new(shop.clone());
+    let server = HttpServer::new(move || {
+        App::new()
+            .app_data(shared.clone())
+            .service(resource("/shops/{tenant}/products/{id}").get(product))
+            .service(resource("/shops/{tenant}/shelves/{shelf}").get(listing))
+            .service(resource("/shops/{tenant}/prices").put(reprice))
+            .configure(cache_web::actix::routes(shared.monitor()))
+    });
+
+    let (address, stop) = (environment.address, shop::stop_requested()?);
+    let server = server.workers(4).shutdown_signal(stop).bind(address);
+    let server = server.with_context(|| format!("cannot listen at {address}; set PORT"))?;
+    server.addrs().into_iter().for_each(shop::announce);
+    let served = server.run().await;
+    shop.close().await;
+    Ok(served?)
+}
+
+async fn product(
+    shop: Data<Shop>,
+    path: Path<(String, u32)>,
+    request: HttpRequest,
+    conditions: Conditions,
+) -> Result<Reply, Failure> {
+    let (tenant, id) = path.into_inner();
+    let visitor = shop.admit(&tenant, credentials(&request)).await?;
+    let product = Cached::try_read(shop.product(&tenant, id, language(&request))).await?;
+    let product = product.transpose().ok_or(Error::NoProduct(id))?;
+    Ok(visitor.present(product).json(&conditions))
+}
+
+async fn listing(
+    shop: Data<Shop>,
+    path: Path<(String, u32)>,
+    Query(Paging { page }): Query<Paging>,
+    request: HttpRequest,
+    conditions: Conditions,
+) -> Result<Reply, Failure> {
+    let (tenant, shelf) = path.into_inner();
+    let visitor = shop.admit(&tenant, credentials(&request)).await?;
+    let listing = Cached::try_read(shop.listing(&tenant, shelf, language(&request), page)).await?;
+    Ok(visitor.present(listing).json(&conditions))
+}
+
+async fn reprice(
+    shop: Data<Shop>,
+    tenant: Path<String>,
+    request: HttpRequest,
+    Json(prices): Json<Vec<Price>>,
+) -> Result<HttpResponse, Failure> {
+    shop.admit_clerk(&tenant, credentials(&request)).await?;
+    shop.reprice(&tenant, &prices).await?;
+    Ok(HttpResponse::NoContent().finish())
+}
+
+fn credentials(request: &HttpRequest) -> Option<&str> {
+    request.headers().get(AUTHORIZATION)?.to_str().ok()
+}
+
+fn language(request: &HttpRequest) -> Language {
+    let header = request.headers().get(ACCEPT_LANGUAGE);
+    Language::negotiate(header.and_then(|it| it.to_str().ok()))
+}
+
+#[derive(Debug)]
+struct Failure(Error);
+
+impl<E: Into<Error>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self(error.into())
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl ResponseError for Failure {
+    fn status_code(&self) -> StatusCode {
+        StatusCode::from_u16(self.0.status().as_u16()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)
+    }
+}

@@ -1,0 +1,91 @@
+//! The shop, served by axum.
+
+use anyhow::Context;
+use axum::extract::{Path, Query, State};
+use axum::http::header::{ACCEPT_LANGUAGE, AUTHORIZATION};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, put};
+use axum::{Json, Router};
+use cache_web::{Cached, Conditions, Reply};
+use shop::{Environment, Error, Language, Paging, Price, Shop};
+use tokio::net::TcpListener;
+
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
+    let environment = Environment::read(3000)?;
+    let shop = Shop::open(&environment).await?;
+    let app = Router::new()
+        .route("/shops/{tenant}/products/{id}", get(product))
+        .route("/shops/{tenant}/shelves/{shelf}", get(listing))
+        .route("/shops/{tenant}/prices", put(reprice))
+        .merge(cache_web::axum::routes(shop.monitor()))
+        .with_state(shop.clone());
+
+    let (address, stop) = (environment.address, shop::stop_requested()?);
+    let listener = TcpListener::bind(address).await;
+    let listener = listener.with_context(|| format!("cannot listen at {address}; set PORT"))?;
+    shop::announce(listener.local_addr()?);
+    let served = axum::serve(listener, app)
+        .with_graceful_shutdown(stop)
+        .await;
+    shop.close().await;
+    Ok(served?)
+}
+
+async fn product(
+    State(shop): State<Shop>,
+    Path((tenant, id)): Path<(String, u32)>,
+    headers: HeaderMap,
+    conditions: Conditions,
+) -> Result<Reply, Failure> {
+    let visitor = shop.admit(&tenant, credentials(&headers)).await?;
+    let product = Cached::try_read(shop.product(&tenant, id, language(&headers))).await?;
+    let product = product.transpose().ok_or(Error::NoProduct(id))?;
+    Ok(visitor.present(product).json(&conditions))
+}
+
+async fn listing(
+    State(shop): State<Shop>,
+    Path((tenant, shelf)): Path<(String, u32)>,
+    Query(Paging { page }): Query<Paging>,
+    headers: HeaderMap,
+    conditions: Conditions,
+) -> Result<Reply, Failure> {
+    let visitor = shop.admit(&tenant, credentials(&headers)).await?;
+    let listing = Cached::try_read(shop.listing(&tenant, shelf, language(&headers), page)).await?;
+    Ok(visitor.present(listing).json(&conditions))
+}
+
+async fn reprice(
+    State(shop): State<Shop>,
+    Path(tenant): Path<String>,
+    headers: HeaderMap,
+    Json(prices): Json<Vec<Price>>,
+) -> Result<StatusCode, Failure> {
+    shop.admit_clerk(&tenant, credentials(&headers)).await?;
+    shop.reprice(&tenant, &prices).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+fn credentials(headers: &HeaderMap) -> Option<&str> {
+    headers.get(AUTHORIZATION)?.to_str().ok()
+}
+
+fn language(headers: &HeaderMap) -> Language {
+    Language::negotiate(headers.get(ACCEPT_LANGUAGE).and_then(|it| it.to_str().ok()))
+}
+
+struct Failure(Error);
+
+impl<E: Into<Error>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self(error.into())
+    }
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        (self.0.status(), self.0.to_string()).into_response()
+    }
+}

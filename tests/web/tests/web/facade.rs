@@ -1,0 +1,50 @@
+//! The bridge to the `metrics` crate, with a real recorder.
+
+use std::time::Duration;
+
+use cache_core::CacheManager;
+use cache_tests::rig::eventually;
+use cache_web_tests::Scrape;
+use metrics_exporter_prometheus::PrometheusBuilder;
+
+async fn read(caches: &CacheManager, times: usize) {
+    let prices = caches.cache::<u8>("prices");
+    for _ in 0..times {
+        assert_eq!(prices.get_or_load(&1, || async { 5 }).await, 5);
+    }
+}
+
+#[tokio::test]
+async fn a_recorder_is_given_the_same_series_as_the_text_has() {
+    let recorder = PrometheusBuilder::new().build_recorder();
+    let _current = metrics::set_default_local_recorder(&recorder);
+    let caches = CacheManager::builder().build().await.unwrap();
+    for _ in 0..2 {
+        read(&caches, 3).await;
+        caches.record_metrics();
+    }
+    let recorded = Scrape::parse(&recorder.handle().render());
+    assert_eq!(recorded.count("cache_requests_total"), 6);
+    assert_eq!(recorded, Scrape::parse(&caches.prometheus_text()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_recorder_that_comes_late_learns_all_that_happened_before() {
+    let caches = CacheManager::builder().build().await.unwrap();
+    let bridge = tokio::spawn(caches.record_metrics_every(Duration::from_secs(1)));
+    read(&caches, 3).await;
+    tokio::time::sleep(Duration::from_secs(5)).await;
+
+    let recorder = PrometheusBuilder::new().build_recorder();
+    let _current = metrics::set_default_local_recorder(&recorder);
+    eventually("it records", async || {
+        !recorder.handle().render().is_empty()
+    })
+    .await;
+    let recorded = || Scrape::parse(&recorder.handle().render());
+    assert_eq!(recorded().count("cache_requests_total"), 3);
+
+    caches.shutdown().await;
+    bridge.await.unwrap();
+    assert_eq!(recorded().count(r#"cache_state{state="closed"}"#), 1);
+}

@@ -1,0 +1,27 @@
+//! `cache-web` and the metrics, through both frameworks.
+
+/// Turns each `fn(Framework)` into a test per framework.
+macro_rules! on_both {
+    ($($case:ident),+ $(,)?) => {
+        $(mod $case {
+            #[test]
+            fn axum() {
+                super::$case($crate::service::Framework::Axum);
+            }
+
+            #[test]
+            fn actix() {
+                super::$case($crate::service::Framework::Actix);
+            }
+        })+
+    };
+}
+
+mod conditions;
+mod facade;
+mod freshness;
+mod metrics;
+mod monitor;
+mod nginx;
+mod page;
+mod service;
