@@ -2,7 +2,7 @@
 
 use super::Call;
 use super::consult::Permit;
-use super::running::Running;
+use super::running::Start;
 use crate::clock::Tick;
 use crate::context::Level;
 use crate::draft::{Draft, Provenance};
@@ -24,8 +24,8 @@ pub(super) struct Turn {
 
 impl Turn {
     /// Stores the answer of the load, and hands it to the flight.
-    pub(super) async fn fill(&mut self, answer: Answer, from: Provenance<'_>, running: &Running) {
-        let Running { began, mark, .. } = *running;
+    pub(super) async fn fill(&mut self, answer: Answer, from: Provenance<'_>, start: Start) {
+        let Start { began, mark, .. } = start;
         let Call {
             instance,
             cache,
@@ -39,11 +39,11 @@ impl Turn {
             answer
         };
         let mut draft = Draft::new(instance, cache, policy, from, stamps, answer);
-        let held = draft.is_held(instance, &self.call.key, running.began_at.moment);
+        let held = draft.is_held(instance, &self.call.key, start.at.moment);
         let verdict = if held {
             Ok(false)
         } else {
-            self.send(&mut draft, running).await
+            self.send(&mut draft, start).await
         };
 
         let call = &*self.call;
@@ -101,7 +101,7 @@ impl Turn {
     }
 
     /// Says whether the value may be kept: only L2 can tell.
-    async fn send(&mut self, draft: &mut Draft, running: &Running) -> Result<bool, NoL2> {
+    async fn send(&mut self, draft: &mut Draft, start: Start) -> Result<bool, NoL2> {
         let Call {
             instance,
             cache,
@@ -121,9 +121,9 @@ impl Turn {
             if !l2.link.confirm(instance.clock.event(), budget).await {
                 return Err(NoL2);
             }
-            draft.check_late_tags(instance, running.mark, Author::Other);
+            draft.check_late_tags(instance, start.mark, Author::Other);
         }
-        if draft.is_superseded() || basis.is_held(l2.link.store_time(running.began_at.moment)) {
+        if draft.is_superseded() || basis.is_held(l2.link.store_time(start.at.moment)) {
             return Ok(false);
         }
         l2.avoid_backlog(Some(key), &[])?;

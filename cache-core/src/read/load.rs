@@ -101,7 +101,7 @@ impl Load {
                 took,
             };
             let fills = self.turns_mut().zip(answers);
-            join_all(fills.map(|(turn, answer)| turn.fill(answer, from, &running))).await;
+            join_all(fills.map(|(turn, answer)| turn.fill(answer, from, running.start))).await;
         };
         Box::pin(async move { attention.attend(pin!(finish)).await })
     }

@@ -9,6 +9,7 @@ use super::Call;
 use super::call::{Found, Sighting};
 use super::consult::Permit;
 use super::fill::Turn;
+use super::running::Start;
 use crate::behind::format::Letter;
 use crate::clock::Tick;
 use crate::context::{Body, Frame, Level};
@@ -39,13 +40,12 @@ impl Found {
 
 impl Turn {
     async fn or_pending(mut self: Box<Self>) -> Found {
-        let instance = &self.call.instance;
-        let (mark, began) = (instance.local.journal.mark(), instance.clock.event());
+        let start @ Start { began, .. } = Start::now(&self.call.instance);
         match self.call.look_up_pending().await {
             Lookup::Value(value) => {
                 let frame = self.call.frame(began);
                 let (answer, from) = (Answer::new(Some(value.clone())), self.call.source(&frame));
-                self.fill(answer, from, began, mark).await;
+                self.fill(answer, from, start).await;
                 return Found::Served(self.call.serve(self.call.sighting(value, began)));
             }
             Lookup::Nothing => {}

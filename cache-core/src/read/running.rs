@@ -8,15 +8,32 @@ use tracing::Span;
 use super::Call;
 use crate::clock::{Clock, Now, Tick};
 use crate::context::Frame;
+use crate::instance::Instance;
 use crate::local::{LocalCache, Mark};
 use crate::origin::Place;
 use crate::stats::Count;
 
+/// When the search for a value began: an invalidation from then on may have overtaken it.
+#[derive(Clone, Copy)]
+pub(super) struct Start {
+    pub(super) began: Tick,
+    pub(super) at: Now,
+    pub(super) mark: Mark,
+}
+
+impl Start {
+    pub(super) fn now(instance: &Instance) -> Self {
+        Self {
+            mark: instance.local.journal.mark(),
+            began: instance.clock.event(),
+            at: instance.clock.now(),
+        }
+    }
+}
+
 pub(super) struct Running {
     pub(super) frame: Arc<Frame>,
-    pub(super) began: Tick,
-    pub(super) began_at: Now,
-    pub(super) mark: Mark,
+    pub(super) start: Start,
     pub(super) span: Span,
     pub(super) place: Option<Place>,
     clock: Clock,
@@ -35,14 +52,11 @@ impl Running {
             instance, cache, ..
         } = call;
         cache.counters.add(Count::Load);
-        let mark = instance.local.journal.mark();
-        let began = instance.clock.event();
+        let start = Start::now(instance);
         let outcome = tracing::field::Empty;
         Self {
-            frame: frame(began),
-            began,
-            began_at: instance.clock.now(),
-            mark,
+            frame: frame(start.began),
+            start,
             span: tracing::info_span!("cache.load", cache = &*cache.name, keys, outcome),
             place,
             clock: instance.clock.clone(),
@@ -52,7 +66,7 @@ impl Running {
 
     /// Frees the load's place, and tells how long it took.
     pub(super) fn end(&mut self, outcome: &'static str) -> Duration {
-        let (now, began) = (self.clock.now(), self.began_at);
+        let (now, began) = (self.clock.now(), self.start.at);
         let took = now
             .moment
             .since(began.moment)
