@@ -17,6 +17,7 @@ impl<'de> Deserialize<'de> for Config {
     fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
         let mut config = Self::default();
         Table(&mut config).deserialize(source)?;
+        config.validate().map_err(D::Error::custom)?;
         Ok(config)
     }
 }

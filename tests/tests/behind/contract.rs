@@ -13,7 +13,7 @@ everywhere! {
     a_batch_of_large_values_ends_early,
 }
 
-async fn take(store: &dyn PendingWrites, lease: Duration) -> (u64, usize) {
+pub(crate) async fn take(store: &dyn PendingWrites, lease: Duration) -> (u64, usize) {
     let take = Take {
         limit: 100,
         delay: Duration::ZERO,

@@ -40,14 +40,14 @@ async fn a_redelivery_is_the_same_update_whatever_was_added_since(fleet: Fleet) 
     let again = calls.next().await;
     assert_eq!(again.batch, first);
     again.confirm();
-    flush.await.unwrap();
 
-    let flush = start_flush!(counters);
+    let later = start_flush!(counters);
     let next = calls.next().await;
     assert_eq!(pairs(&next.batch), [('A', 2)]);
     assert!(next.batch[0].sequence > first[0].sequence);
     next.confirm();
     flush.await.unwrap();
+    later.await.unwrap();
 }
 
 async fn a_total_is_exact_at_each_step_of_a_flush(fleet: Fleet) {

@@ -10,8 +10,8 @@ use crate::sink::{Table, held, start_flush};
 const PREFIX: &str = "shop:{shop:rows}:behind1";
 
 /// `'A'`, and then `7`, each in MessagePack under `version = 3`.
-const KEY: &[u8] = b"KEYBYTES";
-const VALUE: &[u8] = b"VALUEBYTES";
+const KEY: &[u8] = b"\x01\0\0\0\x03\x02\xbe\xdd\xfd\xfc\xbf\xe6\x8f\x8f\0\0\0\x02\xa1A";
+const VALUE: &[u8] = b"\x02\x75\xda\x9d\x14\x62\x0b\x9c\xe2\0\0\0\x01\x07";
 const SETTINGS: &str = "codec = 'messagepack'\nversion = 3";
 
 fn rows(server: &Server) -> BTreeMap<String, Vec<u8>> {

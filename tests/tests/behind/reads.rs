@@ -35,7 +35,8 @@ async fn a_write_replaces_what_every_instance_has_cached(fleet: Fleet) {
 
 async fn a_pending_value_outlasts_its_entry(fleet: Fleet) {
     let clock = ManualClock::new();
-    let node = fleet.with_clock(clock.clone()).join("").await;
+    let fleet = fleet.with_clock(clock.clone());
+    let node = fleet.join("").await;
     node.set(&[('A', 1)]).await;
     assert_eq!(node.read('A', 0).await, 1);
     assert_eq!(node.read('A', 0).await, 1);

@@ -67,18 +67,17 @@ async fn a_write_during_a_flush_is_kept_and_no_other_worker_overtakes_with_it(fl
 }
 
 async fn another_instance_takes_over_from_a_dead_worker(fleet: Fleet) {
-    let (dying, (sink, mut calls)) = (fleet.join("flush_timeout = '1s'").await, held());
-    dying.values().flush_to(sink).unwrap();
-    dying.set(&[('A', 1), ('B', 2)]).await;
-    let flush = start_flush!(dying.values());
-    let first = calls.next().await;
-    flush.abort();
+    fleet.join("").await.set(&[('A', 1), ('B', 2)]).await;
+    let dying = fleet.session().await;
+    let (_, taken) = crate::contract::take(dying.pending_writes().unwrap(), seconds(1)).await;
+    assert_eq!(taken, 2);
+    drop(dying);
 
     let (heir, (sink, mut calls)) = (fleet.join("").await, held());
     heir.values().flush_to(sink).unwrap();
     let flush = start_flush!(heir.values());
     let again = calls.next().await;
-    assert_eq!(again.batch, first.batch);
+    assert_eq!(pairs(&again.batch), [('A', 1), ('B', 2)]);
     again.confirm();
     flush.await.unwrap();
 }

@@ -18,6 +18,7 @@ async fn no_instance_is_stale_for_longer_than_degraded_ttl(fleet: Fleet) {
     for (id, hearing) in (1..).zip(losses) {
         let [a, b] = fleet.join_all("degraded_ttl = '2s'").await;
         b.read(id).await;
+        sleep(millis(1)).await;
         b.tap.hear(hearing);
         a.update(id, 2).await;
         assert_eq!(b.read(id).await, 1);
@@ -43,6 +44,7 @@ async fn a_lost_message_shows_at_the_next_one_and_poisons_flights(fleet: Fleet) 
 async fn an_instance_that_is_cut_off_does_not_join_an_old_flight(fleet: Fleet) {
     let [a, b] = fleet.join_all("degraded_ttl = '2s'\nmax_wait = '1h'").await;
     let _slow = b.hold_read(1).await;
+    sleep(millis(1)).await;
     b.tap.fail(Fault::Dead);
     a.update(1, 2).await;
     sleep(seconds(2)).await;

@@ -52,7 +52,7 @@ async fn l1_and_single_flight_protect_the_origin_in_an_outage(fleet: Fleet) {
     let waiters = a.start_reads(1, 500).await;
     leader.finish().await;
     try_join_all(waiters).await.unwrap();
-    for _ in 0..100 {
+    for _ in 0..120 {
         sleep(millis(100)).await;
         a.read(1).await;
     }

@@ -1,6 +1,6 @@
 //! The Bloom filter of keys that exist.
 
-use cache_tests::rig::{Failure, Fleet, Hearing, Instance, seconds};
+use cache_tests::rig::{Failure, Fleet, Hearing, Instance, millis, seconds};
 use cache_tests::run_on;
 use futures_util::{StreamExt, stream};
 use tokio::time::sleep;
@@ -56,6 +56,7 @@ async fn after_a_gap_the_filter_is_bypassed_until_it_is_rebuilt(fleet: Fleet) {
     for hearing in [Hearing::MissesOneWrite, Hearing::Deaf] {
         let [a, b] = fleet.join_all("").await;
         build(&a).await;
+        sleep(millis(1)).await;
         a.tap.hear(hearing);
         b.update(500, 5).await;
         sleep(seconds(5)).await;

@@ -47,8 +47,13 @@ fn format_1_is_pinned() {
     }
 }
 
-const POSITIVE: &[&str] = &["@P"];
-const NEGATIVE_ENTRY: &[&str] = &["@N"];
+/// The key's hash, three times, the load time, the owner, the version and the cache's stamp.
+const HEADER: &str = "f51ab536aa4325e2\
+    000000000000000100000000000000020000000000000003\
+    00000004d2863ff7a28a5c4100000005000000000000000600000007";
+const TAGS: &str = "000100000000000000080000000700077368656c663a33";
+const POSITIVE: &[&str] = &["324c01d351b55246b81a4f", HEADER, TAGS, "030000000000000009323530"];
+const NEGATIVE_ENTRY: &[&str] = &["324c01972ea54b1364b010", HEADER, "0000", "00"];
 
 #[test]
 fn a_later_format_or_another_key_or_namespace_is_refused() {

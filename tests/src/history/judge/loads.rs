@@ -20,6 +20,8 @@ pub(super) struct Loads {
     latest: BTreeMap<(Cell, Instance), Load>,
     /// Until when a write or a failure may have had an effect on the row.
     disturbed: BTreeMap<Row, Duration>,
+    /// Until when an instance may have had a hold queued. A later write merges with it, and takes it along.
+    holding: BTreeMap<(Row, Instance), Duration>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -92,11 +94,16 @@ impl Rule for Loads {
             Event::LoadFailed(_, cell) => self.disturb(cell.row(), Duration::ZERO, scene),
             Event::Cancelling(call) => self.latest.retain(|_, load| load.call != call),
             Event::Closed(call) => {
-                let op = scene.calls[&call].op;
-                let holds = matches!(op, Op::Write(writer, _) if writer.holds_off());
-                // An instance times a hold from when it hears of it, or on its idea of the store's clock.
-                let lasts = (Setup::HOLD + scene.allowance.message) * u32::from(holds);
+                let (op, began) = (scene.calls[&call].op, scene.calls[&call].began);
                 for row in scene.setup.all_rows().filter(|row| op.disturbs(*row)) {
+                    let queued_with_hold = self.holding.get(&(row, call.instance)) >= Some(&began);
+                    let holds = queued_with_hold
+                        || matches!(op, Op::Write(writer, _) if writer.holds_off());
+                    if holds {
+                        self.holding.insert((row, call.instance), scene.now);
+                    }
+                    // An instance times a hold from when it hears of it, or on its idea of the store's clock.
+                    let lasts = (Setup::HOLD + scene.allowance.message) * u32::from(holds);
                     self.disturb(row, lasts, scene);
                 }
             }
