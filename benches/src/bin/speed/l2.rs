@@ -1,0 +1,148 @@
+//! Hits in Redis. Each round has a new instance and reads each key once, so each read fills L1.
+
+use std::sync::Arc;
+
+use bincode::config::standard;
+use bytes::Bytes;
+use cache_benches::bench::{Bench, TTL};
+use cache_benches::product::Product;
+use cache_benches::race::{Outcome, Race};
+use cache_core::{CacheManager, Value, cacheable};
+use cached::{AsyncRedisCache, ConcurrentCachedAsync};
+use fred::prelude::{Client, KeysInterface};
+use multi_tier_cache::CacheStrategy;
+
+use crate::OURS;
+
+pub const KEYS: u64 = 20_000;
+
+#[cacheable(cache = "products", key = id, manager = caches)]
+pub async fn product(caches: CacheManager, id: u64) -> Product {
+    Product::new(id)
+}
+
+#[cacheable(cache = "tagged", key = id, tags = [("shelf", id % 100)], manager = caches)]
+async fn tagged(caches: CacheManager, id: u64) -> Product {
+    Product::new(id)
+}
+
+#[cacheable(cache = "pages", key = (size, id), manager = caches)]
+async fn page(caches: CacheManager, size: usize, id: u64) -> Arc<String> {
+    Arc::new("x".repeat(size))
+}
+
+/// The time of a read that L2 answers, on a new instance.
+pub fn cold<F: Future<Output: Send> + Send>(
+    bench: &Bench,
+    defaults: &str,
+    (tasks, calls): (usize, u64),
+    read: impl Fn(CacheManager, u64) -> F + Clone + Send + 'static,
+) -> f64 {
+    let caches = bench.instance(&format!("l1_max_entries = 1000000\n{defaults}"));
+    let reader = caches.clone();
+    let cost = bench.time(tasks, calls, move |id| read(reader.clone(), id));
+    let stats = caches.stats();
+    // The round that warms up has to load them.
+    let answered = stats.caches().map(|(_, it)| it.l2_hits.max(it.loads));
+    assert_eq!(answered.sum::<u64>(), calls);
+    bench.run(caches.shutdown());
+    cost
+}
+
+/// `GET` and decoding, and nothing else.
+pub struct Raw<'a, T> {
+    bench: &'a Bench,
+    client: Client,
+    prefix: Arc<str>,
+    value: fn(usize, u64) -> T,
+}
+
+impl<'a, T: Value> Raw<'a, T> {
+    pub fn fill(bench: &'a Bench, size: usize, keys: u64, value: fn(usize, u64) -> T) -> Self {
+        let raw = Self {
+            bench,
+            client: bench.fred(),
+            prefix: format!("raw:{size}").into(),
+            value,
+        };
+        raw.set(size, (64, keys));
+        raw
+    }
+
+    pub fn set(&self, size: usize, (tasks, calls): (usize, u64)) -> f64 {
+        let (client, prefix, value) = (self.client.clone(), self.prefix.clone(), self.value);
+        self.bench.time(tasks, calls, move |id| {
+            let (client, key) = (client.clone(), format!("{prefix}:{id}"));
+            let bytes = bincode::serde::encode_to_vec(value(size, id), standard());
+            let bytes = Bytes::from(bytes.expect("bytes"));
+            async move { client.set::<(), _, _>(key, bytes, None, None, false).await.expect("SET") }
+        })
+    }
+
+    pub fn get(&self, (tasks, calls): (usize, u64)) -> f64 {
+        let (client, prefix) = (self.client.clone(), self.prefix.clone());
+        self.bench.time(tasks, calls, move |id| {
+            let (client, key) = (client.clone(), format!("{prefix}:{id}"));
+            async move {
+                let bytes: Bytes = client.get(key).await.expect("GET");
+                bincode::serde::decode_from_slice::<T, _>(&bytes, standard()).expect("a value")
+            }
+        })
+    }
+}
+
+fn multi_tier(bench: &Bench, (tasks, calls): (usize, u64)) -> f64 {
+    let peer = bench.multi_tier(2 * KEYS);
+    bench.time(tasks, calls, move |id| {
+        let (peer, load) = (Arc::clone(&peer), move || async move { Ok(Product::new(id)) });
+        async move {
+            let (key, ttl) = (format!("peer:{id}"), CacheStrategy::Custom(TTL));
+            peer.get_or_compute_typed(&key, ttl, load).await.expect("a product")
+        }
+    })
+}
+
+pub fn run(bench: &Bench) -> Vec<Outcome> {
+    let raw = Raw::fill(bench, 200, KEYS, |_, id| Product::new(id));
+    let store = AsyncRedisCache::<u64, Product>::builder("cached")
+        .ttl(TTL)
+        .connection_string(&bench.redis.url());
+    let store = Arc::new(bench.run(store.build()).expect("cached's store"));
+    for id in 0..KEYS {
+        bench.run(store.async_cache_set(id, Product::new(id))).expect("a product");
+    }
+    let cached = |(tasks, calls)| {
+        let store = Arc::clone(&store);
+        bench.time(tasks, calls, move |id| {
+            let store = Arc::clone(&store);
+            async move { store.async_cache_get(&id).await.expect("Redis").expect("a hit") }
+        })
+    };
+    let hits = |title, load| {
+        Race::new(title)
+            .with("fred", || raw.get(load))
+            .with(OURS, || cold(bench, "", load, product))
+            .with("cached", || cached(load))
+            .with("multi-tier-cache", || multi_tier(bench, load))
+            .run()
+    };
+    let charted = vec![hits("L2 hit, 64 tasks", (64, KEYS)), hits("L2 hit, 1 task", (1, KEYS / 4))];
+
+    let load = (64, KEYS);
+    Race::new("L2 hit, 64 tasks, by kind of cache")
+        .with("fred", || raw.get(load))
+        .with("plain", || cold(bench, "", load, product))
+        .with("one of 100 tags", || cold(bench, "", load, tagged))
+        .with("strict", || cold(bench, "consistency = 'strict'", load, product))
+        .run();
+
+    for (size, keys) in [(1 << 10, 2000), (1 << 15, 1000), (1 << 20, 50)] {
+        let raw = Raw::fill(bench, size, keys, |size, _| "x".repeat(size));
+        let read = move |caches, id| page(caches, size, id);
+        Race::new(format!("L2 hit, 1 task, {} KiB", size >> 10))
+            .with("fred", || raw.get((1, keys)))
+            .with(OURS, || cold(bench, "", (1, keys), read))
+            .run();
+    }
+    charted
+}

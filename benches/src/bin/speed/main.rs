@@ -1,0 +1,43 @@
+//! Runs the named suites, or all of them.
+
+mod chart;
+mod fleet;
+mod l1;
+mod l2;
+mod scale;
+mod trace;
+mod warm_up;
+mod writes;
+
+use cache_benches::bench::Bench;
+use cache_benches::race::Outcome;
+
+const OURS: &str = "cache-core";
+
+/// A suite gives the outcomes that belong in the chart.
+type Suite = fn(&Bench) -> Vec<Outcome>;
+
+const SUITES: [(&str, Suite); 7] = [
+    ("l1", l1::run),
+    ("l2", l2::run),
+    ("writes", writes::run),
+    ("fleet", fleet::run),
+    ("scale", scale::run),
+    ("warm-up", warm_up::run),
+    ("trace", trace::run),
+];
+
+fn main() {
+    let wanted: Vec<String> = std::env::args().skip(1).collect();
+    let bench = Bench::start();
+    let mut charted = Vec::new();
+    for (name, suite) in SUITES {
+        if wanted.is_empty() || wanted.iter().any(|it| it == name) {
+            bench.flush();
+            charted.extend(suite(&bench));
+        }
+    }
+    if wanted.is_empty() {
+        chart::draw(&charted).expect("a chart");
+    }
+}

@@ -1,0 +1,7 @@
+//! What the benchmarks share: a server, values, and a fair way to compare.
+
+pub mod bench;
+pub mod product;
+pub mod race;
+#[path = "../../tests/src/server.rs"]
+pub mod server;
