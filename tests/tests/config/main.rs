@@ -2,4 +2,5 @@
 
 mod files;
 mod layers;
+mod manual;
 mod mistakes;

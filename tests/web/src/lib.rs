@@ -15,3 +15,13 @@ pub use host::Host;
 pub use nginx::Nginx;
 pub use process::Process;
 pub use prometheus::{Prometheus, Scrape, promtool};
+
+/// Makes doctests of the manual's pages that need this package's dependencies.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../../../docs/metrics.md")]
+    mod metrics {}
+
+    #[doc = include_str!("../../../docs/web.md")]
+    mod web {}
+}
