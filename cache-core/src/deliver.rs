@@ -37,8 +37,8 @@ pub(crate) struct SealedPut {
     pub(crate) mark: Mark,
 }
 
-/// Applies `invalidations`, which have distinct targets and name the keys of `puts` too. It cannot be cancelled: what is not
-/// known to have reached the store is queued.
+/// Applies `invalidations`, which have distinct targets and name the keys of `puts` too. It cannot
+/// be cancelled: what is not known to have reached the store is queued.
 pub(crate) async fn send(
     instance: &Instance,
     invalidations: Vec<Invalidation>,
@@ -47,7 +47,7 @@ pub(crate) async fn send(
     budget: &mut Budget,
 ) -> Delivery {
     let Some(link) = instance.link.as_ref().filter(|_| !invalidations.is_empty()) else {
-        apply_locally(instance, &invalidations, author);
+        instance.local.apply(&invalidations, author);
         fill_l1(instance, puts, &[], author);
         return Delivery::Applied;
     };
@@ -73,7 +73,7 @@ pub(crate) async fn send(
         Err(_) => enqueue(instance, &invalidations),
     };
     // L1 is dropped after L2, or a reader here could copy the old value back in between.
-    apply_locally(instance, &invalidations, author);
+    instance.local.apply(&invalidations, author);
     drop(sending);
     let stored = answer.as_ref().map_or(&[][..], |receipt| &receipt.stored);
     fill_l1(instance, puts, stored, author);
@@ -87,7 +87,7 @@ pub(crate) async fn send(
 /// so a drop guard can call it.
 pub(crate) fn defer(instance: &Instance, invalidations: &[Invalidation]) -> Delivery {
     let delivery = enqueue(instance, invalidations);
-    apply_locally(instance, invalidations, Author::Other);
+    instance.local.apply(invalidations, Author::Other);
     delivery
 }
 
@@ -116,12 +116,6 @@ fn enqueue(instance: &Instance, invalidations: &[Invalidation]) -> Delivery {
         tracing::warn!("a write after `shutdown()` does not reach the cache store");
     }
     Delivery::Dropped
-}
-
-fn apply_locally(instance: &Instance, invalidations: &[Invalidation], author: Author) {
-    for invalidation in invalidations {
-        instance.local.apply(invalidation, author);
-    }
 }
 
 /// `stored` has the store's verdict on each put that went to L2, or nothing if it gave none.

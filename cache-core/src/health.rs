@@ -2,12 +2,17 @@
 
 use serde::Serialize;
 
+use crate::store::StoreError;
+
 /// A snapshot of an instance's health.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Health {
     pub(crate) state: State,
     pub(crate) backlog: usize,
     pub(crate) gaps: u64,
+    /// It names servers, which a public health route should not.
+    #[serde(skip)]
+    pub(crate) error: Option<StoreError>,
 }
 
 /// How an instance stands with its store. Cached calls are answered in every state.
@@ -42,5 +47,11 @@ impl Health {
     #[must_use]
     pub fn gaps(&self) -> u64 {
         self.gaps
+    }
+
+    /// Why the latest heartbeat failed, if it did.
+    #[must_use]
+    pub fn error(&self) -> Option<&StoreError> {
+        self.error.as_ref()
     }
 }

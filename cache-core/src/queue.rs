@@ -12,6 +12,9 @@ use crate::store::{Group, Invalidation, Target};
 /// Past this, a key becomes a clear of its cache, and a tag a clear of the namespace.
 pub(crate) const CAPACITY: usize = 10_000;
 
+/// So many tags are no burden to any network.
+const FEW_TAGS: usize = 100;
+
 /// An invalidation, and when it was last queued.
 #[derive(Clone)]
 pub(crate) struct Queued {
@@ -19,10 +22,12 @@ pub(crate) struct Queued {
     pub(crate) at: Tick,
 }
 
+type Items = IndexMap<Target, Queued, foldhash::fast::RandomState>;
+
 /// Coalesces by target, and keeps the order of first arrival.
 pub(crate) struct Queue {
     clock: Clock,
-    items: Mutex<IndexMap<Target, Queued, foldhash::fast::RandomState>>,
+    items: Mutex<Items>,
     /// Lets readers skip the lock while nothing waits, which is nearly always.
     len: AtomicUsize,
     pub(crate) pushed: Notify,
@@ -49,21 +54,34 @@ impl Queue {
             let target = invalidation.target();
             let invalidation = match items.get(target) {
                 Some(queued) => queued.invalidation.and(invalidation),
-                None if items.len() >= CAPACITY => {
-                    let wider = widen(target);
-                    let mut merged = Invalidation::Evict(wider.clone()).and(invalidation);
-                    let covered = |it: &Target| wider == Target::Namespace || widen(it) == wider;
-                    for (_, queued) in items.extract_if(.., |target, _| covered(target)) {
-                        merged = merged.and(&queued.invalidation);
-                    }
-                    merged
-                }
+                None if items.len() >= CAPACITY => widen_in(&mut items, invalidation),
                 None => invalidation.clone(),
             };
             items.insert(invalidation.target().clone(), Queued { invalidation, at });
         }
         self.len.store(items.len(), Ordering::SeqCst);
         self.pushed.notify_one();
+    }
+
+    /// Turns keys into clears of their caches, and many tags into one of the namespace. Says whether
+    /// there were any.
+    pub(crate) fn coarsen(&self) -> bool {
+        let mut items = self.items.lock();
+        let at = self.clock.event();
+        let mut coarsened = false;
+        loop {
+            let is_key = |it: &&Queued| matches!(it.invalidation.target(), Target::Key(_));
+            let is_tag =
+                |it: &&Queued| matches!(it.invalidation.target(), Target::Group(Group::Tag(_)));
+            let surplus_tag = || items.values().filter(is_tag).nth(FEW_TAGS);
+            let Some(narrow) = items.values().find(is_key).or_else(surplus_tag).cloned() else {
+                self.len.store(items.len(), Ordering::SeqCst);
+                return coarsened;
+            };
+            let invalidation = widen_in(&mut items, &narrow.invalidation);
+            items.insert(invalidation.target().clone(), Queued { invalidation, at });
+            coarsened = true;
+        }
     }
 
     /// Whether something here is aimed at one of `targets`, or at everything.
@@ -97,6 +115,15 @@ impl Queue {
         items.retain(|target, queued| done.get(target) != Some(&queued.at));
         self.len.store(items.len(), Ordering::SeqCst);
     }
+}
+
+/// The clear that covers `invalidation`. It takes the place of all the `items` that it covers.
+fn widen_in(items: &mut Items, invalidation: &Invalidation) -> Invalidation {
+    let wider = widen(invalidation.target());
+    let covered = |it: &Target| wider == Target::Namespace || widen(it) == wider;
+    let clear = Invalidation::Evict(wider.clone()).and(invalidation);
+    let covered = items.extract_if(.., |target, _| covered(target));
+    covered.fold(clear, |clear, (_, queued)| clear.and(&queued.invalidation))
 }
 
 fn widen(target: &Target) -> Target {

@@ -35,8 +35,8 @@ pub(crate) enum Body {
         keys: Vec<Key>,
         loan: Option<Loan>,
     },
-    /// With the invalidations that the body has named so far.
-    Write(Mutex<Vec<Invalidation>>),
+    /// With the invalidations that the body has named so far, or `None` once it has ended.
+    Write(Mutex<Option<Vec<Invalidation>>>),
 }
 
 /// A load's place under `max_concurrent_loads`, which it lends to one nested load at a time.

@@ -30,14 +30,14 @@ pub enum ReadMode {
 }
 
 impl ReadMode {
-    /// Runs `future` with every read in this mode, nested ones too. A task that it spawns needs a
-    /// scope of its own.
+    /// Runs `future` with every read in this mode, nested ones too. A task that it spawns needs
+    /// [`inherit`](crate::inherit).
     pub async fn scope<F: Future>(self, future: F) -> F::Output {
         let context = Context {
             mode: self,
             ..Context::current()
         };
-        CURRENT.scope(context, future).await
+        context.scope(future).await
     }
 }
 
@@ -49,7 +49,7 @@ pub async fn with_info<F: Future>(future: F) -> (F::Output, Option<ReadInfo>) {
         observer: Some(Arc::clone(&observer)),
         ..Context::current()
     };
-    let output = CURRENT.scope(context, future).await;
+    let output = context.scope(future).await;
     (output, observer.lock().take())
 }
 
@@ -64,6 +64,10 @@ impl Context {
     #[inline]
     pub(crate) fn current() -> Self {
         CURRENT.try_with(Self::clone).unwrap_or_default()
+    }
+
+    pub(crate) fn scope<F: Future>(self, future: F) -> impl Future<Output = F::Output> {
+        CURRENT.scope(self, future)
     }
 
     /// The bodies on this instance that the caller is in, from the inside out.

@@ -20,6 +20,8 @@ use crate::store::{Group, Key, StampValue, StoreError, StoreTime, Target};
 /// A stamp is asked to outlive the entries that record it by this much, which covers their loads.
 const STAMP_MARGIN: Duration = Duration::from_secs(60);
 
+const STAMP_IDLE: Duration = Duration::from_secs(5);
+
 /// L2 cannot be used for the rest of this call. The cause has been counted.
 pub(crate) struct NoL2;
 
@@ -132,6 +134,14 @@ impl<'a> L2<'a> {
             }
         }
         Some(basis)
+    }
+
+    /// Whether this instance has not asked for the cache's stamp lately. A store that evicts by use
+    /// would drop an idle stamp first, and with it all the entries that are in use.
+    pub(crate) fn is_stamp_idle(self, stamps: &[Arc<Stamp>]) -> bool {
+        let recent = self.instance.clock.now().tick.within(STAMP_IDLE);
+        let known = stamps.first().and_then(|stamp| stamp.known());
+        known.is_some_and(|known| known.asked < recent)
     }
 
     pub(crate) async fn fetch_basis(self, stamps: &[Arc<Stamp>]) -> Result<Basis, StoreError> {

@@ -12,6 +12,7 @@ const CAPACITY: usize = 16_384;
 pub(super) enum Chore {
     Renew(Key, Token),
     Release(Key, Token),
+    Trim(Key, usize),
     Acknowledge(InstanceId, Position),
 }
 

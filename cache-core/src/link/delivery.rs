@@ -7,11 +7,23 @@ use tokio::time::sleep;
 
 use super::chores::Chore;
 use super::follower::Sending;
-use super::{CLAIM_TTL, Link};
+use super::{CLAIM_TTL, Link, Unanswered};
 use crate::clock::Tick;
-use crate::store::{Invalidation, Receipt, Write};
+use crate::store::{Invalidation, Key, Receipt, Write};
 
-const RETRY_INTERVAL: Duration = Duration::from_millis(100);
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_millis(800);
+
+/// With the pauses between them, these take about five seconds.
+const STRIKES: u32 = 9;
+const STRIKES_FOR_A_TIMEOUT: u32 = 3;
+
+/// The failed deliveries in a row that each came after an answered heartbeat.
+#[derive(Default)]
+pub(super) struct Strikes {
+    count: u32,
+    after_beat: Tick,
+}
 
 impl Link {
     /// To be held from before a caller's write is sent until it has been applied locally.
@@ -25,13 +37,18 @@ impl Link {
     }
 
     pub(crate) async fn keep_delivering(&self) {
+        let mut pause = FIRST_PAUSE;
         loop {
             if self.backlog.len() == 0 {
+                pause = FIRST_PAUSE;
                 self.backlog.pushed.notified().await;
             }
             // While the breaker is open it is the heartbeat that delivers, before it closes it.
-            if !(self.breaker.is_closed() && self.deliver_backlog().await) {
-                sleep(RETRY_INTERVAL).await;
+            if !self.breaker.is_closed() {
+                sleep(FIRST_PAUSE).await;
+            } else if !self.deliver_backlog().await {
+                sleep(pause).await;
+                pause = LONGEST_PAUSE.min(2 * pause);
             }
         }
     }
@@ -47,14 +64,41 @@ impl Link {
         let sent = self
             .attempt(&mut self.patience(), self.session.write(&write))
             .await;
-        if sent.is_ok() {
-            // An overflow became a clear that this instance has not applied to itself yet.
-            for invalidation in &write.invalidations {
-                self.local.drop_covered(invalidation);
+        match &sent {
+            Ok(_) => {
+                // Keys may have become a clear that this instance has not applied to itself yet.
+                self.local.drop_covered(&write.invalidations);
+                self.backlog.remove(&queued);
+                *self.strikes.lock() = Strikes::default();
             }
-            self.backlog.remove(&queued);
+            Err(failure) => self.strike(failure),
         }
         sent.is_ok()
+    }
+
+    /// A store that answers heartbeats may still never take the backlog: it is too large for the
+    /// network, or one node of a Cluster is gone. Clears need a few bytes, and one node.
+    fn strike(&self, failure: &Unanswered) {
+        let (mut strikes, answered) = (self.strikes.lock(), self.last_answered_beat());
+        if std::mem::replace(&mut strikes.after_beat, answered) == answered {
+            return;
+        }
+        strikes.count += match failure {
+            Unanswered::TimedOut => STRIKES_FOR_A_TIMEOUT,
+            _ => 1,
+        };
+        if strikes.count >= STRIKES {
+            strikes.count = 0;
+            if self.backlog.coarsen() {
+                let cause = failure.to_error();
+                tracing::warn!(%cause, "the cache store does not take the backlog, so it becomes clears");
+            }
+        }
+    }
+
+    /// Has the entry at `key` removed if it is longer than `max_len`.
+    pub(crate) fn trim(&self, key: &Key, max_len: usize) {
+        self.chores.push(Chore::Trim(key.clone(), max_len));
     }
 
     pub(crate) async fn keep_doing_chores(&self) {
@@ -69,6 +113,7 @@ impl Link {
             match chore {
                 Chore::Renew(key, token) => self.session.renew(&key, token, CLAIM_TTL).await,
                 Chore::Release(key, token) => self.session.release(&key, token).await,
+                Chore::Trim(key, max_len) => self.session.trim(&key, max_len).await,
                 Chore::Acknowledge(writer, position) => {
                     self.session.acknowledge(writer, position).await
                 }

@@ -71,9 +71,7 @@ impl Follower {
                 if writer == self.id {
                     return self.apply_own(&invalidations);
                 }
-                for invalidation in &invalidations {
-                    self.local.apply(invalidation, Author::Other);
-                }
+                self.local.apply(&invalidations, Author::Other);
                 self.local.count_each(&invalidations, Count::Received);
                 if self.leases.is_listed(now) {
                     self.chores.push(Chore::Acknowledge(writer, position));
@@ -126,11 +124,9 @@ impl Follower {
     /// writer has not dropped yet.
     fn apply_own(&self, invalidations: &[Invalidation]) {
         let outgoing = self.outgoing.lock();
-        for invalidation in invalidations {
-            if outgoing.contains_key(invalidation.target()) {
-                self.local.drop_covered(invalidation);
-            }
-        }
+        let unapplied = |it: &&Invalidation| outgoing.contains_key(it.target());
+        self.local
+            .drop_covered(invalidations.iter().filter(unapplied));
     }
 }
 

@@ -1,6 +1,7 @@
 //! The heartbeat: it confirms that nothing was missed, renews the lease, sets the clock offset and
 //! closes the breaker.
 
+use std::mem::replace;
 use std::time::Duration;
 
 use tokio::time::timeout;
@@ -10,7 +11,7 @@ use super::{Budget, Link, Unanswered};
 use crate::clock::Tick;
 use crate::config::{Consistency, Policy};
 use crate::health::State;
-use crate::store::{Beat, StoreError};
+use crate::store::{Beat, StoreError, StoreErrorKind};
 
 const INTERVAL: Duration = Duration::from_millis(500);
 const INTERVAL_IN_TROUBLE: Duration = Duration::from_millis(100);
@@ -25,9 +26,12 @@ pub(super) struct Rhythm {
     wants_lease: bool,
     /// The oldest answered heartbeat whose echo may be outstanding: when it was sent and answered.
     awaited: (Tick, Tick),
+    last_answered: Tick,
     failures_in_a_row: u32,
     last_error: Option<StoreError>,
     logged: State,
+    /// Whether this outage has been put down to a mistake, which waiting will not mend.
+    logged_mistake: bool,
 }
 
 impl Default for Rhythm {
@@ -36,9 +40,11 @@ impl Default for Rhythm {
             interval: INTERVAL,
             wants_lease: false,
             awaited: Default::default(),
+            last_answered: Tick::default(),
             failures_in_a_row: 0,
             last_error: None,
             logged: State::Healthy,
+            logged_mistake: false,
         }
     }
 }
@@ -69,7 +75,13 @@ impl Link {
             };
             let interval = interval.min(self.rhythm.lock().interval);
             _ = timeout(interval, self.follower.beat_due.notified()).await;
-            _ = self.beat(&mut self.budget()).await;
+            // A store that is too slow for calls can still take the backlog.
+            let mut budget = if self.breaker.is_closed() {
+                self.budget()
+            } else {
+                self.patience()
+            };
+            _ = self.beat(&mut budget).await;
         }
     }
 
@@ -83,7 +95,9 @@ impl Link {
             self.follower.leases.requested(sent);
         }
         let heartbeat = self.session.heartbeat(Beat::new(sent.0, lease));
+        let allowed = budget.left();
         let pulse = self.attempt(budget, heartbeat).await;
+        let prompt = allowed.saturating_sub(budget.left()) < self.budget().left();
         self.note_beat(sent, pulse.as_ref().err());
         let pulse = pulse?;
         let received_at = self.clock.now().moment;
@@ -93,7 +107,9 @@ impl Link {
         }
         if !self.breaker.is_closed() {
             self.deliver_backlog().await;
-            self.breaker.close();
+            if prompt {
+                self.breaker.close();
+            }
         }
         Ok(sent)
     }
@@ -119,6 +135,15 @@ impl Link {
         }
     }
 
+    /// Why the latest heartbeat failed, if it did.
+    pub(crate) fn error(&self) -> Option<StoreError> {
+        self.rhythm.lock().last_error.clone()
+    }
+
+    pub(super) fn last_answered_beat(&self) -> Tick {
+        self.rhythm.lock().last_answered
+    }
+
     fn wants_lease(&self) -> bool {
         self.rhythm.lock().wants_lease
     }
@@ -135,24 +160,32 @@ impl Link {
             return;
         }
         (rhythm.failures_in_a_row, rhythm.last_error) = (0, None);
+        rhythm.last_answered = sent;
         if self.confirmed() >= rhythm.awaited.0 {
             rhythm.awaited = (sent, self.clock.now().tick);
         }
     }
 
     fn log_state(&self) -> State {
-        let state = self.state();
+        let (state, error) = (self.state(), self.error());
+        let is_mistake = |it: &StoreError| it.kind() == StoreErrorKind::Misconfigured;
         let mut rhythm = self.rhythm.lock();
-        if std::mem::replace(&mut rhythm.logged, state) != state {
-            let cause = rhythm.last_error.take();
-            drop(rhythm);
-            let cause = cause.as_ref().map(tracing::field::display);
-            let backlog = self.backlog.len();
-            match state {
-                State::Healthy => tracing::info!("the cache store is healthy again"),
-                State::Degraded => tracing::warn!(cause, backlog, "the cache store is degraded"),
-                _ => tracing::warn!(cause, backlog, "the cache store is down"),
-            }
+        let changed = replace(&mut rhythm.logged, state) != state;
+        let mistaken =
+            error.as_ref().is_some_and(is_mistake) && !replace(&mut rhythm.logged_mistake, true);
+        rhythm.logged_mistake &= error.is_some();
+        drop(rhythm);
+
+        let cause = error.as_ref().map(tracing::field::display);
+        let backlog = self.backlog.len();
+        if mistaken {
+            tracing::error!(cause, "the cache store refuses this instance");
+        }
+        match state {
+            _ if !changed => {}
+            State::Healthy => tracing::info!("the cache store is healthy again"),
+            State::Degraded => tracing::warn!(cause, backlog, "the cache store is degraded"),
+            _ => tracing::warn!(cause, backlog, "the cache store is down"),
         }
         state
     }

@@ -27,6 +27,7 @@ pub(crate) use observe::Reply;
 use self::breaker::Breaker;
 use self::chores::Chores;
 use self::claims::Claims;
+use self::delivery::Strikes;
 use self::follower::Follower;
 use self::heartbeat::Rhythm;
 use self::offset::Offset;
@@ -48,6 +49,7 @@ pub(crate) struct Link {
     pub(crate) namespace: Arc<str>,
     /// Invalidations that have not reached the store. Nothing that they cover is read from it.
     pub(crate) backlog: Queue,
+    strikes: Mutex<Strikes>,
     clock: Clock,
     local: Arc<Local>,
     timeout: Mutex<Duration>,
@@ -102,6 +104,7 @@ impl Link {
             session: store.open(member).await?,
             namespace: namespace.unwrap_or_default(),
             backlog: Queue::new(clock.clone()),
+            strikes: Mutex::default(),
             clock: clock.clone(),
             local: Arc::clone(local),
             timeout: Mutex::new(timeout),
@@ -119,7 +122,11 @@ impl Link {
     pub(crate) async fn join(&self) -> Result<(), StoreError> {
         let mut budget = self.patience();
         match self.beat(&mut budget).await {
-            Ok(sent) => _ = budget.spend(PATIENCE, self.echo_of(sent)).await,
+            Ok(sent) => {
+                // The first heartbeat also waits for connections, so its speed says little.
+                self.breaker.close();
+                budget.spend(PATIENCE, self.echo_of(sent)).await;
+            }
             Err(Unanswered::Failed(error)) if error.kind() == StoreErrorKind::Misconfigured => {
                 return Err(error);
             }

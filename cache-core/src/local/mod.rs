@@ -34,6 +34,7 @@ pub(crate) struct Local {
     clock: Clock,
     /// By escaped name, as keys and messages have it.
     caches: RwLock<BTreeMap<Arc<str>, Arc<LocalCache>>>,
+    applying: RwLock<()>,
     pub(crate) stamps: StampTable,
     pub(crate) journal: Journal,
     pub(crate) holds: Holds,
@@ -47,6 +48,7 @@ impl Local {
         Self {
             clock,
             caches: RwLock::default(),
+            applying: RwLock::default(),
             stamps: StampTable::default(),
             journal: Journal::default(),
             holds: Holds::default(),
@@ -71,15 +73,33 @@ impl Local {
         self.caches.read().values().cloned().collect()
     }
 
-    /// Drops what `invalidation` covers from L1 and poisons what is in flight for it.
-    pub(crate) fn apply(&self, invalidation: &Invalidation, author: Author) {
-        // The journal comes first: a put that finds no line there inserts before the drop below.
-        self.journal.record(invalidation.target(), author);
-        self.drop_covered(invalidation);
+    /// Drops what `invalidations` cover from L1, and poisons what is in flight for them.
+    pub(crate) fn apply(&self, invalidations: &[Invalidation], author: Author) {
+        let _applying = self.applying.write();
+        for invalidation in invalidations {
+            // The journal comes first: a put that finds no line there inserts before the drop.
+            self.journal.record(invalidation.target(), author);
+            self.invalidate(invalidation);
+        }
     }
 
-    /// [`Self::apply`], for an invalidation that is in the journal already.
-    pub(crate) fn drop_covered(&self, invalidation: &Invalidation) {
+    /// [`Self::apply`], for invalidations that are in the journal already.
+    pub(crate) fn drop_covered<'a>(
+        &self,
+        invalidations: impl IntoIterator<Item = &'a Invalidation>,
+    ) {
+        let _applying = self.applying.write();
+        invalidations.into_iter().for_each(|it| self.invalidate(it));
+    }
+
+    /// Lets a load or a put `begin` before or after a write is applied, but not in the middle. One
+    /// that began after its own key's evict could read another key before that one's.
+    pub(crate) fn between_writes<T>(&self, begin: impl FnOnce() -> T) -> T {
+        let _applying = self.applying.read();
+        begin()
+    }
+
+    fn invalidate(&self, invalidation: &Invalidation) {
         let purged = match invalidation {
             Invalidation::Evict(_) => None,
             Invalidation::Purge(_) => Some(self.clock.now().moment),

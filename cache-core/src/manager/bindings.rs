@@ -85,7 +85,7 @@ impl Bindings {
         for cache in instance.local.caches() {
             if self.config.policy(&cache.name, &Settings::new()).bypass {
                 let all = Invalidation::Evict(Target::Group(cache.group.clone()));
-                instance.local.apply(&all, Author::Other);
+                instance.local.apply(&[all], Author::Other);
             }
         }
     }

@@ -31,9 +31,13 @@ impl CacheManager {
     }
 
     /// Runs `future` with this manager in the place of the installed one, so that tests can run in
-    /// parallel. A task that it spawns needs a scope of its own.
+    /// parallel. A task that it spawns needs [`inherit`](crate::inherit).
     pub fn scope<F: Future>(&self, future: F) -> impl Future<Output = F::Output> + use<F> {
         SCOPED.scope(self.clone(), future)
+    }
+
+    pub(crate) fn scoped() -> Option<Self> {
+        SCOPED.try_with(Self::clone).ok()
     }
 
     #[inline]

@@ -105,6 +105,7 @@ impl CacheManager {
             },
             backlog: link.map_or(0, |link| link.backlog.len()),
             gaps: link.map_or(0, Link::gaps),
+            error: link.and_then(Link::error),
         }
     }
 

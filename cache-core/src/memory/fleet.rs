@@ -80,6 +80,8 @@ impl Epoch {
 pub(super) struct Fleet {
     /// `None` until the first heartbeat or write, and again after a flush.
     pub(super) epoch: Option<Epoch>,
+    /// Whether a flush may have taken leases.
+    pub(super) was_flushed: bool,
     /// By cache.
     #[cfg(feature = "write-behind")]
     pub(super) pending: BTreeMap<String, super::behind::Queue>,

@@ -135,11 +135,17 @@ impl Session for MemorySession {
             }
 
             let (writer, now) = (self.seat.id, scope.now.tick);
+            let was_flushed = scope.fleet.was_flushed;
             let epoch = scope.epoch();
             epoch.position.count += 1;
             let others = epoch.leases(now).filter(|lease| lease.holder != writer);
             let leases = others.collect();
-            let receipt = Receipt::new(epoch.position, stored, leases, now.since(epoch.began));
+            let age = if was_flushed {
+                now.since(epoch.began)
+            } else {
+                Duration::MAX
+            };
+            let receipt = Receipt::new(epoch.position, stored, leases, age);
 
             let evict = |put: &Put| Invalidation::Evict(Target::Key(put.key.clone()));
             let puts = write.puts.iter().map(evict);

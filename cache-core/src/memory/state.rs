@@ -49,7 +49,7 @@ impl State {
         self.slots.clear();
         self.stamps.clear();
         for fleet in self.fleets.values_mut() {
-            fleet.epoch = None;
+            (fleet.epoch, fleet.was_flushed) = (None, true);
             #[cfg(feature = "write-behind")]
             fleet.pending.clear();
         }

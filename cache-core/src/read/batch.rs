@@ -6,6 +6,8 @@
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::future::{BoxFuture, join_all};
@@ -16,6 +18,7 @@ use super::fill::Turn;
 use super::{Call, Load};
 use crate::attention::Attention;
 use crate::entry::Entry;
+use crate::link::Budget;
 
 /// How many keys ask the store at once, so that each is answered within its timeout.
 const SIDE_BY_SIDE: usize = 1024;
@@ -82,10 +85,19 @@ async fn gather(mut pending: Vec<(usize, Box<Call>)>) -> Batch {
     }
 }
 
+/// Once one key has waited for the store in vain, those that have not begun do not ask it.
 async fn find_all(calls: Vec<(usize, Box<Call>)>) -> Vec<(usize, Found)> {
-    let finds: Vec<_> = calls
-        .into_iter()
-        .map(|(position, call)| async move { (position, call.find(Patience::None).await) })
-        .collect();
+    let stalled = &AtomicBool::new(false);
+    let find = |(position, mut call): (usize, Box<Call>)| async move {
+        if stalled.load(Ordering::Relaxed) {
+            call.budget = Budget::new(Duration::ZERO);
+        }
+        let found = call.find(Patience::None).await;
+        if matches!(&found, Found::Turn(turn) if turn.call.budget.left().is_zero()) {
+            stalled.store(true, Ordering::Relaxed);
+        }
+        (position, found)
+    };
+    let finds: Vec<_> = calls.into_iter().map(find).collect();
     stream::iter(finds).buffered(SIDE_BY_SIDE).collect().await
 }

@@ -299,7 +299,6 @@ impl Call {
 
     /// Watches the stamps and joins the flight. From here on, an invalidation reaches this call.
     fn board(&self) -> (Seat, Stamps) {
-        let stamps = self.watch();
         let now = self.instance.clock.event();
         let recent = now.within(self.policy.degraded_ttl);
         let not_before = if self.instance.confirmed() < recent {
@@ -307,10 +306,13 @@ impl Call {
         } else {
             Tick::default()
         };
-        (
-            self.cache.board(&self.key, &stamps, not_before, now),
-            stamps,
-        )
+        self.instance.local.between_writes(|| {
+            let stamps = self.watch();
+            (
+                self.cache.board(&self.key, &stamps, not_before, now),
+                stamps,
+            )
+        })
     }
 
     fn land(&self, seat: &Seat, landing: Landing) -> Arc<Entry> {

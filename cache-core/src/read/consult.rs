@@ -28,6 +28,9 @@ const FAILURES_BEFORE_LOADING_ALONGSIDE: u32 = 2;
 /// A slot that keeps changing to entries that this caller cannot use is left to their writers.
 const MOST_REJECTED: u32 = 4;
 
+/// More than an entry with all its tags adds to its value.
+const LONGEST_HEADER: usize = 1 << 20;
+
 pub(super) enum Consulted {
     Found(Landing),
     /// Someone else is refreshing it, or has just failed to.
@@ -94,11 +97,28 @@ impl Call {
         budget: &mut Budget,
     ) -> Result<(Option<Stored>, Basis), NoL2> {
         l2.avoid_backlog(Some(&self.key), stamps)?;
-        let read = l2.link.session.read(&self.key);
-        match l2.known_basis(stamps, self.floor) {
-            Some(basis) => Ok((l2.ask("read", budget, read).await?, basis)),
+        let (read, had_time) = (l2.link.session.read(&self.key), !budget.left().is_zero());
+        let read = match l2
+            .known_basis(stamps, self.floor)
+            .filter(|_| !l2.is_stamp_idle(stamps))
+        {
+            Some(basis) => l2.ask("read", budget, read).await.map(|it| (it, basis)),
             None => Box::pin(l2.ask("read", budget, try_join(read, l2.fetch_basis(stamps)))).await,
+        };
+        // A huge value of somebody else's would slow every read and claim of the key.
+        let max_len = self.policy.max_value_bytes.saturating_add(LONGEST_HEADER);
+        let suspect = match &read {
+            Ok((stored, _)) => stored.as_ref().is_some_and(|it| it.bytes.len() > max_len),
+            Err(NoL2) => had_time && budget.left().is_zero(),
+        };
+        if !suspect {
+            return read;
         }
+        l2.link.trim(&self.key, max_len);
+        if read.is_ok() {
+            self.unreadable(&"it is larger than `max_value_bytes`");
+        }
+        Err(NoL2)
     }
 
     async fn find_or_claim(

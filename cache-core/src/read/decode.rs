@@ -85,7 +85,7 @@ impl Call {
         }))
     }
 
-    fn unreadable(&self, cause: &dyn Display) -> Option<Sighting> {
+    pub(super) fn unreadable(&self, cause: &dyn Display) -> Option<Sighting> {
         if self.cache.counters.add_first(Count::Unreadable) {
             tracing::warn!(
                 cache = &*self.cache.name,

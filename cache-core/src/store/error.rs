@@ -1,7 +1,7 @@
 //! How a store fails.
 
 /// A failed store operation. Its text holds no password, key or value.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct StoreError {
     kind: StoreErrorKind,

@@ -74,6 +74,12 @@ pub trait Session: Send + Sync + 'static {
     /// Keeps the entry in a slot, if there is one, for at least another `ttl`.
     async fn touch(&self, key: &Key, ttl: Duration) -> Result<(), StoreError>;
 
+    /// Removes the entry in a slot if it is longer than `max_len`, without fetching it. A store that
+    /// only its instances can write to has no need of this.
+    async fn trim(&self, _key: &Key, _max_len: usize) -> Result<(), StoreError> {
+        Ok(())
+    }
+
     /// The stamp of each group, in order. A stamp that is missing, or that predates the epoch or
     /// a clear of the namespace, is created with an id that was never used. Each then lasts for
     /// at least `ttl`.

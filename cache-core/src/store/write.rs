@@ -144,7 +144,8 @@ pub struct Receipt {
     pub stored: Vec<bool>,
     /// The leases that other instances held at that broadcast.
     pub leases: Vec<Lease>,
-    /// How long ago the epoch began. Leases of an earlier one are not in `leases`.
+    /// How long ago the epoch began. Leases of an earlier one are not in `leases`. A store that
+    /// knows that there was none may give [`Duration::MAX`].
     pub epoch_age: Duration,
 }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, FutureExt};
 use serde::Serialize;
 
 use super::Tags;
@@ -91,6 +91,7 @@ impl Invalidate {
     ///
     /// Those of `body`.
     pub async fn around<T, E>(self, body: impl Future<Output = Result<T, E>>) -> Result<T, E> {
+        let _alive = self.manager.clone();
         let writing = self.into_write().start().await;
         let result = writing.run(std::pin::pin!(body)).await;
         let ending = if result.is_ok() {
@@ -133,7 +134,10 @@ impl IntoFuture for Invalidate {
 
     fn into_future(mut self) -> Self::IntoFuture {
         self.when = When::After;
-        self.into_write().apply(Vec::new())
+        // It may be the last clone, whose drop would close the link.
+        let alive = self.manager.clone();
+        let applied = self.into_write().apply(Vec::new());
+        Box::pin(applied.inspect(move |_| drop(alive)))
     }
 }
 

@@ -10,7 +10,7 @@ use crate::entry::Entry;
 use crate::store::{Group, InstanceId, Key, Target};
 
 tokio::task_local! {
-    pub(super) static INNERMOST: Arc<Holder>;
+    static INNERMOST: Arc<Holder>;
 }
 
 /// What one transaction has written, on any manager.
@@ -41,6 +41,10 @@ impl Holder {
     pub(crate) fn current() -> Option<Arc<Self>> {
         let open = |innermost: &Arc<Self>| innermost.outwards().find(|it| it.is_open()).cloned();
         INNERMOST.try_with(open).ok().flatten()
+    }
+
+    pub(crate) fn scope<F: Future>(self: Arc<Self>, future: F) -> impl Future<Output = F::Output> {
+        INNERMOST.scope(self, future)
     }
 
     /// Takes `ledger` into this transaction, or the first one around it that is open. If there is

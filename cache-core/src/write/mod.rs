@@ -126,7 +126,7 @@ impl Write {
 }
 
 fn frame(instance: &Instance, claimed: bool) -> Arc<Frame> {
-    let body = Body::Write(Mutex::default());
+    let body = Body::Write(Mutex::new(Some(Vec::new())));
     Frame::new(
         &Context::current(),
         instance.id,
@@ -146,13 +146,13 @@ pub(crate) fn invalidate_after(manager: &CacheManager, invalidations: Vec<Invali
             Body::Write(named) => Some(named),
             Body::Load { .. } => None,
         });
-    match named {
-        Some(named) => named.lock().extend(invalidations),
-        None => drop(hold(
-            Holder::current().as_ref(),
-            Ledger::of(instance, Vec::new(), invalidations, false),
-        )),
+    if let Some(named) = named
+        && let Some(named) = &mut *named.lock()
+    {
+        return named.extend(invalidations);
     }
+    let ledger = Ledger::of(instance, Vec::new(), invalidations, false);
+    drop(hold(Holder::current().as_ref(), ledger));
 }
 
 /// Gives `ledger` back unless a transaction takes it.
@@ -269,7 +269,7 @@ impl Writing {
     fn conclude(&mut self) -> Option<Ledger> {
         let mut invalidations = take(&mut self.invalidations);
         if let Body::Write(learned) = &self.frame.body {
-            invalidations.append(&mut learned.lock());
+            invalidations.extend(learned.lock().take().into_iter().flatten());
         }
         let ledger = Ledger::of(
             &self.instance,

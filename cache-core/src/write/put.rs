@@ -88,8 +88,13 @@ impl PendingPut {
         if self.key.is_some() {
             self.protection = protection;
         }
-        self.mark = instance.local.journal.mark();
-        self.stamps = instance.local.stamps.watch(self.groups.drain(..));
+        let local = &instance.local;
+        (self.mark, self.stamps) = local.between_writes(|| {
+            (
+                local.journal.mark(),
+                local.stamps.watch(self.groups.drain(..)),
+            )
+        });
         let l2 = L2::of(instance, &self.cache, &self.policy).filter(|it| !it.policy.bypass);
         if let Some(l2) = l2
             && l2.avoid_backlog(self.key(), &self.stamps).is_ok()

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 
-use super::held::{Holder, INNERMOST};
+use super::held::Holder;
 use super::hold;
 use super::ledger::Ledger;
 use crate::local::Author;
@@ -32,7 +32,7 @@ pub async fn transaction<F: Future>(work: impl FnOnce(Transaction) -> F) -> F::O
     let holder = Holder::new();
     let _undecided = Undecided(Transaction(Arc::clone(&holder)));
     let work = work(Transaction(Arc::clone(&holder)));
-    INNERMOST.scope(holder, work).await
+    holder.scope(work).await
 }
 
 /// The cache effects of a [`transaction`].

@@ -163,6 +163,11 @@ impl Session for RedisSession {
         self.on_slot(Script::Touch, key, args).await.map(drop)
     }
 
+    async fn trim(&self, key: &Key, max_len: usize) -> Result<()> {
+        let args = vec![max_len.min(u32::MAX as usize).to_string().into()];
+        self.on_slot(Script::Trim, key, args).await.map(drop)
+    }
+
     async fn release(&self, key: &Key, token: Token) -> Result<()> {
         self.settle(key, token, None).await.map(drop)
     }

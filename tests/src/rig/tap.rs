@@ -24,6 +24,7 @@ pub enum Op {
     Release,
     Fill,
     Touch,
+    Trim,
     Stamps,
     Write,
     Acknowledge,
@@ -40,6 +41,8 @@ pub enum Fault {
     Slow(Duration),
     /// It takes this long, unless it is a heartbeat.
     SlowCalls(Duration),
+    /// A write of more invalidations than this is never answered. All else is well.
+    Narrow(usize),
 }
 
 /// What becomes of the fleet's messages.
@@ -177,7 +180,7 @@ impl Tap {
             Some(Fault::Frozen) => std::future::pending().await,
             Some(Fault::SlowCalls(_)) if op == Op::Heartbeat => {}
             Some(Fault::Slow(delay) | Fault::SlowCalls(delay)) => tokio::time::sleep(delay).await,
-            None => {}
+            Some(Fault::Narrow(_)) | None => {}
         }
         let answer = operation.await?;
         self.0.lock().answered.push(op);
@@ -242,11 +245,19 @@ impl Session for Tapped<Arc<dyn Session>> {
         self.0.relay(Op::Touch, self.1.touch(key, ttl)).await
     }
 
+    async fn trim(&self, key: &Key, max_len: usize) -> Result<(), StoreError> {
+        self.0.relay(Op::Trim, self.1.trim(key, max_len)).await
+    }
+
     async fn stamps(&self, groups: &[Group], ttl: Duration) -> Result<Vec<StampValue>, StoreError> {
         self.0.relay(Op::Stamps, self.1.stamps(groups, ttl)).await
     }
 
     async fn write(&self, write: &Write) -> Result<Receipt, StoreError> {
+        let fault = self.0.0.lock().fault;
+        if matches!(fault, Some(Fault::Narrow(most)) if write.invalidations.len() > most) {
+            return std::future::pending().await;
+        }
         let write = async {
             let receipt = self.1.write(write).await?;
             self.0.0.lock().written = Some(receipt.position);

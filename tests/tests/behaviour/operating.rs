@@ -14,6 +14,7 @@ run_on! {
     [memory, redis] an_explanation_shows_the_levels_and_tags_and_not_the_value,
     [memory, redis] shutdown_delivers_what_is_pending,
     [local, memory, redis] dropping_the_last_handle_leaves_no_task,
+    [memory] an_evict_outlives_the_last_handle,
     [redis] dropping_the_last_handle_leaves_no_connection,
 }
 
@@ -168,4 +169,17 @@ async fn dropping_the_last_handle_leaves_no_connection(fleet: Fleet) {
     assert!(proxy.connections() > 0);
     drop(a);
     eventually("every connection closes", async || proxy.connections() == 0).await;
+}
+
+async fn an_evict_outlives_the_last_handle(fleet: Fleet) {
+    let a = fleet.join("").await;
+    a.read(1).await;
+    let evict = a.caches.invalidate().key("rows", &1);
+    drop(a);
+    let body = async {
+        tokio::time::sleep(seconds(5)).await;
+        Ok::<_, ()>(())
+    };
+    evict.around(body).await.unwrap();
+    assert_eq!(fleet.in_l2(1).await, None);
 }

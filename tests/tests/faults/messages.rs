@@ -1,6 +1,8 @@
 //! Invalidations that do not arrive.
 
-use cache_core::{State, cache_evict, cacheable};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use cache_core::{State, cache_evict, cacheable, inherit};
 use cache_tests::rig::{Fault, Fleet, Hearing, Instance, eventually, millis, seconds, timed};
 use cache_tests::run_on;
 use tokio::time::sleep;
@@ -11,6 +13,7 @@ run_on! {
     [memory] an_instance_that_is_cut_off_does_not_join_an_old_flight,
     [memory, redis] a_flush_of_the_store_drops_l1,
     [memory, redis] an_instance_that_has_not_heard_does_not_spread_its_old_value,
+    [memory] nor_does_it_through_a_task_that_inherits_the_load,
 }
 
 async fn no_instance_is_stale_for_longer_than_degraded_ttl(fleet: Fleet) {
@@ -80,4 +83,42 @@ async fn an_instance_that_has_not_heard_does_not_spread_its_old_value(mut fleet:
         revoke(&writer, id).await;
         assert_eq!((can(&behind, id).await, can(&third, id).await), (2, 2));
     }
+}
+
+#[cacheable(cache = "can", key = id, manager = on.caches)]
+async fn can_by_task(on: &Instance, id: u64) -> u64 {
+    tokio::spawn(inherit(on.read(id))).await.unwrap()
+}
+
+async fn nor_does_it_through_a_task_that_inherits_the_load(fleet: Fleet) {
+    let [writer, behind] = fleet.join_all("").await;
+    behind.read(1).await;
+    behind.tap.hear(Hearing::Lagging);
+    revoke(&writer, 1).await;
+    assert_eq!(can_by_task(&behind, 1).await, 2);
+}
+
+#[tokio::test]
+async fn no_load_begins_between_the_evicts_of_one_write() {
+    let on = Fleet::local().join("l1_ttl = '5m'").await;
+    let (runtime, done) = (tokio::runtime::Handle::current(), AtomicBool::new(false));
+    let write = async |version| {
+        on.origin.commit(1, version);
+        let outer = on.caches.invalidate().key("can", &1);
+        let many = (2..500).fold(outer, |all, id| all.key("rows", &id));
+        many.key("rows", &1).await;
+        can(&on, 1).await
+    };
+    let stale = std::thread::scope(|threads| {
+        threads.spawn(|| {
+            while !done.load(Ordering::Relaxed) {
+                runtime.block_on(can(&on, 1));
+            }
+        });
+        let stale = threads.spawn(|| (2..200).find(|&it| runtime.block_on(write(it)) != it));
+        let stale = stale.join();
+        done.store(true, Ordering::Relaxed);
+        stale
+    });
+    assert_eq!(stale.unwrap(), None);
 }

@@ -1,5 +1,7 @@
 //! A store that is dead, frozen or slow.
 
+use std::collections::HashMap;
+
 use cache_core::{Delivery, State};
 use cache_tests::rig::{Fault, Fleet, Op, Tap, millis, seconds, timed};
 use cache_tests::run_on;
@@ -12,6 +14,9 @@ run_on! {
     [memory] writes_of_an_outage_hold_here_at_once_and_everywhere_within_two_seconds,
     [memory] nothing_that_the_backlog_covers_is_read_back_from_l2,
     [memory] a_backlog_that_overflows_clears_the_cache,
+    [memory] a_backlog_that_the_store_never_takes_becomes_a_clear,
+    [memory] a_store_too_slow_for_calls_still_gets_the_backlog,
+    [memory] a_batch_of_any_size_waits_one_timeout,
     [memory] an_instance_starts_without_its_store_and_joins_it_later,
     [memory] each_change_of_state_is_logged_once,
     [memory] a_busy_store_neither_opens_the_breaker_nor_flushes_l1,
@@ -113,6 +118,49 @@ async fn a_backlog_that_overflows_clears_the_cache(fleet: Fleet) {
         (b.read(20_000).await, b.caches.cache("others").get(&1).await),
         (2, Some(1))
     );
+}
+
+async fn a_backlog_that_the_store_never_takes_becomes_a_clear(fleet: Fleet) {
+    let [a, b] = fleet.join_all("l1_ttl = '5m'").await;
+    b.read(1).await;
+    b.caches.cache("others").put(&1, 1).await;
+    a.tap.fail(Fault::Narrow(100));
+    fleet.origin.commit(1, 2);
+    assert_eq!(a.rows().evict_many(0..9000).await, Delivery::Queued);
+
+    assert!(timed(a.recovers()).await.1 < seconds(5));
+    assert_eq!(
+        (b.read(1).await, b.caches.cache("others").get(&1).await),
+        (2, Some(1))
+    );
+    assert_eq!(fleet.logs.count("becomes clears"), 1);
+}
+
+async fn a_store_too_slow_for_calls_still_gets_the_backlog(fleet: Fleet) {
+    let [a, b] = fleet.join_all("").await;
+    b.read(1).await;
+    a.tap.fail(Fault::Slow(millis(400)));
+    a.becomes(State::Down).await;
+    assert_eq!(a.update(1, 2).await, Delivery::Queued);
+    sleep(seconds(2)).await;
+    assert_eq!((a.state(), a.backlog()), (State::Down, 0));
+    assert_eq!(b.read(1).await, 2);
+}
+
+async fn a_batch_of_any_size_waits_one_timeout(fleet: Fleet) {
+    let [reader, putter, evicter] = fleet.join_all("").await;
+    for instance in [&reader, &putter, &evicter] {
+        instance.tap.fail(Fault::SlowCalls(seconds(5)));
+    }
+    let (reads, puts, evicts) = (reader.rows(), putter.rows(), evicter.rows());
+    let load = async |ids: Vec<u64>| ids.into_iter().zip(0..).collect::<HashMap<u64, u64>>();
+    let waits = [
+        timed(reads.get_many(0..5000, load)).await.1,
+        timed(puts.put_many((0..5000).zip(0..))).await.1,
+        timed(evicts.evict_many(0..5000)).await.1,
+    ];
+    assert!(waits.iter().all(|&it| it <= millis(255)), "{waits:?}");
+    assert_eq!((putter.backlog(), evicter.backlog()), (5000, 5000));
 }
 
 async fn an_instance_starts_without_its_store_and_joins_it_later(fleet: Fleet) {

@@ -2,7 +2,7 @@
 
 use cache_core::{Delivery, State};
 use cache_tests::proxy::Proxy;
-use cache_tests::rig::{Fleet, Instance, Tap, eventually, seconds};
+use cache_tests::rig::{Fleet, Instance, Op, Tap, eventually, seconds};
 use cache_tests::run_on;
 
 run_on! {
@@ -13,6 +13,8 @@ run_on! {
     [redis] a_read_only_server_loses_no_eviction,
     [redis] a_full_server_stores_nothing_and_still_invalidates,
     [redis] an_instance_starts_without_redis_and_joins_it_later,
+    [redis] a_password_that_turns_out_wrong_is_logged_once_and_shows_in_health,
+    [redis] a_huge_foreign_value_is_removed_unread,
     [redis] every_way_to_lose_a_message_is_noticed,
     [redis] a_starved_runtime_neither_opens_the_breaker_nor_flushes_l1,
 }
@@ -123,6 +125,38 @@ async fn an_instance_starts_without_redis_and_joins_it_later(fleet: Fleet) {
     a.recovers().await;
     a.read(2).await;
     assert_eq!(fleet.in_l2(2).await, Some(1));
+}
+
+async fn a_password_that_turns_out_wrong_is_logged_once_and_shows_in_health(fleet: Fleet) {
+    let a = fleet.join("").await;
+    a.proxy().refuse();
+    a.becomes(State::Down).await;
+    fleet.server().run(&["CONFIG", "SET", "requirepass", "new"]);
+    a.proxy().heal();
+    let logged = || fleet.logs.count("refuses this instance");
+    eventually("the refusal is logged", async || logged() > 0).await;
+    let (health, attempts) = (a.caches.health(), a.proxy().accepted());
+    assert!(health.error().unwrap().to_string().contains("password"));
+    eventually("it tries again", async || {
+        a.proxy().accepted() > attempts + 2
+    })
+    .await;
+    assert_eq!(logged(), 1);
+}
+
+async fn a_huge_foreign_value_is_removed_unread(mut fleet: Fleet) {
+    fleet.set_store_timeout(seconds(2));
+    let (a, server) = (fleet.join("l1 = false").await, fleet.server());
+    let length = |id| server.command::<usize>(&["STRLEN", &format!("shop:rows:{id}")]);
+    for id in [1, 2] {
+        server.run(&["SETRANGE", &format!("shop:rows:{id}"), "20000000", "x"]);
+        // The second one stands for a value that takes longer than the timeout to arrive.
+        let _late = (id == 2).then(|| a.tap.hold_request(Op::Read));
+        assert_eq!(a.read(id).await, 1);
+        eventually("it is removed", async || length(id) == 0).await;
+        a.read(id).await;
+        assert_eq!(fleet.in_l2(id).await, Some(1));
+    }
 }
 
 async fn every_way_to_lose_a_message_is_noticed(fleet: Fleet) {

@@ -103,7 +103,7 @@ async fn clearing_the_namespace_keeps_the_epoch(backend: &Backend) {
     let after = writer.evict(Target::Key(key(1))).await;
     assert_eq!(epochs(&writer), [after.position.epoch]);
     assert!(after.position.count > before.position.count);
-    assert!(after.epoch_age >= before.epoch_age + SHORT);
+    assert!(after.epoch_age >= before.epoch_age.saturating_add(SHORT));
     assert_eq!(after.leases.len(), 1);
 }
 

@@ -58,6 +58,8 @@ async fn entries_and_stamps_age_on_the_first_clock_to_the_nanosecond() {
 async fn claims_leases_and_the_epoch_age_with_the_runtime() {
     let (store, clock) = (MemoryStore::new(), ManualClock::new());
     let peer = join(&store, clock.clone()).await;
+    assert_eq!(peer.evict(Target::Namespace).await.epoch_age, Duration::MAX);
+    store.flush();
     peer.take(&key(1), lasting(SHORT, load(1))).await;
     peer.beat(Some(SHORT)).await;
 

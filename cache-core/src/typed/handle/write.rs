@@ -162,10 +162,14 @@ impl<T: Value, N, X> Cache<T, N, X> {
     }
 }
 
+/// After one that the store did not take, the rest are dropped, which queues their evicts.
 async fn in_turn(writes: Vec<BoxFuture<'static, Delivery>>) -> Delivery {
     let mut worst = Delivery::Applied;
     for write in writes {
         worst = worst.max(write.await);
+        if worst >= Delivery::Queued {
+            break;
+        }
     }
     worst
 }

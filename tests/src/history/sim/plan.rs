@@ -65,7 +65,11 @@ impl Plan {
         rng.shuffle(&mut faults);
         faults.truncate(pick(rng, &[0, 1, 1, 2, 3, 12]));
         // All round trips of a call share one store timeout, and tags from the result take three more.
-        let slowest = if setup.options.tags_from_result { 15 } else { 40 };
+        let slowest = if setup.options.tags_from_result {
+            15
+        } else {
+            40
+        };
         Self {
             setup,
             workload: Workload::narrow(rows, &setup.options, rng),
