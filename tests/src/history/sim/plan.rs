@@ -55,9 +55,9 @@ impl Plan {
         }
 
         let mut faults = Vec::from(FAULTS);
+        let shared = flavours.iter().all(|flavour| flavour.has_l2());
         if setup.options.lagging_replica {
             // A hold is kept in the store, and lasts only as long as that is there to ask.
-            let shared = flavours.iter().all(|flavour| flavour.has_l2());
             faults.retain(|it| {
                 shared && matches!(it, Fault::Deaf | Fault::Lagging | Fault::Unsubscribed)
             });
@@ -77,7 +77,8 @@ impl Plan {
             clients: rng.usize(2..=5),
             latency: pick(rng, &[0, 2, 10, slowest]),
             faults,
-            crashes: chance(rng, 15),
+            // Without L2, a new instance does not know of the holds from before its start.
+            crashes: chance(rng, 15) && (shared || !setup.options.lagging_replica),
         }
     }
 }
