@@ -35,8 +35,12 @@ impl<'a> Race<'a> {
         self
     }
 
-    /// Runs the rounds after one that warms up, and prints the result.
+    /// Runs the rounds after one that warms up, and prints the result. For a profile, `ONLY` can
+    /// name a part of "title: contender".
     pub fn run(mut self) -> Outcome {
+        if let Ok(only) = std::env::var("ONLY") {
+            self.contenders.retain(|(name, _)| format!("{}: {name}", self.title).contains(&only));
+        }
         let count = self.contenders.len();
         let mut costs = vec![Vec::new(); count];
         for round in 0..=ROUNDS {

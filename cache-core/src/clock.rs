@@ -22,6 +22,7 @@ pub struct Clock {
 }
 
 impl Clock {
+    #[inline]
     pub(crate) fn now(&self) -> Now {
         let elapsed = nanos(self.origin.elapsed());
         let moment = match &self.manual {
@@ -40,10 +41,6 @@ impl Clock {
         let now = self.now().tick.0;
         self.last_event.fetch_max(now, Ordering::AcqRel);
         Tick(self.last_event.fetch_add(1, Ordering::AcqRel) + 1)
-    }
-
-    pub(crate) fn is_manual(&self) -> bool {
-        self.manual.is_some()
     }
 }
 
@@ -172,6 +169,7 @@ impl FirstMoment {
     }
 }
 
+#[inline]
 pub(crate) fn nanos(span: Duration) -> u64 {
     u64::try_from(span.as_nanos()).unwrap_or(u64::MAX)
 }

@@ -126,7 +126,7 @@ fn fill_l1(instance: &Instance, puts: Vec<SealedPut>, stored: &[bool], author: A
         if let Some(entry) = put.to_l1.filter(|_| accepted) {
             let target = Target::Key(put.key.clone());
             let crossed = || instance.local.journal.touched(&target, put.mark, author);
-            put.cache.insert_unless(&put.key, entry, crossed);
+            put.cache.insert_unless(entry, crossed);
         }
     }
 }

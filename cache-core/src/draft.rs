@@ -199,8 +199,9 @@ impl Draft {
     }
 
     /// What L1 and the waiting callers get.
-    pub(crate) fn into_entry(self, as_of: Tick) -> Arc<Entry> {
+    pub(crate) fn into_entry(self, key: &Key, as_of: Tick) -> Arc<Entry> {
         Arc::new(Entry {
+            key: key.clone(),
             value: self.value,
             meaning: self.meaning,
             purged: FirstMoment::never(),

@@ -146,20 +146,19 @@ impl Life {
         lead >= self.fresh_for(policy, now).as_secs_f64()
     }
 
-    /// For how long after its arrival L1 has a use for the entry.
-    pub(crate) fn kept_in_l1_for(&self) -> Duration {
-        let usable_for = self.usable_for(self.arrived.0);
-        if self.times.usable_until > self.times.fresh_until {
-            return usable_for;
-        }
-        usable_for.min(self.l1_until.since(self.arrived.0))
+    /// Whether L1 has no more use for the entry, under any policy.
+    pub(crate) fn is_over_in_l1(&self, now: Moment) -> bool {
+        let can_be_stale = self.times.usable_until > self.times.fresh_until;
+        self.usable_for(now).is_zero() || (!can_be_stale && now >= self.l1_until)
     }
 
+    #[inline]
     fn store_time(&self, moment: Moment) -> StoreTime {
         self.arrived.1 + moment.since(self.arrived.0)
     }
 
     /// The reader's own TTL counts too, so that neither a put nor a reload escapes it.
+    #[inline]
     fn fresh_until(&self, policy: &Policy) -> StoreTime {
         self.times
             .fresh_until
@@ -178,6 +177,7 @@ impl Life {
     }
 }
 
+#[inline]
 fn ttl(policy: &Policy, negative: bool) -> Duration {
     if negative {
         policy.negative_ttl

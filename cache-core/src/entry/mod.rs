@@ -14,12 +14,14 @@ pub(crate) use usage::Usage;
 use crate::clock::{FirstMoment, Moment, Tick};
 use crate::config::Policy;
 use crate::stamp::Stamps;
+use crate::store::Key;
 use crate::value::{AnyValue, ValueType};
 
 /// The most tags that one entry can carry.
 pub(crate) const MAX_TAGS: usize = 1000;
 
 pub(crate) struct Entry {
+    pub(crate) key: Key,
     /// `None` in a negative entry.
     pub(crate) value: Option<AnyValue>,
     pub(crate) meaning: Meaning,
@@ -59,6 +61,11 @@ impl Entry {
             return Standing::Gone;
         }
         self.unless_evicted(|purged| self.life.standing_in_l1(policy, now, purged))
+    }
+
+    /// Whether it only takes up room in L1.
+    pub(crate) fn is_spent(&self, now: Moment) -> bool {
+        self.life.is_over_in_l1(now) || self.stamps.iter().any(|stamp| stamp.is_void())
     }
 
     #[inline]
@@ -106,6 +113,7 @@ pub(crate) struct Reader {
 
 impl Reader {
     /// Whether `entry` is of this caller's kind, and carries all of its `tags`.
+    #[inline]
     pub(crate) fn takes<'a>(&self, entry: &Entry, mut tags: impl Iterator<Item = &'a str>) -> bool {
         let fits = |value: &AnyValue| value.is(self.value_type);
         entry.value.as_ref().map_or(self.takes_absent, fits)

@@ -23,6 +23,9 @@ use crate::store::{Group, Key};
 
 const SHARDS: u64 = 16;
 
+/// How many entries [`LocalCache::reclaim`] looks at before it lets other tasks run.
+const RECLAIM_STEP: u32 = 256;
+
 /// A flight that is not in here is *poisoned*: nobody new can find it, and it cannot enter L1.
 type Flights = HashMap<Key, Arc<Flight>>;
 
@@ -128,16 +131,31 @@ impl LocalCache {
     }
 
     /// Stores a put's entry. No evict comes between asking `crossed` and the insert.
-    pub(crate) fn insert_unless(
-        &self,
-        key: &Key,
-        entry: Arc<Entry>,
-        crossed: impl FnOnce() -> bool,
-    ) {
-        let _flights = self.shard(key);
+    pub(crate) fn insert_unless(&self, entry: Arc<Entry>, crossed: impl FnOnce() -> bool) {
+        let _flights = self.shard(&entry.key);
         if !crossed() && !any_superseded(&entry.stamps) {
-            self.l1.insert(key.clone(), entry);
+            self.l1.insert(entry);
         }
+    }
+
+    /// Frees the entries that are spent, and says how many it looked at. moka could expire them
+    /// too, but at a timer for each, and by a clock of its own.
+    pub(crate) async fn reclaim(&self, now: Moment) -> u32 {
+        let mut seen = 0_u32;
+        for entry in self.l1.entries() {
+            if entry.is_spent(now) {
+                let _flights = self.shard(&entry.key);
+                let kept = self.l1.get(entry.key.as_str());
+                if kept.is_some_and(|kept| Arc::ptr_eq(&kept, &entry)) {
+                    self.l1.remove(&entry.key);
+                }
+            }
+            seen = seen.wrapping_add(1);
+            if seen.is_multiple_of(RECLAIM_STEP) {
+                tokio::task::yield_now().await;
+            }
+        }
+        seen
     }
 
     /// Another instance's claim on `key` has ended.
@@ -194,8 +212,7 @@ impl Seat {
         let mut flights = self.cache.shard(&self.key);
         let clean = self.delist(&mut flights) && !any_superseded(&landing.entry.stamps);
         if clean && to_l1 {
-            let entry = Arc::clone(&landing.entry);
-            self.cache.l1.insert(self.key.clone(), entry);
+            self.cache.l1.insert(Arc::clone(&landing.entry));
         }
         drop(flights);
         self.flight.land(landing);
@@ -222,10 +239,7 @@ impl Seat {
         let flights = self.cache.shard(&self.key);
         if self.is_listed(&flights) {
             match incumbent.as_ref().filter(|_| to_l1) {
-                Some(it) => self
-                    .cache
-                    .l1
-                    .insert(self.key.clone(), Arc::clone(&it.entry)),
+                Some(it) => self.cache.l1.insert(Arc::clone(&it.entry)),
                 None => self.cache.l1.remove(&self.key),
             }
             self.flight.set_incumbent(incumbent);

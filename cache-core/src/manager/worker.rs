@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::join4;
 use tokio::sync::{Notify, OnceCell};
 use tokio::time::sleep;
 
@@ -13,6 +14,11 @@ use crate::instance::Instance;
 
 /// How long after a failed or cancelled write its invalidations are made again.
 const REPEAT_AFTER: Duration = Duration::from_secs(1);
+
+/// Spent entries are freed this often, or with this pause for each entry if that is longer. It
+/// keeps the search to about a hundredth of a core.
+const RECLAIM_INTERVAL: Duration = Duration::from_secs(2);
+const RECLAIM_PAUSE: Duration = Duration::from_micros(20);
 
 pub(super) struct Worker {
     instance: Arc<Instance>,
@@ -45,7 +51,7 @@ impl Worker {
         let link = async {
             if let Some(link) = &self.instance.link {
                 let (beat, deliver) = (link.keep_beating(), link.keep_delivering());
-                futures_util::future::join4(
+                join4(
                     beat,
                     deliver,
                     link.keep_doing_chores(),
@@ -54,7 +60,12 @@ impl Worker {
                 .await;
             }
         };
-        let work = futures_util::future::join3(link, self.keep_repeating(), self.keep_house());
+        let work = join4(
+            link,
+            self.keep_repeating(),
+            self.keep_house(),
+            self.keep_reclaiming(),
+        );
         #[cfg(feature = "write-behind")]
         let work = futures_util::future::join(work, self.instance.lanes.keep_starting());
         let end = async {
@@ -80,6 +91,16 @@ impl Worker {
                 .tidy(self.instance.clock.now().moment);
             for cache in self.instance.local.caches() {
                 cache.l1.tidy();
+            }
+        }
+    }
+
+    async fn keep_reclaiming(&self) {
+        let mut pause = Duration::ZERO;
+        loop {
+            sleep(RECLAIM_INTERVAL.max(std::mem::take(&mut pause))).await;
+            for cache in self.instance.local.caches() {
+                pause += RECLAIM_PAUSE * cache.reclaim(self.instance.clock.now().moment).await;
             }
         }
     }

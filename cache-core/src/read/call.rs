@@ -277,7 +277,12 @@ impl Call {
 
     fn in_l1(&self) -> Option<Sighting> {
         let now = self.instance.clock.now().moment;
-        let (entry, standing, as_of) = self.reading().in_l1(self.tags(), self.floor, now)?;
+        let bounds = (self.floor, self.instance.confirmed());
+        let entry = self
+            .policy
+            .l1
+            .then(|| self.cache.l1.get(self.key.as_str()))??;
+        let (standing, as_of) = self.reading().assess(&entry, self.tags(), bounds, now)?;
         let landing = Landing {
             level: Level::L1,
             began: entry.as_of,

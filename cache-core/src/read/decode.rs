@@ -62,6 +62,7 @@ impl Call {
         };
         let as_of = began.min(verified.as_of);
         let entry = Arc::new(Entry {
+            key: self.key.clone(),
             value,
             meaning: envelope.meaning,
             life,

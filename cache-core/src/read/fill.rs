@@ -52,7 +52,7 @@ impl Turn {
         let accepted = verdict.unwrap_or(newest);
         draft.check_late_tags(&call.instance, mark, Author::Other);
         let storable = draft.is_storable();
-        let entry = draft.into_entry(from.frame.as_of());
+        let entry = draft.into_entry(&call.key, from.frame.as_of());
         let landing = Landing {
             entry: entry.clone(),
             level: Level::Origin,

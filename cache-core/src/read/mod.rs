@@ -45,7 +45,7 @@ pub(crate) struct Request<'a> {
 }
 
 pub(crate) enum Begun {
-    Hit(Arc<Entry>),
+    Hit,
     /// The key filter knows that there is no such thing.
     Absent,
     Miss(Box<Call>),
@@ -53,8 +53,8 @@ pub(crate) enum Begun {
     Bypass,
 }
 
-/// The part of a read that needs no waiting. A hit allocates nothing.
-pub(crate) fn begin(request: &Request<'_>) -> Begun {
+/// The part of a read that needs no waiting. A hit is shown to `take`, and allocates nothing.
+pub(crate) fn begin(request: &Request<'_>, take: &mut dyn FnMut(&Entry)) -> Begun {
     let instance = request.manager.instance();
     let cache = &*request.binding.cache;
     let policy = request.binding.policy.load();
@@ -87,14 +87,18 @@ pub(crate) fn begin(request: &Request<'_>) -> Begun {
         && holder.is_none()
         && context.mode == ReadMode::Cached
     {
-        match reading.in_l1(tags(), floor, now.moment) {
-            Some((entry, Standing::Fresh, _)) if reading.is_due(&entry, now.moment) => {
+        let answers = |entry: &Entry, standing, as_of| {
+            let fresh = standing == Standing::Fresh;
+            if fresh && reading.is_due(entry, now.moment) {
                 due = Some(entry.life.times.written);
+            } else if fresh {
+                reading.served(entry, Level::L1, standing, as_of, now.moment);
+                take(entry);
             }
-            Some((entry, Standing::Fresh, as_of)) => {
-                reading.served(&entry, Level::L1, Standing::Fresh, as_of, now.moment);
-                return Begun::Hit(entry);
-            }
+            fresh && due.is_none()
+        };
+        match reading.in_l1(tags(), floor, now.moment, answers) {
+            Some(true) => return Begun::Hit,
             None if reading.is_filtered(tags(), floor) => return Begun::Absent,
             _ => {}
         }

@@ -140,7 +140,7 @@ impl Call {
             answer,
         );
         Sighting::fresh(Landing {
-            entry: draft.into_entry(began),
+            entry: draft.into_entry(&self.key, began),
             level: Level::L2,
             began,
         })

@@ -1,6 +1,5 @@
 //! What the quick and the waiting half of a read share: looking in L1, and handing out an entry.
 
-use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::clock::{Moment, Tick};
@@ -23,25 +22,40 @@ pub(super) struct Reading<'a> {
 }
 
 impl Reading<'_> {
-    /// The entry in L1 if it is of any use, and the tick up to which it is known to be current.
+    /// Shows `view` the entry in L1 if it is of any use, and the tick up to which it is known to be
+    /// current.
     #[inline]
-    pub(super) fn in_l1<'t>(
+    pub(super) fn in_l1<'t, R>(
         &self,
         tags: impl Iterator<Item = &'t str>,
         floor: Tick,
         now: Moment,
-    ) -> Option<(Arc<Entry>, Standing, Tick)> {
+        view: impl FnOnce(&Entry, Standing, Tick) -> R,
+    ) -> Option<R> {
         if !self.policy.l1 {
             return None;
         }
-        // Read before L1 is: whatever it vouches for has then been applied to the entry.
         let confirmed = self.instance.confirmed();
-        let entry = self.cache.l1.get(self.key)?;
+        self.cache.l1.with(self.key, |entry| {
+            let (standing, as_of) = self.assess(entry, tags, (floor, confirmed), now)?;
+            Some(view(entry, standing, as_of))
+        })?
+    }
+
+    /// What an entry from L1 is good for, if anything. `confirmed` is from before L1 was read:
+    /// whatever it vouches for has then been applied to the entry.
+    #[inline]
+    pub(super) fn assess<'t>(
+        &self,
+        entry: &Entry,
+        tags: impl Iterator<Item = &'t str>,
+        (floor, confirmed): (Tick, Tick),
+        now: Moment,
+    ) -> Option<(Standing, Tick)> {
         let as_of = entry.as_of.max(confirmed);
         let standing = entry.standing_in_l1(self.policy, now);
-        let usable =
-            as_of >= floor && standing != Standing::Gone && self.reader.takes(&entry, tags);
-        usable.then_some((entry, standing, as_of))
+        let usable = as_of >= floor && standing != Standing::Gone && self.reader.takes(entry, tags);
+        usable.then_some((standing, as_of))
     }
 
     /// Whether this read is to refresh a fresh entry early.

@@ -14,14 +14,14 @@ use indexmap::IndexMap;
 
 use super::Tags;
 use super::kind::Kind;
-use super::lookup::{self, Terms};
+use super::lookup::{self, Begun, Terms};
 use super::naming::{Holds, KeyedBy};
 use super::verdict::Verdict;
 use crate::binding::Binding;
 use crate::entry::{Entry, Owner};
 use crate::manager::CacheManager;
 use crate::outcome::Failure;
-use crate::read::{self, Begun, Call, Instead};
+use crate::read::{self, Call, Instead};
 use crate::value::Value;
 
 #[diagnostic::on_unimplemented(
@@ -195,8 +195,7 @@ impl<I: Clone + Eq + Hash, T: Value> Batch<I, T> {
             lookup::begin::<N, K, T>(manager, binding, key, tags, terms)
         };
         let standing = match self.cache.as_ref().map_or(Begun::Bypass, begin) {
-            Begun::Hit(entry) => Standing::Known(entry.value().cloned()),
-            Begun::Absent => Standing::Known(None),
+            Begun::Known(value) => Standing::Known(value),
             // Two ids with one key would make the batch wait for itself.
             Begun::Miss(call) if !self.calls.contains_key(call.key()) => {
                 self.calls

@@ -16,7 +16,7 @@ use super::verdict::{Absence, NotFound, Verdict};
 use crate::binding::Binding;
 use crate::entry::{Entry, Owner};
 use crate::manager::CacheManager;
-use crate::read::{self, Begun, Call, Instead, Load, Request, Resolved};
+use crate::read::{self, Call, Instead, Load, Request, Resolved};
 use crate::value::{Value, ValueType};
 
 /// A read's terms, other than its key.
@@ -89,8 +89,7 @@ impl<'a, R, T: Value, E> Read<'a, R, T, E> {
             owner,
         };
         let value = match begin::<N, K, T>(manager, binding, key, tags, terms) {
-            Begun::Hit(entry) => entry.value::<T>().cloned(),
-            Begun::Absent => None,
+            Begun::Known(value) => value,
             Begun::Bypass => return Lookup::bypass(),
             Begun::Miss(call) => {
                 if kind.error.is_some() && !terms.can_fail {
@@ -105,6 +104,13 @@ impl<'a, R, T: Value, E> Read<'a, R, T, E> {
         let output = kind.output(value, || Some((not_found?.build)()));
         output.map_or_else(Lookup::bypass, Lookup::Hit)
     }
+}
+
+pub(super) enum Begun<T> {
+    /// `None` if there is no such thing.
+    Known(Option<T>),
+    Miss(Box<Call>),
+    Bypass,
 }
 
 #[derive(Clone, Copy)]
@@ -125,14 +131,14 @@ pub(super) fn begin<N: KeyedBy<K>, K: ?Sized, T: Value>(
         can_fail,
         owner,
     }: Terms,
-) -> Begun {
+) -> Begun<T> {
     N::tags(key, tags);
     let tags = tags.all().inspect_err(|&error| binding.report_key(error));
     let (Ok(tags), Some(key)) = (tags, &naming::encode::<N, K>(binding, key)) else {
         return Begun::Bypass;
     };
     let value_type = ValueType::of::<T>();
-    read::begin(&Request {
+    let request = Request {
         manager,
         binding,
         key,
@@ -141,7 +147,13 @@ pub(super) fn begin<N: KeyedBy<K>, K: ?Sized, T: Value>(
         takes_absent,
         can_fail,
         owner,
-    })
+    };
+    let mut value = None;
+    match read::begin(&request, &mut |entry| value = entry.value().cloned()) {
+        read::Begun::Hit | read::Begun::Absent => Begun::Known(value),
+        read::Begun::Miss(call) => Begun::Miss(call),
+        read::Begun::Bypass => Begun::Bypass,
+    }
 }
 
 impl<R, T: Value, E> Kind<R, T, E> {

@@ -70,7 +70,7 @@ impl PendingPut {
 
     /// The entry that it is to store, for reads inside its transaction.
     pub(super) fn preview(&self) -> Option<Arc<Entry>> {
-        Some(self.draft.clone()?.into_entry(self.as_of))
+        Some(self.draft.clone()?.into_entry(self.key()?, self.as_of))
     }
 
     pub(super) fn is_bound_for_l2(&self) -> bool {
@@ -189,7 +189,7 @@ impl PendingPut {
         };
         Some(SealedPut {
             cache: Arc::clone(&self.cache),
-            to_l1: self.policy.l1.then(|| draft.into_entry(as_of)),
+            to_l1: self.policy.l1.then(|| draft.into_entry(&key, as_of)),
             key,
             to_l2,
             mark,

@@ -18,7 +18,7 @@ use crate::OURS;
 
 const KEYS: u32 = 10_000;
 const CAPACITY: u64 = 20_000;
-const CALLS: usize = 500_000;
+const CALLS: usize = 200_000;
 
 #[cacheable(cache = "numbers")]
 async fn number(id: u64) -> u64 {

@@ -8,10 +8,9 @@ use super::Cache;
 use super::errors::ErrorsOf;
 use crate::entry::Owner;
 use crate::explain::Explanation;
-use crate::read::Begun;
 use crate::store::Key;
 use crate::typed::kind::{Kind, Loaded};
-use crate::typed::lookup::{self, Lookup, Terms};
+use crate::typed::lookup::{self, Begun, Lookup, Terms};
 use crate::typed::naming::{self, KeyedBy};
 use crate::value::Value;
 
@@ -28,12 +27,11 @@ impl<T: Value, N, X> Cache<T, N, X> {
         };
         let begun =
             lookup::begin::<N, K, T>(&self.manager, &self.binding, key, &mut self.tags(), terms);
-        let entry = match begun {
-            Begun::Hit(entry) => entry,
-            Begun::Miss(call) => call.peek().await?,
-            Begun::Absent | Begun::Bypass => return None,
-        };
-        entry.value().cloned()
+        match begun {
+            Begun::Known(value) => value,
+            Begun::Miss(call) => call.peek().await?.value().cloned(),
+            Begun::Bypass => None,
+        }
     }
 
     /// The value at `key`, from `load` if the cache has none, as `#[cacheable]` gives it.

@@ -1,0 +1,79 @@
+//! The front once more, over loom's atomics, which try every order of their operations.
+
+use std::sync::Arc;
+
+use loom::sync::Mutex;
+use loom::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+
+#[expect(clippy::duplicate_mod, reason = "it takes `AtomicU32` from its parent")]
+#[path = "front.rs"]
+mod front;
+
+use front::{Front, Generations};
+
+const HASH: u32 = 7;
+
+/// Stands for moka, with one key.
+struct Shared {
+    kept: Mutex<Option<Arc<u8>>>,
+    generations: Generations,
+    has_returned: AtomicBool,
+}
+
+impl Shared {
+    fn read(&self, front: &mut Front<u8>) -> Option<u8> {
+        let fetch = || self.kept.lock().unwrap().clone();
+        front.with(&self.generations, HASH, |_| true, fetch, |it| **it)
+    }
+}
+
+/// Runs `write` against two readers of the value 1.
+fn explore(write: fn(&Shared), expected: Option<u8>) {
+    loom::model(move || {
+        let old = Arc::new(1);
+        let shared = Arc::new(Shared {
+            kept: Mutex::new(Some(Arc::clone(&old))),
+            generations: Generations::new(1),
+            has_returned: AtomicBool::new(false),
+        });
+        let readers = [1, 2].map(|reads| {
+            let shared = Arc::clone(&shared);
+            loom::thread::spawn(move || {
+                let mut front = Front::default();
+                for _ in 0..reads {
+                    let after_write = shared.has_returned.load(Ordering::Acquire);
+                    let read = shared.read(&mut front);
+                    assert!(!after_write || read == expected);
+                }
+                front
+            })
+        });
+        write(&shared);
+        shared.has_returned.store(true, Ordering::Release);
+
+        let mut fronts = readers.map(|reader| reader.join().unwrap());
+        for front in &mut fronts {
+            front.sweep(&shared.generations);
+            assert_eq!(shared.read(front), expected);
+        }
+        assert_eq!(Arc::strong_count(&old), 1, "a front keeps the old value");
+    });
+}
+
+#[test]
+fn no_thread_sees_or_keeps_a_value_once_its_removal_has_returned() {
+    let remove = |it: &Shared| {
+        it.generations
+            .retire(HASH, || *it.kept.lock().unwrap() = None)
+    };
+    explore(remove, None);
+}
+
+#[test]
+fn nor_a_value_that_was_replaced_with_all_others() {
+    let replace = |it: &Shared| {
+        *it.kept.lock().unwrap() = Some(Arc::new(2));
+        it.generations.retire_all();
+    };
+    explore(replace, Some(2));
+}

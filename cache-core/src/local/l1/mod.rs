@@ -1,0 +1,165 @@
+//! L1: moka decides what is kept. Whether it may be served is for the entry to say.
+
+mod front;
+#[cfg(test)]
+mod interleavings;
+
+use std::hash::{BuildHasher, Hasher};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+
+use foldhash::fast::RandomState;
+use moka::notification::RemovalCause;
+use moka::policy::EvictionPolicy;
+use parking_lot::Mutex;
+use thread_local::ThreadLocal;
+
+use self::front::{Front, Generations};
+use crate::clock::Clock;
+use crate::config::{L1Policy, Policy};
+use crate::entry::Entry;
+use crate::stats::{Count, Counters};
+use crate::store::Key;
+
+/// The weight of a small entry. moka has one capacity and we have two bounds, so an entry weighs
+/// the larger of its share of the entries and its share of the bytes.
+const SLOT: u64 = 256;
+
+/// A removal sends the next hit on each key of its stripe to moka. So while moka is short of room,
+/// it hears of every key in use well before that key is next to go.
+const KEYS_PER_STRIPE: u64 = 16;
+const MOST_STRIPES: u16 = 4096;
+
+pub(crate) struct L1 {
+    entries: moka::sync::Cache<Key, Arc<Entry>, RandomState>,
+    fronts: ThreadLocal<OwnLine>,
+    generations: Arc<Generations>,
+    hasher: RandomState,
+    counters: Arc<Counters>,
+}
+
+/// Its thread and the sweeper are all who take the lock.
+#[derive(Default)]
+#[repr(align(128))]
+struct OwnLine(Mutex<Front<Entry>>);
+
+impl L1 {
+    pub(crate) fn new(policy: &Policy, clock: &Clock, counters: &Arc<Counters>) -> Self {
+        let capacity = policy.l1_max_entries.min(u64::from(u32::MAX)) * SLOT;
+        let max_bytes = u128::from(policy.l1_max_bytes.max(1));
+        let weigh = move |_: &Key, entry: &Arc<Entry>| {
+            let share = (entry.size as u128 * u128::from(capacity)).div_ceil(max_bytes);
+            u32::try_from(share.max(SLOT.into())).unwrap_or(u32::MAX)
+        };
+        let stripes = u16::try_from(policy.l1_max_entries / KEYS_PER_STRIPE);
+        let stripes = stripes.map_or(MOST_STRIPES, |it| it.min(MOST_STRIPES));
+        let (generations, hasher) = (
+            Arc::new(Generations::new(stripes.into())),
+            RandomState::default(),
+        );
+        let removed = {
+            let (counters, generations) = (Arc::clone(counters), Arc::clone(&generations));
+            let (clock, hasher) = (clock.clone(), hasher.clone());
+            move |_, entry: Arc<Entry>, cause| {
+                let count = || count_removal(&counters, &clock, &entry, cause);
+                generations.retire(hash(&hasher, entry.key.as_str()), count);
+            }
+        };
+        let entries = moka::sync::Cache::builder()
+            .max_capacity(capacity)
+            .weigher(weigh)
+            .eviction_listener(removed)
+            .eviction_policy(match policy.l1_policy {
+                L1Policy::TinyLfu => EvictionPolicy::tiny_lfu(),
+                L1Policy::Lru => EvictionPolicy::lru(),
+            });
+        Self {
+            entries: entries.build_with_hasher(RandomState::default()),
+            fronts: ThreadLocal::new(),
+            generations,
+            hasher,
+            counters: Arc::clone(counters),
+        }
+    }
+
+    /// Shows `view` the entry at `key`, which counts as a use of it.
+    #[inline]
+    pub(crate) fn with<R>(&self, key: &str, view: impl FnOnce(&Arc<Entry>) -> R) -> Option<R> {
+        let fetch = || self.fetch(key);
+        let Some(mut front) = self.fronts.get_or_default().0.try_lock() else {
+            return fetch().as_ref().map(view);
+        };
+        let is_wanted = |entry: &Entry| entry.key.as_str() == key;
+        front.with(
+            &self.generations,
+            hash(&self.hasher, key),
+            is_wanted,
+            fetch,
+            view,
+        )
+    }
+
+    /// The entry at `key`. If there is none, that does not count as a use.
+    pub(crate) fn get(&self, key: &str) -> Option<Arc<Entry>> {
+        self.entries.contains_key(key).then(|| self.fetch(key))?
+    }
+
+    pub(super) fn insert(&self, entry: Arc<Entry>) {
+        self.counters.add_many(Count::BytesIn, entry.size as u64);
+        self.entries.insert(entry.key.clone(), entry);
+    }
+
+    /// The listener is not enough: moka may have dropped the entry and not have told it yet.
+    pub(super) fn remove(&self, key: &Key) {
+        let remove = || self.entries.invalidate(key);
+        self.generations
+            .retire(hash(&self.hasher, key.as_str()), remove);
+    }
+
+    /// Frees the memory of entries whose stamp is void. It is the stamp that hides them.
+    pub(super) fn reclaim_all(&self) {
+        self.entries.invalidate_all();
+        self.generations.retire_all();
+    }
+
+    pub(super) fn entries(&self) -> impl Iterator<Item = Arc<Entry>> {
+        self.entries.iter().map(|(_, entry)| entry)
+    }
+
+    /// Has moka and every thread, idle or not, let go of what was removed.
+    pub(crate) fn tidy(&self) {
+        self.entries.run_pending_tasks();
+        for front in &self.fronts {
+            front.0.lock().sweep(&self.generations);
+        }
+    }
+
+    pub(crate) fn len(&self) -> u64 {
+        self.entries.run_pending_tasks();
+        self.entries.entry_count()
+    }
+
+    #[inline(never)]
+    fn fetch(&self, key: &str) -> Option<Arc<Entry>> {
+        self.entries.get(key)
+    }
+}
+
+#[inline]
+#[expect(clippy::cast_possible_truncation, reason = "any half of a hash is one")]
+fn hash(hasher: &RandomState, key: &str) -> u32 {
+    let mut hasher = hasher.build_hasher();
+    hasher.write(key.as_bytes());
+    let hash = hasher.finish();
+    (hash ^ (hash >> 32)) as u32
+}
+
+fn count_removal(counters: &Counters, clock: &Clock, entry: &Entry, cause: RemovalCause) {
+    counters.add_many(Count::BytesOut, entry.size as u64);
+    match cause {
+        RemovalCause::Size => counters.add(Count::EvictedForSize),
+        RemovalCause::Replaced => {}
+        _ if entry.life.is_over_in_l1(clock.now().moment) => counters.add(Count::Expired),
+        _ => counters.add(Count::Invalidated),
+    }
+}
