@@ -1,18 +1,19 @@
 //! A cache as one piece of code sees it: the cache, under that code's own settings.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use arc_swap::ArcSwap;
-use serde::Serialize;
 
 use crate::config::{Policy, Settings};
-use crate::key::{self, Encoded, KeyError};
+use crate::key::KeyError;
 use crate::local::LocalCache;
 use crate::stats::Count;
 use crate::store::Target;
 
 pub(crate) struct Binding {
+    /// No other binding ever has it.
+    pub(crate) id: u64,
     pub(crate) cache: Arc<LocalCache>,
     /// What the code asked for.
     pub(crate) code: Settings,
@@ -21,12 +22,14 @@ pub(crate) struct Binding {
 }
 
 impl Binding {
-    /// `None` if the key will not encode. Nothing can be stored under it then, so the caller just
-    /// runs its body.
-    pub(crate) fn key<K: Serialize + ?Sized>(&self, parts: &K) -> Option<Encoded> {
-        key::encode(&self.cache.prefix, parts)
-            .inspect_err(|error| self.report_key(*error))
-            .ok()
+    pub(crate) fn new(cache: Arc<LocalCache>, code: &Settings, policy: Policy) -> Arc<Self> {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Arc::new(Self {
+            id: NEXT.fetch_add(1, Ordering::Relaxed),
+            cache,
+            code: *code,
+            policy: ArcSwap::from_pointee(policy),
+        })
     }
 
     pub(crate) fn cache_target(&self) -> Target {
@@ -34,6 +37,7 @@ impl Binding {
     }
 
     /// Whether `function` may use its arguments as its key here. Only the first to ask may.
+    #[inline]
     pub(crate) fn admits_implicit(&self, function: &'static str) -> bool {
         let first = *self.cache.implicit.get_or_init(|| function);
         let admitted = std::ptr::eq(first, function) || first == function;

@@ -9,7 +9,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::time::Instant;
+
+/// Far more than a system's coarse clock is behind: it moves every 1 to 16 ms.
+const COARSE_LAG: Duration = Duration::from_millis(250);
 
 /// The clock that ages entries.
 ///
@@ -19,12 +23,49 @@ pub struct Clock {
     origin: Instant,
     manual: Option<ManualClock>,
     last_event: Arc<AtomicU64>,
+    /// Whether ticks follow the system's clock for certain, so that its coarse one can stand in.
+    unpausable: bool,
 }
 
 impl Clock {
     #[inline]
+    pub(crate) fn tick(&self) -> Tick {
+        Tick(nanos(self.origin.elapsed()))
+    }
+
+    /// Only a runtime with one thread can pause its time.
+    pub(crate) fn on(mut self, runtime: &Handle) -> Self {
+        self.unpausable = runtime.runtime_flavor() == RuntimeFlavor::MultiThread;
+        self
+    }
+
+    /// The time, at a quarter of the cost of a tick where that can be had.
+    #[inline]
+    pub(crate) fn glance(&self) -> Glance {
+        if self.unpausable {
+            Glance(coarsetime::Instant::now().as_ticks())
+        } else {
+            Glance(self.tick().0)
+        }
+    }
+
+    /// A glance that is reached no later than `deadline`.
+    pub(crate) fn glance_before(&self, deadline: Tick) -> Glance {
+        if !self.unpausable {
+            return Glance(deadline.0);
+        }
+        // In this order, a pause between the two readings only makes it earlier.
+        let now = coarsetime::Instant::now();
+        let left = deadline.since(self.tick()).saturating_sub(COARSE_LAG);
+        Glance(now.saturating_add(left.into()).as_ticks())
+    }
+
+    pub(crate) fn is_manual(&self) -> bool {
+        self.manual.is_some()
+    }
+
     pub(crate) fn now(&self) -> Now {
-        let elapsed = nanos(self.origin.elapsed());
+        let Tick(elapsed) = self.tick();
         let moment = match &self.manual {
             Some(manual) => manual.0.load(Ordering::Acquire),
             None => elapsed,
@@ -50,6 +91,7 @@ impl Default for Clock {
             origin: Instant::now(),
             manual: None,
             last_event: Arc::default(),
+            unpausable: false,
         }
     }
 }
@@ -97,6 +139,10 @@ pub(crate) struct Moment(pub(crate) u64);
 /// Nanoseconds on the line that paces the protocol.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Tick(pub(crate) u64);
+
+/// A cheap reading of the time, good only for comparing with another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Glance(pub(crate) u64);
 
 impl Add<Duration> for Moment {
     type Output = Self;

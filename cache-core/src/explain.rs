@@ -56,7 +56,7 @@ impl Explanation {
         let now = instance.clock.now().moment;
         let l1 = cache
             .l1
-            .get(key.as_str())
+            .peek(key.as_str())
             .filter(|_| policy.l1)
             .and_then(|entry| {
                 let standing = entry.standing_in_l1(policy, now);

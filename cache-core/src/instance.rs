@@ -54,6 +54,15 @@ impl Instance {
         (!unleased).then(|| now.within(policy.degraded_ttl))
     }
 
+    /// Until when a value that reflects every write before `as_of` is above the [`floor`](Self::floor).
+    pub(crate) fn above_floor_until(&self, policy: &Policy, as_of: Tick) -> Tick {
+        let strict = self
+            .link
+            .as_ref()
+            .filter(|_| policy.consistency == Consistency::Strict);
+        (as_of + policy.degraded_ttl).min(strict.map_or(Tick::MAX, Link::leased_until))
+    }
+
     /// What one call may spend waiting for the store.
     pub(crate) fn budget(&self) -> Budget {
         let none = || Budget::new(Duration::ZERO);

@@ -87,6 +87,7 @@ impl Stamp {
     }
 }
 
+#[inline]
 pub(crate) fn any_superseded(stamps: &[Arc<Stamp>]) -> bool {
     stamps.iter().any(|stamp| stamp.superseded().is_some())
 }

@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::format::{Letter, Unreadable};
 use super::{DeadLetter, Error, Outbox, Update, sink};
-use crate::codec;
 use crate::context::ReadMode;
 use crate::store::behind::{Part, Pending};
 use crate::typed::Cache;
 use crate::value::Value;
+use crate::{codec, key};
 
 /// A counter's row in the origin. The default stands for a row that does not exist yet.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,7 +59,7 @@ impl<K: Value> Counters<K> {
     /// Unless the store has said that it has the increment.
     pub async fn add(&self, key: &K, amount: i64) -> Result<(), Error> {
         let outbox = &self.outbox;
-        let name = outbox.key(outbox.binding.key(key))?;
+        let name = outbox.key(key::encode(&outbox.binding.cache.prefix, key).ok())?;
         let letter = outbox.letter(outbox.encode(key)?, None);
         outbox.append(&name, letter, Some(amount)).await
     }
@@ -141,7 +141,10 @@ impl<K: Value> Counters<K> {
 
     async fn pending(&self, key: &K) -> Option<Pending> {
         let Outbox { lane, binding, .. } = &self.outbox;
-        let key = self.outbox.key(binding.key(key)).ok()?;
+        let key = self
+            .outbox
+            .key(key::encode(&binding.cache.prefix, key).ok())
+            .ok()?;
         lane.ask(lane.store().ok()?.1.pending(&key)).await.ok()
     }
 

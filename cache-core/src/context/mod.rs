@@ -66,6 +66,11 @@ impl Context {
         CURRENT.try_with(Self::clone).unwrap_or_default()
     }
 
+    #[inline]
+    pub(crate) fn is_in_scope() -> bool {
+        CURRENT.try_with(|_| ()).is_ok()
+    }
+
     pub(crate) fn scope<F: Future>(self, future: F) -> impl Future<Output = F::Output> {
         CURRENT.scope(self, future)
     }

@@ -9,6 +9,9 @@ use crate::store::StoreTime;
 /// XFetch scales with the load time. A load that takes no time would never be refreshed early.
 const SHORTEST_LOAD: Duration = Duration::from_millis(10);
 
+/// The largest `f64` below 1.
+const BEST_LUCK: f64 = 1.0 - f64::EPSILON / 2.0;
+
 /// What an entry is still good for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Standing {
@@ -131,7 +134,7 @@ impl Life {
         purged: Option<Moment>,
     ) -> Standing {
         match self.standing(policy, now, purged) {
-            Standing::Fresh if now >= self.l1_until.min(self.arrived.0 + policy.l1_ttl) => {
+            Standing::Fresh if now >= self.l1_until(policy) => {
                 self.past_fresh(policy, Duration::ZERO)
             }
             standing => standing,
@@ -141,9 +144,17 @@ impl Life {
     /// XFetch (Vattani, Chierichetti and Lowenstein, 2015): each read refreshes with a chance that
     /// grows as the deadline nears. `luck` is uniform in `[0, 1)`.
     pub(crate) fn is_due(&self, policy: &Policy, now: Moment, beta: f64, luck: f64) -> bool {
-        let lead =
-            self.times.load_time.max(SHORTEST_LOAD).as_secs_f64() * beta * -(1.0 - luck).ln();
-        lead >= self.fresh_for(policy, now).as_secs_f64()
+        self.lead(beta, luck) >= self.fresh_for(policy, now).as_secs_f64()
+    }
+
+    /// For how long a fresh entry stays fresh in L1, and is certain not to be [due](Self::is_due).
+    pub(crate) fn untroubled_for(&self, policy: &Policy, now: Moment) -> Duration {
+        let lead = policy
+            .early_refresh
+            .map_or(0.0, |beta| self.lead(beta, BEST_LUCK));
+        let lead = Duration::try_from_secs_f64(lead).unwrap_or(Duration::MAX);
+        let in_l1 = self.l1_until(policy).since(now);
+        self.fresh_for(policy, now).saturating_sub(lead).min(in_l1)
     }
 
     /// Whether L1 has no more use for the entry, under any policy.
@@ -163,6 +174,15 @@ impl Life {
         self.times
             .fresh_until
             .min(self.times.written + ttl(policy, self.negative))
+    }
+
+    fn l1_until(&self, policy: &Policy) -> Moment {
+        self.l1_until.min(self.arrived.0 + policy.l1_ttl)
+    }
+
+    /// How many seconds early XFetch refreshes.
+    fn lead(&self, beta: f64, luck: f64) -> f64 {
+        self.times.load_time.max(SHORTEST_LOAD).as_secs_f64() * beta * -(1.0 - luck).ln()
     }
 
     fn past_fresh(&self, policy: &Policy, by: Duration) -> Standing {

@@ -20,13 +20,15 @@ use crate::value::{AnyValue, ValueType};
 /// The most tags that one entry can carry.
 pub(crate) const MAX_TAGS: usize = 1000;
 
+/// What a repeated hit reads comes first, in as few cache lines as it can.
+#[repr(C)]
 pub(crate) struct Entry {
     pub(crate) key: Key,
     /// `None` in a negative entry.
     pub(crate) value: Option<AnyValue>,
     pub(crate) meaning: Meaning,
-    pub(crate) life: Life,
     pub(crate) stamps: Stamps,
+    pub(crate) life: Life,
     /// When a soft purge of its key reached it.
     pub(crate) purged: FirstMoment,
     /// `None` without an `idle_ttl`.
@@ -40,6 +42,7 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
+    #[inline]
     pub(crate) fn value<T: 'static>(&self) -> Option<&T> {
         self.value.as_ref()?.downcast()
     }

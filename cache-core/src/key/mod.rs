@@ -39,6 +39,26 @@ pub(crate) struct Encoded(Buffer);
 
 impl Encoded {
     #[inline]
+    pub(crate) fn empty() -> Self {
+        Self(Buffer::new())
+    }
+
+    /// [`encode`], in the place of an empty key. A hit is too short for the copy of a move.
+    #[inline]
+    pub(crate) fn write<K: Serialize + ?Sized>(
+        &mut self,
+        prefix: &str,
+        parts: &K,
+    ) -> Result<(), KeyError> {
+        self.0.push(prefix);
+        parts.serialize(Part::whole_key(&mut self.0))?;
+        if self.as_str().len() - prefix.len() > MAX_LEN {
+            self.0 = shorten(prefix, &self.as_str()[prefix.len()..]);
+        }
+        Ok(())
+    }
+
+    #[inline]
     pub(crate) fn as_str(&self) -> &str {
         self.0.as_str()
     }
@@ -68,15 +88,10 @@ impl serde::ser::Error for KeyError {
 }
 
 /// Writes `parts` after `prefix`, which is copied as it is.
-#[inline]
 pub(crate) fn encode<K: Serialize + ?Sized>(prefix: &str, parts: &K) -> Result<Encoded, KeyError> {
-    let mut out = Buffer::new();
-    out.push(prefix);
-    parts.serialize(Part::whole_key(&mut out))?;
-    if out.as_str().len() - prefix.len() > MAX_LEN {
-        out = shorten(prefix, &out.as_str()[prefix.len()..]);
-    }
-    Ok(Encoded(out))
+    let mut key = Encoded::empty();
+    key.write(prefix, parts)?;
+    Ok(key)
 }
 
 /// No key that was kept whole holds a `|`. Keys are ASCII, so any place to cut will do.

@@ -139,7 +139,7 @@ impl<'a> L2<'a> {
     /// Whether this instance has not asked for the cache's stamp lately. A store that evicts by use
     /// would drop an idle stamp first, and with it all the entries that are in use.
     pub(crate) fn is_stamp_idle(self, stamps: &[Arc<Stamp>]) -> bool {
-        let recent = self.instance.clock.now().tick.within(STAMP_IDLE);
+        let recent = self.instance.clock.tick().within(STAMP_IDLE);
         let known = stamps.first().and_then(|stamp| stamp.known());
         known.is_some_and(|known| known.asked < recent)
     }

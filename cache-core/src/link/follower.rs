@@ -60,7 +60,7 @@ impl Follower {
 
     pub(super) fn hear(&self, event: Event) {
         let mut sequence = self.sequence.lock();
-        let now = self.clock.now().tick;
+        let now = self.clock.tick();
         match event {
             Event::Written {
                 position,

@@ -117,11 +117,11 @@ impl Link {
     /// Whether echoes arrive.
     pub(super) fn is_hearing(&self) -> bool {
         let (sent, answered) = self.rhythm.lock().awaited;
-        self.confirmed() >= sent || self.clock.now().tick.since(answered) < OVERDUE
+        self.confirmed() >= sent || self.clock.tick().since(answered) < OVERDUE
     }
 
     pub(crate) fn state(&self) -> State {
-        let now = self.clock.now().tick;
+        let now = self.clock.tick();
         let stuck = |queued| now.since(queued) >= OVERDUE;
         if !self.breaker.is_closed() {
             State::Down
@@ -149,7 +149,7 @@ impl Link {
     }
 
     fn lacks_lease(&self) -> bool {
-        self.wants_lease() && !self.holds_lease(self.clock.now().tick)
+        self.wants_lease() && !self.holds_lease(self.clock.tick())
     }
 
     fn note_beat(&self, sent: Tick, failure: Option<&Unanswered>) {
@@ -162,7 +162,7 @@ impl Link {
         (rhythm.failures_in_a_row, rhythm.last_error) = (0, None);
         rhythm.last_answered = sent;
         if self.confirmed() >= rhythm.awaited.0 {
-            rhythm.awaited = (sent, self.clock.now().tick);
+            rhythm.awaited = (sent, self.clock.tick());
         }
     }
 

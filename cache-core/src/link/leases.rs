@@ -21,7 +21,7 @@ const DRIFT: Duration = Duration::from_millis(20);
 #[derive(Default)]
 pub(super) struct Leases {
     /// Until when this instance may serve strict caches from L1.
-    own_until: LatestTick,
+    pub(super) own_until: LatestTick,
     /// Until when the store may list this instance as a holder, so that writers wait for it.
     listed_until: LatestTick,
     /// Whether anyone in the namespace has ever been seen to use leases.
@@ -31,10 +31,6 @@ pub(super) struct Leases {
 }
 
 impl Leases {
-    pub(super) fn is_held(&self, now: Tick) -> bool {
-        now < self.own_until.get()
-    }
-
     pub(super) fn is_listed(&self, now: Tick) -> bool {
         now < self.listed_until.get()
     }

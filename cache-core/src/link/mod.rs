@@ -177,7 +177,11 @@ impl Link {
     }
 
     pub(crate) fn holds_lease(&self, now: Tick) -> bool {
-        self.follower.leases.is_held(now)
+        now < self.leased_until()
+    }
+
+    pub(crate) fn leased_until(&self) -> Tick {
+        self.follower.leases.own_until.get()
     }
 
     pub(crate) fn gaps(&self) -> u64 {
@@ -195,12 +199,12 @@ impl Link {
 
     /// A token for a claim on `key`, which is renewed for as long as `holder` is polled.
     pub(crate) fn hold(&self, key: &Key, holder: &Arc<Attention>) -> Hold {
-        let now = self.clock.now().tick;
+        let now = self.clock.tick();
         self.claims.hold(key.clone(), Arc::clone(holder), now)
     }
 
     pub(crate) fn keep_claims(&self) {
-        self.claims.keep(self.clock.now().tick);
+        self.claims.keep(self.clock.tick());
     }
 
     fn is_worth_asking(&self, budget: &Budget) -> bool {
@@ -237,7 +241,7 @@ impl Link {
             Err(Unanswered::TimedOut) if allowed < *self.timeout.lock() / 2 => {}
             Err(failure) if failure.to_error().kind() != StoreErrorKind::Refused => {
                 let waited = allowed.saturating_sub(budget.left());
-                self.breaker.failed(self.clock.now().tick, waited);
+                self.breaker.failed(self.clock.tick(), waited);
             }
             _ => self.breaker.succeeded(),
         }

@@ -66,12 +66,12 @@ impl Link {
             operation = name,
             outcome = tracing::field::Empty,
         );
-        let began = self.clock.now().tick;
+        let began = self.clock.tick();
         let result = self
             .attempt(budget, operation)
             .instrument(span.clone())
             .await;
-        let took = self.clock.now().tick.since(began);
+        let took = self.clock.tick().since(began);
         let outcome = match &result {
             Ok(reply) => reply.outcome(),
             Err(Unanswered::TimedOut) => "timeout",

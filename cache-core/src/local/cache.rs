@@ -125,9 +125,7 @@ impl LocalCache {
     /// Poisons the key's flight, and makes its entry stale.
     pub(super) fn purge(&self, key: &Key, now: Moment) {
         let _flights = self.poison(key);
-        if let Some(entry) = self.l1.get(key.as_str()) {
-            entry.purged.set(now);
-        }
+        self.l1.purge(key, now);
     }
 
     /// Stores a put's entry. No evict comes between asking `crossed` and the insert.
@@ -145,7 +143,7 @@ impl LocalCache {
         for entry in self.l1.entries() {
             if entry.is_spent(now) {
                 let _flights = self.shard(&entry.key);
-                let kept = self.l1.get(entry.key.as_str());
+                let kept = self.l1.peek(entry.key.as_str());
                 if kept.is_some_and(|kept| Arc::ptr_eq(&kept, &entry)) {
                     self.l1.remove(&entry.key);
                 }

@@ -19,6 +19,7 @@ pub(crate) use cache::{LocalCache, Poisoned, Seat};
 pub(crate) use filter::{Census, Members};
 pub(crate) use flight::{Cue, Landing};
 pub(crate) use journal::{Author, Journal, Mark};
+pub(crate) use l1::{L1, Memo, Recalled, Ticket};
 
 use self::holds::Holds;
 use crate::clock::{Clock, Moment};

@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
-use arc_swap::ArcSwap;
-
 use crate::binding::Binding;
 use crate::config::{Config, Policy, Settings};
 use crate::instance::Instance;
@@ -52,7 +50,7 @@ impl Bindings {
                 );
             }
             let cache = Arc::new(new_cache());
-            return binding(
+            return Binding::new(
                 cache,
                 code,
                 Policy {
@@ -65,7 +63,7 @@ impl Bindings {
             link.serve(&policy);
         }
         let bound = self.by_cache.entry(Arc::clone(&cache.name)).or_default();
-        let binding = binding(cache, code, policy);
+        let binding = Binding::new(cache, code, policy);
         bound.retain(|binding| binding.strong_count() > 0);
         bound.push(Arc::downgrade(&binding));
         binding
@@ -96,6 +94,7 @@ impl Bindings {
         for binding in self.by_cache.values().flatten().filter_map(Weak::upgrade) {
             let policy = self.config.policy(&binding.cache.name, &binding.code);
             binding.policy.store(Arc::new(policy.clone()));
+            binding.cache.l1.forget();
             policies.push(policy);
         }
         if let Some(link) = &instance.link {
@@ -108,12 +107,4 @@ impl Bindings {
             }
         }
     }
-}
-
-fn binding(cache: Arc<LocalCache>, code: &Settings, policy: Policy) -> Arc<Binding> {
-    Arc::new(Binding {
-        cache,
-        code: *code,
-        policy: ArcSwap::from_pointee(policy),
-    })
 }

@@ -90,7 +90,7 @@ impl Worker {
                 .holds
                 .tidy(self.instance.clock.now().moment);
             for cache in self.instance.local.caches() {
-                cache.l1.tidy();
+                cache.l1.tidy(self.instance.clock.glance());
             }
         }
     }

@@ -18,7 +18,7 @@ impl Load {
         let (policy, origin, clock) = (&call.policy, &call.cache.origin, &call.instance.clock);
         if self
             .turns()
-            .all(|it| it.call.gives_up(&it.seat, clock.now().tick))
+            .all(|it| it.call.gives_up(&it.seat, clock.tick()))
         {
             return Err(LoadErrorKind::TimedOut);
         }
@@ -38,13 +38,13 @@ impl Load {
             place = origin.places.try_take(limit);
             if place.is_none() {
                 let _queued: Vec<_> = self.turns().map(|it| it.seat.flight().queue()).collect();
-                let wait = deadline.unwrap_or(Tick::MAX).since(clock.now().tick);
+                let wait = deadline.unwrap_or(Tick::MAX).since(clock.tick());
                 let taken = timeout(wait, self.take_place(limit)).await;
                 place = Some(taken.map_err(|_| LoadErrorKind::Overloaded)?);
             }
         }
         if let Some(limit) = policy.max_loads_per_second {
-            let now = clock.now().tick;
+            let now = clock.tick();
             let start = origin.rate.book(limit, now, deadline.unwrap_or(Tick::MAX));
             let wait = start.ok_or(LoadErrorKind::RateLimited)?.since(now);
             if !wait.is_zero() {

@@ -18,7 +18,7 @@ use crate::entry::{Entry, Reader, Standing};
 use crate::instance::Instance;
 use crate::l2::L2;
 use crate::link::Budget;
-use crate::local::{Author, Cue, Landing, LocalCache, Seat};
+use crate::local::{Author, Cue, L1, Landing, LocalCache, Seat};
 use crate::stamp::Stamps;
 use crate::stats::Count;
 use crate::store::{Group, Invalidation, Key, StoreTime, Target};
@@ -277,12 +277,8 @@ impl Call {
 
     fn in_l1(&self) -> Option<Sighting> {
         let now = self.instance.clock.now().moment;
-        let bounds = (self.floor, self.instance.confirmed());
-        let entry = self
-            .policy
-            .l1
-            .then(|| self.cache.l1.get(self.key.as_str()))??;
-        let (standing, as_of) = self.reading().assess(&entry, self.tags(), bounds, now)?;
+        let reading = self.reading();
+        let (entry, standing, as_of) = reading.in_l1(L1::peek, self.tags(), self.floor, now)?;
         let landing = Landing {
             level: Level::L1,
             began: entry.as_of,

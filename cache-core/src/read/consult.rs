@@ -65,7 +65,7 @@ impl Call {
         if let Some(incumbent) = self.resting(seat) {
             return Consulted::Incumbent(incumbent);
         }
-        if self.gives_up(seat, self.instance.clock.now().tick) {
+        if self.gives_up(seat, self.instance.clock.tick()) {
             return Consulted::Load(Permit::Nowhere);
         }
         let mut budget = self.budget.clone();
@@ -167,7 +167,7 @@ impl Call {
             if let Some(incumbent) = self.meanwhile(seat) {
                 return Ok(Consulted::Incumbent(incumbent));
             }
-            let now = self.instance.clock.now().tick;
+            let now = self.instance.clock.tick();
             let Some(token) = rival.filter(|_| !self.gives_up(seat, now)) else {
                 return Ok(Consulted::Load(Permit::Nowhere));
             };

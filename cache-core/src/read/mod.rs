@@ -10,6 +10,7 @@ mod load;
 #[cfg(feature = "write-behind")]
 mod pending;
 mod reading;
+mod recall;
 mod running;
 mod secluded;
 mod wait;
@@ -19,12 +20,14 @@ use std::sync::Arc;
 pub(crate) use batch::resolve_all;
 pub(crate) use call::{Call, Resolved};
 pub(crate) use load::{Instead, Load};
+pub(crate) use recall::recall;
 
 use self::reading::Reading;
 use crate::binding::Binding;
 use crate::context::{Context, Level, ReadMode};
 use crate::entry::{Entry, Meaning, Owner, Reader, Standing};
 use crate::key::Encoded;
+use crate::local::L1;
 use crate::manager::CacheManager;
 use crate::stats::Count;
 use crate::value::ValueType;
@@ -44,8 +47,22 @@ pub(crate) struct Request<'a> {
     pub(crate) owner: Owner,
 }
 
+impl Request<'_> {
+    #[inline]
+    fn reader(&self, version: u32) -> Reader {
+        Reader {
+            value_type: self.value_type,
+            takes_absent: self.takes_absent,
+            meaning: Meaning {
+                owner: self.owner,
+                version,
+            },
+        }
+    }
+}
+
 pub(crate) enum Begun {
-    Hit,
+    Hit(Arc<Entry>),
     /// The key filter knows that there is no such thing.
     Absent,
     Miss(Box<Call>),
@@ -53,10 +70,11 @@ pub(crate) enum Begun {
     Bypass,
 }
 
-/// The part of a read that needs no waiting. A hit is shown to `take`, and allocates nothing.
-pub(crate) fn begin(request: &Request<'_>, take: &mut dyn FnMut(&Entry)) -> Begun {
+/// The part of a read that needs no waiting.
+pub(crate) fn begin(request: &Request<'_>) -> Begun {
     let instance = request.manager.instance();
     let cache = &*request.binding.cache;
+    let ticket = cache.l1.ticket(request.key.as_str());
     let policy = request.binding.policy.load();
     let context = Context::current();
     let holder = Holder::current();
@@ -71,14 +89,7 @@ pub(crate) fn begin(request: &Request<'_>, take: &mut dyn FnMut(&Entry)) -> Begu
         policy: &policy,
         context: &context,
         key: request.key.as_str(),
-        reader: Reader {
-            value_type: request.value_type,
-            takes_absent: request.takes_absent,
-            meaning: Meaning {
-                owner: request.owner,
-                version: policy.version,
-            },
-        },
+        reader: request.reader(policy.version),
     };
 
     let mut due = None;
@@ -87,18 +98,15 @@ pub(crate) fn begin(request: &Request<'_>, take: &mut dyn FnMut(&Entry)) -> Begu
         && holder.is_none()
         && context.mode == ReadMode::Cached
     {
-        let answers = |entry: &Entry, standing, as_of| {
-            let fresh = standing == Standing::Fresh;
-            if fresh && reading.is_due(entry, now.moment) {
+        match reading.in_l1(L1::get, tags(), floor, now.moment) {
+            Some((entry, Standing::Fresh, _)) if reading.is_due(&entry, now.moment) => {
                 due = Some(entry.life.times.written);
-            } else if fresh {
-                reading.served(entry, Level::L1, standing, as_of, now.moment);
-                take(entry);
             }
-            fresh && due.is_none()
-        };
-        match reading.in_l1(tags(), floor, now.moment, answers) {
-            Some(true) => return Begun::Hit,
+            Some((entry, Standing::Fresh, as_of)) => {
+                reading.served(&entry, Level::L1, Standing::Fresh, as_of, now.moment);
+                reading.remember(request.binding, ticket, &entry, as_of, now);
+                return Begun::Hit(entry);
+            }
             None if reading.is_filtered(tags(), floor) => return Begun::Absent,
             _ => {}
         }

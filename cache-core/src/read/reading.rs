@@ -1,5 +1,6 @@
 //! What the quick and the waiting half of a read share: looking in L1, and handing out an entry.
 
+use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::clock::{Moment, Tick};
@@ -8,7 +9,7 @@ use crate::context::{Context, Level, ReadInfo};
 use crate::entry::{Entry, Reader, Standing};
 use crate::instance::Instance;
 use crate::l2::L2;
-use crate::local::LocalCache;
+use crate::local::{L1, LocalCache};
 use crate::stats::Count;
 use crate::store::StoreTime;
 
@@ -22,40 +23,26 @@ pub(super) struct Reading<'a> {
 }
 
 impl Reading<'_> {
-    /// Shows `view` the entry in L1 if it is of any use, and the tick up to which it is known to be
-    /// current.
-    #[inline]
-    pub(super) fn in_l1<'t, R>(
+    /// The entry that `look` finds in L1 if it is of any use, and the tick up to which it is known
+    /// to be current.
+    pub(super) fn in_l1<'t>(
         &self,
+        look: fn(&L1, &str) -> Option<Arc<Entry>>,
         tags: impl Iterator<Item = &'t str>,
         floor: Tick,
         now: Moment,
-        view: impl FnOnce(&Entry, Standing, Tick) -> R,
-    ) -> Option<R> {
+    ) -> Option<(Arc<Entry>, Standing, Tick)> {
         if !self.policy.l1 {
             return None;
         }
+        // Read before L1 is: whatever it vouches for has then been applied to the entry.
         let confirmed = self.instance.confirmed();
-        self.cache.l1.with(self.key, |entry| {
-            let (standing, as_of) = self.assess(entry, tags, (floor, confirmed), now)?;
-            Some(view(entry, standing, as_of))
-        })?
-    }
-
-    /// What an entry from L1 is good for, if anything. `confirmed` is from before L1 was read:
-    /// whatever it vouches for has then been applied to the entry.
-    #[inline]
-    pub(super) fn assess<'t>(
-        &self,
-        entry: &Entry,
-        tags: impl Iterator<Item = &'t str>,
-        (floor, confirmed): (Tick, Tick),
-        now: Moment,
-    ) -> Option<(Standing, Tick)> {
+        let entry = look(&self.cache.l1, self.key)?;
         let as_of = entry.as_of.max(confirmed);
         let standing = entry.standing_in_l1(self.policy, now);
-        let usable = as_of >= floor && standing != Standing::Gone && self.reader.takes(entry, tags);
-        usable.then_some((standing, as_of))
+        let usable =
+            as_of >= floor && standing != Standing::Gone && self.reader.takes(&entry, tags);
+        usable.then_some((entry, standing, as_of))
     }
 
     /// Whether this read is to refresh a fresh entry early.

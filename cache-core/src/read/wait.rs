@@ -44,7 +44,7 @@ impl Call {
         let flight = Arc::clone(seat.flight());
         loop {
             let news = pin!(flight.news.notified());
-            let now = self.instance.clock.now().tick;
+            let now = self.instance.clock.tick();
             let impatient = self.is_impatient(seat, now) || self.gives_up(seat, now);
             match seat.cue(&self.attention, impatient, now) {
                 Cue::Lead => return Waited::Turn,

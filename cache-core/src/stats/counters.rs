@@ -59,7 +59,8 @@ impl Counters {
 
     #[inline]
     pub(crate) fn add_many(&self, count: Count, many: u64) {
-        let own = &self.by_thread.get_or_default().0[count as usize];
+        let own = self.by_thread.get();
+        let own = &own.unwrap_or_else(|| self.by_thread.get_or_default()).0[count as usize];
         own.store(
             own.load(Ordering::Relaxed).wrapping_add(many),
             Ordering::Relaxed,

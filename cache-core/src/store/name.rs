@@ -5,17 +5,20 @@
 
 use std::sync::Arc;
 
+use smol_str::SmolStr;
+
 /// The name of a slot within its namespace: the cache, a colon and the encoded key.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Key(Arc<str>);
+pub struct Key(SmolStr);
 
 impl Key {
     /// Wraps text such as `products:acme:7`.
-    pub fn new(text: impl Into<Arc<str>>) -> Self {
-        Self(text.into())
+    pub fn new(text: impl AsRef<str>) -> Self {
+        Self(SmolStr::new(text))
     }
 
     /// The whole text.
+    #[inline]
     #[must_use]
     pub fn as_str(&self) -> &str {
         &self.0
@@ -24,7 +27,9 @@ impl Key {
     /// The escaped name of the cache.
     #[must_use]
     pub fn cache(&self) -> &str {
-        self.0.split_once(':').map_or(&self.0, |(cache, _)| cache)
+        self.0
+            .split_once(':')
+            .map_or(self.as_str(), |(cache, _)| cache)
     }
 }
 

@@ -15,6 +15,7 @@ use super::naming::{self, KeyedBy};
 use super::verdict::{Absence, NotFound, Verdict};
 use crate::binding::Binding;
 use crate::entry::{Entry, Owner};
+use crate::key::Encoded;
 use crate::manager::CacheManager;
 use crate::read::{self, Call, Instead, Load, Request, Resolved};
 use crate::value::{Value, ValueType};
@@ -134,23 +135,29 @@ pub(super) fn begin<N: KeyedBy<K>, K: ?Sized, T: Value>(
 ) -> Begun<T> {
     N::tags(key, tags);
     let tags = tags.all().inspect_err(|&error| binding.report_key(error));
-    let (Ok(tags), Some(key)) = (tags, &naming::encode::<N, K>(binding, key)) else {
+    let mut encoded = Encoded::empty();
+    let (Ok(tags), true) = (
+        tags,
+        naming::encode_into::<N, K>(&mut encoded, binding, key),
+    ) else {
         return Begun::Bypass;
     };
-    let value_type = ValueType::of::<T>();
     let request = Request {
         manager,
         binding,
-        key,
+        key: &encoded,
         tags,
-        value_type,
+        value_type: ValueType::of::<T>(),
         takes_absent,
         can_fail,
         owner,
     };
-    let mut value = None;
-    match read::begin(&request, &mut |entry| value = entry.value().cloned()) {
-        read::Begun::Hit | read::Begun::Absent => Begun::Known(value),
+    if let Some(entry) = read::recall(&request) {
+        return Begun::Known(entry.value().cloned());
+    }
+    match read::begin(&request) {
+        read::Begun::Hit(entry) => Begun::Known(entry.value().cloned()),
+        read::Begun::Absent => Begun::Known(None),
         read::Begun::Miss(call) => Begun::Miss(call),
         read::Begun::Bypass => Begun::Bypass,
     }

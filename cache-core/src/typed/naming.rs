@@ -15,7 +15,7 @@ use serde::Serialize;
 use super::Tags;
 use crate::binding::Binding;
 use crate::config::Settings;
-use crate::key::Encoded;
+use crate::key::{Encoded, KeyError};
 use crate::store::{self, Target};
 
 #[diagnostic::on_unimplemented(
@@ -76,21 +76,35 @@ impl<K: Part + ?Sized> KeyedBy<K> for &str {
     }
 }
 
-pub struct KeyEncoder<'a>(&'a Binding);
+pub struct KeyEncoder<'a>(&'a str, &'a mut Encoded);
 
-/// `None` if it will not encode.
-pub struct Key(Option<Encoded>);
+/// Whether it would encode.
+pub struct Key(Result<(), KeyError>);
 
 impl KeyEncoder<'_> {
     #[inline]
     pub fn encode<K: Serialize + ?Sized>(self, parts: &K) -> Key {
-        Key(self.0.key(parts))
+        Key(self.1.write(self.0, parts))
     }
 }
 
-#[inline]
+/// `None` if the key will not encode. Nothing can be stored under it then, so the caller just runs
+/// its body.
 pub(super) fn encode<N: KeyedBy<K>, K: ?Sized>(binding: &Binding, key: &K) -> Option<Encoded> {
-    N::encode(key, KeyEncoder(binding)).0
+    let mut encoded = Encoded::empty();
+    encode_into::<N, K>(&mut encoded, binding, key).then_some(encoded)
+}
+
+#[inline]
+pub(super) fn encode_into<N: KeyedBy<K>, K: ?Sized>(
+    empty: &mut Encoded,
+    binding: &Binding,
+    key: &K,
+) -> bool {
+    let Key(written) = N::encode(key, KeyEncoder(&binding.cache.prefix, empty));
+    written
+        .inspect_err(|&error| binding.report_key(error))
+        .is_ok()
 }
 
 impl Encoded {

@@ -43,6 +43,11 @@ impl Holder {
         INNERMOST.try_with(open).ok().flatten()
     }
 
+    #[inline]
+    pub(crate) fn is_in_scope() -> bool {
+        INNERMOST.try_with(|_| ()).is_ok()
+    }
+
     pub(crate) fn scope<F: Future>(self: Arc<Self>, future: F) -> impl Future<Output = F::Output> {
         INNERMOST.scope(self, future)
     }

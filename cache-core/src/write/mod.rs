@@ -237,7 +237,7 @@ impl Writing {
             let from = Provenance {
                 owner: Owner::ANY,
                 frame: &self.frame,
-                took: self.instance.clock.now().tick.since(self.began),
+                took: self.instance.clock.tick().since(self.began),
             };
             put.answer(
                 &self.instance,

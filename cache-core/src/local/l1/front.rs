@@ -1,25 +1,31 @@
-//! One thread's memory of what moka has answered, since moka's own `get` writes to shared state.
+//! One thread's memory of its recent hits, since moka's own `get` writes to shared state.
 //!
-//! A slot notes its key's generation *before* it asks moka, and a removal raises the generation
-//! *after* moka has let go. So once a removal has returned, no slot that predates it is current.
+//! A read notes its key's generation *before* it asks moka, and a removal raises the generation
+//! *after* moka has let go. So once a removal has returned, no memo that predates it is current.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use hashbrown::HashTable;
+
 use super::AtomicU32;
+use crate::clock::Glance;
 
-const WAYS: usize = 4;
-const FEWEST_SETS: usize = 4;
-/// At 64 bytes a set, this is 256 KiB.
-const MOST_SETS: usize = 4096;
+/// What a table of 2^14 buckets holds, in 528 KiB.
+const CAPACITY: usize = 14_336;
 
-/// One hit in this many goes on to moka, so that it knows what is popular.
-const PASS_ON: u8 = 32;
-/// A full set takes one newcomer in this many, which favours the keys that come often.
-const REPLACE: u8 = 8;
+/// One hit in this many is left to moka, so that it knows what is popular.
+const PASS_ON: u32 = 64;
 
 /// Counts removals. Keys share the counts by their hash.
 pub(super) struct Generations(Box<[AtomicU32]>);
+
+/// A key, and its generation at some time.
+#[derive(Clone, Copy)]
+pub(crate) struct Ticket {
+    hash: u32,
+    generation: u32,
+}
 
 impl Generations {
     pub(super) fn new(stripes: usize) -> Self {
@@ -27,9 +33,15 @@ impl Generations {
         Self(stripes.map(|_| AtomicU32::new(0)).collect())
     }
 
-    /// Runs `remove`, and then outdates every slot for the key.
-    pub(super) fn retire(&self, hash: u32, remove: impl FnOnce()) {
-        remove();
+    #[inline]
+    pub(super) fn ticket(&self, hash: u32) -> Ticket {
+        let generation = self.stripe(hash).load(Ordering::Acquire);
+        Ticket { hash, generation }
+    }
+
+    /// Runs `change`, and then outdates every memo of the key.
+    pub(super) fn retire(&self, hash: u32, change: impl FnOnce()) {
+        change();
         self.stripe(hash).fetch_add(1, Ordering::Release);
     }
 
@@ -40,125 +52,89 @@ impl Generations {
     }
 
     #[inline]
-    fn of(&self, hash: u32) -> u32 {
-        self.stripe(hash).load(Ordering::Acquire)
+    fn is_current(&self, ticket: Ticket) -> bool {
+        self.ticket(ticket.hash).generation == ticket.generation
     }
 
     #[inline]
     fn stripe(&self, hash: u32) -> &AtomicU32 {
-        &self.0[(hash >> 16) as usize & (self.0.len() - 1)]
+        &self.0[hash as usize & (self.0.len() - 1)]
     }
 }
 
-pub(super) struct Front<T> {
-    sets: Vec<Set<T>>,
-    len: usize,
-    turn: u8,
+/// A hit that will hold for its `reader` until a known time, if its key is not retired.
+pub(crate) struct Memo<T> {
+    pub(crate) ticket: Ticket,
+    pub(crate) reader: u64,
+    pub(crate) until: Glance,
+    pub(crate) item: Arc<T>,
 }
 
-#[repr(align(64))]
-struct Set<T>([Option<Slot<T>>; WAYS]);
-
-struct Slot<T> {
-    hash: u32,
-    generation: u32,
-    item: Arc<T>,
+pub(super) struct Front<T> {
+    memos: HashTable<Memo<T>>,
+    turn: u32,
 }
 
 impl<T> Default for Front<T> {
     fn default() -> Self {
         Self {
-            sets: Vec::new(),
-            len: 0,
+            memos: HashTable::new(),
             turn: 0,
         }
     }
 }
 
 impl<T> Front<T> {
-    /// Shows `view` what `fetch` would give.
+    /// The memo may be of another key with the same `hash`.
     #[inline]
-    pub(super) fn with<R>(
+    pub(super) fn recall(
         &mut self,
         generations: &Generations,
         hash: u32,
-        is_wanted: impl Fn(&T) -> bool,
-        fetch: impl FnOnce() -> Option<Arc<T>>,
-        view: impl FnOnce(&Arc<T>) -> R,
-    ) -> Option<R> {
-        let generation = generations.of(hash);
+        reader: u64,
+    ) -> Option<&mut Memo<T>> {
         self.turn = self.turn.wrapping_add(1);
-        let mut fetched = None;
-        let item = match self.find(hash) {
-            Some(slot)
-                if slot.generation == generation
-                    && !self.turn.is_multiple_of(PASS_ON)
-                    && is_wanted(&slot.item) =>
-            {
-                &slot.item
-            }
-            _ => fetched.insert(fetch()?),
-        };
-        let viewed = view(item);
-        if let Some(item) = fetched {
-            self.keep(Slot {
-                hash,
-                generation,
-                item,
-            });
-        }
-        Some(viewed)
+        let memo = self
+            .memos
+            .find_mut(spread(hash), |it| it.is(hash, reader))?;
+        (generations.is_current(memo.ticket) && !self.turn.is_multiple_of(PASS_ON)).then_some(memo)
     }
 
-    /// Lets go of what may have been removed.
-    pub(super) fn sweep(&mut self, generations: &Generations) {
-        for way in self.sets.iter_mut().flat_map(|set| &mut set.0) {
-            let outdated = way.take_if(|slot| slot.generation != generations.of(slot.hash));
-            self.len -= usize::from(outdated.is_some());
-        }
-        if self.len == 0 {
-            self.sets = Vec::new();
+    /// A full table takes no more until a sweep has made room.
+    pub(super) fn remember(&mut self, memo: Memo<T>) {
+        let (hash, has_room) = (memo.ticket.hash, self.memos.len() < CAPACITY);
+        match self
+            .memos
+            .find_mut(spread(hash), |it| it.is(hash, memo.reader))
+        {
+            Some(earlier) => *earlier = memo,
+            None if has_room => _ = self.memos.insert_unique(spread(hash), memo, Memo::place),
+            None => {}
         }
     }
 
+    pub(super) fn sweep(&mut self, generations: &Generations, now: Glance) {
+        self.memos
+            .retain(|memo| now < memo.until && generations.is_current(memo.ticket));
+        if self.memos.len() < self.memos.capacity() / 4 || self.memos.capacity() > CAPACITY {
+            self.memos.shrink_to_fit(Memo::place);
+        }
+    }
+}
+
+impl<T> Memo<T> {
     #[inline]
-    fn find(&self, hash: u32) -> Option<&Slot<T>> {
-        let set = self.sets.get(self.index(hash))?;
-        // Without an early exit there is no branch to mispredict.
-        let matches = |way: &Option<Slot<T>>| way.as_ref().is_some_and(|slot| slot.hash == hash);
-        let ways = (0..WAYS).map(|way| u8::from(matches(&set.0[way])) << way);
-        set.0
-            .get(ways.sum::<u8>().trailing_zeros() as usize)?
-            .as_ref()
+    fn is(&self, hash: u32, reader: u64) -> bool {
+        self.ticket.hash == hash && self.reader == reader
     }
 
-    #[inline(never)]
-    fn keep(&mut self, slot: Slot<T>) {
-        if self.sets.len() < MOST_SETS && 2 * self.len >= WAYS * self.sets.len() {
-            self.grow();
-        }
-        let index = self.index(slot.hash);
-        let ways = &mut self.sets[index].0;
-        let own = |way: &Option<Slot<T>>| way.as_ref().is_some_and(|it| it.hash == slot.hash);
-        let way = (ways.iter().position(own))
-            .or_else(|| ways.iter().position(Option::is_none))
-            .or_else(|| (fastrand::u8(..REPLACE) == 0).then(|| fastrand::usize(..WAYS)));
-        if let Some(way) = way {
-            self.len += usize::from(ways[way].replace(slot).is_none());
-        }
+    fn place(&self) -> u64 {
+        spread(self.ticket.hash)
     }
+}
 
-    fn grow(&mut self) {
-        let sets = (0..FEWEST_SETS.max(2 * self.sets.len())).map(|_| Set([const { None }; WAYS]));
-        let old = std::mem::replace(&mut self.sets, sets.collect());
-        self.len = 0;
-        for slot in old.into_iter().flat_map(|set| set.0).flatten() {
-            self.keep(slot);
-        }
-    }
-
-    #[inline]
-    fn index(&self, hash: u32) -> usize {
-        hash as usize & self.sets.len().wrapping_sub(1)
-    }
+/// The table uses both the lowest and the highest bits of a hash.
+#[inline]
+fn spread(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
 }

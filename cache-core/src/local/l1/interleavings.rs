@@ -9,7 +9,8 @@ use loom::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 #[path = "front.rs"]
 mod front;
 
-use front::{Front, Generations};
+use self::front::{Front, Generations, Memo};
+use crate::clock::Glance;
 
 const HASH: u32 = 7;
 
@@ -22,8 +23,19 @@ struct Shared {
 
 impl Shared {
     fn read(&self, front: &mut Front<u8>) -> Option<u8> {
-        let fetch = || self.kept.lock().unwrap().clone();
-        front.with(&self.generations, HASH, |_| true, fetch, |it| **it)
+        if let Some(memo) = front.recall(&self.generations, HASH, 0) {
+            return Some(*memo.item);
+        }
+        let ticket = self.generations.ticket(HASH);
+        let item = self.kept.lock().unwrap().clone()?;
+        let value = *item;
+        front.remember(Memo {
+            ticket,
+            reader: 0,
+            until: Glance(1),
+            item,
+        });
+        Some(value)
     }
 }
 
@@ -53,7 +65,7 @@ fn explore(write: fn(&Shared), expected: Option<u8>) {
 
         let mut fronts = readers.map(|reader| reader.join().unwrap());
         for front in &mut fronts {
-            front.sweep(&shared.generations);
+            front.sweep(&shared.generations, Glance(0));
             assert_eq!(shared.read(front), expected);
         }
         assert_eq!(Arc::strong_count(&old), 1, "a front keeps the old value");

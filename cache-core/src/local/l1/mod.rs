@@ -11,11 +11,12 @@ use std::sync::atomic::AtomicU32;
 use foldhash::fast::RandomState;
 use moka::notification::RemovalCause;
 use moka::policy::EvictionPolicy;
-use parking_lot::Mutex;
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use thread_local::ThreadLocal;
 
 use self::front::{Front, Generations};
-use crate::clock::Clock;
+pub(crate) use self::front::{Memo, Ticket};
+use crate::clock::{Clock, Glance, Moment};
 use crate::config::{L1Policy, Policy};
 use crate::entry::Entry;
 use crate::stats::{Count, Counters};
@@ -37,6 +38,8 @@ pub(crate) struct L1 {
     hasher: RandomState,
     counters: Arc<Counters>,
 }
+
+pub(crate) type Recalled<'a> = MappedMutexGuard<'a, Arc<Entry>>;
 
 /// Its thread and the sweeper are all who take the lock.
 #[derive(Default)]
@@ -82,26 +85,41 @@ impl L1 {
         }
     }
 
-    /// Shows `view` the entry at `key`, which counts as a use of it.
+    /// What this thread has [remembered](Self::remember) for `reader`, if that still holds `now`.
     #[inline]
-    pub(crate) fn with<R>(&self, key: &str, view: impl FnOnce(&Arc<Entry>) -> R) -> Option<R> {
-        let fetch = || self.fetch(key);
-        let Some(mut front) = self.fronts.get_or_default().0.try_lock() else {
-            return fetch().as_ref().map(view);
-        };
-        let is_wanted = |entry: &Entry| entry.key.as_str() == key;
-        front.with(
-            &self.generations,
-            hash(&self.hasher, key),
-            is_wanted,
-            fetch,
-            view,
-        )
+    pub(crate) fn recall(&self, key: &str, reader: u64, now: Glance) -> Option<Recalled<'_>> {
+        let front = self.fronts.get()?.0.try_lock()?;
+        let recalled = MutexGuard::try_map(front, |front| {
+            let memo = front.recall(&self.generations, hash(&self.hasher, key), reader)?;
+            (now < memo.until && memo.item.key.as_str() == key).then_some(&mut memo.item)
+        });
+        recalled.ok()
     }
 
-    /// The entry at `key`. If there is none, that does not count as a use.
+    /// To be taken before anything is read that a memo will rest on.
+    pub(crate) fn ticket(&self, key: &str) -> Ticket {
+        self.generations.ticket(hash(&self.hasher, key))
+    }
+
+    pub(crate) fn remember(&self, memo: Memo<Entry>) {
+        if let Some(mut front) = self.fronts.get_or_default().0.try_lock() {
+            front.remember(memo);
+        }
+    }
+
+    /// Makes every thread forget its hits.
+    pub(crate) fn forget(&self) {
+        self.generations.retire_all();
+    }
+
+    /// The entry at `key`. It counts as a use, even if there is none.
     pub(crate) fn get(&self, key: &str) -> Option<Arc<Entry>> {
-        self.entries.contains_key(key).then(|| self.fetch(key))?
+        self.entries.get(key)
+    }
+
+    /// A further look, which does not make a missing key seem more popular.
+    pub(crate) fn peek(&self, key: &str) -> Option<Arc<Entry>> {
+        self.entries.contains_key(key).then(|| self.get(key))?
     }
 
     pub(super) fn insert(&self, entry: Arc<Entry>) {
@@ -116,10 +134,20 @@ impl L1 {
             .retire(hash(&self.hasher, key.as_str()), remove);
     }
 
+    pub(super) fn purge(&self, key: &Key, now: Moment) {
+        let purge = || {
+            _ = self
+                .peek(key.as_str())
+                .inspect(|entry| entry.purged.set(now))
+        };
+        self.generations
+            .retire(hash(&self.hasher, key.as_str()), purge);
+    }
+
     /// Frees the memory of entries whose stamp is void. It is the stamp that hides them.
     pub(super) fn reclaim_all(&self) {
         self.entries.invalidate_all();
-        self.generations.retire_all();
+        self.forget();
     }
 
     pub(super) fn entries(&self) -> impl Iterator<Item = Arc<Entry>> {
@@ -127,21 +155,16 @@ impl L1 {
     }
 
     /// Has moka and every thread, idle or not, let go of what was removed.
-    pub(crate) fn tidy(&self) {
+    pub(crate) fn tidy(&self, now: Glance) {
         self.entries.run_pending_tasks();
         for front in &self.fronts {
-            front.0.lock().sweep(&self.generations);
+            front.0.lock().sweep(&self.generations, now);
         }
     }
 
     pub(crate) fn len(&self) -> u64 {
         self.entries.run_pending_tasks();
         self.entries.entry_count()
-    }
-
-    #[inline(never)]
-    fn fetch(&self, key: &str) -> Option<Arc<Entry>> {
-        self.entries.get(key)
     }
 }
 

@@ -1,0 +1,71 @@
+//! A hit that repeats an earlier one on the same thread.
+//!
+//! Only [`begin`](super::begin) decides that an entry may be served. It then works out until when
+//! time alone cannot change that, and leaves a memo. Whatever else could change it either retires
+//! the memo (an evict, a purge, a new entry, a reload) or marks one of the entry's stamps.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Request;
+use super::reading::Reading;
+use crate::binding::Binding;
+use crate::clock::{Now, Tick};
+use crate::context::Context;
+use crate::entry::Entry;
+use crate::key::Encoded;
+use crate::local::{Memo, Recalled, Ticket};
+use crate::stamp::any_superseded;
+use crate::stats::Count;
+use crate::write::Holder;
+
+/// Memos end by themselves, which makes room in a full table and empties an idle one.
+const LONGEST_MEMO: Duration = Duration::from_secs(5);
+
+/// It allocates nothing, and writes to nothing that another thread reads on a hit.
+pub(crate) fn recall<'a>(request: &Request<'a>) -> Option<Recalled<'a>> {
+    if Context::is_in_scope() || Holder::is_in_scope() {
+        return None;
+    }
+    let Binding { id, cache, .. } = &**request.binding;
+    let now = request.manager.instance().clock.glance();
+    let entry = cache.l1.recall(request.key.as_str(), *id, now)?;
+    // The binding's version was compared when the memo was made.
+    let reader = request.reader(entry.meaning.version);
+    if any_superseded(&entry.stamps)
+        || !reader.takes(&entry, request.tags.iter().map(Encoded::as_str))
+    {
+        return None;
+    }
+    cache.counters.add(Count::L1Hit);
+    if entry.is_negative() {
+        cache.counters.add(Count::NegativeHit);
+    }
+    Some(entry)
+}
+
+impl Reading<'_> {
+    /// Leaves a memo of a hit on `entry`, which is current up to `as_of`.
+    pub(super) fn remember(
+        &self,
+        binding: &Binding,
+        ticket: Ticket,
+        entry: &Arc<Entry>,
+        as_of: Tick,
+        now: Now,
+    ) {
+        // `idle_ttl` must see each read, and a manual clock moves while ticks do not.
+        if entry.usage.is_some() || self.instance.clock.is_manual() {
+            return;
+        }
+        let untroubled = entry.life.untroubled_for(self.policy, now.moment);
+        let until = now.tick + untroubled.min(LONGEST_MEMO);
+        let until = until.min(self.instance.above_floor_until(self.policy, as_of));
+        self.cache.l1.remember(Memo {
+            ticket,
+            reader: binding.id,
+            until: self.instance.clock.glance_before(until),
+            item: Arc::clone(entry),
+        });
+    }
+}
