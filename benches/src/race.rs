@@ -1,6 +1,12 @@
 //! Contenders take turns, so that whatever else the machine does falls on all of them.
 
+use std::thread::sleep;
+use std::time::Duration;
+
 const ROUNDS: usize = 11;
+
+/// A contender frees its memory in the background, which must not fall on the next.
+const SETTLE: Duration = Duration::from_millis(100);
 
 /// One comparison. The first contender is the baseline.
 pub struct Race<'a> {
@@ -46,6 +52,7 @@ impl<'a> Race<'a> {
         for round in 0..=ROUNDS {
             for turn in (0..count).map(|turn| (turn + round) % count) {
                 let cost = self.contenders[turn].1();
+                sleep(SETTLE);
                 costs[turn].extend((round > 0).then_some(cost));
             }
         }

@@ -1,7 +1,7 @@
 //! A cache as one piece of code sees it: the cache, under that code's own settings.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use arc_swap::ArcSwap;
 
@@ -12,8 +12,8 @@ use crate::stats::Count;
 use crate::store::Target;
 
 pub(crate) struct Binding {
-    /// No other binding ever has it.
-    pub(crate) id: u64,
+    /// Tells its memos from those of other bindings.
+    pub(crate) id: u32,
     pub(crate) cache: Arc<LocalCache>,
     /// What the code asked for.
     pub(crate) code: Settings,
@@ -23,7 +23,7 @@ pub(crate) struct Binding {
 
 impl Binding {
     pub(crate) fn new(cache: Arc<LocalCache>, code: &Settings, policy: Policy) -> Arc<Self> {
-        static NEXT: AtomicU64 = AtomicU64::new(0);
+        static NEXT: AtomicU32 = AtomicU32::new(0);
         Arc::new(Self {
             id: NEXT.fetch_add(1, Ordering::Relaxed),
             cache,

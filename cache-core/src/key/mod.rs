@@ -43,7 +43,8 @@ impl Encoded {
         Self(Buffer::new())
     }
 
-    /// [`encode`], in the place of an empty key. A hit is too short for the copy of a move.
+    /// Writes `parts` after `prefix`, in the place of an empty key.
+    /// A hit is too short for the copy of a move.
     #[inline]
     pub(crate) fn write<K: Serialize + ?Sized>(
         &mut self,
@@ -88,6 +89,7 @@ impl serde::ser::Error for KeyError {
 }
 
 /// Writes `parts` after `prefix`, which is copied as it is.
+#[cfg(any(test, feature = "write-behind"))]
 pub(crate) fn encode<K: Serialize + ?Sized>(prefix: &str, parts: &K) -> Result<Encoded, KeyError> {
     let mut key = Encoded::empty();
     key.write(prefix, parts)?;

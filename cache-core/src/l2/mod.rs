@@ -2,6 +2,7 @@
 
 mod verify;
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -98,6 +99,7 @@ impl<'a> L2<'a> {
         operation: impl Future<Output = Result<T, StoreError>>,
     ) -> Result<T, NoL2> {
         let caches = [self.cache];
+        let operation = pin!(operation);
         let asked = self.link.ask_for(name, &caches, budget, operation);
         asked.await.map_err(|_| NoL2)
     }

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::{Basis, L2, NoL2};
 use crate::clock::{Moment, Tick};
 use crate::entry::{Envelope, Life, Recorded};
@@ -32,7 +34,7 @@ impl L2<'_> {
         let recorded = [envelope.cache_stamp]
             .into_iter()
             .chain(tags.map(|tag| tag.1));
-        let recorded: Vec<Recorded> = recorded.collect();
+        let recorded: SmallVec<[Recorded; 2]> = recorded.collect();
         self.avoid_backlog(None, &stamps)?;
 
         let holds = |basis: &Basis| {

@@ -1,7 +1,7 @@
 //! The config in force, and every binding that follows it.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use crate::binding::Binding;
 use crate::config::{Config, Policy, Settings};
@@ -9,9 +9,12 @@ use crate::instance::Instance;
 use crate::local::{Author, LocalCache, MAX_CACHES};
 use crate::store::{Invalidation, Target};
 
+/// A handle that is made for each request finds its binding again, and so its memos.
+const KEPT_UNUSED: usize = 16;
+
 pub(super) struct Bindings {
     pub(super) config: Config,
-    by_cache: BTreeMap<Arc<str>, Vec<Weak<Binding>>>,
+    by_cache: BTreeMap<Arc<str>, Vec<Arc<Binding>>>,
     overflowed: bool,
 }
 
@@ -32,14 +35,9 @@ impl Bindings {
         name: &str,
         code: &Settings,
     ) -> Arc<Binding> {
-        let mut bound = self
-            .by_cache
-            .get(name)
-            .into_iter()
-            .flatten()
-            .filter_map(Weak::upgrade);
+        let mut bound = self.by_cache.get(name).into_iter().flatten();
         if let Some(binding) = bound.find(|binding| binding.code == *code) {
-            return binding;
+            return Arc::clone(binding);
         }
         let policy = self.config.policy(name, code);
         let new_cache = || LocalCache::new(name, &policy, &instance.clock);
@@ -64,15 +62,18 @@ impl Bindings {
         }
         let bound = self.by_cache.entry(Arc::clone(&cache.name)).or_default();
         let binding = Binding::new(cache, code, policy);
-        bound.retain(|binding| binding.strong_count() > 0);
-        bound.push(Arc::downgrade(&binding));
+        if bound.len() >= KEPT_UNUSED {
+            bound.retain(|binding| Arc::strong_count(binding) > 1);
+        }
+        bound.push(Arc::clone(&binding));
         binding
     }
 
-    /// The policy of the first code that is still bound to the cache.
+    /// The policy of the first code that uses the cache.
     pub(super) fn policy(&self, name: &str) -> Policy {
-        let bound = self.by_cache.get(name).into_iter().flatten();
-        let code = bound.filter_map(Weak::upgrade).map(|it| it.code).next();
+        let bound = || self.by_cache.get(name).into_iter().flatten();
+        let in_use = bound().find(|it| Arc::strong_count(it) > 1);
+        let code = in_use.or_else(|| bound().next()).map(|it| it.code);
         self.config.policy(name, &code.unwrap_or_default())
     }
 
@@ -91,7 +92,7 @@ impl Bindings {
     /// Gives each binding its policy, and the heartbeat what those and the config ask of it.
     fn refresh(&self, instance: &Instance) {
         let mut policies = Vec::new();
-        for binding in self.by_cache.values().flatten().filter_map(Weak::upgrade) {
+        for binding in self.by_cache.values().flatten() {
             let policy = self.config.policy(&binding.cache.name, &binding.code);
             binding.policy.store(Arc::new(policy.clone()));
             binding.cache.l1.forget();

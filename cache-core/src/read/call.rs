@@ -4,6 +4,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use smallvec::SmallVec;
 
 use super::consult::{Consulted, Permit};
 use super::fill::Turn;
@@ -34,7 +35,7 @@ pub(crate) struct Call {
     pub(super) holder: Option<Arc<Holder>>,
     pub(super) key: Key,
     /// The cache, then the reader's tags.
-    groups: Vec<Group>,
+    groups: SmallVec<[Group; 2]>,
     pub(super) reader: Reader,
     pub(super) can_fail: bool,
     pub(super) began: Tick,
@@ -119,21 +120,20 @@ impl Call {
     }
 
     /// Finds the value, or else the turn to load it.
-    pub(crate) fn resolve(mut self: Box<Self>) -> BoxFuture<'static, Resolved> {
+    pub(crate) fn resolve(self: Box<Self>) -> BoxFuture<'static, Resolved> {
         let attention = Arc::clone(&self.attention);
-        let resolve = async move {
-            self.prepare().await;
-            loop {
-                match self.find(Patience::Wait).await {
-                    Found::Served(entry) => return Resolved::Served(entry),
-                    Found::Turn(turn) => {
-                        return Resolved::Load(Box::new(Load::new(turn, Vec::new())));
-                    }
-                    Found::Busy(call) => self = call,
-                }
+        Box::pin(async move { attention.attend(pin!(self.persist())).await })
+    }
+
+    async fn persist(mut self: Box<Self>) -> Resolved {
+        self.prepare().await;
+        loop {
+            match self.find(Patience::Wait).await {
+                Found::Served(entry) => return Resolved::Served(entry),
+                Found::Turn(turn) => return Resolved::Load(Box::new(Load::new(turn, Vec::new()))),
+                Found::Busy(call) => self = call,
             }
-        };
-        Box::pin(async move { attention.attend(pin!(resolve)).await })
+        }
     }
 
     pub(super) async fn find(self: Box<Self>, patience: Patience) -> Found {

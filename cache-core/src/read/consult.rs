@@ -150,7 +150,8 @@ impl Call {
 
             let settled = pin!(seat.flight().settled.notified());
             began = self.instance.clock.event();
-            let (hold, claimed) = self.claim(l2, stamps, seen.clone(), &basis, budget).await?;
+            let (hold, claimed) =
+                Box::pin(self.claim(l2, stamps, seen.clone(), &basis, budget)).await?;
             if claimed == Claimed::Granted {
                 let (token, hold) = (hold.token(), Some(hold));
                 return Ok(Consulted::Load(Permit::Claim { token, hold, basis }));

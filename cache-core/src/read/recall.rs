@@ -61,11 +61,8 @@ impl Reading<'_> {
         let untroubled = entry.life.untroubled_for(self.policy, now.moment);
         let until = now.tick + untroubled.min(LONGEST_MEMO);
         let until = until.min(self.instance.above_floor_until(self.policy, as_of));
-        self.cache.l1.remember(Memo {
-            ticket,
-            reader: binding.id,
-            until: self.instance.clock.glance_before(until),
-            item: Arc::clone(entry),
-        });
+        let until = self.instance.clock.glance_before(until);
+        let memo = Memo::new(ticket, binding.id, until, Arc::clone(entry));
+        self.cache.l1.remember(memo);
     }
 }

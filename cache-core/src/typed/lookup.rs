@@ -185,11 +185,15 @@ impl<R, T: Value, E> Kind<R, T, E> {
             if let Some(output) = self.resolve(&mut miss).await {
                 return output;
             }
-            let mut body = pin!(origin());
-            if let Some(output) = self.run(miss, body.as_mut(), judge).await {
-                return output;
-            }
-            body.await
+            // Boxed apart, so that a hit in L2 does not allocate room for the body.
+            let load = Box::pin(async move {
+                let mut body = pin!(origin());
+                match self.run(miss, body.as_mut(), judge).await {
+                    Some(output) => output,
+                    None => body.await,
+                }
+            });
+            load.await
         })
     }
 

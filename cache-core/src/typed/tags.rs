@@ -6,7 +6,7 @@ use serde::Serialize;
 use smallvec::SmallVec;
 
 use super::naming::Part;
-use crate::key::{self, Encoded, KeyError};
+use crate::key::{Encoded, KeyError};
 use crate::store::{Group, Target};
 
 /// The tags that an entry carries. A tag is written like a key, such as `("shelf", 3)`.
@@ -26,9 +26,10 @@ impl Tags {
 
     /// Adds a tag.
     pub fn add<T: Serialize + ?Sized>(&mut self, tag: &T) {
-        match key::encode("", tag) {
-            Ok(tag) => self.encoded.push(tag),
-            Err(error) => self.error = Some(error),
+        self.encoded.push(Encoded::empty());
+        if let Some(Err(error)) = self.encoded.last_mut().map(|it| it.write("", tag)) {
+            self.encoded.pop();
+            self.error = Some(error);
         }
     }
 

@@ -12,7 +12,6 @@ mod silence;
 #[cfg(feature = "tls")]
 mod tls;
 
-use std::pin::pin;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -49,7 +48,8 @@ impl Connection {
     }
 
     pub(crate) async fn call(&self, name: &'static str, args: &[Bytes]) -> Result<Reply, Failure> {
-        self.exchange(pin!(send(&self.client, name, args))).await
+        self.exchange(Box::pin(send(&self.client, name, args)))
+            .await
     }
 
     /// Calls a node that is importing the command's slot.
@@ -106,7 +106,7 @@ impl Connection {
         failure::lost(&self.address)
     }
 
-    /// Takes a pinned future because fred's are large, and each layer would hold a copy.
+    /// Takes a boxed future because fred's are large, and each layer would hold a copy.
     async fn exchange(
         &self,
         exchange: impl Future<Output = Result<Value, fred::error::Error>> + Unpin,

@@ -28,7 +28,7 @@ impl Logs {
     pub fn capture() -> Self {
         static INSTALL: Once = Once::new();
         INSTALL.call_once(|| {
-            let format = tracing_subscriber::fmt().without_time();
+            let format = tracing_subscriber::fmt().without_time().with_ansi(false);
             let format = format
                 .with_max_level(Level::TRACE)
                 .with_span_events(FmtSpan::CLOSE);

@@ -7,3 +7,4 @@ mod levels;
 mod operating;
 mod processes;
 mod races;
+mod threads;

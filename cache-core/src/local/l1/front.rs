@@ -14,14 +14,16 @@ use crate::clock::Glance;
 /// What a table of 2^14 buckets holds, in 528 KiB.
 const CAPACITY: usize = 14_336;
 
-/// One hit in this many is left to moka, so that it knows what is popular.
-const PASS_ON: u32 = 64;
+/// A memo answers a run of hits and leaves the next to moka, so that moka knows what is popular.
+/// Runs grow, since it only has to tell a few uses from many.
+const FIRST_RUN: u8 = 3;
+const LONGEST_RUN: u8 = 63;
 
 /// Counts removals. Keys share the counts by their hash.
 pub(super) struct Generations(Box<[AtomicU32]>);
 
 /// A key, and its generation at some time.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Ticket {
     hash: u32,
     generation: u32,
@@ -52,11 +54,6 @@ impl Generations {
     }
 
     #[inline]
-    fn is_current(&self, ticket: Ticket) -> bool {
-        self.ticket(ticket.hash).generation == ticket.generation
-    }
-
-    #[inline]
     fn stripe(&self, hash: u32) -> &AtomicU32 {
         &self.0[hash as usize & (self.0.len() - 1)]
     }
@@ -64,67 +61,78 @@ impl Generations {
 
 /// A hit that will hold for its `reader` until a known time, if its key is not retired.
 pub(crate) struct Memo<T> {
-    pub(crate) ticket: Ticket,
-    pub(crate) reader: u64,
-    pub(crate) until: Glance,
-    pub(crate) item: Arc<T>,
+    ticket: Ticket,
+    reader: u32,
+    run: u8,
+    left_of_run: u8,
+    until: Glance,
+    item: Arc<T>,
 }
 
-pub(super) struct Front<T> {
-    memos: HashTable<Memo<T>>,
-    turn: u32,
-}
+pub(super) struct Front<T>(HashTable<Memo<T>>);
 
 impl<T> Default for Front<T> {
     fn default() -> Self {
-        Self {
-            memos: HashTable::new(),
-            turn: 0,
-        }
+        Self(HashTable::new())
     }
 }
 
 impl<T> Front<T> {
-    /// The memo may be of another key with the same `hash`.
+    /// The item may be that of another key with the same `hash`.
     #[inline]
     pub(super) fn recall(
         &mut self,
         generations: &Generations,
         hash: u32,
-        reader: u64,
-    ) -> Option<&mut Memo<T>> {
-        self.turn = self.turn.wrapping_add(1);
-        let memo = self
-            .memos
-            .find_mut(spread(hash), |it| it.is(hash, reader))?;
-        (generations.is_current(memo.ticket) && !self.turn.is_multiple_of(PASS_ON)).then_some(memo)
+        reader: u32,
+        now: Glance,
+    ) -> Option<&mut Arc<T>> {
+        let memo = self.0.find_mut(spread(hash), |it| it.is(hash, reader))?;
+        memo.left_of_run = memo.left_of_run.checked_sub(1)?;
+        memo.holds(generations, now).then_some(&mut memo.item)
     }
 
     /// A full table takes no more until a sweep has made room.
-    pub(super) fn remember(&mut self, memo: Memo<T>) {
-        let (hash, has_room) = (memo.ticket.hash, self.memos.len() < CAPACITY);
-        match self
-            .memos
-            .find_mut(spread(hash), |it| it.is(hash, memo.reader))
-        {
-            Some(earlier) => *earlier = memo,
-            None if has_room => _ = self.memos.insert_unique(spread(hash), memo, Memo::place),
+    pub(super) fn remember(&mut self, mut memo: Memo<T>) {
+        let (hash, has_room) = (memo.ticket.hash, self.0.len() < CAPACITY);
+        match self.0.find_mut(spread(hash), |it| it.is(hash, memo.reader)) {
+            Some(earlier) => {
+                memo.run = LONGEST_RUN.min(4 * earlier.run + FIRST_RUN);
+                memo.left_of_run = memo.run;
+                *earlier = memo;
+            }
+            None if has_room => _ = self.0.insert_unique(spread(hash), memo, Memo::place),
             None => {}
         }
     }
 
     pub(super) fn sweep(&mut self, generations: &Generations, now: Glance) {
-        self.memos
-            .retain(|memo| now < memo.until && generations.is_current(memo.ticket));
-        if self.memos.len() < self.memos.capacity() / 4 || self.memos.capacity() > CAPACITY {
-            self.memos.shrink_to_fit(Memo::place);
+        self.0.retain(|memo| memo.holds(generations, now));
+        if self.0.len() < self.0.capacity() / 4 || self.0.capacity() > CAPACITY {
+            self.0.shrink_to_fit(Memo::place);
         }
     }
 }
 
 impl<T> Memo<T> {
+    pub(crate) fn new(ticket: Ticket, reader: u32, until: Glance, item: Arc<T>) -> Self {
+        Self {
+            ticket,
+            reader,
+            run: FIRST_RUN,
+            left_of_run: FIRST_RUN,
+            until,
+            item,
+        }
+    }
+
     #[inline]
-    fn is(&self, hash: u32, reader: u64) -> bool {
+    fn holds(&self, generations: &Generations, now: Glance) -> bool {
+        now < self.until && generations.ticket(self.ticket.hash) == self.ticket
+    }
+
+    #[inline]
+    fn is(&self, hash: u32, reader: u32) -> bool {
         self.ticket.hash == hash && self.reader == reader
     }
 

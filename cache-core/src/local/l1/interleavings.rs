@@ -23,18 +23,13 @@ struct Shared {
 
 impl Shared {
     fn read(&self, front: &mut Front<u8>) -> Option<u8> {
-        if let Some(memo) = front.recall(&self.generations, HASH, 0) {
-            return Some(*memo.item);
+        if let Some(item) = front.recall(&self.generations, HASH, 0, Glance(0)) {
+            return Some(**item);
         }
         let ticket = self.generations.ticket(HASH);
         let item = self.kept.lock().unwrap().clone()?;
         let value = *item;
-        front.remember(Memo {
-            ticket,
-            reader: 0,
-            until: Glance(1),
-            item,
-        });
+        front.remember(Memo::new(ticket, 0, Glance(1), item));
         Some(value)
     }
 }

@@ -87,11 +87,11 @@ impl L1 {
 
     /// What this thread has [remembered](Self::remember) for `reader`, if that still holds `now`.
     #[inline]
-    pub(crate) fn recall(&self, key: &str, reader: u64, now: Glance) -> Option<Recalled<'_>> {
+    pub(crate) fn recall(&self, key: &str, reader: u32, now: Glance) -> Option<Recalled<'_>> {
         let front = self.fronts.get()?.0.try_lock()?;
         let recalled = MutexGuard::try_map(front, |front| {
-            let memo = front.recall(&self.generations, hash(&self.hasher, key), reader)?;
-            (now < memo.until && memo.item.key.as_str() == key).then_some(&mut memo.item)
+            let entry = front.recall(&self.generations, hash(&self.hasher, key), reader, now)?;
+            (entry.key.as_str() == key).then_some(entry)
         });
         recalled.ok()
     }
