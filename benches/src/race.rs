@@ -45,7 +45,8 @@ impl<'a> Race<'a> {
     /// name a part of "title: contender".
     pub fn run(mut self) -> Outcome {
         if let Ok(only) = std::env::var("ONLY") {
-            self.contenders.retain(|(name, _)| format!("{}: {name}", self.title).contains(&only));
+            self.contenders
+                .retain(|(name, _)| format!("{}: {name}", self.title).contains(&only));
         }
         let count = self.contenders.len();
         let mut costs = vec![Vec::new(); count];

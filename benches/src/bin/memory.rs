@@ -39,7 +39,10 @@ fn main() {
         for id in 0..ENTRIES {
             runtime.block_on(number(&caches, id));
         }
-        assert_eq!(caches.stats().cache("n").map(|it| it.entries), Some(ENTRIES));
+        assert_eq!(
+            caches.stats().cache("n").map(|it| it.entries),
+            Some(ENTRIES)
+        );
     };
     let (filled, read) = (measure(read_all), measure(read_all));
     let key_text: usize = (0..ENTRIES).map(|id| format!("n:{id}").len()).sum();
@@ -50,7 +53,10 @@ fn main() {
     for (name, bytes) in [
         ("moka", base),
         ("cache-core", ours(filled.bytes_current)),
-        ("cache-core, with one thread's front", ours(filled.bytes_current + read.bytes_current)),
+        (
+            "cache-core, with one thread's front",
+            ours(filled.bytes_current + read.bytes_current),
+        ),
     ] {
         println!("  {name:<44} {bytes:>12.1} {:>11.2}x", bytes / base);
     }
@@ -63,5 +69,8 @@ fn main() {
     };
     runtime.block_on(hits());
     let counted = measure(|| runtime.block_on(hits())).count_total;
-    println!("\nAllocations in {} L1 hits of a Copy and an Arc value: {counted}", 2 * HITS);
+    println!(
+        "\nAllocations in {} L1 hits of a Copy and an Arc value: {counted}",
+        2 * HITS
+    );
 }

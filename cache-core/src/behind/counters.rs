@@ -7,11 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::format::{Letter, Unreadable};
 use super::{DeadLetter, Error, Outbox, Update, sink};
+use crate::codec;
 use crate::context::ReadMode;
 use crate::store::behind::{Part, Pending};
 use crate::typed::Cache;
+use crate::typed::naming::{self, KeyedBy};
 use crate::value::Value;
-use crate::{codec, key};
 
 /// A counter's row in the origin. The default stands for a row that does not exist yet.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,14 +37,14 @@ impl Tally {
 }
 
 /// Counts behind a cache, from [`Cache::counters`]. Clones are cheap.
-pub struct Counters<K> {
+pub struct Counters<K, N = &'static str> {
     outbox: Outbox,
-    tallies: Cache<Tally>,
+    tallies: Cache<Tally, N>,
     key: PhantomData<fn(K) -> K>,
 }
 
-impl<K: Value> Counters<K> {
-    pub(crate) fn new(outbox: Outbox, tallies: Cache<Tally>) -> Self {
+impl<K: Value, N: KeyedBy<K>> Counters<K, N> {
+    pub(crate) fn new(outbox: Outbox, tallies: Cache<Tally, N>) -> Self {
         Self {
             outbox,
             tallies,
@@ -59,7 +60,7 @@ impl<K: Value> Counters<K> {
     /// Unless the store has said that it has the increment.
     pub async fn add(&self, key: &K, amount: i64) -> Result<(), Error> {
         let outbox = &self.outbox;
-        let name = outbox.key(key::encode(&outbox.binding.cache.prefix, key).ok())?;
+        let name = outbox.key(naming::encode::<N, K>(&outbox.binding, key))?;
         let letter = outbox.letter(outbox.encode(key)?, None);
         outbox.append(&name, letter, Some(amount)).await
     }
@@ -141,10 +142,7 @@ impl<K: Value> Counters<K> {
 
     async fn pending(&self, key: &K) -> Option<Pending> {
         let Outbox { lane, binding, .. } = &self.outbox;
-        let key = self
-            .outbox
-            .key(key::encode(&binding.cache.prefix, key).ok())
-            .ok()?;
+        let key = self.outbox.key(naming::encode::<N, K>(binding, key)).ok()?;
         lane.ask(lane.store().ok()?.1.pending(&key)).await.ok()
     }
 
@@ -173,7 +171,7 @@ fn decode<K: Value>(part: &Part, _version: u32) -> Result<Update<K, i64>, Unread
     Ok(Update::new(key, amount, part))
 }
 
-impl<K> Clone for Counters<K> {
+impl<K, N> Clone for Counters<K, N> {
     fn clone(&self) -> Self {
         Self {
             outbox: self.outbox.clone(),
@@ -183,7 +181,7 @@ impl<K> Clone for Counters<K> {
     }
 }
 
-impl<K> fmt::Debug for Counters<K> {
+impl<K, N> fmt::Debug for Counters<K, N> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Counters")
             .field("name", &self.outbox.lane.name)

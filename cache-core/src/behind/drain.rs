@@ -6,6 +6,8 @@ use tokio::time::{sleep, timeout};
 
 use super::lane::Lane;
 use super::{Error, ErrorKind};
+use crate::context::Context;
+use crate::write::Holder;
 
 /// How often a drain looks whether another worker has finished.
 const POLL: Duration = Duration::from_millis(25);
@@ -18,7 +20,7 @@ impl Lane {
             let last = backlog.latest;
             while backlog.oldest.is_some_and(|oldest| oldest <= last) {
                 let pause = match self.flusher() {
-                    Some(flusher) => flusher.round(self, Duration::ZERO).await?,
+                    Some(flusher) => apart(flusher.round(self, Duration::ZERO)).await?,
                     None => POLL,
                 };
                 if !pause.is_zero() {
@@ -33,4 +35,9 @@ impl Lane {
             Err(self.error(ErrorKind::TimedOut, cause))
         })
     }
+}
+
+/// The sink commits by itself, so it is no part of a transaction or a body that its caller is in.
+fn apart<F: Future>(round: F) -> impl Future<Output = F::Output> {
+    Holder::none().scope(Context::default().scope(round))
 }

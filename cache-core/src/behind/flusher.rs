@@ -1,8 +1,8 @@
 //! One round of a worker: claim a batch, hand it to the sink, and tell the store how that went.
 //!
 //! A batch that fails is halved until an item fails alone, and only that counts against the item.
-//! The worker pauses longer with each failure in a row, so an outage of the origin costs few calls
-//! and makes few dead letters. After a failure it prefers new keys, so that bad ones block no other.
+//! From then on the worker pauses longer with each failure in a row, so an outage of the origin costs
+//! few calls and dead letters. After a failure it prefers new keys, so that bad ones block no other.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -36,7 +36,7 @@ pub(super) struct Flusher {
 }
 
 pub(super) struct Pace {
-    /// In a row, not counting those of items that were blamed before.
+    /// In a row, since an item failed alone, not counting those of items that were blamed before.
     failures: u32,
     last_failed: bool,
     not_before: Instant,
@@ -135,7 +135,8 @@ impl Pace {
         } else if items.iter().any(|item| item.strikes == 0) {
             let pause = policy.flush_backoff * (1 << self.failures.min(MAX_DOUBLINGS));
             self.not_before = Instant::now() + pause;
-            self.failures = self.failures.saturating_add(1);
+            let counts = self.failures > 0 || items.len() == 1;
+            self.failures = self.failures.saturating_add(counts.into());
             // Not the error itself, which may quote keys and values.
             let (cache, items) = (&*lane.name, items.len());
             tracing::warn!(cache, items, ?pause, "the write-behind sink failed");

@@ -89,7 +89,7 @@ impl serde::ser::Error for KeyError {
 }
 
 /// Writes `parts` after `prefix`, which is copied as it is.
-#[cfg(any(test, feature = "write-behind"))]
+#[cfg(test)]
 pub(crate) fn encode<K: Serialize + ?Sized>(prefix: &str, parts: &K) -> Result<Encoded, KeyError> {
     let mut key = Encoded::empty();
     key.write(prefix, parts)?;

@@ -108,7 +108,7 @@ impl Link {
         if !self.breaker.is_closed() {
             self.deliver_backlog().await;
             if prompt {
-                self.breaker.close();
+                self.resume();
             }
         }
         Ok(sent)

@@ -14,6 +14,7 @@ mod offset;
 mod sequence;
 mod touches;
 
+use std::collections::BTreeSet;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -37,7 +38,8 @@ use crate::clock::{Clock, Moment, Tick};
 use crate::local::Local;
 use crate::queue::Queue;
 use crate::store::{
-    InstanceId, Key, Member, Session, Store, StoreError, StoreErrorKind, StoreTime,
+    Group, InstanceId, Invalidation, Key, Member, Session, Store, StoreError, StoreErrorKind,
+    StoreTime, Target,
 };
 
 /// The least that background work waits for the store, since no caller is waiting for it.
@@ -50,6 +52,8 @@ pub(crate) struct Link {
     /// Invalidations that have not reached the store. Nothing that they cover is read from it.
     pub(crate) backlog: Queue,
     strikes: Mutex<Strikes>,
+    /// Caches whose L1 is good only until the store returns.
+    makeshift: Mutex<BTreeSet<Group>>,
     clock: Clock,
     local: Arc<Local>,
     timeout: Mutex<Duration>,
@@ -105,6 +109,7 @@ impl Link {
             namespace: namespace.unwrap_or_default(),
             backlog: Queue::new(clock.clone()),
             strikes: Mutex::default(),
+            makeshift: Mutex::default(),
             clock: clock.clone(),
             local: Arc::clone(local),
             timeout: Mutex::new(timeout),
@@ -124,7 +129,7 @@ impl Link {
         match self.beat(&mut budget).await {
             Ok(sent) => {
                 // The first heartbeat also waits for connections, so its speed says little.
-                self.breaker.close();
+                self.resume();
                 budget.spend(PATIENCE, self.echo_of(sent)).await;
             }
             Err(Unanswered::Failed(error)) if error.kind() == StoreErrorKind::Misconfigured => {
@@ -182,6 +187,27 @@ impl Link {
 
     pub(crate) fn leased_until(&self) -> Tick {
         self.follower.leases.own_until.get()
+    }
+
+    /// If the store is down, says so, and has this instance drop `cache` when it returns.
+    #[cfg(feature = "write-behind")]
+    pub(crate) fn drop_on_return(&self, cache: &Group) -> bool {
+        let mut makeshift = self.makeshift.lock();
+        let is_down = !self.breaker.is_closed();
+        makeshift.extend(is_down.then(|| cache.clone()));
+        is_down
+    }
+
+    /// Lets calls use the store.
+    fn resume(&self) {
+        let mut makeshift = self.makeshift.lock();
+        let clear = |cache| Invalidation::Evict(Target::Group(cache));
+        let clears: Vec<_> = std::mem::take(&mut *makeshift)
+            .into_iter()
+            .map(clear)
+            .collect();
+        self.local.drop_covered(&clears);
+        self.breaker.close();
     }
 
     pub(crate) fn gaps(&self) -> u64 {

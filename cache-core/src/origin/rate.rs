@@ -3,30 +3,30 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use parking_lot::Mutex;
+use tokio::sync::Mutex;
+use tokio::time::sleep;
 
-use crate::clock::Tick;
+use crate::clock::{Clock, Tick};
 
 const WINDOW: Duration = Duration::from_secs(1);
 
-/// When the latest loads began, or are to begin.
+/// When the latest loads began. Its lock is the line, so a caller that gives up leaves no trace.
 #[derive(Default)]
 pub(crate) struct Rate(Mutex<VecDeque<Tick>>);
 
 impl Rate {
-    /// Books the earliest start that keeps to `limit`, unless that is after both `now` and `latest`.
-    pub(crate) fn book(&self, limit: u64, now: Tick, latest: Tick) -> Option<Tick> {
-        let mut starts = self.0.lock();
-        while starts.len() as u64 > limit || starts.front().is_some_and(|&it| it + WINDOW <= now) {
-            starts.pop_front();
+    /// Returns when a load may begin under `limit`, and counts it.
+    pub(crate) async fn admit(&self, limit: u64, clock: &Clock) {
+        let mut starts = self.0.lock().await;
+        loop {
+            let now = clock.tick();
+            while starts.front().is_some_and(|&it| it + WINDOW <= now) {
+                starts.pop_front();
+            }
+            match starts.front().filter(|_| starts.len() as u64 >= limit) {
+                Some(&oldest) => sleep((oldest + WINDOW).since(now)).await,
+                None => return starts.push_back(now),
+            }
         }
-        let start = match starts.front() {
-            Some(&oldest) if starts.len() as u64 == limit => oldest + WINDOW,
-            _ => now,
-        };
-        (start <= latest.max(now)).then(|| {
-            starts.push_back(start);
-            start
-        })
     }
 }

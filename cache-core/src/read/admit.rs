@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use futures_util::future::select;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use super::Load;
 use crate::clock::Tick;
@@ -44,12 +44,9 @@ impl Load {
             }
         }
         if let Some(limit) = policy.max_loads_per_second {
-            let now = clock.tick();
-            let start = origin.rate.book(limit, now, deadline.unwrap_or(Tick::MAX));
-            let wait = start.ok_or(LoadErrorKind::RateLimited)?.since(now);
-            if !wait.is_zero() {
-                sleep(wait).await;
-            }
+            let wait = deadline.unwrap_or(Tick::MAX).since(clock.tick());
+            let admitted = timeout(wait, origin.rate.admit(limit, clock)).await;
+            admitted.map_err(|_| LoadErrorKind::RateLimited)?;
         }
         // It may have opened during the wait.
         if breaker.is_some_and(open) {

@@ -13,11 +13,13 @@ use super::consult::Permit;
 use super::fill::Turn;
 use super::running::Running;
 use crate::context::{Body, Frame, Loan};
+use crate::deliver;
 use crate::draft::Provenance;
 use crate::entry::Entry;
 use crate::origin::{LoadError, LoadErrorKind, Place};
 use crate::outcome::{Answer, Failure};
 use crate::stats::Count;
+use crate::store::{Invalidation, Target};
 
 /// The turn to run the body. Dropping it passes the turn on, and releases the claims.
 pub(crate) struct Load {
@@ -269,6 +271,7 @@ impl Load {
         let now = instance.clock.now().moment;
         if failure == Failure::Refusal {
             self.origin_worked();
+            self.evict_incumbents();
         } else {
             cache.origin.breaker.failed(now);
             for turn in self.turns().filter(|it| it.seat.incumbent().is_some()) {
@@ -278,6 +281,16 @@ impl Load {
         self.turns_mut().for_each(|turn| turn.seat.fail());
         if let Some(mut running) = self.running.take() {
             running.end(outcome);
+        }
+    }
+
+    /// What the origin now refuses must not be served stale to a later caller.
+    fn evict_incumbents(&self) {
+        let refused = self.turns().filter(|it| it.seat.incumbent().is_some());
+        let evict = |turn: &Turn| Invalidation::Evict(Target::Key(turn.call.key.clone()));
+        let evicts: Vec<_> = refused.map(evict).collect();
+        if !evicts.is_empty() {
+            deliver::defer(&self.call().instance, &evicts);
         }
     }
 

@@ -9,6 +9,7 @@ use super::Call;
 use super::call::{Found, Sighting};
 use super::consult::Permit;
 use super::fill::Turn;
+use super::reading::Reading;
 use super::running::Start;
 use crate::behind::format::Letter;
 use crate::clock::Tick;
@@ -32,7 +33,9 @@ enum Lookup {
 impl Found {
     pub(super) async fn or_pending(self) -> Self {
         match self {
-            Self::Turn(turn) if turn.call.writes_behind() => Box::pin(turn.or_pending()).await,
+            Self::Turn(turn) if turn.call.reading().writes_behind() => {
+                Box::pin(turn.or_pending()).await
+            }
             other => other,
         }
     }
@@ -53,21 +56,30 @@ impl Turn {
                 self.release().await;
                 self.permit = Permit::Nowhere;
             }
-            // As in any outage: the origin's answer may be behind, so the fleet is not given it.
+            // The origin's answer may be behind. L1 has it only for as long as the store is down.
             Lookup::Unanswered => {
-                if let Permit::Claim { .. } = self.permit {
-                    self.permit = Permit::L1;
-                }
+                let link = self.call.instance.link.as_ref();
+                let in_outage = link.is_some_and(|it| it.drop_on_return(&self.call.cache.group));
+                self.permit = match self.permit {
+                    Permit::Claim { .. } | Permit::L1 if in_outage => Permit::L1,
+                    _ => Permit::Nowhere,
+                };
             }
         }
         Found::Turn(self)
     }
 }
 
+impl Reading<'_> {
+    pub(super) fn writes_behind(&self) -> bool {
+        self.policy.write_behind || self.instance.lanes.has(&self.cache.name)
+    }
+}
+
 impl Call {
     /// For a read that does not load, and so stores nothing.
     pub(super) async fn or_pending(&mut self, found: Option<Sighting>) -> Option<Sighting> {
-        if found.is_some() || !self.writes_behind() {
+        if found.is_some() || !self.reading().writes_behind() {
             return found;
         }
         let began = self.instance.clock.event();
@@ -75,10 +87,6 @@ impl Call {
             Lookup::Value(value) => Some(self.sighting(value, began)),
             _ => None,
         }
-    }
-
-    fn writes_behind(&self) -> bool {
-        self.policy.write_behind || self.instance.lanes.has(&self.cache.name)
     }
 
     async fn look_up_pending(&mut self) -> Lookup {

@@ -68,6 +68,11 @@ impl Reading<'_> {
         else {
             return false;
         };
+        // A pending write may be to a key that the origin, and so the filter, does not have yet.
+        #[cfg(feature = "write-behind")]
+        if self.writes_behind() {
+            return false;
+        }
         let as_of = census.began.max(confirmed);
         if as_of < floor
             || census.members.contains(self.key)

@@ -147,7 +147,7 @@ pub enum Outcome {
     /// The origin has the sent parts, so the store forgets them.
     Confirmed,
     /// They failed together. They are due at once, in batches of at most this many that hold only
-    /// keys with the same limit.
+    /// keys with the same limit. The smallest limit goes first, which finds a bad key soonest.
     Split(u64),
     /// Each is at fault, and travels alone from now on.
     Blamed {

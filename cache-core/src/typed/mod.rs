@@ -9,7 +9,7 @@ mod invalidate;
 mod kind;
 mod lookup;
 mod manner;
-mod naming;
+pub(crate) mod naming;
 mod site;
 mod tags;
 mod verdict;

@@ -90,7 +90,7 @@ impl KeyEncoder<'_> {
 
 /// `None` if the key will not encode. Nothing can be stored under it then, so the caller just runs
 /// its body.
-pub(super) fn encode<N: KeyedBy<K>, K: ?Sized>(binding: &Binding, key: &K) -> Option<Encoded> {
+pub(crate) fn encode<N: KeyedBy<K>, K: ?Sized>(binding: &Binding, key: &K) -> Option<Encoded> {
     let mut encoded = Encoded::empty();
     encode_into::<N, K>(&mut encoded, binding, key).then_some(encoded)
 }

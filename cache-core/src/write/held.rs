@@ -36,6 +36,15 @@ impl Holder {
         })
     }
 
+    /// In its scope there is no transaction.
+    #[cfg(feature = "write-behind")]
+    pub(crate) fn none() -> Arc<Self> {
+        Arc::new(Self {
+            outer: None,
+            ledgers: Mutex::new(None),
+        })
+    }
+
     /// The innermost transaction around the caller that has not ended.
     #[inline]
     pub(crate) fn current() -> Option<Arc<Self>> {

@@ -224,3 +224,19 @@ async fn what_a_shutdown_cannot_drain_waits_for_the_next_instance() {
     next.0.shutdown().await;
     assert_eq!(table.rows(), [('Ж', 31337)]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn many_bad_items_hold_up_the_good_ones_for_seconds_at_most() {
+    let node = Fleet::memory()
+        .join("flush_backoff = '100ms'\nflush_interval = '1s'")
+        .await;
+    let (table, keys) = (Table::default(), ('\u{100}'..).take(500));
+    table.lock().poison.extend(keys.clone().step_by(20));
+    node.set(&keys.map(|key| (key, 1)).collect::<Vec<_>>())
+        .await;
+    node.values().flush_to(table.replacing()).unwrap();
+    sleep(seconds(3)).await;
+    assert!(table.rows().len() > 20);
+    sleep(seconds(17)).await;
+    assert_eq!(table.rows().len(), 475);
+}

@@ -2,8 +2,10 @@
 
 use std::collections::HashMap;
 
-use cache_core::{CacheManager, ManualClock, cacheable, declare_cache, transaction};
+use cache_core::{CacheManager, ManualClock, State, cacheable, declare_cache, transaction};
+use cache_tests::proxy::Proxy;
 use cache_tests::rig::{Gate, eventually, seconds};
+use cache_tests::server::Server;
 
 use crate::fleet::Fleet;
 use crate::sink::{Table, held, start_flush};
@@ -17,6 +19,8 @@ everywhere! {
     after_the_flush_the_origin_answers,
     a_reader_of_another_type_loads_and_stores_nothing,
     a_rollback_does_not_hold_a_write_back,
+    a_rollback_does_not_undo_the_evicts_of_the_sink,
+    a_filter_hides_no_pending_value,
     a_declared_cache_takes_an_owned_key,
 }
 
@@ -161,4 +165,57 @@ async fn a_declared_cache_takes_an_owned_key(fleet: Fleet) {
     seen.flush_to(sink).unwrap();
     seen.flush().await.unwrap();
     assert_eq!(updated.recv().await.unwrap()[0].key, key);
+}
+
+async fn a_rollback_does_not_undo_the_evicts_of_the_sink(fleet: Fleet) {
+    let node = fleet.join("").await;
+    let (derived, values) = (node.0.cache::<i64>("derived"), node.values());
+    derived.put(&1, 1).await;
+    let of_sink = derived.clone();
+    let sink = move |_| {
+        let derived = of_sink.clone();
+        async move { Ok::<_, String>(_ = derived.evict(&1).await) }
+    };
+    values.flush_to(sink).unwrap();
+    node.set(&[('A', 1)]).await;
+    transaction(|effects| async move {
+        values.flush().await.unwrap();
+        effects.rollback();
+    })
+    .await;
+    assert_eq!(derived.get(&1).await, None);
+    node.0.shutdown().await;
+}
+
+async fn a_filter_hides_no_pending_value(fleet: Fleet) {
+    let node = fleet.join("").await;
+    node.set(&[('A', 1)]).await;
+    let (rows, none) = (
+        node.0.cache::<i64>("rows"),
+        futures_util::stream::empty::<Result<char, ()>>(),
+    );
+    rows.build_filter(10, none).await.unwrap();
+    assert_eq!(rows.get(&'A').await, Some(1));
+}
+
+#[tokio::test]
+async fn what_was_loaded_without_redis_does_not_hide_a_pending_value_afterwards() {
+    let server = Server::start();
+    let proxy = Proxy::start(&server);
+    let node = Fleet::at(proxy.url()).join("l1_ttl = '5m'").await;
+    node.set(&[('A', 1), ('B', 1)]).await;
+    let is = async |state| {
+        eventually("the state changes", async || {
+            node.0.health().state() == state
+        })
+        .await
+    };
+
+    proxy.refuse();
+    assert_eq!(node.read('A', 0).await, 0);
+    is(State::Down).await;
+    assert_eq!((node.read('B', 0).await, node.read('B', 9).await), (0, 0));
+    proxy.heal();
+    is(State::Healthy).await;
+    assert_eq!((node.read('A', 0).await, node.read('B', 0).await), (1, 1));
 }

@@ -121,11 +121,13 @@ async fn neither_an_exempt_error_nor_absence_is_covered(fleet: Fleet) {
         .rows()
         .with_errors(Errors::<u16>::new().exempt(|status| *status == 403));
     a.read(1).await;
+    a.read(3).await;
     a.read_with(2, async { Ok(None) }).await.unwrap();
     sleep(seconds(10)).await;
     for (id, status, answer) in [
+        (3, 500, Ok(Some(1))),
         (1, 403, Err(403)),
-        (1, 500, Ok(Some(1))),
+        (1, 500, Err(500)),
         (2, 500, Err(500)),
     ] {
         assert_eq!(

@@ -16,6 +16,7 @@ run_on! {
     [local, memory] past_the_wait_a_caller_gets_the_stale_value_or_is_shed,
     [local, memory] nested_loads_do_not_deadlock_on_the_limit,
     [local, memory] no_second_has_more_loads_than_the_rate,
+    [local] callers_that_give_up_use_none_of_the_rate,
     [local, memory] an_origin_that_keeps_failing_is_left_alone_and_then_probed,
 }
 
@@ -127,6 +128,12 @@ async fn no_second_has_more_loads_than_the_rate(fleet: Fleet) {
             .windows(11)
             .all(|it| it[10] - it[0] >= seconds(1))
     );
+}
+
+async fn callers_that_give_up_use_none_of_the_rate(fleet: Fleet) {
+    let a = fleet.join("max_loads_per_second = 10").await;
+    join_all((0..200).map(|id| tokio::time::timeout(millis(400), a.read(id)))).await;
+    assert_eq!(timed(a.read(200)).await, (1, millis(600)));
 }
 
 async fn an_origin_that_keeps_failing_is_left_alone_and_then_probed(fleet: Fleet) {

@@ -30,7 +30,10 @@ pub fn draw(outcomes: &[Outcome]) -> Result<(), Box<dyn Error>> {
             };
             let label = |text, left| Text::new(text, (left, top + 4), ("sans-serif", 15));
             panel.draw(&label(place.name.clone(), 12))?;
-            panel.draw(&Rectangle::new([(112, top), (end, top + 18)], colour.filled()))?;
+            panel.draw(&Rectangle::new(
+                [(112, top), (end, top + 18)],
+                colour.filled(),
+            ))?;
             panel.draw(&label(format!("{:.2}", place.ratio), end + 5))?;
         }
     }

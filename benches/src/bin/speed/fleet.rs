@@ -71,12 +71,21 @@ fn typical<F: Future<Output = Duration> + Send + 'static>(
 
 /// The time per invalidation, from the first one sent until the last one has been heard.
 fn absorbed(bench: &Bench, writer: &CacheManager, reader: &CacheManager, batch: u64) -> f64 {
-    let heard = || reader.stats().cache("products").map_or(0, |it| it.invalidations_received);
+    let heard = || {
+        reader
+            .stats()
+            .cache("products")
+            .map_or(0, |it| it.invalidations_received)
+    };
     let (messages, before, start) = (20_000 / batch.min(10), heard(), Instant::now());
     let products = writer.cache::<Product>("products");
     bench.time(16, messages, move |message| {
         let products = products.clone();
-        async move { products.evict_many(message * batch..(message + 1) * batch).await }
+        async move {
+            products
+                .evict_many(message * batch..(message + 1) * batch)
+                .await
+        }
     });
     while heard() < before + messages * batch {
         assert_eq!(reader.health().gaps(), 0, "the reader fell behind");
@@ -90,8 +99,12 @@ pub fn run(bench: &Bench) -> Vec<Outcome> {
     let (a, b) = (bench.instance(""), bench.instance(""));
     Race::new("From one instance to another")
         .with("a round trip: fred GET", || raw.get((1, 1000)))
-        .with("evict until the other is fresh", || typical(bench, || until_fresh(a.clone(), b.clone())))
-        .with("end of a load until the other has it", || typical(bench, || until_woken(a.clone(), b.clone())))
+        .with("evict until the other is fresh", || {
+            typical(bench, || until_fresh(a.clone(), b.clone()))
+        })
+        .with("end of a load until the other has it", || {
+            typical(bench, || until_woken(a.clone(), b.clone()))
+        })
         .run();
 
     bench.run(product(b.clone(), 0));

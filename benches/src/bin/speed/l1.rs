@@ -141,7 +141,9 @@ pub fn run(bench: &Bench) -> Vec<Outcome> {
         .with("moka", || zipf.time(bench, async |id| numbers.get(&id)))
         .with("plain", || zipf.time(bench, number))
         .with("typed handle", || zipf.time(bench, by_handle))
-        .with("key of a tenant and an id", || zipf.time(bench, |id| of_tenant("acme", id)))
+        .with("key of a tenant and an id", || {
+            zipf.time(bench, |id| of_tenant("acme", id))
+        })
         .with("one tag", || zipf.time(bench, tagged))
         .with("strict", || zipf.time(bench, |id| strict(&caches, id)))
         .run();

@@ -75,7 +75,12 @@ impl<'a, T: Value> Raw<'a, T> {
             let (client, key) = (client.clone(), format!("{prefix}:{id}"));
             let bytes = bincode::serde::encode_to_vec(value(size, id), standard());
             let bytes = Bytes::from(bytes.expect("bytes"));
-            async move { client.set::<(), _, _>(key, bytes, None, None, false).await.expect("SET") }
+            async move {
+                client
+                    .set::<(), _, _>(key, bytes, None, None, false)
+                    .await
+                    .expect("SET")
+            }
         })
     }
 
@@ -94,10 +99,15 @@ impl<'a, T: Value> Raw<'a, T> {
 fn multi_tier(bench: &Bench, (tasks, calls): (usize, u64)) -> f64 {
     let peer = bench.multi_tier(2 * KEYS);
     bench.time(tasks, calls, move |id| {
-        let (peer, load) = (Arc::clone(&peer), move || async move { Ok(Product::new(id)) });
+        let (peer, load) = (
+            Arc::clone(&peer),
+            move || async move { Ok(Product::new(id)) },
+        );
         async move {
             let (key, ttl) = (format!("peer:{id}"), CacheStrategy::Custom(TTL));
-            peer.get_or_compute_typed(&key, ttl, load).await.expect("a product")
+            peer.get_or_compute_typed(&key, ttl, load)
+                .await
+                .expect("a product")
         }
     })
 }
@@ -109,13 +119,21 @@ pub fn run(bench: &Bench) -> Vec<Outcome> {
         .connection_string(&bench.redis.url());
     let store = Arc::new(bench.run(store.build()).expect("cached's store"));
     for id in 0..KEYS {
-        bench.run(store.async_cache_set(id, Product::new(id))).expect("a product");
+        bench
+            .run(store.async_cache_set(id, Product::new(id)))
+            .expect("a product");
     }
     let cached = |(tasks, calls)| {
         let store = Arc::clone(&store);
         bench.time(tasks, calls, move |id| {
             let store = Arc::clone(&store);
-            async move { store.async_cache_get(&id).await.expect("Redis").expect("a hit") }
+            async move {
+                store
+                    .async_cache_get(&id)
+                    .await
+                    .expect("Redis")
+                    .expect("a hit")
+            }
         })
     };
     let hits = |title, load| {
@@ -126,14 +144,20 @@ pub fn run(bench: &Bench) -> Vec<Outcome> {
             .with("multi-tier-cache", || multi_tier(bench, load))
             .run()
     };
-    let charted = vec![hits("L2 hit, 64 tasks", (64, KEYS)), hits("L2 hit, 1 task", (1, KEYS / 4))];
+    let charted = vec![
+        hits("L2 hit, 64 tasks", (64, KEYS)),
+        hits("L2 hit, 1 task", (1, KEYS / 4)),
+    ];
 
     let load = (64, KEYS);
     Race::new("L2 hit, 64 tasks, by kind of cache")
         .with("fred", || raw.get(load))
         .with("plain", || cold(bench, "", load, product))
+        .with("l1 = false", || cold(bench, "l1 = false", load, product))
         .with("one of 100 tags", || cold(bench, "", load, tagged))
-        .with("strict", || cold(bench, "consistency = 'strict'", load, product))
+        .with("strict", || {
+            cold(bench, "consistency = 'strict'", load, product)
+        })
         .run();
 
     for (size, keys) in [(1 << 10, 2000), (1 << 15, 1000), (1 << 20, 50)] {

@@ -1,10 +1,12 @@
 //! Runs the named suites, or all of them.
 
+mod build;
 mod chart;
 mod fleet;
 mod l1;
 mod l2;
 mod scale;
+mod service;
 mod trace;
 mod warm_up;
 mod writes;
@@ -17,7 +19,7 @@ const OURS: &str = "cache-core";
 /// A suite gives the outcomes that belong in the chart.
 type Suite = fn(&Bench) -> Vec<Outcome>;
 
-const SUITES: [(&str, Suite); 7] = [
+const SUITES: [(&str, Suite); 9] = [
     ("l1", l1::run),
     ("l2", l2::run),
     ("writes", writes::run),
@@ -25,6 +27,8 @@ const SUITES: [(&str, Suite); 7] = [
     ("scale", scale::run),
     ("warm-up", warm_up::run),
     ("trace", trace::run),
+    ("service", service::run),
+    ("build", build::run),
 ];
 
 fn main() {

@@ -21,7 +21,9 @@ pub fn run(bench: &Bench) -> Vec<Outcome> {
         (0..keys.into()).for_each(|id| raw.insert(id, id));
         Race::new(format!("L1 hit, Zipf over {keys} keys"))
             .with("moka", || traffic.time(bench, async |id| raw.get(&id)))
-            .with(crate::OURS, || traffic.time(bench, |id| number(&caches, id)))
+            .with(crate::OURS, || {
+                traffic.time(bench, |id| number(&caches, id))
+            })
             .run();
         bench.run(caches.shutdown());
     }
@@ -36,7 +38,9 @@ pub fn run(bench: &Bench) -> Vec<Outcome> {
     };
     let hits = |tasks, keys| cold(bench, "", (tasks, keys), product);
     Race::new("L2 hit")
-        .with("64 tasks, 20,000 keys, 2 instances", || among(2, &|| hits(64, KEYS)))
+        .with("64 tasks, 20,000 keys, 2 instances", || {
+            among(2, &|| hits(64, KEYS))
+        })
         .with("640 tasks", || among(2, &|| hits(640, KEYS)))
         .with("20 instances", || among(20, &|| hits(64, KEYS)))
         .with("200,000 keys", || {
@@ -47,8 +51,12 @@ pub fn run(bench: &Bench) -> Vec<Outcome> {
 
     let caches = bench.instance("");
     Race::new("An evict, 64 tasks, with every instance on this machine")
-        .with("2 instances", || among(2, &|| each(bench, &caches, 64, delete)))
-        .with("20 instances", || among(20, &|| each(bench, &caches, 64, delete)))
+        .with("2 instances", || {
+            among(2, &|| each(bench, &caches, 64, delete))
+        })
+        .with("20 instances", || {
+            among(20, &|| each(bench, &caches, 64, delete))
+        })
         .run();
     bench.run(caches.shutdown());
     Vec::new()

@@ -31,8 +31,16 @@ pub fn run(bench: &Bench) -> Vec<Outcome> {
         let early_by = TTL.as_secs_f64() - millis as f64 / 1000.0;
         slices[((early_by / window * SLICES as f64) as usize).min(SLICES - 1)] += 1;
     }
-    let shares = slices.map(|it| format!("{:.1}", 100.0 * f64::from(it) / sample.clone().count() as f64));
-    println!("  percent that expire in each tenth of the jitter window: {}", shares.join(" "));
+    let shares = slices.map(|it| {
+        format!(
+            "{:.1}",
+            100.0 * f64::from(it) / sample.clone().count() as f64
+        )
+    });
+    println!(
+        "  percent that expire in each tenth of the jitter window: {}",
+        shares.join(" ")
+    );
     bench.run(caches.shutdown());
     Vec::new()
 }

@@ -40,7 +40,9 @@ pub fn run(bench: &Bench) -> Vec<Outcome> {
     for tasks in [1, 64] {
         Race::new(format!("Misses and writes, tasks: {tasks}"))
             .with("fred SET", || raw.set(200, (tasks, CALLS)))
-            .with("miss, load and fill", || each(bench, &caches, tasks, product))
+            .with("miss, load and fill", || {
+                each(bench, &caches, tasks, product)
+            })
             .with("put", || each(bench, &caches, tasks, save))
             .with("evict", || each(bench, &caches, tasks, delete))
             .with("evict a tag", || each(bench, &caches, tasks, restock))

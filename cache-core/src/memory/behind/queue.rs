@@ -185,7 +185,7 @@ impl Queue {
             }
             Outcome::Split(width) => {
                 sent.width = *width;
-                self.schedule(key, None, now);
+                self.schedule(key, None, Tick(*width).min(now));
             }
             Outcome::Blamed {
                 cause,

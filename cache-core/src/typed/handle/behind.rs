@@ -21,13 +21,16 @@ impl<T: Value, N, X> Cache<T, N, X> {
     }
 }
 
-impl Cache<Tally> {
+impl<N> Cache<Tally, N> {
     /// The handle that counts behind this cache, whose entries are the origin's rows.
     ///
     /// # Errors
     ///
     /// If the cache lacks the setting `write_behind`, or the manager a store that supports it.
-    pub fn counters<K: Value>(&self) -> Result<Counters<K>, Error> {
+    pub fn counters<K: Value>(&self) -> Result<Counters<K, N>, Error>
+    where
+        N: KeyedBy<K>,
+    {
         let outbox = Outbox::open(&self.manager, &self.binding)?;
         Ok(Counters::new(outbox, self.clone()))
     }

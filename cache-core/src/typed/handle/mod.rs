@@ -118,9 +118,13 @@ impl<T: Value, N, X> Cache<T, N, X> {
     }
 
     /// Gives each entry the version that its row has in the origin, so that an older one never
-    /// replaces a newer one.
+    /// replaces a newer one. A negative version counts as 0.
     #[must_use]
-    pub fn with_row_version(mut self, version: impl Fn(&T) -> u64 + Send + Sync + 'static) -> Self {
+    pub fn with_row_version<V: TryInto<u64>>(
+        mut self,
+        version: impl Fn(&T) -> V + Send + Sync + 'static,
+    ) -> Self {
+        let version = move |value: &T| version(value).try_into().unwrap_or(0);
         self.rules.push(Rule::RowVersion(Arc::new(version)));
         self
     }

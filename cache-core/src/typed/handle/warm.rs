@@ -53,7 +53,7 @@ pub enum WarmupState {
 }
 
 /// Watches a warm-up, for a readiness check. Clones share it.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Readiness(Arc<(Mutex<Progress>, Notify)>);
 
 impl Readiness {
@@ -83,7 +83,6 @@ impl Readiness {
 }
 
 /// Ends the warm-up when it is dropped, so that nobody waits for it in vain.
-#[derive(Default)]
 struct Running(Readiness);
 
 impl Drop for Running {
@@ -103,7 +102,7 @@ impl<T: Value, N, X: Clone> Cache<T, N, X> {
             batch_size: 250,
             concurrency: 4,
             report: None,
-            running: Running::default(),
+            running: Running(Readiness(Arc::default())),
         }
     }
 }

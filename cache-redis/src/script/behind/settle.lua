@@ -31,7 +31,8 @@ for index = 7, #ARGV do
       forget_sent(key)
     elseif outcome == 'split' then
       trip.width = tonumber(ARGV[3])
-      schedule(key, trip, '0', now_us)
+      -- Long past, and the narrowest first.
+      schedule(key, trip, '0', trip.width)
     else
       blame(key, trip)
     end
