@@ -1,6 +1,6 @@
 //! One round of a worker: claim a batch, hand it to the sink, and tell the store how that went.
 //!
-//! A batch that fails is halved until an item fails alone, and only that counts against the item.
+//! A batch that fails is quartered until an item fails alone, and only that counts against the item.
 //! From then on the worker pauses longer with each failure in a row, so an outage of the origin costs
 //! few calls and dead letters. After a failure it prefers new keys, so that bad ones block no other.
 
@@ -167,7 +167,7 @@ impl Claim<'_> {
         let keys = keys_of(items);
         match keys.len() as u64 {
             1 => self.blame(&keys, cause).await,
-            size => self.settle(&keys, &Outcome::Split(size.div_ceil(2))).await,
+            size => self.settle(&keys, &Outcome::Split(size.div_ceil(4))).await,
         }
     }
 
