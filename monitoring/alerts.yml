@@ -63,6 +63,12 @@ groups:
         annotations:
           summary: "Writes of {{ $labels.cache }} have waited over a minute for the origin."
 
+      - alert: CacheDeadLetters
+        expr: max by (job, cache) (cache_write_behind_dead_letters) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "Writes of {{ $labels.cache }} kept failing, and wait for a replay or a discard."
+
       - alert: CacheKeyConflict
         expr: max by (job, cache) (cache_key_conflict) == 1
         labels: { severity: warning }

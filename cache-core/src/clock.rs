@@ -43,7 +43,7 @@ impl Clock {
     #[inline]
     pub(crate) fn glance(&self) -> Glance {
         if self.unpausable {
-            Glance(coarsetime::Instant::now().as_ticks())
+            Glance(coarse_now().as_ticks())
         } else {
             Glance(self.tick().0)
         }
@@ -55,7 +55,7 @@ impl Clock {
             return Glance(deadline.0);
         }
         // In this order, a pause between the two readings only makes it earlier.
-        let now = coarsetime::Instant::now();
+        let now = coarse_now();
         let left = deadline.since(self.tick()).saturating_sub(COARSE_LAG);
         Glance(now.saturating_add(left.into()).as_ticks())
     }
@@ -123,6 +123,12 @@ impl ManualClock {
             .0
             .fetch_update(Ordering::AcqRel, Ordering::Acquire, later);
     }
+}
+
+/// Its plain `now` also stores the time in a global, on which all threads would contend.
+#[inline]
+fn coarse_now() -> coarsetime::Instant {
+    coarsetime::Instant::now_without_cache_update()
 }
 
 /// One reading of both lines.

@@ -21,8 +21,6 @@ pub(crate) struct Instance {
     /// Invalidations to make again, because a commit may still have been on its way.
     pub(crate) repeats: Queue,
     pub(crate) nesting: Nesting,
-    #[cfg(feature = "write-behind")]
-    pub(crate) lanes: crate::behind::Lanes,
     closed: AtomicBool,
 }
 
@@ -35,8 +33,6 @@ impl Instance {
             local,
             link,
             nesting: Nesting::default(),
-            #[cfg(feature = "write-behind")]
-            lanes: crate::behind::Lanes::default(),
             closed: AtomicBool::new(false),
         }
     }

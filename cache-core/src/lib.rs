@@ -1,4 +1,35 @@
-//! A two-level cache for async services.
+//! A two-level cache for async services: L1 in the process, and an L2 that a fleet shares.
+//!
+//! ```
+//! use cache_core::{CacheManager, cache_evict, cacheable};
+//!
+//! #[cacheable(cache = "prices", key = id, ttl = "10m")]
+//! async fn price(id: u64) -> std::io::Result<Option<u32>> {
+//!     Ok(Some(250))
+//! }
+//!
+//! #[cache_evict(cache = "prices", key = id)]
+//! async fn set_price(id: u64, cents: u32) {}
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! CacheManager::builder().build().await?.install()?;
+//! price(7).await?; // runs the body
+//! price(7).await?; // does not
+//! set_price(7, 199).await;
+//! # Ok(()) }
+//! ```
+//!
+//! | To | See |
+//! |---|---|
+//! | Annotate functions | [`cacheable`], [`cache_put`], [`cache_evict`], [`declare_cache`] |
+//! | Do the same without macros | [`Cache`], [`Invalidate`] |
+//! | Set TTLs and limits | [`Config`], [`Settings`] |
+//! | Add an L2 | [`CacheManagerBuilder::store`], with `cache-redis` or a [`MemoryStore`] |
+//! | Act after a commit | [`transaction`] |
+//! | Watch it | [`CacheManager::stats`], [`CacheManager::health`] |
+//!
+//! The manual is in the repository's `docs` folder.
 
 mod attention;
 #[cfg(feature = "write-behind")]
@@ -19,6 +50,8 @@ mod inherit;
 mod instance;
 mod key;
 mod l2;
+#[cfg(feature = "write-behind")]
+mod lane;
 mod link;
 mod local;
 mod manager;
@@ -49,7 +82,7 @@ pub use key::Secret;
 pub use manager::{BuildError, CacheManager, CacheManagerBuilder, InstallError};
 pub use memory::MemoryStore;
 pub use origin::{LoadError, LoadErrorKind};
-pub use stats::{CacheStats, Latency, Stats};
+pub use stats::{CacheStats, Latency, Stats, TagStats};
 #[doc(hidden)]
 pub use typed::private as __private;
 pub use typed::{

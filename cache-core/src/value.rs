@@ -8,6 +8,8 @@ use serde::de::DeserializeOwned;
 use crate::codec::{self, Codec, DecodeError, EncodeError, Payload};
 
 /// A type that can be cached. Every type with these bounds is one.
+///
+/// The cache drops values under its own locks, so a value's `Drop` must not call the cache.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be cached",
     label = "this is the cached value",

@@ -6,7 +6,7 @@ use syn::{Error, Expr, Result, Type};
 use crate::arguments::{Each, OverValue};
 use crate::attribute::{Attribute, Key, NAME_VARIES, Role};
 use crate::function::{Function, argument_of};
-use crate::{names, template};
+use crate::{detach, names, template};
 
 impl Attribute {
     pub(crate) fn check(&self, function: &Function) -> Result<()> {
@@ -14,7 +14,7 @@ impl Attribute {
             self.check_each(each, function)?;
         }
         if self.background.is_some() {
-            function.check_detachable()?;
+            detach::check(function)?;
         }
         if let Some(target) = &self.target {
             check_cache(&target.cache, function)?;

@@ -12,8 +12,9 @@ use syn::{
 
 use crate::arguments::Arguments;
 use crate::attribute::cache_name;
-use crate::expand::{generate, key, library};
+use crate::expand::{key, library};
 use crate::function::{argument_of, ungrouped};
+use crate::generate::generate;
 use crate::settings::Settings;
 use crate::tags::{Tag, Tags};
 

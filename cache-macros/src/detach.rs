@@ -9,7 +9,7 @@ use syn::{
     TypeReference,
 };
 
-use crate::function::{referent, ungrouped};
+use crate::function::{Function, referent, ungrouped};
 use crate::names;
 
 const EXCLUSIVE: &str = "`background` runs the body on copies of its arguments, so it cannot \
@@ -17,7 +17,12 @@ const EXCLUSIVE: &str = "`background` runs the body on copies of its arguments, 
 const BORROWS: &str = "`background` needs a copy of this argument that borrows nothing; use an \
                        owned type inside it, such as `String` for `&str`";
 
-pub(crate) fn check(input: &FnArg, body: &TokenStream) -> Result<()> {
+pub(crate) fn check(function: &Function) -> Result<()> {
+    let mut inputs = function.signature.inputs.iter();
+    inputs.try_for_each(|input| check_input(input, &function.body))
+}
+
+fn check_input(input: &FnArg, body: &TokenStream) -> Result<()> {
     let input = match input {
         FnArg::Typed(input) => input,
         FnArg::Receiver(receiver) => {

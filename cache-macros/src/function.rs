@@ -141,12 +141,6 @@ impl Function {
         find.0
     }
 
-    /// Whether the body can move to a task, given copies of what it borrows.
-    pub(crate) fn check_detachable(&self) -> Result<()> {
-        let check = |input| crate::detach::check(input, &self.body);
-        self.signature.inputs.iter().try_for_each(check)
-    }
-
     /// The return type, if it is a single word and so may be a type parameter.
     pub(crate) fn bare_output(&self) -> Option<&Ident> {
         match &self.output {

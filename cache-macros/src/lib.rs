@@ -11,6 +11,7 @@ mod declaration;
 mod detach;
 mod expand;
 mod function;
+mod generate;
 mod names;
 mod settings;
 mod stack;

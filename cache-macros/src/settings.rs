@@ -10,7 +10,7 @@ use quote::{ToTokens, quote};
 use syn::{Error, Expr, ExprLit, Ident, Lit, Result};
 
 use crate::arguments::Arguments;
-use crate::expand::generate;
+use crate::generate::generate;
 
 type Parse = fn(&str, &Expr) -> Result<TokenStream>;
 

@@ -7,29 +7,18 @@ macro_rules! pages {
 }
 
 pages! {
+    readme: "README.md",
     architecture: "docs/architecture.md",
-
     configuration: "docs/configuration.md",
-
     deploys: "docs/deploys.md",
-
     freshness: "docs/freshness.md",
-
     guarantees: "docs/guarantees.md",
-
     invalidation: "docs/invalidation.md",
-
     macros: "docs/macros.md",
-
     migrating: "docs/migrating.md",
-
     origin: "docs/origin.md",
-
     redis: "docs/redis.md",
-
     testing: "docs/testing.md",
-
     write_behind: "docs/write-behind.md",
-
     writes: "docs/writes.md",
 }

@@ -8,7 +8,8 @@ use cache_benches::bench::moka;
 use cache_benches::product::Product;
 use cache_core::{CacheManager, Config, cacheable};
 
-const ENTRIES: u64 = 100_000;
+/// The default size of L1.
+const ENTRIES: u64 = 10_000;
 const HITS: u64 = 100_000;
 
 #[cacheable(cache = "n", key = id, manager = caches)]

@@ -5,10 +5,12 @@ use std::marker::PhantomData;
 
 use serde::{Deserialize, Serialize};
 
-use super::format::{Letter, Unreadable};
-use super::{DeadLetter, Error, Outbox, Update, sink};
+use super::outbox::Outbox;
+use super::{DeadLetter, Error, Update};
 use crate::codec;
 use crate::context::ReadMode;
+use crate::lane::format::{Letter, Unreadable};
+use crate::lane::sink;
 use crate::store::behind::{Part, Pending};
 use crate::typed::Cache;
 use crate::typed::naming::{self, KeyedBy};

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use super::outbox::Outbox;
-use super::sink::Decode;
 use super::{Error, Update};
+use crate::lane::sink::Decode;
 use crate::store::behind::Item;
 
 /// How many dead letters go back in one step, so that the store is not held up.

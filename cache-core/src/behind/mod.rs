@@ -6,19 +6,13 @@
 
 mod counters;
 mod dead;
-mod drain;
-mod error;
-mod flusher;
-pub(crate) mod format;
-mod lane;
+mod open;
 mod outbox;
-mod sink;
 mod values;
 
 pub use counters::{Counters, Tally};
 pub use dead::DeadLetter;
-pub use error::{Error, ErrorKind};
-pub(crate) use lane::Lanes;
-pub(crate) use outbox::Outbox;
-pub use sink::Update;
 pub use values::WriteBehind;
+
+pub use crate::lane::sink::Update;
+pub use crate::lane::{Error, ErrorKind};

@@ -2,22 +2,24 @@
 
 use std::sync::Arc;
 
-use super::flusher::Flusher;
-use super::format::Letter;
-use super::lane::{Lane, store_of};
-use super::sink::Sink;
 use super::{Error, ErrorKind};
 use crate::binding::Binding;
 use crate::codec::{self, Payload};
 use crate::config::Policy;
+use crate::context::Context;
 use crate::deliver;
 use crate::instance::Instance;
 use crate::key::Encoded;
+use crate::lane::flusher::Flusher;
+use crate::lane::format::Letter;
+use crate::lane::sink::Sink;
+use crate::lane::{Lane, store_of};
 use crate::local::Author;
 use crate::manager::CacheManager;
 use crate::store::behind::Appended;
 use crate::store::{Invalidation, Key, Target};
 use crate::value::Value;
+use crate::write::Holder;
 
 #[derive(Clone)]
 pub(crate) struct Outbox {
@@ -36,7 +38,7 @@ impl Outbox {
         }
         store_of(instance, name)?;
         Ok(Self {
-            lane: instance.lanes.open(instance, name),
+            lane: manager.lanes().open(instance, &binding.cache),
             binding: Arc::clone(binding),
             _manager: manager.clone(),
         })
@@ -114,7 +116,9 @@ impl Outbox {
     }
 
     pub(super) async fn flush(&self) -> Result<(), Error> {
-        self.lane.drain(self.policy().drain_timeout).await
+        let drain = self.lane.drain(self.policy().drain_timeout);
+        // The sink commits by itself, so it is no part of a transaction or a body that its caller is in.
+        Holder::none().scope(Context::default().scope(drain)).await
     }
 }
 

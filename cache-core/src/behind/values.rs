@@ -3,11 +3,13 @@
 use std::fmt::{self, Display};
 use std::marker::PhantomData;
 
-use super::format::{Letter, Unreadable};
-use super::{DeadLetter, Error, Outbox, Update, sink};
+use super::outbox::Outbox;
+use super::{DeadLetter, Error, Update};
 use crate::binding::Binding;
 use crate::codec;
 use crate::key::Encoded;
+use crate::lane::format::{Letter, Unreadable};
+use crate::lane::sink;
 use crate::store::behind::Part;
 use crate::value::Value;
 

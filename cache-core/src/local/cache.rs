@@ -44,6 +44,9 @@ pub(crate) struct LocalCache {
     pub(crate) key_conflict: AtomicBool,
     pub(crate) unencodable_key: AtomicBool,
     pub(crate) unsheddable: AtomicBool,
+    /// Whether a handle writes behind this cache, which call sites with other settings must heed too.
+    #[cfg(feature = "write-behind")]
+    pub(crate) has_lane: AtomicBool,
     /// A shard's lock also guards every change to L1 for its keys, which makes the check for poison
     /// and the insert one step.
     shards: Box<[Mutex<Flights>]>,
@@ -67,6 +70,8 @@ impl LocalCache {
             key_conflict: AtomicBool::new(false),
             unencodable_key: AtomicBool::new(false),
             unsheddable: AtomicBool::new(false),
+            #[cfg(feature = "write-behind")]
+            has_lane: AtomicBool::new(false),
             shards: (0..SHARDS).map(|_| Mutex::default()).collect(),
             hasher: foldhash::fast::RandomState::default(),
         }

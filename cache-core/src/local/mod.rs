@@ -10,7 +10,7 @@ mod row_versions;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::RwLock;
 
@@ -25,7 +25,7 @@ use self::holds::Holds;
 use crate::clock::{Clock, Moment};
 use crate::key;
 use crate::stamp::StampTable;
-use crate::stats::Count;
+use crate::stats::{Count, Counters};
 use crate::store::{Group, Invalidation, Key, Target};
 
 /// The most caches that one manager keeps.
@@ -41,7 +41,8 @@ pub(crate) struct Local {
     pub(crate) holds: Holds,
     /// Whether any cache has had a key filter, which must hear of tags.
     pub(crate) filtered: AtomicBool,
-    tags_invalidated: AtomicU64,
+    /// Of invalidations of tags, which belong to no one cache.
+    pub(crate) tag_counters: Counters,
 }
 
 impl Local {
@@ -54,7 +55,7 @@ impl Local {
             journal: Journal::default(),
             holds: Holds::default(),
             filtered: AtomicBool::new(false),
-            tags_invalidated: AtomicU64::new(0),
+            tag_counters: Counters::default(),
         }
     }
 
@@ -169,7 +170,7 @@ impl Local {
                 (Target::Group(Group::Cache(name)), _) => (Some(&**name), Count::Clear),
                 (Target::Namespace, _) => (None, Count::Clear),
                 (Target::Group(Group::Tag(_)), _) => {
-                    self.tags_invalidated.fetch_add(1, Ordering::Relaxed);
+                    self.tag_counters.add(Count::Evict);
                     continue;
                 }
             };
@@ -183,16 +184,15 @@ impl Local {
         }
     }
 
-    pub(crate) fn tags_invalidated(&self) -> u64 {
-        self.tags_invalidated.load(Ordering::Relaxed)
-    }
-
-    /// Counts each invalidation that names a cache or one of its keys.
+    /// Counts each invalidation that names a tag, a cache or one of its keys.
     pub(crate) fn count_each(&self, invalidations: &[Invalidation], count: Count) {
         let caches = self.caches.read();
-        let named = invalidations.iter().filter_map(|it| it.target().cache());
-        for cache in named.filter_map(|name| caches.get(name)) {
-            cache.counters.add(count);
+        for target in invalidations.iter().map(Invalidation::target) {
+            if let Target::Group(Group::Tag(_)) = target {
+                self.tag_counters.add(count);
+            } else if let Some(cache) = target.cache().and_then(|name| caches.get(name)) {
+                cache.counters.add(count);
+            }
         }
     }
 

@@ -27,7 +27,7 @@ use crate::instance::Instance;
 use crate::key;
 use crate::link::Link;
 use crate::local::LocalCache;
-use crate::stats::{CacheStats, Stats};
+use crate::stats::{CacheStats, Stats, TagStats};
 
 /// All the caches of one instance. Clones are cheap and share it.
 ///
@@ -66,14 +66,14 @@ impl CacheManager {
     #[must_use]
     pub fn stats(&self) -> Stats {
         let mut stats = Stats {
-            tags_invalidated: self.instance().local.tags_invalidated(),
+            tags: TagStats::new(&self.instance().local.tag_counters),
             ..Stats::default()
         };
         for cache in self.instance().local.caches() {
             let conflict = cache.key_conflict.load(Ordering::Relaxed);
             let counts = CacheStats::new(&cache.counters, cache.l1.len(), conflict);
             #[cfg(feature = "write-behind")]
-            let counts = self.instance().lanes.report(&cache.name, counts);
+            let counts = self.lanes().report(&cache.name, counts);
             stats.caches.insert(cache.name.to_string(), counts);
         }
         let bindings = self.0.bindings.lock();
@@ -121,6 +121,11 @@ impl CacheManager {
     #[inline]
     pub(crate) fn instance(&self) -> &Arc<Instance> {
         &self.0.instance
+    }
+
+    #[cfg(feature = "write-behind")]
+    pub(crate) fn lanes(&self) -> &crate::lane::Lanes {
+        &self.0.worker.lanes
     }
 
     pub(crate) fn is(&self, other: &Self) -> bool {

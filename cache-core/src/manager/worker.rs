@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::join4;
+use futures_util::future::{join4, join5};
 use tokio::sync::{Notify, OnceCell};
 use tokio::time::sleep;
 
@@ -22,6 +22,8 @@ const RECLAIM_PAUSE: Duration = Duration::from_micros(20);
 
 pub(super) struct Worker {
     instance: Arc<Instance>,
+    #[cfg(feature = "write-behind")]
+    pub(super) lanes: crate::lane::Lanes,
     stop: Notify,
     ended: OnceCell<Delivery>,
 }
@@ -30,6 +32,8 @@ impl Worker {
     pub(super) fn spawn(instance: Arc<Instance>, runtime: &tokio::runtime::Handle) -> Arc<Self> {
         let worker = Arc::new(Self {
             instance,
+            #[cfg(feature = "write-behind")]
+            lanes: crate::lane::Lanes::default(),
             stop: Notify::new(),
             ended: OnceCell::new(),
         });
@@ -60,14 +64,15 @@ impl Worker {
                 .await;
             }
         };
-        let work = join4(
+        let work = join5(
             link,
             self.keep_repeating(),
             self.keep_house(),
+            self.keep_tidying(),
             self.keep_reclaiming(),
         );
         #[cfg(feature = "write-behind")]
-        let work = futures_util::future::join(work, self.instance.lanes.keep_starting());
+        let work = futures_util::future::join(work, self.lanes.keep_starting());
         let end = async {
             self.stop.notified().await;
             self.ended().await
@@ -89,9 +94,19 @@ impl Worker {
                 .local
                 .holds
                 .tidy(self.instance.clock.now().moment);
-            for cache in self.instance.local.caches() {
-                cache.l1.tidy(self.instance.clock.glance());
-            }
+        }
+    }
+
+    async fn keep_tidying(&self) {
+        loop {
+            sleep(NUDGE_INTERVAL).await;
+            self.tidy().await;
+        }
+    }
+
+    async fn tidy(&self) {
+        for cache in self.instance.local.caches() {
+            cache.l1.tidy(self.instance.clock.glance()).await;
         }
     }
 
@@ -126,7 +141,7 @@ impl Worker {
 
     async fn wind_down(&self) -> Delivery {
         #[cfg(feature = "write-behind")]
-        self.instance.lanes.wind_down().await;
+        self.lanes.wind_down().await;
         if let Some(latest) = self
             .instance
             .repeats
@@ -138,6 +153,7 @@ impl Worker {
             self.repeat_up_to(latest).await;
         }
         self.instance.close();
+        self.tidy().await;
         let Some(link) = &self.instance.link else {
             return Delivery::Applied;
         };

@@ -2,17 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use super::fleet::{Epoch, Fleet};
 use super::slot::Slot;
 use super::stamp::Stamp;
 use super::table::Table;
-use crate::clock::{Clock, Now};
+use crate::clock::{Clock, Now, nanos};
 use crate::store::{Group, Invalidation, Key, Record, StampValue, StoreTime, Target};
-
-/// What the store's clock shows when the adopted one shows zero. It is fixed, so that runs repeat.
-const DAWN: StoreTime = StoreTime::from_nanos(1_700_000_000_000_000_000);
 
 /// How many rows of each table a heartbeat checks, so that an idle store empties too.
 const IDLE_SWEEP: usize = 256;
@@ -20,7 +17,9 @@ const IDLE_SWEEP: usize = 256;
 pub(super) type Namespace = Option<Arc<str>>;
 
 pub(super) struct State {
-    clock: Option<Clock>,
+    /// With the time of day at which it shows zero. Sequences of pending writes come from that, and
+    /// must rise across restarts of the process.
+    clock: Option<(Clock, StoreTime)>,
     slots: Table<(Namespace, Key), Slot>,
     /// Apart from the slots, whose churn would otherwise push out a stamp and void a whole cache.
     stamps: Table<(Namespace, Group), Stamp>,
@@ -57,8 +56,12 @@ impl State {
 
     /// Begins an operation. The first `clock` that is offered becomes the store's.
     pub(super) fn enter<'a>(&'a mut self, namespace: &'a Namespace, clock: &Clock) -> Scope<'a> {
+        let (clock, dawn) = self
+            .clock
+            .get_or_insert_with(|| (clock.clone(), dawn(clock)));
         Scope {
-            now: self.clock.get_or_insert_with(|| clock.clone()).now(),
+            now: clock.now(),
+            dawn: *dawn,
             fleet: self.fleets.entry(namespace.clone()).or_default(),
             namespace,
             slots: &mut self.slots,
@@ -68,9 +71,15 @@ impl State {
     }
 }
 
+fn dawn(clock: &Clock) -> StoreTime {
+    let today = nanos(UNIX_EPOCH.elapsed().unwrap_or_default());
+    StoreTime::from_nanos(today.saturating_sub(clock.now().moment.0))
+}
+
 /// One namespace at one instant.
 pub(super) struct Scope<'a> {
     pub(super) now: Now,
+    dawn: StoreTime,
     pub(super) fleet: &'a mut Fleet,
     namespace: &'a Namespace,
     slots: &'a mut Table<(Namespace, Key), Slot>,
@@ -80,7 +89,7 @@ pub(super) struct Scope<'a> {
 
 impl Scope<'_> {
     pub(super) fn time(&self) -> StoreTime {
-        DAWN + Duration::from_nanos(self.now.moment.0)
+        self.dawn + Duration::from_nanos(self.now.moment.0)
     }
 
     pub(super) fn epoch(&mut self) -> &mut Epoch {

@@ -162,6 +162,11 @@ const PER_CACHE: &[PerCache] = &[
         series: &[(&[], |it| Gauge(it.write_behind_age.as_secs_f64()))],
     },
     PerCache {
+        name: "cache_write_behind_dead_letters",
+        help: "Writes in the whole fleet that kept failing, and wait for a replay or a discard.",
+        series: &[(&[], |it| Gauge(float(it.write_behind_dead_letters)))],
+    },
+    PerCache {
         name: "cache_key_conflict",
         help: "1 if two functions share the cache and both leave their key implicit.",
         series: &[(&[], |it| Gauge(it.key_conflict.into()))],
@@ -184,7 +189,7 @@ pub(super) fn families<'a>(stats: &'a Stats, health: &Health) -> Vec<Family<'a>>
             reading,
         }],
     };
-    let state = |(state, label)| Series {
+    let flag = |(state, label)| Series {
         labels: vec![("state", label)],
         reading: Gauge((health.state() == state).into()),
     };
@@ -192,7 +197,7 @@ pub(super) fn families<'a>(stats: &'a Stats, health: &Health) -> Vec<Family<'a>>
         Family {
             name: "cache_state",
             help: "1 for the instance's state with its store. In `down` the breaker is open.",
-            series: STATES.map(state).into(),
+            series: STATES.map(flag).into(),
         },
         single(
             "cache_invalidation_backlog",
@@ -207,7 +212,17 @@ pub(super) fn families<'a>(stats: &'a Stats, health: &Health) -> Vec<Family<'a>>
         single(
             "cache_tag_invalidations_sent_total",
             "Tags that this instance evicted or soft-purged.",
-            Counter(stats.tags_invalidated()),
+            Counter(stats.tags().sent),
+        ),
+        single(
+            "cache_tag_invalidations_received_total",
+            "Invalidations of tags that came from other instances.",
+            Counter(stats.tags().received),
+        ),
+        single(
+            "cache_tag_invalidations_queued_total",
+            "Invalidations of tags that were queued for later delivery to the store.",
+            Counter(stats.tags().queued),
         ),
     ];
     families.extend(PER_CACHE.iter().map(|metric| metric.read(stats)));

@@ -11,10 +11,10 @@ use super::consult::Permit;
 use super::fill::Turn;
 use super::reading::Reading;
 use super::running::Start;
-use crate::behind::format::Letter;
 use crate::clock::Tick;
 use crate::context::{Body, Frame, Level};
 use crate::draft::{Draft, Provenance};
+use crate::lane::format::Letter;
 use crate::link::Unanswered;
 use crate::local::Landing;
 use crate::outcome::Answer;
@@ -72,7 +72,11 @@ impl Turn {
 
 impl Reading<'_> {
     pub(super) fn writes_behind(&self) -> bool {
-        self.policy.write_behind || self.instance.lanes.has(&self.cache.name)
+        self.policy.write_behind
+            || self
+                .cache
+                .has_lane
+                .load(std::sync::atomic::Ordering::SeqCst)
     }
 }
 

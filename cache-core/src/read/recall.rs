@@ -24,7 +24,7 @@ const LONGEST_MEMO: Duration = Duration::from_secs(5);
 
 /// It allocates nothing, and writes to nothing that another thread reads on a hit.
 pub(crate) fn recall<'a>(request: &Request<'a>) -> Option<Recalled<'a>> {
-    if Context::is_in_scope() || Holder::is_in_scope() {
+    if !is_plain() {
         return None;
     }
     let Binding { id, cache, .. } = &**request.binding;
@@ -44,6 +44,12 @@ pub(crate) fn recall<'a>(request: &Request<'a>) -> Option<Recalled<'a>> {
     Some(entry)
 }
 
+/// Whether nothing around the call has a say in its answer, or wants to hear of it.
+#[inline]
+fn is_plain() -> bool {
+    !Context::is_in_scope() && !Holder::is_in_scope()
+}
+
 impl Reading<'_> {
     /// Leaves a memo of a hit on `entry`, which is current up to `as_of`.
     pub(super) fn remember(
@@ -55,7 +61,7 @@ impl Reading<'_> {
         now: Now,
     ) {
         // `idle_ttl` must see each read, and a manual clock moves while ticks do not.
-        if entry.usage.is_some() || self.instance.clock.is_manual() {
+        if entry.usage.is_some() || self.instance.clock.is_manual() || !is_plain() {
             return;
         }
         let untroubled = entry.life.untroubled_for(self.policy, now.moment);

@@ -17,7 +17,7 @@ pub use latency::Latency;
 pub struct Stats {
     pub(crate) caches: BTreeMap<String, CacheStats>,
     pub(crate) unused: Vec<String>,
-    pub(crate) tags_invalidated: u64,
+    pub(crate) tags: TagStats,
 }
 
 impl Stats {
@@ -32,15 +32,37 @@ impl Stats {
         self.caches.iter().map(|(name, it)| (name.as_str(), it))
     }
 
-    /// How many tags this instance has evicted or soft-purged. Tags belong to no one cache.
+    /// The invalidations of tags, which belong to no one cache.
     #[must_use]
-    pub fn tags_invalidated(&self) -> u64 {
-        self.tags_invalidated
+    pub fn tags(&self) -> &TagStats {
+        &self.tags
     }
 
     /// The caches that the config names and no code has used so far: probably typos.
     pub fn unused(&self) -> impl Iterator<Item = &str> {
         self.unused.iter().map(String::as_str)
+    }
+}
+
+/// Evicts and soft purges of tags.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct TagStats {
+    /// Those that this instance made.
+    pub sent: u64,
+    /// Those that came from other instances.
+    pub received: u64,
+    /// Those that had to wait for the store.
+    pub queued: u64,
+}
+
+impl TagStats {
+    pub(crate) fn new(counters: &Counters) -> Self {
+        Self {
+            sent: counters.get(Count::Evict),
+            received: counters.get(Count::Received),
+            queued: counters.get(Count::Queued),
+        }
     }
 }
 

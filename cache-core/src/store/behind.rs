@@ -71,6 +71,7 @@ pub const MAX_DOUBLINGS: u32 = 8;
 
 /// The answer to [`PendingWrites::append`]. All but the first leave the store as it was.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Appended {
     /// The store has the write.
     Stored,
@@ -84,6 +85,7 @@ pub enum Appended {
 
 /// One or more writes to a key, merged.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Part {
     /// That of the latest write. Sequences rise, even after the store has lost everything.
     pub sequence: u64,
@@ -93,8 +95,21 @@ pub struct Part {
     pub amount: Option<i64>,
 }
 
+impl Part {
+    /// A part as it was read.
+    #[must_use]
+    pub fn new(sequence: u64, bytes: Bytes, amount: Option<i64>) -> Self {
+        Self {
+            sequence,
+            bytes,
+            amount,
+        }
+    }
+}
+
 /// The answer to [`PendingWrites::pending`].
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Pending {
     /// The sent part and then the waiting one, as far as they exist.
     pub parts: Vec<Part>,
@@ -102,8 +117,20 @@ pub struct Pending {
     pub confirmations: u64,
 }
 
+impl Pending {
+    /// What a key has pending.
+    #[must_use]
+    pub fn new(parts: Vec<Part>, confirmations: u64) -> Self {
+        Self {
+            parts,
+            confirmations,
+        }
+    }
+}
+
 /// What a worker asks for.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Take {
     /// The most items.
     pub limit: u64,
@@ -117,8 +144,23 @@ pub struct Take {
     pub retries_first: bool,
 }
 
+impl Take {
+    /// Up to `limit` items for `lease`, with new keys first, with no delay and no limit on the rate.
+    #[must_use]
+    pub fn new(limit: u64, lease: Duration) -> Self {
+        Self {
+            limit,
+            delay: Duration::ZERO,
+            lease,
+            rate: None,
+            retries_first: false,
+        }
+    }
+}
+
 /// The answer to a [`Take`].
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Taken {
     /// The oldest keys of one kind, and the token of the claim on them.
     Batch(u64, Vec<Item>),
@@ -130,6 +172,7 @@ pub enum Taken {
 
 /// A key's sent part.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Item {
     /// Whose it is.
     pub key: Key,
@@ -141,8 +184,22 @@ pub struct Item {
     pub cause: String,
 }
 
+impl Item {
+    /// An item as it was read.
+    #[must_use]
+    pub fn new(key: Key, part: Part, strikes: u64, cause: String) -> Self {
+        Self {
+            key,
+            part,
+            strikes,
+            cause,
+        }
+    }
+}
+
 /// What became of claimed keys.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Outcome {
     /// The origin has the sent parts, so the store forgets them.
     Confirmed,
@@ -164,6 +221,7 @@ pub enum Outcome {
 
 /// The answer to [`PendingWrites::measure`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Backlog {
     /// Keys with a pending write, other than dead letters.
     pub keys: u64,

@@ -13,11 +13,20 @@ pub struct InstanceId(pub u64);
 
 /// A place in the numbered sequence of a namespace's writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Position {
     /// Chosen at random whenever the store has lost the sequence, or may have gone back in time.
     pub epoch: u64,
     /// Rises by one with each broadcast.
     pub count: u64,
+}
+
+impl Position {
+    /// The place of broadcast number `count` in `epoch`.
+    #[must_use]
+    pub fn new(epoch: u64, count: u64) -> Self {
+        Self { epoch, count }
+    }
 }
 
 /// Takes a session's events, in the order of the store. It does not block or call the store.

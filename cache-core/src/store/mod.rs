@@ -2,6 +2,12 @@
 //!
 //! Only a store's author needs this module. A store sees entries as opaque bytes. It keeps them in
 //! *slots* beside their claims, keeps the stamps of groups, and numbers and broadcasts writes.
+//!
+//! # How the contract grows
+//!
+//! A new method comes with a default, and a new field with a value that means "as before". An enum
+//! gains a variant only for a new feature: a store answers one that it does not know with
+//! [`StoreError::unsupported`], and changes nothing.
 
 #[cfg(feature = "write-behind")]
 pub mod behind;

@@ -41,6 +41,7 @@ impl std::borrow::Borrow<str> for Key {
 
 /// Entries that share a stamp, and so can be invalidated together.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum Group {
     /// All entries of the cache with this escaped name.
     Cache(Arc<str>),

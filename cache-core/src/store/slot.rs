@@ -96,6 +96,7 @@ impl Claim {
 
 /// What a claim is for.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Intent {
     /// A load. The first rule that applies gives the answer:
     ///
@@ -116,6 +117,7 @@ pub enum Intent {
 
 /// The answer to a [`Claim`].
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Claimed {
     /// The caller holds the claim.
     Granted,

@@ -6,6 +6,7 @@ use super::{Group, InstanceId, Key, Position, Record, StoreTime, Token};
 
 /// What an invalidation is aimed at.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Target {
     /// One slot.
     Key(Key),
@@ -28,6 +29,7 @@ impl Target {
 
 /// One change that every instance must follow.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Invalidation {
     /// Removes a slot's entry and claim together, or removes stamps.
     Evict(Target),
@@ -66,6 +68,7 @@ impl Invalidation {
 
 /// When a [`Put`] may store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Guard {
     /// While this claim is in the slot, live or lapsed.
     Token(Token),

@@ -39,6 +39,7 @@ impl<R, T, E> Kind<R, T, E> {
     pub fn held_by(self, _cache: impl Holds<T>) {}
 
     #[inline]
+    #[must_use]
     pub fn errors(self) -> ErrorProbe<R, T, E> {
         ErrorProbe(Unshed(self))
     }

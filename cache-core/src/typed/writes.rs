@@ -161,8 +161,9 @@ impl Writes {
             Ok(tags) => effect.put = Some(self.0[effect.write].1.put(binding, key, tags)),
             Err(error) => {
                 binding.report_key(error);
-                key.into_iter()
-                    .for_each(|key| self.invalidate(effect, key.target()));
+                if let Some(key) = key {
+                    self.invalidate(effect, key.target());
+                }
             }
         }
     }

@@ -23,18 +23,7 @@ use syn::{Ident, Type};
 
 use crate::attribute::Attribute;
 use crate::function::Function;
-
-/// Like `quote!`, but the variables are hidden from the user's code and lints know that a macro
-/// wrote it. With `@place=>`, errors point at that place.
-macro_rules! generate {
-    (@$place:expr => $($tokens:tt)*) => {
-        quote::quote_spanned!(proc_macro2::Span::mixed_site().located_at($place)=> $($tokens)*)
-    };
-    ($($tokens:tt)*) => {
-        quote::quote_spanned!(proc_macro2::Span::mixed_site()=> $($tokens)*)
-    };
-}
-pub(crate) use generate;
+use crate::generate::generate;
 
 pub(crate) fn body(
     function: &Function,

@@ -12,9 +12,12 @@
 
 use std::time::Duration;
 
-use cache_core::store::{Beat, Event, Group, InstanceId, Invalidation, Key, Position, Target};
+use cache_core::store::{
+    Beat, Event, Group, InstanceId, Invalidation, Key, Position, StoreError, Target,
+};
 
 use super::{from_hex, hex};
+use crate::error::Result;
 
 pub(crate) const LEASED: &str = "1 leased";
 
@@ -22,7 +25,7 @@ pub(crate) fn written<'a>(
     writer: InstanceId,
     puts: impl IntoIterator<Item = &'a Key>,
     invalidations: &[Invalidation],
-) -> String {
+) -> Result<String> {
     let mut text = format!("1 written {}", hex(writer.0));
     for key in puts {
         text.extend([" evict:key:", key.as_str()]);
@@ -32,16 +35,18 @@ pub(crate) fn written<'a>(
             Invalidation::Evict(target) => (" evict:".into(), target),
             Invalidation::Purge(target) => (" purge:".into(), target),
             Invalidation::HoldOff(target, span) => (format!(" hold={}:", span.as_nanos()), target),
+            _ => return Err(StoreError::unsupported()),
         };
         let (kind, name) = match target {
             Target::Key(key) => ("key:", key.as_str()),
             Target::Group(Group::Cache(name)) => ("cache:", &**name),
             Target::Group(Group::Tag(name)) => ("tag:", &**name),
             Target::Namespace => ("all:", ""),
+            _ => return Err(StoreError::unsupported()),
         };
         text.extend([&*verb, kind, name]);
     }
-    text
+    Ok(text)
 }
 
 pub(crate) fn echo(beat: Beat) -> String {
@@ -91,10 +96,7 @@ pub(crate) fn parse(message: &[u8]) -> Option<Event> {
 }
 
 fn position(epoch: &str, count: &str) -> Option<Position> {
-    Some(Position {
-        epoch: from_hex(epoch)?,
-        count: count.parse().ok()?,
-    })
+    Some(Position::new(from_hex(epoch)?, count.parse().ok()?))
 }
 
 fn duration(nanos: &str) -> Option<Duration> {
@@ -147,7 +149,7 @@ mod tests {
         ]
     }
 
-    fn parse_at(head: &str, Position { epoch, count }: Position) -> Option<Event> {
+    fn parse_at(head: &str, Position { epoch, count, .. }: Position) -> Option<Event> {
         parse(format!("{head} {} {count}", hex(epoch)).as_bytes())
     }
 
@@ -170,14 +172,14 @@ mod tests {
         fn a_write_is_heard_as_it_was_sent(
             writer: u64, epoch: u64, count: u64, invalidations in vec(any_invalidation(), 0..8),
         ) {
-            let (writer, position) = (InstanceId(writer), Position { epoch, count });
-            let heard = parse_at(&written(writer, [], &invalidations), position);
+            let (writer, position) = (InstanceId(writer), Position::new(epoch, count));
+            let heard = parse_at(&written(writer, [], &invalidations)?, position);
             prop_assert_eq!(heard, Some(Event::Written { position, writer, invalidations }));
         }
 
         #[test]
         fn an_echo_brings_back_its_beat(id: u64, lease: Option<Duration>, epoch: u64, count: u64) {
-            let (beat, position) = (Beat::new(id, lease), Position { epoch, count });
+            let (beat, position) = (Beat::new(id, lease), Position::new(epoch, count));
             prop_assert_eq!(parse_at(&echo(beat), position), Some(Event::Echo { beat, position }));
         }
 

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use cache_core::store::{Group, InstanceId, Key};
+use cache_core::store::{Group, InstanceId, Key, StoreError};
 
 use super::hex;
+use crate::error::Result;
 
 /// Every name starts with the namespace and a colon, so that one ACL pattern covers them all.
 pub(crate) struct Names {
@@ -39,12 +40,13 @@ impl Names {
         [&self.control_prefix, "control"].concat().into()
     }
 
-    pub(crate) fn stamp(&self, group: &Group) -> Bytes {
+    pub(crate) fn stamp(&self, group: &Group) -> Result<Bytes> {
         let (kind, name) = match group {
             Group::Cache(name) => ("cache:", name),
             Group::Tag(name) => ("tag:", name),
+            _ => return Err(StoreError::unsupported()),
         };
-        [&self.control_prefix, kind, name].concat().into()
+        Ok([&self.control_prefix, kind, name].concat().into())
     }
 
     /// The keys of `script/behind/rows.lua`, in a Cluster slot of the cache's own. Another layout

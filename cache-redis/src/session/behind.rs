@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use cache_core::store::Key;
 use cache_core::store::behind::{
     Appended, Backlog, Item, Outcome, Part, Pending, PendingWrites, Take, Taken,
 };
+use cache_core::store::{Key, StoreError};
 
 use super::RedisSession;
 use crate::connection::{Command, Reply};
@@ -116,6 +116,7 @@ impl PendingWrites for RedisSession {
                 args.extend(["blamed".into(), word(cause), word(backoff.as_micros())]);
                 args.extend([word(attempts), word(limit)]);
             }
+            _ => return Err(StoreError::unsupported()),
         }
         args.resize(6, Bytes::new());
         args.extend(keys.iter().map(|key| word(key.as_str())));
@@ -170,33 +171,33 @@ fn part(reply: &Reply) -> Option<Part> {
     let [sequence, Reply::Bytes(bytes), amount] = reply.items()? else {
         return None;
     };
-    Some(Part {
-        sequence: sequence.number().unwrap_or(0),
-        bytes: bytes.clone(),
-        amount: amount.text().and_then(|amount| amount.parse().ok()),
-    })
+    let amount = amount.text().and_then(|amount| amount.parse().ok());
+    Some(Part::new(
+        sequence.number().unwrap_or(0),
+        bytes.clone(),
+        amount,
+    ))
 }
 
 fn pending(reply: &Reply) -> Option<Pending> {
     let [confirmations, parts] = reply.items()? else {
         return None;
     };
-    Some(Pending {
-        parts: parts.items()?.iter().map(part).collect::<Option<_>>()?,
-        confirmations: confirmations.number()?,
-    })
+    let parts = parts.items()?.iter().map(part).collect::<Option<_>>()?;
+    Some(Pending::new(parts, confirmations.number()?))
 }
 
 fn item(reply: &Reply) -> Option<Item> {
     let [strikes, key, cause, sent] = reply.items()? else {
         return None;
     };
-    Some(Item {
-        key: Key::new(key.text()?),
-        part: part(sent)?,
-        strikes: strikes.number()?,
-        cause: cause.text().unwrap_or_default().to_owned(),
-    })
+    let (key, cause) = (Key::new(key.text()?), cause.text().unwrap_or_default());
+    Some(Item::new(
+        key,
+        part(sent)?,
+        strikes.number()?,
+        cause.to_owned(),
+    ))
 }
 
 fn items(reply: &Reply) -> Option<Vec<Item>> {
@@ -216,11 +217,11 @@ fn backlog(reply: &Reply) -> Option<Backlog> {
     let [keys, dead, age, oldest, latest] = reply.items()? else {
         return None;
     };
-    Some(Backlog {
-        keys: keys.number()?,
-        dead: dead.number()?,
-        age: Duration::from_micros(age.number()?),
-        oldest: oldest.number(),
-        latest: latest.number()?,
-    })
+    let mut backlog = Backlog::default();
+    backlog.keys = keys.number()?;
+    backlog.dead = dead.number()?;
+    backlog.age = Duration::from_micros(age.number()?);
+    backlog.oldest = oldest.number();
+    backlog.latest = latest.number()?;
+    Some(backlog)
 }

@@ -15,7 +15,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use cache_core::store::{
     Beat, Claim, Claimed, Group, InstanceId, Intent, Key, Member, Position, Pulse, Receipt, Record,
-    Session, StampValue, Stored, Token, Write,
+    Session, StampValue, StoreError, Stored, Token, Write,
 };
 use tokio_util::sync::DropGuard;
 
@@ -146,6 +146,7 @@ impl Session for RedisSession {
         let (kind, basis, seen) = match claim.intent {
             Intent::Load { seen, basis } => ("L", basis, seen),
             Intent::Put => ("P", 0, None),
+            _ => return Err(StoreError::unsupported()),
         };
         let (token, ttl) = (hex(claim.token.0), millis(claim.ttl));
         let mut args = vec![kind.into(), token.into(), ttl.into(), hex(basis).into()];
@@ -180,7 +181,7 @@ impl Session for RedisSession {
         let mut keys = vec![self.names().control()];
         let mut args = vec![self.nonces.next(), millis(ttl).into()];
         for group in groups {
-            keys.push(self.names().stamp(group));
+            keys.push(self.names().stamp(group)?);
             args.push(self.nonces.next());
         }
         let reply = self.eval(Script::Stamps, Purpose::Data, keys, args).await?;
@@ -218,10 +219,7 @@ impl Session for RedisSession {
 }
 
 fn position(epoch: &Reply, count: &Reply) -> Option<Position> {
-    Some(Position {
-        epoch: from_hex(epoch.text()?)?,
-        count: count.number()?,
-    })
+    Some(Position::new(from_hex(epoch.text()?)?, count.number()?))
 }
 
 fn pulse(reply: &Reply) -> Option<(Pulse, Position)> {

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bytes::Bytes;
-use cache_core::store::{Guard, InstanceId, Invalidation, Lease, Put, Receipt, Target, Write};
+use cache_core::store::{
+    Guard, InstanceId, Invalidation, Lease, Put, Receipt, StoreError, Target, Write,
+};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
@@ -43,7 +45,7 @@ pub(super) async fn apply(session: &RedisSession, write: &Write) -> Result<Recei
     let names = session.names();
     let put_keys = write.puts.iter().map(|put| &put.key);
     let mut broadcast = Broadcast {
-        message: message::written(session.instance(), put_keys, &write.invalidations).into(),
+        message: message::written(session.instance(), put_keys, &write.invalidations)?.into(),
         clear: false,
     };
     let (mut slots, mut stamps) = (Vec::new(), Vec::new());
@@ -56,6 +58,7 @@ pub(super) async fn apply(session: &RedisSession, write: &Write) -> Result<Recei
             Invalidation::Evict(_) => Some(Duration::ZERO),
             Invalidation::HoldOff(_, span) => Some(*span),
             Invalidation::Purge(_) => None,
+            _ => return Err(StoreError::unsupported()),
         };
         match invalidation.target() {
             Target::Key(key) => slots.push(Change {
@@ -63,10 +66,11 @@ pub(super) async fn apply(session: &RedisSession, write: &Write) -> Result<Recei
                 action: hold.map_or(Action::Purge, Action::Evict),
             }),
             Target::Group(group) => stamps.push(Change {
-                key: names.stamp(group),
+                key: names.stamp(group)?,
                 action: hold.map_or(Action::PurgeStamp, Action::EvictStamp),
             }),
             Target::Namespace => broadcast.clear = true,
+            _ => return Err(StoreError::unsupported()),
         }
     }
 
@@ -179,6 +183,7 @@ async fn run(
                 let (name, guard) = match put.guard {
                     Guard::Token(token) => ("put-token", hex(token.0)),
                     Guard::Before(time) => ("put-before", (time.as_nanos() / 1000).to_string()),
+                    _ => return Err(StoreError::unsupported()),
                 };
                 args.extend([name.into(), guard.into()]);
                 args.extend(slot::record(&put.record));

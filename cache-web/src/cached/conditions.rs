@@ -94,12 +94,14 @@ impl Conditions {
     }
 }
 
-/// A debug build of `headers` panics on a tag that holds a blank, so such lines are left out.
+/// A debug build of `headers` panics on a tag that holds a blank, so such lines are left out. An
+/// unclosed tag gains one when lines are joined.
 fn tags<H: Header>(headers: &HeaderMap) -> Option<H> {
     let has_no_blank_tag = |line: &&HeaderValue| {
         let parts = line.as_bytes().split(|&byte| byte == b'"');
+        let is_closed = parts.clone().count() % 2 == 1;
         let mut quoted = parts.skip(1).step_by(2).flatten();
-        !quoted.any(u8::is_ascii_whitespace)
+        is_closed && !quoted.any(u8::is_ascii_whitespace)
     };
     headers.get(H::name())?;
     H::decode(&mut headers.get_all(H::name()).iter().filter(has_no_blank_tag)).ok()

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
 use cache_core::{ReadInfo, with_info};
-use headers::{ETag, HeaderMapExt, LastModified, Vary};
+use headers::{Date, ETag, HeaderMapExt, LastModified, Vary};
 use http::header::CONTENT_TYPE;
 use http::{HeaderName, HeaderValue, Response, StatusCode};
 use serde::Serialize;
@@ -97,7 +97,8 @@ impl<T> Cached<T> {
     }
 
     /// Keeps the response fresh downstream for at most `limit` from now. No eviction reaches a
-    /// browser or a proxy, so this bounds how long they show an old value.
+    /// browser or a proxy, so this bounds how long they show an old value, but for the cache's
+    /// stale windows, which come on top.
     pub fn max_age(mut self, limit: Duration) -> Self {
         self.head.terms.limit = Some(limit);
         self
@@ -190,8 +191,10 @@ impl Head {
         self.terms.describe(self.info.as_ref(), headers);
         headers.typed_insert(etag);
         if let Some(modified) = modified {
-            // The store's clock may be ahead of this host's, which stamps `Date`.
-            let modified = modified.min(SystemTime::now()).max(UNIX_EPOCH);
+            // It must not be after `Date`, yet the store's clock may be ahead, and a server's behind.
+            let now = SystemTime::now().max(UNIX_EPOCH);
+            headers.typed_insert(Date::from(now));
+            let modified = modified.clamp(UNIX_EPOCH, now);
             headers.typed_insert(LastModified::from(modified));
         }
         if !self.vary.is_empty() {

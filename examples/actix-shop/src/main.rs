@@ -8,7 +8,7 @@ use actix_web::web::{Data, Json, Path, Query, resource};
 use actix_web::{App, HttpRequest, HttpResponse, HttpServer, ResponseError};
 use anyhow::Context;
 use cache_web::{Cached, Conditions, Reply};
-use shop::{Environment, Error, Language, Paging, Price, Shop};
+use shop::{Environment, Error, Language, Paging, Price, Receipt, Shop, Views};
 
 fn main() -> anyhow::Result<()> {
     actix_web::rt::System::new().block_on(serve())
@@ -22,19 +22,32 @@ async fn serve() -> anyhow::Result<()> {
     let server = HttpServer::new(move || {
         App::new()
             .app_data(shared.clone())
-            .service(resource("/shops/{tenant}/products/{id}").get(product))
-            .service(resource("/shops/{tenant}/shelves/{shelf}").get(listing))
+            .service(
+                resource("/shops/{tenant}/products/{id}")
+                    .get(product)
+                    .head(product),
+            )
+            .service(
+                resource("/shops/{tenant}/products/{id}/views")
+                    .get(views)
+                    .post(view),
+            )
+            .service(
+                resource("/shops/{tenant}/shelves/{shelf}")
+                    .get(listing)
+                    .head(listing),
+            )
             .service(resource("/shops/{tenant}/prices").put(reprice))
             .configure(cache_web::actix::routes(shared.monitor()))
     });
 
-    let (address, stop) = (environment.address, shop::stop_requested()?);
-    let server = server.workers(4).shutdown_signal(stop).bind(address);
+    let (address, signal) = (environment.address, shop::stop_requested()?);
+    let server = server.workers(4).shutdown_signal(signal).bind(address);
     let server = server.with_context(|| format!("cannot listen at {address}; set PORT"))?;
     server.addrs().into_iter().for_each(shop::announce);
-    let served = server.run().await;
+    let outcome = server.run().await;
     shop.close().await;
-    Ok(served?)
+    Ok(outcome?)
 }
 
 async fn product(
@@ -72,6 +85,26 @@ async fn reprice(
     shop.admit_clerk(&tenant, credentials(&request)).await?;
     shop.reprice(&tenant, &prices).await?;
     Ok(HttpResponse::NoContent().finish())
+}
+
+async fn view(
+    shop: Data<Shop>,
+    path: Path<(String, u32)>,
+    request: HttpRequest,
+) -> Result<Json<Receipt>, Failure> {
+    let (tenant, id) = path.into_inner();
+    shop.admit(&tenant, credentials(&request)).await?;
+    Ok(Json(shop.view(&tenant, id).await?))
+}
+
+async fn views(
+    shop: Data<Shop>,
+    path: Path<(String, u32)>,
+    request: HttpRequest,
+) -> Result<Json<Views>, Failure> {
+    let (tenant, id) = path.into_inner();
+    shop.admit(&tenant, credentials(&request)).await?;
+    Ok(Json(shop.views(&tenant, id).await?))
 }
 
 fn credentials(request: &HttpRequest) -> Option<&str> {

@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, put};
 use axum::{Json, Router};
 use cache_web::{Cached, Conditions, Reply};
-use shop::{Environment, Error, Language, Paging, Price, Shop};
+use shop::{Environment, Error, Language, Paging, Price, Receipt, Shop, Views};
 use tokio::net::TcpListener;
 
 #[tokio::main]
@@ -17,17 +17,18 @@ async fn main() -> anyhow::Result<()> {
     let shop = Shop::open(&environment).await?;
     let app = Router::new()
         .route("/shops/{tenant}/products/{id}", get(product))
+        .route("/shops/{tenant}/products/{id}/views", get(views).post(view))
         .route("/shops/{tenant}/shelves/{shelf}", get(listing))
         .route("/shops/{tenant}/prices", put(reprice))
         .merge(cache_web::axum::routes(shop.monitor()))
         .with_state(shop.clone());
 
-    let (address, stop) = (environment.address, shop::stop_requested()?);
+    let (address, signal) = (environment.address, shop::stop_requested()?);
     let listener = TcpListener::bind(address).await;
     let listener = listener.with_context(|| format!("cannot listen at {address}; set PORT"))?;
     shop::announce(listener.local_addr()?);
     let served = axum::serve(listener, app)
-        .with_graceful_shutdown(stop)
+        .with_graceful_shutdown(signal)
         .await;
     shop.close().await;
     Ok(served?)
@@ -66,6 +67,24 @@ async fn reprice(
     shop.admit_clerk(&tenant, credentials(&headers)).await?;
     shop.reprice(&tenant, &prices).await?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+async fn view(
+    State(shop): State<Shop>,
+    Path((tenant, id)): Path<(String, u32)>,
+    headers: HeaderMap,
+) -> Result<Json<Receipt>, Failure> {
+    shop.admit(&tenant, credentials(&headers)).await?;
+    Ok(Json(shop.view(&tenant, id).await?))
+}
+
+async fn views(
+    State(shop): State<Shop>,
+    Path((tenant, id)): Path<(String, u32)>,
+    headers: HeaderMap,
+) -> Result<Json<Views>, Failure> {
+    shop.admit(&tenant, credentials(&headers)).await?;
+    Ok(Json(shop.views(&tenant, id).await?))
 }
 
 fn credentials(headers: &HeaderMap) -> Option<&str> {

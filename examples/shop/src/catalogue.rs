@@ -57,6 +57,7 @@ impl Shop {
     /// # Errors
     ///
     /// If the database fails.
+    #[expect(clippy::similar_names, reason = "`shelf` is not `self`")]
     #[cacheable(cache = LISTINGS, key = (tenant, shelf, language, page))]
     pub async fn listing(
         &self,

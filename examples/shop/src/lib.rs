@@ -1,6 +1,7 @@
 //! A product catalogue for several tenants, on SQLite. `axum-shop` and `actix-shop` serve it.
 //!
-//! `catalogue` and `prices` show the cache in use, and this file how a service starts and stops it.
+//! `catalogue`, `prices` and `views` show the cache in use, and this file how a service starts and
+//! stops it.
 
 mod access;
 mod catalogue;
@@ -8,8 +9,10 @@ mod environment;
 mod error;
 mod language;
 mod prices;
+mod views;
 
 use anyhow::Context;
+use cache_core::behind::Counters;
 use cache_core::{CacheManager, Config, Delivery, MemoryStore, Readiness};
 use cache_redis::RedisStore;
 use cache_web::Monitor;
@@ -23,12 +26,14 @@ pub use environment::{Environment, announce, stop_requested};
 pub use error::Error;
 pub use language::Language;
 pub use prices::Price;
+pub use views::{Receipt, Views};
 
 /// The service. Clones are cheap.
 #[derive(Clone, Debug)]
 pub struct Shop {
     db: SqlitePool,
     caches: CacheManager,
+    views: Counters<views::Viewed>,
     warmup: Readiness,
 }
 
@@ -52,7 +57,13 @@ impl Shop {
         let db = database(SqliteConnectOptions::new().filename(path)).await;
         let db = db.with_context(|| format!("cannot open the database {}", path.display()))?;
         let warmup = catalogue::warm_up(&caches, &db).await?;
-        Ok(Self { db, caches, warmup })
+        let views = views::open(&caches, &db)?;
+        Ok(Self {
+            db,
+            caches,
+            views,
+            warmup,
+        })
     }
 
     /// The endpoints for operators. Only an operator's token has keys explained.
@@ -70,7 +81,7 @@ impl Shop {
             })
     }
 
-    /// Finishes what the cache has queued. Call it after the last request has been answered.
+    /// Flushes the views, and whatever else is queued. Call it after the last request.
     pub async fn close(self) {
         if self.caches.shutdown().await == Delivery::Dropped {
             tracing::warn!("Redis did not get the last invalidations");

@@ -18,6 +18,14 @@ CREATE TABLE IF NOT EXISTS names (
     PRIMARY KEY (tenant, id, language),
     FOREIGN KEY (tenant, id) REFERENCES products
 );
+CREATE TABLE IF NOT EXISTS views (
+    tenant TEXT NOT NULL,
+    id INTEGER NOT NULL,
+    count INTEGER NOT NULL,
+    sequence INTEGER NOT NULL,
+    PRIMARY KEY (tenant, id),
+    FOREIGN KEY (tenant, id) REFERENCES products
+);
 
 INSERT OR IGNORE INTO tenants VALUES ('acme', TRUE), ('trade', FALSE);
 INSERT OR IGNORE INTO tokens VALUES

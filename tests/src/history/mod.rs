@@ -7,6 +7,8 @@
 //! A new operation is a variant of [`Writer`] or [`Reader`] and an arm in the service. A new
 //! promise is a rule of the judge.
 
+#![expect(clippy::similar_names, reason = "a call reads a cell")]
+
 mod aftermath;
 mod body;
 mod caller;

@@ -88,7 +88,9 @@ impl Tap {
         state.hearing = hearing;
         let unheard = std::mem::take(&mut state.unheard);
         drop(state);
-        unheard.into_iter().for_each(|event| self.pass_on(event));
+        for event in unheard {
+            self.pass_on(event);
+        }
     }
 
     /// Ends every fault.

@@ -144,7 +144,8 @@ async fn loads_nest_and_may_ask_for_their_own_key(fleet: Fleet) {
 async fn herd(instances: &[Instance], failures: usize) -> (usize, usize) {
     let loads = Arc::new(AtomicUsize::new(0));
     let mut callers = Vec::new();
-    for instance in instances.iter().cycle().take(1000).cloned() {
+    for instance in instances.iter().cycle().take(1000) {
+        let instance = instance.clone();
         let loads = Arc::clone(&loads);
         let load = async move {
             let fails = loads.fetch_add(1, SeqCst) < failures;

@@ -76,12 +76,12 @@ async fn crossed_puts_never_leave_the_older_value(fleet: Fleet) {
     {
         let older = a.hold_save(id, 2).await;
         let newer = second.hold_save(id, 3).await;
-        let order = if older_ends_last {
+        let endings = if older_ends_last {
             [newer, older]
         } else {
             [older, newer]
         };
-        for put in order {
+        for put in endings {
             put.finish().await;
         }
         assert_ne!(fleet.in_l2(id).await, Some(2));

@@ -13,6 +13,7 @@ run_on! {
     [local, memory] every_change_reaches_a_key_that_was_just_hit,
     [local, memory] a_repeated_hit_ends_at_the_deadline,
     [memory] a_key_that_is_hit_all_the_time_outlasts_a_flood_of_others,
+    [memory] keys_in_use_outlast_a_flood_of_large_values,
 }
 
 async fn hit(on: &Instance, id: u64) -> u64 {
@@ -49,6 +50,20 @@ async fn a_repeated_hit_ends_at_the_deadline(fleet: Fleet) {
     assert_eq!(a.read(1).await, 1);
     advance(std::time::Duration::from_nanos(1)).await;
     assert_eq!(a.read(1).await, 2);
+}
+
+async fn keys_in_use_outlast_a_flood_of_large_values(fleet: Fleet) {
+    let a = fleet
+        .join("l2 = false\nl1_max_bytes = '2MB'\nl1_policy = 'lru'")
+        .await;
+    let pages = a.caches.cache::<String>("pages");
+    for id in 0..3000 {
+        for key in [id % 20, 20 + id] {
+            pages.get_or_load(&key, async || "x".repeat(10_000)).await;
+        }
+    }
+    let reloads = a.caches.stats().cache("pages").unwrap().loads - 3020;
+    assert!(reloads < 30, "{reloads}");
 }
 
 async fn a_key_that_is_hit_all_the_time_outlasts_a_flood_of_others(fleet: Fleet) {
@@ -112,6 +127,22 @@ async fn an_idle_thread_lets_go_of_an_evicted_value() {
 
     caches.invalidate().key("pages", &("acme", 1)).await;
     eventually("the value is freed", async || value.strong_count() == 0).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_shutdown_lets_go_of_the_values() {
+    let caches = Fleet::memory().join("").await.caches;
+    page(&caches, "acme", 1).await;
+    let value = Arc::downgrade(&page(&caches, "acme", 1).await);
+    caches.shutdown().await;
+    // moka frees what it has removed once other calls have moved its epoch on.
+    let other = Fleet::local().join("").await;
+    eventually("the value is freed", async || {
+        other.update(1, 2).await;
+        other.read(1).await;
+        value.strong_count() == 0
+    })
+    .await;
 }
 
 #[tokio::test(start_paused = true)]

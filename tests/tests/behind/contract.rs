@@ -14,18 +14,13 @@ everywhere! {
 }
 
 pub(crate) async fn take(store: &dyn PendingWrites, lease: Duration) -> (u64, usize) {
-    let take = Take {
-        limit: 100,
-        delay: Duration::ZERO,
-        lease,
-        rate: None,
-        retries_first: true,
-    };
+    let mut take = Take::new(100, lease);
+    take.retries_first = true;
     loop {
         match store.take("rows", take).await.unwrap() {
             Taken::Batch(token, items) => return (token, items.len()),
             Taken::Wait(pause) => tokio::time::sleep(pause).await,
-            Taken::Empty => panic!("nothing is pending"),
+            other => panic!("nothing is pending: {other:?}"),
         }
     }
 }

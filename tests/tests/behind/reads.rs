@@ -160,8 +160,8 @@ async fn a_declared_cache_takes_an_owned_key(fleet: Fleet) {
     assert_eq!(last_seen(&reader.0, &key.0, 7).await, 1);
     assert_eq!(last_seen(&reader.0, &key.0, 8).await, 0);
 
-    let (updates, mut updated) = tokio::sync::mpsc::unbounded_channel();
-    let sink = move |batch| std::future::ready(updates.send(batch));
+    let (sender, mut updated) = tokio::sync::mpsc::unbounded_channel();
+    let sink = move |batch| std::future::ready(sender.send(batch));
     seen.flush_to(sink).unwrap();
     seen.flush().await.unwrap();
     assert_eq!(updated.recv().await.unwrap()[0].key, key);
@@ -190,11 +190,11 @@ async fn a_rollback_does_not_undo_the_evicts_of_the_sink(fleet: Fleet) {
 async fn a_filter_hides_no_pending_value(fleet: Fleet) {
     let node = fleet.join("").await;
     node.set(&[('A', 1)]).await;
-    let (rows, none) = (
+    let (rows, no_keys) = (
         node.0.cache::<i64>("rows"),
         futures_util::stream::empty::<Result<char, ()>>(),
     );
-    rows.build_filter(10, none).await.unwrap();
+    rows.build_filter(10, no_keys).await.unwrap();
     assert_eq!(rows.get(&'A').await, Some(1));
 }
 
@@ -208,7 +208,7 @@ async fn what_was_loaded_without_redis_does_not_hide_a_pending_value_afterwards(
         eventually("the state changes", async || {
             node.0.health().state() == state
         })
-        .await
+        .await;
     };
 
     proxy.refuse();

@@ -67,7 +67,7 @@ async fn a_write_that_gets_no_answer_is_uncertain() {
     let config = "namespace = 'shop'\nstore_timeout = '500ms'\ndefaults.write_behind = true";
     let caches = CacheManager::builder()
         .config(Config::from_toml(config).unwrap())
-        .store(RedisStore::new(&server.url()).unwrap());
+        .store(RedisStore::new(server.url()).unwrap());
     let values = Node(caches.build().await.unwrap()).values();
     eventually("it is up", async || values.set(&'A', &1).await.is_ok()).await;
     server.freeze();

@@ -191,7 +191,7 @@ async fn dropping_the_manager_drains_and_lets_go_of_the_sink() {
     let (sink, alive) = (table.replacing(), std::sync::Arc::new(()));
     let watch = std::sync::Arc::downgrade(&alive);
     let sink = move |batch| {
-        let _alive = &alive;
+        std::hint::black_box(&alive);
         sink(batch)
     };
     node.values().flush_to(sink).unwrap();

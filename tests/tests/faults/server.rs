@@ -55,7 +55,7 @@ async fn a_killed_server_loses_no_eviction_even_if_its_snapshot_is_older(fleet: 
         fleet.server().kill();
     };
     outage(fleet, kill, |fleet, _| {
-        fleet.server().restart_from_snapshot()
+        fleet.server().restart_from_snapshot();
     })
     .await;
 }
@@ -93,7 +93,7 @@ async fn a_read_only_server_loses_no_eviction(fleet: Fleet) {
     let port = nowhere.address().port().to_string();
     let demote = |fleet: &Fleet, _: &_| fleet.server().run(&["REPLICAOF", "127.0.0.1", &port]);
     outage(fleet, demote, |it, _| {
-        it.server().run(&["REPLICAOF", "NO", "ONE"])
+        it.server().run(&["REPLICAOF", "NO", "ONE"]);
     })
     .await;
 }

@@ -61,7 +61,7 @@ async fn overlapping_batches_neither_deadlock_nor_load_a_key_twice(fleet: Fleet)
     let instances = fleet.join_all::<3>("max_wait = '1h'").await;
     let mut random = fastrand::Rng::with_seed(1);
     let batch = |on: &Instance| {
-        let (on, mut ids) = (on.clone(), Vec::from_iter(0..60));
+        let (on, mut ids) = (on.clone(), (0..60).collect::<Vec<_>>());
         random.shuffle(&mut ids);
         ids.truncate(40);
         tokio::spawn(async move {

@@ -50,7 +50,8 @@ async fn a_tag_drops_its_entries_in_every_cache_and_no_others(fleet: Fleet) {
             assert_eq!(found.is_some(), shelf == 2);
         }
     }
-    assert_eq!(a.caches.stats().tags_invalidated(), 1);
+    let counts = [a, b].map(|it| it.caches.stats().tags().clone());
+    assert_eq!(counts.map(|it| (it.sent, it.received)), [(1, 0), (0, 1)]);
 }
 
 #[cacheable(cache = "rows", key = id, tags = |_| [("shelf", id)], manager = on.caches)]

@@ -94,8 +94,8 @@ async fn nested_loads_do_not_deadlock_on_the_limit(fleet: Fleet) {
     // Each cache loads from itself and from the other, and some inner keys are outer ones too.
     let nested = async |id: u64| {
         let (outer, inner) = (
-            &caches[usize::from(id % 2 == 0)],
-            &caches[usize::from(id % 3 == 0)],
+            &caches[usize::from(id.is_multiple_of(2))],
+            &caches[usize::from(id.is_multiple_of(3))],
         );
         let load = async || {
             sleep(millis(10)).await;

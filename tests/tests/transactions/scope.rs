@@ -24,6 +24,7 @@ run_on! {
 
 /// Stands for a commit that makes `version` of row 1 visible.
 async fn commit(instance: &Instance, version: u64) -> Result<(), Failure> {
+    tokio::task::yield_now().await;
     instance.origin.commit(1, version);
     Ok(())
 }

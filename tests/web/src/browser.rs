@@ -1,10 +1,8 @@
 //! Headless Chromium, driven over its debugging pipe.
 
 use std::io::{BufRead, BufReader, Write};
-use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use cache_tests::server::wait_until;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -99,14 +97,6 @@ impl Browser {
     pub fn events(&self, name: &str) -> impl Iterator<Item = &Value> {
         let events = self.events.iter().filter(move |it| it["method"] == name);
         events.map(|event| &event["params"])
-    }
-
-    /// Saves the whole page as a PNG.
-    pub fn screenshot(&mut self, path: &Path) {
-        let whole = json!({ "captureBeyondViewport": true });
-        let image = self.call("Page.captureScreenshot", &whole);
-        let image = BASE64_STANDARD.decode(image["data"].as_str().unwrap());
-        std::fs::write(path, image.unwrap()).unwrap();
     }
 
     fn call(&mut self, method: &str, parameters: &Value) -> Value {

@@ -10,8 +10,7 @@ use cache_core::{CacheManager, Level, cacheable, with_info};
 use tokio::sync::oneshot;
 use tokio::task::yield_now;
 
-use crate::l2::{Raw, product};
-use crate::writes::delete;
+use crate::l2::{KEYS, Raw, product};
 
 const SAMPLES: usize = 200;
 
@@ -69,7 +68,8 @@ fn typical<F: Future<Output = Duration> + Send + 'static>(
     median((0..SAMPLES).map(|_| bench.in_task(sample()).as_nanos() as f64))
 }
 
-/// The time per invalidation, from the first one sent until the last one has been heard.
+/// The time per invalidation, from the first one sent until the last one has been heard. Each
+/// drops an entry from the reader's L1.
 fn absorbed(bench: &Bench, writer: &CacheManager, reader: &CacheManager, batch: u64) -> f64 {
     let heard = || {
         reader
@@ -77,7 +77,9 @@ fn absorbed(bench: &Bench, writer: &CacheManager, reader: &CacheManager, batch: 
             .cache("products")
             .map_or(0, |it| it.invalidations_received)
     };
-    let (messages, before, start) = (20_000 / batch.min(10), heard(), Instant::now());
+    let holder = reader.clone();
+    bench.time(64, KEYS, move |id| product(holder.clone(), id));
+    let (messages, before, start) = (KEYS / batch, heard(), Instant::now());
     let products = writer.cache::<Product>("products");
     bench.time(16, messages, move |message| {
         let products = products.clone();
@@ -96,7 +98,7 @@ fn absorbed(bench: &Bench, writer: &CacheManager, reader: &CacheManager, batch: 
 
 pub fn run(bench: &Bench) -> Vec<Outcome> {
     let raw = Raw::fill(bench, 200, 1000, |_, id| Product::new(id));
-    let (a, b) = (bench.instance(""), bench.instance(""));
+    let (a, b) = (bench.instance(""), bench.instance("l1_max_entries = 50000"));
     Race::new("From one instance to another")
         .with("a round trip: fred GET", || raw.get((1, 1000)))
         .with("evict until the other is fresh", || {
@@ -107,8 +109,6 @@ pub fn run(bench: &Bench) -> Vec<Outcome> {
         })
         .run();
 
-    bench.run(product(b.clone(), 0));
-    bench.run(delete(a.clone(), 0));
     Race::new("Invalidations sent by one instance and absorbed by another, each")
         .with("one to a message", || absorbed(bench, &a, &b, 1))
         .with("100 to a message", || absorbed(bench, &a, &b, 100))

@@ -7,7 +7,7 @@ use std::time::Instant;
 use cache_benches::bench::{Bench, TTL, moka};
 use cache_benches::product::Product;
 use cache_benches::race::{Outcome, Race};
-use cache_core::{CacheManager, cacheable};
+use cache_core::{CacheManager, cacheable, with_info};
 use cached::macros::concurrent_cached;
 use multi_tier_cache::CacheStrategy;
 use rand::rngs::StdRng;
@@ -136,10 +136,14 @@ pub fn run(bench: &Bench) -> Vec<Outcome> {
     ];
 
     let (zipf, handle) = (Traffic::zipf(1, KEYS), caches.cache::<u64>("handle"));
+    let timeless = moka::sync::Cache::new(CAPACITY);
+    (0..KEYS.into()).for_each(|id: u64| timeless.insert(id, id));
     let by_handle = async |id| handle.get_or_load(&id, async || id).await;
     Race::new("L1 hit, Zipf, 1 thread, by kind of cache")
         .with("moka", || zipf.time(bench, async |id| numbers.get(&id)))
         .with("plain", || zipf.time(bench, number))
+        .with("moka without a TTL", || zipf.time(bench, async |id| timeless.get(&id)))
+        .with("inside with_info", || zipf.time(bench, |id| with_info(number(id))))
         .with("typed handle", || zipf.time(bench, by_handle))
         .with("key of a tenant and an id", || {
             zipf.time(bench, |id| of_tenant("acme", id))

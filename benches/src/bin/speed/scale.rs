@@ -30,6 +30,9 @@ pub fn run(bench: &Bench) -> Vec<Outcome> {
 
     let among = |instances, work: &dyn Fn() -> f64| {
         let others: Vec<_> = (1..instances).map(|_| bench.instance("")).collect();
+        for other in &others {
+            bench.run(product(other.clone(), 0));
+        }
         let cost = work();
         for other in others {
             bench.run(other.shutdown());

@@ -47,6 +47,14 @@ impl Generations {
         self.stripe(hash).fetch_add(1, Ordering::Release);
     }
 
+    /// Outdates the memos of the key's stripe and of those after it, `stripes` in all.
+    pub(super) fn retire_from(&self, hash: u32, stripes: u64) {
+        for (step, _) in (0..).zip(0..stripes).take(self.0.len()) {
+            self.stripe(hash.wrapping_add(step))
+                .fetch_add(1, Ordering::Release);
+        }
+    }
+
     pub(super) fn retire_all(&self) {
         for stripe in &self.0 {
             stripe.fetch_add(1, Ordering::Release);

@@ -71,7 +71,7 @@ fn explore(write: fn(&Shared), expected: Option<u8>) {
 fn no_thread_sees_or_keeps_a_value_once_its_removal_has_returned() {
     let remove = |it: &Shared| {
         it.generations
-            .retire(HASH, || *it.kept.lock().unwrap() = None)
+            .retire(HASH, || *it.kept.lock().unwrap() = None);
     };
     explore(remove, None);
 }

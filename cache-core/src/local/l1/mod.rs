@@ -27,7 +27,8 @@ use crate::store::Key;
 const SLOT: u64 = 256;
 
 /// A removal sends the next hit on each key of its stripe to moka. So while moka is short of room,
-/// it hears of every key in use well before that key is next to go.
+/// it hears of every key in use well before that key is next to go. An entry that makes room for
+/// several small ones counts as that many removals.
 const KEYS_PER_STRIPE: u64 = 16;
 const MOST_STRIPES: u16 = 4096;
 
@@ -63,9 +64,13 @@ impl L1 {
         let removed = {
             let (counters, generations) = (Arc::clone(counters), Arc::clone(&generations));
             let (clock, hasher) = (clock.clone(), hasher.clone());
-            move |_, entry: Arc<Entry>, cause| {
-                let count = || count_removal(&counters, &clock, &entry, cause);
-                generations.retire(hash(&hasher, entry.key.as_str()), count);
+            move |key: Arc<Key>, entry: Arc<Entry>, cause| {
+                count_removal(&counters, &clock, &entry, cause);
+                let slots = match cause {
+                    RemovalCause::Size => u64::from(weigh(&key, &entry)) / SLOT,
+                    _ => 1,
+                };
+                generations.retire_from(hash(&hasher, key.as_str()), slots);
             }
         };
         let entries = moka::sync::Cache::builder()
@@ -138,7 +143,7 @@ impl L1 {
         let purge = || {
             _ = self
                 .peek(key.as_str())
-                .inspect(|entry| entry.purged.set(now))
+                .inspect(|entry| entry.purged.set(now));
         };
         self.generations
             .retire(hash(&self.hasher, key.as_str()), purge);
@@ -155,10 +160,13 @@ impl L1 {
     }
 
     /// Has moka and every thread, idle or not, let go of what was removed.
-    pub(crate) fn tidy(&self, now: Glance) {
+    pub(crate) async fn tidy(&self, now: Glance) {
         self.entries.run_pending_tasks();
-        for front in &self.fronts {
+        let fronts: Vec<_> = self.fronts.iter().collect();
+        for front in fronts {
             front.0.lock().sweep(&self.generations, now);
+            // The heartbeat shares this task.
+            tokio::task::yield_now().await;
         }
     }
 

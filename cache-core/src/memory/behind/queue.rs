@@ -198,9 +198,11 @@ impl Queue {
                 (sent.width, sent.item.cause) = (1, cause.clone());
                 sent.item.strikes += 1;
                 let replaced = sent.item.part.amount.is_none() && self.waiting.contains_key(key);
-                let (since, spent) = (sent.since, sent.item.strikes >= *attempts && !replaced);
+                let (since, exhausted) = (sent.since, sent.item.strikes >= *attempts && !replaced);
                 self.schedule(key, None, due);
-                if self.dead.contains_key(&since) || (spent && (self.dead.len() as u64) < *limit) {
+                if self.dead.contains_key(&since)
+                    || (exhausted && (self.dead.len() as u64) < *limit)
+                {
                     self.retries.remove(&(due, key.clone()));
                     self.backlog.remove(&since);
                     return self.dead.insert(since, key.clone()).is_none();

@@ -1,7 +1,5 @@
 //! The typed handle: what the macros do, as methods.
 
-#[cfg(feature = "write-behind")]
-mod behind;
 mod errors;
 #[cfg(feature = "bloom")]
 mod filter;
@@ -40,8 +38,8 @@ use crate::value::Value;
 /// # }
 /// ```
 pub struct Cache<T, N = &'static str, X = ()> {
-    manager: CacheManager,
-    binding: Arc<Binding>,
+    pub(crate) manager: CacheManager,
+    pub(crate) binding: Arc<Binding>,
     tags: Arc<Tags>,
     rules: Vec<Rule<T>>,
     errors: X,

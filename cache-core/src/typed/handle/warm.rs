@@ -167,7 +167,9 @@ impl<T: Value, N, X> Warmup<T, N, X> {
                 progress.keys += keys as u64;
                 progress.found += found as u64;
             });
-            report.iter_mut().for_each(|report| report(progress));
+            if let Some(report) = &mut report {
+                report(progress);
+            }
         }
         Ok(running
             .0

@@ -27,9 +27,9 @@ impl Service {
             items = items.with_row_version(|value| value.version.0);
         }
         Self {
-            items,
             caches,
             options,
+            items,
         }
     }
 

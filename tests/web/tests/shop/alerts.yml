@@ -15,6 +15,7 @@ tests:
       - { series: 'cache_store_duration_seconds_bucket{job="ill", le="0.25"}', values: 0+100x40 }
       - { series: 'cache_store_duration_seconds_bucket{job="ill", le="+Inf"}', values: 0+100x40 }
       - { series: 'cache_write_behind_age_seconds{job="ill"}', values: 0+60x40 }
+      - { series: 'cache_write_behind_dead_letters{job="ill"}', values: 1+0x40 }
       - { series: 'cache_key_conflict{job="ill"}', values: 1+0x40 }
 
       - { series: 'cache_state{job="well", state="healthy"}', values: 1+0x40 }
@@ -31,8 +32,9 @@ tests:
       - { series: 'cache_store_duration_seconds_bucket{job="well", le="0.1"}', values: 0+100x40 }
       - { series: 'cache_store_duration_seconds_bucket{job="well", le="+Inf"}', values: 0+100x40 }
       - { series: 'cache_write_behind_age_seconds{job="well"}', values: 1+0x40 }
+      - { series: 'cache_write_behind_dead_letters{job="well"}', values: 0+0x40 }
       - { series: 'cache_key_conflict{job="well"}', values: 0+0x40 }
     promql_expr_test:
       - expr: count by (job) (ALERTS{alertstate="firing"})
         eval_time: 40m
-        exp_samples: [{ labels: '{job="ill"}', value: 9 }]
+        exp_samples: [{ labels: '{job="ill"}', value: 10 }]

@@ -24,6 +24,22 @@ fn the_first_products_are_warm_once_it_is_ready() {
 }
 
 #[test]
+fn a_shutdown_flushes_the_views_to_the_database() {
+    let data = TempDir::new().unwrap();
+    for (program, before) in [(AXUM, 0), (ACTIX, 2), (AXUM, 4)] {
+        let mut shop = Front::start(command(program, &data));
+        assert_eq!(shop.views(7), before);
+        assert!(shop.view(7) && shop.view(7));
+        assert_eq!(
+            shop.send("POST", "/shops/acme/products/5000/views", &[], "")
+                .status(),
+            404
+        );
+        assert!(shop.process.terminate().success(), "{}", shop.process.log());
+    }
+}
+
+#[test]
 fn each_tenant_and_language_has_its_own_answer() {
     on_each(|shop| {
         let odd = "fr;q=NaN,de;q=0.5,x;q=1,".repeat(20);

@@ -40,6 +40,17 @@ fn an_update_through_one_is_seen_through_the_other() {
 }
 
 #[test]
+fn views_add_up_across_both_and_none_is_promised_without_redis() {
+    let fleet = Fleet::start();
+    for front in fleet.fronts.iter().cycle().take(9) {
+        assert!(front.view(7));
+    }
+    assert_eq!(fleet.fronts.each_ref().map(|it| it.views(7)), [9, 9]);
+    fleet.redis.kill();
+    assert_eq!(fleet.fronts.each_ref().map(|it| it.view(7)), [false; 2]);
+}
+
+#[test]
 fn the_scraped_counts_match_the_requests_made() {
     let fleet = Fleet::start();
     let count = |prefix| fleet.fronts.each_ref().map(|it| it.scrape().count(prefix));
@@ -79,6 +90,8 @@ fn killing_redis_under_load_fails_no_request() {
                 assert_eq!(front.product((round * 10 + step) % 300 + 1).status(), 200);
             }
             assert_eq!(front.get("/shops/acme/shelves/1").status(), 200);
+            front.view(own);
+            front.views(own);
             assert_eq!(front.get("/cache/health").status(), 200);
         }
         (own, cents)

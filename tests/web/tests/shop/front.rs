@@ -88,7 +88,7 @@ impl Front {
         let prices = prices
             .iter()
             .map(|(id, cents)| json!({ "id": id, "cents": cents }));
-        let body = serde_json::Value::from_iter(prices).to_string();
+        let body = prices.collect::<serde_json::Value>().to_string();
         let token = format!("Bearer {token}");
         let headers = [
             ("authorization", &*token),
@@ -96,6 +96,17 @@ impl Front {
         ];
         self.send("PUT", "/shops/acme/prices", &headers, &body)
             .status()
+    }
+
+    /// Says whether the view was counted.
+    pub(crate) fn view(&self, id: u32) -> bool {
+        let answer = self.send("POST", &format!("/shops/acme/products/{id}/views"), &[], "");
+        answer.json()["counted"].as_bool().unwrap()
+    }
+
+    pub(crate) fn views(&self, id: u32) -> u64 {
+        let answer = self.get(&format!("/shops/acme/products/{id}/views"));
+        answer.json()["views"].as_u64().unwrap()
     }
 
     pub(crate) fn scrape(&self) -> Scrape {

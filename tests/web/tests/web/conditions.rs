@@ -32,6 +32,7 @@ fn preconditions_follow_rfc_9110(framework: Framework) {
         (&[(NONE, tag.trim_matches('"'))], 200),
         (&[(NONE, r#""a b""#), (SINCE, FUTURE)], 200),
         (&[(NONE, r#"W/", ", ""#)], 200),
+        (&[(NONE, "\"a"), (NONE, "b\"")], 200),
         (&[(SINCE, modified)], 304),
         (&[(SINCE, FUTURE)], 304),
         (&[(SINCE, PAST)], 200),

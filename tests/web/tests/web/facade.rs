@@ -23,9 +23,9 @@ async fn a_recorder_is_given_the_same_series_as_the_text_has() {
         read(&caches, 3).await;
         caches.record_metrics();
     }
-    let recorded = Scrape::parse(&recorder.handle().render());
-    assert_eq!(recorded.count("cache_requests_total"), 6);
-    assert_eq!(recorded, Scrape::parse(&caches.prometheus_text()));
+    let scrape = Scrape::parse(&recorder.handle().render());
+    assert_eq!(scrape.count("cache_requests_total"), 6);
+    assert_eq!(scrape, Scrape::parse(&caches.prometheus_text()));
 }
 
 #[tokio::test(start_paused = true)]
@@ -41,10 +41,10 @@ async fn a_recorder_that_comes_late_learns_all_that_happened_before() {
         !recorder.handle().render().is_empty()
     })
     .await;
-    let recorded = || Scrape::parse(&recorder.handle().render());
-    assert_eq!(recorded().count("cache_requests_total"), 3);
+    let scrape = || Scrape::parse(&recorder.handle().render());
+    assert_eq!(scrape().count("cache_requests_total"), 3);
 
     caches.shutdown().await;
     bridge.await.unwrap();
-    assert_eq!(recorded().count(r#"cache_state{state="closed"}"#), 1);
+    assert_eq!(scrape().count(r#"cache_state{state="closed"}"#), 1);
 }

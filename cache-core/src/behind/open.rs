@@ -1,7 +1,8 @@
 //! From a cache's handle to its write-behind handle.
 
-use super::Cache;
-use crate::behind::{Counters, Error, Outbox, Tally, WriteBehind};
+use super::outbox::Outbox;
+use super::{Counters, Error, Tally, WriteBehind};
+use crate::typed::Cache;
 use crate::typed::naming::{self, KeyedBy};
 use crate::value::Value;
 

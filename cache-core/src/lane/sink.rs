@@ -25,10 +25,10 @@ pub struct Update<K, V> {
 }
 
 /// Reads a part, for a cache of this `version`.
-pub(super) type Decode<K, V> = fn(&Part, u32) -> Result<Update<K, V>, Unreadable>;
+pub(crate) type Decode<K, V> = fn(&Part, u32) -> Result<Update<K, V>, Unreadable>;
 
 impl<K, V> Update<K, V> {
-    pub(super) fn new(key: K, value: V, part: &Part) -> Self {
+    pub(crate) fn new(key: K, value: V, part: &Part) -> Self {
         Self {
             key,
             value,
@@ -37,20 +37,20 @@ impl<K, V> Update<K, V> {
     }
 }
 
-pub(super) fn sequence(part: &Part) -> i64 {
+pub(crate) fn sequence(part: &Part) -> i64 {
     i64::try_from(part.sequence).unwrap_or(i64::MAX)
 }
 
-pub(super) struct Decoded {
-    pub(super) readable: Vec<Item>,
-    pub(super) unreadable: Vec<(Key, Unreadable)>,
+pub(crate) struct Decoded {
+    pub(crate) readable: Vec<Item>,
+    pub(crate) unreadable: Vec<(Key, Unreadable)>,
     /// Calls the sink with the readable items. The error is for a dead letter.
-    pub(super) deliver: BoxFuture<'static, Result<(), String>>,
+    pub(crate) deliver: BoxFuture<'static, Result<(), String>>,
 }
 
-pub(super) type Sink = Box<dyn Fn(Vec<Item>, u32) -> Decoded + Send + Sync>;
+pub(crate) type Sink = Box<dyn Fn(Vec<Item>, u32) -> Decoded + Send + Sync>;
 
-pub(super) fn erase<K, V, F, E>(
+pub(crate) fn erase<K, V, F, E>(
     decode: Decode<K, V>,
     sink: impl Fn(Vec<Update<K, V>>) -> F + Send + Sync + 'static,
 ) -> Sink

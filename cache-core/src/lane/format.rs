@@ -15,9 +15,9 @@ use crate::store::behind::Part;
 const FORMAT: u8 = 1;
 
 pub(crate) struct Letter {
-    pub(super) version: u32,
-    pub(super) key: Payload,
-    pub(super) value: Option<Payload>,
+    pub(crate) version: u32,
+    pub(crate) key: Payload,
+    pub(crate) value: Option<Payload>,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -36,7 +36,7 @@ pub(crate) enum Unreadable {
 
 impl Letter {
     /// The payloads are within `max_value_bytes`, so their lengths fit.
-    pub(super) fn seal(&self) -> Bytes {
+    pub(crate) fn seal(&self) -> Bytes {
         let mut bytes = vec![FORMAT];
         bytes.put_u32(self.version);
         for payload in std::iter::once(&self.key).chain(&self.value) {

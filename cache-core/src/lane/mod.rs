@@ -1,7 +1,14 @@
 //! What an instance keeps for each of its write-behind caches, and the task that each has.
 
+mod drain;
+mod error;
+pub(crate) mod flusher;
+pub(crate) mod format;
+pub(crate) mod sink;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::future::{join, join_all};
@@ -9,10 +16,12 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
-use super::flusher::Flusher;
-use super::{Error, ErrorKind};
+pub use error::{Error, ErrorKind};
+
+use self::flusher::Flusher;
 use crate::instance::Instance;
 use crate::link::{Budget, Link, Unanswered};
+use crate::local::LocalCache;
 use crate::stats::CacheStats;
 use crate::store::behind::{Backlog, PendingWrites};
 use crate::store::{StoreError, StoreErrorKind};
@@ -29,14 +38,13 @@ pub(crate) struct Lanes {
     added: Notify,
 }
 
-/// It holds its instance, which lets go of it in [`Lanes::wind_down`].
-pub(super) struct Lane {
-    pub(super) instance: Arc<Instance>,
-    pub(super) name: Arc<str>,
+pub(crate) struct Lane {
+    pub(crate) instance: Arc<Instance>,
+    pub(crate) name: Arc<str>,
     /// The name as the store has it.
-    pub(super) escaped: Arc<str>,
+    pub(crate) escaped: Arc<str>,
     /// The evicts that came before the store's `confirmations` had this value are applied here.
-    pub(super) heard: Mutex<Option<u64>>,
+    pub(crate) heard: Mutex<Option<u64>>,
     flusher: Mutex<Option<Arc<Flusher>>>,
     sink_added: Notify,
     measured: Mutex<Backlog>,
@@ -44,7 +52,9 @@ pub(super) struct Lane {
 }
 
 impl Lanes {
-    pub(super) fn open(&self, instance: &Arc<Instance>, name: &Arc<str>) -> Arc<Lane> {
+    pub(crate) fn open(&self, instance: &Arc<Instance>, cache: &LocalCache) -> Arc<Lane> {
+        let name = &cache.name;
+        cache.has_lane.store(true, Ordering::SeqCst);
         let mut by_cache = self.by_cache.lock();
         if let Some(lane) = by_cache.get(name) {
             return Arc::clone(lane);
@@ -63,10 +73,6 @@ impl Lanes {
         self.unstarted.lock().push(Arc::clone(&lane));
         self.added.notify_one();
         lane
-    }
-
-    pub(crate) fn has(&self, cache: &str) -> bool {
-        self.by_cache.lock().contains_key(cache)
     }
 
     pub(crate) fn report(&self, cache: &str, mut stats: CacheStats) -> CacheStats {
@@ -100,30 +106,30 @@ impl Lanes {
 }
 
 impl Lane {
-    pub(super) fn error(&self, kind: ErrorKind, cause: impl std::fmt::Display) -> Error {
+    pub(crate) fn error(&self, kind: ErrorKind, cause: impl std::fmt::Display) -> Error {
         Error::new(&self.name, kind, cause)
     }
 
-    pub(super) fn store(&self) -> Result<(&Link, &dyn PendingWrites), Error> {
+    pub(crate) fn store(&self) -> Result<(&Link, &dyn PendingWrites), Error> {
         store_of(&self.instance, &self.name)
     }
 
     /// Runs an operation within the `store_timeout` of a caller.
-    pub(super) async fn ask<T>(
+    pub(crate) async fn ask<T>(
         &self,
         operation: impl Future<Output = Result<T, StoreError>>,
     ) -> Result<T, Error> {
         self.ask_within(self.instance.budget(), operation).await
     }
 
-    pub(super) async fn ask_patiently<T>(
+    pub(crate) async fn ask_patiently<T>(
         &self,
         operation: impl Future<Output = Result<T, StoreError>>,
     ) -> Result<T, Error> {
         self.ask_within(self.patience(), operation).await
     }
 
-    pub(super) fn patience(&self) -> Budget {
+    pub(crate) fn patience(&self) -> Budget {
         self.instance.budget().max(Budget::new(PATIENCE))
     }
 
@@ -147,11 +153,11 @@ impl Lane {
         })
     }
 
-    pub(super) fn flusher(&self) -> Option<Arc<Flusher>> {
+    pub(crate) fn flusher(&self) -> Option<Arc<Flusher>> {
         self.flusher.lock().clone()
     }
 
-    pub(super) fn set_flusher(&self, flusher: Flusher) -> Result<(), Error> {
+    pub(crate) fn set_flusher(&self, flusher: Flusher) -> Result<(), Error> {
         self.store()?;
         let mut slot = self.flusher.lock();
         if slot.is_some() {
@@ -162,7 +168,7 @@ impl Lane {
         Ok(())
     }
 
-    pub(super) async fn measure(&self) -> Result<Backlog, Error> {
+    pub(crate) async fn measure(&self) -> Result<Backlog, Error> {
         let measure = self.store()?.1.measure(&self.escaped);
         let backlog = self.ask_patiently(measure).await?;
         *self.measured.lock() = backlog;
@@ -170,7 +176,7 @@ impl Lane {
     }
 
     /// Ends the task, and lets go of the sink.
-    pub(super) fn stop(&self) {
+    pub(crate) fn stop(&self) {
         self.stopped.send_replace(true);
         self.flusher.lock().take();
     }
@@ -238,7 +244,7 @@ impl Lane {
     }
 }
 
-pub(super) fn store_of<'a>(
+pub(crate) fn store_of<'a>(
     instance: &'a Instance,
     cache: &Arc<str>,
 ) -> Result<(&'a Link, &'a dyn PendingWrites), Error> {

@@ -32,7 +32,7 @@ pub enum ErrorKind {
 }
 
 impl Error {
-    pub(super) fn new(cache: &Arc<str>, kind: ErrorKind, cause: impl Display) -> Self {
+    pub(crate) fn new(cache: &Arc<str>, kind: ErrorKind, cause: impl Display) -> Self {
         Self {
             cache: Arc::clone(cache),
             kind,

@@ -11,7 +11,7 @@ use tokio::sync::{Mutex, MutexGuard};
 use tokio::time::{Instant, timeout_at};
 
 use super::Error;
-use super::lane::Lane;
+use super::Lane;
 use super::sink::{Decoded, Sink};
 use crate::binding::Binding;
 use crate::config::Policy;
@@ -28,7 +28,7 @@ const LEASE_MARGIN: Duration = Duration::from_secs(1);
 
 const MAX_CAUSE_CHARS: usize = 500;
 
-pub(super) struct Flusher {
+pub(crate) struct Flusher {
     binding: Arc<Binding>,
     sink: Sink,
     /// Held for a whole round, so that the sink is never called twice at once.
@@ -50,7 +50,7 @@ struct Claim<'a> {
 }
 
 impl Flusher {
-    pub(super) fn new(binding: Arc<Binding>, sink: Sink) -> Self {
+    pub(crate) fn new(binding: Arc<Binding>, sink: Sink) -> Self {
         let pace = Mutex::new(Pace {
             failures: 0,
             last_failed: false,
@@ -86,8 +86,8 @@ impl Flusher {
             rate: policy.flush_rate,
             retries_first: !pace.last_failed,
         };
-        let taken = lane.ask_patiently(lane.store()?.1.take(&lane.escaped, take));
-        let (token, items) = match taken.await? {
+        let answer = lane.ask_patiently(lane.store()?.1.take(&lane.escaped, take));
+        let (token, items) = match answer.await? {
             Taken::Batch(token, items) => (token, items),
             Taken::Wait(pause) => return Ok(pause),
             Taken::Empty => return Ok(policy.flush_interval),
