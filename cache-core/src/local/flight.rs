@@ -52,6 +52,8 @@ pub(crate) struct Landing {
     pub(crate) level: Level,
     /// When the read or load that gave it began.
     pub(crate) began: Tick,
+    /// Whether the load was kept out of the cache, as by a hold-off, since it may have the old row.
+    pub(crate) refused: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -280,6 +280,7 @@ impl Call {
         let reading = self.reading();
         let (entry, standing, as_of) = reading.in_l1(L1::peek, self.tags(), self.floor, now)?;
         let landing = Landing {
+            refused: false,
             level: Level::L1,
             began: entry.as_of,
             entry,

@@ -75,6 +75,7 @@ impl Call {
         });
         let takes = self.reader.takes(&entry, self.tags());
         let landing = Landing {
+            refused: false,
             entry,
             level: Level::L2,
             began,

@@ -57,6 +57,7 @@ impl Turn {
             entry: entry.clone(),
             level: Level::Origin,
             began,
+            refused: !accepted,
         };
         let Poisoned(poisoned) = self
             .seat

@@ -152,6 +152,7 @@ impl Call {
             answer,
         );
         Sighting::fresh(Landing {
+            refused: false,
             entry: draft.into_entry(&self.key, began),
             level: Level::L2,
             began,

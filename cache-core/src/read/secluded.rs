@@ -35,6 +35,7 @@ impl Call {
             Effect::None => self.cached().await?,
             Effect::Put(entry) if self.reader.takes(&entry, self.tags()) => {
                 Sighting::fresh(Landing {
+                    refused: false,
                     entry,
                     level: Level::L1,
                     began: self.began,

@@ -78,8 +78,10 @@ impl Call {
         } else {
             entry.as_of.max(confirmed)
         };
+        // The body around a nested call may have begun after the hold, and would store the old row.
+        let doubtful = unguarded || (landing.refused && self.is_nested());
         let will_do = as_of >= self.floor
-            && (!unguarded || landing.began > self.began)
+            && (!doubtful || landing.began > self.began)
             && self.reader.takes(entry, self.tags());
         let standing = if entry.from_stale {
             Standing::Fallback
@@ -116,16 +118,19 @@ impl Call {
     /// The incumbent, if this caller may be served it so as not to wait.
     pub(super) fn meanwhile(&self, seat: &Seat) -> Option<Sighting> {
         let incumbent = self.fallback(seat)?;
-        // What a load makes of a stale value is not stored, so a nested call had better wait.
-        let nested = self.context.frames(self.instance.id).next().is_some();
         let at_once = match incumbent.standing {
             Standing::Fresh => {
                 self.policy.early_refresh.is_some() || self.policy.stale_while_revalidate.is_some()
             }
-            Standing::Revalidate => !nested,
+            // What a load makes of a stale value is not stored, so a nested call had better wait.
+            Standing::Revalidate => !self.is_nested(),
             Standing::Fallback | Standing::Gone => false,
         };
         (at_once || self.trouble(&incumbent) != Trouble::None).then_some(incumbent)
+    }
+
+    fn is_nested(&self) -> bool {
+        self.context.frames(self.instance.id).next().is_some()
     }
 
     pub(super) fn trouble(&self, incumbent: &Sighting) -> Trouble {

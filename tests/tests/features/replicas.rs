@@ -1,7 +1,7 @@
 //! Row versions, hold-off and invalidations from a stream.
 
 use cache_core::{Cache, Delivery, cache_evict, cache_put, cacheable};
-use cache_tests::rig::{Fault, Fleet, Hearing, Instance, Op, eventually, millis, seconds};
+use cache_tests::rig::{Fault, Fleet, Hearing, Instance, Op, eventually, millis, seconds, start};
 use cache_tests::run_on;
 use futures_util::{StreamExt, stream};
 use tokio::time::sleep;
@@ -12,6 +12,7 @@ run_on! {
     [local, memory] without_l2_versions_are_compared_on_the_instance,
     [local, memory] a_version_is_forgotten_when_its_entry_would_have_expired,
     [memory] a_read_from_a_replica_that_is_two_seconds_behind_does_not_pin_the_old_row,
+    [local, memory] a_load_after_the_hold_builds_on_no_load_from_within_it,
     [memory, redis] a_hold_binds_an_instance_that_never_heard_of_it_and_outlasts_other_writes,
     [redis] a_hold_ends_on_real_time_and_its_keys_expire,
     [memory] a_hold_that_was_made_in_an_outage_holds_here_and_is_delivered,
@@ -101,6 +102,18 @@ async fn a_read_from_a_replica_that_is_two_seconds_behind_does_not_pin_the_old_r
             (2, 2, Some(2))
         );
     }
+}
+
+async fn a_load_after_the_hold_builds_on_no_load_from_within_it(fleet: Fleet) {
+    let a = fleet.join("").await;
+    update_primary(&a, 1).await;
+    let slow = a.hold_read(1).await;
+    sleep(seconds(2)).await;
+    fleet.origin.commit(1, 2);
+    let (outer, inner) = (a.caches.cache::<u64>("outer"), a.read(1));
+    let built = start(async move { outer.get_or_load(&1, || inner).await }).await;
+    sleep(millis(10)).await;
+    assert_eq!((slow.finish().await, built.await.unwrap()), (1, 2));
 }
 
 async fn a_hold_binds_an_instance_that_never_heard_of_it_and_outlasts_other_writes(fleet: Fleet) {

@@ -44,7 +44,7 @@ impl Generations {
     /// Runs `change`, and then outdates every memo of the key.
     pub(super) fn retire(&self, hash: u32, change: impl FnOnce()) {
         change();
-        self.stripe(hash).fetch_add(1, Ordering::Release);
+        self.retire_from(hash, 1);
     }
 
     /// Outdates the memos of the key's stripe and of those after it, `stripes` in all.
