@@ -233,7 +233,7 @@ impl Ending {
 }
 
 impl<R, T: Value, E> Kind<R, T, E> {
-    /// [`Ending::put`], at a place where an error can point at the return type.
+    /// `Ending::put`, at a place where an error can point at the return type.
     pub fn put(self, ending: &mut Ending, effect: Effect, verdict: Verdict<'_, T, E>) {
         ending.put(effect, verdict);
     }
