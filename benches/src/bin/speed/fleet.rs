@@ -3,16 +3,21 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use cache_benches::bench::Bench;
 use cache_benches::product::Product;
 use cache_benches::race::{Outcome, Race, median};
 use cache_core::{CacheManager, Level, cacheable, with_info};
+use fred::prelude::{Client, KeysInterface};
 use tokio::sync::oneshot;
 use tokio::task::yield_now;
 
 use crate::l2::{KEYS, Raw, product};
 
 const SAMPLES: usize = 200;
+
+/// Time for a waiter to begin waiting. The cores fall idle in it, and are slow to wake.
+const PAUSE: Duration = Duration::from_millis(3);
 
 fn new_key() -> u64 {
     static USED: AtomicU64 = AtomicU64::new(0);
@@ -54,11 +59,18 @@ async fn until_woken(leader: CacheManager, waiter: CacheManager) -> Duration {
         assert_eq!(info.map(|it| it.level()), Some(Level::Origin));
         Instant::now()
     });
-    tokio::time::sleep(Duration::from_millis(3)).await;
+    tokio::time::sleep(PAUSE).await;
     let start = Instant::now();
     end.send(()).expect("a load");
     leading.await.expect("a load");
     waiting.await.expect("a waiter") - start
+}
+
+async fn round_trip_from_idle(client: Client) -> Duration {
+    tokio::time::sleep(PAUSE).await;
+    let start = Instant::now();
+    client.get::<Bytes, _>("raw:200:0").await.expect("GET");
+    start.elapsed()
 }
 
 fn typical<F: Future<Output = Duration> + Send + 'static>(
@@ -104,6 +116,14 @@ pub fn run(bench: &Bench) -> Vec<Outcome> {
         .with("evict until the other is fresh", || {
             typical(bench, || until_fresh(a.clone(), b.clone()))
         })
+        .run();
+
+    let client = bench.fred();
+    Race::new("Waking a waiter on another instance")
+        .with("a round trip after the same pause", || {
+            typical(bench, || round_trip_from_idle(client.clone()))
+        })
+        .with("a round trip in a busy loop", || raw.get((1, 1000)))
         .with("end of a load until the other has it", || {
             typical(bench, || until_woken(a.clone(), b.clone()))
         })

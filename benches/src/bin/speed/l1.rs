@@ -142,8 +142,12 @@ pub fn run(bench: &Bench) -> Vec<Outcome> {
     Race::new("L1 hit, Zipf, 1 thread, by kind of cache")
         .with("moka", || zipf.time(bench, async |id| numbers.get(&id)))
         .with("plain", || zipf.time(bench, number))
-        .with("moka without a TTL", || zipf.time(bench, async |id| timeless.get(&id)))
-        .with("inside with_info", || zipf.time(bench, |id| with_info(number(id))))
+        .with("moka without a TTL", || {
+            zipf.time(bench, async |id| timeless.get(&id))
+        })
+        .with("inside with_info", || {
+            zipf.time(bench, |id| with_info(number(id)))
+        })
         .with("typed handle", || zipf.time(bench, by_handle))
         .with("key of a tenant and an id", || {
             zipf.time(bench, |id| of_tenant("acme", id))

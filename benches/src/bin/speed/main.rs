@@ -34,14 +34,15 @@ const SUITES: [(&str, Suite); 9] = [
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).collect();
     let bench = Bench::start();
+    let is_wanted = |name: &str| wanted.is_empty() || wanted.iter().any(|it| it == name);
     let mut charted = Vec::new();
     for (name, suite) in SUITES {
-        if wanted.is_empty() || wanted.iter().any(|it| it == name) {
+        if is_wanted(name) {
             bench.flush();
             charted.extend(suite(&bench));
         }
     }
-    if wanted.is_empty() {
+    if is_wanted("l1") && is_wanted("l2") {
         chart::draw(&charted).expect("a chart");
     }
 }

@@ -31,7 +31,7 @@ pub fn run(bench: &Bench) -> Vec<Outcome> {
     let among = |instances, work: &dyn Fn() -> f64| {
         let others: Vec<_> = (1..instances).map(|_| bench.instance("")).collect();
         for other in &others {
-            bench.run(product(other.clone(), 0));
+            bench.run(product(other.clone(), u64::MAX));
         }
         let cost = work();
         for other in others {
@@ -48,7 +48,10 @@ pub fn run(bench: &Bench) -> Vec<Outcome> {
         .with("20 instances", || among(20, &|| hits(64, KEYS)))
         .with("200,000 keys", || {
             let many = |caches, id| product(caches, KEYS + id);
-            among(2, &|| cold(bench, "", (64, 10 * KEYS), many))
+            let cost = among(2, &|| cold(bench, "", (64, 10 * KEYS), many));
+            // moka frees those entries during later calls, which must not be the next contender's.
+            hits(64, KEYS);
+            cost
         })
         .run();
 
