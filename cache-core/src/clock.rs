@@ -28,6 +28,12 @@ pub struct Clock {
 }
 
 impl Clock {
+    /// How far the clock has moved.
+    #[must_use]
+    pub fn elapsed(&self) -> Duration {
+        Duration::from_nanos(self.now().moment.0)
+    }
+
     #[inline]
     pub(crate) fn tick(&self) -> Tick {
         Tick(nanos(self.origin.elapsed()))

@@ -13,7 +13,7 @@ use crate::stats::Count;
 use crate::store::{Invalidation, Key, Put, Target, Write};
 
 /// How far a write has come. On the instance that made it, it is in force unless it is held.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Delivery {
@@ -25,6 +25,13 @@ pub enum Delivery {
     Queued,
     /// The manager has been shut down, so the store will not get it.
     Dropped,
+}
+
+impl Delivery {
+    /// The variants run from best to worst.
+    pub(crate) fn or_worse(self, other: Self) -> Self {
+        std::cmp::max_by_key(self, other, |it| *it as u8)
+    }
 }
 
 /// A put that is ready to be stored.

@@ -86,7 +86,8 @@ pub use stats::{CacheStats, Latency, Stats, TagStats};
 #[doc(hidden)]
 pub use typed::private as __private;
 pub use typed::{
-    Cache, Errors, Invalidate, Loaded, Progress, Readiness, Tags, Warmup, WarmupState,
+    Cache, CacheName, Errors, ErrorsOf, Holds, Invalidate, KeyedBy, Loaded, Progress, Readiness,
+    Tags, Warmup, WarmupState,
 };
 pub use value::Value;
-pub use write::{Transaction, transaction};
+pub use write::{Effects, transaction};

@@ -5,6 +5,17 @@ use syn::ext::IdentExt;
 use syn::parse::{ParseStream, Parser};
 use syn::{Error, Expr, Ident, Pat, Result, Stmt, Token};
 
+/// The settings that people most often look for on an attribute, in vain.
+const CONFIG_ONLY: [&str; 7] = [
+    "l1",
+    "l2",
+    "l1_max_entries",
+    "l1_max_bytes",
+    "l1_policy",
+    "jitter",
+    "codec",
+];
+
 /// The arguments that nothing has taken yet. Taking one is also what makes its name known.
 pub(crate) struct Arguments {
     given: Vec<(Ident, Option<Expr>)>,
@@ -76,7 +87,11 @@ impl Arguments {
             return Ok(());
         };
         let known = self.known.join("`, `");
-        let message = format!("`#[{attribute}]` has no argument `{name}`; it takes `{known}`");
+        let message = if CONFIG_ONLY.iter().any(|it| name == it) {
+            format!("`{name}` is no argument; set it under `[caches.NAME]` in the config")
+        } else {
+            format!("`#[{attribute}]` has no argument `{name}`; it takes `{known}`")
+        };
         Err(Error::new(name.span(), message))
     }
 
@@ -95,7 +110,8 @@ pub(crate) struct Each {
 
 fn argument(input: ParseStream<'_>) -> Result<(Ident, Option<Expr>)> {
     let name = Ident::parse_any(input).map_err(|error| {
-        let message = "expected the name of an argument: write `name = value`";
+        let message =
+            "expected the name of an argument: write `name = value`, as in `cache = \"books\"`";
         Error::new(error.span(), message)
     })?;
     if name == "for" {

@@ -47,7 +47,7 @@ impl Attribute {
         if self.role == Role::Evict {
             return Ok(());
         }
-        check_output(function)
+        check_output(self.role, function)
     }
 
     fn check_each(&self, each: &Each, function: &Function) -> Result<()> {
@@ -114,7 +114,10 @@ fn check_implicit_key(function: &Function) -> Result<()> {
     Ok(())
 }
 
-fn check_output(function: &Function) -> Result<()> {
+fn check_output(role: Role, function: &Function) -> Result<()> {
+    let success = argument_of("Result", &function.output);
+    let success = success.as_ref().unwrap_or(&function.output);
+    let optional = argument_of("Option", success);
     let mut parameters = function.signature.generics.type_params();
     let message = match &function.output {
         Type::ImplTrait(_) => "`impl Trait` cannot be rebuilt from the cache; name the type",
@@ -122,6 +125,15 @@ fn check_output(function: &Function) -> Result<()> {
         _ if parameters.any(|parameter| Some(&parameter.ident) == function.bare_output()) => {
             "a bare type parameter could hide a `Result`, whose errors would be cached; return \
              `Result<T, E>` or `Option<T>`"
+        }
+        _ if optional.is_some_and(|it| argument_of("Result", &it).is_some()) => {
+            "the errors of a `Result` inside an `Option` would be cached; return \
+             `Result<Option<T>, E>`"
+        }
+        _ if role == Role::Put && matches!(success, Type::Tuple(it) if it.elems.is_empty()) => {
+            let message = "`#[cache_put]` stores what the function returns, which is nothing; \
+                           return the new value, or use `#[cache_evict]`";
+            return Err(Error::new(function.signature.ident.span(), message));
         }
         _ => return Ok(()),
     };

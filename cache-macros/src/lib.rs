@@ -38,7 +38,7 @@ use crate::attribute::Role;
 /// | `not_found = Error::NotFound(id)` | The error that is a negative entry. |
 /// | `manager = self.caches` | By default, the manager scoped to the task, else the installed one. |
 /// | `ttl = \|token\| token.valid_for` | A TTL from the value, which only shortens the cache's. |
-/// | `consistency`, `version`, `stale_while_revalidate`, `stale_if_error`, `early_refresh`, `idle_ttl`, `load_timeout`, `max_wait`, `max_concurrent_loads`, `max_loads_per_second`, `max_load_failures`, `retry_interval` | The cache's settings of these names. |
+/// | `consistency`, `version`, `stale_while_revalidate`, `stale_if_error`, `early_refresh`, `idle_ttl`, `load_timeout`, `max_wait`, `max_concurrent_loads`, `max_loads_per_second`, `max_load_failures`, `retry_interval`, `write_behind` | The cache's settings of these names. |
 /// | `row_version = \|row\| row.version` | The row's version in the origin. An older one never replaces a newer one. |
 /// | `exempt = \|error\| error.is_forbidden()` | Errors for which no stale value stands in. |
 /// | `background` | The load runs on a task, over copies of the arguments. |
@@ -51,7 +51,8 @@ pub fn cacheable(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// Runs an `async fn` and stores its result for the whole fleet. If it fails, panics or is
 /// cancelled, the entry is evicted instead.
 ///
-/// It takes the arguments of [`macro@cacheable`], with two differences:
+/// It takes the arguments of [`macro@cacheable`] other than `exempt`, `background` and `for`. Two
+/// of them differ:
 ///
 /// | Argument | Meaning |
 /// |---|---|
@@ -90,7 +91,7 @@ pub fn cache_evict(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// |---|---|
 /// | `name = "products"` | The name in keys, configuration and statistics. |
 /// | `tags = [("tenant", tenant)]` | Tags of every entry, from references to the parts of its key. |
-/// | `ttl`, `l1_ttl`, `l2_ttl`, `negative_ttl` | Defaults, which an attribute can override. |
+/// | `ttl`, `l1_ttl`, `l2_ttl`, `negative_ttl`, and the other settings of [`macro@cacheable`] | Defaults, which an attribute can override. |
 #[proc_macro_attribute]
 pub fn declare_cache(arguments: TokenStream, item: TokenStream) -> TokenStream {
     declaration::expand(arguments.into(), item.into()).into()

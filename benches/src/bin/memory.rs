@@ -41,7 +41,7 @@ fn main() {
             runtime.block_on(number(&caches, id));
         }
         assert_eq!(
-            caches.stats().cache("n").map(|it| it.entries),
+            caches.stats().cache("n").map(|it| it.l1_entries),
             Some(ENTRIES)
         );
     };

@@ -30,6 +30,18 @@ impl Tally {
         Self { count, sequence }
     }
 
+    /// The row's count.
+    #[must_use]
+    pub const fn count(self) -> i64 {
+        self.count
+    }
+
+    /// The sequence of the last update in the row.
+    #[must_use]
+    pub const fn sequence(self) -> i64 {
+        self.sequence
+    }
+
     /// A part is in the row exactly if its sequence is not above the row's.
     fn plus(self, parts: &[Part]) -> i64 {
         let lacking = parts.iter().filter(|it| sink::sequence(it) > self.sequence);
@@ -170,7 +182,7 @@ impl<K: Value, N: KeyedBy<K>> Counters<K, N> {
 fn decode<K: Value>(part: &Part, _version: u32) -> Result<Update<K, i64>, Unreadable> {
     let amount = part.amount.ok_or(Unreadable::Kind)?;
     let key = codec::decode(&Letter::open(part)?.key)?;
-    Ok(Update::new(key, amount, part))
+    Ok(Update::of(key, amount, part))
 }
 
 impl<K, N> Clone for Counters<K, N> {

@@ -103,7 +103,7 @@ impl<K: Value, V: Value> WriteBehind<K, V> {
 fn decode<K: Value, V: Value>(part: &Part, version: u32) -> Result<Update<K, V>, Unreadable> {
     let letter = Letter::open(part)?;
     let value = codec::decode(letter.value(version)?)?;
-    Ok(Update::new(codec::decode(&letter.key)?, value, part))
+    Ok(Update::of(codec::decode(&letter.key)?, value, part))
 }
 
 impl<K, V> Clone for WriteBehind<K, V> {

@@ -80,7 +80,7 @@ impl Contents for Layer<'_> {
         let Self(section, settings) = self;
         let scalar = Scalar::deserialize(value).ok();
         settings
-            .read(name, scalar.as_ref().map(Scalar::as_str))
+            .read_line(name, scalar.as_ref().map(Scalar::as_str))
             .map_err(|problem| D::Error::custom(section.error(name, problem)))
     }
 }

@@ -129,6 +129,7 @@ impl Config {
         let mut policy = self.layer(cache).or(*code).or(self.defaults).resolve();
         policy.l1_ttl = policy.l1_ttl.min(policy.l2_ttl);
         policy.negative_ttl = policy.negative_ttl.min(policy.l2_ttl);
+        policy.bypass |= policy.misses_pending_writes();
         policy
     }
 

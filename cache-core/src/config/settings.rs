@@ -166,9 +166,30 @@ impl Settings {
         Ok(())
     }
 
+    pub(crate) const fn without_l1_layout(mut self) -> Self {
+        (self.l1_max_entries, self.l1_max_bytes, self.l1_policy) = (None, None, None);
+        self
+    }
+
+    /// Reads a line of a config. `ttl` gives way to a level's own TTL, wherever that stands.
+    pub(super) fn read_line(&mut self, name: &str, text: Option<&str>) -> Result<(), Problem> {
+        if name != "ttl" {
+            return self.read(name, text);
+        }
+        *self = self.or(Self::new().ttl(Span::read(text)?));
+        Ok(())
+    }
+
     /// Sets both [`l1_ttl`](Self::l1_ttl) and [`l2_ttl`](Self::l2_ttl).
     #[must_use]
     pub const fn ttl(self, value: Duration) -> Self {
         self.l1_ttl(value).l2_ttl(value)
+    }
+}
+
+impl Policy {
+    /// Such a cache would give the fleet the origin's old rows.
+    pub(crate) fn misses_pending_writes(&self) -> bool {
+        self.write_behind && !cfg!(feature = "write-behind")
     }
 }

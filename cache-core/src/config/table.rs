@@ -16,7 +16,7 @@ macro_rules! settings {
         /// One layer of a cache's settings. What it leaves unset comes from the layer below.
         ///
         /// Durations range from 1 ms to 10 years. A value out of range is an error in a
-        /// [`Config`](crate::Config); in a cache's declaration it becomes the nearest in range.
+        /// [`Config`](crate::Config); in a handle's `with_settings` it becomes the nearest in range.
         ///
         /// ```
         /// use std::time::Duration;

@@ -196,3 +196,9 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn code_that_needs_write_behind_bypasses_its_cache_in_a_build_without_it() {
+    let policy = Config::default().policy("views", &Settings::new().write_behind(true));
+    assert_eq!(policy.bypass, !cfg!(feature = "write-behind"));
+}

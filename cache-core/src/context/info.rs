@@ -18,7 +18,7 @@ pub enum Level {
 }
 
 /// How a read was answered. [`with_info`](crate::with_info) gives it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ReadInfo {
     pub(crate) level: Level,
     pub(crate) age: Duration,

@@ -28,12 +28,18 @@ pub struct Update<K, V> {
 pub(crate) type Decode<K, V> = fn(&Part, u32) -> Result<Update<K, V>, Unreadable>;
 
 impl<K, V> Update<K, V> {
-    pub(crate) fn new(key: K, value: V, part: &Part) -> Self {
+    /// An update, as for a test of a sink.
+    #[must_use]
+    pub fn new(key: K, value: V, sequence: i64) -> Self {
         Self {
             key,
             value,
-            sequence: sequence(part),
+            sequence,
         }
+    }
+
+    pub(crate) fn of(key: K, value: V, part: &Part) -> Self {
+        Self::new(key, value, sequence(part))
     }
 }
 

@@ -9,6 +9,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::filter::Filter;
 use super::flight::{Cue, Flight, Landing, Role};
+use super::key_lengths::KeyLengths;
 use super::l1::L1;
 use super::row_versions::RowVersions;
 use crate::attention::Attention;
@@ -41,6 +42,7 @@ pub(crate) struct LocalCache {
     pub(crate) row_versions: RowVersions,
     /// The one function that may leave its key implicit.
     pub(crate) implicit: OnceLock<&'static str>,
+    pub(crate) key_lengths: KeyLengths,
     pub(crate) key_conflict: AtomicBool,
     pub(crate) unencodable_key: AtomicBool,
     pub(crate) unsheddable: AtomicBool,
@@ -67,6 +69,7 @@ impl LocalCache {
             origin: Origin::default(),
             filter: Filter::default(),
             implicit: OnceLock::new(),
+            key_lengths: KeyLengths::default(),
             key_conflict: AtomicBool::new(false),
             unencodable_key: AtomicBool::new(false),
             unsheddable: AtomicBool::new(false),

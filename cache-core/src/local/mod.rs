@@ -5,6 +5,7 @@ mod filter;
 mod flight;
 mod holds;
 mod journal;
+mod key_lengths;
 mod l1;
 mod row_versions;
 
@@ -164,22 +165,27 @@ impl Local {
     /// Counts invalidations that this instance makes.
     pub(crate) fn count_made(&self, invalidations: &[Invalidation]) {
         for invalidation in invalidations {
-            let (caches, count) = match (invalidation.target(), invalidation) {
-                (Target::Key(key), Invalidation::Purge(_)) => (Some(key.cache()), Count::Purge),
-                (Target::Key(key), _) => (Some(key.cache()), Count::Evict),
-                (Target::Group(Group::Cache(name)), _) => (Some(&**name), Count::Clear),
-                (Target::Namespace, _) => (None, Count::Clear),
-                (Target::Group(Group::Tag(_)), _) => {
-                    self.tag_counters.add(Count::Evict);
-                    continue;
+            match invalidation.target() {
+                Target::Key(key) => {
+                    if let Some(cache) = self.cache(key.cache()) {
+                        let is_purge = matches!(invalidation, Invalidation::Purge(_));
+                        cache
+                            .counters
+                            .add(if is_purge { Count::Purge } else { Count::Evict });
+                        cache.key_lengths.check_write(&cache.name, key);
+                    }
                 }
-            };
-            match caches {
-                Some(name) => self
-                    .cache(name)
-                    .iter()
-                    .for_each(|it| it.counters.add(count)),
-                None => self.caches().iter().for_each(|it| it.counters.add(count)),
+                Target::Group(Group::Tag(_)) => self.tag_counters.add(Count::Evict),
+                Target::Group(Group::Cache(name)) => {
+                    self.cache(name)
+                        .iter()
+                        .for_each(|it| it.counters.add(Count::Clear));
+                }
+                Target::Namespace => {
+                    self.caches()
+                        .iter()
+                        .for_each(|it| it.counters.add(Count::Clear));
+                }
             }
         }
     }

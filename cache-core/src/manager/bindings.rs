@@ -40,6 +40,12 @@ impl Bindings {
             return Arc::clone(binding);
         }
         let policy = self.config.policy(name, code);
+        if policy.misses_pending_writes() {
+            tracing::error!(
+                cache = name,
+                "the cache is bypassed: `write_behind` needs the `write-behind` feature"
+            );
+        }
         let new_cache = || LocalCache::new(name, &policy, &instance.clock);
         let Some(cache) = instance.local.cache_or_insert(name, new_cache) else {
             if !std::mem::replace(&mut self.overflowed, true) {

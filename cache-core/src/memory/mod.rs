@@ -32,7 +32,7 @@ use state::State;
 ///
 /// let store = MemoryStore::with_max_bytes(16 << 20);
 /// let same_store = store.clone();
-/// same_store.flush();
+/// same_store.wipe();
 /// ```
 #[derive(Clone)]
 pub struct MemoryStore {
@@ -63,7 +63,7 @@ impl MemoryStore {
     ///
     /// Nobody is told: a manager notices at its next heartbeat or write. To empty a fleet's caches
     /// at once, clear them through a manager.
-    pub fn flush(&self) {
+    pub fn wipe(&self) {
         self.state.lock().flush();
     }
 

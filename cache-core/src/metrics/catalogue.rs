@@ -106,7 +106,7 @@ const PER_CACHE: &[PerCache] = &[
     PerCache {
         name: "cache_l1_entries",
         help: "Entries in L1.",
-        series: &[(&[], |it| Gauge(float(it.entries)))],
+        series: &[(&[], |it| Gauge(float(it.l1_entries)))],
     },
     PerCache {
         name: "cache_l1_bytes",

@@ -26,8 +26,12 @@ pub enum LoadErrorKind {
 }
 
 impl LoadError {
-    pub(crate) fn new(cache: Arc<str>, kind: LoadErrorKind) -> Self {
-        Self { cache, kind }
+    /// An error of this cache, as for a test of how it is handled.
+    pub fn new(cache: impl Into<Arc<str>>, kind: LoadErrorKind) -> Self {
+        Self {
+            cache: cache.into(),
+            kind,
+        }
     }
 
     /// The name of the cache.

@@ -97,8 +97,10 @@ impl Call {
         let instance = Arc::clone(request.manager.instance());
         let cache = Arc::clone(&request.binding.cache);
         let began = instance.clock.event();
+        let key = Key::new(request.key.as_str());
+        cache.key_lengths.note_read(&key);
         Box::new(Self {
-            key: Key::new(request.key.as_str()),
+            key,
             groups: draft::groups(&cache, request.tags).collect(),
             can_fail: request.can_fail,
             floor: floor.unwrap_or(began),

@@ -92,7 +92,8 @@ impl Call {
             tracing::warn!(
                 cache = &*self.cache.name,
                 %cause,
-                "an L2 entry cannot be read and counts as a miss; further ones are only counted",
+                "an L2 entry cannot be read and counts as a miss; further ones are only counted. \
+                 Unless a type has just changed, check that each type has a cache of its own",
             );
         }
         None

@@ -121,7 +121,7 @@ pub struct CacheStats {
     /// How long calls waited for the store, for each operation.
     pub store_latency: Latency,
     /// Entries in L1.
-    pub entries: u64,
+    pub l1_entries: u64,
     /// The encoded size of their values.
     pub l1_bytes: u64,
     /// Entries that a full L1 has dropped or refused.
@@ -143,7 +143,7 @@ pub struct CacheStats {
 }
 
 impl CacheStats {
-    pub(crate) fn new(counters: &Counters, entries: u64, key_conflict: bool) -> Self {
+    pub(crate) fn new(counters: &Counters, l1_entries: u64, key_conflict: bool) -> Self {
         let [l1_hits, l2_hits, misses] =
             [Count::L1Hit, Count::L2Hit, Count::Miss].map(|count| counters.get(count));
         let (load_latency, bytes_out) = (counters.loads.snapshot(), counters.get(Count::BytesOut));
@@ -176,7 +176,7 @@ impl CacheStats {
             loads_in_flight: loads.saturating_sub(load_latency.count()),
             load_latency,
             store_latency: counters.store_calls.snapshot(),
-            entries,
+            l1_entries,
             l1_bytes: counters.get(Count::BytesIn).saturating_sub(bytes_out),
             l1_evicted_for_size: counters.get(Count::EvictedForSize),
             l1_expired: counters.get(Count::Expired),

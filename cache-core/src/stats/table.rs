@@ -20,7 +20,7 @@ const COLUMNS: [Column; 12] = [
     ("load errors", |it| it.load_errors.to_string()),
     ("refused", |it| it.refused_fills.to_string()),
     ("store errors", |it| it.store_errors.to_string()),
-    ("entries", |it| it.entries.to_string()),
+    ("entries", |it| it.l1_entries.to_string()),
 ];
 
 impl fmt::Display for Stats {

@@ -5,9 +5,9 @@
 //!
 //! # How the contract grows
 //!
-//! A new method comes with a default, and a new field with a value that means "as before". An enum
-//! gains a variant only for a new feature: a store answers one that it does not know with
-//! [`StoreError::unsupported`], and changes nothing.
+//! A new method comes with a default, and a struct's new field with a value that means "as
+//! before". A variant never changes. An enum gains one only for a new feature: a store answers one
+//! that it does not know with [`StoreError::unsupported`], and changes nothing.
 
 #[cfg(feature = "write-behind")]
 pub mod behind;
@@ -44,6 +44,13 @@ pub trait Store: Send + Sync + 'static {
     ///
     /// When waiting cannot help: a wrong password, a missing permission.
     async fn open(&self, member: Member) -> Result<Arc<dyn Session>, StoreError>;
+}
+
+#[async_trait]
+impl Store for Box<dyn Store> {
+    async fn open(&self, member: Member) -> Result<Arc<dyn Session>, StoreError> {
+        (**self).open(member).await
+    }
 }
 
 /// One instance's connection to a [`Store`].

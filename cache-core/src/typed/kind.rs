@@ -58,13 +58,20 @@ impl<R, T, E> Kind<R, T, E> {
     message = "a cache of `{T}` cannot take `{Self}`",
     note = "give `{T}`, or an `Option` or `Result` of it"
 )]
-pub trait Loaded<T>: Sized {
+pub trait Loaded<T>: Sized + Sealed<T> {
     /// The error that it can hold.
     type Error;
 
     #[doc(hidden)]
     const KIND: Kind<Self, T, Self::Error>;
 }
+
+pub trait Sealed<T> {}
+
+impl<T> Sealed<T> for T {}
+impl<T> Sealed<T> for Option<T> {}
+impl<T, E> Sealed<T> for Result<T, E> {}
+impl<T, E> Sealed<T> for Result<Option<T>, E> {}
 
 impl<T> Loaded<T> for T {
     type Error = Infallible;

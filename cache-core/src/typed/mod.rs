@@ -15,9 +15,10 @@ mod tags;
 mod verdict;
 mod writes;
 
-pub use handle::{Cache, Errors, Progress, Readiness, Warmup, WarmupState};
+pub use handle::{Cache, Errors, ErrorsOf, Progress, Readiness, Warmup, WarmupState};
 pub use invalidate::Invalidate;
 pub use kind::Loaded;
+pub use naming::{CacheName, Holds, KeyedBy};
 pub use tags::Tags;
 
 /// What generated code calls. It is not part of the interface.

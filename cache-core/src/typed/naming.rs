@@ -18,32 +18,41 @@ use crate::config::Settings;
 use crate::key::{Encoded, KeyError};
 use crate::store::{self, Target};
 
+/// What names a cache: a `&str`, or a constant made by [`declare_cache`](crate::declare_cache).
+///
+/// This, [`Holds`] and [`KeyedBy`] are for bounds. Only that macro may implement them.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` does not name a cache",
-    note = "use a string, or a constant made by `#[declare_cache]`"
+    note = "use a `&str`, or a constant made by `#[declare_cache]`"
 )]
 pub trait CacheName {
+    #[doc(hidden)]
     fn name(&self) -> &str;
 
+    #[doc(hidden)]
     fn settings(&self) -> Settings {
         Settings::new()
     }
 }
 
+/// A [`CacheName`] whose values may be `T`.
 #[diagnostic::on_unimplemented(
     message = "the cache `{Self}` does not hold `{T}`",
     note = "return the value that its `#[declare_cache]` states, or an `Option` or `Result` of it"
 )]
 pub trait Holds<T> {}
 
+/// A [`CacheName`] whose keys may be `K`.
 #[diagnostic::on_unimplemented(
     message = "`{K}` is not a key of the cache `{Self}`",
     note = "give all the parts that its `#[declare_cache]` states, in that order"
 )]
 pub trait KeyedBy<K: ?Sized> {
+    #[doc(hidden)]
     fn encode(key: &K, encoder: KeyEncoder<'_>) -> Key;
 
     /// Adds the tags that the declaration derives from the key.
+    #[doc(hidden)]
     fn tags(_key: &K, _tags: &mut Tags) {}
 }
 

@@ -142,7 +142,10 @@ impl Writes {
             let deliveries = futures_util::future::join_all(finishes).await;
             (
                 output,
-                deliveries.into_iter().max().unwrap_or(Delivery::Applied),
+                deliveries
+                    .into_iter()
+                    .reduce(Delivery::or_worse)
+                    .unwrap_or(Delivery::Applied),
             )
         })
     }

@@ -17,7 +17,7 @@ use futures_util::future::{BoxFuture, join_all};
 use parking_lot::Mutex;
 
 pub(crate) use held::{Effect, Holder};
-pub use transaction::{Transaction, transaction};
+pub use transaction::{Effects, transaction};
 
 use self::ledger::Ledger;
 use self::put::{PendingPut, Protection};

@@ -11,8 +11,8 @@ use super::ledger::Ledger;
 use crate::local::Author;
 
 /// Runs `work` with the effects of its puts and evicts, on any manager, held back until it calls
-/// [`Transaction::commit`]. If it ends in any other way than that or
-/// [`rollback`](Transaction::rollback), all that it wrote is evicted.
+/// [`Effects::commit`]. If it ends in any other way than that or
+/// [`rollback`](Effects::rollback), all that it wrote is evicted.
 ///
 /// Reads inside see its own writes. What they load is shared with nobody and stored nowhere. A task
 /// that `work` spawns is outside.
@@ -28,18 +28,18 @@ use crate::local::Author;
 /// .await
 /// # }
 /// ```
-pub async fn transaction<F: Future>(work: impl FnOnce(Transaction) -> F) -> F::Output {
+pub async fn transaction<F: Future>(work: impl FnOnce(Effects) -> F) -> F::Output {
     let holder = Holder::new();
-    let _undecided = Undecided(Transaction(Arc::clone(&holder)));
-    let work = work(Transaction(Arc::clone(&holder)));
+    let _undecided = Undecided(Effects(Arc::clone(&holder)));
+    let work = work(Effects(Arc::clone(&holder)));
     holder.scope(work).await
 }
 
 /// The cache effects of a [`transaction`].
 #[must_use = "without `commit`, all that the transaction wrote is evicted and nothing is stored"]
-pub struct Transaction(Arc<Holder>);
+pub struct Effects(Arc<Holder>);
 
-impl Transaction {
+impl Effects {
     /// Awaits the database's `commit`, and then applies the effects. Inside another transaction it
     /// passes them on to that one, as befits a savepoint.
     ///
@@ -83,7 +83,7 @@ impl Transaction {
 }
 
 /// Ends a transaction that was neither committed nor rolled back.
-struct Undecided(Transaction);
+struct Undecided(Effects);
 
 impl Drop for Undecided {
     fn drop(&mut self) {
@@ -93,8 +93,8 @@ impl Drop for Undecided {
     }
 }
 
-impl fmt::Debug for Transaction {
+impl fmt::Debug for Effects {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Transaction").finish_non_exhaustive()
+        f.debug_struct("Effects").finish_non_exhaustive()
     }
 }

@@ -46,8 +46,10 @@ pub enum Endpoint {
     /// The inspection page.
     Page,
     /// The page's script.
+    #[doc(hidden)]
     Script,
     /// The page's style sheet.
+    #[doc(hidden)]
     Style,
 }
 

@@ -84,7 +84,7 @@ class Card {
       saved: saving(saved(cache)),
       load: latency(cache.load_latency),
       store: latency(cache.store_latency),
-      size: `${number(cache.entries)} · ${bytes(cache.l1_bytes)}`,
+      size: `${number(cache.l1_entries)} · ${bytes(cache.l1_bytes)}`,
       loads: [cache.loads, cache.loads_in_flight, cache.joined].map((it) => number(it)).join(" / "),
       errors: `${number(cache.load_errors)} / ${number(cache.store_errors)}`,
       late: `${number(cache.stale)} / ${number(cache.write_behind_backlog)}`,

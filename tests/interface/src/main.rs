@@ -27,8 +27,12 @@ async fn main() -> anyhow::Result<()> {
         println!("setting {name} = {default}");
     }
     let metrics = caches.prometheus_text();
-    for metric in metrics.lines().filter_map(|it| it.strip_prefix("# TYPE ")) {
-        println!("metric {metric}");
+    for line in metrics.lines().filter(|it| !it.starts_with("# HELP")) {
+        let series = || line.split(' ').next().unwrap_or(line);
+        println!(
+            "metric {}",
+            line.strip_prefix("# TYPE ").unwrap_or_else(series)
+        );
     }
     for endpoint in Endpoint::ALL {
         println!("route {} {}", endpoint.method(), endpoint.path());

@@ -134,7 +134,7 @@ impl Fleet {
     /// Makes the store forget everything, and tells nobody.
     pub fn flush(&self) {
         match &self.backend {
-            Backend::Memory(store) => store.flush(),
+            Backend::Memory(store) => store.wipe(),
             _ => self.server().run(&["FLUSHALL"]),
         }
     }

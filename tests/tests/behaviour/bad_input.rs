@@ -94,7 +94,7 @@ async fn two_versions_of_a_type_share_keys_and_never_misread_each_other(fleet: F
         price: 250,
     };
     assert_eq!(new.get_or_load(&1, async || loaded.clone()).await, loaded);
-    assert_eq!(b.stats_of("stock").entries, 1);
+    assert_eq!(b.stats_of("stock").l1_entries, 1);
     old.evict(&1).await;
     b.hears(&a).await;
     assert_eq!(new.get(&1).await, None);

@@ -36,11 +36,11 @@ async fn a_read_falls_through_l1_and_l2_to_the_origin(fleet: Fleet) {
     }
     let (a, b) = (a.stats(), b.stats());
     assert_eq!(
-        (a.misses, a.loads, a.l1_hits, a.l2_hits, a.entries),
+        (a.misses, a.loads, a.l1_hits, a.l2_hits, a.l1_entries),
         (1, 1, 1, 0, 1)
     );
     assert_eq!(
-        (b.misses, b.loads, b.l1_hits, b.l2_hits, b.entries),
+        (b.misses, b.loads, b.l1_hits, b.l2_hits, b.l1_entries),
         (0, 0, 1, 1, 1)
     );
     assert!((a.hit_rate() - 0.5).abs() < f64::EPSILON);
@@ -136,7 +136,7 @@ async fn a_level_that_is_off_holds_nothing(fleet: Fleet) {
         no_l1.read(1).await;
         no_l2.read(2).await;
     }
-    assert_eq!((no_l1.stats().l2_hits, no_l1.stats().entries), (2, 0));
+    assert_eq!((no_l1.stats().l2_hits, no_l1.stats().l1_entries), (2, 0));
     assert_eq!((no_l2.stats().l1_hits, fleet.in_l2(2).await), (2, None));
 }
 
@@ -197,7 +197,7 @@ async fn l1_keeps_to_its_entries_and_its_bytes(fleet: Fleet) {
         }
         let (small, large) = (instance.stats(), instance.stats_of("large"));
         assert_eq!(
-            (small.entries, small.l1_evicted_for_size),
+            (small.l1_entries, small.l1_evicted_for_size),
             (100, 900),
             "{policy}"
         );

@@ -1,7 +1,7 @@
 //! Reloads, stats, explanations and the end of an instance.
 
-use cache_core::{Delivery, State};
-use cache_tests::rig::{Fleet, Op, eventually, seconds};
+use cache_core::{Delivery, Settings, State};
+use cache_tests::rig::{Fleet, Logs, Op, eventually, seconds};
 use cache_tests::run_on;
 use serde_json::json;
 
@@ -182,4 +182,25 @@ async fn an_evict_outlives_the_last_handle(fleet: Fleet) {
     };
     evict.around(body).await.unwrap();
     assert_eq!(fleet.in_l2(1).await, None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_whose_key_fits_no_read_is_reported_once() {
+    let (logs, a) = (Logs::capture(), Fleet::local().join("").await);
+    a.rows().get(&("acme", 7)).await;
+    a.rows().evict(&("other", 8)).await;
+    assert_eq!(logs.count("number of parts"), 0);
+    for cents in [199, 250] {
+        a.rows().evict(&("acme", 7, cents)).await;
+    }
+    assert_eq!(logs.count("number of parts"), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_handle_that_asks_for_another_l1_is_told_where_to_set_it() {
+    let (logs, a) = (Logs::capture(), Fleet::local().join("").await);
+    let _handle = a.rows().with_settings(Settings::new().l1_max_entries(3));
+    assert_eq!(logs.count("`[caches.NAME]`"), 1);
+    let settings = json!(a.caches.settings("rows"));
+    assert_eq!(settings["l1_max_entries"], "10000");
 }

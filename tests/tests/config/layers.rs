@@ -90,3 +90,11 @@ fn a_section_can_come_from_json() {
         Config::default().cache("a", Settings::new().l1(false))
     );
 }
+
+#[test]
+fn ttl_sets_each_level_that_has_none_of_its_own() {
+    let read = |lines| Config::from_toml(&format!("[defaults]\n{lines}")).unwrap();
+    let expected = read("l1_ttl = '1s'\nl2_ttl = '1m'");
+    assert_eq!(read("l1_ttl = '1s'\nttl = '1m'"), expected);
+    assert_eq!(read("ttl = '1s'\nl2_ttl = '1m'"), expected);
+}

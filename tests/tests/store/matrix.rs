@@ -56,7 +56,7 @@ impl Backend {
         let store = MemoryStore::new();
         Self {
             store: Arc::new(store.clone()),
-            flush: Box::new(move || store.flush()),
+            flush: Box::new(move || store.wipe()),
         }
     }
 

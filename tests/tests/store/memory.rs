@@ -59,7 +59,7 @@ async fn claims_leases_and_the_epoch_age_with_the_runtime() {
     let (store, clock) = (MemoryStore::new(), ManualClock::new());
     let peer = join(&store, clock.clone()).await;
     assert_eq!(peer.evict(Target::Namespace).await.epoch_age, Duration::MAX);
-    store.flush();
+    store.wipe();
     peer.take(&key(1), lasting(SHORT, load(1))).await;
     peer.beat(Some(SHORT)).await;
 

@@ -1,11 +1,12 @@
 //! The cost of a call at ten times the keys, the tasks and the instances.
 
 use cache_benches::bench::{Bench, moka};
+use cache_benches::product::Product;
 use cache_benches::race::{Outcome, Race};
 use cache_core::{CacheManager, cacheable};
 
 use crate::l1::Traffic;
-use crate::l2::{KEYS, cold, product};
+use crate::l2::{KEYS, Raw, cold, product};
 use crate::writes::{delete, each};
 
 #[cacheable(cache = "numbers", key = id, manager = caches)]
@@ -41,19 +42,19 @@ pub fn run(bench: &Bench) -> Vec<Outcome> {
     };
     let hits = |tasks, keys| cold(bench, "", (tasks, keys), product);
     Race::new("L2 hit")
-        .with("64 tasks, 20,000 keys, 2 instances", || {
-            among(2, &|| hits(64, KEYS))
-        })
+        .with("64 tasks, 2 instances", || among(2, &|| hits(64, KEYS)))
         .with("640 tasks", || among(2, &|| hits(640, KEYS)))
         .with("20 instances", || among(20, &|| hits(64, KEYS)))
-        .with("200,000 keys", || {
-            let many = |caches, id| product(caches, KEYS + id);
-            let cost = among(2, &|| cold(bench, "", (64, 10 * KEYS), many));
-            // moka frees those entries during later calls, which must not be the next contender's.
-            hits(64, KEYS);
-            cost
-        })
         .run();
+
+    for keys in [KEYS, 10 * KEYS] {
+        let raw = Raw::fill(bench, 200, keys, |_, id| Product::new(id));
+        let read = move |caches, id| product(caches, keys + id);
+        Race::new(format!("L2 hit, 64 tasks, {keys} keys"))
+            .with("fred", || raw.get((64, keys)))
+            .with(crate::OURS, || cold(bench, "", (64, keys), read))
+            .run();
+    }
 
     let caches = bench.instance("");
     Race::new("An evict, 64 tasks, with every instance on this machine")

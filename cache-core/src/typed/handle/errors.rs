@@ -49,13 +49,20 @@ impl<E> Errors<E> {
     }
 }
 
-/// A handle that was told nothing takes loaders with any error.
+/// What a handle whose loaders fail with `E` may have been told: [`Errors<E>`], or nothing. It is
+/// for bounds, and sealed.
 #[diagnostic::on_unimplemented(
     message = "this handle was given `{Self}`, so its loaders cannot fail with `{E}`"
 )]
-pub trait ErrorsOf<E>: Sync {
+pub trait ErrorsOf<E>: Sync + Sealed {
+    #[doc(hidden)]
     fn get(&self) -> Errors<E>;
 }
+
+pub trait Sealed {}
+
+impl Sealed for () {}
+impl<E> Sealed for Errors<E> {}
 
 impl<E> ErrorsOf<E> for () {
     fn get(&self) -> Errors<E> {

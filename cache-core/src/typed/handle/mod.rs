@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-pub use errors::Errors;
+pub use errors::{Errors, ErrorsOf};
 pub use warm::{Progress, Readiness, Warmup, WarmupState};
 
 use super::Tags;
@@ -87,8 +87,18 @@ impl<T, N> Cache<T, N> {
 
 impl<T: Value, N, X> Cache<T, N, X> {
     /// Asks for `settings`, as an attribute does. `[caches.NAME]` in the config overrides them.
+    ///
+    /// L1 is built by now, so its size and policy can only come from the config.
     #[must_use]
     pub fn with_settings(mut self, settings: Settings) -> Self {
+        if settings != settings.without_l1_layout() {
+            let cache = &*self.binding.cache.name;
+            tracing::error!(
+                cache,
+                "`with_settings` cannot change the size or policy of L1; set them in `[caches.NAME]`"
+            );
+        }
+        let settings = settings.without_l1_layout();
         let settings = settings.or(self.binding.code);
         self.binding = self.manager.bind(&self.binding.cache.name, &settings);
         self

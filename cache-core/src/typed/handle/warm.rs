@@ -18,7 +18,7 @@ use crate::value::Value;
 
 /// A warm-up that has not begun. [`Cache::warm_up`] makes it.
 #[must_use = "it does nothing until it is run"]
-pub struct Warmup<T, N, X> {
+pub struct Warmup<T, N = &'static str, X = ()> {
     cache: Cache<T, N, X>,
     batch_size: usize,
     concurrency: usize,

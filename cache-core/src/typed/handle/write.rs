@@ -166,8 +166,8 @@ impl<T: Value, N, X> Cache<T, N, X> {
 async fn in_turn(writes: Vec<BoxFuture<'static, Delivery>>) -> Delivery {
     let mut worst = Delivery::Applied;
     for write in writes {
-        worst = worst.max(write.await);
-        if worst >= Delivery::Queued {
+        worst = worst.or_worse(write.await);
+        if matches!(worst, Delivery::Queued | Delivery::Dropped) {
             break;
         }
     }

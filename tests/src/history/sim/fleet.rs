@@ -109,7 +109,7 @@ impl Fleet {
         self.record(Event::Fault(on, fault));
         self.network.begin(on, fault);
         if let Fault::Restart | Fault::Flush = fault {
-            self.store.flush();
+            self.store.wipe();
         }
         if fault != Fault::Flush {
             sleep(span).await;

@@ -13,3 +13,6 @@ async fn of_another_attribute() {}
 async fn batch_put(ids: Vec<u64>) {}
 
 fn main() {}
+
+#[cache_core::cacheable(cache = "rows", l1_max_entries = 10)]
+async fn setting_of_the_config() {}

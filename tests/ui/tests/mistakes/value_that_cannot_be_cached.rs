@@ -21,3 +21,13 @@ async fn reference(name: &str) -> &str {
 async fn opaque() -> impl Clone {}
 
 fn main() {}
+
+#[cache_core::cacheable(cache = "rows")]
+async fn error_inside_option() -> Option<Result<u64, String>> {
+    None
+}
+
+#[cache_core::cache_put(cache = "rows", key = ())]
+async fn put_of_nothing() -> Result<(), String> {
+    Ok(())
+}
