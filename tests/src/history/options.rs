@@ -49,7 +49,7 @@ impl Options {
             max_concurrent_loads: chance(rng, 30).then(|| rng.u64(1..=2)),
             two_versions: chance(rng, 15),
             tags_from_result: chance(rng, 35),
-            row_versions: chance(rng, 30),
+            row_versions: chance(rng, 45),
             lagging_replica: chance(rng, 15),
         }
     }

@@ -58,7 +58,8 @@ impl Workload {
     /// A few operations in extreme shares. A race needs the same few to meet again and again,
     /// which they seldom do in a broad mix.
     pub fn narrow(rows: u8, options: &Options, rng: &mut Rng) -> Self {
-        let (table, caches) = match rng.u8(..5) {
+        // Only items have row versions.
+        let (table, caches) = match rng.u8(..if options.row_versions { 3 } else { 5 }) {
             0 | 1 => (Some(Table::Items), vec![Cache::Items]),
             2 | 3 => (Some(Table::Roles), vec![Cache::Roles, Cache::Can]),
             _ => (None, Cache::ALL.into()),
@@ -74,14 +75,14 @@ impl Workload {
         writers.truncate(rng.usize(1..=4));
         let mut special_readers = Vec::from(Reader::SPECIAL);
         rng.shuffle(&mut special_readers);
-        special_readers.truncate(pick(rng, &[0, 0, 1, 2, 3]));
+        special_readers.truncate(pick(rng, &[0, 0, 1, 3, 4]));
         Self {
             rows,
             caches,
             writers,
             special_readers,
             deletes: pick(rng, &[12, 12, 50]),
-            transactions: pick(rng, &[0, 0, 0, 50]),
+            transactions: pick(rng, &[0, 0, 50]),
             writes: pick(rng, &[3, 10, 25, 50]),
             failures: pick(rng, &[0, 0, 10, 30]),
             cancellations: pick(rng, &[0, 0, 10, 30]),

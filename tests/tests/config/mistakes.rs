@@ -107,7 +107,7 @@ fn an_unknown_setting_is_named_and_its_value_is_not() {
     for path in [
         "url",
         "l2_ttl",
-        "defaults.ttl",
+        "defaults.tti",
         "caches.a.l2_tll",
         r#"caches."a b".url"#,
     ] {

@@ -43,15 +43,16 @@ impl Plan {
         let flavours = [(); 3].map(|()| if mixed { flavour(rng) } else { shared });
         let mut setup = Setup::new(0, rows, flavours);
         setup.degraded_ttl = Duration::from_secs(pick(rng, &[1, 2, 2, 5]));
-        if chance(rng, 20) {
+        if chance(rng, 65) {
+            setup.options = Options::draw(rng);
+        }
+        // Only what expires within the run can be served stale.
+        if chance(rng, if setup.options.serves_stale() { 60 } else { 20 }) {
             setup.l1_ttl = Duration::from_secs(1);
             setup.l2_ttl = Duration::from_secs(3);
         }
         if chance(rng, 15) {
             setup.max_wait = Duration::from_secs(2);
-        }
-        if rng.bool() {
-            setup.options = Options::draw(rng);
         }
 
         let mut faults = Vec::from(FAULTS);

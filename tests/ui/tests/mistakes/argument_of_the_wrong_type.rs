@@ -14,7 +14,9 @@ async fn not_found_without_result() -> Option<u64> {
 }
 
 #[cache_put(cache = "rows", key = |_| name(&draft))]
-async fn needed_after_the_body(draft: Draft) {}
+async fn needed_after_the_body(draft: Draft) -> u64 {
+    1
+}
 
 fn name(_: &Draft) {}
 
