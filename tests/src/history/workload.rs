@@ -75,14 +75,14 @@ impl Workload {
         writers.truncate(rng.usize(1..=4));
         let mut special_readers = Vec::from(Reader::SPECIAL);
         rng.shuffle(&mut special_readers);
-        special_readers.truncate(pick(rng, &[0, 0, 1, 3, 4]));
+        special_readers.truncate(pick(rng, &[0, 0, 2, 3, 4]));
         Self {
             rows,
             caches,
             writers,
             special_readers,
             deletes: pick(rng, &[12, 12, 50]),
-            transactions: pick(rng, &[0, 0, 50]),
+            transactions: pick(rng, &[0, 0, 30, 70]),
             writes: pick(rng, &[3, 10, 25, 50]),
             failures: pick(rng, &[0, 0, 10, 30]),
             cancellations: pick(rng, &[0, 0, 10, 30]),

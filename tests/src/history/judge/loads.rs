@@ -18,6 +18,8 @@ use crate::history::{Cache, Call, Cell, Event, Instance, Op, Outcome, Reader, Ro
 pub(super) struct Loads {
     /// Each instance's latest load of each cell, unless it came to nothing.
     latest: BTreeMap<(Cell, Instance), Load>,
+    /// When each running load will time out, which is a failure that no event tells.
+    timeouts: BTreeMap<(Call, Cell), Duration>,
     /// Until when a write or a failure may have had an effect on the row.
     disturbed: BTreeMap<Row, Duration>,
     /// Until when an instance may have had a hold queued. A later write merges with it, and takes it along.
@@ -52,6 +54,7 @@ impl Load {
 
 impl Rule for Loads {
     fn see(&mut self, event: Event, scene: &Scene, verdict: &mut Verdict) {
+        self.watch_timeouts(event, scene);
         match event {
             Event::Loading(call, cell) => {
                 let load = Load {
@@ -114,6 +117,25 @@ impl Rule for Loads {
 }
 
 impl Loads {
+    fn watch_timeouts(&mut self, event: Event, scene: &Scene) {
+        self.timeouts.retain(|(_, cell), &mut at| {
+            if at <= scene.now {
+                let until = self.disturbed.entry(cell.row()).or_default();
+                *until = at.max(*until);
+            }
+            at > scene.now
+        });
+        match (event, scene.setup.options.load_timeout) {
+            (Event::Loading(call, cell), Some(limit)) => {
+                self.timeouts.insert((call, cell), scene.now + limit);
+            }
+            (Event::Loaded(call, cell) | Event::LoadFailed(call, cell), _) => {
+                self.timeouts.remove(&(call, cell));
+            }
+            _ => {}
+        }
+    }
+
     fn disturb(&mut self, row: Row, lasts: Duration, scene: &Scene) {
         let until = self.disturbed.entry(row).or_default();
         *until = (scene.now + lasts + scene.allowance.message).max(*until);

@@ -127,12 +127,13 @@ async fn client(fleet: Arc<Fleet>, bursts: Vec<Instant>, mut rng: Rng) {
             if let Ok(result) = timeout(Duration::from_secs(3), call).await {
                 result.expect("the caller does not panic");
             }
+            let versioned = fleet.plan.setup.options.row_versions;
             match op {
-                Op::Read(_, cell) if chance(&mut rng, 30) => fleet.witness(cell).await,
+                Op::Read(_, cell) if versioned || chance(&mut rng, 30) => fleet.witness(cell).await,
                 Op::Read(..) => {}
                 Op::Write(_, id) => {
                     written = Some(id);
-                    if fleet.plan.setup.options.row_versions {
+                    if versioned {
                         fleet.witness(Cache::Items.cell(id)).await;
                     }
                 }
