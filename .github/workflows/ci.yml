@@ -24,4 +24,6 @@ jobs:
     container: rust:1.88-bookworm
     steps:
       - uses: actions/checkout@v4
-      - run: cargo check --all-features -p cache-core -p cache-redis -p cache-web
+      - run: cargo check --all-features -p cache-core -p cache-redis
+      # actix-web turns on a feature of tokio whose dependencies need a later Rust.
+      - run: cargo check --features axum -p cache-web
