@@ -62,9 +62,11 @@ impl Client {
         for &(name, value) in headers {
             request = request.header(name, value);
         }
-        let response = if body.is_empty() {
+        let response = if body.is_empty() && matches!(method, "GET" | "HEAD") {
             self.agent.run(request.body(()).unwrap())
         } else {
+            // A server that answers before the body has arrived closes the connection unannounced.
+            let request = request.header("connection", "close");
             self.agent.run(request.body(body).unwrap())
         };
         let response = response.unwrap_or_else(|error| panic!("{method} {path}: {error}"));
