@@ -76,7 +76,7 @@ impl Draft {
 
         let now = instance.clock.now().moment;
         let l2 = L2::of(instance, cache, policy);
-        let written = l2.map_or(StoreTime::from_nanos(now.0), |l2| l2.link.store_time(now));
+        let written = l2.map_or_else(StoreTime::here, |l2| l2.link.store_time(now));
         let negative = answer.value.is_none();
         let times = Times::new(policy, negative, written, answer.ttl, from.took);
         let life = Life::new(times, policy, negative, (now, written));

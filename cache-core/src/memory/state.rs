@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use super::fleet::{Epoch, Fleet};
 use super::slot::Slot;
 use super::stamp::Stamp;
 use super::table::Table;
-use crate::clock::{Clock, Now, nanos};
+use crate::clock::{Clock, Now};
 use crate::store::{Group, Invalidation, Key, Record, StampValue, StoreTime, Target};
 
 /// How many rows of each table a heartbeat checks, so that an idle store empties too.
@@ -72,7 +72,7 @@ impl State {
 }
 
 fn dawn(clock: &Clock) -> StoreTime {
-    let today = nanos(UNIX_EPOCH.elapsed().unwrap_or_default());
+    let today = StoreTime::here().as_nanos();
     StoreTime::from_nanos(today.saturating_sub(clock.now().moment.0))
 }
 

@@ -141,14 +141,12 @@ impl Reading<'_> {
     pub(super) fn info(&self, entry: &Entry, level: Level, stale: bool, now: Moment) -> ReadInfo {
         let (life, policy) = (&entry.life, self.policy);
         let window = |it: Option<Duration>| it.filter(|_| !entry.is_negative()).unwrap_or_default();
-        // Only a store's clock tells the time of day.
         let loaded_at = match L2::of(self.instance, self.cache, policy) {
-            Some(l2) if l2.link.tells_time() => {
-                UNIX_EPOCH + life.times.written.since(StoreTime::default())
-            }
-            _ => SystemTime::now()
+            // Until the store has told its time, entries bear no time of day.
+            Some(l2) if !l2.link.tells_time() => SystemTime::now()
                 .checked_sub(life.age(now))
                 .unwrap_or(UNIX_EPOCH),
+            _ => UNIX_EPOCH + life.times.written.since(StoreTime::default()),
         };
         ReadInfo {
             level,

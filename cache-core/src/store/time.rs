@@ -1,7 +1,7 @@
 //! The store's clock.
 
 use std::ops::Add;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use crate::clock::nanos;
 
@@ -14,6 +14,11 @@ impl StoreTime {
     #[must_use]
     pub const fn from_nanos(nanos: u64) -> Self {
         Self(nanos)
+    }
+
+    /// This machine's time of day, for what no other machine's clock dates.
+    pub(crate) fn here() -> Self {
+        Self(nanos(UNIX_EPOCH.elapsed().unwrap_or_default()))
     }
 
     /// Nanoseconds since the Unix epoch.

@@ -1,6 +1,6 @@
 //! Stale serving, early refresh, timeouts, idle expiry and read modes.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use cache_core::{Errors, Level, LoadError, LoadErrorKind, ReadMode, with_info};
 use cache_tests::rig::{Failure, Fleet, Gate, Instance, Op, eventually, millis, seconds, timed};
@@ -19,6 +19,7 @@ run_on! {
     [redis] reads_extend_an_idle_entry_in_redis,
     [local, memory] a_value_can_shorten_its_own_ttl,
     [memory] a_read_tells_its_level_age_and_freshness,
+    [local, memory, redis] every_read_of_an_entry_tells_the_same_time_of_loading,
     [memory, redis] a_scope_bypasses_or_refreshes_the_cache,
 }
 
@@ -241,6 +242,15 @@ async fn a_read_tells_its_level_age_and_freshness(fleet: Fleet) {
         (info.loaded_at(), info.is_stale()),
         (first.loaded_at(), false)
     );
+}
+
+async fn every_read_of_an_entry_tells_the_same_time_of_loading(fleet: Fleet) {
+    let a = fleet.join("").await;
+    let loaded_at = async || with_info(a.read(1)).await.1.unwrap().loaded_at();
+    let first = loaded_at().await;
+    assert!(first > SystemTime::now() - seconds(3600), "{first:?}");
+    sleep(millis(50)).await;
+    assert_eq!(loaded_at().await, first);
 }
 
 async fn a_scope_bypasses_or_refreshes_the_cache(fleet: Fleet) {
