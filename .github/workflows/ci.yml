@@ -16,6 +16,9 @@ jobs:
     container: rust:1.95-bookworm
     steps:
       - uses: actions/checkout@v4
+        with:
+          # The tests build each earlier release from its commit.
+          fetch-depth: 0
       - run: git config --global --add safe.directory '*'
       - run: .ci/run
 
