@@ -1,41 +1,65 @@
-//! Prints the items of the rustdoc JSON files in its arguments, then the names that are part of the
-//! interface without being items.
+//! `cache-interface DOCS MACROS` prints the public interface, one fact to a line.
+//!
+//! `DOCS` is the folder with rustdoc's JSON, and `MACROS` the built `cache-macros`. Each fact comes
+//! from the code itself, and none depends on the private modules that the code is in.
 
-use anyhow::Context;
+mod features;
+mod items;
+mod macros;
+mod settings;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
 use cache_core::{CacheManager, MemoryStore};
 use cache_web::Endpoint;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
-    for path in std::env::args_os().skip(1) {
-        let items = public_api::Builder::from_rustdoc_json(path)
-            .omit_blanket_impls(true)
-            .build()?;
-        let lines = items.items().map(ToString::to_string);
-        // Of the auto traits, these two are promised.
-        let incidental = ["::Freeze for", "Unpin for", "UnwindSafe for"];
-        for line in lines.filter(|line| !incidental.iter().any(|it| line.contains(it))) {
-            println!("{line}");
-        }
-    }
-
+    let arguments: Vec<PathBuf> = std::env::args_os().skip(1).map(Into::into).collect();
+    let [docs, macro_library] = &arguments[..] else {
+        bail!("usage: cache-interface DOCS MACROS");
+    };
     let builder = CacheManager::builder().store(MemoryStore::new());
     let caches = builder.build().await?;
     caches.cache::<u8>("any").get(&0).await;
-    let settings = serde_json::to_value(caches.settings("any"))?;
-    for (name, default) in settings.as_object().context("settings are a table")? {
-        println!("setting {name} = {default}");
-    }
-    let metrics = caches.prometheus_text();
-    for line in metrics.lines().filter(|it| !it.starts_with("# HELP")) {
-        let series = || line.split(' ').next().unwrap_or(line);
-        println!(
-            "metric {}",
-            line.strip_prefix("# TYPE ").unwrap_or_else(series)
-        );
-    }
-    for endpoint in Endpoint::ALL {
-        println!("route {} {}", endpoint.method(), endpoint.path());
-    }
+
+    let sections = [
+        items::list(docs)?,
+        macros::list(docs, macro_library)?,
+        features::list()?,
+        settings::list(&caches.settings("any").context("the cache is in use")?)?,
+        metrics(&caches),
+        routes(),
+    ];
+    println!("{}", sections.concat().join("\n"));
     Ok(())
+}
+
+/// The type of each metric, and each series with its labels.
+fn metrics(caches: &CacheManager) -> Vec<String> {
+    let text = caches.prometheus_text();
+    let lines = text.lines().filter(|it| !it.starts_with("# HELP"));
+    let describe = |line: &str| {
+        let series = || line.split(' ').next().unwrap_or(line);
+        let fact = line.strip_prefix("# TYPE ").unwrap_or_else(series);
+        format!("metric {fact}")
+    };
+    sorted(lines.map(describe))
+}
+
+fn routes() -> Vec<String> {
+    let endpoints = Endpoint::ALL.iter();
+    sorted(endpoints.map(|it| format!("route {} {}", it.method(), it.path())))
+}
+
+fn sorted(lines: impl IntoIterator<Item = String>) -> Vec<String> {
+    let mut lines = Vec::from_iter(lines);
+    lines.sort();
+    lines
+}
+
+fn read_json(path: &Path) -> anyhow::Result<serde_json::Value> {
+    let text = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(serde_json::from_slice(&text)?)
 }
