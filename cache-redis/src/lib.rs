@@ -14,6 +14,8 @@ mod connection;
 mod error;
 mod format;
 mod location;
+#[cfg(test)]
+mod proptest_config;
 mod script;
 mod session;
 mod store;

@@ -144,7 +144,7 @@ impl Location {
     }
 }
 
-type Parsed<T> = std::result::Result<T, String>;
+type Parsed<T> = Result<T, String>;
 
 const FORM: &str = "the form is redis://user:password@host:port/database, percent-encoded";
 const SCHEMES: &str = "use redis, redis-sentinel or redis-cluster (rediss for TLS), or unix";
@@ -187,7 +187,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::format::seeded;
+    use crate::proptest_config::seeded;
 
     fn parse(url: &str) -> (Topology, u8, bool) {
         let location = Location::parse(url).unwrap();

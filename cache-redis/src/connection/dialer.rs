@@ -10,8 +10,9 @@ use fred::types::config::{
 use futures_util::future::select_all;
 use tokio::sync::oneshot;
 
+use super::client::{Connection, send};
+use super::failure::Failure;
 use super::silence::Silence;
-use super::{Connection, Failure, send};
 use crate::error::{Result, misconfigured, unavailable};
 use crate::location::{Address, Credentials};
 use crate::tasks::{Tasks, ticks};
@@ -121,7 +122,7 @@ impl Dialer {
                 let server = Server::new(host.as_str(), *port);
                 #[cfg(feature = "tls")]
                 let server = Server {
-                    tls_server_name: self.tls.as_ref().and_then(super::tls::Tls::server_name),
+                    tls_server_name: self.tls.as_ref().and_then(|tls| tls.server_name.clone()),
                     ..server
                 };
                 ServerConfig::Centralized { server }
@@ -135,7 +136,7 @@ impl Dialer {
             username: user,
             database: Some(self.database).filter(|database| *database != 0),
             #[cfg(feature = "tls")]
-            tls: self.tls.as_ref().map(super::tls::Tls::config),
+            tls: self.tls.as_ref().map(|tls| tls.config.clone()),
             ..Config::default()
         };
         let performance = PerformanceConfig {

@@ -88,7 +88,7 @@ fn provider() -> Arc<CryptoProvider> {
 fn certificates(pem: &[u8], role: &str) -> Result<Vec<CertificateDer<'static>>> {
     let pem = pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem);
     let parsed: Option<Vec<_>> = CertificateDer::pem_slice_iter(pem)
-        .map(std::result::Result::ok)
+        .map(Result::ok)
         .collect();
     parsed
         .filter(|certificates| !certificates.is_empty())
@@ -97,16 +97,6 @@ fn certificates(pem: &[u8], role: &str) -> Result<Vec<CertificateDer<'static>>> 
 
 #[derive(Clone)]
 pub(crate) struct Tls {
-    config: TlsConfig,
-    server_name: Option<Str>,
-}
-
-impl Tls {
-    pub(super) fn config(&self) -> TlsConfig {
-        self.config.clone()
-    }
-
-    pub(super) fn server_name(&self) -> Option<Str> {
-        self.server_name.clone()
-    }
+    pub(super) config: TlsConfig,
+    pub(super) server_name: Option<Str>,
 }

@@ -16,7 +16,7 @@ use cache_core::store::{
     Beat, Event, Group, InstanceId, Invalidation, Key, Position, StoreError, Target,
 };
 
-use super::{from_hex, hex};
+use super::number::{from_hex, hex};
 use crate::error::Result;
 
 pub(crate) const LEASED: &str = "1 leased";
@@ -131,7 +131,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::format::seeded;
+    use crate::proptest_config::seeded;
 
     const NAME: &str = "[^\\s\\p{Cc}{}]{0,12}";
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use cache_core::store::{Group, InstanceId, Key, StoreError};
 
-use super::hex;
+use super::number::hex;
 use crate::error::Result;
 
 /// Every name starts with the namespace and a colon, so that one ACL pattern covers them all.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use cache_core::store::{Record, StoreTime, Stored};
 
-use super::{from_micros, millis};
+use super::number::{from_micros, millis};
 
 const MARK: &[u8] = b"\x001";
 const KIND: usize = 2;
@@ -60,7 +60,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::format::seeded;
+    use crate::proptest_config::seeded;
 
     fn slot(purged_micros: u64, expiry_millis: u64, entry: &[u8]) -> Bytes {
         let prefix = format!(

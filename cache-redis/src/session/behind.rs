@@ -9,7 +9,7 @@ use cache_core::store::behind::{
 };
 use cache_core::store::{Key, StoreError};
 
-use super::RedisSession;
+use super::state::RedisSession;
 use crate::connection::{Command, Reply};
 use crate::error::{Result, is_misconfigured, malformed, misconfigured};
 use crate::script::Script;

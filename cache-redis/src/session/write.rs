@@ -4,16 +4,15 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bytes::Bytes;
-use cache_core::store::{
-    Guard, InstanceId, Invalidation, Lease, Put, Receipt, StoreError, Target, Write,
-};
+use cache_core::store::{Guard, Invalidation, Put, Receipt, StoreError, Target, Write};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
-use super::{RedisSession, position};
+use super::parse;
+use super::state::RedisSession;
 use crate::connection::Reply;
 use crate::error::{Result, malformed};
-use crate::format::{from_hex, hex, message, millis, slot};
+use crate::format::{hex, message, millis, slot};
 use crate::script::Script;
 use crate::topology::Purpose;
 
@@ -133,7 +132,7 @@ async fn change_all(
     }
     let mut outcome = Ok(());
     while let Some((group, reply)) = replies.next().await {
-        let flags = reply.and_then(|reply| flags(&reply).ok_or_else(malformed));
+        let flags = reply.and_then(|reply| parse::stored_flags(&reply).ok_or_else(malformed));
         outcome = outcome.and(flags.map(|flags| {
             // Puts come first in a group, as in the write.
             for (change, flag) in group.iter().zip(flags) {
@@ -152,7 +151,7 @@ async fn announce(
     broadcast: &Broadcast,
 ) -> Result<Receipt> {
     let reply = run(session, changes, Some(broadcast)).await?;
-    receipt(&reply, session.instance()).ok_or_else(malformed)
+    parse::receipt(&reply, session.instance()).ok_or_else(malformed)
 }
 
 async fn run(
@@ -201,33 +200,4 @@ fn hold_millis(hold: Duration) -> Bytes {
     } else {
         millis(hold).into()
     }
-}
-
-/// Whether each put was stored.
-fn flags(reply: &Reply) -> Option<Vec<bool>> {
-    let flags = reply.items()?.first()?.items()?;
-    Some(flags.iter().map(|it| *it == Reply::Integer(1)).collect())
-}
-
-fn receipt(reply: &Reply, writer: InstanceId) -> Option<Receipt> {
-    let [_, epoch, count, age, leases] = reply.items()? else {
-        return None;
-    };
-    let leases = leases.items()?.iter().map(lease);
-    let mut leases: Vec<Lease> = leases.collect::<Option<_>>()?;
-    leases.retain(|lease| lease.holder != writer);
-    let (position, age) = (
-        position(epoch, count)?,
-        Duration::from_micros(age.number()?),
-    );
-    Some(Receipt::new(position, flags(reply)?, leases, age))
-}
-
-fn lease(reply: &Reply) -> Option<Lease> {
-    let [remaining, holder] = reply.items()? else {
-        return None;
-    };
-    let holder = InstanceId(from_hex(holder.text()?)?);
-    let remaining = Duration::from_micros(remaining.number()?);
-    Some(Lease::new(holder, remaining))
 }

@@ -6,7 +6,8 @@ use bytes::Bytes;
 use futures_util::future::try_join_all;
 use parking_lot::Mutex;
 
-use super::{Context, probe};
+use super::context::Context;
+use super::probe;
 use crate::connection::{Command, Connection, Failure, Reply};
 use crate::error::{Result, malformed};
 use crate::location::Address;
@@ -50,11 +51,7 @@ impl Link {
         })
     }
 
-    pub(super) async fn send(
-        &self,
-        request: &Request,
-        asking: bool,
-    ) -> std::result::Result<Reply, Failure> {
+    pub(super) async fn send(&self, request: &Request, asking: bool) -> Result<Reply, Failure> {
         match request {
             Request::Plain(command) => self.call(command.name, &command.args, asking).await,
             Request::Script { script, keys, args } => {
@@ -77,7 +74,7 @@ impl Link {
         name: &'static str,
         args: &[Bytes],
         asking: bool,
-    ) -> std::result::Result<Reply, Failure> {
+    ) -> Result<Reply, Failure> {
         if asking {
             self.connection.call_asking(name, args).await
         } else {

@@ -18,5 +18,5 @@ mod subscription;
 pub(crate) use context::{Context, Deployment};
 pub(crate) use link::Request;
 #[cfg(feature = "write-behind")]
-pub(crate) use probe::field as info_field;
+pub(crate) use probe::info_field;
 pub(crate) use router::{Purpose, Router};

@@ -7,9 +7,10 @@ use cache_core::store::StoreError;
 use parking_lot::Mutex;
 use tokio_util::sync::DropGuard;
 
+use super::context::Context;
 use super::link::Link;
+use super::probe;
 use super::status::{Backoff, Status};
-use super::{Context, probe};
 use crate::error::Result;
 use crate::location::Address;
 use crate::tasks::Tasks;

@@ -3,7 +3,7 @@
 use cache_core::store::StoreError;
 use futures_util::future::join_all;
 
-use super::Context;
+use super::context::Context;
 use crate::connection::{Command, Connection, Failure};
 use crate::error::{Result, malformed, misconfigured, unavailable};
 
@@ -78,7 +78,7 @@ fn denied(what: &str, rule: &str) -> StoreError {
 /// Fails if the server belongs to another topology than the URL's.
 pub(super) async fn topology(connection: &Connection, context: &Context) -> Result<()> {
     let info = info(connection, "server").await?;
-    let mode = field(&info, "redis_mode").or_else(|| field(&info, "server_mode"));
+    let mode = info_field(&info, "redis_mode").or_else(|| info_field(&info, "server_mode"));
     let (kind, scheme) = match mode {
         Some("sentinel") => ("a Sentinel", "redis-sentinel"),
         Some("cluster") if !context.is_cluster() => ("a Cluster node", "redis-cluster"),
@@ -93,13 +93,13 @@ pub(super) async fn topology(connection: &Connection, context: &Context) -> Resu
 /// The replication id of a primary. A replica is unavailable, since it may yet be promoted.
 pub(super) async fn replication_id(connection: &Connection) -> Result<String> {
     let info = info(connection, "replication").await?;
-    if field(&info, "role") != Some("master") {
+    if info_field(&info, "role") != Some("master") {
         let address = connection.address();
         return Err(unavailable(format!(
             "Redis at {address} is a read-only replica"
         )));
     }
-    Ok(field(&info, "master_replid").unwrap_or("0").to_owned())
+    Ok(info_field(&info, "master_replid").unwrap_or("0").to_owned())
 }
 
 async fn info(connection: &Connection, section: &'static str) -> Result<String> {
@@ -108,7 +108,7 @@ async fn info(connection: &Connection, section: &'static str) -> Result<String> 
     Ok(String::from_utf8_lossy(&bytes.ok_or_else(malformed)?).into())
 }
 
-pub(crate) fn field<'a>(info: &'a str, name: &str) -> Option<&'a str> {
+pub(crate) fn info_field<'a>(info: &'a str, name: &str) -> Option<&'a str> {
     info.lines()
         .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
 }

@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::link::Link;
+use super::context::Context;
+use super::link::{Link, Request};
 use super::primary::Primary;
 use super::routes::Routes;
 use super::scout::Scout;
 use super::status::Status;
-use super::{Context, Request};
 use crate::connection::{Failure, Reply, hash_slot};
 use crate::error::{Result, closed, is_misconfigured, unavailable};
 use crate::location::{Address, Topology};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use cache_core::store::StoreError;
 
-use super::Context;
+use super::context::Context;
 use super::layout::Layout;
 use super::link::Link;
 use super::primary::Primary;

@@ -6,8 +6,9 @@ use std::sync::atomic::Ordering::SeqCst;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
+use super::context::Context;
 use super::layout::Layout;
-use super::{Context, probe};
+use super::probe;
 use crate::connection::{Connection, Failure, Reply};
 use crate::error::{Result, is_misconfigured, malformed, misconfigured, unavailable};
 use crate::location::{Address, Topology};

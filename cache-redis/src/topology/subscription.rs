@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 use cache_core::store::Event;
 use tokio_util::sync::DropGuard;
 
+use super::context::Context;
+use super::probe;
 use super::status::{Backoff, Status};
-use super::{Context, probe};
 use crate::connection::{Connection, Failure};
 use crate::error::Result;
 use crate::format::message;

@@ -1,0 +1,73 @@
+//! Parses the replies of the scripts. Each function gives `None` for a reply of another form.
+
+use std::time::Duration;
+
+use cache_core::store::{
+    Claimed, InstanceId, Lease, Position, Pulse, Receipt, StampValue, Stored, Token,
+};
+
+use crate::connection::Reply;
+use crate::format::{from_hex, from_micros};
+
+fn position(epoch: &Reply, count: &Reply) -> Option<Position> {
+    Some(Position::new(from_hex(epoch.text()?)?, count.number()?))
+}
+
+pub(super) fn pulse(reply: &Reply) -> Option<(Pulse, Position)> {
+    let [time, epoch, count, leases] = reply.items()? else {
+        return None;
+    };
+    let pulse = Pulse::new(from_micros(time.number()?), *leases == Reply::Integer(1));
+    Some((pulse, position(epoch, count)?))
+}
+
+pub(super) fn claimed(reply: &Reply) -> Option<Claimed> {
+    Some(match reply.items()? {
+        [Reply::Integer(0)] => Claimed::Granted,
+        [Reply::Integer(1), Reply::Bytes(entry), purged] => {
+            let purged = Some(purged.number()?).filter(|micros| *micros != 0);
+            Claimed::Found(Stored::new(entry.clone(), purged.map(from_micros)))
+        }
+        [Reply::Integer(2), token] => Claimed::Loading(Token(from_hex(token.text()?)?)),
+        [Reply::Integer(3)] => Claimed::Writing,
+        _ => return None,
+    })
+}
+
+pub(super) fn stamp(reply: &Reply) -> Option<StampValue> {
+    let [revision, purged, held_millis, id] = reply.items()? else {
+        return None;
+    };
+    let (id, purged_at) = (from_hex(id.text()?)?, from_micros(purged.number()?));
+    let held_until = from_micros(held_millis.number::<u64>()?.checked_mul(1000)?);
+    Some(StampValue::new(id, revision.number()?, purged_at).with_hold(held_until))
+}
+
+/// Whether each put was stored.
+pub(super) fn stored_flags(reply: &Reply) -> Option<Vec<bool>> {
+    let flags = reply.items()?.first()?.items()?;
+    Some(flags.iter().map(|it| *it == Reply::Integer(1)).collect())
+}
+
+pub(super) fn receipt(reply: &Reply, writer: InstanceId) -> Option<Receipt> {
+    let [_, epoch, count, age, leases] = reply.items()? else {
+        return None;
+    };
+    let leases = leases.items()?.iter().map(lease);
+    let mut leases: Vec<Lease> = leases.collect::<Option<_>>()?;
+    leases.retain(|lease| lease.holder != writer);
+    let (position, age) = (
+        position(epoch, count)?,
+        Duration::from_micros(age.number()?),
+    );
+    Some(Receipt::new(position, stored_flags(reply)?, leases, age))
+}
+
+fn lease(reply: &Reply) -> Option<Lease> {
+    let [remaining, holder] = reply.items()? else {
+        return None;
+    };
+    let holder = InstanceId(from_hex(holder.text()?)?);
+    let remaining = Duration::from_micros(remaining.number()?);
+    Some(Lease::new(holder, remaining))
+}
