@@ -1,4 +1,4 @@
-//! Short ways to make each kind of [`StoreError`].
+//! Constructors for each kind of [`StoreError`].
 
 use cache_core::store::{StoreError, StoreErrorKind};
 

@@ -13,9 +13,9 @@
 mod connection;
 mod error;
 mod format;
-mod location;
 #[cfg(test)]
 mod proptest_config;
+mod redis_url;
 mod script;
 mod session;
 mod store;

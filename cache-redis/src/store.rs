@@ -10,9 +10,9 @@ use crate::connection::Dialer;
 #[cfg(feature = "tls")]
 use crate::connection::TlsOptions;
 use crate::error::misconfigured;
-use crate::location::{Credentials, Location, Topology};
+use crate::redis_url::{Credentials, RedisUrl, Topology};
 use crate::session::RedisSession;
-use crate::topology::Deployment;
+use crate::topology::ConnectOptions;
 
 /// An L2 in Redis or Valkey.
 ///
@@ -28,7 +28,7 @@ use crate::topology::Deployment;
 /// With the `tls` feature, `rediss`, `rediss-sentinel` and `rediss-cluster` connect over TLS.
 #[derive(Clone)]
 pub struct RedisStore {
-    deployment: Arc<Deployment>,
+    options: Arc<ConnectOptions>,
 }
 
 impl RedisStore {
@@ -44,7 +44,7 @@ impl RedisStore {
     /// Starts on a store that needs more than its URL.
     pub fn builder(url: impl AsRef<str>) -> RedisStoreBuilder {
         RedisStoreBuilder {
-            location: Location::parse(url.as_ref()),
+            url: RedisUrl::parse(url.as_ref()),
             credentials: Credentials::default(),
             sentinel_credentials: Credentials::default(),
             #[cfg(feature = "tls")]
@@ -56,7 +56,7 @@ impl RedisStore {
 #[async_trait]
 impl Store for RedisStore {
     async fn open(&self, member: Member) -> Result<Arc<dyn Session>, StoreError> {
-        let session = RedisSession::open(self.deployment.clone(), member).await?;
+        let session = RedisSession::open(self.options.clone(), member).await?;
         Ok(Arc::new(session))
     }
 }
@@ -64,7 +64,7 @@ impl Store for RedisStore {
 impl fmt::Debug for RedisStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("RedisStore")
-            .field("topology", &self.deployment.topology)
+            .field("topology", &self.options.topology)
             .finish_non_exhaustive()
     }
 }
@@ -84,7 +84,7 @@ impl fmt::Debug for RedisStore {
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct RedisStoreBuilder {
-    location: Result<Location, StoreError>,
+    url: Result<RedisUrl, StoreError>,
     credentials: Credentials,
     sentinel_credentials: Credentials,
     #[cfg(feature = "tls")]
@@ -119,7 +119,7 @@ impl RedisStoreBuilder {
     /// Trusts the certificates in this PEM text, in place of the system's.
     #[cfg(feature = "tls")]
     pub fn ca_certificates(mut self, pem: impl Into<Vec<u8>>) -> Self {
-        self.tls.authorities = Some(pem.into());
+        self.tls.ca_certificates = Some(pem.into());
         self
     }
 
@@ -148,37 +148,37 @@ impl RedisStoreBuilder {
     ///
     /// If the URL or a certificate is bad, or a setting does not go with the URL.
     pub fn build(self) -> Result<RedisStore, StoreError> {
-        let location = self.location?;
-        let has_sentinels = matches!(location.topology, Topology::Sentinel { .. });
+        let url = self.url?;
+        let has_sentinels = matches!(url.topology, Topology::Sentinel { .. });
         if !has_sentinels && self.sentinel_credentials != Credentials::default() {
             return Err(misconfigured(
                 "Sentinel credentials need a redis-sentinel:// URL",
             ));
         }
         #[cfg(not(feature = "tls"))]
-        if location.tls {
+        if url.tls {
             return Err(misconfigured(
                 "a rediss:// URL needs the `tls` feature of cache-redis",
             ));
         }
-        let servers = Dialer {
+        let server_dialer = Dialer {
             credentials: Credentials {
-                user: self.credentials.user.or(location.credentials.user),
-                password: self.credentials.password.or(location.credentials.password),
+                user: self.credentials.user.or(url.credentials.user),
+                password: self.credentials.password.or(url.credentials.password),
             },
-            database: location.database,
+            database: url.database,
             #[cfg(feature = "tls")]
-            tls: self.tls.build(location.tls)?,
+            tls: self.tls.build(url.tls)?,
         };
-        let mut sentinels = servers.clone();
-        sentinels.credentials = self.sentinel_credentials;
-        sentinels.database = 0;
-        let deployment = Arc::new(Deployment {
-            topology: location.topology,
-            servers,
-            sentinels,
+        let mut sentinel_dialer = server_dialer.clone();
+        sentinel_dialer.credentials = self.sentinel_credentials;
+        sentinel_dialer.database = 0;
+        let options = Arc::new(ConnectOptions {
+            topology: url.topology,
+            server_dialer,
+            sentinel_dialer,
         });
-        Ok(RedisStore { deployment })
+        Ok(RedisStore { options })
     }
 }
 

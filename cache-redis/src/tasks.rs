@@ -5,8 +5,8 @@ use std::time::Duration;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
-/// Waits for a peer are counted in ticks, not read off a clock. A starved runtime then counts
-/// slowly, and does not blame Redis for replies that it has had no time to read.
+/// Timeouts are counted in sleeps of this length instead of being read from a clock. A starved
+/// runtime then counts slowly, and does not time out on replies that it has had no time to read.
 pub(crate) const TICK: Duration = Duration::from_millis(100);
 
 pub(crate) async fn ticks(count: u32) {
@@ -17,12 +17,12 @@ pub(crate) async fn ticks(count: u32) {
 
 /// A group of tasks that end together, and with the group's parent.
 #[derive(Clone, Default)]
-pub(crate) struct Tasks {
+pub(crate) struct TaskGroup {
     stop: CancellationToken,
     tracker: TaskTracker,
 }
 
-impl Tasks {
+impl TaskGroup {
     /// A group within this one, and the guard whose drop stops it.
     pub(crate) fn child(&self) -> (Self, DropGuard) {
         let stop = self.stop.child_token();
@@ -35,6 +35,7 @@ impl Tasks {
         self.spawn_with_cleanup(task, async {});
     }
 
+    /// Runs `task` until it ends or the group stops, and then `cleanup`, which is not cancelled.
     pub(crate) fn spawn_with_cleanup(
         &self,
         task: impl Future<Output = ()> + Send + 'static,

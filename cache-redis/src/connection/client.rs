@@ -10,18 +10,19 @@ use fred::types::{ClusterHash, CustomCommand, Message, Value};
 use tokio::sync::broadcast;
 use tokio_util::sync::DropGuard;
 
-use super::failure::{self, Failure};
+use super::command_error::{self, CommandError};
+use super::keepalive::Keepalive;
 use super::reply::Reply;
-use super::silence::Silence;
-use crate::location::Address;
-use crate::tasks::Tasks;
+use crate::redis_url::Address;
+use crate::tasks::TaskGroup;
 
-/// Pipelines concurrent calls. It closes when it is dropped, or when its server falls silent.
+/// Pipelines concurrent calls. It closes when it is dropped, or when its server stops answering.
 pub(crate) struct Connection {
     pub(super) address: Address,
     pub(super) client: Client,
-    pub(super) silence: Arc<Silence>,
-    pub(super) life: Tasks,
+    pub(super) keepalive: Arc<Keepalive>,
+    /// The connection's own tasks. Stopping them closes it.
+    pub(super) tasks: TaskGroup,
     pub(super) _close_on_drop: DropGuard,
 }
 
@@ -30,19 +31,23 @@ impl Connection {
         &self.address
     }
 
-    pub(crate) async fn call(&self, name: &'static str, args: &[Bytes]) -> Result<Reply, Failure> {
-        self.exchange(Box::pin(send(&self.client, name, args)))
+    pub(crate) async fn call(
+        &self,
+        name: &'static str,
+        args: &[Bytes],
+    ) -> Result<Reply, CommandError> {
+        self.await_reply(Box::pin(send(&self.client, name, args)))
             .await
     }
 
-    /// Calls a node that is importing the command's slot.
+    /// Sends ASKING and then the command, to a node that is importing its hash slot.
     pub(crate) async fn call_asking(
         &self,
         name: &'static str,
         args: &[Bytes],
-    ) -> Result<Reply, Failure> {
+    ) -> Result<Reply, CommandError> {
         let pipeline = self.client.pipeline();
-        self.exchange(Box::pin(async {
+        self.await_reply(Box::pin(async {
             send(&pipeline, "ASKING", &[]).await?;
             send(&pipeline, name, args).await?;
             pipeline.last().await
@@ -51,58 +56,63 @@ impl Connection {
     }
 
     /// Subscribes. The connection takes no command after this.
-    pub(crate) async fn subscribe(&self, channels: &[Bytes]) -> Result<Messages, Failure> {
+    pub(crate) async fn subscribe(&self, channels: &[Bytes]) -> Result<Messages, CommandError> {
         let receiver = self.client.message_rx();
-        // fred's own `subscribe` does not wait for the answer, and so loses a refusal. As a plain
-        // command SUBSCRIBE gets its refusal; fred swallows a success, and hands it the next reply.
-        let nudge = async {
+        // fred's own `subscribe` does not wait for the reply, so it loses a refusal. Sent as a
+        // plain command, SUBSCRIBE does get a refusal. On success fred swallows the confirmation
+        // and gives SUBSCRIBE the next reply instead, so a PING follows to provide one.
+        let ping = async {
             let _ = send(&self.client, "PING", &[]).await;
             std::future::pending().await
         };
-        self.exchange(Box::pin(async {
+        self.await_reply(Box::pin(async {
             tokio::select! {
                 biased;
                 answer = send(&self.client, "SUBSCRIBE", channels) => answer,
-                never = nudge => never,
+                never = ping => never,
             }
         }))
         .await?;
-        self.silence.hear_message();
-        let silence = self.silence.clone();
-        Ok(Messages { receiver, silence })
+        self.keepalive.on_message();
+        let keepalive = self.keepalive.clone();
+        Ok(Messages {
+            receiver,
+            keepalive,
+        })
     }
 
     /// Closes the connection unless something arrives on it soon.
     pub(crate) fn expect_message(&self) {
-        self.silence.expect();
+        self.keepalive.expect_reply();
     }
 
     pub(crate) fn close(&self) {
-        self.life.stop();
+        self.tasks.stop();
     }
 
     pub(crate) async fn closed(&self) {
-        self.life.stopped().await;
+        self.tasks.stopped().await;
     }
 
-    pub(crate) fn lost(&self) -> StoreError {
-        failure::lost(&self.address)
+    pub(crate) fn lost_error(&self) -> StoreError {
+        command_error::lost_error(&self.address)
     }
 
-    /// Takes a boxed future because fred's are large, and each layer would hold a copy.
-    async fn exchange(
+    /// Awaits a reply, unless the connection closes first. The future is boxed because fred's are
+    /// large, and each layer of `async fn` would hold a copy.
+    async fn await_reply(
         &self,
-        exchange: impl Future<Output = Result<Value, fred::error::Error>> + Unpin,
-    ) -> Result<Reply, Failure> {
-        self.silence.expect();
-        // A client whose router has ended takes commands and never answers them.
-        let Some(answer) = self.life.until_stopped(exchange).await else {
-            return Err(Failure::Other(self.lost()));
+        call: impl Future<Output = Result<Value, fred::error::Error>> + Unpin,
+    ) -> Result<Reply, CommandError> {
+        self.keepalive.expect_reply();
+        // Once fred's router task has ended, the client accepts commands and never answers them.
+        let Some(answer) = self.tasks.until_stopped(call).await else {
+            return Err(CommandError::Other(self.lost_error()));
         };
-        self.silence.hear_reply();
+        self.keepalive.on_reply();
         answer
             .map(Reply::from)
-            .map_err(|error| Failure::of(&error, &self.address))
+            .map_err(|error| CommandError::from_fred(&error, &self.address))
     }
 }
 
@@ -119,22 +129,22 @@ pub(super) async fn send(
 /// What is published on a connection's channels.
 pub(crate) struct Messages {
     receiver: broadcast::Receiver<Message>,
-    silence: Arc<Silence>,
+    keepalive: Arc<Keepalive>,
 }
 
 impl Messages {
-    /// The next message, or `None` in the place of those lost because the reader lagged.
+    /// The next message, or `None` if some were dropped because the reader lagged.
     pub(crate) async fn next(&mut self) -> Option<Bytes> {
         let message = self.receiver.recv().await;
         if let Err(broadcast::error::RecvError::Closed) = message {
             return std::future::pending().await;
         }
-        self.silence.hear_message();
+        self.keepalive.on_message();
         Reply::from(message.ok()?.value).into_bytes()
     }
 }
 
-/// The Cluster slot of a key.
+/// The Cluster hash slot of a key.
 pub(crate) fn hash_slot(key: &[u8]) -> u16 {
     fred::util::redis_keyslot(key)
 }

@@ -1,4 +1,4 @@
-//! A command's words.
+//! A Redis command.
 
 use bytes::Bytes;
 
@@ -20,8 +20,9 @@ impl Command {
 
     /// Reads `keys`. The reply may have more values than there are keys, at its end.
     pub(crate) fn mget(mut keys: Vec<Bytes>) -> Self {
-        // fred takes any reply of three or four values that starts with a word such as "message"
-        // for pub/sub, and then gives each later reply to the wrong caller.
+        // fred mistakes any reply of three or four values that starts with a word such as "message"
+        // for pub/sub, and then gives each later reply to the wrong caller. Padding to five keys
+        // avoids that.
         if let 3 | 4 = keys.len() {
             keys.resize(5, keys[0].clone());
         }

@@ -11,21 +11,21 @@ use futures_util::future::select_all;
 use tokio::sync::oneshot;
 
 use super::client::{Connection, send};
-use super::failure::Failure;
-use super::silence::Silence;
+use super::command_error::CommandError;
+use super::keepalive::Keepalive;
 use crate::error::{Result, misconfigured, unavailable};
-use crate::location::{Address, Credentials};
-use crate::tasks::{Tasks, ticks};
+use crate::redis_url::{Address, Credentials};
+use crate::tasks::{TaskGroup, ticks};
 
-/// Attempts overlap, so that a slow network has seconds for its handshakes while one attempt that
-/// went into a black hole holds nothing up.
+/// Attempts are staggered and overlap. So a slow network has seconds for its handshakes, while an
+/// attempt whose packets are dropped does not delay the next.
 const ATTEMPTS: u32 = 5;
 const TICKS_BETWEEN_ATTEMPTS: u32 = 8;
 
 /// How many messages a subscriber may fall behind before it loses some.
 const MESSAGE_BACKLOG: usize = 4096;
 
-/// What it takes to connect, but for the address.
+/// The credentials, database and TLS settings with which to connect to any address.
 #[derive(Clone)]
 pub(crate) struct Dialer {
     pub(crate) credentials: Credentials,
@@ -36,20 +36,26 @@ pub(crate) struct Dialer {
 
 impl Dialer {
     /// A connection for commands.
-    pub(crate) async fn dial(&self, address: &Address, tasks: &Tasks) -> Result<Connection> {
-        self.race(address, tasks, 1).await
+    pub(crate) async fn dial(&self, address: &Address, tasks: &TaskGroup) -> Result<Connection> {
+        self.first_attempt(address, tasks, 1).await
     }
 
-    /// A connection with room for messages.
+    /// A connection that buffers pub/sub messages.
     pub(crate) async fn dial_subscriber(
         &self,
         address: &Address,
-        tasks: &Tasks,
+        tasks: &TaskGroup,
     ) -> Result<Connection> {
-        self.race(address, tasks, MESSAGE_BACKLOG).await
+        self.first_attempt(address, tasks, MESSAGE_BACKLOG).await
     }
 
-    async fn race(&self, address: &Address, tasks: &Tasks, backlog: usize) -> Result<Connection> {
+    /// Returns the result of the first attempt that ends, whether it succeeded or failed.
+    async fn first_attempt(
+        &self,
+        address: &Address,
+        tasks: &TaskGroup,
+        backlog: usize,
+    ) -> Result<Connection> {
         let attempts = select_all((0..ATTEMPTS).map(|index| {
             Box::pin(async move {
                 ticks(index * TICKS_BETWEEN_ATTEMPTS).await;
@@ -67,50 +73,51 @@ impl Dialer {
     async fn attempt(
         &self,
         address: &Address,
-        tasks: &Tasks,
+        tasks: &TaskGroup,
         backlog: usize,
     ) -> Result<Connection> {
         let client = self.client(address, backlog);
-        let (life, close_on_drop) = tasks.child();
+        let (own_tasks, close_on_drop) = tasks.child();
         let connection = Connection {
             address: address.clone(),
             client: client.clone(),
-            silence: Arc::new(Silence::default()),
-            life: life.clone(),
+            keepalive: Arc::new(Keepalive::default()),
+            tasks: own_tasks.clone(),
             _close_on_drop: close_on_drop,
         };
 
-        // Dropping a client closes nothing, and QUIT waits for a peer that may be dead.
+        // Closing aborts fred's router task: dropping a client closes nothing, and QUIT waits for a
+        // peer that may be dead. If the router task ends by itself, that closes the connection.
         let router = client.connect();
         let abort = router.abort_handle();
         let (report, ended) = oneshot::channel();
-        let owner = life.clone();
-        life.spawn_with_cleanup(std::future::pending(), async move { abort.abort() });
-        life.spawn_with_cleanup(async {}, async move {
+        let group = own_tasks.clone();
+        own_tasks.spawn_with_cleanup(std::future::pending(), async move { abort.abort() });
+        own_tasks.spawn_with_cleanup(async {}, async move {
             let _ = report.send(router.await);
-            owner.stop();
+            group.stop();
         });
 
-        // The router takes commands only once it has connected and logged in.
-        let greeting = tokio::select! {
+        // fred sends commands only once it has connected and logged in, so a PONG proves both.
+        let handshake = tokio::select! {
             biased;
             ended = ended => match ended {
                 Ok(Ok(Err(error))) => Err(error),
-                _ => return Err(connection.lost()),
+                _ => return Err(connection.lost_error()),
             },
             pong = send(&client, "PING", &[]) => pong,
         };
-        greeting.map_err(|error| match Failure::of(&error, address) {
-            Failure::Denied { .. } => misconfigured(
+        handshake.map_err(|error| match CommandError::from_fred(&error, address) {
+            CommandError::Denied { .. } => misconfigured(
                 "the Redis user's ACL denies the command PING or SELECT: add +ping +select",
             ),
-            failure => failure.into(),
+            error => error.into(),
         })?;
 
-        let (silence, owner) = (connection.silence.clone(), life.clone());
-        life.spawn(async move {
-            silence.too_long(|| send(&client, "PING", &[])).await;
-            owner.stop();
+        let (keepalive, group) = (connection.keepalive.clone(), own_tasks.clone());
+        own_tasks.spawn(async move {
+            keepalive.timed_out(|| send(&client, "PING", &[])).await;
+            group.stop();
         });
         Ok(connection)
     }

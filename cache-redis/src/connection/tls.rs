@@ -15,7 +15,7 @@ use crate::error::{Result, misconfigured};
 /// The TLS settings as the user gave them.
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct TlsOptions {
-    pub(crate) authorities: Option<Vec<u8>>,
+    pub(crate) ca_certificates: Option<Vec<u8>>,
     /// A certificate chain and its private key.
     pub(crate) identity: Option<(Vec<u8>, Vec<u8>)>,
     pub(crate) server_name: Option<String>,
@@ -62,7 +62,7 @@ impl TlsOptions {
 
     fn roots(&self) -> Result<RootCertStore> {
         let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(match &self.authorities {
+        roots.add_parsable_certificates(match &self.ca_certificates {
             Some(pem) => certificates(pem, "CA")?,
             None => fred::rustls_native_certs::load_native_certs().certs,
         });
@@ -75,7 +75,8 @@ impl TlsOptions {
     }
 }
 
-/// The program's own choice, or else ring. Left to choose, rustls panics if two are linked.
+/// The provider that the program has installed, or else ring. If rustls is left to choose, it
+/// panics when two are linked.
 #[allow(
     deprecated,
     reason = "a program that wants post-quantum key exchange installs its own"
@@ -95,6 +96,7 @@ fn certificates(pem: &[u8], role: &str) -> Result<Vec<CertificateDer<'static>>> 
         .ok_or_else(|| misconfigured(format!("the TLS {role} certificate is not PEM text")))
 }
 
+/// The validated settings, in fred's types.
 #[derive(Clone)]
 pub(crate) struct Tls {
     pub(super) config: TlsConfig,

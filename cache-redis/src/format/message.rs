@@ -1,4 +1,4 @@
-//! Pub/sub messages: words apart by one space, of which the first is the format's version.
+//! Pub/sub messages: words separated by one space, of which the first is the format's version.
 //!
 //! ```text
 //! 1 written WRITER INVALIDATION.. EPOCH COUNT
@@ -8,7 +8,7 @@
 //! 1 leased
 //! ```
 //!
-//! A script appends the position to the first two.
+//! The script that publishes `written` or `echo` appends `EPOCH COUNT` to it.
 
 use std::time::Duration;
 

@@ -1,9 +1,10 @@
-//! What is stored in Redis and sent through it. The scripts hold the other half of each format.
+//! The formats of what is stored in Redis and published through it. The Lua scripts read and write
+//! the same formats, so the two must change together.
 
+mod keyspace;
 pub(crate) mod message;
-mod names;
 mod number;
 pub(crate) mod slot;
 
-pub(crate) use names::Names;
+pub(crate) use keyspace::Keyspace;
 pub(crate) use number::{from_hex, from_micros, hex, millis};

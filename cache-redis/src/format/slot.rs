@@ -1,4 +1,5 @@
-//! Reads a slot: an entry alone, or a prefix and perhaps an entry. `slot.lua` writes them.
+//! Reads a slot, the Redis string of one cache key: an entry alone, or a prefix that an entry may
+//! follow. `slot.lua` writes them.
 
 use std::ops::Range;
 
@@ -7,18 +8,18 @@ use cache_core::store::{Record, StoreTime, Stored};
 
 use super::number::{from_micros, millis};
 
-const MARK: &[u8] = b"\x001";
+const MAGIC: &[u8] = b"\x001";
 const KIND: usize = 2;
-const AWAITED: usize = 3;
+const HAS_WAITERS: usize = 3;
 const TOKEN_AND_BASIS: Range<usize> = 4..36;
 const DEADLINE_MILLIS: Range<usize> = 36..49;
 const PURGED_MICROS: Range<usize> = 49..65;
 const EXPIRY_MILLIS: Range<usize> = 65..78;
 /// The hold, the row version and its expiry, which only scripts read.
-const FENCE: Range<usize> = 78..124;
-const PREFIX_LEN: usize = FENCE.end;
+const HOLD_AND_VERSION: Range<usize> = 78..124;
+const PREFIX_LEN: usize = HOLD_AND_VERSION.end;
 
-/// A record as the scripts take it.
+/// The script arguments for a record: row version, TTL and entry.
 pub(crate) fn record(record: &Record) -> [Bytes; 3] {
     let version = record.row_version.map(|version| format!("{version:020}"));
     [
@@ -28,29 +29,32 @@ pub(crate) fn record(record: &Record) -> [Bytes; 3] {
     ]
 }
 
-/// The entry in a slot's bytes. What has no well-formed prefix is all entry, whoever wrote it.
+/// The entry in a slot's bytes. Without a well-formed prefix, all the bytes count as the entry,
+/// whoever wrote them.
 pub(crate) fn entry(slot: Bytes, now: impl FnOnce() -> StoreTime) -> Option<Stored> {
     let Some((purged_micros, expiry_millis)) = prefix(&slot) else {
         return Some(Stored::new(slot, None));
     };
-    // A claim keeps the key alive beyond its entry. An expiry of zero means no entry.
+    // A claim can keep the Redis key alive after its entry has expired, so check the entry's own
+    // expiry. Zero means that there is no entry.
     (from_micros(expiry_millis * 1000) > now()).then(|| {
         let purged_at = (purged_micros != 0).then(|| from_micros(purged_micros));
         Stored::new(slot.slice(PREFIX_LEN..), purged_at)
     })
 }
 
+/// The purge time in microseconds and the expiry in milliseconds, if there is a well-formed prefix.
 fn prefix(slot: &[u8]) -> Option<(u64, u64)> {
-    let prefix = slot.get(..PREFIX_LEN).filter(|it| it.starts_with(MARK))?;
+    let prefix = slot.get(..PREFIX_LEN).filter(|it| it.starts_with(MAGIC))?;
     let number = |field: Range<usize>| {
         prefix[field].iter().try_fold(0, |number, digit| {
             Some(number * 10 + u64::from(char::from(*digit).to_digit(10)?))
         })
     };
     let well_formed = b"-LP".contains(&prefix[KIND])
-        && b"-w".contains(&prefix[AWAITED])
+        && b"-w".contains(&prefix[HAS_WAITERS])
         && prefix[TOKEN_AND_BASIS].iter().all(u8::is_ascii_hexdigit)
-        && prefix[FENCE].iter().all(u8::is_ascii_digit)
+        && prefix[HOLD_AND_VERSION].iter().all(u8::is_ascii_digit)
         && number(DEADLINE_MILLIS).is_some();
     well_formed.then_some((number(PURGED_MICROS)?, number(EXPIRY_MILLIS)?))
 }

@@ -1,13 +1,15 @@
+-- The start of every script: Redis's time, and two functions that all of them use.
 local time = redis.call('TIME')
 local now_us = time[1] * 1000000 + time[2]
-local now = math.floor(now_us / 1000)
+local now_ms = math.floor(now_us / 1000)
 
--- Lua would write a large number with an exponent.
-local function digits(number)
+-- A whole number in decimal. Lua itself would write a large one with an exponent.
+local function format_int(number)
   return string.format('%.0f', number)
 end
 
-local function failed(reply)
+-- Whether a reply of `redis.pcall` is an error.
+local function is_error(reply)
   return type(reply) == 'table' and reply.err ~= nil
 end
 

@@ -1,24 +1,26 @@
--- The control hash: epoch, count, born, generation, primaries, retired, and lease:<instance>.
--- The leases live here so that they cannot be lost without the epoch.
+-- The control hash has a namespace's epoch, count (of broadcasts), born (when the epoch began),
+-- generation (of its stamps), primaries, retired (their former replication ids), and
+-- lease:<instance>. The leases are in the same key so that Redis cannot lose them and keep the
+-- epoch.
 local CONTROL_TTL = 7 * 24 * 60 * 60 * 1000
-local ID = string.rep('%x', 16)
+local ID_PATTERN = string.rep('%x', 16)
 
--- `epoch` is nil if the hash is missing, or is not ours.
+-- In the result, `epoch` is nil if the hash is missing or malformed.
 local function read_control(key)
   local fields, leases = {}, {}
   local reply = redis.pcall('HGETALL', key)
   for index = 1, #reply, 2 do
-    local holder = string.match(reply[index], '^lease:(' .. ID .. ')$')
+    local holder = string.match(reply[index], '^lease:(' .. ID_PATTERN .. ')$')
     if holder then
       leases[holder] = tonumber(reply[index + 1]) or 0
     else
       fields[reply[index]] = reply[index + 1]
     end
   end
-  local function field(name, form)
-    return string.match(fields[name] or '', '^' .. form .. '$')
+  local function field(name, pattern)
+    return string.match(fields[name] or '', '^' .. pattern .. '$')
   end
-  local epoch, generation = field('epoch', ID), field('generation', ID)
+  local epoch, generation = field('epoch', ID_PATTERN), field('generation', ID_PATTERN)
   local count, born = tonumber(field('count', '%d+') or ''), tonumber(field('born', '%d+') or '')
   if not (epoch and generation and count and born) or count > 2 ^ 52 then
     return { key = key, leases = {}, primaries = '', retired = '' }
@@ -34,6 +36,7 @@ local function replication_id()
   return string.match(info, 'master_replid:(%x+)') or '0'
 end
 
+-- Starts a new epoch and generation, which voids every stamp, and drops all leases.
 local function begin_epoch(control, nonce)
   for holder in pairs(control.leases) do
     redis.call('HDEL', control.key, 'lease:' .. holder)
@@ -41,11 +44,12 @@ local function begin_epoch(control, nonce)
   control.epoch, control.generation, control.count, control.born = nonce, nonce, 0, now_us
   control.leases = {}
   redis.call('HSET', control.key,
-    'epoch', nonce, 'generation', nonce, 'count', 0, 'born', digits(now_us), 'primaries', control.primaries)
+    'epoch', nonce, 'generation', nonce, 'count', 0, 'born', format_int(now_us), 'primaries', control.primaries)
 end
 
--- Makes sure of an epoch. After this a script may write on a full server.
-local function keep_control(control, nonce)
+-- Renews the hash's TTL, and starts an epoch if there is none. PEXPIRE comes first so that the
+-- script may then write on a full server: see `script/mod.rs`.
+local function ensure_epoch(control, nonce)
   if redis.call('PEXPIRE', control.key, CONTROL_TTL) == 1 and not control.epoch then
     redis.call('DEL', control.key)
   end
@@ -56,23 +60,25 @@ local function keep_control(control, nonce)
   end
 end
 
--- A stamp is "generation id revision purged held". One of another generation counts as missing,
--- but its hold still counts, and is the second result.
+-- A stamp is "generation id revision purged_at held_until". Returns the stamp, or nil if it is
+-- missing or of another generation, and then the end of its hold, which applies in any generation.
 local function read_stamp(key, control)
   local text = redis.pcall('GET', key)
   if type(text) ~= 'string' then return nil, 0 end
-  local generation, id, revision, purged, held = string.match(text, '^(%S+) (%S+) (%d+) (%d+) (%d+)$')
-  if not id or #held > 13 then return nil, 0 end
-  held = tonumber(held)
-  local ours = generation == control.generation and string.match(id, '^' .. ID .. '$')
-  if ours and tonumber(revision) < 2 ^ 32 and #purged <= 16 then
-    return { id = id, revision = tonumber(revision), purged = tonumber(purged), held = held }, held
+  local generation, id, revision, purged_at, held_until = string.match(text, '^(%S+) (%S+) (%d+) (%d+) (%d+)$')
+  if not id or #held_until > 13 then return nil, 0 end
+  held_until = tonumber(held_until)
+  local is_current = generation == control.generation and string.match(id, '^' .. ID_PATTERN .. '$')
+  if is_current and tonumber(revision) < 2 ^ 32 and #purged_at <= 16 then
+    return {
+      id = id, revision = tonumber(revision), purged_at = tonumber(purged_at), held_until = held_until
+    }, held_until
   end
-  return nil, held
+  return nil, held_until
 end
 
 local function stamp_text(stamp, control)
-  local numbers = { digits(stamp.revision), digits(stamp.purged), digits(stamp.held) }
+  local numbers = { format_int(stamp.revision), format_int(stamp.purged_at), format_int(stamp.held_until) }
   return control.generation .. ' ' .. stamp.id .. ' ' .. table.concat(numbers, ' ')
 end
 

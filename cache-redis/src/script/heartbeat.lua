@@ -1,14 +1,16 @@
+-- Starts a new epoch if Redis may have lost writes, renews the lease, and publishes the echo.
 -- KEYS: the control hash.
 -- ARGV: nonce, the Cluster's primaries or '', the age of a write that may be lost or '', instance,
 -- its lease or '', its channel, the echo, the fleet's channel, the message for a new lease.
 local nonce, view, lost_write_age, instance, lease, own_channel, echo, fleet_channel, leased = unpack(ARGV)
 local control = read_control(KEYS[1])
-keep_control(control, nonce)
+ensure_epoch(control, nonce)
 
-local went_back = record_primaries(control, view ~= '' and view or 'self=' .. replication_id())
--- The instance wrote to a deposed primary after others had begun this epoch on its successor.
+local rolled_back = record_primaries(control, view ~= '' and view or 'self=' .. replication_id())
+-- The instance wrote to a replaced primary after this epoch had begun on the new one, so entries of
+-- this epoch may have missed that write.
 local lost_write = lost_write_age ~= '' and now_us - control.born > tonumber(lost_write_age)
-if went_back or lost_write then begin_epoch(control, nonce) end
+if rolled_back or lost_write then begin_epoch(control, nonce) end
 
 for holder, expiry in pairs(control.leases) do
   if expiry <= now_us then
@@ -19,8 +21,8 @@ end
 if lease ~= '' then
   if not control.leases[instance] then redis.call('PUBLISH', fleet_channel, leased) end
   control.leases[instance] = now_us + lease * 1000
-  redis.call('HSET', control.key, 'lease:' .. instance, digits(control.leases[instance]))
+  redis.call('HSET', control.key, 'lease:' .. instance, format_int(control.leases[instance]))
 end
 
-redis.call('PUBLISH', own_channel, echo .. ' ' .. control.epoch .. ' ' .. digits(control.count))
+redis.call('PUBLISH', own_channel, echo .. ' ' .. control.epoch .. ' ' .. format_int(control.count))
 return { now_us, control.epoch, control.count, next(control.leases) and 1 or 0 }

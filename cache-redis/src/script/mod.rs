@@ -1,7 +1,8 @@
-//! The Lua scripts. Each is a file, after the files that it builds on.
+//! The Lua scripts. Each is its own file, appended to the files whose functions it calls.
 //!
-//! None has a shebang, because Redis then lets a script grow memory past `maxmemory` once it has
-//! made a write that cannot, such as PEXPIRE. That is how invalidations work on a full server.
+//! None has a shebang. Without one, Redis checks `maxmemory` only until the first write of a
+//! script. So a script that starts with a write that needs no memory, such as PEXPIRE, may then
+//! store more. That is how invalidations work on a full server.
 
 use bytes::Bytes;
 

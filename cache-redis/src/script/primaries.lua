@@ -1,8 +1,11 @@
--- A primary's replication id changes whenever it restarts or is promoted, which are the ways in
--- which it can go back in time. A list of primaries is "node=id node=id"; the id is empty for a
--- node that the instance cannot reach.
+-- A primary can lose writes when it restarts or when a replica is promoted in its place, and both
+-- change the replication id. A list of primaries is "node=id node=id". The id is empty for a node
+-- that the instance cannot reach, and the node is `self` outside a Cluster.
+
+-- Room for 64 former ids, of 40 digits and a space each.
 local RETIRED_LEN = 64 * 41
--- How long instances may take to hear of a change. One that differs for longer has news of its own.
+-- For this long after an epoch begins, a view with a retired id is taken to be outdated. After that
+-- it counts as a new change.
 local GRACE_US = 30 * 1000000
 
 local function parse_primaries(text)
@@ -14,7 +17,7 @@ end
 -- Records an instance's view of the primaries, and says whether it shows a restart or a failover.
 local function record_primaries(control, text)
   local known, view = parse_primaries(control.primaries), parse_primaries(text)
-  -- A script that starts an epoch knows only its own server, which says nothing of a Cluster.
+  -- `ensure_epoch` records only its own server, as `self`. A Cluster's view replaces that record.
   if not view.self then known.self = nil end
 
   local restarted, joined, left, outdated

@@ -1,40 +1,43 @@
 -- A slot is an entry alone, or this prefix and then the entry, if any:
---   \0 1 kind awaited token basis deadline purged expiry held version remembered
+--   \0 1 kind has_waiters token basis deadline purged_at expiry held_until version version_expiry
 -- kind is L (a load's claim), P (a put's) or - (none). format/slot.rs reads the same layout.
 local PREFIX_LEN, FINGERPRINT_LEN = 124, 16
+-- `Claim::LINGER` in milliseconds: how long a lapsed claim stays if nobody displaces it.
 local LINGER = 30000
 local NO_ID, NO_VERSION = string.rep('0', 16), string.rep('0', 20)
 
--- Anything that is not a string counts as an empty slot, which SET then replaces.
+-- Reads the prefix and the entry's fingerprint, without the rest of the entry. `expiry` is nil if
+-- there is no entry. A key of another type counts as an empty slot, which SET then replaces.
 local function read_slot(key)
-  local slot = { key = key, kind = '-', purged = 0, offset = 0, held = 0, remembered = 0 }
+  local slot = { key = key, kind = '-', purged_at = 0, offset = 0, held_until = 0, version_expiry = 0 }
   local ttl = redis.call('PTTL', key)
   if ttl == -2 then return slot end
   local head = redis.pcall('GETRANGE', key, 0, PREFIX_LEN + FINGERPRINT_LEN - 1)
-  if failed(head) then return slot end
+  if is_error(head) then return slot end
 
-  local kind, awaited, ids, times =
+  local kind, has_waiters, ids, times =
     string.match(string.sub(head, 1, PREFIX_LEN), '^%z1([-LP])([-w])(' .. string.rep('%x', 32) .. ')(%d+)$')
   if times and #head >= PREFIX_LEN then
     slot.offset = PREFIX_LEN
     slot.deadline = tonumber(string.sub(times, 1, 13))
-    if kind ~= '-' and slot.deadline + LINGER > now then
-      slot.kind, slot.awaited = kind, awaited == 'w'
+    if kind ~= '-' and slot.deadline + LINGER > now_ms then
+      slot.kind, slot.has_waiters = kind, has_waiters == 'w'
       slot.token, slot.basis = string.sub(ids, 1, 16), string.sub(ids, 17)
     end
     local expiry = tonumber(string.sub(times, 30, 42))
-    if expiry > now then
-      slot.expiry, slot.purged = expiry, tonumber(string.sub(times, 14, 29))
+    if expiry > now_ms then
+      slot.expiry, slot.purged_at = expiry, tonumber(string.sub(times, 14, 29))
     end
-    local held, remembered = tonumber(string.sub(times, 43, 55)), tonumber(string.sub(times, 76))
-    if held > now then slot.held = held end
-    -- A version stays text, which is compared by its digits: Lua's numbers have only 53 bits.
-    if remembered > now then slot.version, slot.remembered = string.sub(times, 56, 75), remembered end
+    local held_until, version_expiry = tonumber(string.sub(times, 43, 55)), tonumber(string.sub(times, 76))
+    if held_until > now_ms then slot.held_until = held_until end
+    -- A row version stays zero-padded text and is compared as such: Lua's numbers have only 53
+    -- bits.
+    if version_expiry > now_ms then slot.version, slot.version_expiry = string.sub(times, 56, 75), version_expiry end
   elseif ttl == -1 then
-    -- Somebody else's key, which gets a TTL as soon as we touch it.
-    slot.expiry = now + LINGER
+    -- A key without a TTL was written by another program. It gets one when a script next writes it.
+    slot.expiry = now_ms + LINGER
   else
-    slot.expiry = now + math.min(math.max(ttl, 1), 4e12)
+    slot.expiry = now_ms + math.min(math.max(ttl, 1), 4e12)
   end
   slot.fingerprint = string.sub(head, slot.offset + 1, slot.offset + FINGERPRINT_LEN)
   return slot
@@ -47,47 +50,54 @@ end
 local function prefix_of(slot)
   local claimed = slot.kind ~= '-'
   return '\0' .. string.format('1%s%s%s%s%013.0f%016.0f%013.0f%013.0f%s%013.0f',
-    slot.kind, claimed and slot.awaited and 'w' or '-',
+    slot.kind, claimed and slot.has_waiters and 'w' or '-',
     claimed and slot.token or NO_ID, claimed and slot.basis or NO_ID, claimed and slot.deadline or 0,
-    slot.purged, slot.expiry or 0, slot.held, slot.version or NO_VERSION, slot.remembered)
+    slot.purged_at, slot.expiry or 0, slot.held_until, slot.version or NO_VERSION, slot.version_expiry)
 end
 
+-- The TTL of the Redis key, which must outlast the claim, the entry, the hold and the row version.
 local function ttl_of(slot)
   local claim_ends = slot.kind ~= '-' and slot.deadline + LINGER or 0
-  return digits(math.max(claim_ends, slot.expiry or 0, slot.held, slot.remembered) - now)
+  return format_int(math.max(claim_ends, slot.expiry or 0, slot.held_until, slot.version_expiry) - now_ms)
 end
 
--- Whether it has something that an evict must leave.
-local function is_fenced(slot)
-  return slot.held > 0 or slot.remembered > 0
+-- Whether the slot has a hold or a row version, which must survive an evict.
+local function survives_evict(slot)
+  return slot.held_until > 0 or slot.version_expiry > 0
 end
 
--- Returns the error if there is no room.
+-- Writes the slot with `entry`, or else with the entry that it has. Returns the error if Redis is
+-- out of memory.
 local function write_slot(slot, entry)
-  local bare = slot.kind == '-' and slot.purged == 0 and not is_fenced(slot)
-  local bytes = (bare and '' or prefix_of(slot)) .. (entry or entry_of(slot))
+  local needs_no_prefix = slot.kind == '-' and slot.purged_at == 0 and not survives_evict(slot)
+  local bytes = (needs_no_prefix and '' or prefix_of(slot)) .. (entry or entry_of(slot))
   return redis.pcall('SET', slot.key, bytes, 'PX', ttl_of(slot))
 end
 
--- Notes a record's row version, which is '' if it has none, unless that is outdated.
-local function admits(slot, version, ttl)
+-- Returns false if `version` is older than the slot's row version, and otherwise records it in
+-- `slot`. A record without a row version has '', and is always accepted.
+local function accept_version(slot, version, ttl)
   if version == '' then return true end
   if slot.version and version < slot.version then return false end
-  slot.version, slot.remembered = version, now + ttl
+  slot.version, slot.version_expiry = version, now_ms + ttl
   return true
 end
 
--- Leaves `slot` as it is, for the caller to fall back on if there is no room.
+-- Stores an entry and ends any claim. It does not modify `slot`, which the caller still needs if
+-- Redis is out of memory.
 local function store(slot, version, ttl, entry)
-  local stored = { key = slot.key, kind = '-', purged = 0, expiry = now + ttl, held = slot.held, remembered = 0 }
-  admits(stored, version, ttl)
+  local stored = {
+    key = slot.key, kind = '-', purged_at = 0, expiry = now_ms + ttl, held_until = slot.held_until, version_expiry = 0
+  }
+  accept_version(stored, version, ttl)
   return write_slot(stored, entry)
 end
 
--- A first write that cannot grow memory makes a full server take the SET that follows it.
+-- Removes the claim and keeps the rest. PEXPIRE comes first so that a full server accepts the SET:
+-- see `script/mod.rs`.
 local function end_claim(slot)
   slot.kind = '-'
-  if slot.expiry or is_fenced(slot) then
+  if slot.expiry or survives_evict(slot) then
     redis.call('PEXPIRE', slot.key, ttl_of(slot))
     write_slot(slot)
   else
@@ -95,7 +105,8 @@ local function end_claim(slot)
   end
 end
 
--- Changes a slot that has a prefix without copying its entry, on a full server too.
+-- Rewrites the prefix of a slot that has one, without copying its entry. Works on a full server
+-- too.
 local function write_prefix(slot)
   redis.call('PEXPIRE', slot.key, ttl_of(slot))
   redis.call('SETRANGE', slot.key, 0, prefix_of(slot))

@@ -6,46 +6,50 @@
 local channel, message, nonce, clear = ARGV[1], ARGV[2], ARGV[3], ARGV[4]
 local control = channel ~= '' and read_control(KEYS[#KEYS])
 
--- Evicts come last, since a full server refuses a SET only until the script's first write.
-local evicted, fenced_slots, held_stamps = {}, {}, {}
+-- Evicts are collected and run last. A full server refuses a SET only until the first write of the
+-- script, so an earlier DEL would let the puts grow memory past the limit.
+local evicted, surviving_slots, held_stamps = {}, {}, {}
 
 local function evict(slot, hold)
   evicted[#evicted + 1] = slot.key
-  slot.kind, slot.expiry, slot.purged = '-', nil, 0
-  if hold > 0 then slot.held = math.max(slot.held, now + hold) end
-  if is_fenced(slot) then fenced_slots[#fenced_slots + 1] = slot end
+  slot.kind, slot.expiry, slot.purged_at = '-', nil, 0
+  if hold > 0 then slot.held_until = math.max(slot.held_until, now_ms + hold) end
+  if survives_evict(slot) then surviving_slots[#surviving_slots + 1] = slot end
 end
 
 local function evict_stamp(key, hold)
   evicted[#evicted + 1] = key
-  local _, held = read_stamp(key, control)
-  if hold > 0 then held = math.max(held, now + hold) end
-  if held + LINGER > now then held_stamps[key] = held end
+  local _, held_until = read_stamp(key, control)
+  if hold > 0 then held_until = math.max(held_until, now_ms + hold) end
+  if held_until + LINGER > now_ms then held_stamps[key] = held_until end
 end
 
+-- Marks the entry stale and drops the claim. Evicts if there is no entry, or no room for the
+-- prefix.
 local function purge(slot)
   slot.kind = '-'
-  if slot.purged == 0 then slot.purged = now_us end
-  if not slot.expiry or failed(write_slot(slot)) then evict(slot, 0) end
+  if slot.purged_at == 0 then slot.purged_at = now_us end
+  if not slot.expiry or is_error(write_slot(slot)) then evict(slot, 0) end
 end
 
 local function purge_stamp(key)
   local stamp = read_stamp(key, control)
-  if stamp then stamp.revision, stamp.purged = stamp.revision + 1, now_us end
-  if not stamp or failed(redis.pcall('SET', key, stamp_text(stamp, control), 'KEEPTTL')) then
+  if stamp then stamp.revision, stamp.purged_at = stamp.revision + 1, now_us end
+  if not stamp or is_error(redis.pcall('SET', key, stamp_text(stamp, control), 'KEEPTTL')) then
     evict_stamp(key, 0)
   end
 end
 
+-- The slots of puts that hold the claim but have an outdated row version. Only the claim is ended.
 local outdated = {}
 local function put(slot, change, guard, version, ttl, entry)
   local claimed = change == 'put-token' and slot.token == guard
-  if not admits(slot, version, ttl) then
+  if not accept_version(slot, version, ttl) then
     if claimed then outdated[#outdated + 1] = slot end
     return 0
   end
   local guarded = claimed or change == 'put-before' and now_us < tonumber(guard)
-  if guarded and not failed(store(slot, version, ttl, entry)) then return 1 end
+  if guarded and not is_error(store(slot, version, ttl, entry)) then return 1 end
   evict(slot, 0)
   return 0
 end
@@ -69,21 +73,23 @@ for index = 1, control and #KEYS - 1 or #KEYS do
   end
   at = at + 1
 end
+-- In chunks, since `unpack` can return only a few thousand values.
 for first = 1, #evicted, 1000 do
   redis.call('DEL', unpack(evicted, first, math.min(first + 999, #evicted)))
 end
 for _, slot in ipairs(outdated) do end_claim(slot) end
-for _, slot in ipairs(fenced_slots) do write_slot(slot) end
-for key, held in pairs(held_stamps) do
-  redis.pcall('SET', key, '- - 0 0 ' .. digits(held), 'PX', digits(held + LINGER - now))
+-- Restore the holds and row versions that were deleted with their keys.
+for _, slot in ipairs(surviving_slots) do write_slot(slot) end
+for key, held_until in pairs(held_stamps) do
+  redis.pcall('SET', key, '- - 0 0 ' .. format_int(held_until), 'PX', format_int(held_until + LINGER - now_ms))
 end
 if not control then return { stored } end
 
-keep_control(control, nonce)
+ensure_epoch(control, nonce)
 control.count = control.count + 1
 redis.call('HSET', control.key,
-  'count', digits(control.count), 'generation', clear ~= '' and nonce or control.generation)
-redis.call('PUBLISH', channel, message .. ' ' .. control.epoch .. ' ' .. digits(control.count))
+  'count', format_int(control.count), 'generation', clear ~= '' and nonce or control.generation)
+redis.call('PUBLISH', channel, message .. ' ' .. control.epoch .. ' ' .. format_int(control.count))
 
 local leases = {}
 for holder, expiry in pairs(control.leases) do

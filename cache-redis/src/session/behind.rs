@@ -13,21 +13,27 @@ use super::state::RedisSession;
 use crate::connection::{Command, Reply};
 use crate::error::{Result, is_misconfigured, malformed, misconfigured};
 use crate::script::Script;
-use crate::topology::{Purpose, Request, info_field};
+use crate::topology::{Request, RequestKind, info_field};
 
-/// In the place of a value's amount.
+/// Sent as the amount of a write that sets a value, and so adds to no counter.
 const NO_AMOUNT: &str = "-";
 
 impl RedisSession {
-    async fn on_queue(&self, script: Script, cache: &str, args: Vec<Bytes>) -> Result<Reply> {
-        let keys = self.names().pending_writes(cache);
-        self.eval(script, Purpose::Data, keys, args).await
+    /// Runs a script on the keys that hold a cache's pending writes.
+    async fn eval_on_pending(
+        &self,
+        script: Script,
+        cache: &str,
+        args: Vec<Bytes>,
+    ) -> Result<Reply> {
+        let keys = self.keyspace().pending_writes(cache);
+        self.eval(script, RequestKind::Data, keys, args).await
     }
 
-    /// Tries what the scripts need beyond the rest of the store, in forms that change nothing.
+    /// Tries the commands that only write-behind needs, in forms that change nothing.
     async fn check_permissions(&self) -> Result<()> {
-        let name = &*self.names().probe();
-        let slot = self.router.slot(name.as_bytes());
+        let name = &*self.keyspace().probe();
+        let hash_slot = self.router.hash_slot(name.as_bytes());
         for probe in [
             Command::new("HGET", &[name, ""]),
             Command::new("HMGET", &[name, ""]),
@@ -38,8 +44,12 @@ impl RedisSession {
             Command::new("ZSCORE", &[name, ""]),
             Command::new("ZRANGE", &[name, "0", "0"]),
         ] {
-            let (command, request) = (probe.name.to_lowercase(), Request::Plain(probe));
-            match self.router.run(slot, Purpose::Data, &request).await {
+            let (command, request) = (probe.name.to_lowercase(), Request::Command(probe));
+            match self
+                .router
+                .run(hash_slot, RequestKind::Data, &request)
+                .await
+            {
                 Err(error) if is_misconfigured(&error) => {
                     return Err(misconfigured(format!("{error}: add +{command}")));
                 }
@@ -51,10 +61,13 @@ impl RedisSession {
 
     /// A section of `INFO`, from the primary that has the cache's pending writes.
     async fn info(&self, cache: &str, section: &str) -> Result<String> {
-        let keys = self.names().pending_writes(cache);
-        let slot = keys.first().map_or(0, |key| self.router.slot(key));
-        let request = Request::Plain(Command::new("INFO", &[section]));
-        let reply = self.router.run(slot, Purpose::Data, &request).await?;
+        let keys = self.keyspace().pending_writes(cache);
+        let hash_slot = keys.first().map_or(0, |key| self.router.hash_slot(key));
+        let request = Request::Command(Command::new("INFO", &[section]));
+        let reply = self
+            .router
+            .run(hash_slot, RequestKind::Data, &request)
+            .await?;
         Ok(reply.text().ok_or_else(malformed)?.to_owned())
     }
 }
@@ -68,9 +81,12 @@ impl PendingWrites for RedisSession {
         amount: Option<i64>,
         limit: u64,
     ) -> Result<Appended> {
-        let amount = amount.map_or(NO_AMOUNT.into(), word);
-        let args = vec![word(key.as_str()), bytes, amount, word(limit)];
-        match self.on_queue(Script::Append, key.cache(), args).await? {
+        let amount = amount.map_or(NO_AMOUNT.into(), arg);
+        let args = vec![arg(key.as_str()), bytes, amount, arg(limit)];
+        match self
+            .eval_on_pending(Script::Append, key.cache(), args)
+            .await?
+        {
             Reply::Integer(0) => Ok(Appended::Stored),
             Reply::Integer(1) => Ok(Appended::Full),
             Reply::Integer(2) => Ok(Appended::Overflow),
@@ -80,20 +96,22 @@ impl PendingWrites for RedisSession {
     }
 
     async fn pending(&self, key: &Key) -> Result<Pending> {
-        let args = vec![word(key.as_str())];
-        let reply = self.on_queue(Script::Pending, key.cache(), args).await?;
+        let args = vec![arg(key.as_str())];
+        let reply = self
+            .eval_on_pending(Script::Pending, key.cache(), args)
+            .await?;
         pending(&reply).ok_or_else(malformed)
     }
 
     async fn take(&self, cache: &str, take: Take) -> Result<Taken> {
         let args = vec![
-            word(take.limit),
-            word(take.delay.as_micros()),
-            word(take.lease.as_micros()),
-            word(take.rate.unwrap_or(0)),
-            word(u8::from(take.retries_first)),
+            arg(take.limit),
+            arg(take.delay.as_micros()),
+            arg(take.lease.as_micros()),
+            arg(take.rate.unwrap_or(0)),
+            arg(u8::from(take.retries_first)),
         ];
-        taken(&self.on_queue(Script::Take, cache, args).await?).ok_or_else(malformed)
+        taken(&self.eval_on_pending(Script::Take, cache, args).await?).ok_or_else(malformed)
     }
 
     async fn settle(
@@ -103,45 +121,56 @@ impl PendingWrites for RedisSession {
         keys: &[Key],
         outcome: &Outcome,
     ) -> Result<u64> {
-        let mut args = vec![word(token)];
+        let mut args = vec![arg(token)];
         match outcome {
             Outcome::Confirmed => args.push("confirmed".into()),
-            Outcome::Split(width) => args.extend(["split".into(), word(width)]),
+            Outcome::Split(width) => args.extend(["split".into(), arg(width)]),
             Outcome::Blamed {
                 cause,
                 backoff,
                 attempts,
                 limit,
             } => {
-                args.extend(["blamed".into(), word(cause), word(backoff.as_micros())]);
-                args.extend([word(attempts), word(limit)]);
+                args.extend(["blamed".into(), arg(cause), arg(backoff.as_micros())]);
+                args.extend([arg(attempts), arg(limit)]);
             }
             _ => return Err(StoreError::unsupported()),
         }
+        // The script expects the keys from `ARGV[7]` on.
         args.resize(6, Bytes::new());
-        args.extend(keys.iter().map(|key| word(key.as_str())));
-        let reply = self.on_queue(Script::SettleBatch, cache, args).await?;
+        args.extend(keys.iter().map(|key| arg(key.as_str())));
+        let reply = self
+            .eval_on_pending(Script::SettleBatch, cache, args)
+            .await?;
         reply.number().ok_or_else(malformed)
     }
 
     async fn measure(&self, cache: &str) -> Result<Backlog> {
-        backlog(&self.on_queue(Script::Measure, cache, Vec::new()).await?).ok_or_else(malformed)
+        backlog(
+            &self
+                .eval_on_pending(Script::Measure, cache, Vec::new())
+                .await?,
+        )
+        .ok_or_else(malformed)
     }
 
     async fn dead_letters(&self, cache: &str, limit: u64) -> Result<Vec<Item>> {
-        let args = vec!["list".into(), word(limit.min(u32::MAX.into()))];
-        items(&self.on_queue(Script::Dead, cache, args).await?).ok_or_else(malformed)
+        let args = vec!["list".into(), arg(limit.min(u32::MAX.into()))];
+        items(&self.eval_on_pending(Script::Dead, cache, args).await?).ok_or_else(malformed)
     }
 
     async fn replay(&self, cache: &str, limit: u64) -> Result<u64> {
-        let args = vec!["replay".into(), word(limit.min(u32::MAX.into()))];
-        let reply = self.on_queue(Script::Dead, cache, args).await?;
+        let args = vec!["replay".into(), arg(limit.min(u32::MAX.into()))];
+        let reply = self.eval_on_pending(Script::Dead, cache, args).await?;
         reply.number().ok_or_else(malformed)
     }
 
     async fn discard(&self, key: &Key, sequence: u64) -> Result<bool> {
-        let args = vec!["discard".into(), word(key.as_str()), word(sequence)];
-        Ok(self.on_queue(Script::Dead, key.cache(), args).await? == Reply::Integer(1))
+        let args = vec!["discard".into(), arg(key.as_str()), arg(sequence)];
+        Ok(self
+            .eval_on_pending(Script::Dead, key.cache(), args)
+            .await?
+            == Reply::Integer(1))
     }
 
     async fn risks(&self, cache: &str) -> Result<Vec<String>> {
@@ -163,7 +192,7 @@ impl PendingWrites for RedisSession {
 }
 
 #[expect(clippy::needless_pass_by_value, reason = "most are numbers")]
-fn word(value: impl ToString) -> Bytes {
+fn arg(value: impl ToString) -> Bytes {
     value.to_string().into()
 }
 

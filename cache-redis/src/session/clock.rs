@@ -1,11 +1,11 @@
-//! Redis's clock, between heartbeats.
+//! Estimates Redis's clock between heartbeats.
 
 use std::time::Instant;
 
 use cache_core::store::StoreTime;
 use parking_lot::Mutex;
 
-/// The latest reading, and when it arrived.
+/// Redis's time in the latest heartbeat reply, and when that arrived.
 #[derive(Default)]
 pub(super) struct ServerClock(Mutex<Option<(StoreTime, Instant)>>);
 

@@ -5,7 +5,7 @@ mod behind;
 mod clock;
 mod nonce;
 mod parse;
-mod reader;
+mod read_batcher;
 mod state;
 mod write;
 
@@ -23,41 +23,41 @@ pub(crate) use state::RedisSession;
 use crate::error::{Result, malformed};
 use crate::format::{hex, message, millis, slot};
 use crate::script::Script;
-use crate::topology::Purpose;
+use crate::topology::RequestKind;
 
-/// How long `close` tries to give up the lease.
-const FAREWELL: Duration = Duration::from_millis(250);
+/// How long `close` waits for Redis to release the lease.
+const CLOSE_TIMEOUT: Duration = Duration::from_millis(250);
 
 #[async_trait]
 impl Session for RedisSession {
     async fn heartbeat(&self, beat: Beat) -> Result<Pulse> {
-        let (names, survey) = (self.names(), self.router.survey()?);
+        let (keyspace, snapshot) = (self.keyspace(), self.router.snapshot()?);
         self.has_leased.fetch_or(beat.lease.is_some(), Relaxed);
-        let lost_write_age = survey
+        let lost_write_age = snapshot
             .lost_write
             .map(|at| at.elapsed().as_micros().to_string());
         let args = vec![
             self.nonces.next(),
-            survey.primaries.clone().into(),
+            snapshot.primaries.clone().into(),
             lost_write_age.unwrap_or_default().into(),
             hex(self.instance().0).into(),
             beat.lease.map(millis).unwrap_or_default().into(),
-            names.instance_channel(self.instance()).into(),
+            keyspace.instance_channel(self.instance()).into(),
             message::echo(beat).into(),
-            names.fleet_channel().into(),
+            keyspace.fleet_channel().into(),
             message::LEASED.into(),
         ];
-        let keys = vec![names.control()];
-        let reply = self.eval(Script::Heartbeat, Purpose::Heartbeat, keys, args);
+        let keys = vec![keyspace.control()];
+        let reply = self.eval(Script::Heartbeat, RequestKind::Heartbeat, keys, args);
         let (pulse, position) = parse::pulse(&reply.await?).ok_or_else(malformed)?;
         self.clock.set(pulse.time);
-        self.router.context.found(position);
-        self.router.confirm(&survey);
+        self.router.context.report_epoch(position);
+        self.router.mark_verified(&snapshot);
         Ok(pulse)
     }
 
     async fn read(&self, key: &Key) -> Result<Option<Stored>> {
-        let bytes = self.reader.read(self.names().slot(key)).await?;
+        let bytes = self.read_batcher.read(self.keyspace().slot(key)).await?;
         Ok(bytes.and_then(|bytes| slot::entry(bytes, || self.clock.now())))
     }
 
@@ -70,22 +70,22 @@ impl Session for RedisSession {
         let (token, ttl) = (hex(claim.token.0), millis(claim.ttl));
         let mut args = vec![kind.into(), token.into(), ttl.into(), hex(basis).into()];
         args.extend(seen);
-        parse::claimed(&self.on_slot(Script::Claim, key, args).await?).ok_or_else(malformed)
+        parse::claimed(&self.eval_on_key(Script::Claim, key, args).await?).ok_or_else(malformed)
     }
 
     async fn renew(&self, key: &Key, token: Token, ttl: Duration) -> Result<()> {
         let args = vec![hex(token.0).into(), millis(ttl).into()];
-        self.on_slot(Script::Renew, key, args).await.map(drop)
+        self.eval_on_key(Script::Renew, key, args).await.map(drop)
     }
 
     async fn touch(&self, key: &Key, ttl: Duration) -> Result<()> {
         let args = vec![millis(ttl).into()];
-        self.on_slot(Script::Touch, key, args).await.map(drop)
+        self.eval_on_key(Script::Touch, key, args).await.map(drop)
     }
 
     async fn trim(&self, key: &Key, max_len: usize) -> Result<()> {
         let args = vec![max_len.min(u32::MAX as usize).to_string().into()];
-        self.on_slot(Script::Trim, key, args).await.map(drop)
+        self.eval_on_key(Script::Trim, key, args).await.map(drop)
     }
 
     async fn release(&self, key: &Key, token: Token) -> Result<()> {
@@ -97,13 +97,15 @@ impl Session for RedisSession {
     }
 
     async fn stamps(&self, groups: &[Group], ttl: Duration) -> Result<Vec<StampValue>> {
-        let mut keys = vec![self.names().control()];
+        let mut keys = vec![self.keyspace().control()];
         let mut args = vec![self.nonces.next(), millis(ttl).into()];
         for group in groups {
-            keys.push(self.names().stamp(group)?);
+            keys.push(self.keyspace().stamp(group)?);
             args.push(self.nonces.next());
         }
-        let reply = self.eval(Script::Stamps, Purpose::Data, keys, args).await?;
+        let reply = self
+            .eval(Script::Stamps, RequestKind::Data, keys, args)
+            .await?;
         let stamps = reply.items().filter(|items| items.len() == groups.len());
         let stamps = stamps.and_then(|items| items.iter().map(parse::stamp).collect());
         stamps.ok_or_else(malformed)
@@ -114,9 +116,9 @@ impl Session for RedisSession {
     }
 
     async fn acknowledge(&self, writer: InstanceId, position: Position) -> Result<()> {
-        let channel = self.names().instance_channel(writer);
+        let channel = self.keyspace().instance_channel(writer);
         let message = message::acknowledged(self.instance(), position);
-        self.on_control_node("PUBLISH", vec![channel.into(), message.into()])
+        self.call_control_node("PUBLISH", vec![channel.into(), message.into()])
             .await
     }
 
@@ -128,9 +130,10 @@ impl Session for RedisSession {
     async fn close(&self) {
         if self.has_leased.load(Relaxed) {
             let field = format!("lease:{}", hex(self.instance().0));
-            let give_up = self.on_control_node("HDEL", vec![self.names().control(), field.into()]);
+            let give_up =
+                self.call_control_node("HDEL", vec![self.keyspace().control(), field.into()]);
             // If this fails, the lease runs out by itself.
-            let _ = tokio::time::timeout(FAREWELL, give_up).await;
+            let _ = tokio::time::timeout(CLOSE_TIMEOUT, give_up).await;
         }
         self.router.tasks.stop();
         self.router.tasks.finished().await;

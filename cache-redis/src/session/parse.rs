@@ -13,6 +13,7 @@ fn position(epoch: &Reply, count: &Reply) -> Option<Position> {
     Some(Position::new(from_hex(epoch.text()?)?, count.number()?))
 }
 
+/// The reply of `heartbeat.lua`.
 pub(super) fn pulse(reply: &Reply) -> Option<(Pulse, Position)> {
     let [time, epoch, count, leases] = reply.items()? else {
         return None;
@@ -21,6 +22,7 @@ pub(super) fn pulse(reply: &Reply) -> Option<(Pulse, Position)> {
     Some((pulse, position(epoch, count)?))
 }
 
+/// The reply of `claim.lua`.
 pub(super) fn claimed(reply: &Reply) -> Option<Claimed> {
     Some(match reply.items()? {
         [Reply::Integer(0)] => Claimed::Granted,
@@ -34,6 +36,7 @@ pub(super) fn claimed(reply: &Reply) -> Option<Claimed> {
     })
 }
 
+/// One item in the reply of `stamps.lua`.
 pub(super) fn stamp(reply: &Reply) -> Option<StampValue> {
     let [revision, purged, held_millis, id] = reply.items()? else {
         return None;
@@ -43,12 +46,13 @@ pub(super) fn stamp(reply: &Reply) -> Option<StampValue> {
     Some(StampValue::new(id, revision.number()?, purged_at).with_hold(held_until))
 }
 
-/// Whether each put was stored.
+/// Whether each put was stored, from any reply of `write.lua`.
 pub(super) fn stored_flags(reply: &Reply) -> Option<Vec<bool>> {
     let flags = reply.items()?.first()?.items()?;
     Some(flags.iter().map(|it| *it == Reply::Integer(1)).collect())
 }
 
+/// The reply of `write.lua` with a broadcast. The writer's own lease is left out.
 pub(super) fn receipt(reply: &Reply, writer: InstanceId) -> Option<Receipt> {
     let [_, epoch, count, age, leases] = reply.items()? else {
         return None;

@@ -9,37 +9,39 @@ use tokio_util::sync::DropGuard;
 
 use super::clock::ServerClock;
 use super::nonce::Nonces;
-use super::reader::Reader;
+use super::read_batcher::ReadBatcher;
 use crate::connection::{Command, Reply};
 use crate::error::{Result, misconfigured};
-use crate::format::{Names, hex, message, slot};
+use crate::format::{Keyspace, hex, message, slot};
 use crate::script::Script;
-use crate::tasks::Tasks;
-use crate::topology::{Context, Deployment, Purpose, Request, Router};
+use crate::tasks::TaskGroup;
+use crate::topology::{ConnectOptions, Context, Request, RequestKind, Router};
 
+/// One instance's connections to Redis. Dropping it ends them and their tasks.
 pub(crate) struct RedisSession {
     pub(super) router: Arc<Router>,
-    pub(super) reader: Reader,
+    pub(super) read_batcher: ReadBatcher,
     pub(super) clock: ServerClock,
     pub(super) nonces: Nonces,
+    /// Whether any heartbeat has asked for a lease, which `close` must then release.
     pub(super) has_leased: AtomicBool,
     _stop_on_drop: DropGuard,
 }
 
 impl RedisSession {
-    pub(crate) async fn open(deployment: Arc<Deployment>, member: Member) -> Result<Self> {
+    pub(crate) async fn open(options: Arc<ConnectOptions>, member: Member) -> Result<Self> {
         let namespace = member.namespace.filter(|name| !name.is_empty());
         let namespace = namespace.ok_or_else(|| {
             misconfigured(
                 "Redis needs a `namespace` in the config, to keep this service's keys apart",
             )
         })?;
-        let names = Names::new(namespace, deployment.servers.database);
-        let context = Context::new(deployment, names, member.id, member.listener);
-        let (tasks, stop_on_drop) = Tasks::default().child();
+        let keyspace = Keyspace::new(namespace, options.server_dialer.database);
+        let context = Context::new(options, keyspace, member.id, member.listener);
+        let (tasks, stop_on_drop) = TaskGroup::default().child();
         let router = Router::open(context, tasks).await?;
         Ok(Self {
-            reader: Reader::start(router.clone()),
+            read_batcher: ReadBatcher::start(router.clone()),
             router,
             clock: ServerClock::default(),
             nonces: Nonces::default(),
@@ -48,44 +50,53 @@ impl RedisSession {
         })
     }
 
-    pub(super) fn names(&self) -> &Names {
-        &self.router.context.names
+    pub(super) fn keyspace(&self) -> &Keyspace {
+        &self.router.context.keyspace
     }
 
     pub(super) fn instance(&self) -> InstanceId {
         self.router.context.instance
     }
 
-    /// Runs a script on one or more keys of one Cluster slot.
+    /// Runs a script on one or more keys of one hash slot.
     pub(super) async fn eval(
         &self,
         script: Script,
-        purpose: Purpose,
+        kind: RequestKind,
         keys: Vec<Bytes>,
         args: Vec<Bytes>,
     ) -> Result<Reply> {
-        let slot = keys.first().map_or(0, |key| self.router.slot(key));
+        let hash_slot = keys.first().map_or(0, |key| self.router.hash_slot(key));
         let request = Request::Script { script, keys, args };
-        self.router.run(slot, purpose, &request).await
+        self.router.run(hash_slot, kind, &request).await
     }
 
-    pub(super) async fn on_slot(
+    /// Runs a script on the slot of one cache key.
+    pub(super) async fn eval_on_key(
         &self,
         script: Script,
         key: &Key,
         args: Vec<Bytes>,
     ) -> Result<Reply> {
-        let keys = vec![self.names().slot(key)];
-        self.eval(script, Purpose::Data, keys, args).await
+        let keys = vec![self.keyspace().slot(key)];
+        self.eval(script, RequestKind::Data, keys, args).await
     }
 
-    pub(super) async fn on_control_node(&self, name: &'static str, args: Vec<Bytes>) -> Result<()> {
-        let slot = self.router.slot(&self.names().control());
-        let request = Request::Plain(Command { name, args });
-        self.router.run(slot, Purpose::Data, &request).await?;
+    /// Sends a command to the primary that has the control hash, and so the subscriptions.
+    pub(super) async fn call_control_node(
+        &self,
+        name: &'static str,
+        args: Vec<Bytes>,
+    ) -> Result<()> {
+        let hash_slot = self.router.hash_slot(&self.keyspace().control());
+        let request = Request::Command(Command { name, args });
+        self.router
+            .run(hash_slot, RequestKind::Data, &request)
+            .await?;
         Ok(())
     }
 
+    /// Ends a claim, and stores `fill` if there is one. Says whether it stored.
     pub(super) async fn settle(
         &self,
         key: &Key,
@@ -94,12 +105,12 @@ impl RedisSession {
     ) -> Result<bool> {
         let mut args = vec![
             hex(token.0).into(),
-            self.names().fleet_channel().into(),
+            self.keyspace().fleet_channel().into(),
             message::settled(key).into(),
         ];
         if let Some(record) = fill {
             args.extend(slot::record(&record));
         }
-        Ok(self.on_slot(Script::Settle, key, args).await? == Reply::Integer(1))
+        Ok(self.eval_on_key(Script::Settle, key, args).await? == Reply::Integer(1))
     }
 }

@@ -14,7 +14,7 @@ use crate::connection::Reply;
 use crate::error::{Result, malformed};
 use crate::format::{hex, message, millis, slot};
 use crate::script::Script;
-use crate::topology::Purpose;
+use crate::topology::RequestKind;
 
 /// What `write.lua` does to one key.
 #[derive(Clone)]
@@ -27,21 +27,21 @@ struct Change<'a> {
 enum Action<'a> {
     /// With its index in the write.
     Put(usize, &'a Put),
-    /// With its hold, which may be zero.
+    /// With the length of its hold-off, which is zero for a plain evict.
     Evict(Duration),
     EvictStamp(Duration),
     Purge,
     PurgeStamp,
 }
 
-/// What the fleet is told, and whether every stamp goes with it.
+/// The message for the fleet, and whether the write clears the namespace by voiding every stamp.
 struct Broadcast {
     message: Bytes,
     clear: bool,
 }
 
 pub(super) async fn apply(session: &RedisSession, write: &Write) -> Result<Receipt> {
-    let names = session.names();
+    let keyspace = session.keyspace();
     let put_keys = write.puts.iter().map(|put| &put.key);
     let mut broadcast = Broadcast {
         message: message::written(session.instance(), put_keys, &write.invalidations)?.into(),
@@ -49,7 +49,7 @@ pub(super) async fn apply(session: &RedisSession, write: &Write) -> Result<Recei
     };
     let (mut slots, mut stamps) = (Vec::new(), Vec::new());
     for (index, put) in write.puts.iter().enumerate() {
-        let (key, action) = (names.slot(&put.key), Action::Put(index, put));
+        let (key, action) = (keyspace.slot(&put.key), Action::Put(index, put));
         slots.push(Change { key, action });
     }
     for invalidation in &write.invalidations {
@@ -61,11 +61,11 @@ pub(super) async fn apply(session: &RedisSession, write: &Write) -> Result<Recei
         };
         match invalidation.target() {
             Target::Key(key) => slots.push(Change {
-                key: names.slot(key),
+                key: keyspace.slot(key),
                 action: hold.map_or(Action::Purge, Action::Evict),
             }),
             Target::Group(group) => stamps.push(Change {
-                key: names.stamp(group)?,
+                key: keyspace.stamp(group)?,
                 action: hold.map_or(Action::PurgeStamp, Action::EvictStamp),
             }),
             Target::Namespace => broadcast.clear = true,
@@ -74,16 +74,19 @@ pub(super) async fn apply(session: &RedisSession, write: &Write) -> Result<Recei
     }
 
     let receipt = if session.router.context.is_cluster() && !slots.is_empty() {
-        in_steps(session, slots, &stamps, &broadcast, write.puts.len()).await?
+        apply_on_cluster(session, slots, &stamps, &broadcast, write.puts.len()).await?
     } else {
         slots.append(&mut stamps);
-        announce(session, &slots, &broadcast).await?
+        apply_and_broadcast(session, &slots, &broadcast).await?
     };
     let complete = receipt.stored.len() == write.puts.len();
     complete.then_some(receipt).ok_or_else(malformed)
 }
 
-async fn in_steps(
+/// On a Cluster, entries are in other hash slots than the control hash, so one script cannot both
+/// change them and broadcast. This broadcasts before and after it changes them, as `Session::write`
+/// requires.
+async fn apply_on_cluster(
     session: &RedisSession,
     slots: Vec<Change<'_>>,
     stamps: &[Change<'_>],
@@ -92,17 +95,18 @@ async fn in_steps(
 ) -> Result<Receipt> {
     let mut groups: BTreeMap<u16, Vec<Change<'_>>> = BTreeMap::new();
     for change in slots {
-        let slot = session.router.slot(&change.key);
-        groups.entry(slot).or_default().push(change);
+        let hash_slot = session.router.hash_slot(&change.key);
+        groups.entry(hash_slot).or_default().push(change);
     }
     let mut groups: Vec<_> = groups.into_values().collect();
     let mut stored = vec![false; puts];
 
-    announce(session, stamps, broadcast).await?;
-    let mut outcome = change_all(session, &groups, &mut stored).await;
+    apply_and_broadcast(session, stamps, broadcast).await?;
+    let mut outcome = apply_groups(session, &groups, &mut stored).await;
     if groups.len() > 1 {
-        // Between the first and the last delete, a load may have computed the value of one key
-        // from the old value of another.
+        // The groups did not change atomically, so meanwhile a load may have computed one key from
+        // the old value of another. Repeat every change but the puts that were stored; a put that
+        // was not becomes an evict.
         for group in &mut groups {
             group.retain(|change| !matches!(change.action, Action::Put(index, _) if stored[index]));
             for change in group {
@@ -112,23 +116,24 @@ async fn in_steps(
             }
         }
         groups.retain(|group| !group.is_empty());
-        outcome = outcome.and(change_all(session, &groups, &mut stored).await);
+        outcome = outcome.and(apply_groups(session, &groups, &mut stored).await);
     }
-    // Even if a node was down: the fleet must hear of what changed on the others.
-    let mut receipt = announce(session, stamps, broadcast).await?;
+    // Broadcast even if a node was down: the fleet must hear of what changed on the others.
+    let mut receipt = apply_and_broadcast(session, stamps, broadcast).await?;
     receipt.stored = stored;
     outcome.map(|()| receipt)
 }
 
-/// Changes every group that can be reached, whatever becomes of the others.
-async fn change_all(
+/// Applies each hash slot's changes concurrently, and goes on if some fail. Sets `stored` for each
+/// put.
+async fn apply_groups(
     session: &RedisSession,
     groups: &[Vec<Change<'_>>],
     stored: &mut [bool],
 ) -> Result<()> {
     let mut replies = FuturesUnordered::new();
     for group in groups {
-        replies.push(async move { (group, run(session, group, None).await) });
+        replies.push(async move { (group, eval_write(session, group, None).await) });
     }
     let mut outcome = Ok(());
     while let Some((group, reply)) = replies.next().await {
@@ -145,16 +150,18 @@ async fn change_all(
     outcome
 }
 
-async fn announce(
+/// Applies `changes` and broadcasts, in one script.
+async fn apply_and_broadcast(
     session: &RedisSession,
     changes: &[Change<'_>],
     broadcast: &Broadcast,
 ) -> Result<Receipt> {
-    let reply = run(session, changes, Some(broadcast)).await?;
+    let reply = eval_write(session, changes, Some(broadcast)).await?;
     parse::receipt(&reply, session.instance()).ok_or_else(malformed)
 }
 
-async fn run(
+/// Runs `write.lua`, whose header describes the arguments.
+async fn eval_write(
     session: &RedisSession,
     changes: &[Change<'_>],
     broadcast: Option<&Broadcast>,
@@ -163,9 +170,9 @@ async fn run(
     let mut args = match broadcast {
         None => vec![Bytes::new(); 4],
         Some(broadcast) => {
-            keys.push(session.names().control());
+            keys.push(session.keyspace().control());
             vec![
-                session.names().fleet_channel().into(),
+                session.keyspace().fleet_channel().into(),
                 broadcast.message.clone(),
                 session.nonces.next(),
                 if broadcast.clear { "clear" } else { "" }.into(),
@@ -190,7 +197,7 @@ async fn run(
         }
     }
     session
-        .eval(Script::Write, Purpose::Write, keys, args)
+        .eval(Script::Write, RequestKind::Write, keys, args)
         .await
 }
 

@@ -10,31 +10,34 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use crate::connection::Dialer;
-use crate::format::Names;
-use crate::location::Topology;
+use crate::format::Keyspace;
+use crate::redis_url::Topology;
 
 /// Where Redis is, and how to connect to it.
-pub(crate) struct Deployment {
+pub(crate) struct ConnectOptions {
     pub(crate) topology: Topology,
-    pub(crate) servers: Dialer,
-    pub(crate) sentinels: Dialer,
+    /// For data servers, which includes all Cluster nodes.
+    pub(crate) server_dialer: Dialer,
+    pub(crate) sentinel_dialer: Dialer,
 }
 
 pub(crate) struct Context {
-    pub(crate) deployment: Arc<Deployment>,
-    pub(crate) names: Names,
+    pub(crate) options: Arc<ConnectOptions>,
+    pub(crate) keyspace: Keyspace,
     pub(crate) instance: InstanceId,
     listener: Listener,
-    /// The latest epochs that the listener was told of, newest first. Held while telling it.
+    /// The latest epochs that the listener was given, newest first. The lock is held while calling
+    /// the listener, which keeps these events in order.
     epochs: Mutex<VecDeque<u64>>,
-    /// Until `open` returns, the first heartbeat is still to come and there is nothing to doubt.
+    /// Set when `Router::open` stops waiting. Until then no heartbeat is requested, since the first
+    /// one is still to come.
     pub(super) opened: AtomicBool,
     /// Whether some server has answered.
     pub(super) reached: AtomicBool,
-    /// Wakes `open` when a connection has been made or has failed.
-    pub(super) progress: Notify,
-    /// Wakes the task that asks where the primaries are.
-    pub(super) moved: Notify,
+    /// Wakes `Router::open` when an attempt to connect has succeeded or failed.
+    pub(super) attempt_ended: Notify,
+    /// Makes the router refresh its slot map early.
+    pub(super) refresh: Notify,
     /// When this instance last wrote to a primary that has since been replaced.
     pub(super) lost_write: Mutex<Option<Instant>>,
 }
@@ -43,58 +46,64 @@ impl Context {
     const EPOCHS_KEPT: usize = 8;
 
     pub(crate) fn new(
-        deployment: Arc<Deployment>,
-        names: Names,
+        options: Arc<ConnectOptions>,
+        keyspace: Keyspace,
         instance: InstanceId,
         listener: Listener,
     ) -> Self {
         Self {
-            deployment,
-            names,
+            options,
+            keyspace,
             instance,
             listener,
             epochs: Mutex::default(),
             opened: AtomicBool::new(false),
             reached: AtomicBool::new(false),
-            progress: Notify::new(),
-            moved: Notify::new(),
+            attempt_ended: Notify::new(),
+            refresh: Notify::new(),
             lost_write: Mutex::default(),
         }
     }
 
     pub(crate) fn is_cluster(&self) -> bool {
-        matches!(self.deployment.topology, Topology::Cluster(_))
+        matches!(self.options.topology, Topology::Cluster(_))
     }
 
-    /// Tells the listener of the epoch in a heartbeat's reply, if that is news.
-    pub(crate) fn found(&self, position: Position) {
-        self.tell_epoch(position, |told| told.front() != Some(&position.epoch));
+    /// Reports the epoch in a heartbeat's reply, unless it is the one reported last.
+    pub(crate) fn report_epoch(&self, position: Position) {
+        self.emit_epoch(position, |reported| {
+            reported.front() != Some(&position.epoch)
+        });
     }
 
-    pub(super) fn tell(&self, event: Event) {
-        // An echo can overtake its heartbeat's reply, or trail the reply to a later one.
+    /// Passes an event to the listener. An echo from a new epoch reports that epoch first.
+    pub(super) fn emit(&self, event: Event) {
+        // An echo can arrive before its heartbeat's reply, or after the reply to a later heartbeat.
+        // So its epoch is new only if it is none of the recent ones.
         if let Event::Echo { position, .. } = event {
-            self.tell_epoch(position, |told| !told.contains(&position.epoch));
+            self.emit_epoch(position, |reported| !reported.contains(&position.epoch));
         }
         (self.listener)(event);
     }
 
-    pub(super) fn doubt(&self) {
+    /// Asks the instance for a heartbeat now, after a reconnect or a change of replication id.
+    pub(super) fn request_heartbeat(&self) {
         if self.opened.load(SeqCst) {
-            self.tell(Event::Doubt);
+            self.emit(Event::Doubt);
         }
     }
 
-    pub(super) fn lose_write(&self, written: Option<Instant>) {
+    /// Records the last write to a replaced primary, unless a later one is on record.
+    pub(super) fn record_lost_write(&self, written: Option<Instant>) {
         let mut lost = self.lost_write.lock();
         *lost = written.max(*lost);
     }
 
-    fn tell_epoch(&self, position: Position, is_news: impl FnOnce(&VecDeque<u64>) -> bool) {
-        let mut told = self.epochs.lock();
-        if is_news(&told) {
-            told.push_front(position.epoch);
-            told.truncate(Self::EPOCHS_KEPT);
+    fn emit_epoch(&self, position: Position, is_new: impl FnOnce(&VecDeque<u64>) -> bool) {
+        let mut reported = self.epochs.lock();
+        if is_new(&reported) {
+            reported.push_front(position.epoch);
+            reported.truncate(Self::EPOCHS_KEPT);
             (self.listener)(Event::Epoch(position));
         }
     }

@@ -7,37 +7,40 @@ use cache_core::store::StoreError;
 use parking_lot::Mutex;
 use tokio_util::sync::DropGuard;
 
+use super::backoff::Backoff;
 use super::context::Context;
-use super::link::Link;
+use super::last_attempt::LastAttempt;
+use super::primary_connection::PrimaryConnection;
 use super::probe;
-use super::status::{Backoff, Status};
 use crate::error::Result;
-use crate::location::Address;
-use crate::tasks::Tasks;
+use crate::redis_url::Address;
+use crate::tasks::TaskGroup;
 
-/// How often a primary is asked whether it still is one.
-const ROLE_CHECK: Duration = Duration::from_secs(1);
+/// How often a primary's role and replication id are checked.
+const ROLE_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
+/// The handle of one primary. Dropping it ends the task that keeps it connected.
 pub(super) struct Primary {
     pub(super) address: Address,
-    state: Arc<State>,
-    tasks: Tasks,
+    state: Arc<SharedState>,
+    tasks: TaskGroup,
     _stop_on_drop: DropGuard,
 }
 
-struct State {
-    link: Status<Link>,
+/// What the handle shares with its task.
+struct SharedState {
+    connection: LastAttempt<PrimaryConnection>,
     last_write: Mutex<Option<Instant>>,
 }
 
 impl Primary {
-    pub(super) fn start(address: Address, context: &Arc<Context>, tasks: &Tasks) -> Arc<Self> {
+    pub(super) fn start(address: Address, context: &Arc<Context>, tasks: &TaskGroup) -> Arc<Self> {
         let (tasks, stop_on_drop) = tasks.child();
-        let state = Arc::new(State {
-            link: Status::pending(),
+        let state = Arc::new(SharedState {
+            connection: LastAttempt::pending(),
             last_write: Mutex::default(),
         });
-        let keeper = Keeper {
+        let task = ReconnectTask {
             address: address.clone(),
             state: state.clone(),
             context: context.clone(),
@@ -45,7 +48,7 @@ impl Primary {
             replication_id: None,
             backoff: Backoff::default(),
         };
-        tasks.spawn(keeper.run());
+        tasks.spawn(task.run());
         Arc::new(Self {
             address,
             state,
@@ -54,16 +57,17 @@ impl Primary {
         })
     }
 
-    pub(super) fn link(&self) -> Result<Arc<Link>> {
-        self.state.link.get()
+    pub(super) fn connection(&self) -> Result<Arc<PrimaryConnection>> {
+        self.state.connection.get()
     }
 
     pub(super) fn outcome(&self) -> Option<Result<()>> {
-        self.state.link.outcome()
+        self.state.connection.outcome()
     }
 
-    /// Call this before sending a write, so that [`Primary::retire`] either sees it or stops it.
-    pub(super) fn note_write(&self) {
+    /// Call this before sending a write. Then [`Primary::retire`] either returns its time, or
+    /// closes the connection before it is sent.
+    pub(super) fn record_write(&self) {
         *self.state.last_write.lock() = Some(Instant::now());
     }
 
@@ -74,58 +78,65 @@ impl Primary {
     }
 }
 
-struct Keeper {
+/// Connects to the primary, and again whenever the connection fails.
+struct ReconnectTask {
     address: Address,
-    state: Arc<State>,
+    state: Arc<SharedState>,
     context: Arc<Context>,
-    tasks: Tasks,
+    tasks: TaskGroup,
+    /// The latest id seen at this address. It is kept across connections, to notice a change.
     replication_id: Option<String>,
     backoff: Backoff,
 }
 
-impl Keeper {
+impl ReconnectTask {
     async fn run(mut self) {
         loop {
-            let error = match Link::open(&self.address, &self.context, &self.tasks).await {
-                Ok(link) => self.serve(Arc::new(link)).await,
-                Err(error) => error,
-            };
-            self.state.link.set(Err(error.clone()));
-            self.context.progress.notify_one();
+            let error =
+                match PrimaryConnection::open(&self.address, &self.context, &self.tasks).await {
+                    Ok(connection) => self.serve(Arc::new(connection)).await,
+                    Err(error) => error,
+                };
+            self.state.connection.set(Err(error.clone()));
+            self.context.attempt_ended.notify_one();
             self.backoff.wait(&error).await;
         }
     }
 
-    /// Offers the link for as long as it is good, and returns why it no longer is.
-    async fn serve(&mut self, link: Arc<Link>) -> StoreError {
-        let id = link.replication_id.lock().clone();
-        // Behind a DNS name or a floating address, a failover looks like this.
+    /// Publishes the connection to the router, waits until it fails, and returns the cause.
+    async fn serve(&mut self, connection: Arc<PrimaryConnection>) -> StoreError {
+        let id = connection.replication_id.lock().clone();
+        // Behind a DNS name or a floating address, a failover shows only as a new replication id at
+        // the same address.
         if (self.replication_id.replace(id.clone())).is_some_and(|before| before != id) {
-            self.context.lose_write(self.state.last_write.lock().take());
+            self.context
+                .record_lost_write(self.state.last_write.lock().take());
         }
-        self.state.link.set(Ok(link.clone()));
-        self.context.progress.notify_one();
-        self.context.doubt();
+        self.state.connection.set(Ok(connection.clone()));
+        self.context.attempt_ended.notify_one();
+        self.context.request_heartbeat();
 
         let error = tokio::select! {
-            () = link.connection.closed() => link.connection.lost(),
-            error = self.watch_role(&link) => error,
+            () = connection.inner.closed() => connection.inner.lost_error(),
+            error = self.watch_role(&connection) => error,
         };
-        link.connection.close();
-        self.context.moved.notify_one();
+        connection.inner.close();
+        self.context.refresh.notify_one();
         error
     }
 
-    async fn watch_role(&mut self, link: &Link) -> StoreError {
+    /// Returns when the server is no longer a primary, or the check fails. A new replication id
+    /// triggers a heartbeat.
+    async fn watch_role(&mut self, connection: &PrimaryConnection) -> StoreError {
         loop {
-            tokio::time::sleep(ROLE_CHECK).await;
+            tokio::time::sleep(ROLE_CHECK_INTERVAL).await;
             self.backoff.reset();
-            match probe::replication_id(&link.connection).await {
+            match probe::replication_id(&connection.inner).await {
                 Ok(id) if self.replication_id.as_ref() == Some(&id) => {}
                 Ok(id) => {
-                    link.replication_id.lock().clone_from(&id);
+                    connection.replication_id.lock().clone_from(&id);
                     self.replication_id = Some(id);
-                    self.context.doubt();
+                    self.context.request_heartbeat();
                 }
                 Err(error) => return error,
             }

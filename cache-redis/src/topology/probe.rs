@@ -1,15 +1,16 @@
-//! Checks that a server is what the URL says, and lets us do all that we will need to.
+//! Checks that a server is of the topology that the URL names, and that its ACL allows all that the
+//! store needs.
 
 use cache_core::store::StoreError;
 use futures_util::future::join_all;
 
 use super::context::Context;
-use crate::connection::{Command, Connection, Failure};
+use crate::connection::{Command, CommandError, Connection};
 use crate::error::{Result, malformed, misconfigured, unavailable};
 
 /// Sends each command that the store and its scripts use, in a form that changes nothing.
 pub(super) async fn permissions(connection: &Connection, context: &Context) -> Result<()> {
-    let name = &*context.names.probe();
+    let name = &*context.keyspace.probe();
     let mut probes = vec![
         Command::new("MGET", &[name]),
         Command::new("GET", &[name]),
@@ -20,7 +21,7 @@ pub(super) async fn permissions(connection: &Connection, context: &Context) -> R
         Command::new("PTTL", &[name]),
         Command::new("PEXPIRE", &[name, "1"]),
         Command::new("HGETALL", &[name]),
-        // A field without a value: Redis checks the ACL before it finds that out.
+        // A field without a value: Redis checks the ACL first, and then rejects the command.
         Command::new("HSET", &[name, "", "", ""]),
         Command::new("HDEL", &[name, ""]),
         Command::new("PUBLISH", &[name, ""]),
@@ -38,17 +39,17 @@ pub(super) async fn permissions(connection: &Connection, context: &Context) -> R
     let calls = probes.iter().map(|it| connection.call(it.name, &it.args));
     for (probe, reply) in probes.iter().zip(join_all(calls).await) {
         match reply {
-            Err(Failure::Denied { command: false }) if probe.name == "PUBLISH" => {
+            Err(CommandError::Denied { command: false }) if probe.name == "PUBLISH" => {
                 return Err(denied_channels(context));
             }
-            Err(Failure::Denied { command: false }) => {
+            Err(CommandError::Denied { command: false }) => {
                 return Err(denied(
                     "the namespace's keys",
-                    &format!("~{}", context.names.pattern()),
+                    &format!("~{}", context.keyspace.pattern()),
                 ));
             }
-            Err(failure @ (Failure::Denied { .. } | Failure::UnknownCommand)) => {
-                return Err(blame(probe.name, failure));
+            Err(error @ (CommandError::Denied { .. } | CommandError::UnknownCommand)) => {
+                return Err(name_command(probe.name, error));
             }
             _ => {}
         }
@@ -56,18 +57,21 @@ pub(super) async fn permissions(connection: &Connection, context: &Context) -> R
     Ok(())
 }
 
-/// Names the command, as the ACL spells it, if it is the cause of the failure.
-pub(super) fn blame(command: &str, failure: Failure) -> StoreError {
+/// Converts the error. If `command` was denied or is unknown, the text names it as an ACL rule
+/// does.
+pub(super) fn name_command(command: &str, error: CommandError) -> StoreError {
     let command = command.to_lowercase();
-    match failure {
-        Failure::Denied { .. } => denied(&format!("the command {command}"), &format!("+{command}")),
-        Failure::UnknownCommand => misconfigured(format!("Redis has no command {command}")),
-        failure => failure.into(),
+    match error {
+        CommandError::Denied { .. } => {
+            denied(&format!("the command {command}"), &format!("+{command}"))
+        }
+        CommandError::UnknownCommand => misconfigured(format!("Redis has no command {command}")),
+        error => error.into(),
     }
 }
 
 pub(super) fn denied_channels(context: &Context) -> StoreError {
-    let rule = format!("&{}", context.names.pattern());
+    let rule = format!("&{}", context.keyspace.pattern());
     denied("the namespace's channels", &rule)
 }
 
@@ -90,7 +94,8 @@ pub(super) async fn topology(connection: &Connection, context: &Context) -> Resu
     )))
 }
 
-/// The replication id of a primary. A replica is unavailable, since it may yet be promoted.
+/// The replication id of a primary. A replica counts as unavailable and not as misconfigured, since
+/// it may yet be promoted.
 pub(super) async fn replication_id(connection: &Connection) -> Result<String> {
     let info = info(connection, "replication").await?;
     if info_field(&info, "role") != Some("master") {
@@ -104,10 +109,11 @@ pub(super) async fn replication_id(connection: &Connection) -> Result<String> {
 
 async fn info(connection: &Connection, section: &'static str) -> Result<String> {
     let reply = connection.call("INFO", &[section.into()]).await;
-    let bytes = reply.map_err(|it| blame("INFO", it))?.into_bytes();
+    let bytes = reply.map_err(|it| name_command("INFO", it))?.into_bytes();
     Ok(String::from_utf8_lossy(&bytes.ok_or_else(malformed)?).into())
 }
 
+/// The value of a `name:value` line in a reply to `INFO`.
 pub(crate) fn info_field<'a>(info: &'a str, name: &str) -> Option<&'a str> {
     info.lines()
         .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))

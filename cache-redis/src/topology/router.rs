@@ -1,4 +1,4 @@
-//! Takes a request to the primary that has its keys.
+//! Sends a request to the primary that has its keys, and follows Cluster redirects.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -8,68 +8,80 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::context::Context;
-use super::link::{Link, Request};
+use super::discovery::Discovery;
+use super::last_attempt::LastAttempt;
 use super::primary::Primary;
-use super::routes::Routes;
-use super::scout::Scout;
-use super::status::Status;
-use crate::connection::{Failure, Reply, hash_slot};
+use super::primary_connection::{PrimaryConnection, Request};
+use super::routing_table::RoutingTable;
+use crate::connection::{CommandError, Reply, hash_slot};
 use crate::error::{Result, closed, is_misconfigured, unavailable};
-use crate::location::{Address, Topology};
-use crate::tasks::{Tasks, ticks};
+use crate::redis_url::{Address, Topology};
+use crate::tasks::{TaskGroup, ticks};
 
-/// How often the layout is asked for while all is well, while a primary is down, and at most.
-const REFRESH: Duration = Duration::from_millis(500);
-const REFRESH_IN_TROUBLE: Duration = Duration::from_millis(200);
-const REFRESH_AT_MOST: Duration = Duration::from_millis(20);
+/// The pause between refreshes of the slot map: normally, while a connection is down, and when a
+/// redirect or a disconnect asks for one early.
+const REFRESH_INTERVAL: Duration = Duration::from_millis(500);
+const REFRESH_INTERVAL_ON_ERROR: Duration = Duration::from_millis(200);
+const MIN_REFRESH_INTERVAL: Duration = Duration::from_millis(20);
 
-/// A request chases its slot this many times, and pauses when it has nowhere to go yet.
-const HOPS: u32 = 40;
-const HOP_PAUSE: Duration = Duration::from_millis(5);
+/// A request is sent at most this many times, and pauses between two if it has no usable redirect.
+const MAX_ATTEMPTS: u32 = 40;
+const RETRY_PAUSE: Duration = Duration::from_millis(5);
 
-const GUEST_STAY: Duration = Duration::from_secs(10);
+/// How long the connection to an importing node outside the slot map is kept.
+const IMPORTING_NODE_TTL: Duration = Duration::from_secs(10);
 
-/// `open` waits this long for a first answer, and this much longer for the rest.
+/// `open` waits this long for any server to answer and, if one does, this much longer for every
+/// connection to be ready.
 const TICKS_TO_REACH: u32 = 10;
 const TICKS_TO_SET_UP: u32 = 40;
 
+/// Decides which connections a request may use, and whether it is tracked as a write.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Purpose {
-    /// May use a connection that no heartbeat has checked.
+pub(crate) enum RequestKind {
+    /// May use a connection that is not verified yet, since a heartbeat is what verifies it.
     Heartbeat,
+    /// Needs a verified connection.
     Data,
-    /// Must not be lost without a new epoch.
+    /// Like `Data`, and its time is recorded. If the primary turns out to have been replaced, the
+    /// write may be lost, and the next heartbeat can start a new epoch for that.
     Write,
 }
 
 pub(crate) struct Router {
     pub(crate) context: Arc<Context>,
-    pub(crate) tasks: Tasks,
-    routes: Status<Routes>,
-    /// Nodes that are importing their first slot, and so are in no layout, with when they came.
-    guests: Mutex<HashMap<Address, (Arc<Primary>, Instant)>>,
+    pub(crate) tasks: TaskGroup,
+    routes: LastAttempt<RoutingTable>,
+    /// Targets of an ASK redirect that own no hash slot yet, and so are not in the slot map, each
+    /// with the time when it was added.
+    importing_nodes: Mutex<HashMap<Address, (Arc<Primary>, Instant)>>,
 }
 
-/// What a heartbeat has to tell about the primaries, and will have checked when it is answered.
-pub(crate) struct Survey {
-    links: Vec<Arc<Link>>,
-    /// Empty but for a Cluster: a lone primary is the one that runs the script.
+/// The primaries as they are just before a heartbeat, which compares them with Redis's record to
+/// detect a restart or a failover.
+pub(crate) struct PrimariesSnapshot {
+    /// The open connections, which count as verified once the heartbeat has succeeded.
+    connections: Vec<Arc<PrimaryConnection>>,
+    /// The `node=id` list for `primaries.lua`. Empty outside a Cluster, where the script runs on
+    /// the only primary and reads its id itself.
     pub(crate) primaries: String,
+    /// When this instance last wrote to a primary that has since been replaced.
     pub(crate) lost_write: Option<Instant>,
 }
 
 impl Router {
-    /// Starts to connect, and waits a little to see how that goes.
-    pub(crate) async fn open(context: Context, tasks: Tasks) -> Result<Arc<Self>> {
+    /// Starts to connect, and waits a bounded time for the first attempts. Fails only if one of
+    /// them shows a misconfiguration; the others are retried in the background.
+    pub(crate) async fn open(context: Context, tasks: TaskGroup) -> Result<Arc<Self>> {
         let router = Arc::new(Self {
             context: Arc::new(context),
             tasks,
-            routes: Status::pending(),
-            guests: Mutex::default(),
+            routes: LastAttempt::pending(),
+            importing_nodes: Mutex::default(),
         });
-        router.tasks.spawn(router.clone().follow_layout());
+        router.tasks.spawn(router.clone().refresh_routes());
         let context = &router.context;
-        let patience = async {
+        let timeout = async {
             ticks(TICKS_TO_REACH).await;
             if context.reached.load(SeqCst) {
                 ticks(TICKS_TO_SET_UP).await;
@@ -77,19 +89,21 @@ impl Router {
         };
         let attempts = async {
             while router.outcomes().iter().any(Option::is_none) {
-                context.progress.notified().await;
+                context.attempt_ended.notified().await;
             }
         };
         tokio::select! {
-            () = patience => {}
+            () = timeout => {}
             () = attempts => {}
         }
         context.opened.store(true, SeqCst);
         let errors = router.outcomes().into_iter().flatten();
-        let mistake = errors.filter_map(Result::err).find(is_misconfigured);
-        mistake.map_or(Ok(router), Err)
+        let misconfiguration = errors.filter_map(Result::err).find(is_misconfigured);
+        misconfiguration.map_or(Ok(router), Err)
     }
 
+    /// The latest result of connecting to each primary and of subscribing, or of discovery if there
+    /// are no routes yet. `None` stands for a first attempt that is still running.
     fn outcomes(&self) -> Vec<Option<Result<()>>> {
         match self.routes.outcome().map(|_| self.routes.get()) {
             Some(Ok(routes)) => (routes.primaries().map(|primary| primary.outcome()))
@@ -100,40 +114,43 @@ impl Router {
         }
     }
 
-    async fn follow_layout(self: Arc<Self>) {
+    /// Keeps the routing table current, for as long as the session lives.
+    async fn refresh_routes(self: Arc<Self>) {
         let context = &self.context;
-        let mut scout = Scout::new(context.clone(), self.tasks.clone());
+        let mut discovery = Discovery::new(context.clone(), self.tasks.clone());
         loop {
-            let layout = scout.layout().await;
+            let slot_map = discovery.slot_map().await;
             let before = self.routes.get().ok();
-            let routes = layout.and_then(|layout| match &before {
-                Some(before) if before.layout == layout => Ok(before.clone()),
-                _ => Routes::new(layout, before.as_deref(), context, &self.tasks).map(Arc::new),
+            let routes = slot_map.and_then(|slot_map| match &before {
+                Some(before) if before.slot_map == slot_map => Ok(before.clone()),
+                _ => RoutingTable::new(slot_map, before.as_deref(), context, &self.tasks)
+                    .map(Arc::new),
             });
-            // The primaries may be well while nobody can tell us so.
+            // If discovery fails, keep the previous routes: the primaries may still be up.
             self.routes.set(routes.or_else(|error| before.ok_or(error)));
-            context.progress.notify_one();
-            if let Topology::Standalone(_) = context.deployment.topology {
+            context.attempt_ended.notify_one();
+            if let Topology::Standalone(_) = context.options.topology {
                 return;
             }
-            (self.guests.lock()).retain(|_, (_, since)| since.elapsed() < GUEST_STAY);
+            (self.importing_nodes.lock())
+                .retain(|_, (_, since)| since.elapsed() < IMPORTING_NODE_TTL);
 
-            let in_trouble = || self.outcomes().iter().flatten().any(Result::is_err);
-            let pause = if in_trouble() {
-                REFRESH_IN_TROUBLE
+            let has_errors = || self.outcomes().iter().flatten().any(Result::is_err);
+            let pause = if has_errors() {
+                REFRESH_INTERVAL_ON_ERROR
             } else {
-                REFRESH
+                REFRESH_INTERVAL
             };
-            tokio::time::sleep(REFRESH_AT_MOST).await;
-            let _ = tokio::time::timeout(pause, context.moved.notified()).await;
-            if in_trouble() {
-                scout.distrust_informant();
+            tokio::time::sleep(MIN_REFRESH_INTERVAL).await;
+            let _ = tokio::time::timeout(pause, context.refresh.notified()).await;
+            if has_errors() {
+                discovery.forget_source();
             }
         }
     }
 
-    /// Keys for which this is equal can go in one request.
-    pub(crate) fn slot(&self, key: &[u8]) -> u16 {
+    /// The hash slot of a key, or 0 outside a Cluster. Keys with the same one can share a request.
+    pub(crate) fn hash_slot(&self, key: &[u8]) -> u16 {
         if self.context.is_cluster() {
             hash_slot(key)
         } else {
@@ -141,47 +158,49 @@ impl Router {
         }
     }
 
+    /// Sends `request` to the owner of `hash_slot`, following MOVED, ASK and TRYAGAIN.
     pub(crate) async fn run(
         &self,
-        slot: u16,
-        purpose: Purpose,
+        hash_slot: u16,
+        kind: RequestKind,
         request: &Request,
     ) -> Result<Reply> {
-        let mut primary = self.routes()?.owner(slot)?.clone();
-        let mut link = usable(&primary, purpose)?;
+        let mut primary = self.routes()?.owner(hash_slot)?.clone();
+        let mut connection = usable_connection(&primary, kind)?;
         let mut asking = false;
-        for _ in 0..HOPS {
-            if purpose == Purpose::Write {
-                primary.note_write();
+        for _ in 0..MAX_ATTEMPTS {
+            if kind == RequestKind::Write {
+                primary.record_write();
             }
-            let next = match link.send(request, asking).await {
+            let next = match connection.send(request, asking).await {
                 Ok(reply) => return Ok(reply),
-                Err(Failure::Moved(address)) => self.moved_to(&address, purpose),
-                Err(Failure::Ask(address)) => self.importer(address),
-                Err(Failure::TryAgain) => None,
-                Err(failure) => {
-                    if let Failure::ReadOnly = failure {
-                        link.connection.close();
+                Err(CommandError::Moved(address)) => self.follow_moved(&address, kind),
+                Err(CommandError::Ask(address)) => self.follow_ask(address),
+                Err(CommandError::TryAgain) => None,
+                Err(error) => {
+                    if let CommandError::ReadOnly = error {
+                        connection.inner.close();
                     }
-                    return Err(failure.into());
+                    return Err(error.into());
                 }
             };
             if let Some(next) = next {
-                (primary, link, asking) = next;
+                (primary, connection, asking) = next;
                 continue;
             }
-            tokio::time::sleep(HOP_PAUSE).await;
-            let owner = self.routes()?.owner(slot)?.clone();
-            // A new owner may need a moment more. The old one will send us on again.
-            if let Ok(ready) = usable(&owner, purpose) {
-                (primary, link) = (owner, ready);
+            tokio::time::sleep(RETRY_PAUSE).await;
+            let owner = self.routes()?.owner(hash_slot)?.clone();
+            // If the current owner is not ready yet, retry on the previous node, which redirects
+            // again.
+            if let Ok(ready) = usable_connection(&owner, kind) {
+                (primary, connection) = (owner, ready);
             }
             asking = false;
         }
-        Err(Failure::TryAgain.into())
+        Err(CommandError::TryAgain.into())
     }
 
-    fn routes(&self) -> Result<Arc<Routes>> {
+    fn routes(&self) -> Result<Arc<RoutingTable>> {
         self.routes.get().map_err(|error| {
             if self.tasks.is_stopped() {
                 closed()
@@ -191,65 +210,73 @@ impl Router {
         })
     }
 
-    fn moved_to(&self, address: &Address, purpose: Purpose) -> Option<Hop> {
-        self.context.moved.notify_one();
+    /// Asks for a refresh of the slot map, and follows the redirect if its target is ready.
+    fn follow_moved(&self, address: &Address, kind: RequestKind) -> Option<Redirect> {
+        self.context.refresh.notify_one();
         let primary = self.routes().ok()?.at(address)?.clone();
-        let link = usable(&primary, purpose).ok()?;
-        Some((primary, link, false))
+        let connection = usable_connection(&primary, kind).ok()?;
+        Some((primary, connection, false))
     }
 
-    /// What a node is importing has just come from one that was checked.
-    fn importer(&self, address: Address) -> Option<Hop> {
+    /// The connection need not be verified: the keys that a node is importing have just come from a
+    /// primary that was.
+    fn follow_ask(&self, address: Address) -> Option<Redirect> {
         let known = self.routes().ok()?.at(&address).cloned();
         let primary = known.unwrap_or_else(|| {
-            let mut guests = self.guests.lock();
-            let (guest, _) = guests.entry(address).or_insert_with_key(|address| {
-                let guest = Primary::start(address.clone(), &self.context, &self.tasks);
-                (guest, Instant::now())
-            });
-            guest.clone()
+            let mut importing_nodes = self.importing_nodes.lock();
+            let (node, _) = importing_nodes
+                .entry(address)
+                .or_insert_with_key(|address| {
+                    let node = Primary::start(address.clone(), &self.context, &self.tasks);
+                    (node, Instant::now())
+                });
+            node.clone()
         });
-        let link = primary.link().ok()?;
-        Some((primary, link, true))
+        let connection = primary.connection().ok()?;
+        Some((primary, connection, true))
     }
 
-    /// Comes before a heartbeat, whose echo the subscription must then deliver.
-    pub(crate) fn survey(&self) -> Result<Survey> {
+    /// Call this before each heartbeat. It also makes the subscription expect the heartbeat's echo,
+    /// so that a dead subscription is noticed and replaced.
+    pub(crate) fn snapshot(&self) -> Result<PrimariesSnapshot> {
         let routes = self.routes()?;
         match routes.subscription.connection.get() {
             Ok(subscriber) => subscriber.expect_message(),
             Err(error) if is_misconfigured(&error) => return Err(error),
             Err(_) => {}
         }
-        let (links, mut primaries) = routes.survey();
+        let (connections, mut primaries) = routes.snapshot();
         if !self.context.is_cluster() {
             primaries.clear();
         }
-        Ok(Survey {
-            links,
+        Ok(PrimariesSnapshot {
+            connections,
             primaries,
-            // After the links: a loss is on record before the link that replaces the loser.
+            // Read after the connections. A lost write is recorded before the connection to the new
+            // primary is published, so a snapshot that has that connection also has the write.
             lost_write: *self.context.lost_write.lock(),
         })
     }
 
-    /// Opens the surveyed connections to data.
-    pub(crate) fn confirm(&self, survey: &Survey) {
+    /// Call this after a heartbeat has succeeded. It lets all requests use the snapshot's
+    /// connections, and forgets the lost write that the heartbeat reported.
+    pub(crate) fn mark_verified(&self, snapshot: &PrimariesSnapshot) {
         let lost_write = &self.context.lost_write;
-        (lost_write.lock()).take_if(|lost| Some(*lost) == survey.lost_write);
-        for link in &survey.links {
-            link.checked.store(true, SeqCst);
+        (lost_write.lock()).take_if(|lost| Some(*lost) == snapshot.lost_write);
+        for connection in &snapshot.connections {
+            connection.verified.store(true, SeqCst);
         }
     }
 }
 
-/// Where to go next, and whether to say ASKING there.
-type Hop = (Arc<Primary>, Arc<Link>, bool);
+/// The target of a redirect, and whether to send ASKING to it first.
+type Redirect = (Arc<Primary>, Arc<PrimaryConnection>, bool);
 
-fn usable(primary: &Primary, purpose: Purpose) -> Result<Arc<Link>> {
-    let link = primary.link()?;
-    if purpose == Purpose::Heartbeat || link.checked.load(SeqCst) {
-        return Ok(link);
+/// The primary's connection, if a request of this kind may use it.
+fn usable_connection(primary: &Primary, kind: RequestKind) -> Result<Arc<PrimaryConnection>> {
+    let connection = primary.connection()?;
+    if kind == RequestKind::Heartbeat || connection.verified.load(SeqCst) {
+        return Ok(connection);
     }
     let address = &primary.address;
     Err(unavailable(format!(

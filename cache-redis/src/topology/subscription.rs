@@ -1,6 +1,6 @@
 //! Keeps the instance subscribed, on the server that publishes the writes.
 //!
-//! Echoes and acknowledgements come down the same connection, and so in order with the writes.
+//! Echoes and acknowledgements arrive on the same connection, so they are ordered with the writes.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -9,37 +9,38 @@ use std::time::{Duration, Instant};
 use cache_core::store::Event;
 use tokio_util::sync::DropGuard;
 
+use super::backoff::Backoff;
 use super::context::Context;
+use super::last_attempt::LastAttempt;
 use super::probe;
-use super::status::{Backoff, Status};
-use crate::connection::{Connection, Failure};
+use crate::connection::{CommandError, Connection};
 use crate::error::Result;
 use crate::format::message;
-use crate::location::Address;
-use crate::tasks::Tasks;
+use crate::redis_url::Address;
+use crate::tasks::TaskGroup;
 
 pub(super) struct Subscription {
     pub(super) address: Address,
-    pub(super) connection: Arc<Status<Connection>>,
+    pub(super) connection: Arc<LastAttempt<Connection>>,
     _stop_on_drop: DropGuard,
 }
 
 impl Subscription {
-    pub(super) fn start(address: Address, context: &Arc<Context>, tasks: &Tasks) -> Arc<Self> {
+    pub(super) fn start(address: Address, context: &Arc<Context>, tasks: &TaskGroup) -> Arc<Self> {
         let (tasks, stop_on_drop) = tasks.child();
         let subscription = Arc::new(Self {
             address: address.clone(),
-            connection: Arc::new(Status::pending()),
+            connection: Arc::new(LastAttempt::pending()),
             _stop_on_drop: stop_on_drop,
         });
-        let (status, context) = (subscription.connection.clone(), context.clone());
+        let (last_attempt, context) = (subscription.connection.clone(), context.clone());
         tasks.clone().spawn(async move {
             let mut backoff = Backoff::default();
             loop {
                 let start = Instant::now();
-                let Err(error) = listen(&address, &status, &context, &tasks).await;
-                status.set(Err(error.clone()));
-                context.progress.notify_one();
+                let Err(error) = listen(&address, &last_attempt, &context, &tasks).await;
+                last_attempt.set(Err(error.clone()));
+                context.attempt_ended.notify_one();
                 if start.elapsed() > Duration::from_secs(1) {
                     backoff.reset();
                 }
@@ -50,36 +51,38 @@ impl Subscription {
     }
 }
 
+/// Connects, subscribes and passes messages to the listener, until the connection fails.
 async fn listen(
     address: &Address,
-    status: &Status<Connection>,
+    last_attempt: &LastAttempt<Connection>,
     context: &Context,
-    tasks: &Tasks,
+    tasks: &TaskGroup,
 ) -> Result<Infallible> {
-    let dialer = &context.deployment.servers;
+    let dialer = &context.options.server_dialer;
     let connection = Arc::new(dialer.dial_subscriber(address, tasks).await?);
-    let names = &context.names;
+    let keyspace = &context.keyspace;
     let channels = [
-        names.fleet_channel(),
-        names.instance_channel(context.instance),
+        keyspace.fleet_channel(),
+        keyspace.instance_channel(context.instance),
     ];
     let subscribed = connection.subscribe(&channels.map(Into::into)).await;
-    let mut messages = subscribed.map_err(|failure| match failure {
-        Failure::Denied { command: false } => probe::denied_channels(context),
-        failure => probe::blame("SUBSCRIBE", failure),
+    let mut messages = subscribed.map_err(|error| match error {
+        CommandError::Denied { command: false } => probe::denied_channels(context),
+        error => probe::name_command("SUBSCRIBE", error),
     })?;
-    status.set(Ok(connection.clone()));
-    context.progress.notify_one();
-    context.doubt();
+    last_attempt.set(Ok(connection.clone()));
+    context.attempt_ended.notify_one();
+    context.request_heartbeat();
 
     loop {
         tokio::select! {
             biased;
             message = messages.next() => {
+                // A lost or unreadable message may have been a write, which a heartbeat will show.
                 let event = message.and_then(|message| message::parse(&message));
-                context.tell(event.unwrap_or(Event::Doubt));
+                context.emit(event.unwrap_or(Event::Doubt));
             }
-            () = connection.closed() => return Err(connection.lost()),
+            () = connection.closed() => return Err(connection.lost_error()),
         }
     }
 }

@@ -1,3 +1,4 @@
+-- Lists, replays or discards dead letters.
 -- ARGV: `list` or `replay` and a limit, or `discard`, a key and its sequence.
 local action = ARGV[1]
 
@@ -17,9 +18,9 @@ if action == 'replay' then
   for _, key in ipairs(keys) do
     redis.call('ZADD', backlog, redis.call('ZSCORE', dead, key), key)
     redis.call('ZREM', dead, key)
-    local trip = read_trip(key)
-    trip.strikes = 0
-    schedule(key, trip, trip.token, trip.token == '0' and now_us or trip.due)
+    local delivery = read_delivery(key)
+    delivery.strikes = 0
+    schedule(key, delivery, delivery.token, delivery.token == '0' and now_us or delivery.due)
   end
   return #keys
 end
@@ -28,7 +29,7 @@ local items, bytes = {}, 0
 for _, key in ipairs(keys) do
   local sent = redis.call('HGET', rows, 's:' .. key)
   if sent then
-    table.insert(items, item_reply(key, sent, read_trip(key)))
+    table.insert(items, item_reply(key, sent, read_delivery(key)))
     bytes = bytes + #sent
   end
   if bytes >= MAX_BATCH_BYTES then

@@ -1,3 +1,5 @@
+-- Returns the backlog's size, the number of dead letters, the oldest write's age and sequence, and
+-- an upper bound on all sequences so far.
 local oldest = first_score(backlog)
 return {
   redis.call('ZCARD', backlog),

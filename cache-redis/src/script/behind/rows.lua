@@ -1,9 +1,10 @@
 -- KEYS, for every script of write-behind. The four sorted sets hold the names of keys.
---   rows     per key `w:` its waiting part and `a:` that part's amount, `s:` its sent part and `t:` that part's trip
+--   rows     per key `w:` its waiting part and `a:` that part's amount,
+--            `s:` its sent part and `t:` that part's delivery state
 --   fresh    keys that have only a waiting part, by its first sequence
 --   retries  keys whose sent part is to go out again, by when
 --   backlog  keys that are not dead, by their first sequence
---   dead     dead letters, likewise
+--   dead     dead letters, by their first sequence
 --   meta     the latest sequence, the last confirmation, and when the token bucket is full again
 -- Times and sequences are microseconds on Redis's clock, so a sequence also tells a write's age.
 local rows, fresh, retries, backlog, dead, meta = unpack(KEYS)
@@ -15,16 +16,18 @@ local function meta_number(field)
 end
 
 local function set_meta(field, number)
-  redis.call('HSET', meta, field, digits(number))
+  redis.call('HSET', meta, field, format_int(number))
   redis.call('PEXPIRE', meta, META_TTL)
 end
 
--- Flushing frees memory, so it must work on a full server: see `script/mod.rs`.
+-- Makes a write that needs no memory, after which a full server accepts the others: see
+-- `script/mod.rs`. Flushing is what frees memory, so it must work on a full server.
 local function allow_growth()
   redis.call('PEXPIRE', meta, META_TTL)
 end
 
--- A part is `FIRST LAST BYTES`. Anything else is handed on whole, and ends as a dead letter.
+-- A part is `FIRST LAST BYTES`: the sequences of its first and last write, and the payload.
+-- Anything else is returned whole as the payload, and ends as a dead letter.
 local function parse_part(stored)
   local first, last, start = string.match(stored, '^(%d+) (%d+) ()')
   if not first then
@@ -33,8 +36,10 @@ local function parse_part(stored)
   return first, last, string.sub(stored, start)
 end
 
--- A trip is `TOKEN WIDTH STRIKES DUE AMOUNT CAUSE`, where a token or width of 0 is none, as is the amount `-`.
-local function read_trip(key)
+-- The delivery state of a sent part is `TOKEN WIDTH STRIKES DUE AMOUNT CAUSE`: the claim on it, the
+-- largest batch that it may be in, its failures, when to send it again, its amount, and its last
+-- error. A token or width of 0 means none, as does the amount `-`.
+local function read_delivery(key)
   local stored = redis.call('HGET', rows, 't:' .. key) or ''
   local token, width, strikes, due, amount, cause = string.match(stored, '^(%d+) (%d+) (%d+) (%d+) (%S+) (.*)$')
   return {
@@ -47,13 +52,17 @@ local function read_trip(key)
   }
 end
 
-local function schedule(key, trip, token, due)
-  local fields = { token, digits(trip.width), digits(trip.strikes), digits(due), trip.amount, trip.cause }
+-- Saves the delivery state, and queues the key to be sent again at `due`.
+local function schedule(key, delivery, token, due)
+  local fields = {
+    token, format_int(delivery.width), format_int(delivery.strikes), format_int(due), delivery.amount, delivery.cause
+  }
   redis.call('HSET', rows, 't:' .. key, table.concat(fields, ' '))
-  redis.call('ZADD', retries, digits(due), key)
+  redis.call('ZADD', retries, format_int(due), key)
 end
 
--- Leaves the key with its waiting part, if it has one, at that part's place in the line.
+-- Drops the sent part. If the key has a waiting part, it is queued again by that part's first
+-- sequence.
 local function forget_sent(key)
   redis.call('HDEL', rows, 's:' .. key, 't:' .. key)
   redis.call('ZREM', retries, key)
@@ -73,8 +82,8 @@ local function part_reply(stored, amount)
   return { tonumber(last), bytes, amount }
 end
 
-local function item_reply(key, stored, trip)
-  return { trip.strikes, key, trip.cause, part_reply(stored, trip.amount) }
+local function item_reply(key, stored, delivery)
+  return { delivery.strikes, key, delivery.cause, part_reply(stored, delivery.amount) }
 end
 
 local function first_score(set)

@@ -1,21 +1,23 @@
+-- Ends the claim on a batch, and returns how many of its keys became dead letters.
 -- ARGV: the token, the outcome, four arguments of the outcome, and the keys.
 local MAX_DOUBLINGS = 8
 local token, outcome = ARGV[1], ARGV[2]
-local died = 0
+local dead_lettered = 0
 
-local function blame(key, trip)
+-- Counts a failure against one key. It is retried alone after a back-off, or becomes a dead letter.
+local function record_strike(key, delivery)
   local backoff, attempts, limit = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6])
-  local due = now_us + backoff * 2 ^ math.min(trip.strikes, MAX_DOUBLINGS)
-  trip.width, trip.strikes, trip.cause = 1, trip.strikes + 1, ARGV[3]
-  schedule(key, trip, '0', due)
-  local replaced = trip.amount == '-' and redis.call('HGET', rows, 'w:' .. key)
+  local due = now_us + backoff * 2 ^ math.min(delivery.strikes, MAX_DOUBLINGS)
+  delivery.width, delivery.strikes, delivery.cause = 1, delivery.strikes + 1, ARGV[3]
+  schedule(key, delivery, '0', due)
+  local replaced = delivery.amount == '-' and redis.call('HGET', rows, 'w:' .. key)
   if redis.call('ZSCORE', dead, key) then
     redis.call('ZREM', retries, key)
-  elseif trip.strikes >= attempts and not replaced and redis.call('ZCARD', dead) < limit then
+  elseif delivery.strikes >= attempts and not replaced and redis.call('ZCARD', dead) < limit then
     redis.call('ZADD', dead, redis.call('ZSCORE', backlog, key) or 0, key)
     redis.call('ZREM', backlog, key)
     redis.call('ZREM', retries, key)
-    died = died + 1
+    dead_lettered = dead_lettered + 1
   end
 end
 
@@ -25,17 +27,17 @@ if outcome == 'confirmed' then
 end
 for index = 7, #ARGV do
   local key = ARGV[index]
-  local trip = read_trip(key)
-  if trip.token == token then
+  local delivery = read_delivery(key)
+  if delivery.token == token then
     if outcome == 'confirmed' then
       forget_sent(key)
     elseif outcome == 'split' then
-      trip.width = tonumber(ARGV[3])
-      -- Long past, and the narrowest first.
-      schedule(key, trip, '0', trip.width)
+      delivery.width = tonumber(ARGV[3])
+      -- Using the width as the due time makes the key due at once, with the smallest batches first.
+      schedule(key, delivery, '0', delivery.width)
     else
-      blame(key, trip)
+      record_strike(key, delivery)
     end
   end
 end
-return died
+return dead_lettered

@@ -1,3 +1,4 @@
+-- Claims a batch, either of keys that were never sent or of retries that are due.
 -- ARGV: the most items, the delay, the lease, the rate or 0, and 1 to prefer retries.
 local EMPTY, WAIT, BATCH = 0, 1, 2
 local SECOND = 1000000
@@ -6,12 +7,13 @@ if rate > 0 then
   limit = math.min(limit, rate)
 end
 
-local function due_again()
+-- The first retries that are due and have the same width, and no more of them than that width.
+local function due_retries()
   local keys, width = {}, nil
-  for _, key in ipairs(redis.call('ZRANGE', retries, '-inf', digits(now_us), 'BYSCORE', 'LIMIT', 0, limit)) do
-    local trip = read_trip(key)
-    width = width or trip.width
-    if trip.width ~= width or (width > 0 and #keys == width) then
+  for _, key in ipairs(redis.call('ZRANGE', retries, '-inf', format_int(now_us), 'BYSCORE', 'LIMIT', 0, limit)) do
+    local delivery = read_delivery(key)
+    width = width or delivery.width
+    if delivery.width ~= width or (width > 0 and #keys == width) then
       break
     end
     table.insert(keys, key)
@@ -19,16 +21,19 @@ local function due_again()
   return keys
 end
 
+-- How many microseconds of the rate limit this many items use up.
 local function cost(items)
   return rate > 0 and math.ceil(items * SECOND / rate) or 0
 end
 
-local function send(key, token)
+-- Claims one key, and returns its item and size. A waiting value replaces a sent one; a sent amount
+-- is sent again unchanged.
+local function claim_item(key, token)
   local sent, waiting, sum = unpack(redis.call('HMGET', rows, 's:' .. key, 'w:' .. key, 'a:' .. key))
-  local trip = read_trip(key)
+  local delivery = read_delivery(key)
   redis.call('ZREM', fresh, key)
-  if waiting and (not sent or trip.amount == '-') then
-    sent, trip.amount = waiting, sum or '-'
+  if waiting and (not sent or delivery.amount == '-') then
+    sent, delivery.amount = waiting, sum or '-'
     redis.call('HSET', rows, 's:' .. key, sent)
     redis.call('HDEL', rows, 'w:' .. key, 'a:' .. key)
   end
@@ -36,8 +41,8 @@ local function send(key, token)
     -- Redis has evicted the rows and kept their index.
     return forget_sent(key)
   end
-  schedule(key, trip, digits(token), now_us + lease)
-  return item_reply(key, sent, trip), #sent
+  schedule(key, delivery, format_int(token), now_us + lease)
+  return item_reply(key, sent, delivery), #sent
 end
 
 -- After the clock was set back, sequences are ahead of it. Such a write is due at once.
@@ -46,7 +51,7 @@ local fresh_at = oldest and (oldest > now_us and now_us or oldest + delay) or ma
 local retry_at = first_score(retries) or math.huge
 local keys
 if retry_at <= now_us and (ARGV[5] == '1' or fresh_at > now_us) then
-  keys = due_again()
+  keys = due_retries()
 elseif fresh_at <= now_us then
   keys = redis.call('ZRANGE', fresh, 0, limit - 1)
 elseif math.min(fresh_at, retry_at) == math.huge then
@@ -55,6 +60,7 @@ else
   return { WAIT, math.min(fresh_at, retry_at) - now_us }
 end
 
+-- The token bucket holds one second of the rate, and is stored as the time when it is full again.
 local refilled = math.min(math.max(meta_number('refilled'), now_us), now_us + SECOND)
 local wait = refilled + cost(#keys) - (now_us + SECOND)
 allow_growth()
@@ -67,7 +73,7 @@ local token = math.max(now_us, meta_number('latest') + 1)
 set_meta('latest', token)
 local items, bytes = {}, 0
 for _, key in ipairs(keys) do
-  local item, size = send(key, token)
+  local item, size = claim_item(key, token)
   if item then
     table.insert(items, item)
     bytes = bytes + size

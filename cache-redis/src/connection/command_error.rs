@@ -4,15 +4,15 @@ use cache_core::store::StoreError;
 use fred::error::{Error, ErrorKind};
 
 use crate::error::{misconfigured, refused, unavailable};
-use crate::location::Address;
+use crate::redis_url::Address;
 
 #[derive(Debug)]
-pub(crate) enum Failure {
-    /// The slot belongs to this node now.
+pub(crate) enum CommandError {
+    /// MOVED: the hash slot belongs to this node now.
     Moved(Address),
-    /// The slot is on its way to this node, which has the keys.
+    /// ASK: the hash slot is migrating to this node, which already has the keys.
     Ask(Address),
-    /// The keys are split between two nodes for the moment.
+    /// TRYAGAIN: a migration has split the keys between two nodes for the moment.
     TryAgain,
     NoScript,
     /// The server is a replica.
@@ -25,28 +25,29 @@ pub(crate) enum Failure {
     Other(StoreError),
 }
 
-impl Failure {
-    pub(super) fn of(error: &Error, server: &Address) -> Self {
+impl CommandError {
+    pub(super) fn from_fred(error: &Error, server: &Address) -> Self {
         let text = error.details();
         match error.kind() {
-            ErrorKind::IO => Self::Other(of_transport(text, server)),
+            ErrorKind::IO => Self::Other(from_transport(text, server)),
             #[cfg(feature = "tls")]
-            ErrorKind::Tls => Self::Other(of_transport(text, server)),
-            // These quote the bytes that were received.
+            ErrorKind::Tls => Self::Other(from_transport(text, server)),
+            // The text of these quotes the bytes that were received, so it is not passed on.
             ErrorKind::Protocol | ErrorKind::Parse => Self::Other(unavailable(format!(
                 "the server at {server} does not answer as Redis does"
             ))),
-            _ if starts_with_code(text) => Self::of_reply(text, server),
-            _ => Self::Other(lost(server)),
+            _ if starts_with_code(text) => Self::from_reply(text, server),
+            _ => Self::Other(lost_error(server)),
         }
     }
 
-    fn of_reply(text: &str, server: &Address) -> Self {
-        // Redis puts quotes around the keys and arguments that it repeats.
+    fn from_reply(text: &str, server: &Address) -> Self {
+        // Redis quotes the keys and arguments that it repeats, so only the text before the first
+        // quote is safe to log.
         let safe = text.split(['\'', '`', '"']).next().unwrap_or_default();
         // Before version 7, a command's error inside a script comes wrapped in an ERR.
         let has = |code: &str| safe.starts_with(code) || safe.contains(&format!(" -{code}"));
-        let said = || format!("Redis at {server} answered: {}", safe.trim_end());
+        let message = || format!("Redis at {server} answered: {}", safe.trim_end());
         let redirect = |code| {
             let (_slot, target) = text.strip_prefix(code)?.split_once(' ')?;
             let (host, port) = target.rsplit_once(':')?;
@@ -69,21 +70,22 @@ impl Failure {
             Self::UnknownCommand
         } else if has("OOM") {
             Self::Other(refused(format!("Redis at {server} is out of memory")))
-        } else if let Some((_, cause)) = MISTAKES.iter().find(|(code, _)| has(code)) {
+        } else if let Some((_, cause)) = MISCONFIGURATIONS.iter().find(|(code, _)| has(code)) {
             Self::Other(misconfigured(format!("Redis at {server} {cause}")))
         } else if OUTAGES.iter().any(|code| has(code)) {
-            Self::Other(unavailable(said()))
+            Self::Other(unavailable(message()))
         } else {
-            Self::Other(refused(said()))
+            Self::Other(refused(message()))
         }
     }
 }
 
-pub(super) fn lost(server: &Address) -> StoreError {
+pub(super) fn lost_error(server: &Address) -> StoreError {
     unavailable(format!("lost the connection to Redis at {server}"))
 }
 
-/// fred gives its own errors the same kind as most of the server's, which start in capitals.
+/// Whether this is an error reply of the server, which starts with a code in capitals. fred gives
+/// its own errors the same `ErrorKind` as most of those.
 fn starts_with_code(text: &str) -> bool {
     let word = text.split(' ').next().unwrap_or_default();
     let is_code = !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_uppercase());
@@ -91,9 +93,11 @@ fn starts_with_code(text: &str) -> bool {
     is_code || word == "@user_script:"
 }
 
+/// How Redis words an ACL denial of a command inside a script.
 const ACL_IN_SCRIPT: [&str; 2] = ["user executing the script", "ACL failure in script"];
 
-const MISTAKES: [(&str, &str); 6] = [
+/// Error replies that waiting will not mend, each with the cause to report.
+const MISCONFIGURATIONS: [(&str, &str); 6] = [
     ("WRONGPASS", "refused the user name or password"),
     ("NOAUTH", "needs a password"),
     ("DENIED", "is in protected mode"),
@@ -108,6 +112,7 @@ const MISTAKES: [(&str, &str); 6] = [
     ),
 ];
 
+/// Error replies of a server that cannot serve for now.
 const OUTAGES: [&str; 7] = [
     "LOADING",
     "BUSY",
@@ -118,8 +123,8 @@ const OUTAGES: [&str; 7] = [
     "ERR max number of clients",
 ];
 
-/// fred keeps only the `Debug` text of an I/O error.
-fn of_transport(text: &str, server: &Address) -> StoreError {
+/// Classifies an I/O or TLS error by its text, since fred keeps only its `Debug` output.
+fn from_transport(text: &str, server: &Address) -> StoreError {
     let after = |start: &str| text.split_once(start).map(|(_, rest)| rest);
     let word =
         |rest: &str| -> String { rest.chars().take_while(char::is_ascii_alphabetic).collect() };
@@ -139,22 +144,24 @@ fn of_transport(text: &str, server: &Address) -> StoreError {
     }
 }
 
-impl From<Failure> for StoreError {
-    fn from(failure: Failure) -> Self {
-        match failure {
-            Failure::Moved(_) | Failure::Ask(_) | Failure::TryAgain => {
+impl From<CommandError> for StoreError {
+    fn from(error: CommandError) -> Self {
+        match error {
+            CommandError::Moved(_) | CommandError::Ask(_) | CommandError::TryAgain => {
                 refused("the key's Cluster slot is on the move")
             }
-            Failure::NoScript => refused("Redis does not keep scripts"),
-            Failure::ReadOnly => unavailable("Redis is a read-only replica"),
-            Failure::Denied { command: true } => {
+            CommandError::NoScript => refused("Redis does not keep scripts"),
+            CommandError::ReadOnly => unavailable("Redis is a read-only replica"),
+            CommandError::Denied { command: true } => {
                 misconfigured("the Redis user's ACL denies a command that the cache needs")
             }
-            Failure::Denied { command: false } => {
+            CommandError::Denied { command: false } => {
                 misconfigured("the Redis user's ACL denies a key or channel of the namespace")
             }
-            Failure::UnknownCommand => misconfigured("Redis lacks a command that the cache needs"),
-            Failure::Other(error) => error,
+            CommandError::UnknownCommand => {
+                misconfigured("Redis lacks a command that the cache needs")
+            }
+            CommandError::Other(error) => error,
         }
     }
 }

@@ -9,39 +9,42 @@ use futures_util::future::{Fuse, FusedFuture};
 
 use crate::tasks::TICK;
 
-/// After this many ticks of silence a ping goes out, since nobody sees the reply to a call that
-/// was given up.
+/// After this many ticks without an expected reply, a ping is sent. The reply may have come unseen,
+/// because its caller dropped the call.
 const TICKS_TO_PING: u32 = 2;
 /// After this many the peer counts as dead.
 const TICKS_TO_GIVE_UP: u32 = 11;
 
+/// Counts the ticks for which a reply is expected and nothing arrives.
 #[derive(Default)]
-pub(super) struct Silence {
-    /// How many answers are owed, counting since the latest ping.
-    owed: AtomicUsize,
+pub(super) struct Keepalive {
+    /// How many replies are expected, counting from the latest ping.
+    expected: AtomicUsize,
+    /// Whether anything has arrived since the last tick.
     heard: AtomicBool,
+    /// A subscribed connection takes no commands, so it is never pinged.
     subscribed: AtomicBool,
 }
 
-impl Silence {
-    pub(super) fn expect(&self) {
-        self.owed.fetch_add(1, Relaxed);
+impl Keepalive {
+    pub(super) fn expect_reply(&self) {
+        self.expected.fetch_add(1, Relaxed);
     }
 
-    pub(super) fn hear_reply(&self) {
+    pub(super) fn on_reply(&self) {
         self.heard.store(true, Relaxed);
-        let _ = (self.owed).fetch_update(Relaxed, Relaxed, |owed| owed.checked_sub(1));
+        let _ = (self.expected).fetch_update(Relaxed, Relaxed, |expected| expected.checked_sub(1));
     }
 
-    /// From the first call on, only a message is a sign of life.
-    pub(super) fn hear_message(&self) {
+    /// Also marks the connection as subscribed. From then on only a message shows that it is alive.
+    pub(super) fn on_message(&self) {
         self.subscribed.store(true, Relaxed);
         self.heard.store(true, Relaxed);
-        self.owed.store(0, Relaxed);
+        self.expected.store(0, Relaxed);
     }
 
-    /// Returns once the peer has owed an answer for too long.
-    pub(super) async fn too_long<P: Future>(&self, ping: impl Fn() -> P) {
+    /// Returns once an expected reply has been missing for too long.
+    pub(super) async fn timed_out<P: Future>(&self, ping: impl Fn() -> P) {
         let mut answer = Box::pin(Fuse::terminated());
         let mut silent = 0;
         while silent < TICKS_TO_GIVE_UP {
@@ -51,11 +54,11 @@ impl Silence {
             }
             if self.heard.swap(false, Relaxed) {
                 silent = 0;
-            } else if self.owed.load(Relaxed) > 0 || !answer.is_terminated() {
+            } else if self.expected.load(Relaxed) > 0 || !answer.is_terminated() {
                 silent += 1;
             }
             if silent >= TICKS_TO_PING && answer.is_terminated() && !self.subscribed.load(Relaxed) {
-                self.owed.store(0, Relaxed);
+                self.expected.store(0, Relaxed);
                 answer.set(ping().fuse());
             }
         }

@@ -9,16 +9,17 @@ use super::number::hex;
 use crate::error::Result;
 
 /// Every name starts with the namespace and a colon, so that one ACL pattern covers them all.
-pub(crate) struct Names {
+pub(crate) struct Keyspace {
     namespace: Arc<str>,
-    /// Starts each control key. The braces put them all in one Cluster slot, and since no
-    /// [`Key`] has braces, apart from every entry.
+    /// The prefix of the control hash and the stamps. Its braces put them all in one hash slot. No
+    /// [`Key`] has braces, so no entry can collide with them.
     control_prefix: String,
-    /// Starts each channel. Channels are shared by all databases, so it names ours.
+    /// The prefix of the channels. It includes the database number, since all databases share
+    /// channels.
     channel_prefix: String,
 }
 
-impl Names {
+impl Keyspace {
     pub(crate) fn new(namespace: Arc<str>, database: u8) -> Self {
         Self {
             control_prefix: format!("{namespace}:{{{namespace}}}:"),
@@ -49,8 +50,9 @@ impl Names {
         Ok([&self.control_prefix, kind, name].concat().into())
     }
 
-    /// The keys of `script/behind/rows.lua`, in a Cluster slot of the cache's own. Another layout
-    /// gets another number, so that no build misreads one that it does not know.
+    /// The keys of `script/behind/rows.lua`, in one hash slot for each cache. The `1` in `behind1`
+    /// is the layout's version: a new layout gets new keys, so that no build misreads one that it
+    /// does not know.
     #[cfg(feature = "write-behind")]
     pub(crate) fn pending_writes(&self, cache: &str) -> Vec<Bytes> {
         let namespace = &self.namespace;
@@ -68,7 +70,7 @@ impl Names {
         [self.channel_prefix.as_str(), &hex(instance.0)].concat()
     }
 
-    /// A key that holds nothing and a channel that nobody hears, to try permissions on.
+    /// The name of an unused key and an unused channel, on which to test permissions.
     pub(crate) fn probe(&self) -> String {
         format!("{}:probe", self.namespace)
     }

@@ -26,7 +26,8 @@ impl Address {
         Self::Tcp { host, port }
     }
 
-    /// An address that the server at this one has named. No host means the same host.
+    /// The address of a node that the server at `self` has reported. An empty host means the same
+    /// host.
     pub(crate) fn peer(&self, host: &str, port: u16) -> Self {
         match self {
             Self::Tcp { host: own, .. } if host.is_empty() => Self::tcp(own, port),
@@ -68,14 +69,14 @@ impl fmt::Debug for Credentials {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Location {
+pub(crate) struct RedisUrl {
     pub(crate) topology: Topology,
     pub(crate) credentials: Credentials,
     pub(crate) database: u8,
     pub(crate) tls: bool,
 }
 
-impl Location {
+impl RedisUrl {
     pub(crate) fn parse(url: &str) -> Result<Self> {
         Self::from_text(url).map_err(|cause| misconfigured(format!("bad Redis URL: {cause}")))
     }
@@ -126,7 +127,7 @@ impl Location {
         if url.has_host() || url.path().len() < 2 {
             return Err("a socket's path is absolute, as in unix:///run/redis.sock".into());
         }
-        let mut location = Self {
+        let mut parsed = Self {
             topology: Topology::Standalone(Address::Unix(decode(url.path())?.into())),
             credentials: Credentials::default(),
             database: 0,
@@ -134,16 +135,17 @@ impl Location {
         };
         for (name, value) in url.query_pairs() {
             match &*name {
-                "db" => location.database = database(&value)?,
-                "user" => location.credentials.user = Some(value.into()),
-                "password" => location.credentials.password = Some(value.into()),
+                "db" => parsed.database = database(&value)?,
+                "user" => parsed.credentials.user = Some(value.into()),
+                "password" => parsed.credentials.password = Some(value.into()),
                 _ => return Err("unix:// takes only the parameters db, user and password".into()),
             }
         }
-        Ok(location)
+        Ok(parsed)
     }
 }
 
+/// The error is the cause, without any text from the URL.
 type Parsed<T> = Result<T, String>;
 
 const FORM: &str = "the form is redis://user:password@host:port/database, percent-encoded";
@@ -190,8 +192,8 @@ mod tests {
     use crate::proptest_config::seeded;
 
     fn parse(url: &str) -> (Topology, u8, bool) {
-        let location = Location::parse(url).unwrap();
-        (location.topology, location.database, location.tls)
+        let parsed = RedisUrl::parse(url).unwrap();
+        (parsed.topology, parsed.database, parsed.tls)
     }
 
     #[test]
@@ -236,7 +238,7 @@ mod tests {
             ("redis-sentinel://a", "no service"),
             ("unix://run/redis.sock", "absolute"),
         ] {
-            let error = Location::parse(url).unwrap_err().to_string();
+            let error = RedisUrl::parse(url).unwrap_err().to_string();
             assert!(error.contains(cause), "{url}: {error}");
         }
     }
@@ -247,8 +249,8 @@ mod tests {
         #[test]
         fn an_encoded_password_arrives_whole(password in ".{1,20}") {
             let encoded = utf8_percent_encode(&password, NON_ALPHANUMERIC);
-            let location = Location::parse(&format!("redis://:{encoded}@host")).unwrap();
-            prop_assert_eq!(location.credentials.password, Some(password));
+            let parsed = RedisUrl::parse(&format!("redis://:{encoded}@host")).unwrap();
+            prop_assert_eq!(parsed.credentials.password, Some(password));
         }
 
         #[test]
@@ -256,7 +258,7 @@ mod tests {
             scheme in "redis|redis-cluster|redis-sentinel|unix|other",
             password in "[0-9]{0,3}[/?#:@%&=, \\[]{0,3}hunter2[/?#:@%&=]{0,3}",
         ) {
-            if let Err(error) = Location::parse(&format!("{scheme}://user:{password}@host/0")) {
+            if let Err(error) = RedisUrl::parse(&format!("{scheme}://user:{password}@host/0")) {
                 prop_assert!(!error.to_string().contains("hunter2"), "{error}");
             }
         }
