@@ -37,7 +37,7 @@ pub fn routes(monitor: impl Into<Monitor>) -> impl FnOnce(&mut ServiceConfig) {
     }
 }
 
-/// actix-web has the types of `http` 0.2.
+/// Converts the headers, since actix-web uses the types of `http` 0.2.
 fn headers(request: &HttpRequest) -> HeaderMap {
     let mut headers = HeaderMap::new();
     for (name, value) in request.headers() {
@@ -54,7 +54,8 @@ impl FromRequest for Conditions {
     type Future = Ready<Result<Self, Infallible>>;
 
     fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
-        // Conditions only tell reads from the rest.
+        // `Conditions` only needs to know whether the method is a read, so POST stands for the
+        // rest.
         let method = match *request.method() {
             Method::GET | Method::HEAD => http::Method::GET,
             _ => http::Method::POST,
@@ -72,7 +73,8 @@ impl From<Reply> for HttpResponse {
             response.append_header((name.as_str(), value.as_bytes()));
         }
         if head.status == http::StatusCode::NOT_MODIFIED {
-            // An empty body would be sent with a `Content-Length` that is not the resource's.
+            // An empty body would get `Content-Length: 0`, but in a 304 that header must give the
+            // resource's length.
             return response.body(actix_web::body::None::new());
         }
         response.body(body)

@@ -48,7 +48,8 @@ impl<S: Sync> FromRequestParts<S> for Conditions {
 impl IntoResponse for Reply {
     fn into_response(self) -> Response {
         if self.0.status() == StatusCode::NOT_MODIFIED {
-            // A body that is known to be empty would get a `Content-Length` that is not the resource's.
+            // A body of known length would get `Content-Length: 0`, but in a 304 that header must
+            // give the resource's length. An empty stream gets none.
             let nothing = stream::empty::<Result<Bytes, Infallible>>();
             return self.0.map(|_| Body::from_stream(nothing));
         }

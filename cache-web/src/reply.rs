@@ -1,11 +1,10 @@
-//! A response in no framework's terms.
+//! A response that does not depend on a web framework.
 
 use std::fmt;
 
 use bytes::Bytes;
-use headers::{CacheControl, HeaderMapExt};
-use http::header::CONTENT_TYPE;
-use http::{HeaderValue, Response, StatusCode};
+use http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use http::{HeaderName, HeaderValue, Response, StatusCode};
 use serde::Serialize;
 
 /// A finished response, which a handler of axum or actix-web can return. For another framework,
@@ -15,30 +14,39 @@ pub struct Reply(pub(crate) Response<Bytes>);
 
 impl Reply {
     /// A reply that no cache may keep.
-    pub(crate) fn unstored(status: StatusCode, kind: &'static str, body: impl Into<Bytes>) -> Self {
+    pub(crate) fn no_store(
+        status: StatusCode,
+        content_type: &'static str,
+        body: impl Into<Bytes>,
+    ) -> Self {
         let mut response = Response::new(body.into());
         *response.status_mut() = status;
-        let headers = response.headers_mut();
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static(kind));
-        headers.typed_insert(CacheControl::new().with_no_store());
         Self(response)
+            .with_header(CONTENT_TYPE, content_type)
+            .with_header(CACHE_CONTROL, "no-store")
+    }
+
+    pub(crate) fn with_header(mut self, name: HeaderName, value: &'static str) -> Self {
+        let value = HeaderValue::from_static(value);
+        self.0.headers_mut().insert(name, value);
+        self
     }
 
     pub(crate) fn json(status: StatusCode, value: &impl Serialize) -> Self {
         match serde_json::to_vec(value) {
-            Ok(body) => Self::unstored(status, "application/json", body),
+            Ok(body) => Self::no_store(status, "application/json", body),
             Err(error) => Self::unserializable(&error),
         }
     }
 
-    pub(crate) fn refusal(status: StatusCode, reason: impl Into<Bytes>) -> Self {
-        Self::unstored(status, "text/plain; charset=utf-8", reason)
+    pub(crate) fn error(status: StatusCode, reason: impl Into<Bytes>) -> Self {
+        Self::no_store(status, "text/plain; charset=utf-8", reason)
     }
 
     pub(crate) fn unserializable(error: &serde_json::Error) -> Self {
         tracing::error!(%error, "a response cannot be written as JSON");
         let reason = "the response cannot be written as JSON";
-        Self::refusal(StatusCode::INTERNAL_SERVER_ERROR, reason)
+        Self::error(StatusCode::INTERNAL_SERVER_ERROR, reason)
     }
 }
 

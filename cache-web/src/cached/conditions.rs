@@ -16,13 +16,14 @@ pub struct Conditions {
     if_none_match: Option<IfNoneMatch>,
     if_modified_since: Option<IfModifiedSince>,
     if_unmodified_since: Option<IfUnmodifiedSince>,
-    directives: Option<CacheControl>,
+    cache_control: Option<CacheControl>,
 }
 
-pub(super) enum Verdict {
+/// What a request's preconditions make of a response: send it, 304 or 412.
+pub(super) enum Evaluation {
     Send,
     NotModified,
-    Failed,
+    PreconditionFailed,
 }
 
 impl Conditions {
@@ -32,11 +33,11 @@ impl Conditions {
     pub fn new(method: &Method, headers: &HeaderMap) -> Self {
         Self {
             is_read: matches!(*method, Method::GET | Method::HEAD),
-            if_match: tags(headers),
-            if_none_match: tags(headers),
+            if_match: entity_tags(headers),
+            if_none_match: entity_tags(headers),
             if_modified_since: headers.typed_get(),
             if_unmodified_since: headers.typed_get(),
-            directives: headers.typed_get(),
+            cache_control: headers.typed_get(),
         }
     }
 
@@ -47,7 +48,7 @@ impl Conditions {
     /// clients that may put load on the origin.
     #[must_use]
     pub fn read_mode(&self) -> ReadMode {
-        match &self.directives {
+        match &self.cache_control {
             Some(it) if it.no_store() => ReadMode::Bypass,
             Some(it) if it.no_cache() || it.max_age() == Some(Duration::ZERO) => ReadMode::Refresh,
             _ => ReadMode::Cached,
@@ -58,51 +59,46 @@ impl Conditions {
         self.is_read
     }
 
-    /// The order is that of section 13.2.2. Any other method has had its effect by now, so it is too
-    /// late to refuse it.
-    pub(super) fn judge(
+    /// Evaluates the preconditions in the order of section 13.2.2. They apply only to GET and HEAD:
+    /// any other method has had its effect by now, so it is too late to refuse it.
+    pub(super) fn evaluate(
         &self,
         status: StatusCode,
         etag: &ETag,
         modified: Option<SystemTime>,
-    ) -> Verdict {
+    ) -> Evaluation {
         if !self.is_read || !status.is_success() {
-            return Verdict::Send;
+            return Evaluation::Send;
         }
-        let changed_since = |date: SystemTime| Some(modified? >= date + Duration::from_secs(1));
+        // `None` if either time is missing. HTTP dates are in whole seconds.
+        let changed_since =
+            |date: Option<SystemTime>| Some(modified? >= date? + Duration::from_secs(1));
         let failed = match &self.if_match {
             Some(tags) => !tags.precondition_passes(etag),
-            None => {
-                self.if_unmodified_since
-                    .and_then(|it| changed_since(it.into()))
-                    == Some(true)
-            }
+            None => changed_since(self.if_unmodified_since.map(Into::into)) == Some(true),
         };
-        let known = match &self.if_none_match {
+        let unchanged = match &self.if_none_match {
             Some(tags) => !tags.precondition_passes(etag),
-            None => {
-                self.if_modified_since
-                    .and_then(|it| changed_since(it.into()))
-                    == Some(false)
-            }
+            None => changed_since(self.if_modified_since.map(Into::into)) == Some(false),
         };
-        match (failed, known) {
-            (true, _) => Verdict::Failed,
-            (false, true) => Verdict::NotModified,
-            (false, false) => Verdict::Send,
+        match (failed, unchanged) {
+            (true, _) => Evaluation::PreconditionFailed,
+            (false, true) => Evaluation::NotModified,
+            (false, false) => Evaluation::Send,
         }
     }
 }
 
-/// A debug build of `headers` panics on a tag that holds a blank, so such lines are left out. An
-/// unclosed tag gains one when lines are joined.
-fn tags<H: Header>(headers: &HeaderMap) -> Option<H> {
-    let has_no_blank_tag = |line: &&HeaderValue| {
+/// Decodes a header of entity tags. A debug build of `headers` panics on a tag that holds white
+/// space, so such lines are left out. So are lines with an unclosed quote, since joining them to
+/// the next line would put white space in the tag.
+fn entity_tags<H: Header>(headers: &HeaderMap) -> Option<H> {
+    let is_safe_to_decode = |line: &&HeaderValue| {
         let parts = line.as_bytes().split(|&byte| byte == b'"');
         let is_closed = parts.clone().count() % 2 == 1;
         let mut quoted = parts.skip(1).step_by(2).flatten();
         is_closed && !quoted.any(u8::is_ascii_whitespace)
     };
     headers.get(H::name())?;
-    H::decode(&mut headers.get_all(H::name()).iter().filter(has_no_blank_tag)).ok()
+    H::decode(&mut headers.get_all(H::name()).iter().filter(is_safe_to_decode)).ok()
 }

@@ -1,28 +1,32 @@
 //! JSON whose bytes do not depend on the order of a map.
 //!
-//! It sorts the written members in place. Going through `serde_json::Value` would widen an `f32` and
-//! refuse a large `u128`, and would stop sorting if any crate turned `preserve_order` on.
+//! Each object's members are sorted in the output buffer. Going through `serde_json::Value` would
+//! widen an `f32` and refuse a large `u128`, and would stop sorting if any crate turned
+//! `preserve_order` on.
 
 use std::cell::RefCell;
 use std::io::{self, Write};
-use std::ops::Range;
 
 use serde::Serialize;
 use serde_json::ser::{CompactFormatter, Formatter, Serializer};
 
 pub(super) fn sorted(value: &impl Serialize) -> serde_json::Result<Vec<u8>> {
     let text = RefCell::new(Vec::new());
-    let sorter = Sorter {
+    let formatter = SortingFormatter {
         text: &text,
         objects: Vec::new(),
     };
-    value.serialize(&mut Serializer::with_formatter(Text(&text), sorter))?;
+    value.serialize(&mut Serializer::with_formatter(
+        SharedBuffer(&text),
+        formatter,
+    ))?;
     Ok(text.into_inner())
 }
 
-struct Text<'a>(&'a RefCell<Vec<u8>>);
+/// The output, shared by the serializer, which appends, and the formatter, which reorders.
+struct SharedBuffer<'a>(&'a RefCell<Vec<u8>>);
 
-impl Write for Text<'_> {
+impl Write for SharedBuffer<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.0.borrow_mut().write(bytes)
     }
@@ -32,13 +36,14 @@ impl Write for Text<'_> {
     }
 }
 
-struct Sorter<'a> {
+/// Writes compact JSON, and sorts an object's members when the object ends.
+struct SortingFormatter<'a> {
     text: &'a RefCell<Vec<u8>>,
     /// For each open object, where its members begin in `text`.
     objects: Vec<Vec<usize>>,
 }
 
-impl Formatter for Sorter<'_> {
+impl Formatter for SortingFormatter<'_> {
     fn begin_object<W: Write + ?Sized>(&mut self, writer: &mut W) -> io::Result<()> {
         self.objects.push(Vec::new());
         CompactFormatter.begin_object(writer)
@@ -67,10 +72,7 @@ impl Formatter for Sorter<'_> {
 fn sort_members(text: &mut [u8], starts: &[usize]) {
     let [first, later @ ..] = starts else { return };
     let ends = later.iter().map(|start| start - 1).chain([text.len()]);
-    let ranges = starts
-        .iter()
-        .zip(ends)
-        .map(|(&start, end)| Range { start, end });
+    let ranges = starts.iter().zip(ends).map(|(&start, end)| start..end);
     let mut members: Vec<&[u8]> = ranges.map(|range| &text[range]).collect();
     members.sort_unstable();
     let sorted = members.join(&b',');

@@ -1,7 +1,7 @@
 //! A cached read as an HTTP response.
 
+mod cache_control;
 mod conditions;
-mod freshness;
 mod json;
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -15,8 +15,8 @@ use serde::Serialize;
 
 pub use conditions::Conditions;
 
-use self::conditions::Verdict;
-use self::freshness::{Reuse, Terms};
+use self::cache_control::{DownstreamPolicy, Reuse};
+use self::conditions::Evaluation;
 use crate::reply::Reply;
 
 /// What a cached function gave, with its age and freshness, on its way to becoming a response.
@@ -41,13 +41,14 @@ use crate::reply::Reply;
 #[must_use]
 pub struct Cached<T> {
     value: T,
-    head: Head,
+    metadata: Metadata,
 }
 
+/// Everything that decides a response's status and headers, other than its body.
 #[derive(Clone, Debug)]
-struct Head {
+struct Metadata {
     info: Option<ReadInfo>,
-    terms: Terms,
+    policy: DownstreamPolicy,
     vary: Vec<HeaderName>,
     status: StatusCode,
 }
@@ -57,13 +58,13 @@ impl<T> Cached<T> {
     /// If it makes none, or the value is not in the cache, the response is `no-store`.
     pub async fn read(read: impl Future<Output = T>) -> Self {
         let (value, info) = with_info(read).await;
-        let head = Head {
+        let metadata = Metadata {
             info,
-            terms: Terms::default(),
+            policy: DownstreamPolicy::default(),
             vary: Vec::new(),
             status: StatusCode::OK,
         };
-        Self { value, head }
+        Self { value, metadata }
     }
 
     /// [`read`](Self::read) for a function that can fail.
@@ -72,8 +73,8 @@ impl<T> Cached<T> {
     ///
     /// Those of `read`.
     pub async fn try_read<E>(read: impl Future<Output = Result<T, E>>) -> Result<Self, E> {
-        let Cached { value, head } = Cached::read(read).await;
-        value.map(|value| Self { value, head })
+        let Cached { value, metadata } = Cached::read(read).await;
+        value.map(|value| Self { value, metadata })
     }
 
     /// The value.
@@ -86,13 +87,13 @@ impl<T> Cached<T> {
     pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Cached<U> {
         Cached {
             value: change(self.value),
-            head: self.head,
+            metadata: self.metadata,
         }
     }
 
     /// Lets shared caches serve the response to anyone, even if the request had credentials.
     pub fn public(mut self) -> Self {
-        self.head.terms.public = true;
+        self.metadata.policy.public = true;
         self
     }
 
@@ -100,38 +101,38 @@ impl<T> Cached<T> {
     /// browser or a proxy, so this bounds how long they show an old value, but for the cache's
     /// stale windows, which come on top.
     pub fn max_age(mut self, limit: Duration) -> Self {
-        self.head.terms.limit = Some(limit);
+        self.metadata.policy.max_age = Some(limit);
         self
     }
 
     /// Gives shared caches a limit of their own (`s-maxage`), and makes the response
     /// [`public`](Self::public).
     pub fn shared_max_age(mut self, limit: Duration) -> Self {
-        self.head.terms.shared_limit = Some(limit);
+        self.metadata.policy.shared_max_age = Some(limit);
         self.public()
     }
 
     /// Makes clients ask before each reuse. An unchanged value then costs a 304.
     pub fn no_cache(mut self) -> Self {
-        self.head.terms.reuse = self.head.terms.reuse.min(Reuse::AfterAsking);
+        self.metadata.policy.reuse = self.metadata.policy.reuse.min(Reuse::NoCache);
         self
     }
 
     /// Forbids browsers and proxies to keep the response.
     pub fn no_store(mut self) -> Self {
-        self.head.terms.reuse = Reuse::Never;
+        self.metadata.policy.reuse = Reuse::NoStore;
         self
     }
 
     /// Names a request header that the cache key was made from.
     pub fn vary(mut self, header: HeaderName) -> Self {
-        self.head.vary.push(header);
+        self.metadata.vary.push(header);
         self
     }
 
     /// Sets the status, such as 404 for a negative entry. Only a 2xx can become a 304.
     pub fn status(mut self, status: StatusCode) -> Self {
-        self.head.status = status;
+        self.metadata.status = status;
         self
     }
 
@@ -142,9 +143,9 @@ impl<T> Cached<T> {
     where
         T: Serialize,
     {
-        let kind = HeaderValue::from_static("application/json");
+        let content_type = HeaderValue::from_static("application/json");
         match json::sorted(&self.value) {
-            Ok(body) => self.head.reply(kind, body.into(), conditions),
+            Ok(body) => self.metadata.reply(content_type, body.into(), conditions),
             Err(error) => Reply::unserializable(&error),
         }
     }
@@ -154,7 +155,8 @@ impl<T> Cached<T> {
     where
         T: Into<Bytes>,
     {
-        self.head.reply(content_type, self.value.into(), conditions)
+        self.metadata
+            .reply(content_type, self.value.into(), conditions)
     }
 }
 
@@ -162,36 +164,37 @@ impl<T> Cached<Option<T>> {
     /// `None` if the function found nothing.
     #[must_use]
     pub fn transpose(self) -> Option<Cached<T>> {
-        let Self { value, head } = self;
-        value.map(|value| Cached { value, head })
+        let Self { value, metadata } = self;
+        value.map(|value| Cached { value, metadata })
     }
 }
 
-impl Head {
-    fn reply(mut self, kind: HeaderValue, body: Bytes, conditions: &Conditions) -> Reply {
-        let etag = etag(&kind, &body);
+impl Metadata {
+    fn reply(mut self, content_type: HeaderValue, body: Bytes, conditions: &Conditions) -> Reply {
+        let etag = etag(&content_type, &body);
         let modified = self.info.map(|info| info.loaded_at());
         let mut response = Response::new(Bytes::new());
-        match conditions.judge(self.status, &etag, modified) {
-            Verdict::Send => {
+        match conditions.evaluate(self.status, &etag, modified) {
+            Evaluation::Send => {
                 *response.status_mut() = self.status;
                 *response.body_mut() = body;
-                response.headers_mut().insert(CONTENT_TYPE, kind);
+                response.headers_mut().insert(CONTENT_TYPE, content_type);
             }
-            Verdict::NotModified => *response.status_mut() = StatusCode::NOT_MODIFIED,
-            Verdict::Failed => {
+            Evaluation::NotModified => *response.status_mut() = StatusCode::NOT_MODIFIED,
+            Evaluation::PreconditionFailed => {
                 let reason = "the resource does not meet the request's precondition";
-                return Reply::refusal(StatusCode::PRECONDITION_FAILED, reason);
+                return Reply::error(StatusCode::PRECONDITION_FAILED, reason);
             }
         }
         if !conditions.is_read() {
-            self.terms.reuse = Reuse::Never;
+            self.policy.reuse = Reuse::NoStore;
         }
         let headers = response.headers_mut();
-        self.terms.describe(self.info.as_ref(), headers);
+        self.policy.write_headers(self.info.as_ref(), headers);
         headers.typed_insert(etag);
         if let Some(modified) = modified {
-            // It must not be after `Date`, yet the store's clock may be ahead, and a server's behind.
+            // `Last-Modified` must not be after `Date`. The store's clock may be ahead of ours, and
+            // the web server's own `Date` may lag, so set both from one reading.
             let now = SystemTime::now().max(UNIX_EPOCH);
             headers.typed_insert(Date::from(now));
             let modified = modified.clamp(UNIX_EPOCH, now);
@@ -204,9 +207,12 @@ impl Head {
     }
 }
 
-fn etag(kind: &HeaderValue, body: &[u8]) -> ETag {
+fn etag(content_type: &HeaderValue, body: &[u8]) -> ETag {
     let mut hasher = blake3::Hasher::new();
-    let hash = hasher.update(kind.as_bytes()).update(b"\n").update(body);
+    let hash = hasher
+        .update(content_type.as_bytes())
+        .update(b"\n")
+        .update(body);
     let quoted = format!("\"{}\"", &hash.finalize().to_hex()[..32]);
     quoted.parse().expect("hex digits in quotes are a tag")
 }

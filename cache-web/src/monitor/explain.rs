@@ -10,7 +10,8 @@ use serde::Deserialize;
 
 use crate::reply::Reply;
 
-pub(super) type Check = Arc<dyn Fn(Inquiry) -> BoxFuture<'static, bool> + Send + Sync>;
+/// The application's decision whether a request may have a key explained.
+pub(super) type Authorizer = Arc<dyn Fn(Inquiry) -> BoxFuture<'static, bool> + Send + Sync>;
 
 /// A request to explain a key, for [`Monitor::explain_if`](crate::Monitor::explain_if) to judge.
 pub struct Inquiry {
@@ -18,6 +19,7 @@ pub struct Inquiry {
     subject: Subject,
 }
 
+/// The JSON body of the request: which key to explain.
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Subject {
@@ -55,30 +57,30 @@ impl fmt::Debug for Inquiry {
 
 pub(super) async fn answer(
     caches: &CacheManager,
-    check: Option<&Check>,
+    authorizer: Option<&Authorizer>,
     headers: HeaderMap,
     body: &[u8],
 ) -> Reply {
-    let Some(check) = check else {
+    let Some(authorizer) = authorizer else {
         let reason = "keys are explained only if the application calls `Monitor::explain_if`";
-        return Reply::refusal(StatusCode::NOT_FOUND, reason);
+        return Reply::error(StatusCode::NOT_FOUND, reason);
     };
     let subject: Subject = match serde_json::from_slice(body) {
         Ok(subject) => subject,
         Err(error) => {
             let reason = format!(r#"the body must be {{"cache": "…", "key": "…"}}: {error}"#);
-            return Reply::refusal(StatusCode::BAD_REQUEST, reason);
+            return Reply::error(StatusCode::BAD_REQUEST, reason);
         }
     };
     let inquiry = Inquiry {
         headers,
         subject: subject.clone(),
     };
-    if !check(inquiry).await {
-        return Reply::refusal(StatusCode::FORBIDDEN, "you may not inspect this key");
+    if !authorizer(inquiry).await {
+        return Reply::error(StatusCode::FORBIDDEN, "you may not inspect this key");
     }
     match caches.explain(&subject.cache, &subject.key).await {
         Some(explanation) => Reply::json(StatusCode::OK, &explanation),
-        None => Reply::refusal(StatusCode::NOT_FOUND, "no cache of that name is in use"),
+        None => Reply::error(StatusCode::NOT_FOUND, "no cache of that name is in use"),
     }
 }

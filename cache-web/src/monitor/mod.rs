@@ -10,12 +10,12 @@ use std::sync::Arc;
 use cache_core::{CacheManager, Health, Progress, Readiness, Settings, State, Stats, WarmupState};
 use futures_util::FutureExt;
 use http::header::X_CONTENT_TYPE_OPTIONS;
-use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use http::{HeaderMap, Method, StatusCode};
 use serde::Serialize;
 
 pub use explain::Inquiry;
 
-use self::explain::Check;
+use self::explain::Authorizer;
 use crate::reply::Reply;
 
 /// Serves an instance's metrics, health, statistics and inspection page. All are read-only.
@@ -27,7 +27,7 @@ use crate::reply::Reply;
 pub struct Monitor {
     caches: CacheManager,
     warmups: Vec<Readiness>,
-    check: Option<Check>,
+    authorizer: Option<Authorizer>,
 }
 
 /// One of a [`Monitor`]'s endpoints, for mounting it by hand.
@@ -89,20 +89,22 @@ impl Endpoint {
     }
 }
 
+/// The JSON of [`Endpoint::Health`].
 #[derive(Serialize)]
-struct Status {
+struct HealthBody {
     ready: bool,
     #[serde(flatten)]
     health: Health,
     warmups: Vec<Progress>,
 }
 
+/// The JSON of [`Endpoint::Stats`].
 #[derive(Serialize)]
-struct Overview<'a> {
+struct StatsBody<'a> {
     #[serde(flatten)]
     stats: &'a Stats,
     settings: BTreeMap<&'a str, Settings>,
-    health: Status,
+    health: HealthBody,
     can_explain: bool,
 }
 
@@ -112,7 +114,7 @@ impl Monitor {
         Self {
             caches: caches.clone(),
             warmups: Vec::new(),
-            check: None,
+            authorizer: None,
         }
     }
 
@@ -128,63 +130,58 @@ impl Monitor {
     where
         F: Future<Output = bool> + Send + 'static,
     {
-        self.check = Some(Arc::new(move |inquiry| check(inquiry).boxed()));
+        self.authorizer = Some(Arc::new(move |inquiry| check(inquiry).boxed()));
         self
     }
 
     /// Answers a request to `endpoint`.
     pub async fn answer(&self, endpoint: Endpoint, headers: HeaderMap, body: &[u8]) -> Reply {
-        let mut reply = match endpoint {
+        let reply = match endpoint {
             Endpoint::Metrics => self.metrics(),
             Endpoint::Health => self.health(),
-            Endpoint::Stats => self.overview(),
+            Endpoint::Stats => self.stats(),
             Endpoint::Explain => {
-                explain::answer(&self.caches, self.check.as_ref(), headers, body).await
+                explain::answer(&self.caches, self.authorizer.as_ref(), headers, body).await
             }
             Endpoint::Page => page::document(),
             Endpoint::Script => page::script(),
             Endpoint::Style => page::style(),
         };
-        let nosniff = HeaderValue::from_static("nosniff");
-        reply
-            .0
-            .headers_mut()
-            .insert(X_CONTENT_TYPE_OPTIONS, nosniff);
-        reply
+        reply.with_header(X_CONTENT_TYPE_OPTIONS, "nosniff")
     }
 
     fn metrics(&self) -> Reply {
         let text = self.caches.prometheus_text();
-        Reply::unstored(StatusCode::OK, CacheManager::PROMETHEUS_CONTENT_TYPE, text)
+        Reply::no_store(StatusCode::OK, CacheManager::PROMETHEUS_CONTENT_TYPE, text)
     }
 
     fn health(&self) -> Reply {
-        let status = self.status();
-        let code = if status.ready {
+        let body = self.health_body();
+        let code = if body.ready {
             StatusCode::OK
         } else {
             StatusCode::SERVICE_UNAVAILABLE
         };
-        Reply::json(code, &status)
+        Reply::json(code, &body)
     }
 
-    fn overview(&self) -> Reply {
+    fn stats(&self) -> Reply {
         let stats = self.caches.stats();
         let settings = |(name, _)| Some((name, self.caches.settings(name)?));
-        let overview = Overview {
+        let body = StatsBody {
             stats: &stats,
             settings: stats.caches().filter_map(settings).collect(),
-            health: self.status(),
-            can_explain: self.check.is_some(),
+            health: self.health_body(),
+            can_explain: self.authorizer.is_some(),
         };
-        Reply::json(StatusCode::OK, &overview)
+        Reply::json(StatusCode::OK, &body)
     }
 
-    fn status(&self) -> Status {
+    fn health_body(&self) -> HealthBody {
         let health = self.caches.health();
         let warmups: Vec<_> = self.warmups.iter().map(Readiness::progress).collect();
         let warm = warmups.iter().all(|it| it.state != WarmupState::Pending);
-        Status {
+        HealthBody {
             ready: warm && health.state() != State::Closed,
             health,
             warmups,
@@ -202,7 +199,7 @@ impl fmt::Debug for Monitor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Monitor")
             .field("caches", &self.caches)
-            .field("explains", &self.check.is_some())
+            .field("explains", &self.authorizer.is_some())
             .finish_non_exhaustive()
     }
 }

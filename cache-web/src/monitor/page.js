@@ -30,7 +30,7 @@ function show(root, texts) {
   }
 }
 
-// It leaves an unchanged list alone, so that a selection in it survives.
+// Leaves an unchanged list alone, so that text which the user has selected in it stays selected.
 function list(parent, name, texts) {
   const shown = [...parent.children].map((child) => child.textContent);
   if (JSON.stringify(shown) === JSON.stringify(texts)) return;
@@ -54,7 +54,8 @@ const latency = (it) => (it.count ? `${quantile(it, 0.5)} / ${quantile(it, 0.99)
 const byLevel = (cache) => [cache.l1_hits, cache.l2_hits, cache.misses];
 const hits = (cache) => cache.l1_hits + cache.l2_hits;
 
-// An instance that has loaded nothing itself cannot tell what a key costs. A batch loads many keys.
+// The origin time saved: the reads that needed no load, times the mean load time of a key. It is
+// unknown until this instance has loaded something. The mean is by key, since a batch loads many.
 function saved(cache) {
   const { count, sum: total } = cache.load_latency;
   const keys = Math.max(count, cache.misses - cache.joined);
@@ -114,7 +115,7 @@ function update(stats) {
   const now = performance.now();
   const caches = Object.entries(stats.caches);
   const names = caches.map(([name]) => name);
-  if (JSON.stringify(names) !== JSON.stringify([...cards.keys()])) arrange(names);
+  if (JSON.stringify(names) !== JSON.stringify([...cards.keys()])) rebuildCards(names);
 
   const slot = Math.floor(now / PERIOD);
   const recent = caches.map(([name, cache]) => cards.get(name).update(name, cache, stats.settings[name], slot));
@@ -139,7 +140,7 @@ function update(stats) {
   find("#explain").hidden = !stats.can_explain;
 }
 
-function arrange(names) {
+function rebuildCards(names) {
   const known = new Map(cards);
   cards.clear();
   for (const name of names) cards.set(name, known.get(name) ?? new Card());
@@ -153,8 +154,8 @@ function showState(state) {
   Object.assign(find("#state"), { textContent: state }).dataset.state = state;
 }
 
-async function ask(endpoint, options) {
-  // From the path alone, since `fetch` refuses a URL that holds credentials.
+async function fetchJson(endpoint, options) {
+  // Built from the origin and path only, since `fetch` refuses a URL that holds credentials.
   const url = `${location.origin}${location.pathname}/${endpoint}`;
   const response = await fetch(url, { ...options, signal: AbortSignal.timeout(10_000) });
   if (!response.ok) throw new Error(`${response.status}: ${await response.text()}`);
@@ -163,14 +164,14 @@ async function ask(endpoint, options) {
 
 async function poll() {
   try {
-    update(await ask("stats"));
+    update(await fetchJson("stats"));
   } catch {
     showState("unreachable");
   }
   setTimeout(poll, 1.1 * PERIOD - (performance.now() % PERIOD));
 }
 
-function sighting(level, it) {
+function explanationRow(level, it) {
   let cells = ["none", "", "", "", ""];
   if (it) {
     const fresh = seconds(it.fresh_for);
@@ -189,8 +190,8 @@ find("form").addEventListener("submit", async (event) => {
   find("table").hidden = true;
   find("#refusal").textContent = "";
   try {
-    const { l1, l2 } = await ask("explain", { method: "POST", headers, body: JSON.stringify({ cache, key }) });
-    find("tbody").replaceChildren(sighting("L1", l1), sighting("L2", l2));
+    const { l1, l2 } = await fetchJson("explain", { method: "POST", headers, body: JSON.stringify({ cache, key }) });
+    find("tbody").replaceChildren(explanationRow("L1", l1), explanationRow("L2", l2));
     find("table").hidden = false;
   } catch (error) {
     find("#refusal").textContent = error.message;

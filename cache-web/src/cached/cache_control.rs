@@ -1,7 +1,7 @@
 //! An entry's age and freshness as headers (RFC 9111, RFC 5861 and RFC 9211).
 //!
-//! A cache downstream takes `Age` off `max-age`, so `max-age` is the whole lifetime and not the time
-//! that is left. Every rounding shortens the time that is left.
+//! A downstream cache subtracts `Age` from `max-age`, so `max-age` is the whole lifetime and not
+//! the time that is left. All rounding is towards less time left.
 
 use std::time::Duration;
 
@@ -10,58 +10,60 @@ use headers::{Age, CacheControl, Header, HeaderMapExt};
 use http::header::{CACHE_CONTROL, CACHE_STATUS};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-/// nginx ignores `Age` and would start the lifetime anew. This header, which it does not pass on,
-/// tells it the time that is left. It also overrides `private`.
-const NGINX_TIME_LEFT: HeaderName = HeaderName::from_static("x-accel-expires");
+/// nginx ignores `Age` and would start the lifetime anew. This header tells it the time that is
+/// left, and is not passed on. It overrides `private`, so only public responses have it.
+const X_ACCEL_EXPIRES: HeaderName = HeaderName::from_static("x-accel-expires");
 
-/// What the application allows the caches downstream.
+/// What the application allows browsers and proxies to do with a response.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Terms {
+pub(super) struct DownstreamPolicy {
     pub(super) public: bool,
     pub(super) reuse: Reuse,
-    pub(super) limit: Option<Duration>,
-    pub(super) shared_limit: Option<Duration>,
+    pub(super) max_age: Option<Duration>,
+    pub(super) shared_max_age: Option<Duration>,
 }
 
-/// From the strictest.
+/// Ordered from the strictest, so `min` gives the stricter of two.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Reuse {
-    Never,
-    AfterAsking,
+    NoStore,
+    NoCache,
     #[default]
     WhileFresh,
 }
 
-impl Terms {
-    pub(super) fn describe(&self, info: Option<&ReadInfo>, headers: &mut HeaderMap) {
+impl DownstreamPolicy {
+    /// Sets `Cache-Control`, `Age` and `Cache-Status`. `info` is `None` if no cached read was made.
+    pub(super) fn write_headers(&self, info: Option<&ReadInfo>, headers: &mut HeaderMap) {
         let control = if self.public {
             CacheControl::new().with_public()
         } else {
             CacheControl::new().with_private()
         };
-        // A value that the cache did not keep was excluded by the application, or overtaken by a write.
+        // If the cache did not store the value, the application excluded it or a write overtook it.
+        // Nobody downstream may store it either.
         match (self.reuse, info.filter(|it| it.is_stored())) {
-            (Reuse::Never, _) | (_, None) => {
+            (Reuse::NoStore, _) | (_, None) => {
                 headers.typed_insert(CacheControl::new().with_no_store());
             }
-            (Reuse::AfterAsking, _) => headers.typed_insert(control.with_no_cache()),
-            (Reuse::WhileFresh, Some(info)) => self.allow_reuse(control, info, headers),
+            (Reuse::NoCache, _) => headers.typed_insert(control.with_no_cache()),
+            (Reuse::WhileFresh, Some(info)) => self.write_lifetimes(control, info, headers),
         }
         if let Some(info) = info {
             headers.typed_insert(Age::from_secs(info.age().as_secs()));
         }
-        headers.insert(CACHE_STATUS, ascii(&cache_status(info)));
+        headers.insert(CACHE_STATUS, header_value(&cache_status(info)));
     }
 
-    fn allow_reuse(&self, mut control: CacheControl, info: &ReadInfo, headers: &mut HeaderMap) {
+    fn write_lifetimes(&self, mut control: CacheControl, info: &ReadInfo, headers: &mut HeaderMap) {
         let left = |limit: Option<Duration>| info.fresh_for().min(limit.unwrap_or(Duration::MAX));
         let lifetime = |limit| {
             let end = info.age().as_secs() + left(limit).as_secs();
-            Duration::from_secs(end.saturating_sub(overdue(info)))
+            Duration::from_secs(end.saturating_sub(stale_seconds(info)))
         };
-        control = control.with_max_age(lifetime(self.limit));
-        if self.shared_limit.is_some() {
-            control = control.with_s_max_age(lifetime(self.shared_limit));
+        control = control.with_max_age(lifetime(self.max_age));
+        if self.shared_max_age.is_some() {
+            control = control.with_s_max_age(lifetime(self.shared_max_age));
         }
 
         // `CacheControl` does not know the directives of RFC 5861.
@@ -77,17 +79,17 @@ impl Terms {
             .filter(|(_, window)| window.as_secs() > 0)
             .map(|(name, window)| format!("{name}={}", window.as_secs()));
         let directives: Vec<_> = known.map(str::to_owned).chain(windows).collect();
-        headers.insert(CACHE_CONTROL, ascii(&directives.join(", ")));
+        headers.insert(CACHE_CONTROL, header_value(&directives.join(", ")));
 
         if self.public {
-            let left = left(self.shared_limit.or(self.limit));
-            headers.insert(NGINX_TIME_LEFT, left.as_secs().into());
+            let left = left(self.shared_max_age.or(self.max_age));
+            headers.insert(X_ACCEL_EXPIRES, left.as_secs().into());
         }
     }
 }
 
-/// For how many seconds the value has been stale.
-fn overdue(info: &ReadInfo) -> u64 {
+/// For how many seconds the value has been stale, rounded up. At least 1 if it is stale.
+fn stale_seconds(info: &ReadInfo) -> u64 {
     let stale_for = info.stale_for();
     let seconds = stale_for.as_secs() + u64::from(stale_for.subsec_nanos() > 0);
     seconds.max(info.is_stale().into())
@@ -97,7 +99,7 @@ fn cache_status(info: Option<&ReadInfo>) -> String {
     let Some(info) = info else {
         return "cache-web; fwd=bypass".to_owned();
     };
-    let ttl = i128::from(info.fresh_for().as_secs()) - i128::from(overdue(info));
+    let ttl = i128::from(info.fresh_for().as_secs()) - i128::from(stale_seconds(info));
     match info.level() {
         Level::L1 => format!("cache-web; hit; ttl={ttl}; detail=l1"),
         Level::L2 => format!("cache-web; hit; ttl={ttl}; detail=l2"),
@@ -106,6 +108,6 @@ fn cache_status(info: Option<&ReadInfo>) -> String {
     }
 }
 
-fn ascii(text: &str) -> HeaderValue {
+fn header_value(text: &str) -> HeaderValue {
     HeaderValue::from_str(text).expect("it is made of fixed words and numbers")
 }
