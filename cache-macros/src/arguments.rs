@@ -3,9 +3,9 @@
 use proc_macro2::TokenStream;
 use syn::ext::IdentExt;
 use syn::parse::{ParseStream, Parser};
-use syn::{Error, Expr, Ident, Pat, Result, Stmt, Token};
+use syn::{Error, Expr, ExprLit, Ident, Lit, LitStr, Pat, Result, Stmt, Token};
 
-/// The settings that people most often look for on an attribute, in vain.
+/// Settings that exist only in the config. Using one as an argument gets an error that says so.
 const CONFIG_ONLY: [&str; 7] = [
     "l1",
     "l2",
@@ -16,7 +16,8 @@ const CONFIG_ONLY: [&str; 7] = [
     "codec",
 ];
 
-/// The arguments that nothing has taken yet. Taking one is also what makes its name known.
+/// The arguments that have not been taken yet. Each name that is asked for is recorded in `known`,
+/// so that the error for an unknown argument can list the valid ones.
 pub(crate) struct Arguments {
     given: Vec<(Ident, Option<Expr>)>,
     known: Vec<&'static str>,
@@ -24,7 +25,7 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(crate) fn parse(tokens: TokenStream) -> Result<Self> {
-        let list = |input: ParseStream<'_>| input.parse_terminated(argument, Token![,]);
+        let list = |input: ParseStream<'_>| input.parse_terminated(parse_argument, Token![,]);
         let mut given: Vec<(Ident, Option<Expr>)> = Vec::new();
         for (name, value) in list.parse2(tokens)? {
             if given.iter().any(|(earlier, _)| *earlier == name) {
@@ -53,9 +54,9 @@ impl Arguments {
 
     /// Takes `name = |parameter| ..`, and leaves any other form of `name` where it is.
     pub(crate) fn closure(&mut self, name: &str) -> Option<Expr> {
-        let is_it =
+        let is_match =
             |(given, value): &(Ident, _)| given == name && matches!(value, Some(Expr::Closure(_)));
-        self.given.remove(self.given.iter().position(is_it)?).1
+        self.given.remove(self.given.iter().position(is_match)?).1
     }
 
     /// Takes `for item in list`.
@@ -81,7 +82,7 @@ impl Arguments {
         }
     }
 
-    /// Refuses whatever is left.
+    /// Fails if an argument is left that nothing has taken.
     pub(crate) fn finish(self, attribute: &str) -> Result<()> {
         let Some((name, _)) = self.given.first() else {
             return Ok(());
@@ -108,7 +109,8 @@ pub(crate) struct Each {
     pub(crate) list: Expr,
 }
 
-fn argument(input: ParseStream<'_>) -> Result<(Ident, Option<Expr>)> {
+/// Parses one argument. `for item in list` is stored as an empty `for` loop under the name `for`.
+fn parse_argument(input: ParseStream<'_>) -> Result<(Ident, Option<Expr>)> {
     let name = Ident::parse_any(input).map_err(|error| {
         let message =
             "expected the name of an argument: write `name = value`, as in `cache = \"books\"`";
@@ -137,13 +139,26 @@ pub(crate) fn ungrouped(expr: Expr) -> Expr {
     }
 }
 
-/// An argument that is computed either before the body or from its result.
-pub(crate) enum Source {
-    Arguments(Expr),
-    Result(Box<OverValue<Expr>>),
+/// The string literal that `expr` is, if it is one.
+pub(crate) fn string_literal(expr: &Expr) -> Option<&LitStr> {
+    match expr {
+        Expr::Lit(ExprLit {
+            lit: Lit::Str(text),
+            ..
+        }) => Some(text),
+        _ => None,
+    }
 }
 
-/// A closure over the value, taken apart so that its last expression can be made to borrow.
+/// A `key` or `tags` argument. It is computed from the function's arguments before the body runs
+/// or, if it is a closure, from the result.
+pub(crate) enum Source {
+    FromArguments(Expr),
+    FromResult(Box<OverValue<Expr>>),
+}
+
+/// A closure `|pattern| { setup; tail }` over the function's value. It is kept in parts so that the
+/// expansion can borrow `tail` instead of moving out of the value.
 pub(crate) struct OverValue<T> {
     pub(crate) pattern: Pat,
     pub(crate) setup: Vec<Stmt>,
@@ -153,7 +168,7 @@ pub(crate) struct OverValue<T> {
 impl Source {
     pub(crate) fn new(expr: Expr) -> Result<Self> {
         let Expr::Closure(closure) = expr else {
-            return Ok(Self::Arguments(expr));
+            return Ok(Self::FromArguments(expr));
         };
         if closure.inputs.len() != 1 {
             let message = "this closure takes one parameter, the value: `|value| ..`";
@@ -166,7 +181,7 @@ impl Source {
             },
             tail => (Vec::new(), tail),
         };
-        Ok(Self::Result(Box::new(OverValue {
+        Ok(Self::FromResult(Box::new(OverValue {
             pattern: closure.inputs[0].clone(),
             setup,
             tail,

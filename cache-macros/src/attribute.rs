@@ -1,9 +1,9 @@
 //! One attribute: its arguments, checked against each other.
 
 use proc_macro2::{Span, TokenStream};
-use syn::{Error, Expr, ExprLit, Ident, Lit, Result};
+use syn::{Error, Expr, Ident, Result};
 
-use crate::arguments::{Arguments, Each, OverValue, Source};
+use crate::arguments::{Arguments, Each, OverValue, Source, string_literal};
 use crate::settings::{self, Settings};
 use crate::tags::Tags;
 
@@ -27,9 +27,9 @@ impl Role {
     }
 }
 
-/// What an attribute aims at within its cache.
+/// Which entries of its cache an attribute applies to.
 pub(crate) enum Key {
-    /// All the variables of the signature.
+    /// No `key` was given, so it is all the variables of the signature.
     Implicit,
     FromArguments(Expr),
     FromResult(Box<OverValue<Expr>>),
@@ -37,12 +37,13 @@ pub(crate) enum Key {
     All,
 }
 
-/// The cache of an attribute, which only an evict by tags can do without.
+/// An attribute's cache and key. Only an evict by tags alone has none.
 pub(crate) struct Target {
     pub(crate) cache: Expr,
     pub(crate) key: Key,
 }
 
+/// A parsed `#[cacheable]`, `#[cache_put]` or `#[cache_evict]`. `lib.rs` documents the arguments.
 pub(crate) struct Attribute {
     pub(crate) role: Role,
     pub(crate) span: Span,
@@ -123,8 +124,8 @@ impl Attribute {
                 let message = "`all` evicts every key of the cache; remove `all` or `key`";
                 return Err(Error::new(all.span(), message));
             }
-            (Some(Source::Arguments(key)), None) => Key::FromArguments(key),
-            (Some(Source::Result(key)), None) => Key::FromResult(key),
+            (Some(Source::FromArguments(key)), None) => Key::FromArguments(key),
+            (Some(Source::FromResult(key)), None) => Key::FromResult(key),
             (None, Some(_)) => Key::All,
             (None, None) => Key::Implicit,
         };
@@ -153,17 +154,12 @@ impl Attribute {
 pub(crate) const NAME_VARIES: &str =
     "name the cache with a string or a constant; what varies belongs in the key";
 
+/// Accepts only a string that is not empty, or a path.
 pub(crate) fn cache_name(name: Expr) -> Result<Expr> {
-    let message = match &name {
-        Expr::Lit(ExprLit {
-            lit: Lit::Str(text),
-            ..
-        }) if text.value().is_empty() => "the name of a cache cannot be empty",
-        Expr::Lit(ExprLit {
-            lit: Lit::Str(_), ..
-        })
-        | Expr::Path(_) => return Ok(name),
-        _ => NAME_VARIES,
+    let message = match string_literal(&name) {
+        Some(text) if text.value().is_empty() => "the name of a cache cannot be empty",
+        None if !matches!(name, Expr::Path(_)) => NAME_VARIES,
+        _ => return Ok(name),
     };
     Err(Error::new_spanned(name, message))
 }

@@ -1,4 +1,4 @@
-//! What an attribute demands of the function that it is on.
+//! Checks an attribute against the function that it is on.
 
 use quote::ToTokens;
 use syn::{Error, Expr, Result, Type};
@@ -6,7 +6,7 @@ use syn::{Error, Expr, Result, Type};
 use crate::arguments::{Each, OverValue};
 use crate::attribute::{Attribute, Key, NAME_VARIES, Role};
 use crate::function::{Function, argument_of};
-use crate::{detach, names, template};
+use crate::{background_check, names, template};
 
 impl Attribute {
     pub(crate) fn check(&self, function: &Function) -> Result<()> {
@@ -14,7 +14,7 @@ impl Attribute {
             self.check_each(each, function)?;
         }
         if self.background.is_some() {
-            detach::check(function)?;
+            background_check::check(function)?;
         }
         if let Some(target) = &self.target {
             check_cache(&target.cache, function)?;
@@ -89,6 +89,7 @@ impl Attribute {
     }
 }
 
+/// Whether the expression is one of the function's arguments, or a field of one.
 fn is_variable(place: &Expr, function: &Function) -> bool {
     names::root_of(place).is_some_and(|name| function.variable(name).is_some())
 }
@@ -106,7 +107,7 @@ fn check_implicit_key(function: &Function) -> Result<()> {
                        `key = ..` with all that it depends on, such as `(self.tenant, id)`";
         return Err(Error::new(receiver.self_token.span, message));
     }
-    if let Some(span) = function.generic() {
+    if let Some(span) = function.generic_span() {
         let message = "a generic function must state its key, since all its instantiations share \
                        the cache; add `key = ..` with a part that tells them apart";
         return Err(Error::new(span, message));

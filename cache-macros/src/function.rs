@@ -10,10 +10,10 @@ use syn::{
     Visibility, token,
 };
 
-use crate::{boxed, names};
+use crate::{async_trait, names};
 
 /// A function whose body stays unparsed, so that a half-typed body keeps its editor support.
-pub(crate) struct Item {
+pub(crate) struct RawFunction {
     pub(crate) attributes: Vec<Attribute>,
     visibility: Visibility,
     signature: Signature,
@@ -21,7 +21,7 @@ pub(crate) struct Item {
     pub(crate) body: TokenStream,
 }
 
-impl Parse for Item {
+impl Parse for RawFunction {
     fn parse(input: ParseStream<'_>) -> Result<Self> {
         let mut attributes = input.call(Attribute::parse_outer)?;
         let (visibility, signature) = (input.parse()?, input.parse()?);
@@ -38,7 +38,7 @@ impl Parse for Item {
     }
 }
 
-impl ToTokens for Item {
+impl ToTokens for RawFunction {
     fn to_tokens(&self, tokens: &mut TokenStream) {
         let is_outer = |attribute: &&Attribute| matches!(attribute.style, AttrStyle::Outer);
         tokens.append_all(self.attributes.iter().filter(is_outer));
@@ -55,7 +55,8 @@ impl ToTokens for Item {
 pub(crate) struct Variable {
     pub(crate) name: Ident,
     pub(crate) is_mut: bool,
-    /// What it points at, if it is a shared reference, which the body cannot take away.
+    /// The `T` of an argument of type `&T`. Such an argument is still usable after the body, which
+    /// cannot move it.
     pub(crate) referent: Option<Type>,
 }
 
@@ -63,7 +64,7 @@ pub(crate) struct Variable {
 pub(crate) struct Function {
     pub(crate) signature: Signature,
     pub(crate) variables: Vec<Variable>,
-    /// What awaiting it gives.
+    /// The return type of the `async fn`, also under `#[async_trait]`.
     pub(crate) output: Type,
     pub(crate) body: TokenStream,
     /// Set under `#[async_trait]`: the statements by which its block binds the arguments.
@@ -71,7 +72,7 @@ pub(crate) struct Function {
 }
 
 impl Function {
-    pub(crate) fn new(item: &Item) -> Result<Self> {
+    pub(crate) fn new(item: &RawFunction) -> Result<Self> {
         let signature = item.signature.clone();
         let (output, body, boxed) = if signature.asyncness.is_some() {
             let output = match &signature.output {
@@ -80,11 +81,11 @@ impl Function {
             };
             (output, item.body.clone(), None)
         } else if let Some((output, block)) =
-            boxed::output(&signature).zip(boxed::statements(item.body.clone()))
+            async_trait::output(&signature).zip(async_trait::statements(item.body.clone()))
         {
             let (patterns, rest): (_, Vec<_>) = block
                 .into_iter()
-                .partition(|statement| boxed::rebinding(statement).is_some());
+                .partition(|statement| async_trait::rebinding(statement).is_some());
             (output, quote::quote!(#(#rest)*), Some(patterns))
         } else {
             let message = "a cached function must be async, since it may wait for the store; \
@@ -104,8 +105,8 @@ impl Function {
         self.variables.iter().find(|known| known.name == *name)
     }
 
-    /// Where the function is generic over a type or a constant, if it is.
-    pub(crate) fn generic(&self) -> Option<Span> {
+    /// The span of the first type parameter, const parameter or `impl Trait` argument, if any.
+    pub(crate) fn generic_span(&self) -> Option<Span> {
         struct FindImpl(Option<Span>);
         impl Visit<'_> for FindImpl {
             fn visit_type_impl_trait(&mut self, found: &TypeImplTrait) {
@@ -127,21 +128,21 @@ impl Function {
 
     /// Whether a parameter's type is named like a database transaction.
     pub(crate) fn takes_transaction(&self) -> bool {
-        struct Find(bool);
-        impl Visit<'_> for Find {
+        struct FindTransaction(bool);
+        impl Visit<'_> for FindTransaction {
             fn visit_path_segment(&mut self, segment: &PathSegment) {
                 self.0 |= segment.ident.to_string().ends_with("Transaction");
             }
         }
 
-        let mut find = Find(false);
+        let mut find = FindTransaction(false);
         for input in &self.signature.inputs {
             find.visit_fn_arg(input);
         }
         find.0
     }
 
-    /// The return type, if it is a single word and so may be a type parameter.
+    /// The return type, if it is a single identifier and so may be a type parameter.
     pub(crate) fn bare_output(&self) -> Option<&Ident> {
         match &self.output {
             Type::Path(path) if path.qself.is_none() => path.path.get_ident(),
@@ -180,12 +181,14 @@ fn variables(signature: &Signature, rebindings: &[Stmt]) -> Vec<Variable> {
                 });
             }
             FnArg::Typed(input) => {
-                // A stand-in whose pattern is out of sight stays, or an implicit key would lack it.
+                // Under `#[async_trait]`, use the pattern that a generated `__argN` is rebound to.
+                // If none is found, keep `__argN` itself, or an implicit key would lack this
+                // argument.
                 let names = names::bound_by(&input.pat);
                 let pattern = rebindings
                     .iter()
-                    .filter_map(boxed::rebinding)
-                    .find(|(stand_in, _)| names.contains(stand_in))
+                    .filter_map(async_trait::rebinding)
+                    .find(|(name, _)| names.contains(name))
                     .map_or(&*input.pat, |(_, pattern)| pattern);
                 let (is_mut, referent) = match pattern {
                     Pat::Ident(whole) => (whole.mutability.is_some(), referent(&input.ty)),
@@ -210,6 +213,7 @@ pub(crate) fn referent(ty: &Type) -> Option<Type> {
     }
 }
 
+/// Removes parentheses, and the invisible ones that `macro_rules!` puts around a type.
 pub(crate) fn ungrouped(ty: Type) -> Type {
     match ty {
         Type::Group(group) => ungrouped(*group.elem),

@@ -1,7 +1,7 @@
 //! Hygiene for generated code.
 
 /// Like `quote!`, but the variables are hidden from the user's code and lints know that a macro
-/// wrote it. With `@place=>`, errors point at that place.
+/// wrote it. With `@span =>`, errors in the generated code point at that span.
 macro_rules! generate {
     (@$place:expr => $($tokens:tt)*) => {
         quote::quote_spanned!(proc_macro2::Span::mixed_site().located_at($place)=> $($tokens)*)

@@ -4,17 +4,17 @@
 //! to a few calls into `cache_core::__private`. No cache logic lives here.
 
 mod arguments;
+mod async_trait;
 mod attribute;
-mod boxed;
+mod background_check;
 mod check;
 mod declaration;
-mod detach;
 mod expand;
 mod function;
 mod generate;
 mod names;
+mod pipeline;
 mod settings;
-mod stack;
 mod tags;
 mod template;
 
@@ -45,7 +45,7 @@ use crate::attribute::Role;
 /// | `for id in ids` | A batch: the function returns a map, and its body is given only the missing ids. |
 #[proc_macro_attribute]
 pub fn cacheable(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    stack::expand(Role::Cacheable, arguments.into(), item.into()).into()
+    pipeline::expand(Role::Cacheable, arguments.into(), item.into()).into()
 }
 
 /// Runs an `async fn` and stores its result for the whole fleet. If it fails, panics or is
@@ -60,7 +60,7 @@ pub fn cacheable(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// | `unless = \|product\| product.draft` | When true, the entry is evicted. |
 #[proc_macro_attribute]
 pub fn cache_put(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    stack::expand(Role::Put, arguments.into(), item.into()).into()
+    pipeline::expand(Role::Put, arguments.into(), item.into()).into()
 }
 
 /// Runs an `async fn` of any return type, and evicts for the whole fleet however it ends.
@@ -79,7 +79,7 @@ pub fn cache_put(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// | `manager = self.caches` | By default, the manager scoped to the task, else the installed one. |
 #[proc_macro_attribute]
 pub fn cache_evict(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    stack::expand(Role::Evict, arguments.into(), item.into()).into()
+    pipeline::expand(Role::Evict, arguments.into(), item.into()).into()
 }
 
 /// Declares a cache once, so that a wrong key or value is a compile error wherever it is used.

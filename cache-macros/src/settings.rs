@@ -9,14 +9,15 @@ use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::{Error, Expr, ExprLit, Ident, Lit, Result};
 
-use crate::arguments::Arguments;
+use crate::arguments::{Arguments, string_literal};
 use crate::generate::generate;
 
-type Parse = fn(&str, &Expr) -> Result<TokenStream>;
+/// Checks the value of the named argument, and gives the expression to pass to its setter.
+type ValueParser = fn(&str, &Expr) -> Result<TokenStream>;
 
 /// Each argument, an example of its value, and its parser. An argument is named after the setter
 /// of `Settings` that it calls. They are applied in this order, so `l1_ttl` refines `ttl`.
-const SETTINGS: &[(&str, &str, Parse)] = &[
+const SETTINGS: &[(&str, &str, ValueParser)] = &[
     ("ttl", "\"30s\"", duration),
     ("l1_ttl", "\"30s\"", duration),
     ("l2_ttl", "\"5m\"", duration),
@@ -36,7 +37,7 @@ const SETTINGS: &[(&str, &str, Parse)] = &[
     ("write_behind", "true", boolean),
 ];
 
-/// Prints as a chain of setter calls.
+/// The settings that an attribute gives, as a chain of setter calls such as `.ttl(..).version(..)`.
 #[derive(Default)]
 pub(crate) struct Settings(TokenStream);
 
@@ -46,9 +47,9 @@ impl Settings {
         let mut ttl = None;
         for &(name, example, parse) in SETTINGS {
             if let Some(value) = arguments.value(name, example)? {
-                match (name, span(name, &value)) {
-                    ("ttl" | "l2_ttl", Ok(span)) => ttl = Some((name, span)),
-                    ("idle_ttl", Ok(idle)) => check_idle(idle, ttl, &value)?,
+                match (name, parse_duration(name, &value)) {
+                    ("ttl" | "l2_ttl", Ok(duration)) => ttl = Some((name, duration)),
+                    ("idle_ttl", Ok(idle)) => check_idle_ttl(idle, ttl, &value)?,
                     _ => {}
                 }
                 let setter = Ident::new(name, Span::call_site());
@@ -66,7 +67,7 @@ impl ToTokens for Settings {
     }
 }
 
-fn check_idle(idle: Duration, ttl: Option<(&str, Duration)>, value: &Expr) -> Result<()> {
+fn check_idle_ttl(idle: Duration, ttl: Option<(&str, Duration)>, value: &Expr) -> Result<()> {
     ttl.filter(|(_, ttl)| idle > *ttl).map_or(Ok(()), |(name, _)| {
         let message = format!("`idle_ttl` conflicts with a shorter `{name}`, which ends an entry however often it is read");
         Err(Error::new_spanned(value, message))
@@ -80,12 +81,12 @@ fn literal(value: &Expr) -> Option<&Lit> {
     }
 }
 
-fn is_word(value: &Expr, word: &str) -> bool {
-    matches!(literal(value), Some(Lit::Str(text)) if text.value() == word)
+fn is_string(value: &Expr, word: &str) -> bool {
+    string_literal(value).is_some_and(|text| text.value() == word)
 }
 
 fn or_off(value: &Expr, parse: impl FnOnce() -> Result<TokenStream>) -> Result<TokenStream> {
-    if is_word(value, "off") {
+    if is_string(value, "off") {
         return Ok(quote!(::core::option::Option::None));
     }
     parse().map(|value| quote!(::core::option::Option::Some(#value)))
@@ -136,9 +137,9 @@ fn beta_or_off(name: &str, value: &Expr) -> Result<TokenStream> {
 }
 
 fn consistency(name: &str, value: &Expr) -> Result<TokenStream> {
-    if is_word(value, "strict") {
+    if is_string(value, "strict") {
         Ok(generate!(__cache_core::Consistency::Strict))
-    } else if is_word(value, "eventual") {
+    } else if is_string(value, "eventual") {
         Ok(generate!(__cache_core::Consistency::Eventual))
     } else {
         Err(Error::new_spanned(
@@ -148,9 +149,9 @@ fn consistency(name: &str, value: &Expr) -> Result<TokenStream> {
     }
 }
 
-/// Not a setting of the cache, but written like one.
+/// Parses the `hold_off` of an evict, which is no setting of the cache but has the same syntax.
 pub(crate) fn hold_off(value: &Expr) -> Result<TokenStream> {
-    if span("hold_off", value)? > Duration::from_secs(3600) {
+    if parse_duration("hold_off", value)? > Duration::from_secs(3600) {
         return Err(Error::new_spanned(value, "`hold_off` is at most \"1h\""));
     }
     duration("hold_off", value)
@@ -161,25 +162,19 @@ fn duration_or_off(name: &str, value: &Expr) -> Result<TokenStream> {
 }
 
 fn duration(name: &str, value: &Expr) -> Result<TokenStream> {
-    let duration = span(name, value)?;
+    let duration = parse_duration(name, value)?;
     let (seconds, nanos) = (duration.as_secs(), duration.subsec_nanos());
     Ok(quote!(::core::time::Duration::new(#seconds, #nanos)))
 }
 
-fn span(name: &str, value: &Expr) -> Result<Duration> {
+fn parse_duration(name: &str, value: &Expr) -> Result<Duration> {
     const RANGE: RangeInclusive<Duration> =
         Duration::from_millis(1)..=Duration::from_secs(315_576_000);
     let refuse = |problem: &str| {
         let message = format!("`{name}` {problem}; write a duration such as \"30s\" or \"1h 30m\"");
         Error::new_spanned(value, message)
     };
-    let Expr::Lit(ExprLit {
-        lit: Lit::Str(text),
-        ..
-    }) = value
-    else {
-        return Err(refuse("takes a string with a unit"));
-    };
+    let text = string_literal(value).ok_or_else(|| refuse("takes a string with a unit"))?;
     // humantime panics on a sum of exactly 2^64 seconds, which takes more digits than this.
     if text.value().bytes().filter(u8::is_ascii_digit).count() > 12 {
         return Err(refuse("is too long"));

@@ -9,7 +9,7 @@ use crate::{names, template};
 /// An item of the list.
 pub(crate) enum Tag {
     One(Expr),
-    /// Anything that can be iterated.
+    /// `..tags`, or a whole argument that is no array: anything that can be iterated.
     Many(Expr),
 }
 
@@ -25,16 +25,16 @@ impl Tags {
             return Ok(None);
         };
         Ok(Some(match Source::new(value)? {
-            Source::Arguments(tags) => Self {
-                from_arguments: list(tags)?,
+            Source::FromArguments(tags) => Self {
+                from_arguments: parse_list(tags)?,
                 from_result: None,
             },
-            Source::Result(closure) => Self::split(*closure)?,
+            Source::FromResult(closure) => Self::split(*closure)?,
         }))
     }
 
-    /// A tag that does not depend on the value is taken before the body even if it is written in
-    /// the closure. It then also covers a negative entry, a failed write and a load in progress.
+    /// Splits a closure's tags by whether they use the value. One that does not is computed before
+    /// the body, so it also covers a negative entry, a failed write and a load in progress.
     fn split(closure: OverValue<Expr>) -> Result<Self> {
         let OverValue {
             pattern,
@@ -46,7 +46,8 @@ impl Tags {
             let mentioned = |name| names::mentions(expr.to_token_stream(), name);
             !setup.is_empty() || value.iter().any(mentioned)
         };
-        let (tail, from_arguments): (Vec<_>, _) = list(tail)?.into_iter().partition(needs_value);
+        let (tail, from_arguments): (Vec<_>, _) =
+            parse_list(tail)?.into_iter().partition(needs_value);
         Ok(Self {
             from_arguments,
             from_result: (!tail.is_empty()).then_some(OverValue {
@@ -58,11 +59,11 @@ impl Tags {
     }
 }
 
-fn list(expr: Expr) -> Result<Vec<Tag>> {
+fn parse_list(expr: Expr) -> Result<Vec<Tag>> {
     match expr {
         Expr::Array(array) => {
             array.elems.iter().try_for_each(template::refuse)?;
-            Ok(array.elems.into_iter().map(item).collect())
+            Ok(array.elems.into_iter().map(parse_tag).collect())
         }
         Expr::Tuple(_) | Expr::Lit(_) => {
             let message = "`tags` takes a list; put this tag in brackets: `[..]`";
@@ -72,7 +73,7 @@ fn list(expr: Expr) -> Result<Vec<Tag>> {
     }
 }
 
-fn item(expr: Expr) -> Tag {
+fn parse_tag(expr: Expr) -> Tag {
     match ungrouped(expr) {
         Expr::Range(ExprRange {
             start: None,

@@ -1,4 +1,4 @@
-//! A method that `#[async_trait]` has rewritten to return a boxed future.
+//! Recognizes a method that `#[async_trait]` has rewritten to return a boxed future.
 
 use proc_macro2::TokenStream;
 use syn::parse::Parser;
@@ -36,8 +36,9 @@ pub(crate) fn statements(body: TokenStream) -> Option<Vec<Stmt>> {
     (path.next()?.ident == "pin" && path.next()?.ident == "Box").then(|| future.block.stmts.clone())
 }
 
-/// An argument's name in the signature, and the pattern that the block binds it to. The statement
-/// is `let mut name = name;`, or `let PATTERN = { let __arg0 = __arg0; __arg0 };`.
+/// If this statement rebinds an argument, gives its name in the signature and the user's pattern
+/// for it. Such a statement is `let mut name = name;`, or `let PATTERN = { let __arg0 = __arg0;
+/// __arg0 };`.
 pub(crate) fn rebinding(statement: &Stmt) -> Option<(&Ident, &Pat)> {
     let Stmt::Local(local) = statement else {
         return None;
@@ -45,7 +46,9 @@ pub(crate) fn rebinding(statement: &Stmt) -> Option<(&Ident, &Pat)> {
     let name = match (&local.pat, &*local.init.as_ref()?.expr) {
         (Pat::Ident(bound), Expr::Path(value)) if value.path.is_ident(&bound.ident) => &bound.ident,
         (_, Expr::Block(init)) => match init.block.stmts.last()? {
-            Stmt::Expr(value, None) => names::root_of(value).filter(|name| is_stand_in(name))?,
+            Stmt::Expr(value, None) => {
+                names::root_of(value).filter(|name| is_generated_name(name))?
+            }
             _ => return None,
         },
         _ => return None,
@@ -53,6 +56,7 @@ pub(crate) fn rebinding(statement: &Stmt) -> Option<(&Ident, &Pat)> {
     Some((name, &local.pat))
 }
 
-fn is_stand_in(name: &Ident) -> bool {
+/// `#[async_trait]` replaces a pattern in the signature with a name such as `__arg0`.
+fn is_generated_name(name: &Ident) -> bool {
     name.to_string().starts_with("__arg")
 }

@@ -1,4 +1,5 @@
-//! The cache attributes of one function, which the first of them expands together.
+//! Parses, checks and expands the cache attributes of one function. The first of them that the
+//! compiler invokes does this for all.
 
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote};
@@ -7,27 +8,27 @@ use syn::{Error, Meta, Result};
 
 use crate::attribute::{Attribute, Role};
 use crate::expand;
-use crate::function::{Function, Item};
+use crate::function::{Function, RawFunction};
 
 /// Replaces the arguments of an attribute that an earlier one has expanded. The attribute itself
 /// stays, so that its path is still resolved and its import still counts as used.
 const EXPANDED: &str = "__expanded";
 
-/// An attribute's role, place and unparsed arguments.
-type Written = (Role, Span, TokenStream);
+/// An attribute's role, span and unparsed arguments.
+type RawAttribute = (Role, Span, TokenStream);
 
 pub(crate) fn expand(role: Role, arguments: TokenStream, tokens: TokenStream) -> TokenStream {
     if arguments.to_string() == EXPANDED {
         return tokens;
     }
-    let Ok(mut item) = syn::parse2::<Item>(tokens.clone()) else {
+    let Ok(mut item) = syn::parse2::<RawFunction>(tokens.clone()) else {
         let message = format!("`#[{}]` goes on an `async fn` with a body", role.name());
         let error = Error::new(Span::call_site(), message).into_compile_error();
         return quote!(#error #tokens);
     };
-    let mut written = vec![(role, Span::call_site(), arguments)];
-    written.extend(item.attributes.iter_mut().filter_map(take));
-    match body(&item, written) {
+    let mut attributes = vec![(role, Span::call_site(), arguments)];
+    attributes.extend(item.attributes.iter_mut().filter_map(take_cache_attribute));
+    match body(&item, attributes) {
         Ok(body) => item.body = body,
         // The function stays callable, so that one mistake gives one error.
         Err(error) => {
@@ -38,7 +39,8 @@ pub(crate) fn expand(role: Role, arguments: TokenStream, tokens: TokenStream) ->
     item.into_token_stream()
 }
 
-fn take(attribute: &mut syn::Attribute) -> Option<Written> {
+/// If this is a cache attribute that is not expanded yet, takes its arguments and marks it.
+fn take_cache_attribute(attribute: &mut syn::Attribute) -> Option<RawAttribute> {
     let path = attribute.path().clone();
     let name = &path.segments.last()?.ident;
     let role = Role::ALL.into_iter().find(|role| name == role.name())?;
@@ -51,10 +53,11 @@ fn take(attribute: &mut syn::Attribute) -> Option<Written> {
     Some((role, path.span(), arguments))
 }
 
-fn body(item: &Item, written: Vec<Written>) -> Result<TokenStream> {
+/// The function's new body, or the errors of all its attributes.
+fn body(item: &RawFunction, attributes: Vec<RawAttribute>) -> Result<TokenStream> {
     let function = Function::new(item)?;
     let (mut read, mut writes, mut errors) = (None, Vec::new(), Vec::new());
-    for (role, span, arguments) in written {
+    for (role, span, arguments) in attributes {
         let checked = Attribute::parse(role, span, arguments)
             .and_then(|attribute| attribute.check(&function).map(|()| attribute));
         match checked {
