@@ -31,63 +31,39 @@
 //!
 //! The manual is in the repository's `docs` folder.
 
-mod attention;
-#[cfg(feature = "write-behind")]
-pub mod behind;
-mod binding;
-#[cfg(feature = "bloom")]
-mod census;
-mod clock;
-mod codec;
+mod api;
 mod config;
 mod context;
-mod deliver;
-mod draft;
 mod entry;
-mod explain;
-mod health;
-mod inherit;
 mod instance;
-mod key;
+mod l1;
 mod l2;
-#[cfg(feature = "write-behind")]
-mod lane;
-mod link;
-mod local;
 mod manager;
-mod memory;
-#[cfg(any(feature = "metrics", feature = "prometheus"))]
-mod metrics;
 mod origin;
-mod outcome;
-mod queue;
 mod read;
-mod stamp;
-mod stats;
+mod runtime;
 pub mod store;
-mod typed;
-mod value;
+mod telemetry;
 mod write;
+#[cfg(feature = "write-behind")]
+mod write_behind;
 
-pub use cache_macros::{cache_evict, cache_put, cacheable, declare_cache};
-pub use clock::{Clock, ManualClock};
-pub use codec::Codec;
-pub use config::{Config, ConfigError, Consistency, L1Policy, Settings};
-pub use context::{Level, ReadInfo, ReadMode, with_info};
-pub use deliver::Delivery;
-pub use explain::{Explanation, Sighting};
-pub use health::{Health, State};
-pub use inherit::inherit;
-pub use key::Secret;
-pub use manager::{BuildError, CacheManager, CacheManagerBuilder, InstallError};
-pub use memory::MemoryStore;
-pub use origin::{LoadError, LoadErrorKind};
-pub use stats::{CacheStats, Latency, Stats, TagStats};
+#[cfg(feature = "write-behind")]
+pub use api::behind;
 #[doc(hidden)]
-pub use typed::private as __private;
-pub use typed::{
-    Cache, CacheName, Errors, ErrorsOf, Holds, Invalidate, KeyedBy, Loaded, Progress, Readiness,
-    Tags, Warmup, WarmupState,
+pub use api::private as __private;
+pub use api::{
+    Cache, CacheName, Errors, ErrorsOf, Explanation, Holds, Invalidate, KeyedBy, Loaded, Progress,
+    Readiness, Sighting, Tags, Warmup, WarmupState, inherit,
 };
-pub use value::Value;
+pub use cache_macros::{cache_evict, cache_put, cacheable, declare_cache};
+pub use config::{Codec, Config, ConfigError, Consistency, L1Policy, Settings};
+pub use context::{ReadMode, with_info};
+pub use entry::{Secret, Value};
+pub use instance::Delivery;
+pub use manager::{BuildError, CacheManager, CacheManagerBuilder, InstallError};
+pub use origin::{LoadError, LoadErrorKind};
+pub use runtime::{Clock, ManualClock};
+pub use store::memory::MemoryStore;
+pub use telemetry::{CacheStats, Health, Latency, Level, ReadInfo, State, Stats, TagStats};
 pub use write::{Effects, transaction};

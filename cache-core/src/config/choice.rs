@@ -1,5 +1,7 @@
 //! Settings that choose between behaviours.
 
+use serde::{Deserialize, Serialize};
+
 /// When the other instances follow a write.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -20,4 +22,23 @@ pub enum L1Policy {
     TinyLfu,
     /// Those used most recently.
     Lru,
+}
+
+/// How values are written to L2.
+///
+/// This is a preference. A value that the codec would not give back unchanged is written with
+/// another, and each entry names its codec, so instances need not agree on one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Codec {
+    /// The most compact, and the default. Needs the `bincode` feature.
+    #[cfg(feature = "bincode")]
+    #[default]
+    Bincode,
+    /// MessagePack with named fields. The default without the `bincode` feature.
+    #[cfg_attr(not(feature = "bincode"), default)]
+    MessagePack,
+    /// JSON, for reading entries by eye.
+    Json,
 }

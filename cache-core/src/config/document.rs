@@ -10,8 +10,9 @@ use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, MapAccess, Vi
 
 use super::error::{Problem, Section};
 use super::kind::{Kind, Span};
+use super::layers::{Config, check_namespace};
 use super::scalar::Scalar;
-use super::{Config, Settings, check_namespace};
+use super::settings::Settings;
 
 impl<'de> Deserialize<'de> for Config {
     fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {

@@ -6,9 +6,8 @@ use std::time::Duration;
 
 use bytesize::{ByteSize, TIB};
 
+use super::choice::{Codec, Consistency, L1Policy};
 use super::error::Problem;
-use super::{Consistency, L1Policy};
-use crate::codec::Codec;
 
 pub(super) trait Kind {
     type Value: Copy;

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
+use super::choice::{Codec, Consistency, L1Policy};
 use super::error::{ConfigError, Problem, Section};
 use super::kind::{Beta, Capacity, Count, Fraction, Kind, Number, OrOff, Size, Span};
 use super::table::{Applies, settings};
-use super::{Consistency, L1Policy};
-use crate::codec::Codec;
 
 settings! {
     /// Whether values are kept in the process. On by default.

@@ -1,10 +1,11 @@
 use std::collections::HashSet;
+use std::time::Duration;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use super::kind::Span;
 use super::*;
-use crate::Codec;
 
 const NO_CODE: Settings = Settings::new();
 

@@ -11,10 +11,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
-use super::{CURRENT, Context, ReadMode};
-use crate::attention::Attention;
-use crate::clock::Tick;
-use crate::origin::Places;
+use super::current::{Context, ReadMode};
+use crate::origin::LoadPermits;
+use crate::runtime::{MonoTime, PollWatchdog};
 use crate::store::{InstanceId, Invalidation, Key};
 
 /// A body that is running.
@@ -24,7 +23,7 @@ pub(crate) struct Frame {
     mode: ReadMode,
     pub(crate) body: Body,
     /// Its nested calls must reflect every write before this.
-    pub(crate) floor: Tick,
+    pub(crate) floor: MonoTime,
     as_of: AtomicU64,
     used_stale: AtomicBool,
 }
@@ -42,7 +41,7 @@ pub(crate) enum Body {
 /// A load's place under `max_concurrent_loads`, which it lends to one nested load at a time.
 pub(crate) struct Loan {
     pub(crate) cache: Arc<str>,
-    pub(crate) place: Arc<Places>,
+    pub(crate) place: Arc<LoadPermits>,
 }
 
 impl Frame {
@@ -52,7 +51,7 @@ impl Frame {
         around: &Context,
         instance: InstanceId,
         body: Body,
-        began: Tick,
+        began: MonoTime,
         claimed: bool,
     ) -> Arc<Self> {
         let inherited = around.frames(instance).next().map(|outer| outer.floor);
@@ -84,14 +83,14 @@ impl Frame {
     }
 
     /// The body was given a value that reflects only the writes before `as_of`.
-    pub(crate) fn used(&self, as_of: Tick, stale: bool) {
+    pub(crate) fn used(&self, as_of: MonoTime, stale: bool) {
         self.as_of.fetch_min(as_of.0, Ordering::AcqRel);
         self.used_stale.fetch_or(stale, Ordering::AcqRel);
     }
 
     /// The body's result reflects every write before this.
-    pub(crate) fn as_of(&self) -> Tick {
-        Tick(self.as_of.load(Ordering::Acquire))
+    pub(crate) fn as_of(&self) -> MonoTime {
+        MonoTime(self.as_of.load(Ordering::Acquire))
     }
 
     /// A result that was made from a stale value must not be stored as a fresh one.
@@ -101,7 +100,7 @@ impl Frame {
 
     pub(crate) async fn run<F: Future>(
         self: &Arc<Self>,
-        attention: &Attention,
+        watchdog: &PollWatchdog,
         body: Pin<&mut F>,
     ) -> F::Output {
         let context = Context {
@@ -109,6 +108,6 @@ impl Frame {
             observer: None,
             innermost: Some(Arc::clone(self)),
         };
-        attention.attend(pin!(CURRENT.scope(context, body))).await
+        watchdog.watch(pin!(context.scope(body))).await
     }
 }

@@ -6,8 +6,10 @@ use std::time::Duration;
 use bytes::{Buf, BufMut, Bytes, TryGetError};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::{MAX_TAGS, Meaning, Owner, Times};
-use crate::codec::{Codec, Payload};
+use super::codec::Payload;
+use super::decoded::{MAX_TAGS, Meaning, Owner};
+use super::lifetime::Times;
+use crate::config::Codec;
 use crate::store::{Key, StampValue, StoreTime};
 
 const MAGIC: [u8; 2] = *b"2L";
@@ -16,12 +18,12 @@ const NEGATIVE: u8 = 0;
 
 /// A stamp as an entry recorded it, before its load.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Recorded {
+pub(crate) struct RecordedStamp {
     pub(crate) id: u64,
     pub(crate) revision: u32,
 }
 
-impl From<StampValue> for Recorded {
+impl From<StampValue> for RecordedStamp {
     fn from(value: StampValue) -> Self {
         Self {
             id: value.id,
@@ -35,8 +37,8 @@ impl From<StampValue> for Recorded {
 pub(crate) struct Envelope {
     pub(crate) times: Times,
     pub(crate) meaning: Meaning,
-    pub(crate) cache_stamp: Recorded,
-    pub(crate) tags: Vec<(Arc<str>, Recorded)>,
+    pub(crate) cache_stamp: RecordedStamp,
+    pub(crate) tags: Vec<(Arc<str>, RecordedStamp)>,
     /// `None` in a negative entry.
     pub(crate) payload: Option<Payload>,
 }
@@ -134,19 +136,19 @@ fn key_hash(namespace: &str, key: &Key) -> u64 {
     xxh3_64_with_seed(key.as_str().as_bytes(), xxh3_64(namespace.as_bytes()))
 }
 
-fn put_stamp(out: &mut Vec<u8>, stamp: Recorded) {
+fn put_stamp(out: &mut Vec<u8>, stamp: RecordedStamp) {
     out.put_u64(stamp.id);
     out.put_u32(stamp.revision);
 }
 
-fn get_stamp(bytes: &mut Bytes) -> Result<Recorded, FormatError> {
-    Ok(Recorded {
+fn get_stamp(bytes: &mut Bytes) -> Result<RecordedStamp, FormatError> {
+    Ok(RecordedStamp {
         id: bytes.try_get_u64()?,
         revision: bytes.try_get_u32()?,
     })
 }
 
-fn get_tags(bytes: &mut Bytes) -> Result<Vec<(Arc<str>, Recorded)>, FormatError> {
+fn get_tags(bytes: &mut Bytes) -> Result<Vec<(Arc<str>, RecordedStamp)>, FormatError> {
     let count = usize::from(bytes.try_get_u16()?);
     if count > MAX_TAGS {
         return Err(FormatError::Damaged);

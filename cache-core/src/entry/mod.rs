@@ -1,127 +1,21 @@
-//! An entry: a decoded value, or the knowledge that there is none, with what decides who may be
-//! served it and for how long.
+//! An entry and its parts: keys, values, codecs, the stored format, and who may be served it when.
 
+mod answer;
+pub(crate) mod codec;
+mod decoded;
 mod format;
-mod life;
-mod usage;
+mod idle;
+pub(crate) mod key;
+mod lifetime;
+mod stamp;
+mod value;
 
-use std::sync::Arc;
-
-pub(crate) use format::{Envelope, Recorded};
-pub(crate) use life::{Life, Standing, Times, stale_window};
-pub(crate) use usage::Usage;
-
-use crate::clock::{FirstMoment, Moment, Tick};
-use crate::config::Policy;
-use crate::stamp::Stamps;
-use crate::store::Key;
-use crate::value::{AnyValue, ValueType};
-
-/// The most tags that one entry can carry.
-pub(crate) const MAX_TAGS: usize = 1000;
-
-/// What a repeated hit reads comes first, in as few cache lines as it can.
-#[repr(C)]
-pub(crate) struct Entry {
-    pub(crate) key: Key,
-    /// `None` in a negative entry.
-    pub(crate) value: Option<AnyValue>,
-    pub(crate) meaning: Meaning,
-    pub(crate) stamps: Stamps,
-    pub(crate) life: Life,
-    /// When a soft purge of its key reached it.
-    pub(crate) purged: FirstMoment,
-    /// `None` without an `idle_ttl`.
-    pub(crate) usage: Option<Arc<Usage>>,
-    /// Its load used a stale value. It goes to the callers that waited, and is stored nowhere.
-    pub(crate) from_stale: bool,
-    /// It reflects every write that had reached the store by then.
-    pub(crate) as_of: Tick,
-    /// The size of the encoded value.
-    pub(crate) size: usize,
-}
-
-impl Entry {
-    #[inline]
-    pub(crate) fn value<T: 'static>(&self) -> Option<&T> {
-        self.value.as_ref()?.downcast()
-    }
-
-    pub(crate) fn is_negative(&self) -> bool {
-        self.value.is_none()
-    }
-
-    #[inline]
-    pub(crate) fn standing(&self, policy: &Policy, now: Moment) -> Standing {
-        self.unless_evicted(|purged| self.life.standing(policy, now, purged))
-    }
-
-    #[inline]
-    pub(crate) fn standing_in_l1(&self, policy: &Policy, now: Moment) -> Standing {
-        if let (Some(idle_ttl), Some(usage)) = (policy.idle_ttl, &self.usage)
-            && usage.idle_for(now) >= idle_ttl
-        {
-            return Standing::Gone;
-        }
-        self.unless_evicted(|purged| self.life.standing_in_l1(policy, now, purged))
-    }
-
-    /// Whether it only takes up room in L1.
-    pub(crate) fn is_spent(&self, now: Moment) -> bool {
-        self.life.is_over_in_l1(now) || self.stamps.iter().any(|stamp| stamp.is_void())
-    }
-
-    #[inline]
-    fn unless_evicted(&self, standing: impl FnOnce(Option<Moment>) -> Standing) -> Standing {
-        let superseded = self.stamps.iter().filter_map(|stamp| stamp.superseded());
-        let purged = superseded.chain(self.purged.get()).min();
-        if purged.is_some() && self.stamps.iter().any(|stamp| stamp.is_void()) {
-            return Standing::Gone;
-        }
-        standing(purged)
-    }
-}
-
-/// What code must have in common with an entry's writer to understand its key and value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Meaning {
-    pub(crate) owner: Owner,
-    pub(crate) version: u32,
-}
-
-/// The function whose implicit key named an entry. Another function's arguments mean other things.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Owner(u64);
-
-impl Owner {
-    /// The key was stated, so the entry is for whoever states it too.
-    pub(crate) const ANY: Self = Self(0);
-
-    pub(crate) const fn function(name: &str) -> Self {
-        Self(xxhash_rust::const_xxh3::xxh3_64(name.as_bytes()) | 1)
-    }
-
-    fn shares_with(self, other: Self) -> bool {
-        self == other || self == Self::ANY || other == Self::ANY
-    }
-}
-
-/// What a caller can be given.
-#[derive(Clone, Copy)]
-pub(crate) struct Reader {
-    pub(crate) value_type: ValueType,
-    pub(crate) takes_absent: bool,
-    pub(crate) meaning: Meaning,
-}
-
-impl Reader {
-    /// Whether `entry` is of this caller's kind, and carries all of its `tags`.
-    #[inline]
-    pub(crate) fn takes<'a>(&self, entry: &Entry, mut tags: impl Iterator<Item = &'a str>) -> bool {
-        let fits = |value: &AnyValue| value.is(self.value_type);
-        entry.value.as_ref().map_or(self.takes_absent, fits)
-            && self.meaning.version == entry.meaning.version
-            && self.meaning.owner.shares_with(entry.meaning.owner)
-            && tags.all(|tag| entry.stamps.iter().any(|stamp| stamp.is_tag(tag)))
-    }
-}
+pub(crate) use answer::{Answer, Failure};
+pub(crate) use decoded::{Entry, MAX_TAGS, Meaning, Owner, Reader};
+pub(crate) use format::{Envelope, RecordedStamp};
+pub(crate) use idle::IdleTimer;
+pub use key::Secret;
+pub(crate) use lifetime::{Freshness, Lifetime, Times, stale_window};
+pub(crate) use stamp::{Known, Stamp, StampTable, Stamps, any_superseded};
+pub use value::Value;
+pub(crate) use value::{AnyValue, ValueType};

@@ -4,17 +4,16 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Basis, L2, NoL2};
-use crate::clock::{Moment, Tick};
-use crate::entry::{Envelope, Life, Recorded};
-use crate::link::Budget;
-use crate::stamp::Stamps;
+use super::budget::Budget;
+use super::cache::{L2, StampSnapshot, Unavailable};
+use crate::entry::{Envelope, Lifetime, RecordedStamp, Stamps};
+use crate::runtime::{MonoTime, TtlTime};
 use crate::store::{Group, StoreTime, Stored};
 
 /// The stamps of an entry that no evict has reached.
 pub(crate) struct Verified {
     pub(crate) stamps: Stamps,
-    pub(crate) as_of: Tick,
+    pub(crate) as_of: MonoTime,
     /// When a soft purge reached it, or earlier.
     purged_at: Option<StoreTime>,
 }
@@ -24,9 +23,9 @@ impl L2<'_> {
     pub(crate) async fn verify(
         self,
         envelope: &Envelope,
-        floor: Tick,
+        floor: MonoTime,
         budget: &mut Budget,
-    ) -> Result<Option<Verified>, NoL2> {
+    ) -> Result<Option<Verified>, Unavailable> {
         let tags = envelope.tags.iter();
         let groups = tags.clone().map(|(name, _)| Group::Tag(Arc::clone(name)));
         let groups = [self.cache.group.clone()].into_iter().chain(groups);
@@ -34,10 +33,10 @@ impl L2<'_> {
         let recorded = [envelope.cache_stamp]
             .into_iter()
             .chain(tags.map(|tag| tag.1));
-        let recorded: SmallVec<[Recorded; 2]> = recorded.collect();
+        let recorded: SmallVec<[RecordedStamp; 2]> = recorded.collect();
         self.avoid_backlog(None, &stamps)?;
 
-        let holds = |basis: &Basis| {
+        let holds = |basis: &StampSnapshot| {
             let mut pairs = basis.values.iter().zip(&recorded);
             pairs.len() == recorded.len()
                 && pairs.all(|(now, then)| now.id == then.id && now.revision >= then.revision)
@@ -45,7 +44,7 @@ impl L2<'_> {
         let mut basis = self.basis(&stamps, floor, budget).await?;
         if !holds(&basis) {
             // It may be this instance that is behind: a stamp can expire and start anew unannounced.
-            basis = self.basis(&stamps, Tick::MAX, budget).await?;
+            basis = self.basis(&stamps, MonoTime::MAX, budget).await?;
         }
         // A stamp tells only of its latest purge. An earlier one came after the entry was written.
         let purges = basis
@@ -72,14 +71,14 @@ impl L2<'_> {
         stored: &Stored,
         envelope: &Envelope,
         verified: &Verified,
-        now: Moment,
-    ) -> Life {
+        now: TtlTime,
+    ) -> Lifetime {
         let store_now = self.link.store_time(now);
         let mut times = envelope.times;
         for purged_at in stored.purged_at.into_iter().chain(verified.purged_at) {
             times.fresh_until = times.fresh_until.min(purged_at).min(store_now);
         }
-        Life::new(
+        Lifetime::new(
             times,
             self.policy,
             envelope.payload.is_none(),

@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::binding::Binding;
 use crate::config::{Config, Policy, Settings};
-use crate::instance::Instance;
-use crate::local::{Author, LocalCache, MAX_CACHES};
+use crate::instance::{Binding, CacheState, Instance, MAX_CACHES};
+use crate::l1::Author;
 use crate::store::{Invalidation, Target};
 
 /// A handle that is made for each request finds its binding again, and so its memos.
@@ -46,7 +45,7 @@ impl Bindings {
                 "the cache is bypassed: `write_behind` needs the `write-behind` feature"
             );
         }
-        let new_cache = || LocalCache::new(name, &policy, &instance.clock);
+        let new_cache = || CacheState::new(name, &policy, &instance.clock);
         let Some(cache) = instance.local.cache_or_insert(name, new_cache) else {
             if !std::mem::replace(&mut self.overflowed, true) {
                 tracing::error!(

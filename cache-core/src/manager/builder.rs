@@ -6,15 +6,14 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::bindings::Bindings;
+use super::handle::{CacheManager, Shared};
 use super::sites::Sites;
 use super::worker::Worker;
-use super::{CacheManager, Shared};
-use crate::clock::Clock;
 use crate::config::{Config, ConfigError};
-use crate::instance::Instance;
-use crate::key;
-use crate::link::Link;
-use crate::local::Local;
+use crate::entry::key;
+use crate::instance::{Caches, Instance};
+use crate::l2::Link;
+use crate::runtime::Clock;
 use crate::store::{InstanceId, Store, StoreError};
 
 /// Builds a [`CacheManager`].
@@ -84,7 +83,7 @@ impl CacheManagerBuilder {
         let id = getrandom::u64().map_err(|error| BuildError::NoRandomness(error.into()))?;
         let id = InstanceId(id);
 
-        let local = Arc::new(Local::new(clock.clone()));
+        let local = Arc::new(Caches::new(clock.clone()));
         let mut link = None;
         if let Some(store) = store {
             let namespace = config.namespace_name().map(key::escape);

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use super::CacheManager;
+use super::handle::CacheManager;
 
 static INSTALLED: OnceLock<CacheManager> = OnceLock::new();
 

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use crate::binding::Binding;
+use crate::instance::Binding;
 
 /// Numbers a call site, the first time that it runs.
 pub(crate) struct SiteId(OnceLock<usize>);

@@ -7,10 +7,9 @@ use futures_util::future::{join4, join5};
 use tokio::sync::{Notify, OnceCell};
 use tokio::time::sleep;
 
-use crate::attention::NUDGE_INTERVAL;
-use crate::clock::Tick;
-use crate::deliver::{self, Delivery};
-use crate::instance::Instance;
+use crate::instance::publish::Delivery;
+use crate::instance::{Instance, publish};
+use crate::runtime::{MonoTime, NUDGE_INTERVAL};
 
 /// How long after a failed or cancelled write its invalidations are made again.
 const REPEAT_AFTER: Duration = Duration::from_secs(1);
@@ -23,7 +22,7 @@ const RECLAIM_PAUSE: Duration = Duration::from_micros(20);
 pub(super) struct Worker {
     instance: Arc<Instance>,
     #[cfg(feature = "write-behind")]
-    pub(super) lanes: crate::lane::Lanes,
+    pub(super) lanes: crate::write_behind::FlushWorkers,
     stop: Notify,
     ended: OnceCell<Delivery>,
 }
@@ -33,7 +32,7 @@ impl Worker {
         let worker = Arc::new(Self {
             instance,
             #[cfg(feature = "write-behind")]
-            lanes: crate::lane::Lanes::default(),
+            lanes: crate::write_behind::FlushWorkers::default(),
             stop: Notify::new(),
             ended: OnceCell::new(),
         });
@@ -93,7 +92,7 @@ impl Worker {
             self.instance
                 .local
                 .holds
-                .tidy(self.instance.clock.now().moment);
+                .tidy(self.instance.clock.ttl_time());
         }
     }
 
@@ -106,7 +105,7 @@ impl Worker {
 
     async fn tidy(&self) {
         for cache in self.instance.local.caches() {
-            cache.l1.tidy(self.instance.clock.glance()).await;
+            cache.l1.tidy(self.instance.clock.coarse_time()).await;
         }
     }
 
@@ -115,7 +114,7 @@ impl Worker {
         loop {
             sleep(RECLAIM_INTERVAL.max(std::mem::take(&mut pause))).await;
             for cache in self.instance.local.caches() {
-                pause += RECLAIM_PAUSE * cache.reclaim(self.instance.clock.now().moment).await;
+                pause += RECLAIM_PAUSE * cache.reclaim(self.instance.clock.ttl_time()).await;
             }
         }
     }
@@ -130,12 +129,12 @@ impl Worker {
     }
 
     /// Waits until what was queued at `tick` is due, and repeats all that is due then.
-    async fn repeat_up_to(&self, tick: Tick) {
+    async fn repeat_up_to(&self, tick: MonoTime) {
         let Instance { clock, repeats, .. } = &*self.instance;
-        sleep((tick + REPEAT_AFTER).since(clock.event())).await;
-        let due = repeats.up_to(tick.max(clock.event().within(REPEAT_AFTER)));
+        sleep((tick + REPEAT_AFTER).since(clock.event_time())).await;
+        let due = repeats.up_to(tick.max(clock.event_time().within(REPEAT_AFTER)));
         let invalidations: Vec<_> = due.iter().map(|it| it.invalidation.clone()).collect();
-        deliver::defer(&self.instance, &invalidations);
+        publish::defer(&self.instance, &invalidations);
         repeats.remove(&due);
     }
 
@@ -145,7 +144,7 @@ impl Worker {
         if let Some(latest) = self
             .instance
             .repeats
-            .up_to(Tick::MAX)
+            .up_to(MonoTime::MAX)
             .iter()
             .map(|it| it.at)
             .max()

@@ -5,7 +5,7 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 
-use crate::clock::Moment;
+use crate::runtime::TtlTime;
 use crate::store::Key;
 
 /// Stops loads after too many failures in a row, but for one per interval.
@@ -15,11 +15,11 @@ pub(crate) struct Breaker(Mutex<Streak>);
 #[derive(Default)]
 struct Streak {
     failures: u64,
-    last_attempt: Option<Moment>,
+    last_attempt: Option<TtlTime>,
 }
 
 impl Breaker {
-    pub(crate) fn is_open(&self, limit: u64, interval: Duration, now: Moment) -> bool {
+    pub(crate) fn is_open(&self, limit: u64, interval: Duration, now: TtlTime) -> bool {
         let streak = self.0.lock();
         streak.failures >= limit
             && streak
@@ -27,7 +27,7 @@ impl Breaker {
                 .is_some_and(|last| now < last + interval)
     }
 
-    pub(crate) fn attempted(&self, now: Moment) {
+    pub(crate) fn attempted(&self, now: TtlTime) {
         self.0.lock().last_attempt = Some(now);
     }
 
@@ -35,7 +35,7 @@ impl Breaker {
         *self.0.lock() = Streak::default();
     }
 
-    pub(crate) fn failed(&self, now: Moment) {
+    pub(crate) fn failed(&self, now: TtlTime) {
         let mut streak = self.0.lock();
         streak.failures = streak.failures.saturating_add(1);
         streak.last_attempt = Some(now);
@@ -44,13 +44,13 @@ impl Breaker {
 
 /// The keys whose stale value stands in for a failed load, and when that load failed.
 #[derive(Default)]
-pub(crate) struct FailingKeys(Mutex<IndexMap<Key, Moment, foldhash::fast::RandomState>>);
+pub(crate) struct FailingKeys(Mutex<IndexMap<Key, TtlTime, foldhash::fast::RandomState>>);
 
 impl FailingKeys {
     /// A key that is forgotten is only tried again sooner.
     const CAPACITY: usize = 16_384;
 
-    pub(crate) fn insert(&self, key: &Key, now: Moment) {
+    pub(crate) fn insert(&self, key: &Key, now: TtlTime) {
         let mut keys = self.0.lock();
         if keys.len() == Self::CAPACITY {
             keys.drain(..Self::CAPACITY / 4);
@@ -62,7 +62,7 @@ impl FailingKeys {
         self.0.lock().swap_remove(key);
     }
 
-    pub(crate) fn failed_at(&self, key: &Key) -> Option<Moment> {
+    pub(crate) fn failed_at(&self, key: &Key) -> Option<TtlTime> {
         self.0.lock().get(key).copied()
     }
 }

@@ -3,23 +3,12 @@
 
 mod error;
 mod failures;
+mod limits;
 mod nesting;
-mod places;
+mod permits;
 mod rate;
 
-use std::sync::Arc;
-
 pub use error::{LoadError, LoadErrorKind};
+pub(crate) use limits::Origin;
 pub(crate) use nesting::Nesting;
-pub(crate) use places::{Place, Places};
-
-use self::failures::{Breaker, FailingKeys};
-use self::rate::Rate;
-
-#[derive(Default)]
-pub(crate) struct Origin {
-    pub(crate) places: Arc<Places>,
-    pub(crate) rate: Rate,
-    pub(crate) breaker: Breaker,
-    pub(crate) failing: FailingKeys,
-}
+pub(crate) use permits::{LoadPermit, LoadPermits};

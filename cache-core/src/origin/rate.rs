@@ -6,20 +6,20 @@ use std::time::Duration;
 use tokio::sync::Mutex;
 use tokio::time::sleep;
 
-use crate::clock::{Clock, Tick};
+use crate::runtime::{Clock, MonoTime};
 
 const WINDOW: Duration = Duration::from_secs(1);
 
 /// When the latest loads began. Its lock is the line, so a caller that gives up leaves no trace.
 #[derive(Default)]
-pub(crate) struct Rate(Mutex<VecDeque<Tick>>);
+pub(crate) struct Rate(Mutex<VecDeque<MonoTime>>);
 
 impl Rate {
     /// Returns when a load may begin under `limit`, and counts it.
     pub(crate) async fn admit(&self, limit: u64, clock: &Clock) {
         let mut starts = self.0.lock().await;
         loop {
-            let now = clock.tick();
+            let now = clock.mono_time();
             while starts.front().is_some_and(|&it| it + WINDOW <= now) {
                 starts.pop_front();
             }

@@ -6,19 +6,19 @@ use std::sync::Arc;
 use futures_util::future::select;
 use tokio::time::timeout;
 
-use super::Load;
-use crate::clock::Tick;
+use super::load::Load;
 use crate::context::Loan;
-use crate::origin::{LoadErrorKind, Place};
+use crate::origin::{LoadErrorKind, LoadPermit};
+use crate::runtime::MonoTime;
 
 impl Load {
     /// Waits for the load's turn at the origin. It is shed only if its caller has a way out.
-    pub(super) async fn admit(&self) -> Result<Option<Place>, LoadErrorKind> {
+    pub(super) async fn admit(&self) -> Result<Option<LoadPermit>, LoadErrorKind> {
         let call = self.call();
         let (policy, origin, clock) = (&call.policy, &call.cache.origin, &call.instance.clock);
         if self
             .turns()
-            .all(|it| it.call.gives_up(&it.seat, clock.tick()))
+            .all(|it| it.call.gives_up(&it.seat, clock.mono_time()))
         {
             return Err(LoadErrorKind::TimedOut);
         }
@@ -27,7 +27,7 @@ impl Load {
         let open = |limit| {
             origin
                 .breaker
-                .is_open(limit, policy.retry_interval, clock.now().moment)
+                .is_open(limit, policy.retry_interval, clock.ttl_time())
         };
         if breaker.is_some_and(open) {
             return Err(LoadErrorKind::BreakerOpen);
@@ -38,13 +38,13 @@ impl Load {
             place = origin.places.try_take(limit);
             if place.is_none() {
                 let _queued: Vec<_> = self.turns().map(|it| it.seat.flight().queue()).collect();
-                let wait = deadline.unwrap_or(Tick::MAX).since(clock.tick());
+                let wait = deadline.unwrap_or(MonoTime::MAX).since(clock.mono_time());
                 let taken = timeout(wait, self.take_place(limit)).await;
                 place = Some(taken.map_err(|_| LoadErrorKind::Overloaded)?);
             }
         }
         if let Some(limit) = policy.max_loads_per_second {
-            let wait = deadline.unwrap_or(Tick::MAX).since(clock.tick());
+            let wait = deadline.unwrap_or(MonoTime::MAX).since(clock.mono_time());
             let admitted = timeout(wait, origin.rate.admit(limit, clock)).await;
             admitted.map_err(|_| LoadErrorKind::RateLimited)?;
         }
@@ -53,16 +53,16 @@ impl Load {
             return Err(LoadErrorKind::BreakerOpen);
         }
         if breaker.is_some() {
-            origin.breaker.attempted(clock.now().moment);
+            origin.breaker.attempted(clock.ttl_time());
         }
         Ok(place)
     }
 
     /// Until when the load may wait. `None` if its caller could answer with nothing else.
-    fn admission_deadline(&self) -> Option<Tick> {
+    fn admission_deadline(&self) -> Option<MonoTime> {
         let call = self.call();
         if self.is_detached() || self.turns().all(|it| it.call.meanwhile(&it.seat).is_some()) {
-            return Some(Tick::default());
+            return Some(MonoTime::default());
         }
         let way_out = call.can_fail || self.turns().all(|it| it.call.fallback(&it.seat).is_some());
         let deadline = call.began + call.policy.max_wait;
@@ -74,7 +74,7 @@ impl Load {
 
     /// A body around this load may hold the place that it would wait for. It then borrows that one,
     /// which is idle for as long as the body waits.
-    async fn take_place(&self, limit: u64) -> Place {
+    async fn take_place(&self, limit: u64) -> LoadPermit {
         let call = self.call();
         let wanted = &call.cache.name;
         let own = pin!(call.cache.origin.places.take(limit));

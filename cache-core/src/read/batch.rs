@@ -9,16 +9,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use futures_util::StreamExt;
 use futures_util::future::{BoxFuture, join_all};
-use futures_util::stream;
+use futures_util::{StreamExt, stream};
 
-use super::call::{Found, Patience};
+use super::call::{Call, Found, Patience};
 use super::fill::Turn;
-use super::{Call, Load};
-use crate::attention::Attention;
+use super::load::Load;
 use crate::entry::Entry;
-use crate::link::Budget;
+use crate::l2::Budget;
+use crate::runtime::PollWatchdog;
 
 /// How many keys ask the store at once, so that each is answered within its timeout.
 const SIDE_BY_SIDE: usize = 1024;
@@ -33,13 +32,13 @@ pub(crate) struct Batch {
 /// The calls are for distinct keys of one cache.
 #[expect(clippy::vec_box, reason = "calls come boxed, and stay so")]
 pub(crate) fn resolve_all(calls: Vec<Box<Call>>) -> BoxFuture<'static, Batch> {
-    let attention = Arc::<Attention>::default();
+    let watchdog = Arc::<PollWatchdog>::default();
     let mut pending: Vec<_> = calls.into_iter().enumerate().collect();
     pending.sort_unstable_by(|(_, a), (_, b)| a.key.cmp(&b.key));
     for (_, call) in &mut pending {
-        call.attention = Arc::clone(&attention);
+        call.watchdog = Arc::clone(&watchdog);
     }
-    Box::pin(async move { attention.attend(pin!(gather(pending))).await })
+    Box::pin(async move { watchdog.watch(pin!(gather(pending))).await })
 }
 
 async fn gather(mut pending: Vec<(usize, Box<Call>)>) -> Batch {

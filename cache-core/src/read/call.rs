@@ -6,44 +6,41 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use smallvec::SmallVec;
 
+use super::Request;
 use super::consult::{Consulted, Permit};
 use super::fill::Turn;
+use super::load::Load;
 use super::reading::Reading;
 use super::wait::Waited;
-use super::{Load, Request};
-use crate::attention::Attention;
-use crate::clock::Tick;
 use crate::config::Policy;
-use crate::context::{Context, Level, ReadMode};
-use crate::entry::{Entry, Reader, Standing};
-use crate::instance::Instance;
-use crate::l2::L2;
-use crate::link::Budget;
-use crate::local::{Author, Cue, L1, Landing, LocalCache, Seat};
-use crate::stamp::Stamps;
-use crate::stats::Count;
+use crate::context::{Context, ReadMode};
+use crate::entry::{Entry, Freshness, Reader, Stamps};
+use crate::instance::{CacheState, FlightGuard, Instance, draft, publish};
+use crate::l1::{Author, FlightResult, L1, NextStep};
+use crate::l2::{Budget, L2};
+use crate::runtime::{MonoTime, PollWatchdog};
 use crate::store::{Group, Invalidation, Key, StoreTime, Target};
-use crate::write::Holder;
-use crate::{deliver, draft};
+use crate::telemetry::{Count, Level};
+use crate::write::Transaction;
 
 pub(crate) struct Call {
     pub(super) instance: Arc<Instance>,
-    pub(super) cache: Arc<LocalCache>,
+    pub(super) cache: Arc<CacheState>,
     pub(super) policy: Arc<Policy>,
     pub(super) context: Context,
     /// The transaction that the call is in.
-    pub(super) holder: Option<Arc<Holder>>,
+    pub(super) holder: Option<Arc<Transaction>>,
     pub(super) key: Key,
     /// The cache, then the reader's tags.
     groups: SmallVec<[Group; 2]>,
     pub(super) reader: Reader,
     pub(super) can_fail: bool,
-    pub(super) began: Tick,
+    pub(super) began: MonoTime,
     /// The answer must reflect every write before this.
-    pub(super) floor: Tick,
+    pub(super) floor: MonoTime,
     /// When the entry that this call is to refresh early was written.
     pub(super) due: Option<StoreTime>,
-    pub(super) attention: Arc<Attention>,
+    pub(super) watchdog: Arc<PollWatchdog>,
     pub(super) budget: Budget,
 }
 
@@ -69,16 +66,16 @@ pub(super) enum Found {
 
 /// An entry that will do for a call, and the tick up to which it is known to be current.
 pub(super) struct Sighting {
-    pub(super) landing: Landing,
-    pub(super) standing: Standing,
-    pub(super) as_of: Tick,
+    pub(super) landing: FlightResult,
+    pub(super) freshness: Freshness,
+    pub(super) as_of: MonoTime,
 }
 
 impl Sighting {
-    pub(super) fn fresh(landing: Landing) -> Self {
+    pub(super) fn fresh(landing: FlightResult) -> Self {
         Self {
             as_of: landing.entry.as_of,
-            standing: Standing::Fresh,
+            freshness: Freshness::Fresh,
             landing,
         }
     }
@@ -90,13 +87,13 @@ impl Call {
         reader: Reader,
         policy: Arc<Policy>,
         context: Context,
-        holder: Option<Arc<Holder>>,
-        floor: Option<Tick>,
+        holder: Option<Arc<Transaction>>,
+        floor: Option<MonoTime>,
         due: Option<StoreTime>,
     ) -> Box<Self> {
         let instance = Arc::clone(request.manager.instance());
         let cache = Arc::clone(&request.binding.cache);
-        let began = instance.clock.event();
+        let began = instance.clock.event_time();
         let key = Key::new(request.key.as_str());
         cache.key_lengths.note_read(&key);
         Box::new(Self {
@@ -104,7 +101,7 @@ impl Call {
             groups: draft::groups(&cache, request.tags).collect(),
             can_fail: request.can_fail,
             floor: floor.unwrap_or(began),
-            attention: Arc::default(),
+            watchdog: Arc::default(),
             budget: instance.budget(),
             instance,
             cache,
@@ -123,8 +120,8 @@ impl Call {
 
     /// Finds the value, or else the turn to load it.
     pub(crate) fn resolve(self: Box<Self>) -> BoxFuture<'static, Resolved> {
-        let attention = Arc::clone(&self.attention);
-        Box::pin(async move { attention.attend(pin!(self.persist())).await })
+        let watchdog = Arc::clone(&self.watchdog);
+        Box::pin(async move { watchdog.watch(pin!(self.persist())).await })
     }
 
     async fn persist(mut self: Box<Self>) -> Resolved {
@@ -185,8 +182,8 @@ impl Call {
             if self.context.mode == ReadMode::Cached {
                 self.prepare().await;
             }
-            let attention = Arc::clone(&self.attention);
-            let found = attention.attend(pin!(self.glance())).await;
+            let watchdog = Arc::clone(&self.watchdog);
+            let found = watchdog.watch(pin!(self.glance())).await;
             #[cfg(feature = "write-behind")]
             let found = self.or_pending(found).await;
             if found.is_none() {
@@ -198,11 +195,11 @@ impl Call {
 
     /// A fresh value from either level.
     pub(super) async fn cached(&self) -> Option<Sighting> {
-        if let Some(hit) = self.in_l1().filter(|it| it.standing == Standing::Fresh) {
+        if let Some(hit) = self.in_l1().filter(|it| it.freshness == Freshness::Fresh) {
             return Some(hit);
         }
         let (mut seat, stamps) = self.board();
-        let leads = matches!(seat.cue(&self.attention, false, self.began), Cue::Lead);
+        let leads = matches!(seat.cue(&self.watchdog, false, self.began), NextStep::Lead);
         let landing = self.look(&stamps).await?;
         if leads {
             seat.land(landing.clone(), self.policy.l1);
@@ -214,7 +211,7 @@ impl Call {
     pub(super) async fn prepare(&mut self) {
         if self.context.mode == ReadMode::Refresh && self.holder.is_none() {
             let purge = vec![Invalidation::Purge(Target::Key(self.key.clone()))];
-            deliver::send(
+            publish::send(
                 &self.instance,
                 purge,
                 Vec::new(),
@@ -259,7 +256,7 @@ impl Call {
 
     /// Whether the call need look no further.
     pub(super) fn settles(&self, sighting: &Sighting) -> bool {
-        sighting.standing == Standing::Fresh
+        sighting.freshness == Freshness::Fresh
             && self.due != Some(sighting.landing.entry.life.times.written)
     }
 
@@ -267,21 +264,21 @@ impl Call {
         &self,
         Sighting {
             landing,
-            standing,
+            freshness,
             as_of,
         }: Sighting,
     ) -> Arc<Entry> {
-        let now = self.instance.clock.now().moment;
+        let now = self.instance.clock.ttl_time();
         self.reading()
-            .served(&landing.entry, landing.level, standing, as_of, now);
+            .served(&landing.entry, landing.level, freshness, as_of, now);
         landing.entry
     }
 
     fn in_l1(&self) -> Option<Sighting> {
-        let now = self.instance.clock.now().moment;
+        let now = self.instance.clock.ttl_time();
         let reading = self.reading();
-        let (entry, standing, as_of) = reading.in_l1(L1::peek, self.tags(), self.floor, now)?;
-        let landing = Landing {
+        let (entry, freshness, as_of) = reading.in_l1(L1::peek, self.tags(), self.floor, now)?;
+        let landing = FlightResult {
             refused: false,
             level: Level::L1,
             began: entry.as_of,
@@ -289,7 +286,7 @@ impl Call {
         };
         Some(Sighting {
             landing,
-            standing,
+            freshness,
             as_of,
         })
     }
@@ -302,13 +299,13 @@ impl Call {
     }
 
     /// Watches the stamps and joins the flight. From here on, an invalidation reaches this call.
-    fn board(&self) -> (Seat, Stamps) {
-        let now = self.instance.clock.event();
+    fn board(&self) -> (FlightGuard, Stamps) {
+        let now = self.instance.clock.event_time();
         let recent = now.within(self.policy.degraded_ttl);
         let not_before = if self.instance.confirmed() < recent {
             recent
         } else {
-            Tick::default()
+            MonoTime::default()
         };
         self.instance.local.between_writes(|| {
             let stamps = self.watch();
@@ -319,17 +316,17 @@ impl Call {
         })
     }
 
-    fn land(&self, seat: &Seat, landing: Landing) -> Arc<Entry> {
+    fn land(&self, seat: &FlightGuard, landing: FlightResult) -> Arc<Entry> {
         seat.land(landing.clone(), self.policy.l1);
         self.serve(Sighting::fresh(landing))
     }
 
     pub(super) fn turn(
         self: Box<Self>,
-        seat: Seat,
+        seat: FlightGuard,
         stamps: Stamps,
         permit: Permit,
-        confirmed: Tick,
+        confirmed: MonoTime,
     ) -> Found {
         Found::Turn(Box::new(Turn {
             call: self,

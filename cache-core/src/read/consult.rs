@@ -7,16 +7,14 @@ use bytes::Bytes;
 use futures_util::future::try_join;
 use tokio::time::timeout;
 
-use super::Call;
-use super::call::{Patience, Sighting};
+use super::call::{Call, Patience, Sighting};
 use super::wait::Trouble;
-use crate::context::Level;
-use crate::entry::Standing;
-use crate::l2::{Basis, L2, NoL2};
-use crate::link::{Budget, CLAIM_TTL, Hold};
-use crate::local::{Landing, Seat};
-use crate::stamp::{Stamps, any_superseded};
+use crate::entry::{Freshness, Stamps, any_superseded};
+use crate::instance::FlightGuard;
+use crate::l1::FlightResult;
+use crate::l2::{Budget, CLAIM_TTL, ClaimGuard, L2, StampSnapshot, Unavailable};
 use crate::store::{Claim, Claimed, Intent, Stored, Token};
+use crate::telemetry::Level;
 
 /// A message wakes a leader that waits for another instance. Polling is the net.
 const FIRST_POLL: Duration = Duration::from_millis(50);
@@ -32,7 +30,7 @@ const MOST_REJECTED: u32 = 4;
 const LONGEST_HEADER: usize = 1 << 20;
 
 pub(super) enum Consulted {
-    Found(Landing),
+    Found(FlightResult),
     /// Someone else is refreshing it, or has just failed to.
     Incumbent(Sighting),
     Busy,
@@ -46,8 +44,8 @@ pub(super) enum Permit {
         token: Token,
         /// `None` if the token is another load's. It has been in the slot since before this load
         /// began, so it guards this fill just as well.
-        hold: Option<Hold>,
-        basis: Basis,
+        hold: Option<ClaimGuard>,
+        basis: StampSnapshot,
     },
     /// To L1, as there is no L2 to ask.
     L1,
@@ -58,14 +56,14 @@ pub(super) enum Permit {
 impl Call {
     pub(super) async fn consult(
         &mut self,
-        seat: &Seat,
+        seat: &FlightGuard,
         stamps: &Stamps,
         patience: Patience,
     ) -> Consulted {
         if let Some(incumbent) = self.resting(seat) {
             return Consulted::Incumbent(incumbent);
         }
-        if self.gives_up(seat, self.instance.clock.tick()) {
+        if self.gives_up(seat, self.instance.clock.mono_time()) {
             return Consulted::Load(Permit::Nowhere);
         }
         let mut budget = self.budget.clone();
@@ -74,19 +72,19 @@ impl Call {
                 self.find_or_claim(l2, seat, stamps, patience, &mut budget)
                     .await
             }
-            None => Err(NoL2),
+            None => Err(Unavailable),
         };
         self.budget = budget;
         consulted.unwrap_or(Consulted::Load(Permit::L1))
     }
 
     /// The entry in L2, if there is a fresh one for this caller.
-    pub(super) async fn look(&self, stamps: &Stamps) -> Option<Landing> {
+    pub(super) async fn look(&self, stamps: &Stamps) -> Option<FlightResult> {
         let (l2, budget) = (self.l2()?, &mut self.budget.clone());
-        let began = self.instance.clock.event();
+        let began = self.instance.clock.event_time();
         let (stored, _) = self.read(l2, stamps, budget).await.ok()?;
         let found = self.decode(l2, &stored?, began, budget).await.ok()??;
-        (found.standing == Standing::Fresh).then_some(found.landing)
+        (found.freshness == Freshness::Fresh).then_some(found.landing)
     }
 
     /// Stamps that are not known yet share the entry's round trip.
@@ -95,7 +93,7 @@ impl Call {
         l2: L2<'_>,
         stamps: &Stamps,
         budget: &mut Budget,
-    ) -> Result<(Option<Stored>, Basis), NoL2> {
+    ) -> Result<(Option<Stored>, StampSnapshot), Unavailable> {
         l2.avoid_backlog(Some(&self.key), stamps)?;
         let (read, had_time) = (l2.link.session.read(&self.key), !budget.left().is_zero());
         let read = match l2
@@ -109,7 +107,7 @@ impl Call {
         let max_len = self.policy.max_value_bytes.saturating_add(LONGEST_HEADER);
         let suspect = match &read {
             Ok((stored, _)) => stored.as_ref().is_some_and(|it| it.bytes.len() > max_len),
-            Err(NoL2) => had_time && budget.left().is_zero(),
+            Err(Unavailable) => had_time && budget.left().is_zero(),
         };
         if !suspect {
             return read;
@@ -118,18 +116,18 @@ impl Call {
         if read.is_ok() {
             self.unreadable(&"it is larger than `max_value_bytes`");
         }
-        Err(NoL2)
+        Err(Unavailable)
     }
 
     async fn find_or_claim(
         &self,
         l2: L2<'_>,
-        seat: &Seat,
+        seat: &FlightGuard,
         stamps: &Stamps,
         patience: Patience,
         budget: &mut Budget,
-    ) -> Result<Consulted, NoL2> {
-        let mut began = self.instance.clock.event();
+    ) -> Result<Consulted, Unavailable> {
+        let mut began = self.instance.clock.event_time();
         let (mut unseen, mut basis) = self.read(l2, stamps, budget).await?;
         if unseen.is_none() {
             seat.correct(None, false);
@@ -149,7 +147,7 @@ impl Call {
             }
 
             let settled = pin!(seat.flight().settled.notified());
-            began = self.instance.clock.event();
+            began = self.instance.clock.event_time();
             let (hold, claimed) =
                 Box::pin(self.claim(l2, stamps, seen.clone(), &basis, budget)).await?;
             if claimed == Claimed::Granted {
@@ -168,7 +166,7 @@ impl Call {
             if let Some(incumbent) = self.meanwhile(seat) {
                 return Ok(Consulted::Incumbent(incumbent));
             }
-            let now = self.instance.clock.tick();
+            let now = self.instance.clock.mono_time();
             let Some(token) = rival.filter(|_| !self.gives_up(seat, now)) else {
                 return Ok(Consulted::Load(Permit::Nowhere));
             };
@@ -195,8 +193,13 @@ impl Call {
     }
 
     /// Whether what L2 has ends the call. If not, it is the incumbent now, in the place of L1's.
-    fn weigh(&self, found: Option<Sighting>, seat: &Seat, rivals: &Rivals) -> Option<Consulted> {
-        let now = self.instance.clock.now().moment;
+    fn weigh(
+        &self,
+        found: Option<Sighting>,
+        seat: &FlightGuard,
+        rivals: &Rivals,
+    ) -> Option<Consulted> {
+        let now = self.instance.clock.ttl_time();
         let due = |it: &Sighting| {
             rivals.latest.is_none()
                 && self.due.is_none()
@@ -217,7 +220,7 @@ impl Call {
     }
 
     /// The incumbent, if its last refresh has only just failed.
-    fn resting(&self, seat: &Seat) -> Option<Sighting> {
+    fn resting(&self, seat: &FlightGuard) -> Option<Sighting> {
         self.fallback(seat)
             .filter(|it| self.trouble(it) == Trouble::Resting)
     }
@@ -227,11 +230,11 @@ impl Call {
         l2: L2<'_>,
         stamps: &Stamps,
         seen: Option<Bytes>,
-        basis: &Basis,
+        basis: &StampSnapshot,
         budget: &mut Budget,
-    ) -> Result<(Hold, Claimed), NoL2> {
+    ) -> Result<(ClaimGuard, Claimed), Unavailable> {
         l2.avoid_backlog(Some(&self.key), stamps)?;
-        let hold = l2.link.hold(&self.key, &self.attention);
+        let hold = l2.link.hold(&self.key, &self.watchdog);
         let basis = basis.digest(self.policy.version);
         let claim = Claim::new(hold.token(), CLAIM_TTL, Intent::Load { seen, basis });
         let claimed = l2

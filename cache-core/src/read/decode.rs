@@ -4,16 +4,13 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Call;
-use super::call::Sighting;
-use crate::clock::{FirstMoment, Tick};
-use crate::context::Level;
-use crate::entry::{Entry, Envelope, Standing, Usage};
-use crate::l2::{L2, NoL2};
-use crate::link::Budget;
-use crate::local::Landing;
-use crate::stats::Count;
+use super::call::{Call, Sighting};
+use crate::entry::{Entry, Envelope, Freshness, IdleTimer};
+use crate::l1::FlightResult;
+use crate::l2::{Budget, L2, Unavailable};
+use crate::runtime::{EarliestTime, MonoTime};
 use crate::store::Stored;
+use crate::telemetry::{Count, Level};
 
 impl Call {
     /// `stored` came from a read that `began` then. `None` if the caller has no use for it at all.
@@ -21,9 +18,9 @@ impl Call {
         &self,
         l2: L2<'_>,
         stored: &Stored,
-        began: Tick,
+        began: MonoTime,
         budget: &mut Budget,
-    ) -> Result<Option<Sighting>, NoL2> {
+    ) -> Result<Option<Sighting>, Unavailable> {
         let envelope = match Envelope::open(stored.bytes.clone(), &l2.link.namespace, &self.key) {
             Ok(envelope) => envelope,
             Err(error) => return Ok(self.unreadable(&error)),
@@ -34,10 +31,10 @@ impl Call {
         let Some(verified) = l2.verify(&envelope, self.floor, budget).await? else {
             return Ok(None);
         };
-        let now = self.instance.clock.now().moment;
+        let now = self.instance.clock.ttl_time();
         let life = l2.life(stored, &envelope, &verified, now);
-        let standing = life.standing(&self.policy, now, None);
-        if standing == Standing::Gone {
+        let freshness = life.freshness(&self.policy, now, None);
+        if freshness == Freshness::Gone {
             return Ok(None);
         }
 
@@ -53,7 +50,7 @@ impl Call {
             Err(error) => return Ok(self.unreadable(&error)),
         };
         let usage = |idle_ttl| {
-            Arc::new(Usage::new(
+            Arc::new(IdleTimer::new(
                 idle_ttl,
                 now,
                 Duration::ZERO,
@@ -67,14 +64,14 @@ impl Call {
             meaning: envelope.meaning,
             life,
             stamps: verified.stamps,
-            purged: FirstMoment::never(),
+            purged: EarliestTime::never(),
             usage: self.policy.idle_ttl.map(usage),
             from_stale: false,
             as_of,
             size,
         });
         let takes = self.reader.takes(&entry, self.tags());
-        let landing = Landing {
+        let landing = FlightResult {
             refused: false,
             entry,
             level: Level::L2,
@@ -82,7 +79,7 @@ impl Call {
         };
         Ok(takes.then_some(Sighting {
             landing,
-            standing,
+            freshness,
             as_of,
         }))
     }

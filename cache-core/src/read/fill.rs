@@ -1,16 +1,15 @@
 //! A leader's turn to load one key, and the fill that ends it.
 
-use super::Call;
+use super::call::Call;
 use super::consult::Permit;
 use super::running::Start;
-use crate::clock::Tick;
-use crate::context::Level;
-use crate::draft::{Draft, Provenance};
-use crate::l2::{L2, NoL2};
-use crate::local::{Author, Landing, Poisoned, Seat};
-use crate::outcome::Answer;
-use crate::stamp::Stamps;
-use crate::stats::Count;
+use crate::entry::{Answer, Stamps};
+use crate::instance::draft::{Draft, Provenance};
+use crate::instance::{FlightGuard, Poisoned};
+use crate::l1::{Author, FlightResult};
+use crate::l2::{L2, Unavailable};
+use crate::runtime::MonoTime;
+use crate::telemetry::{Count, Level};
 
 /// Dropping it releases the claim, and passes the turn on.
 pub(super) struct Turn {
@@ -18,8 +17,8 @@ pub(super) struct Turn {
     pub(super) stamps: Stamps,
     pub(super) permit: Permit,
     /// From before the boarding.
-    pub(super) confirmed: Tick,
-    pub(super) seat: Seat,
+    pub(super) confirmed: MonoTime,
+    pub(super) seat: FlightGuard,
 }
 
 impl Turn {
@@ -39,7 +38,7 @@ impl Turn {
             answer
         };
         let mut draft = Draft::new(instance, cache, policy, from, stamps, answer);
-        let held = draft.is_held(instance, &self.call.key, start.at.moment);
+        let held = draft.is_held(instance, &self.call.key, start.at.ttl);
         let verdict = if held {
             Ok(false)
         } else {
@@ -53,7 +52,7 @@ impl Turn {
         draft.check_late_tags(&call.instance, mark, Author::Other);
         let storable = draft.is_storable();
         let entry = draft.into_entry(&call.key, from.frame.as_of());
-        let landing = Landing {
+        let landing = FlightResult {
             entry: entry.clone(),
             level: Level::Origin,
             began,
@@ -68,7 +67,7 @@ impl Turn {
         let stale = entry.from_stale;
         call.reading().used(entry.as_of, stale);
         call.context.report(|| {
-            let now = call.instance.clock.now().moment;
+            let now = call.instance.clock.ttl_time();
             let info = call.reading().info(&entry, Level::Origin, stale, now);
             Some(info.stored(storable && accepted && !poisoned))
         });
@@ -102,7 +101,7 @@ impl Turn {
     }
 
     /// Says whether the value may be kept: only L2 can tell.
-    async fn send(&mut self, draft: &mut Draft, start: Start) -> Result<bool, NoL2> {
+    async fn send(&mut self, draft: &mut Draft, start: Start) -> Result<bool, Unavailable> {
         let Call {
             instance,
             cache,
@@ -114,21 +113,21 @@ impl Turn {
         let (token, hold, basis) = match &mut self.permit {
             Permit::Claim { token, hold, basis } if draft.is_storable() => (*token, hold, basis),
             Permit::Nowhere => return Ok(false),
-            _ => return Err(NoL2),
+            _ => return Err(Unavailable),
         };
-        let l2 = L2::of(instance, cache, policy).ok_or(NoL2)?;
+        let l2 = L2::of(instance, cache, policy).ok_or(Unavailable)?;
         if draft.has_late_tags() {
             draft.complete(basis, l2, budget).await?;
-            if !l2.link.confirm(instance.clock.event(), budget).await {
-                return Err(NoL2);
+            if !l2.link.confirm(instance.clock.event_time(), budget).await {
+                return Err(Unavailable);
             }
             draft.check_late_tags(instance, start.mark, Author::Other);
         }
-        if draft.is_superseded() || basis.is_held(l2.link.store_time(start.at.moment)) {
+        if draft.is_superseded() || basis.is_held(l2.link.store_time(start.at.ttl)) {
             return Ok(false);
         }
         l2.avoid_backlog(Some(key), &[])?;
-        let record = draft.record(l2, key, basis).ok_or(NoL2)?;
+        let record = draft.record(l2, key, basis).ok_or(Unavailable)?;
         let filled = l2
             .ask("fill", budget, l2.link.session.fill(key, token, record))
             .await?;

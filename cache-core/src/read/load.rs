@@ -7,19 +7,17 @@ use futures_util::future::{BoxFuture, join_all};
 use tokio::time::timeout;
 use tracing::{Instrument, Span};
 
-use super::Call;
-use super::call::Sighting;
+use super::call::{Call, Sighting};
 use super::consult::Permit;
 use super::fill::Turn;
 use super::running::Running;
 use crate::context::{Body, Frame, Loan};
-use crate::deliver;
-use crate::draft::Provenance;
-use crate::entry::Entry;
-use crate::origin::{LoadError, LoadErrorKind, Place};
-use crate::outcome::{Answer, Failure};
-use crate::stats::Count;
+use crate::entry::{Answer, Entry, Failure};
+use crate::instance::draft::Provenance;
+use crate::instance::publish;
+use crate::origin::{LoadError, LoadErrorKind, LoadPermit};
 use crate::store::{Invalidation, Target};
+use crate::telemetry::Count;
 
 /// The turn to run the body. Dropping it passes the turn on, and releases the claims.
 pub(crate) struct Load {
@@ -29,7 +27,7 @@ pub(crate) struct Load {
     audience: Audience,
     running: Option<Running>,
     /// A body that has timed out is at the origin until its caller drops it, along with this load.
-    overstayed: Option<Place>,
+    overstayed: Option<LoadPermit>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -74,14 +72,14 @@ impl Load {
 
     /// Runs the body, unless it is shed or times out. The load is over then.
     pub(crate) async fn run<F: Future>(&mut self, body: Pin<&mut F>) -> Result<F::Output, Instead> {
-        let attention = Arc::clone(&self.call().attention);
-        let (frame, span) = attention.attend(pin!(self.start())).await?;
-        let mut body = pin!(frame.run(&attention, body).instrument(span));
+        let watchdog = Arc::clone(&self.call().watchdog);
+        let (frame, span) = watchdog.watch(pin!(self.start())).await?;
+        let mut body = pin!(frame.run(&watchdog, body).instrument(span));
         if let Some(limit) = self.call().policy.load_timeout {
             if let Ok(output) = timeout(limit, &mut body).await {
                 return Ok(output);
             }
-            if let Some(instead) = attention.attend(pin!(self.time_out())).await {
+            if let Some(instead) = watchdog.watch(pin!(self.time_out())).await {
                 return Err(instead);
             }
         }
@@ -90,7 +88,7 @@ impl Load {
 
     /// Stores `answers`, one for each key of the load.
     pub(crate) fn finish(mut self: Box<Self>, answers: Vec<Answer>) -> BoxFuture<'static, ()> {
-        let attention = Arc::clone(&self.call().attention);
+        let watchdog = Arc::clone(&self.call().watchdog);
         let finish = async move {
             let Some(mut running) = self.running.take() else {
                 return;
@@ -105,7 +103,7 @@ impl Load {
             let fills = self.turns_mut().zip(answers);
             join_all(fills.map(|(turn, answer)| turn.fill(answer, from, running.start))).await;
         };
-        Box::pin(async move { attention.attend(pin!(finish)).await })
+        Box::pin(async move { watchdog.watch(pin!(finish)).await })
     }
 
     /// Ends a load whose body gave an error. It gives the values that may stand in, if each key has one.
@@ -165,7 +163,7 @@ impl Load {
         })
     }
 
-    fn begin(&mut self, place: Option<Place>) -> (Arc<Frame>, Span) {
+    fn begin(&mut self, place: Option<LoadPermit>) -> (Arc<Frame>, Span) {
         let Call {
             instance,
             cache,
@@ -230,18 +228,18 @@ impl Load {
     }
 
     fn hand_out(&self, fallbacks: Vec<Sighting>) -> Vec<Arc<Entry>> {
-        let now = self.call().instance.clock.now().moment;
+        let now = self.call().instance.clock.ttl_time();
         let hand_out = |(
             turn,
             Sighting {
                 landing,
-                standing,
+                freshness,
                 as_of,
             },
         ): (&Turn, _)| {
             turn.call
                 .reading()
-                .handed_out(&landing.entry, landing.level, standing, as_of, now);
+                .handed_out(&landing.entry, landing.level, freshness, as_of, now);
             landing.entry
         };
         self.turns().zip(fallbacks).map(hand_out).collect()
@@ -268,7 +266,7 @@ impl Load {
             instance, cache, ..
         } = self.call();
         cache.counters.add(Count::LoadError);
-        let now = instance.clock.now().moment;
+        let now = instance.clock.ttl_time();
         if failure == Failure::Refusal {
             self.origin_worked();
             self.evict_incumbents();
@@ -290,7 +288,7 @@ impl Load {
         let evict = |turn: &Turn| Invalidation::Evict(Target::Key(turn.call.key.clone()));
         let evicts: Vec<_> = refused.map(evict).collect();
         if !evicts.is_empty() {
-            deliver::defer(&self.call().instance, &evicts);
+            publish::defer(&self.call().instance, &evicts);
         }
     }
 

@@ -6,13 +6,13 @@ mod call;
 mod consult;
 mod decode;
 mod fill;
+mod in_transaction;
 mod load;
 #[cfg(feature = "write-behind")]
 mod pending;
 mod reading;
-mod recall;
 mod running;
-mod secluded;
+mod thread_cache;
 mod wait;
 
 use std::sync::Arc;
@@ -20,25 +20,24 @@ use std::sync::Arc;
 pub(crate) use batch::resolve_all;
 pub(crate) use call::{Call, Resolved};
 pub(crate) use load::{Instead, Load};
-pub(crate) use recall::recall;
+pub(crate) use thread_cache::recall;
 
 use self::reading::Reading;
-use crate::binding::Binding;
-use crate::context::{Context, Level, ReadMode};
-use crate::entry::{Entry, Meaning, Owner, Reader, Standing};
-use crate::key::Encoded;
-use crate::local::L1;
+use crate::context::{Context, ReadMode};
+use crate::entry::key::EncodedKey;
+use crate::entry::{Entry, Freshness, Meaning, Owner, Reader, ValueType};
+use crate::instance::Binding;
+use crate::l1::L1;
 use crate::manager::CacheManager;
-use crate::stats::Count;
-use crate::value::ValueType;
-use crate::write::Holder;
+use crate::telemetry::{Count, Level};
+use crate::write::Transaction;
 
 /// One read, as its caller states it.
 pub(crate) struct Request<'a> {
     pub(crate) manager: &'a CacheManager,
     pub(crate) binding: &'a Arc<Binding>,
-    pub(crate) key: &'a Encoded,
-    pub(crate) tags: &'a [Encoded],
+    pub(crate) key: &'a EncodedKey,
+    pub(crate) tags: &'a [EncodedKey],
     pub(crate) value_type: ValueType,
     /// Whether the caller can express a negative entry.
     pub(crate) takes_absent: bool,
@@ -77,12 +76,12 @@ pub(crate) fn begin(request: &Request<'_>) -> Begun {
     let ticket = cache.l1.ticket(request.key.as_str());
     let policy = request.binding.policy.load();
     let context = Context::current();
-    let holder = Holder::current();
+    let holder = Transaction::current();
     let now = instance.clock.now();
     let outer_floor = context.frames(instance.id).next().map(|outer| outer.floor);
-    let floor = instance.floor(&policy, now.tick);
+    let floor = instance.floor(&policy, now.mono);
     let floor = floor.map(|floor| floor.max(outer_floor.unwrap_or_default()));
-    let tags = || request.tags.iter().map(Encoded::as_str);
+    let tags = || request.tags.iter().map(EncodedKey::as_str);
     let reading = Reading {
         instance,
         cache,
@@ -98,12 +97,12 @@ pub(crate) fn begin(request: &Request<'_>) -> Begun {
         && holder.is_none()
         && context.mode == ReadMode::Cached
     {
-        match reading.in_l1(L1::get, tags(), floor, now.moment) {
-            Some((entry, Standing::Fresh, _)) if reading.is_due(&entry, now.moment) => {
+        match reading.in_l1(L1::get, tags(), floor, now.ttl) {
+            Some((entry, Freshness::Fresh, _)) if reading.is_due(&entry, now.ttl) => {
                 due = Some(entry.life.times.written);
             }
-            Some((entry, Standing::Fresh, as_of)) => {
-                reading.served(&entry, Level::L1, Standing::Fresh, as_of, now.moment);
+            Some((entry, Freshness::Fresh, as_of)) => {
+                reading.served(&entry, Level::L1, Freshness::Fresh, as_of, now.ttl);
                 reading.remember(request.binding, ticket, &entry, as_of, now);
                 return Begun::Hit(entry);
             }

@@ -5,21 +5,19 @@
 
 use std::time::Duration;
 
-use super::Call;
-use super::call::{Found, Sighting};
+use super::call::{Call, Found, Sighting};
 use super::consult::Permit;
 use super::fill::Turn;
 use super::reading::Reading;
 use super::running::Start;
-use crate::clock::Tick;
-use crate::context::{Body, Frame, Level};
-use crate::draft::{Draft, Provenance};
-use crate::lane::format::Letter;
-use crate::link::Unanswered;
-use crate::local::Landing;
-use crate::outcome::Answer;
-use crate::stats::Count;
-use crate::value::AnyValue;
+use crate::context::{Body, Frame};
+use crate::entry::{Answer, AnyValue};
+use crate::instance::draft::{Draft, Provenance};
+use crate::l1::FlightResult;
+use crate::l2::Unanswered;
+use crate::runtime::MonoTime;
+use crate::telemetry::{Count, Level};
+use crate::write_behind::PendingWrite;
 
 enum Lookup {
     Value(AnyValue),
@@ -86,7 +84,7 @@ impl Call {
         if found.is_some() || !self.reading().writes_behind() {
             return found;
         }
-        let began = self.instance.clock.event();
+        let began = self.instance.clock.event_time();
         match self.look_up_pending().await {
             Lookup::Value(value) => Some(self.sighting(value, began)),
             _ => None,
@@ -111,7 +109,7 @@ impl Call {
         let Some(latest) = pending.parts.last().filter(|it| it.amount.is_none()) else {
             return Lookup::Nothing;
         };
-        let value = Letter::open(latest).ok().and_then(|letter| {
+        let value = PendingWrite::open(latest).ok().and_then(|letter| {
             let payload = letter.value(self.policy.version).ok()?;
             self.reader.value_type.decode(payload).ok()
         });
@@ -124,7 +122,7 @@ impl Call {
         )
     }
 
-    fn frame(&self, began: Tick) -> std::sync::Arc<Frame> {
+    fn frame(&self, began: MonoTime) -> std::sync::Arc<Frame> {
         let body = Body::Load {
             keys: Vec::new(),
             loan: None,
@@ -140,7 +138,7 @@ impl Call {
         }
     }
 
-    fn sighting(&self, value: AnyValue, began: Tick) -> Sighting {
+    fn sighting(&self, value: AnyValue, began: MonoTime) -> Sighting {
         let (frame, answer) = (self.frame(began), Answer::new(Some(value)).unstored());
         let (from, stamps) = (self.source(&frame), self.watch());
         let draft = Draft::new(
@@ -151,7 +149,7 @@ impl Call {
             stamps,
             answer,
         );
-        Sighting::fresh(Landing {
+        Sighting::fresh(FlightResult {
             refused: false,
             entry: draft.into_entry(&self.key, began),
             level: Level::L2,

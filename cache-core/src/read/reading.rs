@@ -3,19 +3,19 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use crate::clock::{Moment, Tick};
 use crate::config::Policy;
-use crate::context::{Context, Level, ReadInfo};
-use crate::entry::{Entry, Reader, Standing};
-use crate::instance::Instance;
+use crate::context::Context;
+use crate::entry::{Entry, Freshness, Reader};
+use crate::instance::{CacheState, Instance};
+use crate::l1::L1;
 use crate::l2::L2;
-use crate::local::{L1, LocalCache};
-use crate::stats::Count;
+use crate::runtime::{MonoTime, TtlTime};
 use crate::store::StoreTime;
+use crate::telemetry::{Count, Level, ReadInfo};
 
 pub(super) struct Reading<'a> {
     pub(super) instance: &'a Instance,
-    pub(super) cache: &'a LocalCache,
+    pub(super) cache: &'a CacheState,
     pub(super) policy: &'a Policy,
     pub(super) context: &'a Context,
     pub(super) key: &'a str,
@@ -29,9 +29,9 @@ impl Reading<'_> {
         &self,
         look: fn(&L1, &str) -> Option<Arc<Entry>>,
         tags: impl Iterator<Item = &'t str>,
-        floor: Tick,
-        now: Moment,
-    ) -> Option<(Arc<Entry>, Standing, Tick)> {
+        floor: MonoTime,
+        now: TtlTime,
+    ) -> Option<(Arc<Entry>, Freshness, MonoTime)> {
         if !self.policy.l1 {
             return None;
         }
@@ -39,15 +39,15 @@ impl Reading<'_> {
         let confirmed = self.instance.confirmed();
         let entry = look(&self.cache.l1, self.key)?;
         let as_of = entry.as_of.max(confirmed);
-        let standing = entry.standing_in_l1(self.policy, now);
+        let freshness = entry.freshness_in_l1(self.policy, now);
         let usable =
-            as_of >= floor && standing != Standing::Gone && self.reader.takes(&entry, tags);
-        usable.then_some((entry, standing, as_of))
+            as_of >= floor && freshness != Freshness::Gone && self.reader.takes(&entry, tags);
+        usable.then_some((entry, freshness, as_of))
     }
 
     /// Whether this read is to refresh a fresh entry early.
     #[inline]
-    pub(super) fn is_due(&self, entry: &Entry, now: Moment) -> bool {
+    pub(super) fn is_due(&self, entry: &Entry, now: TtlTime) -> bool {
         self.policy.early_refresh.is_some_and(|beta| {
             !entry.is_negative() && entry.life.is_due(self.policy, now, beta, fastrand::f64())
         })
@@ -57,7 +57,7 @@ impl Reading<'_> {
     pub(super) fn is_filtered<'t>(
         &self,
         mut tags: impl Iterator<Item = &'t str>,
-        floor: Tick,
+        floor: MonoTime,
     ) -> bool {
         let confirmed = self.instance.confirmed();
         let Some(census) = self
@@ -94,9 +94,9 @@ impl Reading<'_> {
         &self,
         entry: &Entry,
         level: Level,
-        standing: Standing,
-        as_of: Tick,
-        now: Moment,
+        freshness: Freshness,
+        as_of: MonoTime,
+        now: TtlTime,
     ) {
         let counters = &self.cache.counters;
         match level {
@@ -110,7 +110,7 @@ impl Reading<'_> {
         if entry.is_negative() && level != Level::Origin {
             counters.add(Count::NegativeHit);
         }
-        self.handed_out(entry, level, standing, as_of, now);
+        self.handed_out(entry, level, freshness, as_of, now);
     }
 
     /// Tells all who care that the caller gets `entry`.
@@ -119,11 +119,11 @@ impl Reading<'_> {
         &self,
         entry: &Entry,
         level: Level,
-        standing: Standing,
-        as_of: Tick,
-        now: Moment,
+        freshness: Freshness,
+        as_of: MonoTime,
+        now: TtlTime,
     ) {
-        let stale = standing != Standing::Fresh;
+        let stale = freshness != Freshness::Fresh;
         if stale {
             self.cache.counters.add(Count::Stale);
         }
@@ -138,7 +138,7 @@ impl Reading<'_> {
             .report(|| Some(self.info(entry, level, stale, now)));
     }
 
-    pub(super) fn info(&self, entry: &Entry, level: Level, stale: bool, now: Moment) -> ReadInfo {
+    pub(super) fn info(&self, entry: &Entry, level: Level, stale: bool, now: TtlTime) -> ReadInfo {
         let (life, policy) = (&entry.life, self.policy);
         let window = |it: Option<Duration>| it.filter(|_| !entry.is_negative()).unwrap_or_default();
         let loaded_at = match L2::of(self.instance, self.cache, policy) {
@@ -166,7 +166,7 @@ impl Reading<'_> {
     }
 
     #[inline]
-    pub(super) fn used(&self, as_of: Tick, stale: bool) {
+    pub(super) fn used(&self, as_of: MonoTime, stale: bool) {
         if let Some(outer) = self.context.frames(self.instance.id).next() {
             outer.used(as_of, stale);
         }

@@ -5,27 +5,27 @@ use std::time::Duration;
 
 use tracing::Span;
 
-use super::Call;
-use crate::clock::{Clock, Now, Tick};
+use super::call::Call;
 use crate::context::Frame;
-use crate::instance::Instance;
-use crate::local::{LocalCache, Mark};
-use crate::origin::Place;
-use crate::stats::Count;
+use crate::instance::{CacheState, Instance};
+use crate::l1::JournalPosition;
+use crate::origin::LoadPermit;
+use crate::runtime::{Clock, MonoTime, Now};
+use crate::telemetry::Count;
 
 /// When the search for a value began: an invalidation from then on may have overtaken it.
 #[derive(Clone, Copy)]
 pub(super) struct Start {
-    pub(super) began: Tick,
+    pub(super) began: MonoTime,
     pub(super) at: Now,
-    pub(super) mark: Mark,
+    pub(super) mark: JournalPosition,
 }
 
 impl Start {
     pub(super) fn now(instance: &Instance) -> Self {
         Self {
             mark: instance.local.journal.mark(),
-            began: instance.clock.event(),
+            began: instance.clock.event_time(),
             at: instance.clock.now(),
         }
     }
@@ -35,18 +35,18 @@ pub(super) struct Running {
     pub(super) frame: Arc<Frame>,
     pub(super) start: Start,
     pub(super) span: Span,
-    pub(super) place: Option<Place>,
+    pub(super) place: Option<LoadPermit>,
     clock: Clock,
     /// `None` once the end has been counted.
-    cache: Option<Arc<LocalCache>>,
+    cache: Option<Arc<CacheState>>,
 }
 
 impl Running {
     pub(super) fn begin(
         call: &Call,
         keys: usize,
-        place: Option<Place>,
-        frame: impl FnOnce(Tick) -> Arc<Frame>,
+        place: Option<LoadPermit>,
+        frame: impl FnOnce(MonoTime) -> Arc<Frame>,
     ) -> Self {
         let Call {
             instance, cache, ..
@@ -67,10 +67,7 @@ impl Running {
     /// Frees the load's place, and tells how long it took.
     pub(super) fn end(&mut self, outcome: &'static str) -> Duration {
         let (now, began) = (self.clock.now(), self.start.at);
-        let took = now
-            .moment
-            .since(began.moment)
-            .max(now.tick.since(began.tick));
+        let took = now.ttl.since(began.ttl).max(now.mono.since(began.mono));
         self.place = None;
         if let Some(cache) = self.cache.take() {
             cache.counters.loads.record(took);

@@ -6,13 +6,12 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use super::Call;
-use super::call::{Patience, Sighting};
-use crate::attention::NUDGE_INTERVAL;
-use crate::clock::Tick;
+use super::call::{Call, Patience, Sighting};
 use crate::context::ReadMode;
-use crate::entry::Standing;
-use crate::local::{Cue, Landing, Seat};
+use crate::entry::Freshness;
+use crate::instance::FlightGuard;
+use crate::l1::{FlightResult, NextStep};
+use crate::runtime::{MonoTime, NUDGE_INTERVAL};
 
 pub(super) enum Waited {
     Answer(Sighting),
@@ -37,23 +36,23 @@ impl Call {
     /// all writes up to that tick.
     pub(super) async fn wait(
         &self,
-        seat: &mut Seat,
-        confirmed: Tick,
+        seat: &mut FlightGuard,
+        confirmed: MonoTime,
         patience: Patience,
     ) -> Waited {
         let flight = Arc::clone(seat.flight());
         loop {
             let news = pin!(flight.news.notified());
-            let now = self.instance.clock.tick();
+            let now = self.instance.clock.mono_time();
             let impatient = self.is_impatient(seat, now) || self.gives_up(seat, now);
-            match seat.cue(&self.attention, impatient, now) {
-                Cue::Lead => return Waited::Turn,
-                Cue::Take(landing) => {
+            match seat.cue(&self.watchdog, impatient, now) {
+                NextStep::Lead => return Waited::Turn,
+                NextStep::Take(landing) => {
                     return self
                         .judge(landing, seat, confirmed)
                         .map_or(Waited::NotForUs, Waited::Answer);
                 }
-                Cue::Wait => {}
+                NextStep::Wait => {}
             }
             if let Some(incumbent) = self.meanwhile(seat) {
                 return Waited::Answer(incumbent);
@@ -66,7 +65,12 @@ impl Call {
     }
 
     /// The flight's answer, if it will do for this caller.
-    pub(super) fn judge(&self, landing: Landing, seat: &Seat, confirmed: Tick) -> Option<Sighting> {
+    pub(super) fn judge(
+        &self,
+        landing: FlightResult,
+        seat: &FlightGuard,
+        confirmed: MonoTime,
+    ) -> Option<Sighting> {
         let (entry, watched) = (&landing.entry, &seat.flight().stamps);
         // A tag that the flight learned from its answer did not keep joiners out. If that tag has
         // been invalidated, this caller may have come after it.
@@ -83,48 +87,48 @@ impl Call {
         let will_do = as_of >= self.floor
             && (!doubtful || landing.began > self.began)
             && self.reader.takes(entry, self.tags());
-        let standing = if entry.from_stale {
-            Standing::Fallback
+        let freshness = if entry.from_stale {
+            Freshness::Fallback
         } else {
-            Standing::Fresh
+            Freshness::Fresh
         };
         will_do.then_some(Sighting {
             landing,
-            standing,
+            freshness,
             as_of,
         })
     }
 
     /// The incumbent, if this caller may be served it in the place of a load that fails.
-    pub(super) fn fallback(&self, seat: &Seat) -> Option<Sighting> {
+    pub(super) fn fallback(&self, seat: &FlightGuard) -> Option<Sighting> {
         let confirmed = self.instance.confirmed();
         let landing = seat
             .incumbent()
             .filter(|_| self.context.mode != ReadMode::Refresh)?;
-        let standing = landing
+        let freshness = landing
             .entry
-            .standing(&self.policy, self.instance.clock.now().moment);
+            .freshness(&self.policy, self.instance.clock.ttl_time());
         let as_of = landing.entry.as_of.max(confirmed);
-        let will_do = standing != Standing::Gone
+        let will_do = freshness != Freshness::Gone
             && as_of >= self.floor
             && self.reader.takes(&landing.entry, self.tags());
         will_do.then_some(Sighting {
             landing,
-            standing,
+            freshness,
             as_of,
         })
     }
 
     /// The incumbent, if this caller may be served it so as not to wait.
-    pub(super) fn meanwhile(&self, seat: &Seat) -> Option<Sighting> {
+    pub(super) fn meanwhile(&self, seat: &FlightGuard) -> Option<Sighting> {
         let incumbent = self.fallback(seat)?;
-        let at_once = match incumbent.standing {
-            Standing::Fresh => {
+        let at_once = match incumbent.freshness {
+            Freshness::Fresh => {
                 self.policy.early_refresh.is_some() || self.policy.stale_while_revalidate.is_some()
             }
             // What a load makes of a stale value is not stored, so a nested call had better wait.
-            Standing::Revalidate => !self.is_nested(),
-            Standing::Fallback | Standing::Gone => false,
+            Freshness::StaleWhileRevalidate => !self.is_nested(),
+            Freshness::Fallback | Freshness::Gone => false,
         };
         (at_once || self.trouble(&incumbent) != Trouble::None).then_some(incumbent)
     }
@@ -134,7 +138,7 @@ impl Call {
     }
 
     pub(super) fn trouble(&self, incumbent: &Sighting) -> Trouble {
-        let now = self.instance.clock.now().moment;
+        let now = self.instance.clock.ttl_time();
         let age = incumbent.landing.entry.life.age(now);
         match self.cache.origin.failing.failed_at(&self.key) {
             Some(failed) if now.since(failed) > age => Trouble::None,
@@ -145,7 +149,7 @@ impl Call {
     }
 
     /// Whether the call is to load by itself rather than wait any longer.
-    pub(super) fn is_impatient(&self, seat: &Seat, now: Tick) -> bool {
+    pub(super) fn is_impatient(&self, seat: &FlightGuard, now: MonoTime) -> bool {
         // The leader may be waiting for the very place that a body around this call holds.
         let holds_place = || {
             self.context
@@ -156,21 +160,21 @@ impl Call {
     }
 
     /// Whether the call has waited out its `load_timeout`, and has something else to answer with.
-    pub(super) fn gives_up(&self, seat: &Seat, now: Tick) -> bool {
+    pub(super) fn gives_up(&self, seat: &FlightGuard, now: MonoTime) -> bool {
         self.time_limit().is_some_and(|limit| now >= limit)
             && (self.can_fail || self.fallback(seat).is_some())
     }
 
     /// The leader's wait for the store is allowed for, so that a slow store fails no call.
-    pub(super) fn time_limit(&self) -> Option<Tick> {
+    pub(super) fn time_limit(&self) -> Option<MonoTime> {
         Some(self.began + self.policy.load_timeout? + self.instance.budget().left())
     }
 
-    pub(super) fn until_deadline(&self, now: Tick) -> Duration {
+    pub(super) fn until_deadline(&self, now: MonoTime) -> Duration {
         let time_limit = self
             .time_limit()
             .filter(|&limit| limit > now)
-            .unwrap_or(Tick::MAX);
+            .unwrap_or(MonoTime::MAX);
         time_limit.min(self.began + self.policy.max_wait).since(now)
     }
 }

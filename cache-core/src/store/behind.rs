@@ -11,7 +11,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use super::{Key, StoreError};
+use super::error::StoreError;
+use super::name::Key;
 
 /// A store's pending writes. Each method is atomic.
 #[async_trait]

@@ -4,8 +4,10 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Invalidation, Key, StoreTime};
-use crate::clock::Clock;
+use super::name::Key;
+use super::time::StoreTime;
+use super::write::Invalidation;
+use crate::runtime::Clock;
 
 /// Identifies an instance in its fleet. It is random.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

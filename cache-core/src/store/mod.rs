@@ -13,109 +13,19 @@
 pub mod behind;
 mod error;
 mod fleet;
+pub(crate) mod memory;
 mod name;
+mod session;
 mod slot;
 mod stamp;
 mod time;
 mod write;
 
-use std::sync::Arc;
-use std::time::Duration;
-
-use async_trait::async_trait;
-
 pub use error::{StoreError, StoreErrorKind};
 pub use fleet::{Beat, Event, InstanceId, Listener, Member, Position, Pulse};
 pub use name::{Group, Key};
+pub use session::{Session, Store};
 pub use slot::{Claim, Claimed, Intent, Record, Stored, Token};
 pub use stamp::StampValue;
 pub use time::StoreTime;
 pub use write::{Guard, Invalidation, Lease, Put, Receipt, Target, Write};
-
-/// An L2 that instances share.
-#[async_trait]
-pub trait Store: Send + Sync + 'static {
-    /// Joins a namespace. When the store is reachable, the subscription is in force on return.
-    ///
-    /// A store that is only unreachable still gives a session, within about a second, and that
-    /// session connects by itself later.
-    ///
-    /// # Errors
-    ///
-    /// When waiting cannot help: a wrong password, a missing permission.
-    async fn open(&self, member: Member) -> Result<Arc<dyn Session>, StoreError>;
-}
-
-#[async_trait]
-impl Store for Box<dyn Store> {
-    async fn open(&self, member: Member) -> Result<Arc<dyn Session>, StoreError> {
-        (**self).open(member).await
-    }
-}
-
-/// One instance's connection to a [`Store`].
-///
-/// The caller sets deadlines, by dropping the future. While there is no connection a method fails
-/// at once, and nothing is sent later on its behalf. Everything that a session stores has a TTL.
-#[async_trait]
-pub trait Session: Send + Sync + 'static {
-    /// Reads the store's clock, takes or renews a lease, and sends this instance an
-    /// [`Event::Echo`] down the path that [`Event::Written`] takes.
-    ///
-    /// A store that may have gone back in time (a failover, a restart from a snapshot) starts a
-    /// new epoch here, which voids every stamp and so every entry.
-    async fn heartbeat(&self, beat: Beat) -> Result<Pulse, StoreError>;
-
-    /// The entry in a slot, whatever its claim. One round trip.
-    async fn read(&self, key: &Key) -> Result<Option<Stored>, StoreError>;
-
-    /// Asks for a slot's claim, atomically; [`Intent`] has the rules. The entry stays.
-    async fn claim(&self, key: &Key, claim: Claim) -> Result<Claimed, StoreError>;
-
-    /// Keeps a claim live for another `ttl`, if `token` is still in the slot.
-    async fn renew(&self, key: &Key, token: Token, ttl: Duration) -> Result<(), StoreError>;
-
-    /// Removes a claim, if `token` is still in the slot. The entry stays, and keeps its expiry.
-    /// Sends [`Event::Settled`] if anyone was told [`Claimed::Loading`].
-    async fn release(&self, key: &Key, token: Token) -> Result<(), StoreError>;
-
-    /// If `token` is still in the slot, live or lapsed, ends that claim and stores `record` unless
-    /// its row version is outdated. Says whether it stored.
-    /// Sends [`Event::Settled`] if anyone was told [`Claimed::Loading`].
-    async fn fill(&self, key: &Key, token: Token, record: Record) -> Result<bool, StoreError>;
-
-    /// Keeps the entry in a slot, if there is one, for at least another `ttl`.
-    async fn touch(&self, key: &Key, ttl: Duration) -> Result<(), StoreError>;
-
-    /// Removes the entry in a slot if it is longer than `max_len`, without fetching it. A store that
-    /// only its instances can write to has no need of this.
-    async fn trim(&self, _key: &Key, _max_len: usize) -> Result<(), StoreError> {
-        Ok(())
-    }
-
-    /// The stamp of each group, in order. A stamp that is missing, or that predates the epoch or
-    /// a clear of the namespace, is created with an id that was never used. Each then lasts for
-    /// at least `ttl`.
-    async fn stamps(&self, groups: &[Group], ttl: Duration) -> Result<Vec<StampValue>, StoreError>;
-
-    /// Applies a write, then numbers and broadcasts it as [`Event::Written`]. Lack of memory may
-    /// turn a put into an evict, but never fails the write.
-    ///
-    /// A store that cannot do this in one atomic step broadcasts both before and after it changes
-    /// the slots. A put that learns its key late relies on that: it claims the slot and then
-    /// listens, and must either hear of a crossing write or lose its claim to it.
-    async fn write(&self, write: &Write) -> Result<Receipt, StoreError>;
-
-    /// Sends `writer` an [`Event::Acknowledged`].
-    async fn acknowledge(&self, writer: InstanceId, position: Position) -> Result<(), StoreError>;
-
-    /// The pending writes of write-behind caches, if this store can keep them.
-    #[cfg(feature = "write-behind")]
-    fn pending_writes(&self) -> Option<&dyn behind::PendingWrites> {
-        None
-    }
-
-    /// Gives up the lease, if it can be done promptly, and ends every connection and task.
-    /// Dropping the session also ends them.
-    async fn close(&self);
-}

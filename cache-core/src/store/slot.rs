@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::StoreTime;
+use super::time::StoreTime;
 
 /// An entry on its way into a slot.
 #[derive(Clone, Debug, PartialEq, Eq)]

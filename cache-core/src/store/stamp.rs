@@ -1,6 +1,6 @@
 //! The stamp of a group, as the store keeps it.
 
-use super::StoreTime;
+use super::time::StoreTime;
 
 /// An entry records this before its load, and a reader compares.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use std::ops::Add;
 use std::time::{Duration, UNIX_EPOCH};
 
-use crate::clock::nanos;
+use crate::runtime::nanos;
 
 /// A time on the store's clock, which every instance shares.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

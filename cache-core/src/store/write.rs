@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use super::{Group, InstanceId, Key, Position, Record, StoreTime, Token};
+use super::fleet::{InstanceId, Position};
+use super::name::{Group, Key};
+use super::slot::{Record, Token};
+use super::time::StoreTime;
 
 /// What an invalidation is aimed at.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -2,9 +2,9 @@
 //!
 //! All the effects of one function travel as one [`Write`], so the fleet sees them together.
 
-mod held;
-mod ledger;
+mod changes;
 mod put;
+mod scope;
 mod transaction;
 
 use std::future::{poll_fn, ready};
@@ -15,25 +15,21 @@ use std::task::{self, Poll};
 
 use futures_util::future::{BoxFuture, join_all};
 use parking_lot::Mutex;
-
-pub(crate) use held::{Effect, Holder};
+pub(crate) use scope::{Effect, Transaction};
 pub use transaction::{Effects, transaction};
 
-use self::ledger::Ledger;
+use self::changes::ChangeSet;
 use self::put::{PendingPut, Protection};
-use crate::attention::Attention;
-use crate::binding::Binding;
-use crate::clock::Tick;
 use crate::context::{Body, Context, Frame};
-use crate::deliver::{self, Delivery};
-use crate::draft::Provenance;
-use crate::entry::Owner;
-use crate::instance::Instance;
-use crate::key::Encoded;
-use crate::link::Budget;
-use crate::local::Author;
+use crate::entry::key::EncodedKey;
+use crate::entry::{Answer, Owner};
+use crate::instance::draft::Provenance;
+use crate::instance::publish::Delivery;
+use crate::instance::{Binding, Instance, publish};
+use crate::l1::Author;
+use crate::l2::Budget;
 use crate::manager::CacheManager;
-use crate::outcome::Answer;
+use crate::runtime::{MonoTime, PollWatchdog};
 use crate::store::{Invalidation, Key, Target};
 
 /// When to invalidate, relative to the body.
@@ -82,8 +78,8 @@ impl Write {
     pub(crate) fn put(
         &mut self,
         binding: &Binding,
-        key: Option<&Encoded>,
-        tags: &[Encoded],
+        key: Option<&EncodedKey>,
+        tags: &[EncodedKey],
     ) -> PutId {
         let key = key.map(|key| Key::new(key.as_str()));
         self.puts.push(PendingPut::new(binding, key, tags));
@@ -112,10 +108,10 @@ impl Write {
     fn into_writing(self, has_body: bool) -> Writing {
         let instance = self.instance;
         Writing {
-            holder: Holder::current(),
-            began: instance.clock.event(),
+            holder: Transaction::current(),
+            began: instance.clock.event_time(),
             frame: frame(&instance, false),
-            attention: Arc::default(),
+            watchdog: Arc::default(),
             budget: instance.budget(),
             unsure: has_body,
             instance,
@@ -131,7 +127,7 @@ fn frame(instance: &Instance, claimed: bool) -> Arc<Frame> {
         &Context::current(),
         instance.id,
         body,
-        instance.clock.event(),
+        instance.clock.event_time(),
         claimed,
     )
 }
@@ -151,12 +147,12 @@ pub(crate) fn invalidate_after(manager: &CacheManager, invalidations: Vec<Invali
     {
         return named.extend(invalidations);
     }
-    let ledger = Ledger::of(instance, Vec::new(), invalidations, false);
-    drop(hold(Holder::current().as_ref(), ledger));
+    let ledger = ChangeSet::of(instance, Vec::new(), invalidations, false);
+    drop(hold(Transaction::current().as_ref(), ledger));
 }
 
 /// Gives `ledger` back unless a transaction takes it.
-fn hold(holder: Option<&Arc<Holder>>, ledger: Ledger) -> Option<Ledger> {
+fn hold(holder: Option<&Arc<Transaction>>, ledger: ChangeSet) -> Option<ChangeSet> {
     match holder {
         Some(holder) => holder.hold(ledger),
         None => Some(ledger),
@@ -168,10 +164,10 @@ pub(crate) struct Writing {
     instance: Arc<Instance>,
     invalidations: Vec<Invalidation>,
     puts: Vec<PendingPut>,
-    holder: Option<Arc<Holder>>,
-    began: Tick,
+    holder: Option<Arc<Transaction>>,
+    began: MonoTime,
     frame: Arc<Frame>,
-    attention: Arc<Attention>,
+    watchdog: Arc<PollWatchdog>,
     budget: Budget,
     /// Whether a commit may land after this write's invalidations: until the body has succeeded.
     unsure: bool,
@@ -184,12 +180,12 @@ impl Writing {
             holder,
             budget,
             puts,
-            attention,
+            watchdog,
             began,
             ..
         } = &mut self;
         if !early.is_empty() && holder.is_none() {
-            deliver::send(instance, early, Vec::new(), Author::Write(*began), budget).await;
+            publish::send(instance, early, Vec::new(), Author::Write(*began), budget).await;
         }
         let protection = match (holder, has_body) {
             (Some(_), _) => Protection::Journal,
@@ -198,8 +194,8 @@ impl Writing {
         };
         let prepare = puts
             .iter_mut()
-            .map(|put| put.prepare(instance, attention, protection, budget.clone()));
-        let left = attention.attend(pin!(join_all(prepare))).await;
+            .map(|put| put.prepare(instance, watchdog, protection, budget.clone()));
+        let left = watchdog.watch(pin!(join_all(prepare))).await;
         *budget = left.into_iter().fold(budget.clone(), Budget::min);
 
         self.frame = frame(instance, puts.iter().any(PendingPut::is_bound_for_l2));
@@ -207,7 +203,7 @@ impl Writing {
     }
 
     pub(crate) async fn run<F: Future>(&self, body: Pin<&mut F>) -> F::Output {
-        self.frame.run(&self.attention, body).await
+        self.frame.run(&self.watchdog, body).await
     }
 
     /// Runs one body inside the writes of several managers.
@@ -232,12 +228,12 @@ impl Writing {
     }
 
     /// A put that gets no answer evicts.
-    pub(crate) fn answer(&mut self, put: PutId, key: Option<&Encoded>, answer: Answer) {
+    pub(crate) fn answer(&mut self, put: PutId, key: Option<&EncodedKey>, answer: Answer) {
         if let Some(put) = self.puts.get_mut(put.0) {
             let from = Provenance {
                 owner: Owner::ANY,
                 frame: &self.frame,
-                took: self.instance.clock.tick().since(self.began),
+                took: self.instance.clock.mono_time().since(self.began),
             };
             put.answer(
                 &self.instance,
@@ -260,18 +256,18 @@ impl Writing {
         };
         Box::pin(ledger.apply(
             Author::Write(self.began),
-            Arc::clone(&self.attention),
+            Arc::clone(&self.watchdog),
             self.budget.clone(),
         ))
     }
 
     /// The effects, unless a transaction has taken them.
-    fn conclude(&mut self) -> Option<Ledger> {
+    fn conclude(&mut self) -> Option<ChangeSet> {
         let mut invalidations = take(&mut self.invalidations);
         if let Body::Write(learned) = &self.frame.body {
             invalidations.extend(learned.lock().take().into_iter().flatten());
         }
-        let ledger = Ledger::of(
+        let ledger = ChangeSet::of(
             &self.instance,
             take(&mut self.puts),
             invalidations,

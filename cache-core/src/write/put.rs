@@ -4,35 +4,30 @@ use std::sync::Arc;
 
 use futures_util::future::{OptionFuture, try_join};
 
-use crate::attention::Attention;
-use crate::binding::Binding;
-use crate::clock::Tick;
 use crate::config::Policy;
-use crate::deliver::SealedPut;
-use crate::draft::{self, Draft, Provenance};
-use crate::entry::Entry;
-use crate::instance::Instance;
-use crate::key::Encoded;
-use crate::l2::{Basis, L2};
-use crate::link::{Budget, CLAIM_TTL, Hold};
-use crate::local::{Author, LocalCache, Mark};
-use crate::outcome::Answer;
-use crate::stamp::Stamps;
+use crate::entry::key::EncodedKey;
+use crate::entry::{Answer, Entry, Stamps};
+use crate::instance::draft::{Draft, Provenance};
+use crate::instance::publish::SealedPut;
+use crate::instance::{Binding, CacheState, Instance, draft};
+use crate::l1::{Author, JournalPosition};
+use crate::l2::{Budget, CLAIM_TTL, ClaimGuard, L2, StampSnapshot};
+use crate::runtime::{MonoTime, PollWatchdog};
 use crate::store::{Claim, Group, Guard, Intent, Key, Put, StoreError, Target};
 
 pub(super) struct PendingPut {
-    cache: Arc<LocalCache>,
+    cache: Arc<CacheState>,
     policy: Arc<Policy>,
     key: Option<Key>,
     protection: Protection,
     /// From before its body.
-    mark: Mark,
-    as_of: Tick,
+    mark: JournalPosition,
+    as_of: MonoTime,
     groups: Vec<Group>,
     stamps: Stamps,
     /// `None` if L2 is off or could not be asked.
-    basis: Option<Basis>,
-    hold: Option<Hold>,
+    basis: Option<StampSnapshot>,
+    hold: Option<ClaimGuard>,
     draft: Option<Draft>,
 }
 
@@ -48,14 +43,14 @@ pub(super) enum Protection {
 }
 
 impl PendingPut {
-    pub(super) fn new(binding: &Binding, key: Option<Key>, tags: &[Encoded]) -> Self {
+    pub(super) fn new(binding: &Binding, key: Option<Key>, tags: &[EncodedKey]) -> Self {
         Self {
             cache: Arc::clone(&binding.cache),
             policy: binding.policy.load_full(),
             key,
             protection: Protection::Journal,
-            mark: Mark::default(),
-            as_of: Tick::default(),
+            mark: JournalPosition::default(),
+            as_of: MonoTime::default(),
             groups: draft::groups(&binding.cache, tags).collect(),
             stamps: Stamps::new(),
             basis: None,
@@ -81,7 +76,7 @@ impl PendingPut {
     pub(super) async fn prepare(
         &mut self,
         instance: &Instance,
-        attention: &Arc<Attention>,
+        watchdog: &Arc<PollWatchdog>,
         protection: Protection,
         mut budget: Budget,
     ) -> Budget {
@@ -103,7 +98,7 @@ impl PendingPut {
                 .key()
                 .filter(|_| self.protection == Protection::Claim)
                 .cloned();
-            self.hold = key.as_ref().map(|key| l2.link.hold(key, attention));
+            self.hold = key.as_ref().map(|key| l2.link.hold(key, watchdog));
             let claim = key
                 .as_ref()
                 .zip(self.hold.as_ref())
@@ -140,7 +135,7 @@ impl PendingPut {
     pub(super) async fn seal(
         &mut self,
         instance: &Instance,
-        attention: &Arc<Attention>,
+        watchdog: &Arc<PollWatchdog>,
         author: Author,
         budget: &mut Budget,
     ) -> Option<SealedPut> {
@@ -156,12 +151,12 @@ impl PendingPut {
             // What only the result names went unguarded until now. Guard it, then make sure of
             // having heard every write up to here: the journal then covers the rest.
             if late_key {
-                let hold = self.hold.insert(l2.link.hold(&key, attention));
+                let hold = self.hold.insert(l2.link.hold(&key, watchdog));
                 l2.ask("claim", budget, claim(l2, &key, hold)).await.ok()?;
             }
             draft.complete(basis, l2, budget).await.ok()?;
             let late = late_key || draft.has_late_tags();
-            if late && !l2.link.confirm(instance.clock.event(), budget).await {
+            if late && !l2.link.confirm(instance.clock.event_time(), budget).await {
                 return None;
             }
         }
@@ -178,7 +173,7 @@ impl PendingPut {
         let to_l2 = match l2.zip(self.basis.as_ref()) {
             Some(_) if draft.has_overtaken_tags() => return None,
             Some((l2, basis)) => {
-                let deadline = l2.link.store_time(instance.clock.now().moment) + budget.left();
+                let deadline = l2.link.store_time(instance.clock.ttl_time()) + budget.left();
                 let guard = self
                     .hold
                     .as_ref()
@@ -206,7 +201,7 @@ impl Drop for PendingPut {
     }
 }
 
-async fn claim(l2: L2<'_>, key: &Key, hold: &Hold) -> Result<(), StoreError> {
+async fn claim(l2: L2<'_>, key: &Key, hold: &ClaimGuard) -> Result<(), StoreError> {
     let claim = Claim::new(hold.token(), CLAIM_TTL, Intent::Put);
     l2.link.session.claim(key, claim).await.map(drop)
 }

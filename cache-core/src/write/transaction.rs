@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 
-use super::held::Holder;
+use super::changes::ChangeSet;
 use super::hold;
-use super::ledger::Ledger;
-use crate::local::Author;
+use super::scope::Transaction;
+use crate::l1::Author;
 
 /// Runs `work` with the effects of its puts and evicts, on any manager, held back until it calls
 /// [`Effects::commit`]. If it ends in any other way than that or
@@ -29,7 +29,7 @@ use crate::local::Author;
 /// # }
 /// ```
 pub async fn transaction<F: Future>(work: impl FnOnce(Effects) -> F) -> F::Output {
-    let holder = Holder::new();
+    let holder = Transaction::new();
     let _undecided = Undecided(Effects(Arc::clone(&holder)));
     let work = work(Effects(Arc::clone(&holder)));
     holder.scope(work).await
@@ -37,7 +37,7 @@ pub async fn transaction<F: Future>(work: impl FnOnce(Effects) -> F) -> F::Outpu
 
 /// The cache effects of a [`transaction`].
 #[must_use = "without `commit`, all that the transaction wrote is evicted and nothing is stored"]
-pub struct Effects(Arc<Holder>);
+pub struct Effects(Arc<Transaction>);
 
 impl Effects {
     /// Awaits the database's `commit`, and then applies the effects. Inside another transaction it
@@ -50,7 +50,7 @@ impl Effects {
         let result = commit.await;
         let mut ledgers = self.0.end();
         if result.is_err() {
-            ledgers.iter_mut().for_each(Ledger::doubt);
+            ledgers.iter_mut().for_each(ChangeSet::doubt);
         }
         self.apply(ledgers).await;
         result
@@ -59,13 +59,13 @@ impl Effects {
     /// Discards the effects. Call it when the database has rolled back.
     pub fn rollback(self) {
         let mut ledgers = self.0.end();
-        ledgers.iter_mut().for_each(Ledger::undo);
+        ledgers.iter_mut().for_each(ChangeSet::undo);
         drop(self.pass_on(ledgers));
     }
 
-    async fn apply(&self, ledgers: Vec<Ledger>) {
-        let apply = |ledger: Ledger| {
-            let author = Author::Write(ledger.instance.clock.event());
+    async fn apply(&self, ledgers: Vec<ChangeSet>) {
+        let apply = |ledger: ChangeSet| {
+            let author = Author::Write(ledger.instance.clock.event_time());
             let budget = ledger.instance.budget();
             ledger.apply(author, Arc::default(), budget)
         };
@@ -73,8 +73,8 @@ impl Effects {
     }
 
     /// Gives back what no transaction around this one takes.
-    fn pass_on(&self, ledgers: Vec<Ledger>) -> Vec<Ledger> {
-        let pass_on = |mut ledger: Ledger| {
+    fn pass_on(&self, ledgers: Vec<ChangeSet>) -> Vec<ChangeSet> {
+        let pass_on = |mut ledger: ChangeSet| {
             ledger.bequeath();
             hold(self.0.outer.as_ref(), ledger)
         };
@@ -88,7 +88,7 @@ struct Undecided(Effects);
 impl Drop for Undecided {
     fn drop(&mut self) {
         let mut ledgers = self.0.0.end();
-        ledgers.iter_mut().for_each(Ledger::doubt);
+        ledgers.iter_mut().for_each(ChangeSet::doubt);
         drop(self.0.pass_on(ledgers));
     }
 }

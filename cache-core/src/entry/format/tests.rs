@@ -5,7 +5,7 @@ use proptest::test_runner::RngSeed;
 use super::*;
 
 fn envelope(tags: &[String], value: Option<Vec<u8>>) -> Envelope {
-    let stamp = |id| Recorded { id, revision: 7 };
+    let stamp = |id| RecordedStamp { id, revision: 7 };
     Envelope {
         times: Times {
             written: StoreTime::from_nanos(1),

@@ -1,0 +1,165 @@
+//! The config of a manager: its own settings, `[defaults]` and a layer for each cache.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+
+use super::error::{ConfigError, Problem, Section};
+use super::kind::{Kind, Span};
+use super::settings::{Policy, Settings};
+
+const STORE_TIMEOUT: Duration = Duration::from_millis(250);
+
+/// The settings of a manager and of its caches.
+///
+/// A config is read from TOML, built in code, or deserialized as a section of the application's own
+/// config. For each setting, `[caches.NAME]` overrides the code that uses the cache, which overrides
+/// `[defaults]`, which overrides the built-in value.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use cache_core::{Config, Settings};
+///
+/// let from_text = Config::from_toml(
+///     r#"
+///     namespace = "shop"
+///
+///     [caches.products]
+///     l2_ttl = "15m"
+///     "#,
+/// )?;
+/// let from_code = Config::default()
+///     .namespace("shop")
+///     .cache("products", Settings::new().l2_ttl(Duration::from_secs(900)));
+/// assert_eq!(from_text, from_code);
+/// # Ok::<(), cache_core::ConfigError>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Config {
+    pub(super) namespace: Option<String>,
+    pub(super) store_timeout: Option<Duration>,
+    pub(super) defaults: Settings,
+    pub(super) caches: BTreeMap<String, Settings>,
+}
+
+impl Config {
+    /// Reads a TOML document.
+    ///
+    /// # Errors
+    ///
+    /// If the text is not TOML, or a setting is unknown or has a value that it cannot take.
+    pub fn from_toml(text: &str) -> Result<Self, ConfigError> {
+        toml::from_str(text).map_err(|error| ConfigError::in_toml(&error, text))
+    }
+
+    /// Reads a TOML file.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be read as UTF-8, and as for [`from_toml`](Self::from_toml).
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        let path = path.as_ref();
+        let text = std::fs::read_to_string(path).map_err(|e| ConfigError::in_file(path, &e))?;
+        Self::from_toml(&text).map_err(|error| ConfigError::in_file(path, &error))
+    }
+
+    /// Sets the name that prefixes every key and channel. Instances with the same namespace and
+    /// store share their entries.
+    #[must_use]
+    pub fn namespace(mut self, name: impl Into<String>) -> Self {
+        self.namespace = Some(name.into());
+        self
+    }
+
+    /// Sets how long a call waits for the store before it goes on without it. 250 ms by default.
+    #[must_use]
+    pub fn store_timeout(mut self, timeout: Duration) -> Self {
+        self.store_timeout = Some(timeout);
+        self
+    }
+
+    /// Lays `settings` over those of `[defaults]`.
+    #[must_use]
+    pub fn defaults(mut self, settings: Settings) -> Self {
+        self.defaults = settings.or(self.defaults);
+        self
+    }
+
+    /// Lays `settings` over those of `[caches.NAME]`.
+    #[must_use]
+    pub fn cache(mut self, name: impl Into<String>, settings: Settings) -> Self {
+        let layer = self.caches.entry(name.into()).or_default();
+        *layer = settings.or(*layer);
+        self
+    }
+
+    /// Applies to a config that was built in code the checks that reading one makes.
+    pub(crate) fn validate(&self) -> Result<(), ConfigError> {
+        if let Some(name) = &self.namespace {
+            check_namespace(name).map_err(|problem| Section::Top.error("namespace", problem))?;
+        }
+        Span::check(self.timeout_as_set())
+            .map_err(|problem| Section::Top.error("store_timeout", problem))?;
+        self.defaults.check(Section::Defaults)?;
+        self.defaults
+            .check_combination(Settings::new(), Section::Defaults)?;
+        self.caches.iter().try_for_each(|(name, settings)| {
+            settings.check(Section::Cache(name))?;
+            settings.check_combination(self.defaults, Section::Cache(name))
+        })
+    }
+
+    /// The policy of `cache` for code that declares `code`. Nothing checks `code`, so a value out of
+    /// range becomes the nearest that is in range.
+    pub(crate) fn policy(&self, cache: &str, code: &Settings) -> Policy {
+        let mut policy = self.layer(cache).or(*code).or(self.defaults).resolve();
+        policy.l1_ttl = policy.l1_ttl.min(policy.l2_ttl);
+        policy.negative_ttl = policy.negative_ttl.min(policy.l2_ttl);
+        policy.bypass |= policy.misses_pending_writes();
+        policy
+    }
+
+    /// Refuses `next` if it changes a setting that a running manager cannot change.
+    pub(crate) fn check_reload(&self, next: &Self) -> Result<(), ConfigError> {
+        if self.namespace != next.namespace {
+            return Err(Section::Top.error("namespace", Problem::NeedsRestart));
+        }
+        let (old, new) = (self.defaults.or_built_in(), next.defaults.or_built_in());
+        old.check_reload(&new, Section::Defaults)?;
+        // A cache's own layer is compared as written: what it overrides may be in the code.
+        self.cache_names()
+            .chain(next.cache_names())
+            .try_for_each(|name| {
+                self.layer(name)
+                    .check_reload(&next.layer(name), Section::Cache(name))
+            })
+    }
+
+    pub(crate) fn cache_names(&self) -> impl Iterator<Item = &str> {
+        self.caches.keys().map(String::as_str)
+    }
+
+    pub(crate) fn namespace_name(&self) -> Option<&str> {
+        self.namespace.as_deref()
+    }
+
+    pub(crate) fn timeout(&self) -> Duration {
+        Span::clamp(self.timeout_as_set())
+    }
+
+    fn timeout_as_set(&self) -> Duration {
+        self.store_timeout.unwrap_or(STORE_TIMEOUT)
+    }
+
+    fn layer(&self, cache: &str) -> Settings {
+        self.caches.get(cache).copied().unwrap_or_default()
+    }
+}
+
+pub(super) fn check_namespace(name: &str) -> Result<(), Problem> {
+    if name.trim().is_empty() {
+        return Err(Problem::Expected("a name that is not empty"));
+    }
+    Ok(())
+}

@@ -1,0 +1,37 @@
+//! Why a value does not go to bytes or come back. Serde's messages quote the value, so none is kept.
+
+use std::fmt::Display;
+
+use crate::config::Codec;
+
+/// How deep a value may nest. Each collection, struct, newtype and `Some` is a level.
+pub(super) const MAX_DEPTH: u8 = 128;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum EncodeError {
+    #[error("the value is larger than `max_value_bytes`")]
+    TooLarge,
+    #[error("the value is nested more than {MAX_DEPTH} levels deep")]
+    TooDeep,
+    #[error("the value failed to serialize")]
+    Refused,
+    #[error(
+        "no codec reads the value back as it was written; its `Serialize` and `Deserialize` \
+         disagree, or it is nested too deeply"
+    )]
+    Unfaithful,
+}
+
+impl serde::ser::Error for EncodeError {
+    fn custom<T: Display>(_message: T) -> Self {
+        Self::Refused
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum DecodeError {
+    #[error("the stored bytes are not a value of this type in {0:?}")]
+    Malformed(Codec),
+    #[error("the stored value was written as another type, or is damaged")]
+    Changed,
+}

@@ -1,0 +1,96 @@
+//! Keys and tags as readable text that is the same in every process and build.
+//!
+//! | Part | Written as |
+//! |---|---|
+//! | integer | `7`, `-7` |
+//! | text | `acme`, `a%3Ab`; `~7` and `~` where it would read as an integer or as nothing |
+//! | other scalars | `!true`, `!1.5`, `!none`, `!some(!none)`, `()` |
+//! | list | `(1,2)`, `(1)`, `(,)`; as the whole key `1:2` and `1:` |
+//! | struct, map | `(id=7,page=2)`, `(=)` |
+//! | variant | `#Asc`, `#Id(7)`, `#Range(from=1,to=9)` |
+//!
+//! Text escapes every character that has a meaning here, so a key can be read in only one way.
+
+mod buffer;
+mod error;
+mod secret;
+mod serializer;
+#[cfg(test)]
+mod tests;
+mod text;
+
+use std::fmt;
+
+use serde::Serialize;
+
+use self::buffer::Buffer;
+pub(crate) use self::error::KeyError;
+pub use self::secret::Secret;
+use self::serializer::Part;
+pub(crate) use self::text::escape;
+
+/// The longest key that is kept whole, not counting its prefix.
+const MAX_LEN: usize = 256;
+/// How much of a longer key stays readable.
+const HEAD_LEN: usize = 64;
+
+/// A key or a tag as text. One of ordinary length lives on the stack.
+#[derive(Clone)]
+pub(crate) struct EncodedKey(Buffer);
+
+impl EncodedKey {
+    #[inline]
+    pub(crate) fn empty() -> Self {
+        Self(Buffer::new())
+    }
+
+    /// Writes `prefix` and `parts` into an empty key. It fills the caller's buffer: returning the key
+    /// by value would copy it on every hit.
+    #[inline]
+    pub(crate) fn write<K: Serialize + ?Sized>(
+        &mut self,
+        prefix: &str,
+        parts: &K,
+    ) -> Result<(), KeyError> {
+        self.0.push(prefix);
+        parts.serialize(Part::whole_key(&mut self.0))?;
+        if self.as_str().len() - prefix.len() > MAX_LEN {
+            self.0 = shorten(prefix, &self.as_str()[prefix.len()..]);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn as_str(&self) -> &str {
+        self.0.as_str()
+    }
+}
+
+// Keys may hold personal data, and must stay out of logs.
+impl fmt::Debug for EncodedKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("EncodedKey").finish_non_exhaustive()
+    }
+}
+
+/// Writes `parts` after `prefix`, which is copied as it is.
+#[cfg(test)]
+pub(crate) fn encode<K: Serialize + ?Sized>(
+    prefix: &str,
+    parts: &K,
+) -> Result<EncodedKey, KeyError> {
+    let mut key = EncodedKey::empty();
+    key.write(prefix, parts)?;
+    Ok(key)
+}
+
+/// No key that was kept whole holds a `|`. Keys are ASCII, so any place to cut will do.
+#[cold]
+fn shorten(prefix: &str, key: &str) -> Buffer {
+    let mut out = Buffer::new();
+    out.push(prefix);
+    out.push(&key[..HEAD_LEN]);
+    out.push("|");
+    out.push(&blake3::hash(key.as_bytes()).to_hex());
+    out
+}

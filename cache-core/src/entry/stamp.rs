@@ -1,0 +1,173 @@
+//! An instance's view of the stamps of groups.
+//!
+//! Whoever is about to read or load first *watches* the stamps involved, and an invalidation marks
+//! the watched [`Stamp`]. Entries and flights hold on to theirs, so one flag reaches them all,
+//! however many they are.
+
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use crate::runtime::{EarliestTime, MonoTime, TtlTime};
+use crate::store::{Group, StampValue};
+
+/// The stamps that an entry depends on: its cache's, then its tags'.
+pub(crate) type Stamps = SmallVec<[Arc<Stamp>; 2]>;
+
+/// One group, from when it was first watched until it is invalidated.
+pub(crate) struct Stamp {
+    group: Group,
+    /// When it was evicted or purged. The table then has another stamp for the group, or none.
+    superseded: EarliestTime,
+    /// Whether it was evicted. Stamps that only purges separate share this.
+    void: Arc<AtomicBool>,
+    known: Mutex<Option<Known>>,
+}
+
+/// What the store said of a stamp.
+#[derive(Clone, Copy)]
+pub(crate) struct Known {
+    pub(crate) value: StampValue,
+    pub(crate) asked: MonoTime,
+    pub(crate) lasts_until: TtlTime,
+}
+
+impl Stamp {
+    fn new(group: Group, void: Arc<AtomicBool>) -> Arc<Self> {
+        Arc::new(Self {
+            group,
+            superseded: EarliestTime::never(),
+            void,
+            known: Mutex::new(None),
+        })
+    }
+
+    /// A stamp for a value that an invalidation of `group` overtook before it could be watched.
+    pub(crate) fn overtaken(group: Group) -> Arc<Self> {
+        let stamp = Self::new(group, Arc::default());
+        stamp.void();
+        stamp
+    }
+
+    pub(crate) fn group(&self) -> &Group {
+        &self.group
+    }
+
+    pub(crate) fn is_tag(&self, tag: &str) -> bool {
+        matches!(&self.group, Group::Tag(own) if **own == *tag)
+    }
+
+    #[inline]
+    pub(crate) fn superseded(&self) -> Option<TtlTime> {
+        self.superseded.get()
+    }
+
+    pub(crate) fn is_void(&self) -> bool {
+        self.void.load(Ordering::Acquire)
+    }
+
+    pub(crate) fn known(&self) -> Option<Known> {
+        *self.known.lock()
+    }
+
+    pub(crate) fn learn(&self, news: Known) {
+        let mut known = self.known.lock();
+        if known.is_none_or(|known| known.asked < news.asked) {
+            *known = Some(news);
+        }
+    }
+
+    fn void(&self) {
+        self.void.store(true, Ordering::Release);
+        self.superseded.set(TtlTime(0));
+    }
+}
+
+#[inline]
+pub(crate) fn any_superseded(stamps: &[Arc<Stamp>]) -> bool {
+    stamps.iter().any(|stamp| stamp.superseded().is_some())
+}
+
+/// The stamps that are being watched. It holds at most twice as many as are in use.
+#[derive(Default)]
+pub(crate) struct StampTable(Mutex<Watched>);
+
+#[derive(Default)]
+struct Watched {
+    stamps: HashMap<Group, Arc<Stamp>>,
+    in_use_at_last_sweep: usize,
+}
+
+impl StampTable {
+    /// A table this small keeps its unused stamps, which saves asking the store for them again.
+    const SMALL: usize = 1024;
+
+    pub(crate) fn watch(&self, groups: impl IntoIterator<Item = Group>) -> Stamps {
+        let mut watched = self.0.lock();
+        if watched.stamps.len() >= Self::SMALL.max(2 * watched.in_use_at_last_sweep) {
+            watched.stamps.retain(|group, stamp| {
+                matches!(group, Group::Cache(_))
+                    || Arc::strong_count(stamp) > 1
+                    || Arc::strong_count(&stamp.void) > 1
+            });
+            watched.in_use_at_last_sweep = watched.stamps.len();
+        }
+        let watch = |group| match watched.stamps.entry(group) {
+            Entry::Occupied(slot) => Arc::clone(slot.get()),
+            Entry::Vacant(slot) => {
+                let stamp = Stamp::new(slot.key().clone(), Arc::default());
+                Arc::clone(slot.insert(stamp))
+            }
+        };
+        groups.into_iter().map(watch).collect()
+    }
+
+    pub(crate) fn void(&self, group: &Group) {
+        // The flag is set under the lock: a second invalidation that finds the stamp gone may
+        // return to its caller at once.
+        let mut watched = self.0.lock();
+        if let Some(stamp) = watched.stamps.remove(group) {
+            stamp.void();
+        }
+    }
+
+    pub(crate) fn purge(&self, group: &Group, now: TtlTime) {
+        if let Some(stamp) = self.0.lock().stamps.get_mut(group) {
+            stamp.superseded.set(now);
+            *stamp = Stamp::new(group.clone(), Arc::clone(&stamp.void));
+        }
+    }
+
+    pub(crate) fn void_all(&self) {
+        let mut watched = self.0.lock();
+        watched.stamps.drain().for_each(|(_, stamp)| stamp.void());
+        watched.in_use_at_last_sweep = 0;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn tag(number: usize) -> Group {
+        Group::Tag(number.to_string().into())
+    }
+
+    #[test]
+    fn unused_stamps_do_not_pile_up_and_used_ones_stay_watched() {
+        let table = StampTable::default();
+        let held = table.watch([tag(0)]);
+        for number in 1..100_000 {
+            table.watch([tag(number)]);
+        }
+        assert!(table.0.lock().stamps.len() <= StampTable::SMALL);
+
+        table.void(&tag(0));
+        assert!(any_superseded(&held));
+        assert!(!any_superseded(&table.watch([tag(0)])));
+    }
+}

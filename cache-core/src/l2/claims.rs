@@ -1,0 +1,101 @@
+//! The claims that this instance holds, so that they are renewed while their holders work.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::deferred::{DeferredOp, DeferredOps};
+use crate::runtime::{MonoTime, PollWatchdog};
+use crate::store::{InstanceId, Key, Token};
+
+/// How long the fleet waits for a holder that has died.
+pub(crate) const CLAIM_TTL: Duration = Duration::from_secs(3);
+const RENEW_AFTER: Duration = Duration::from_secs(1);
+
+pub(super) struct Claims {
+    /// Starts at the instance's random id, which keeps the tokens of instances apart.
+    next_token: AtomicU64,
+    held: Mutex<BTreeMap<u64, Held>>,
+    chores: Arc<DeferredOps>,
+}
+
+struct Held {
+    key: Key,
+    holder: Arc<PollWatchdog>,
+    renewed: MonoTime,
+}
+
+impl Claims {
+    pub(super) fn new(id: InstanceId, chores: Arc<DeferredOps>) -> Self {
+        Self {
+            next_token: AtomicU64::new(id.0),
+            held: Mutex::default(),
+            chores,
+        }
+    }
+
+    /// Comes before the request: one that times out or is cancelled may still be granted.
+    pub(super) fn hold(
+        self: &Arc<Self>,
+        key: Key,
+        holder: Arc<PollWatchdog>,
+        now: MonoTime,
+    ) -> ClaimGuard {
+        let token = self.next_token.fetch_add(1, Ordering::Relaxed);
+        let held = Held {
+            key,
+            holder,
+            renewed: now,
+        };
+        self.held.lock().insert(token, held);
+        ClaimGuard {
+            claims: Arc::clone(self),
+            token: Token(token),
+        }
+    }
+
+    /// Renews the claims that are due, and releases those whose holders nobody polls.
+    pub(super) fn keep(&self, now: MonoTime) {
+        self.held.lock().retain(|&token, held| {
+            let (key, token) = (held.key.clone(), Token(token));
+            if held.holder.is_abandoned(now) {
+                self.chores.push(DeferredOp::Release(key, token));
+                return false;
+            }
+            if now.since(held.renewed) >= RENEW_AFTER {
+                held.renewed = now;
+                self.chores.push(DeferredOp::Renew(key, token));
+            }
+            true
+        });
+    }
+}
+
+/// Keeps a claim live. Dropping it releases the claim.
+pub(crate) struct ClaimGuard {
+    claims: Arc<Claims>,
+    token: Token,
+}
+
+impl ClaimGuard {
+    pub(crate) fn token(&self) -> Token {
+        self.token
+    }
+
+    /// The store has no such claim, or is about to lose it anyway.
+    pub(crate) fn forget(self) {
+        self.claims.held.lock().remove(&self.token.0);
+    }
+}
+
+impl Drop for ClaimGuard {
+    fn drop(&mut self) {
+        if let Some(held) = self.claims.held.lock().remove(&self.token.0) {
+            let release = DeferredOp::Release(held.key, self.token);
+            self.claims.chores.push(release);
+        }
+    }
+}

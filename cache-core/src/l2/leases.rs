@@ -1,0 +1,97 @@
+//! Strict consistency: this instance's lease, and its waiting for the leases of others.
+
+use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use crate::runtime::{LatestTime, MonoTime};
+use crate::store::{InstanceId, Position, Receipt};
+
+/// How long a dead or cut-off instance can delay writers. Every release must agree on it.
+pub(super) const LEASE: Duration = Duration::from_secs(2);
+
+/// The holder stops this early, in case its clock runs slower than the store's.
+const DRIFT: Duration = Duration::from_millis(20);
+
+#[derive(Default)]
+pub(super) struct Leases {
+    /// Until when this instance may serve strict caches from L1.
+    pub(super) own_until: LatestTime,
+    /// Until when the store may list this instance as a holder, so that writers wait for it.
+    listed_until: LatestTime,
+    /// Whether anyone in the namespace has ever been seen to use leases.
+    in_use: AtomicBool,
+    acknowledged: Mutex<HashMap<InstanceId, (Position, MonoTime)>>,
+    news: Notify,
+}
+
+impl Leases {
+    pub(super) fn is_listed(&self, now: MonoTime) -> bool {
+        now < self.listed_until.get()
+    }
+
+    pub(super) fn requested(&self, now: MonoTime) {
+        self.note_use();
+        self.listed_until.raise(now + 2 * LEASE);
+    }
+
+    /// The heartbeat that was `sent` with a request has come back, and no write before it is missed.
+    pub(super) fn renewed(&self, sent: MonoTime, lease: Duration) {
+        self.own_until.raise(sent + lease.saturating_sub(DRIFT));
+    }
+
+    pub(super) fn note_use(&self) {
+        self.in_use.store(true, Ordering::Release);
+    }
+
+    pub(super) fn acknowledge(&self, holder: InstanceId, position: Position, now: MonoTime) {
+        let mut acknowledged = self.acknowledged.lock();
+        let earlier = acknowledged.insert(holder, (position, now));
+        match earlier {
+            Some(earlier) if covers(earlier.0, position) => {
+                acknowledged.insert(holder, earlier);
+            }
+            Some(_) => {}
+            None => acknowledged.retain(|_, (_, heard)| now.since(*heard) < LEASE),
+        }
+        drop(acknowledged);
+        self.news.notify_waiters();
+    }
+
+    /// Returns once each leaseholder has followed the write, or its lease has run out.
+    pub(super) async fn honour(&self, receipt: &Receipt) {
+        let received = Instant::now();
+        if !receipt.leases.is_empty() {
+            self.note_use();
+        }
+        // The store has forgotten who held leases in the last epoch. A fleet that uses none is spared.
+        let unlisted = LEASE.saturating_sub(receipt.epoch_age);
+        if !unlisted.is_zero() && self.in_use.load(Ordering::Acquire) {
+            sleep(unlisted).await;
+        }
+        for lease in &receipt.leases {
+            let followed = self.followed(lease.holder, receipt.position);
+            _ = timeout_at(received + lease.remaining.min(LEASE), followed).await;
+        }
+    }
+
+    async fn followed(&self, holder: InstanceId, position: Position) {
+        loop {
+            let news = pin!(self.news.notified());
+            let reached = self.acknowledged.lock().get(&holder).copied();
+            if reached.is_some_and(|(reached, _)| covers(reached, position)) {
+                return;
+            }
+            news.await;
+        }
+    }
+}
+
+fn covers(reached: Position, wanted: Position) -> bool {
+    reached.epoch == wanted.epoch && reached.count >= wanted.count
+}

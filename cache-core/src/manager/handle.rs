@@ -1,0 +1,154 @@
+//! The manager: an application's handle on its instance.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use parking_lot::Mutex;
+
+use super::bindings::Bindings;
+use super::builder::CacheManagerBuilder;
+use super::sites::{SiteId, Sites};
+use super::worker::Worker;
+use crate::config::{Config, ConfigError, Policy, Settings};
+use crate::entry::key;
+use crate::instance::publish::Delivery;
+use crate::instance::{Binding, CacheState, Instance};
+use crate::l2::Link;
+use crate::telemetry::{CacheStats, Health, State, Stats, TagStats};
+
+/// All the caches of one instance. Clones are cheap and share it.
+///
+/// Dropping the last clone finishes pending work in the background, then ends the instance's task
+/// and connections. Call [`shutdown`](Self::shutdown) to wait for that.
+#[derive(Clone)]
+pub struct CacheManager(pub(super) Arc<Shared>);
+
+pub(super) struct Shared {
+    pub(super) instance: Arc<Instance>,
+    pub(super) bindings: Mutex<Bindings>,
+    pub(super) sites: Sites,
+    pub(super) worker: Arc<Worker>,
+}
+
+impl CacheManager {
+    /// Starts to build a manager.
+    pub fn builder() -> CacheManagerBuilder {
+        CacheManagerBuilder::default()
+    }
+
+    /// Puts a new config in force. Shorter TTLs apply to existing entries at once.
+    ///
+    /// # Errors
+    ///
+    /// If a setting is wrong, or has changed and needs a restart. Nothing is applied then.
+    pub fn reload(&self, config: Config) -> Result<(), ConfigError> {
+        config.validate()?;
+        let mut bindings = self.0.bindings.lock();
+        bindings.config.check_reload(&config)?;
+        bindings.reload(self.instance(), config);
+        Ok(())
+    }
+
+    /// What each cache has done on this instance.
+    #[must_use]
+    pub fn stats(&self) -> Stats {
+        let mut stats = Stats {
+            tags: TagStats::new(&self.instance().local.tag_counters),
+            ..Stats::default()
+        };
+        for cache in self.instance().local.caches() {
+            let conflict = cache.key_conflict.load(Ordering::Relaxed);
+            let counts = CacheStats::new(&cache.counters, cache.l1.len(), conflict);
+            #[cfg(feature = "write-behind")]
+            let counts = self.lanes().report(&cache.name, counts);
+            stats.caches.insert(cache.name.to_string(), counts);
+        }
+        let bindings = self.0.bindings.lock();
+        let unused = bindings
+            .config
+            .cache_names()
+            .filter(|name| stats.cache(name).is_none());
+        stats.unused = unused.map(str::to_owned).collect();
+        stats
+    }
+
+    /// The settings in force for a cache, once some code has used it. If its call sites ask for
+    /// different ones, these are the first's.
+    #[must_use]
+    pub fn settings(&self, cache: &str) -> Option<Settings> {
+        Some(self.in_use(cache)?.1.settings())
+    }
+
+    /// How this instance stands with its store.
+    #[must_use]
+    pub fn health(&self) -> Health {
+        let link = self.instance().link.as_ref();
+        let state = link.map_or(State::Healthy, Link::state);
+        Health {
+            state: if self.instance().is_closed() {
+                State::Closed
+            } else {
+                state
+            },
+            backlog: link.map_or(0, |link| link.backlog.len()),
+            gaps: link.map_or(0, Link::gaps),
+            error: link.and_then(Link::error),
+        }
+    }
+
+    /// Delivers the pending invalidations and leaves the fleet, within a few seconds. After it,
+    /// cached calls just run their bodies.
+    ///
+    /// It gives [`Delivery::Dropped`] if the store could not be reached and invalidations are lost.
+    pub async fn shutdown(&self) -> Delivery {
+        self.0.worker.stop();
+        self.0.worker.ended().await
+    }
+
+    #[inline]
+    pub(crate) fn instance(&self) -> &Arc<Instance> {
+        &self.0.instance
+    }
+
+    #[cfg(feature = "write-behind")]
+    pub(crate) fn lanes(&self) -> &crate::write_behind::FlushWorkers {
+        &self.0.worker.lanes
+    }
+
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    pub(crate) fn in_use(&self, name: &str) -> Option<(Arc<CacheState>, Policy)> {
+        let cache = self.instance().local.cache(&key::escape(name))?;
+        Some((cache, self.0.bindings.lock().policy(name)))
+    }
+
+    pub(crate) fn bind(&self, cache: &str, code: &Settings) -> Arc<Binding> {
+        self.0.bindings.lock().bind(self.instance(), cache, code)
+    }
+
+    #[inline]
+    pub(crate) fn bind_site(
+        &self,
+        site: &SiteId,
+        bind: impl FnOnce() -> Arc<Binding>,
+    ) -> &Arc<Binding> {
+        self.0.sites.cell(site).get_or_init(bind)
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.worker.stop();
+    }
+}
+
+impl fmt::Debug for CacheManager {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CacheManager")
+            .field("health", &self.health())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,48 @@
+//! The manager's exporters.
+
+use super::handle::CacheManager;
+
+#[cfg(feature = "metrics")]
+impl CacheManager {
+    /// Gives this instance's totals to the current recorder of the `metrics` crate. Call it before
+    /// each export, or leave it to [`record_metrics_every`](Self::record_metrics_every).
+    ///
+    /// The facade cannot take a histogram that is already counted, so each comes as its parts:
+    /// `_bucket` and `_count` counters and a `_sum` gauge.
+    pub fn record_metrics(&self) {
+        crate::telemetry::metrics::record(&self.stats(), &self.health());
+    }
+
+    /// Calls [`record_metrics`](Self::record_metrics) at once and after each `period`, which is at
+    /// least 10 ms. Spawn it. It holds a clone of the manager, and ends after
+    /// [`shutdown`](Self::shutdown).
+    pub fn record_metrics_every(
+        &self,
+        period: std::time::Duration,
+    ) -> impl Future<Output = ()> + use<> {
+        let caches = self.clone();
+        async move {
+            loop {
+                let closed = caches.health().state() == crate::State::Closed;
+                caches.record_metrics();
+                if closed {
+                    return;
+                }
+                tokio::time::sleep(period.max(std::time::Duration::from_millis(10))).await;
+            }
+        }
+    }
+}
+
+#[cfg(feature = "prometheus")]
+impl CacheManager {
+    /// The media type of [`prometheus_text`](Self::prometheus_text).
+    pub const PROMETHEUS_CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+
+    /// This instance's metrics as they are now, in the Prometheus text format. It needs no recorder
+    /// or registry, and can be appended to the text of one.
+    #[must_use]
+    pub fn prometheus_text(&self) -> String {
+        crate::telemetry::metrics::prometheus_text(&self.stats(), &self.health())
+    }
+}

@@ -1,0 +1,237 @@
+//! Time, on two lines.
+//!
+//! A [`TtlTime`] ages entries, and a test can move it. A [`MonoTime`] paces the protocol (heartbeats,
+//! claims, leases) and always follows the runtime, so that a test which skips an hour does not
+//! also make its instance look cut off for an hour.
+
+use std::ops::Add;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use tokio::runtime::{Handle, RuntimeFlavor};
+use tokio::time::Instant;
+
+/// Far more than a system's coarse clock is behind: it moves every 1 to 16 ms.
+const COARSE_LAG: Duration = Duration::from_millis(250);
+
+/// The clock that ages entries.
+///
+/// The default is the runtime's monotonic clock, so it follows `tokio::time::pause`.
+#[derive(Clone, Debug)]
+pub struct Clock {
+    origin: Instant,
+    manual: Option<ManualClock>,
+    last_event: Arc<AtomicU64>,
+    /// Whether ticks follow the system's clock for certain, so that its coarse one can stand in.
+    unpausable: bool,
+}
+
+impl Clock {
+    /// How far the clock has moved.
+    #[must_use]
+    pub fn elapsed(&self) -> Duration {
+        Duration::from_nanos(self.ttl_time().0)
+    }
+
+    #[inline]
+    pub(crate) fn mono_time(&self) -> MonoTime {
+        MonoTime(nanos(self.origin.elapsed()))
+    }
+
+    /// Only a runtime with one thread can pause its time.
+    pub(crate) fn on(mut self, runtime: &Handle) -> Self {
+        self.unpausable = runtime.runtime_flavor() == RuntimeFlavor::MultiThread;
+        self
+    }
+
+    /// The time, at a quarter of the cost of a tick where that can be had.
+    #[inline]
+    pub(crate) fn coarse_time(&self) -> CoarseTime {
+        if self.unpausable {
+            CoarseTime(coarse_now().as_ticks())
+        } else {
+            CoarseTime(self.mono_time().0)
+        }
+    }
+
+    /// A glance that is reached no later than `deadline`.
+    pub(crate) fn coarse_time_before(&self, deadline: MonoTime) -> CoarseTime {
+        if !self.unpausable {
+            return CoarseTime(deadline.0);
+        }
+        // In this order, a pause between the two readings only makes it earlier.
+        let now = coarse_now();
+        let left = deadline.since(self.mono_time()).saturating_sub(COARSE_LAG);
+        CoarseTime(now.saturating_add(left.into()).as_ticks())
+    }
+
+    pub(crate) fn is_manual(&self) -> bool {
+        self.manual.is_some()
+    }
+
+    pub(crate) fn ttl_time(&self) -> TtlTime {
+        self.now().ttl
+    }
+
+    pub(crate) fn now(&self) -> Now {
+        let MonoTime(elapsed) = self.mono_time();
+        let moment = match &self.manual {
+            Some(manual) => manual.0.load(Ordering::Acquire),
+            None => elapsed,
+        };
+        Now {
+            ttl: TtlTime(moment),
+            mono: MonoTime(elapsed),
+        }
+    }
+
+    /// A tick later than any that this has given before, so that comparing two tells which event
+    /// came first even where the clock is coarse or paused.
+    pub(crate) fn event_time(&self) -> MonoTime {
+        let now = self.now().mono.0;
+        self.last_event.fetch_max(now, Ordering::AcqRel);
+        MonoTime(self.last_event.fetch_add(1, Ordering::AcqRel) + 1)
+    }
+}
+
+impl Default for Clock {
+    fn default() -> Self {
+        Self {
+            origin: Instant::now(),
+            manual: None,
+            last_event: Arc::default(),
+            unpausable: false,
+        }
+    }
+}
+
+impl From<ManualClock> for Clock {
+    fn from(manual: ManualClock) -> Self {
+        Self {
+            manual: Some(manual),
+            ..Self::default()
+        }
+    }
+}
+
+/// A clock for tests: entries age only when it is moved. Clones share one time.
+#[derive(Clone, Debug, Default)]
+pub struct ManualClock(Arc<AtomicU64>);
+
+impl ManualClock {
+    /// A clock that stands still.
+    #[must_use]
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Ages every entry by `step`.
+    pub fn advance(&self, step: Duration) {
+        let later = |now: u64| Some(now.saturating_add(nanos(step)));
+        _ = self
+            .0
+            .fetch_update(Ordering::AcqRel, Ordering::Acquire, later);
+    }
+}
+
+/// Its plain `now` also stores the time in a global, on which all threads would contend.
+#[inline]
+fn coarse_now() -> coarsetime::Instant {
+    coarsetime::Instant::now_without_cache_update()
+}
+
+/// One reading of both lines.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Now {
+    pub(crate) ttl: TtlTime,
+    pub(crate) mono: MonoTime,
+}
+
+/// Nanoseconds on the line that ages entries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct TtlTime(pub(crate) u64);
+
+/// Nanoseconds on the line that paces the protocol.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct MonoTime(pub(crate) u64);
+
+/// A cheap reading of the time, good only for comparing with another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct CoarseTime(pub(crate) u64);
+
+impl Add<Duration> for TtlTime {
+    type Output = Self;
+
+    fn add(self, span: Duration) -> Self {
+        Self(self.0.saturating_add(nanos(span)))
+    }
+}
+
+impl Add<Duration> for MonoTime {
+    type Output = Self;
+
+    fn add(self, span: Duration) -> Self {
+        Self(self.0.saturating_add(nanos(span)))
+    }
+}
+
+impl TtlTime {
+    pub(crate) fn since(self, earlier: Self) -> Duration {
+        Duration::from_nanos(self.0.saturating_sub(earlier.0))
+    }
+}
+
+impl MonoTime {
+    pub(crate) const MAX: Self = Self(u64::MAX);
+
+    /// The first tick that is less than `span` before this one.
+    pub(crate) fn within(self, span: Duration) -> Self {
+        Self(self.0.saturating_add(1).saturating_sub(nanos(span)))
+    }
+
+    pub(crate) fn since(self, earlier: Self) -> Duration {
+        Duration::from_nanos(self.0.saturating_sub(earlier.0))
+    }
+}
+
+/// A tick that threads share, and that only ever moves forward.
+#[derive(Debug, Default)]
+pub(crate) struct LatestTime(AtomicU64);
+
+impl LatestTime {
+    pub(crate) fn get(&self) -> MonoTime {
+        MonoTime(self.0.load(Ordering::Acquire))
+    }
+
+    pub(crate) fn raise(&self, tick: MonoTime) {
+        self.0.fetch_max(tick.0, Ordering::AcqRel);
+    }
+}
+
+/// When something first happened, if it has.
+#[derive(Debug)]
+pub(crate) struct EarliestTime(AtomicU64);
+
+impl EarliestTime {
+    pub(crate) const fn never() -> Self {
+        Self(AtomicU64::new(u64::MAX))
+    }
+
+    #[inline]
+    pub(crate) fn get(&self) -> Option<TtlTime> {
+        Some(self.0.load(Ordering::Acquire))
+            .filter(|&it| it != u64::MAX)
+            .map(TtlTime)
+    }
+
+    pub(crate) fn set(&self, moment: TtlTime) {
+        self.0
+            .fetch_min(moment.0.min(u64::MAX - 1), Ordering::AcqRel);
+    }
+}
+
+#[inline]
+pub(crate) fn nanos(span: Duration) -> u64 {
+    u64::try_from(span.as_nanos()).unwrap_or(u64::MAX)
+}

@@ -1,0 +1,158 @@
+//! The rules of one slot.
+
+use std::time::Duration;
+
+use super::table::Expiring;
+use crate::runtime::{MonoTime, Now, TtlTime};
+use crate::store::slot::{Claim, Claimed, Intent, Record, Stored, Token};
+use crate::store::time::StoreTime;
+
+#[derive(Default)]
+pub(super) struct Slot {
+    entry: Option<SlotEntry>,
+    claim: Option<SlotClaim>,
+    held_until: Option<TtlTime>,
+    /// The newest row version, and until when it is remembered.
+    newest: Option<(u64, TtlTime)>,
+}
+
+struct SlotEntry {
+    stored: Stored,
+    expires: TtlTime,
+}
+
+struct SlotClaim {
+    token: Token,
+    purpose: Purpose,
+    lapses: MonoTime,
+    /// Somebody was told to wait for this claim, or for one that it displaced.
+    awaited: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    Load { basis: u64 },
+    Put,
+}
+
+/// A claim that its holder has given up.
+pub(super) struct Ended {
+    pub(super) awaited: bool,
+}
+
+impl Slot {
+    /// Notes the row version of `record`, and says whether it is recent enough to be stored.
+    pub(super) fn admits(&mut self, record: &Record, now: Now) -> bool {
+        let Some(version) = record.row_version else {
+            return true;
+        };
+        let outdated = self.newest.is_some_and(|(newest, _)| newest > version);
+        if !outdated {
+            self.newest = Some((version, now.ttl + record.ttl));
+        }
+        !outdated
+    }
+
+    pub(super) fn store(&mut self, record: Record, now: Now) {
+        self.claim = None;
+        self.newest.take_if(|_| record.row_version.is_none());
+        self.entry = Some(SlotEntry {
+            stored: Stored::new(record.bytes, None),
+            expires: now.ttl + record.ttl,
+        });
+    }
+
+    pub(super) fn evict(&mut self) {
+        (self.entry, self.claim) = (None, None);
+    }
+
+    pub(super) fn hold_off(&mut self, until: TtlTime) {
+        self.evict();
+        self.held_until = self.held_until.max(Some(until));
+    }
+
+    pub(super) fn stored(&self) -> Option<Stored> {
+        self.entry.as_ref().map(|entry| entry.stored.clone())
+    }
+
+    pub(super) fn claim(&mut self, claim: Claim, now: Now) -> Claimed {
+        let purpose = match claim.intent {
+            Intent::Put => Purpose::Put,
+            Intent::Load { seen, basis } => {
+                let unseen = |stored: &Stored| Some(stored.fingerprint()) != seen;
+                if let Some(stored) = self.stored().filter(unseen) {
+                    return Claimed::Found(stored);
+                }
+                let purpose = Purpose::Load { basis };
+                match &mut self.claim {
+                    _ if self.held_until.is_some() => return Claimed::Writing,
+                    Some(held) if held.lapses <= now.mono => {}
+                    Some(held) if held.purpose == Purpose::Put => return Claimed::Writing,
+                    Some(held) if held.purpose == purpose && held.token != claim.token => {
+                        held.awaited = true;
+                        return Claimed::Loading(held.token);
+                    }
+                    _ => {}
+                }
+                purpose
+            }
+        };
+        self.claim = Some(SlotClaim {
+            token: claim.token,
+            purpose,
+            lapses: now.mono + claim.ttl,
+            awaited: self.claim.as_ref().is_some_and(|held| held.awaited),
+        });
+        Claimed::Granted
+    }
+
+    pub(super) fn renew(&mut self, token: Token, ttl: Duration, now: Now) {
+        if let Some(held) = self.claim.as_mut().filter(|held| held.token == token) {
+            held.lapses = now.mono + ttl;
+        }
+    }
+
+    pub(super) fn touch(&mut self, ttl: Duration, now: Now) {
+        if let Some(entry) = &mut self.entry {
+            entry.expires = entry.expires.max(now.ttl + ttl);
+            if let Some((_, until)) = &mut self.newest {
+                *until = entry.expires;
+            }
+        }
+    }
+
+    /// Removes the claim, if it is `token`'s.
+    pub(super) fn end_claim(&mut self, token: Token) -> Option<Ended> {
+        let held = self.claim.take_if(|held| held.token == token)?;
+        Some(Ended {
+            awaited: held.awaited,
+        })
+    }
+
+    pub(super) fn purge(&mut self, time: StoreTime) {
+        self.claim = None;
+        if let Some(entry) = &mut self.entry {
+            entry.stored.purged_at.get_or_insert(time);
+        }
+    }
+}
+
+impl Expiring for Slot {
+    fn size(&self) -> usize {
+        self.entry
+            .as_ref()
+            .map_or(0, |entry| entry.stored.bytes.len())
+    }
+
+    fn age(&mut self, now: Now) -> bool {
+        self.entry.take_if(|entry| entry.expires <= now.ttl);
+        self.claim
+            .take_if(|held| held.lapses + Claim::LINGER <= now.mono);
+        self.held_until.take_if(|until| *until <= now.ttl);
+        self.newest.take_if(|(_, until)| *until <= now.ttl);
+        self.entry.is_some()
+            || self.claim.is_some()
+            || self.held_until.is_some()
+            || self.newest.is_some()
+    }
+}

@@ -1,0 +1,16 @@
+//! What an instance tells about itself: counters, health, metrics and how a read was answered.
+
+mod counters;
+mod health;
+mod latency;
+#[cfg(any(feature = "metrics", feature = "prometheus"))]
+pub(crate) mod metrics;
+mod read_info;
+mod stats;
+mod table;
+
+pub(crate) use counters::{Count, Counters};
+pub use health::{Health, State};
+pub use latency::Latency;
+pub use read_info::{Level, ReadInfo};
+pub use stats::{CacheStats, Stats, TagStats};

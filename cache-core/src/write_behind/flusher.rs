@@ -1,0 +1,209 @@
+//! One round of a worker: claim a batch, hand it to the sink, and tell the store how that went.
+//!
+//! A batch that fails is quartered until an item fails alone, and only that counts against the item.
+//! From then on the worker pauses longer with each failure in a row, so an outage of the origin costs
+//! few calls and dead letters. After a failure it prefers new keys, so that bad ones block no other.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{Mutex, MutexGuard};
+use tokio::time::{Instant, timeout_at};
+
+use super::error::Error;
+use super::flush_worker::FlushWorker;
+use super::sink::{Decoded, Sink};
+use crate::config::Policy;
+use crate::instance::publish::Delivery;
+use crate::instance::{Binding, publish};
+use crate::l1::Author;
+use crate::store::behind::{Item, MAX_DOUBLINGS, Outcome, Take, Taken};
+use crate::store::{Invalidation, Key, Target};
+
+/// A larger batch would hold up the store, and could not be evicted in one write.
+const MAX_BATCH: u64 = 5000;
+
+/// A claim outlasts `flush_timeout` by this much, which is the time to settle it.
+const LEASE_MARGIN: Duration = Duration::from_secs(1);
+
+const MAX_CAUSE_CHARS: usize = 500;
+
+pub(crate) struct Flusher {
+    binding: Arc<Binding>,
+    sink: Sink,
+    /// Held for a whole round, so that the sink is never called twice at once.
+    pace: Mutex<Pace>,
+}
+
+pub(super) struct Pace {
+    /// In a row, since an item failed alone, not counting those of items that were blamed before.
+    failures: u32,
+    last_failed: bool,
+    not_before: Instant,
+}
+
+/// A batch that this worker holds.
+struct Claim<'a> {
+    lane: &'a FlushWorker,
+    policy: &'a Policy,
+    token: u64,
+}
+
+impl Flusher {
+    pub(crate) fn new(binding: Arc<Binding>, sink: Sink) -> Self {
+        let pace = Mutex::new(Pace {
+            failures: 0,
+            last_failed: false,
+            not_before: Instant::now(),
+        });
+        Self {
+            binding,
+            sink,
+            pace,
+        }
+    }
+
+    pub(super) fn policy(&self) -> Arc<Policy> {
+        self.binding.policy.load_full()
+    }
+
+    /// No round begins while the guard is held.
+    pub(super) async fn idle(&self) -> MutexGuard<'_, Pace> {
+        self.pace.lock().await
+    }
+
+    /// Flushes one batch of keys that have waited for `delay`, and gives the pause until the next.
+    pub(super) async fn round(
+        &self,
+        lane: &FlushWorker,
+        delay: Duration,
+    ) -> Result<Duration, Error> {
+        let mut pace = self.pace.lock().await;
+        let (policy, began) = (&*self.policy(), Instant::now());
+        if began < pace.not_before {
+            return Ok(pace.not_before - began);
+        }
+        let take = Take {
+            limit: policy.flush_batch.min(MAX_BATCH),
+            delay,
+            lease: policy.flush_timeout + LEASE_MARGIN,
+            rate: policy.flush_rate,
+            retries_first: !pace.last_failed,
+        };
+        let answer = lane.ask_patiently(lane.store()?.1.take(&lane.escaped, take));
+        let (token, items) = match answer.await? {
+            Taken::Batch(token, items) => (token, items),
+            Taken::Wait(pause) => return Ok(pause),
+            Taken::Empty => return Ok(policy.flush_interval),
+        };
+        let claim = Claim {
+            lane,
+            policy,
+            token,
+        };
+        let Decoded {
+            readable,
+            unreadable,
+            deliver,
+        } = (self.sink)(items, policy.version);
+
+        if !readable.is_empty() {
+            let deadline = (Instant::now() + policy.flush_timeout).min(began + take.lease);
+            let result = timeout_at(deadline, deliver).await;
+            let result = result.unwrap_or_else(|_| Err("the sink ran into `flush_timeout`".into()));
+            pace.note(lane, policy, &readable, result.is_ok());
+            match result {
+                Ok(()) => claim.confirm(&readable).await?,
+                Err(cause) => claim.fail(&readable, &cause).await?,
+            }
+        }
+        // In a rolling deploy, another instance may be able to read them: they get their attempts.
+        let mut unreadable: Vec<_> = unreadable
+            .into_iter()
+            .map(|(key, why)| (format!("the write does not decode: {why}"), key))
+            .collect();
+        unreadable.sort_unstable();
+        for alike in unreadable.chunk_by(|a, b| a.0 == b.0) {
+            let keys: Vec<_> = alike.iter().map(|(_, key)| key.clone()).collect();
+            claim.blame(&keys, &alike[0].0).await?;
+        }
+        Ok(Duration::ZERO)
+    }
+}
+
+impl Pace {
+    fn note(&mut self, lane: &FlushWorker, policy: &Policy, items: &[Item], worked: bool) {
+        self.last_failed = !worked;
+        if worked {
+            self.failures = 0;
+        } else if items.iter().any(|item| item.strikes == 0) {
+            let pause = policy.flush_backoff * (1 << self.failures.min(MAX_DOUBLINGS));
+            self.not_before = Instant::now() + pause;
+            let counts = self.failures > 0 || items.len() == 1;
+            self.failures = self.failures.saturating_add(counts.into());
+            // Not the error itself, which may quote keys and values.
+            let (cache, items) = (&*lane.name, items.len());
+            tracing::warn!(cache, items, ?pause, "the write-behind sink failed");
+        }
+    }
+}
+
+impl Claim<'_> {
+    async fn confirm(&self, items: &[Item]) -> Result<(), Error> {
+        let keys = keys_of(items);
+        if items.iter().any(|item| item.part.amount.is_some()) {
+            // A cached count lacks these increments, so it must go before they do. If it cannot,
+            // the claim lapses and they are delivered again.
+            if self.evict(&keys).await == Delivery::Applied {
+                self.settle(&keys, &Outcome::Confirmed).await?;
+            }
+        } else {
+            // An entry that was made from a pending value lacks what only a load gives it, such as
+            // the tags of its result. This also covers a writer that died before its own evict.
+            let settled = self.settle(&keys, &Outcome::Confirmed).await;
+            self.evict(&keys).await;
+            settled?;
+        }
+        Ok(())
+    }
+
+    async fn fail(&self, items: &[Item], cause: &str) -> Result<(), Error> {
+        let keys = keys_of(items);
+        match keys.len() as u64 {
+            1 => self.blame(&keys, cause).await,
+            size => self.settle(&keys, &Outcome::Split(size.div_ceil(4))).await,
+        }
+    }
+
+    async fn blame(&self, keys: &[Key], cause: &str) -> Result<(), Error> {
+        let outcome = Outcome::Blamed {
+            cause: cause.chars().take(MAX_CAUSE_CHARS).collect(),
+            backoff: self.policy.flush_backoff,
+            attempts: self.policy.flush_attempts,
+            limit: self.policy.max_backlog,
+        };
+        self.settle(keys, &outcome).await
+    }
+
+    async fn settle(&self, keys: &[Key], outcome: &Outcome) -> Result<(), Error> {
+        let Self { lane, token, .. } = self;
+        let settle = lane.store()?.1.settle(&lane.escaped, *token, keys, outcome);
+        let count = lane.ask_patiently(settle).await?;
+        if count > 0 {
+            let cache = &*lane.name;
+            tracing::error!(cache, count, "pending writes have become dead letters");
+        }
+        Ok(())
+    }
+
+    async fn evict(&self, keys: &[Key]) -> Delivery {
+        let evict = |key: &Key| Invalidation::Evict(Target::Key(key.clone()));
+        let (evicts, budget) = (keys.iter().map(evict).collect(), &mut self.lane.patience());
+        let instance = &self.lane.instance;
+        publish::send(instance, evicts, Vec::new(), Author::Other, budget).await
+    }
+}
+
+fn keys_of(items: &[Item]) -> Vec<Key> {
+    items.iter().map(|item| item.key.clone()).collect()
+}
