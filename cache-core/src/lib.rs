@@ -53,8 +53,8 @@ pub use api::behind;
 #[doc(hidden)]
 pub use api::private as __private;
 pub use api::{
-    Cache, CacheName, Errors, ErrorsOf, Explanation, Holds, Invalidate, KeyedBy, Loaded, Progress,
-    Readiness, Sighting, Tags, Warmup, WarmupState, inherit,
+    Cache, CacheName, Errors, ErrorsOf, Holds, Invalidate, KeyedBy, Loaded, Progress, Readiness,
+    Tags, Warmup, WarmupState, inherit,
 };
 pub use cache_macros::{cache_evict, cache_put, cacheable, declare_cache};
 pub use config::{Codec, Config, ConfigError, Consistency, L1Policy, Settings};
@@ -63,6 +63,7 @@ pub use entry::{Secret, Value};
 pub use instance::Delivery;
 pub use manager::{BuildError, CacheManager, CacheManagerBuilder, InstallError};
 pub use origin::{LoadError, LoadErrorKind};
+pub use read::{Explanation, Sighting};
 pub use runtime::{Clock, ManualClock};
 pub use store::memory::MemoryStore;
 pub use telemetry::{CacheStats, Health, Latency, Level, ReadInfo, State, Stats, TagStats};

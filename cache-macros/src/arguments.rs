@@ -44,7 +44,7 @@ impl Arguments {
     pub(crate) fn value(&mut self, name: &'static str, example: &str) -> Result<Option<Expr>> {
         match self.take(name) {
             None => Ok(None),
-            Some((_, Some(value))) => Ok(Some(ungrouped(value))),
+            Some((_, Some(value))) => Ok(Some(ungroup_expr(value))),
             Some((name, None)) => {
                 let message = format!("`{name}` needs a value, as in `{name} = {example}`");
                 Err(Error::new(name.span(), message))
@@ -60,13 +60,13 @@ impl Arguments {
     }
 
     /// Takes `for item in list`.
-    pub(crate) fn each(&mut self) -> Option<Each> {
+    pub(crate) fn each(&mut self) -> Option<ForEach> {
         let Expr::ForLoop(each) = self.take("for")?.1? else {
             return None;
         };
-        Some(Each {
+        Some(ForEach {
             item: *each.pat,
-            list: ungrouped(*each.expr),
+            list: ungroup_expr(*each.expr),
         })
     }
 
@@ -104,7 +104,7 @@ impl Arguments {
 }
 
 /// `for item in list`: the attribute applies once per item.
-pub(crate) struct Each {
+pub(crate) struct ForEach {
     pub(crate) item: Pat,
     pub(crate) list: Expr,
 }
@@ -131,10 +131,10 @@ fn parse_argument(input: ParseStream<'_>) -> Result<(Ident, Option<Expr>)> {
 }
 
 /// Removes parentheses, and the invisible ones that `macro_rules!` puts around a fragment.
-pub(crate) fn ungrouped(expr: Expr) -> Expr {
+pub(crate) fn ungroup_expr(expr: Expr) -> Expr {
     match expr {
-        Expr::Group(group) => ungrouped(*group.expr),
-        Expr::Paren(paren) => ungrouped(*paren.expr),
+        Expr::Group(group) => ungroup_expr(*group.expr),
+        Expr::Paren(paren) => ungroup_expr(*paren.expr),
         other => other,
     }
 }
@@ -154,12 +154,12 @@ pub(crate) fn string_literal(expr: &Expr) -> Option<&LitStr> {
 /// or, if it is a closure, from the result.
 pub(crate) enum Source {
     FromArguments(Expr),
-    FromResult(Box<OverValue<Expr>>),
+    FromResult(Box<ValueClosure<Expr>>),
 }
 
 /// A closure `|pattern| { setup; tail }` over the function's value. It is kept in parts so that the
 /// expansion can borrow `tail` instead of moving out of the value.
-pub(crate) struct OverValue<T> {
+pub(crate) struct ValueClosure<T> {
     pub(crate) pattern: Pat,
     pub(crate) setup: Vec<Stmt>,
     pub(crate) tail: T,
@@ -174,14 +174,16 @@ impl Source {
             let message = "this closure takes one parameter, the value: `|value| ..`";
             return Err(Error::new_spanned(closure, message));
         }
-        let (setup, tail) = match ungrouped(*closure.body) {
+        let (setup, tail) = match ungroup_expr(*closure.body) {
             Expr::Block(block) => match block.block.stmts.split_last() {
-                Some((Stmt::Expr(tail, None), setup)) => (setup.to_vec(), ungrouped(tail.clone())),
+                Some((Stmt::Expr(tail, None), setup)) => {
+                    (setup.to_vec(), ungroup_expr(tail.clone()))
+                }
                 _ => (Vec::new(), Expr::Block(block)),
             },
             tail => (Vec::new(), tail),
         };
-        Ok(Self::FromResult(Box::new(OverValue {
+        Ok(Self::FromResult(Box::new(ValueClosure {
             pattern: closure.inputs[0].clone(),
             setup,
             tail,

@@ -5,7 +5,7 @@ use syn::parse::Parser;
 use syn::visit::Visit;
 use syn::{AssocType, Block, Expr, Ident, Pat, Signature, Stmt, Type};
 
-use crate::names;
+use crate::variables;
 
 /// The `T` of a return type such as `Pin<Box<dyn Future<Output = T>>>`.
 pub(crate) fn output(signature: &Signature) -> Option<Type> {
@@ -47,7 +47,7 @@ pub(crate) fn rebinding(statement: &Stmt) -> Option<(&Ident, &Pat)> {
         (Pat::Ident(bound), Expr::Path(value)) if value.path.is_ident(&bound.ident) => &bound.ident,
         (_, Expr::Block(init)) => match init.block.stmts.last()? {
             Stmt::Expr(value, None) => {
-                names::root_of(value).filter(|name| is_generated_name(name))?
+                variables::root_of(value).filter(|name| is_generated_name(name))?
             }
             _ => return None,
         },

@@ -3,19 +3,19 @@
 use proc_macro2::{Span, TokenStream};
 use syn::{Error, Expr, Ident, Result};
 
-use crate::arguments::{Arguments, Each, OverValue, Source, string_literal};
+use crate::arguments::{Arguments, ForEach, Source, ValueClosure, string_literal};
 use crate::settings::{self, Settings};
 use crate::tags::Tags;
 
 /// Which of the three attributes it is.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Role {
+pub(crate) enum AttributeKind {
     Cacheable,
     Put,
     Evict,
 }
 
-impl Role {
+impl AttributeKind {
     pub(crate) const ALL: [Self; 3] = [Self::Cacheable, Self::Put, Self::Evict];
 
     pub(crate) fn name(self) -> &'static str {
@@ -32,7 +32,7 @@ pub(crate) enum Key {
     /// No `key` was given, so it is all the variables of the signature.
     Implicit,
     FromArguments(Expr),
-    FromResult(Box<OverValue<Expr>>),
+    FromResult(Box<ValueClosure<Expr>>),
     /// The whole cache.
     All,
 }
@@ -44,8 +44,8 @@ pub(crate) struct Target {
 }
 
 /// A parsed `#[cacheable]`, `#[cache_put]` or `#[cache_evict]`. `lib.rs` documents the arguments.
-pub(crate) struct Attribute {
-    pub(crate) role: Role,
+pub(crate) struct CacheAttribute {
+    pub(crate) kind: AttributeKind,
     pub(crate) span: Span,
     pub(crate) target: Option<Target>,
     pub(crate) tags: Tags,
@@ -54,7 +54,7 @@ pub(crate) struct Attribute {
     pub(crate) unless: Option<Expr>,
     pub(crate) not_found: Option<Expr>,
     pub(crate) settings: Settings,
-    pub(crate) each: Option<Each>,
+    pub(crate) each: Option<ForEach>,
     pub(crate) ttl_from_value: Option<Expr>,
     pub(crate) row_version: Option<Expr>,
     pub(crate) hold_off: Option<TokenStream>,
@@ -64,15 +64,15 @@ pub(crate) struct Attribute {
     pub(crate) soft: bool,
 }
 
-impl Attribute {
-    pub(crate) fn parse(role: Role, span: Span, tokens: TokenStream) -> Result<Self> {
+impl CacheAttribute {
+    pub(crate) fn parse(kind: AttributeKind, span: Span, tokens: TokenStream) -> Result<Self> {
         let mut arguments = Arguments::parse(tokens)?;
         let cache = arguments.value("cache", "\"products\"")?;
         let key = arguments.value("key", "(tenant, id)")?;
         let tags = Tags::take(&mut arguments)?;
         let has_tags = tags.is_some();
         let mut attribute = Self {
-            role,
+            kind,
             span,
             target: None,
             tags: tags.unwrap_or_default(),
@@ -91,7 +91,7 @@ impl Attribute {
             soft: false,
         };
         let mut all = None;
-        if role == Role::Evict {
+        if kind == AttributeKind::Evict {
             all = arguments.flag("all")?;
             attribute.before = arguments.flag("before")?.is_some();
             let soft = arguments.flag("soft")?;
@@ -110,14 +110,14 @@ impl Attribute {
             attribute.ttl_from_value = arguments.closure("ttl");
             attribute.settings = Settings::take(&mut arguments)?;
         }
-        if role == Role::Cacheable {
+        if kind == AttributeKind::Cacheable {
             attribute.exempt = arguments.value("exempt", "|error| error.is_forbidden()")?;
             attribute.background = arguments.flag("background")?;
         }
-        if role != Role::Put {
+        if kind != AttributeKind::Put {
             attribute.each = arguments.each();
         }
-        arguments.finish(role.name())?;
+        arguments.finish(kind.name())?;
 
         let key = match (key.map(Source::new).transpose()?, all) {
             (Some(_), Some(all)) => {
@@ -129,7 +129,8 @@ impl Attribute {
             (None, Some(_)) => Key::All,
             (None, None) => Key::Implicit,
         };
-        let by_tags_alone = role == Role::Evict && has_tags && matches!(key, Key::Implicit);
+        let by_tags_alone =
+            kind == AttributeKind::Evict && has_tags && matches!(key, Key::Implicit);
         attribute.target = match cache {
             None if by_tags_alone => None,
             Some(cache) if by_tags_alone => {
@@ -142,7 +143,7 @@ impl Attribute {
                 key,
             }),
             None => {
-                let message = format!("`#[{}]` needs a cache; add `cache = \"..\"`", role.name());
+                let message = format!("`#[{}]` needs a cache; add `cache = \"..\"`", kind.name());
                 return Err(Error::new(span, message));
             }
         };

@@ -9,8 +9,8 @@ use syn::{
     TypeReference,
 };
 
-use crate::function::{Function, referent, ungrouped};
-use crate::names;
+use crate::function::{Function, referent, ungroup_type};
+use crate::variables;
 
 const MUT_REFERENCE: &str = "`background` runs the body on copies of its arguments, so it cannot \
                              change one through `&mut`; take a shared reference or an owned value";
@@ -34,14 +34,14 @@ fn check_input(input: &FnArg, body: &TokenStream) -> Result<()> {
             };
         }
     };
-    let ty = ungrouped((*input.ty).clone());
+    let ty = ungroup_type((*input.ty).clone());
     if matches!(&ty, Type::Reference(it) if it.mutability.is_some()) {
         return Err(Error::new_spanned(input, MUT_REFERENCE));
     }
     let mut borrows = FindBorrow(false);
     borrows.visit_type(&referent(&ty).unwrap_or(ty));
-    let is_used = |name| names::mentions(body.clone(), name);
-    if borrows.0 && names::bound_by(&input.pat).iter().any(is_used) {
+    let is_used = |name| variables::mentions(body.clone(), name);
+    if borrows.0 && variables::bound_by(&input.pat).iter().any(is_used) {
         return Err(Error::new_spanned(input, BORROWS));
     }
     Ok(())

@@ -3,12 +3,12 @@
 use quote::ToTokens;
 use syn::{Error, Expr, Result, Type};
 
-use crate::arguments::{Each, OverValue};
-use crate::attribute::{Attribute, Key, NAME_VARIES, Role};
+use crate::arguments::{ForEach, ValueClosure};
+use crate::attribute::{AttributeKind, CacheAttribute, Key, NAME_VARIES};
 use crate::function::{Function, argument_of};
-use crate::{background_check, names, template};
+use crate::{background_check, template, variables};
 
-impl Attribute {
+impl CacheAttribute {
     pub(crate) fn check(&self, function: &Function) -> Result<()> {
         if let Some(each) = &self.each {
             self.check_each(each, function)?;
@@ -44,20 +44,20 @@ impl Attribute {
                            result, use `unless`";
             return Err(Error::new_spanned(condition, message));
         }
-        if self.role == Role::Evict {
+        if self.kind == AttributeKind::Evict {
             return Ok(());
         }
-        check_output(self.role, function)
+        check_output(self.kind, function)
     }
 
-    fn check_each(&self, each: &Each, function: &Function) -> Result<()> {
+    fn check_each(&self, each: &ForEach, function: &Function) -> Result<()> {
         let key = self.target.as_ref().map(|target| &target.key);
         let is_argument = matches!(each.list, Expr::Path(_)) && is_variable(&each.list, function);
         let refuse = |at: &dyn ToTokens, message| Err(Error::new_spanned(at, message));
         if !matches!(key, None | Some(Key::FromArguments(_))) {
             let message = "`for` needs a key for each item; add one such as `key = (tenant, id)`";
             refuse(&each.list, message)
-        } else if self.role == Role::Evict {
+        } else if self.kind == AttributeKind::Evict {
             Ok(())
         } else if !is_argument {
             let message = "name the argument that holds the ids, since the body is given the \
@@ -74,9 +74,9 @@ impl Attribute {
         }
     }
 
-    fn check_key_from_result(&self, key: &OverValue<Expr>) -> Result<()> {
+    fn check_key_from_result(&self, key: &ValueClosure<Expr>) -> Result<()> {
         template::refuse(&key.tail)?;
-        let message = if self.role == Role::Cacheable {
+        let message = if self.kind == AttributeKind::Cacheable {
             "`#[cacheable]` needs its key before the body runs; compute it from the arguments"
         } else if self.before {
             "a key from the result is not known before the body; remove `before`"
@@ -91,7 +91,7 @@ impl Attribute {
 
 /// Whether the expression is one of the function's arguments, or a field of one.
 fn is_variable(place: &Expr, function: &Function) -> bool {
-    names::root_of(place).is_some_and(|name| function.variable(name).is_some())
+    variables::root_of(place).is_some_and(|name| function.variable(name).is_some())
 }
 
 fn check_cache(cache: &Expr, function: &Function) -> Result<()> {
@@ -115,7 +115,7 @@ fn check_implicit_key(function: &Function) -> Result<()> {
     Ok(())
 }
 
-fn check_output(role: Role, function: &Function) -> Result<()> {
+fn check_output(kind: AttributeKind, function: &Function) -> Result<()> {
     let success = argument_of("Result", &function.output);
     let success = success.as_ref().unwrap_or(&function.output);
     let optional = argument_of("Option", success);
@@ -131,7 +131,9 @@ fn check_output(role: Role, function: &Function) -> Result<()> {
             "the errors of a `Result` inside an `Option` would be cached; return \
              `Result<Option<T>, E>`"
         }
-        _ if role == Role::Put && matches!(success, Type::Tuple(it) if it.elems.is_empty()) => {
+        _ if kind == AttributeKind::Put
+            && matches!(success, Type::Tuple(it) if it.elems.is_empty()) =>
+        {
             let message = "`#[cache_put]` stores what the function returns, which is nothing; \
                            return the new value, or use `#[cache_evict]`";
             return Err(Error::new(function.signature.ident.span(), message));

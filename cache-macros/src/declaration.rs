@@ -13,7 +13,7 @@ use syn::{
 use crate::arguments::Arguments;
 use crate::attribute::cache_name;
 use crate::expand::{key, library};
-use crate::function::{argument_of, ungrouped};
+use crate::function::{argument_of, ungroup_type};
 use crate::generate::generate;
 use crate::settings::Settings;
 use crate::tags::{Tag, Tags};
@@ -75,7 +75,7 @@ fn lent(ty: Type) -> Type {
     if let Some(element) = argument_of("Vec", &ty) {
         return syn::parse_quote!([#element]);
     }
-    match ungrouped(ty) {
+    match ungroup_type(ty) {
         Type::Reference(reference) => lent(*reference.elem),
         Type::Path(path) if path.path.is_ident("String") => {
             syn::parse_quote!(::core::primitive::str)
@@ -199,7 +199,7 @@ fn keys(declaration: &Declaration, tags: &[Tag]) -> TokenStream {
         // A part that no tag uses is no mistake, so the compiler must not take it for the user's.
         let name = part.name.as_ref().filter(|name| {
             let mut exprs = tags.iter().map(|(Tag::One(expr) | Tag::Many(expr))| expr);
-            exprs.any(|expr| crate::names::mentions(quote!(#expr), name))
+            exprs.any(|expr| crate::variables::mentions(quote!(#expr), name))
         });
         name.map_or_else(|| quote!(_), |name| quote!(#name))
     });
@@ -215,7 +215,7 @@ fn keys(declaration: &Declaration, tags: &[Tag]) -> TokenStream {
     let implement = |key| {
         generate! {
             impl #generics __cache_core::KeyedBy<#key> for #constant {
-                fn encode(__key: &#key, __encoder: __cache_core::KeyEncoder<'_>) -> __cache_core::Key {
+                fn encode(__key: &#key, __encoder: __cache_core::KeyEncoder<'_>) -> __cache_core::Encoded {
                     __encoder.encode(&(#(#views),*))
                 }
 

@@ -10,7 +10,7 @@ use syn::{
     Visibility, token,
 };
 
-use crate::{async_trait, names};
+use crate::{async_trait, variables};
 
 /// A function whose body stays unparsed, so that a half-typed body keeps its editor support.
 pub(crate) struct RawFunction {
@@ -68,13 +68,13 @@ pub(crate) struct Function {
     pub(crate) output: Type,
     pub(crate) body: TokenStream,
     /// Set under `#[async_trait]`: the statements by which its block binds the arguments.
-    pub(crate) boxed: Option<Vec<Stmt>>,
+    pub(crate) async_trait_bindings: Option<Vec<Stmt>>,
 }
 
 impl Function {
     pub(crate) fn new(item: &RawFunction) -> Result<Self> {
         let signature = item.signature.clone();
-        let (output, body, boxed) = if signature.asyncness.is_some() {
+        let (output, body, async_trait_bindings) = if signature.asyncness.is_some() {
             let output = match &signature.output {
                 ReturnType::Type(_, output) => (**output).clone(),
                 ReturnType::Default => syn::parse_quote_spanned!(signature.ident.span()=> ()),
@@ -93,11 +93,14 @@ impl Function {
             return Err(Error::new(signature.fn_token.span, message));
         };
         Ok(Self {
-            variables: variables(&signature, boxed.as_deref().unwrap_or_default()),
+            variables: variables(
+                &signature,
+                async_trait_bindings.as_deref().unwrap_or_default(),
+            ),
             signature,
-            output: ungrouped(output),
+            output: ungroup_type(output),
             body,
-            boxed,
+            async_trait_bindings,
         })
     }
 
@@ -184,7 +187,7 @@ fn variables(signature: &Signature, rebindings: &[Stmt]) -> Vec<Variable> {
                 // Under `#[async_trait]`, use the pattern that a generated `__argN` is rebound to.
                 // If none is found, keep `__argN` itself, or an implicit key would lack this
                 // argument.
-                let names = names::bound_by(&input.pat);
+                let names = variables::bound_by(&input.pat);
                 let pattern = rebindings
                     .iter()
                     .filter_map(async_trait::rebinding)
@@ -194,11 +197,15 @@ fn variables(signature: &Signature, rebindings: &[Stmt]) -> Vec<Variable> {
                     Pat::Ident(whole) => (whole.mutability.is_some(), referent(&input.ty)),
                     _ => (false, None),
                 };
-                variables.extend(names::bound_by(pattern).into_iter().map(|name| Variable {
-                    name,
-                    is_mut,
-                    referent: referent.clone(),
-                }));
+                variables.extend(
+                    variables::bound_by(pattern)
+                        .into_iter()
+                        .map(|name| Variable {
+                            name,
+                            is_mut,
+                            referent: referent.clone(),
+                        }),
+                );
             }
         }
     }
@@ -207,24 +214,24 @@ fn variables(signature: &Signature, rebindings: &[Stmt]) -> Vec<Variable> {
 
 /// The `T` of `&T`.
 pub(crate) fn referent(ty: &Type) -> Option<Type> {
-    match ungrouped(ty.clone()) {
-        Type::Reference(it) if it.mutability.is_none() => Some(ungrouped(*it.elem)),
+    match ungroup_type(ty.clone()) {
+        Type::Reference(it) if it.mutability.is_none() => Some(ungroup_type(*it.elem)),
         _ => None,
     }
 }
 
 /// Removes parentheses, and the invisible ones that `macro_rules!` puts around a type.
-pub(crate) fn ungrouped(ty: Type) -> Type {
+pub(crate) fn ungroup_type(ty: Type) -> Type {
     match ty {
-        Type::Group(group) => ungrouped(*group.elem),
-        Type::Paren(paren) => ungrouped(*paren.elem),
+        Type::Group(group) => ungroup_type(*group.elem),
+        Type::Paren(paren) => ungroup_type(*paren.elem),
         other => other,
     }
 }
 
 /// The `T` of `wrapper<T>`.
 pub(crate) fn argument_of(wrapper: &str, ty: &Type) -> Option<Type> {
-    let Type::Path(path) = ungrouped(ty.clone()) else {
+    let Type::Path(path) = ungroup_type(ty.clone()) else {
         return None;
     };
     let last = path.path.segments.last().filter(|s| s.ident == wrapper)?;

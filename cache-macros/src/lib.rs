@@ -12,15 +12,15 @@ mod declaration;
 mod expand;
 mod function;
 mod generate;
-mod names;
 mod pipeline;
 mod settings;
 mod tags;
 mod template;
+mod variables;
 
 use proc_macro::TokenStream;
 
-use crate::attribute::Role;
+use crate::attribute::AttributeKind;
 
 /// Answers an `async fn` from the cache, and runs its body only on a miss.
 ///
@@ -45,7 +45,7 @@ use crate::attribute::Role;
 /// | `for id in ids` | A batch: the function returns a map, and its body is given only the missing ids. |
 #[proc_macro_attribute]
 pub fn cacheable(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    pipeline::expand(Role::Cacheable, arguments.into(), item.into()).into()
+    pipeline::expand(AttributeKind::Cacheable, arguments.into(), item.into()).into()
 }
 
 /// Runs an `async fn` and stores its result for the whole fleet. If it fails, panics or is
@@ -60,7 +60,7 @@ pub fn cacheable(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// | `unless = \|product\| product.draft` | When true, the entry is evicted. |
 #[proc_macro_attribute]
 pub fn cache_put(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    pipeline::expand(Role::Put, arguments.into(), item.into()).into()
+    pipeline::expand(AttributeKind::Put, arguments.into(), item.into()).into()
 }
 
 /// Runs an `async fn` of any return type, and evicts for the whole fleet however it ends.
@@ -79,7 +79,7 @@ pub fn cache_put(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// | `manager = self.caches` | By default, the manager scoped to the task, else the installed one. |
 #[proc_macro_attribute]
 pub fn cache_evict(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    pipeline::expand(Role::Evict, arguments.into(), item.into()).into()
+    pipeline::expand(AttributeKind::Evict, arguments.into(), item.into()).into()
 }
 
 /// Declares a cache once, so that a wrong key or value is a compile error wherever it is used.

@@ -6,7 +6,7 @@ use quote::{ToTokens, quote};
 use syn::spanned::Spanned;
 use syn::{Error, Meta, Result};
 
-use crate::attribute::{Attribute, Role};
+use crate::attribute::{AttributeKind, CacheAttribute};
 use crate::expand;
 use crate::function::{Function, RawFunction};
 
@@ -14,19 +14,23 @@ use crate::function::{Function, RawFunction};
 /// stays, so that its path is still resolved and its import still counts as used.
 const EXPANDED: &str = "__expanded";
 
-/// An attribute's role, span and unparsed arguments.
-type RawAttribute = (Role, Span, TokenStream);
+/// An attribute's kind, span and unparsed arguments.
+type RawAttribute = (AttributeKind, Span, TokenStream);
 
-pub(crate) fn expand(role: Role, arguments: TokenStream, tokens: TokenStream) -> TokenStream {
+pub(crate) fn expand(
+    kind: AttributeKind,
+    arguments: TokenStream,
+    tokens: TokenStream,
+) -> TokenStream {
     if arguments.to_string() == EXPANDED {
         return tokens;
     }
     let Ok(mut item) = syn::parse2::<RawFunction>(tokens.clone()) else {
-        let message = format!("`#[{}]` goes on an `async fn` with a body", role.name());
+        let message = format!("`#[{}]` goes on an `async fn` with a body", kind.name());
         let error = Error::new(Span::call_site(), message).into_compile_error();
         return quote!(#error #tokens);
     };
-    let mut attributes = vec![(role, Span::call_site(), arguments)];
+    let mut attributes = vec![(kind, Span::call_site(), arguments)];
     attributes.extend(item.attributes.iter_mut().filter_map(take_cache_attribute));
     match body(&item, attributes) {
         Ok(body) => item.body = body,
@@ -43,26 +47,28 @@ pub(crate) fn expand(role: Role, arguments: TokenStream, tokens: TokenStream) ->
 fn take_cache_attribute(attribute: &mut syn::Attribute) -> Option<RawAttribute> {
     let path = attribute.path().clone();
     let name = &path.segments.last()?.ident;
-    let role = Role::ALL.into_iter().find(|role| name == role.name())?;
+    let kind = AttributeKind::ALL
+        .into_iter()
+        .find(|kind| name == kind.name())?;
     let arguments = match &attribute.meta {
         Meta::List(list) if list.tokens.to_string() != EXPANDED => list.tokens.clone(),
         _ => return None,
     };
     let marker = syn::Ident::new(EXPANDED, Span::call_site());
     attribute.meta = syn::parse_quote!(#path(#marker));
-    Some((role, path.span(), arguments))
+    Some((kind, path.span(), arguments))
 }
 
 /// The function's new body, or the errors of all its attributes.
 fn body(item: &RawFunction, attributes: Vec<RawAttribute>) -> Result<TokenStream> {
     let function = Function::new(item)?;
     let (mut read, mut writes, mut errors) = (None, Vec::new(), Vec::new());
-    for (role, span, arguments) in attributes {
-        let checked = Attribute::parse(role, span, arguments)
+    for (kind, span, arguments) in attributes {
+        let checked = CacheAttribute::parse(kind, span, arguments)
             .and_then(|attribute| attribute.check(&function).map(|()| attribute));
         match checked {
             Err(error) => errors.push(error),
-            Ok(write) if role != Role::Cacheable => writes.push(write),
+            Ok(write) if kind != AttributeKind::Cacheable => writes.push(write),
             Ok(first) if read.is_none() => read = Some(first),
             Ok(second) => {
                 let message = "a function reads from one cache; remove this `#[cacheable]`";

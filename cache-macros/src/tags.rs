@@ -3,8 +3,8 @@
 use quote::ToTokens;
 use syn::{Error, Expr, ExprRange, Result};
 
-use crate::arguments::{Arguments, OverValue, Source, ungrouped};
-use crate::{names, template};
+use crate::arguments::{Arguments, Source, ValueClosure, ungroup_expr};
+use crate::{template, variables};
 
 /// An item of the list.
 pub(crate) enum Tag {
@@ -16,7 +16,7 @@ pub(crate) enum Tag {
 #[derive(Default)]
 pub(crate) struct Tags {
     pub(crate) from_arguments: Vec<Tag>,
-    pub(crate) from_result: Option<OverValue<Vec<Tag>>>,
+    pub(crate) from_result: Option<ValueClosure<Vec<Tag>>>,
 }
 
 impl Tags {
@@ -35,22 +35,22 @@ impl Tags {
 
     /// Splits a closure's tags by whether they use the value. One that does not is computed before
     /// the body, so it also covers a negative entry, a failed write and a load in progress.
-    fn split(closure: OverValue<Expr>) -> Result<Self> {
-        let OverValue {
+    fn split(closure: ValueClosure<Expr>) -> Result<Self> {
+        let ValueClosure {
             pattern,
             setup,
             tail,
         } = closure;
-        let value = names::bound_by(&pattern);
+        let value = variables::bound_by(&pattern);
         let needs_value = |(Tag::One(expr) | Tag::Many(expr)): &Tag| {
-            let mentioned = |name| names::mentions(expr.to_token_stream(), name);
+            let mentioned = |name| variables::mentions(expr.to_token_stream(), name);
             !setup.is_empty() || value.iter().any(mentioned)
         };
         let (tail, from_arguments): (Vec<_>, _) =
             parse_list(tail)?.into_iter().partition(needs_value);
         Ok(Self {
             from_arguments,
-            from_result: (!tail.is_empty()).then_some(OverValue {
+            from_result: (!tail.is_empty()).then_some(ValueClosure {
                 pattern,
                 setup,
                 tail,
@@ -74,12 +74,12 @@ fn parse_list(expr: Expr) -> Result<Vec<Tag>> {
 }
 
 fn parse_tag(expr: Expr) -> Tag {
-    match ungrouped(expr) {
+    match ungroup_expr(expr) {
         Expr::Range(ExprRange {
             start: None,
             end: Some(many),
             ..
-        }) => Tag::Many(ungrouped(*many)),
+        }) => Tag::Many(ungroup_expr(*many)),
         one => Tag::One(one),
     }
 }

@@ -4,7 +4,7 @@
 
 use syn::{Error, Expr, Result};
 
-use crate::arguments::{string_literal, ungrouped};
+use crate::arguments::{string_literal, ungroup_expr};
 use crate::function::Function;
 
 const MESSAGE: &str = "this string is not a template, and would be the same in every call; \
@@ -22,7 +22,7 @@ pub(crate) fn refuse_as_key(key: &Expr, function: &Function) -> Result<()> {
 
 /// Fails if the expression, or any part of a tuple, is a string that looks like a template.
 pub(crate) fn refuse(key: &Expr) -> Result<()> {
-    match ungrouped(key.clone()) {
+    match ungroup_expr(key.clone()) {
         Expr::Tuple(tuple) => tuple.elems.iter().try_for_each(refuse),
         other => match string_literal(&other) {
             Some(text) if is_template(&text.value()) => Err(Error::new(text.span(), MESSAGE)),

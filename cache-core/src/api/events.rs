@@ -3,9 +3,10 @@
 use futures_util::{Stream, StreamExt};
 
 use super::invalidate::Invalidate;
-use crate::instance::publish::Delivery;
+use crate::instance::Delivery;
 use crate::manager::CacheManager;
-use crate::write::{When, Write};
+use crate::write;
+use crate::write::{When, WritePlan};
 
 /// Leaves room for dozens of targets per event in one message.
 const BATCH: usize = 256;
@@ -36,12 +37,12 @@ impl CacheManager {
     {
         let manager = self.clone();
         events.ready_chunks(BATCH).then(move |batch| {
-            let mut write = Write::new(&manager);
+            let mut plan = WritePlan::new(manager.instance());
             for event in &batch {
                 let invalidations = describe(event, manager.invalidate()).invalidations();
-                invalidations.for_each(|it| write.invalidate(it, When::After));
+                invalidations.for_each(|it| plan.invalidate(it, When::After));
             }
-            let delivery = write.apply(Vec::new());
+            let delivery = write::apply(plan);
             async move { (batch, delivery.await) }
         })
     }

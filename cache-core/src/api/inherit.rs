@@ -4,7 +4,6 @@ use futures_util::future::Either;
 
 use crate::context::Context;
 use crate::manager::CacheManager;
-use crate::write::Transaction;
 
 /// Makes `future` run as if it were awaited here, so that it can be spawned.
 ///
@@ -20,10 +19,6 @@ use crate::write::Transaction;
 /// ```
 pub fn inherit<F: Future>(future: F) -> impl Future<Output = F::Output> {
     let future = Context::current().scope(future);
-    let future = match Transaction::current() {
-        Some(holder) => Either::Left(holder.scope(future)),
-        None => Either::Right(future),
-    };
     match CacheManager::scoped() {
         Some(manager) => Either::Left(manager.scope(future)),
         None => Either::Right(future),

@@ -6,15 +6,15 @@ use std::time::Duration;
 use futures_util::future::{BoxFuture, FutureExt};
 use serde::Serialize;
 
-use super::manner::EvictMode;
-use super::naming;
-use super::naming::{CacheName, KeyedBy};
+use super::evict_mode::EvictMode;
+use super::naming::{CacheName, KeyedBy, encode_key};
 use super::tags::Tags;
-use crate::instance::publish::Delivery;
+use crate::api::call::Writes;
+use crate::instance::Delivery;
 use crate::manager::CacheManager;
 use crate::store::{Invalidation, Target};
 use crate::write;
-use crate::write::{Ending, When, Write};
+use crate::write::{When, WritePlan};
 
 /// Keys, tags and whole caches to evict together. Await it to apply it.
 ///
@@ -27,7 +27,7 @@ use crate::write::{Ending, When, Write};
 pub struct Invalidate {
     manager: CacheManager,
     targets: Vec<Target>,
-    manner: EvictMode,
+    mode: EvictMode,
     when: When,
 }
 
@@ -37,9 +37,14 @@ impl CacheManager {
         Invalidate {
             manager: self.clone(),
             targets: Vec::new(),
-            manner: EvictMode::Evict,
+            mode: EvictMode::Evict,
             when: When::After,
         }
+    }
+
+    /// Evicts every entry of every cache in the namespace, at a cost that does not grow with them.
+    pub async fn clear(&self) -> Delivery {
+        self.invalidate().with([Target::Namespace]).await
     }
 }
 
@@ -51,7 +56,7 @@ impl Invalidate {
     /// Adds one entry of a cache, which is given by its name or its declaration.
     pub fn key<N: CacheName + KeyedBy<K>, K: ?Sized>(self, cache: N, key: &K) -> Self {
         let binding = self.manager.bind(cache.name(), &cache.settings());
-        self.with(naming::encode::<N, K>(&binding, key).map(|key| key.target()))
+        self.with(encode_key::<N, K>(&binding, key).map(Target::Key))
     }
 
     /// Adds every entry, in any cache, that carries `tag`.
@@ -64,20 +69,20 @@ impl Invalidate {
     /// Adds every entry of a cache.
     pub fn all(self, cache: impl CacheName) -> Self {
         let binding = self.manager.bind(cache.name(), &cache.settings());
-        self.with([binding.cache_target()])
+        self.with([binding.cache.target()])
     }
 
     /// Makes it a soft purge: the entries become stale, and may be served for as long as their
     /// cache's `stale_while_revalidate` and `stale_if_error` allow.
     pub fn soft(mut self) -> Self {
-        self.manner.soften();
+        self.mode.soften();
         self
     }
 
     /// Evicts, and then stores no load that begins within `span`, which is at most an hour. Use it
     /// where loads read a replica that may be that far behind. It overrides [`soft`](Self::soft).
     pub fn hold_off(mut self, span: Duration) -> Self {
-        self.manner = EvictMode::HoldOff(span);
+        self.mode = EvictMode::HoldOff(span);
         self
     }
 
@@ -93,23 +98,16 @@ impl Invalidate {
     ///
     /// Those of `body`.
     pub async fn around<T, E>(self, body: impl Future<Output = Result<T, E>>) -> Result<T, E> {
-        let _alive = self.manager.clone();
-        let writing = self.into_write().start().await;
-        let result = writing.run(std::pin::pin!(body)).await;
-        let ending = if result.is_ok() {
-            Ending::Succeeded
-        } else {
-            Ending::Failed
-        };
-        writing.finish(ending).await;
-        result
+        let writes = Writes::of(self.manager.clone(), self.into_plan());
+        let (_, write) = writes.around(body, |result, after| after.0.failed = result.is_err());
+        write.await
     }
 
     /// From the body of a put or an evict: adds these to that function's own effects. Elsewhere they
     /// apply on this instance at once, and reach the fleet in the background.
     pub fn after_body(self) {
         let manager = self.manager.clone();
-        write::invalidate_after(&manager, self.invalidations().collect());
+        write::invalidate_after_body(manager.instance(), self.invalidations().collect());
     }
 
     pub(super) fn with(mut self, targets: impl IntoIterator<Item = Target>) -> Self {
@@ -117,16 +115,15 @@ impl Invalidate {
         self
     }
 
-    fn into_write(self) -> Write {
-        let mut write = Write::new(&self.manager);
-        let when = self.when;
+    fn into_plan(self) -> WritePlan {
+        let (mut plan, when) = (WritePlan::new(self.manager.instance()), self.when);
         self.invalidations()
-            .for_each(|it| write.invalidate(it, when));
-        write
+            .for_each(|it| plan.invalidate(it, when));
+        plan
     }
 
     pub(super) fn invalidations(self) -> impl Iterator<Item = Invalidation> {
-        self.targets.into_iter().map(move |it| self.manner.at(it))
+        self.targets.into_iter().map(move |it| self.mode.at(it))
     }
 }
 
@@ -136,9 +133,9 @@ impl IntoFuture for Invalidate {
 
     fn into_future(mut self) -> Self::IntoFuture {
         self.when = When::After;
-        // It may be the last clone, whose drop would close the link.
+        // It may be the last clone, whose drop would end its instance.
         let alive = self.manager.clone();
-        let applied = self.into_write().apply(Vec::new());
+        let applied = write::apply(self.into_plan());
         Box::pin(applied.inspect(move |_| drop(alive)))
     }
 }

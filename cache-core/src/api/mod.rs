@@ -1,43 +1,33 @@
-//! The typed layer: macros and handles turn a user's keys and results into calls on the erased read
-//! and write paths. It holds no cache logic, and they share all of it.
+//! What users and generated code call. It is the only generic code, and holds no cache logic: it
+//! turns a user's keys and results into calls on the read and the write path.
 
-mod background;
-mod batch;
 #[cfg(feature = "write-behind")]
 pub mod behind;
+mod call;
 mod events;
+mod evict_mode;
 mod explain;
 mod handle;
 mod inherit;
 mod invalidate;
-mod kind;
-mod lookup;
-mod manner;
-pub(crate) mod naming;
-mod site;
+mod key_part;
+mod loaded;
+mod naming;
 mod tags;
-mod verdict;
-mod writes;
 
-pub use explain::{Explanation, Sighting};
 pub use handle::{Cache, Errors, ErrorsOf, Progress, Readiness, Warmup, WarmupState};
 pub use inherit::inherit;
 pub use invalidate::Invalidate;
-pub use kind::Loaded;
+pub use loaded::Loaded;
 pub use naming::{CacheName, Holds, KeyedBy};
 pub use tags::Tags;
 
 /// What generated code calls. It is not part of the interface.
 #[doc(hidden)]
 pub mod private {
-    pub use super::background::{lend, own};
-    pub use super::batch::collect_like;
-    pub use super::kind::{Kind, Probe, refuse_type_parameter, storable};
-    pub use super::lookup::{Lookup, Read};
-    pub use super::naming::{CacheName, Holds, Key, KeyEncoder, KeyPart, KeyedBy, part};
-    pub use super::site::{Site, Target, stated};
+    pub use super::call::*;
+    pub use super::key_part::{KeyPart, part};
+    pub use super::naming::{CacheName, Encoded, Holds, KeyEncoder, KeyedBy};
     pub use super::tags::Tags;
-    pub use super::verdict::{keep, same};
-    pub use super::writes::Writes;
     pub use crate::{Consistency, Secret, Settings};
 }

@@ -1,23 +1,14 @@
 //! How code names a cache: by a string, which takes any key and value, or by a declaration, which
 //! takes only its own.
 
-#![allow(
-    missing_docs,
-    missing_debug_implementations,
-    reason = "only generated code uses these"
-)]
-
-use std::borrow::Cow;
-use std::sync::Arc;
-
 use serde::Serialize;
 
+use super::key_part::Encodable;
 use super::tags::Tags;
 use crate::config::Settings;
 use crate::entry::key::{EncodedKey, KeyError};
 use crate::instance::Binding;
-use crate::store;
-use crate::store::Target;
+use crate::store::Key;
 
 /// What names a cache: a `&str`, or a constant made by [`declare_cache`](crate::declare_cache).
 ///
@@ -50,25 +41,11 @@ pub trait Holds<T> {}
 )]
 pub trait KeyedBy<K: ?Sized> {
     #[doc(hidden)]
-    fn encode(key: &K, encoder: KeyEncoder<'_>) -> Key;
+    fn encode(key: &K, encoder: KeyEncoder<'_>) -> Encoded;
 
     /// Adds the tags that the declaration derives from the key.
     #[doc(hidden)]
     fn tags(_key: &K, _tags: &mut Tags) {}
-}
-
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be part of a key or tag",
-    note = "derive `Serialize` for it, or state `key = ..` without it"
-)]
-pub trait Part: Serialize {}
-
-#[diagnostic::do_not_recommend]
-impl<T: Serialize + ?Sized> Part for T {}
-
-#[inline]
-pub fn part<T: Part + ?Sized>(part: &T) -> &T {
-    part
 }
 
 impl CacheName for &str {
@@ -79,82 +56,44 @@ impl CacheName for &str {
 
 impl<T> Holds<T> for &str {}
 
-impl<K: Part + ?Sized> KeyedBy<K> for &str {
+impl<K: Encodable + ?Sized> KeyedBy<K> for &str {
     #[inline]
-    fn encode(key: &K, encoder: KeyEncoder<'_>) -> Key {
+    fn encode(key: &K, encoder: KeyEncoder<'_>) -> Encoded {
         encoder.encode(key)
     }
 }
 
-pub struct KeyEncoder<'a>(&'a str, &'a mut EncodedKey);
+/// Writes a key after its cache's prefix.
+#[derive(Debug)]
+pub struct KeyEncoder<'a> {
+    pub(super) prefix: &'a str,
+    pub(super) empty: &'a mut EncodedKey,
+}
 
-/// Whether it would encode.
-pub struct Key(Result<(), KeyError>);
+/// Whether a key would encode.
+#[derive(Debug)]
+pub struct Encoded(pub(super) Result<(), KeyError>);
 
 impl KeyEncoder<'_> {
+    /// Writes `parts` as the whole key.
     #[inline]
-    pub fn encode<K: Serialize + ?Sized>(self, parts: &K) -> Key {
-        Key(self.1.write(self.0, parts))
+    pub fn encode<K: Serialize + ?Sized>(self, parts: &K) -> Encoded {
+        Encoded(self.empty.write(self.prefix, parts))
     }
 }
 
-/// `None` if the key will not encode. Nothing can be stored under it then, so the caller just runs
-/// its body.
-pub(crate) fn encode<N: KeyedBy<K>, K: ?Sized>(binding: &Binding, key: &K) -> Option<EncodedKey> {
-    let mut encoded = EncodedKey::empty();
-    encode_into::<N, K>(&mut encoded, binding, key).then_some(encoded)
-}
-
-#[inline]
-pub(super) fn encode_into<N: KeyedBy<K>, K: ?Sized>(
-    empty: &mut EncodedKey,
-    binding: &Binding,
-    key: &K,
-) -> bool {
-    let Key(written) = N::encode(key, KeyEncoder(&binding.cache.prefix, empty));
+/// `None` if the key will not encode. Nothing can be stored under it then.
+pub(super) fn encode_key<N: KeyedBy<K>, K: ?Sized>(binding: &Binding, key: &K) -> Option<Key> {
+    let (cache, mut encoded) = (&binding.cache, EncodedKey::empty());
+    let Encoded(written) = N::encode(
+        key,
+        KeyEncoder {
+            prefix: &cache.prefix,
+            empty: &mut encoded,
+        },
+    );
     written
-        .inspect_err(|&error| binding.report_key(error))
-        .is_ok()
-}
-
-impl EncodedKey {
-    pub(super) fn target(&self) -> Target {
-        Target::Key(store::Key::new(self.as_str()))
-    }
-}
-
-/// What a caller may give for a declared part of type `T`.
-#[diagnostic::on_unimplemented(
-    message = "the cache's declaration has `{T}` in this part of its key, not `{Self}`"
-)]
-pub trait KeyPart<T: ?Sized> {
-    fn lend(&self) -> &T;
-}
-
-/// Generated code borrows each part, and the part may be a reference itself.
-macro_rules! key_parts {
-    ($([$($generics:tt)*] $given:ty => $lent:ty;)*) => {
-        $(key_parts!(@each [$($generics)*] $lent: $given, &$given, &&$given, &&&$given, &&mut $given);)*
-    };
-    (@each $generics:tt $lent:ty: $($given:ty),*) => {
-        $(key_parts!(@one $generics $lent: $given);)*
-    };
-    (@one [$($generics:tt)*] $lent:ty: $given:ty) => {
-        #[diagnostic::do_not_recommend]
-        impl<$($generics)*> KeyPart<$lent> for $given {
-            #[inline]
-            fn lend(&self) -> &$lent {
-                self
-            }
-        }
-    };
-}
-
-key_parts! {
-    [T: ?Sized] T => T;
-    [T: ?Sized] Arc<T> => T;
-    [T: ?Sized] Box<T> => T;
-    [] String => str;
-    [] Cow<'_, str> => str;
-    [T] Vec<T> => [T];
+        .inspect_err(|&error| cache.mistakes.report_unencodable_key(error))
+        .ok()?;
+    Some(encoded.to_key())
 }

@@ -5,9 +5,9 @@ use std::fmt;
 use serde::Serialize;
 use smallvec::SmallVec;
 
-use super::naming::Part;
+use super::key_part::Encodable;
 use crate::entry::key::{EncodedKey, KeyError};
-use crate::store::{Group, Target};
+use crate::store::Target;
 
 /// The tags that an entry carries. A tag is written like a key, such as `("shelf", 3)`.
 #[derive(Clone, Default)]
@@ -34,7 +34,7 @@ impl Tags {
     }
 
     #[doc(hidden)]
-    pub fn add_all(&mut self, tags: impl IntoIterator<Item: Part>) {
+    pub fn add_all(&mut self, tags: impl IntoIterator<Item: Encodable>) {
         tags.into_iter().for_each(|tag| self.add(&tag));
     }
 
@@ -46,8 +46,7 @@ impl Tags {
 
     /// No entry carries a tag that will not encode, so an evict can do without it.
     pub(super) fn targets(&self) -> impl Iterator<Item = Target> {
-        let group = |tag: &EncodedKey| Group::Tag(tag.as_str().into());
-        self.encoded.iter().map(group).map(Target::Group)
+        self.encoded.iter().map(|tag| Target::Group(tag.to_tag()))
     }
 }
 

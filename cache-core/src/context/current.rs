@@ -1,10 +1,12 @@
-//! What a cached call inherits from the code around it.
+//! The task-local context of a cached call.
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::frame::Frame;
+use super::frame::{Frame, FrameKind};
+use super::uncommitted::Uncommitted;
+use crate::runtime::MonoTime;
 use crate::store::InstanceId;
 use crate::telemetry::ReadInfo;
 
@@ -52,8 +54,10 @@ pub async fn with_info<F: Future>(future: F) -> (F::Output, Option<ReadInfo>) {
 #[derive(Clone, Default)]
 pub(crate) struct Context {
     pub(crate) mode: ReadMode,
-    pub(super) observer: Option<Arc<Mutex<Option<ReadInfo>>>>,
-    pub(super) innermost: Option<Arc<Frame>>,
+    pub(crate) transaction: Option<Arc<dyn Uncommitted>>,
+    /// Where [`with_info`] wants to hear of a read.
+    observer: Option<Arc<Mutex<Option<ReadInfo>>>>,
+    innermost: Option<Arc<Frame>>,
 }
 
 impl Context {
@@ -62,13 +66,59 @@ impl Context {
         CURRENT.try_with(Self::clone).unwrap_or_default()
     }
 
+    /// True outside `with_info`, a read mode, another cached function's body and a transaction.
     #[inline]
-    pub(crate) fn is_in_scope() -> bool {
-        CURRENT.try_with(|_| ()).is_ok()
+    pub(crate) fn is_plain() -> bool {
+        let is_empty = |it: &Self| {
+            it.mode == ReadMode::Cached
+                && it.transaction.is_none()
+                && it.observer.is_none()
+                && it.innermost.is_none()
+        };
+        CURRENT.try_with(is_empty).unwrap_or(true)
     }
 
     pub(crate) fn scope<F: Future>(self, future: F) -> impl Future<Output = F::Output> {
         CURRENT.scope(self, future)
+    }
+
+    pub(super) fn sync_scope<T>(self, run: impl FnOnce() -> T) -> T {
+        CURRENT.sync_scope(self, run)
+    }
+
+    pub(crate) fn open_transaction(&self) -> Option<&Arc<dyn Uncommitted>> {
+        self.transaction.as_ref().filter(|it| it.is_open())
+    }
+
+    /// Makes this the context inside a body that begins at `began`. If the body is `claimed`, its
+    /// value is bound for the whole fleet, which raises the floor of its nested calls.
+    pub(crate) fn enter(
+        &mut self,
+        instance: InstanceId,
+        kind: FrameKind,
+        began: MonoTime,
+        claimed: bool,
+    ) -> Arc<Frame> {
+        let outer_floor = self
+            .frame(instance)
+            .map(|outer| outer.floor)
+            .unwrap_or_default();
+        let frame = Arc::new(Frame {
+            instance,
+            outer: self.innermost.take(),
+            kind,
+            floor: if claimed { began } else { outer_floor },
+            as_of: began.0.into(),
+            used_stale: false.into(),
+        });
+        (self.observer, self.innermost) = (None, Some(Arc::clone(&frame)));
+        frame
+    }
+
+    /// The innermost body on this instance that the caller is in.
+    #[inline]
+    pub(crate) fn frame(&self, instance: InstanceId) -> Option<&Frame> {
+        self.frames(instance).next()
     }
 
     /// The bodies on this instance that the caller is in, from the inside out.
@@ -78,6 +128,7 @@ impl Context {
             .filter(move |frame| frame.instance == instance)
     }
 
+    /// Tells [`with_info`], if the caller is in it, how a read was answered.
     #[inline]
     pub(crate) fn report(&self, info: impl FnOnce() -> Option<ReadInfo>) {
         if let Some(observer) = &self.observer {
@@ -85,8 +136,11 @@ impl Context {
         }
     }
 
-    /// For a load that goes on after its caller has been answered.
-    pub(crate) fn detach(&mut self) {
-        (self.observer, self.innermost) = (None, None);
+    /// The context of a load that goes on after its caller has been answered.
+    pub(crate) fn detached(&self) -> Self {
+        Self {
+            mode: self.mode,
+            ..Self::default()
+        }
     }
 }

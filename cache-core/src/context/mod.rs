@@ -1,8 +1,12 @@
-//! What a cached call inherits from the code around it.
+//! What a cached call inherits from the code around it, and how its own body is run.
 
 mod current;
+mod driver;
 mod frame;
+mod uncommitted;
 
 pub(crate) use current::Context;
 pub use current::{ReadMode, with_info};
-pub(crate) use frame::{Body, Frame, Loan};
+pub(crate) use driver::{Body, Driver};
+pub(crate) use frame::{Frame, FrameKind, HeldPermit};
+pub(crate) use uncommitted::{Uncommitted, UncommittedWrite};

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::key::EncodedKey;
 use super::value::AnyValue;
+use crate::entry::key::{EncodedKey, KeyError};
 
 /// How a body failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,7 +20,7 @@ pub(crate) struct Answer {
     pub(crate) value: Option<AnyValue>,
     pub(crate) storable: bool,
     /// Tags that only the result could name.
-    pub(crate) tags: Vec<EncodedKey>,
+    pub(crate) tags: Result<Vec<EncodedKey>, KeyError>,
     /// A TTL of the value's own, which only ever shortens the cache's.
     pub(crate) ttl: Duration,
     pub(crate) row_version: Option<u64>,
@@ -31,25 +31,9 @@ impl Answer {
         Self {
             value,
             storable: true,
-            tags: Vec::new(),
+            tags: Ok(Vec::new()),
             ttl: Duration::MAX,
             row_version: None,
         }
-    }
-
-    pub(crate) fn unstored(mut self) -> Self {
-        self.storable = false;
-        self
-    }
-
-    pub(crate) fn lasting(mut self, ttl: Duration) -> Self {
-        self.storable &= !ttl.is_zero();
-        self.ttl = ttl;
-        self
-    }
-
-    pub(crate) fn tagged(mut self, tags: Vec<EncodedKey>) -> Self {
-        self.tags = tags;
-        self
     }
 }

@@ -6,15 +6,19 @@ use std::time::Duration;
 use bytes::{Buf, BufMut, Bytes, TryGetError};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::codec::Payload;
-use super::decoded::{MAX_TAGS, Meaning, Owner};
 use super::lifetime::Times;
+use super::owner::Owner;
 use crate::config::Codec;
+use crate::entry::codec::Payload;
 use crate::store::{Key, StampValue, StoreTime};
 
 const MAGIC: [u8; 2] = *b"2L";
 const VERSION: u8 = 1;
+/// Stands in the place of the codec in a negative entry.
 const NEGATIVE: u8 = 0;
+
+/// The most tags that one entry can carry.
+pub(crate) const MAX_TAGS: usize = 1000;
 
 /// A stamp as an entry recorded it, before its load.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +40,9 @@ impl From<StampValue> for RecordedStamp {
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Envelope {
     pub(crate) times: Times,
-    pub(crate) meaning: Meaning,
+    pub(crate) owner: Owner,
+    /// The cache's `version` setting.
+    pub(crate) version: u32,
     pub(crate) cache_stamp: RecordedStamp,
     pub(crate) tags: Vec<(Arc<str>, RecordedStamp)>,
     /// `None` in a negative entry.
@@ -65,7 +71,7 @@ impl From<TryGetError> for FormatError {
 
 impl Envelope {
     /// `None` if the tags are too many or too long for the format.
-    pub(crate) fn seal(&self, namespace: &str, key: &Key) -> Option<Bytes> {
+    pub(crate) fn encode(&self, namespace: &str, key: &Key) -> Option<Bytes> {
         let value_len = self.payload.as_ref().map_or(0, |it| it.bytes.len());
         let mut out = Vec::with_capacity(128 + value_len);
         out.put_slice(&MAGIC);
@@ -77,8 +83,8 @@ impl Envelope {
             out.put_u64(time.as_nanos());
         }
         out.put_u32(times.load_time.as_micros().try_into().unwrap_or(u32::MAX));
-        out.put_u64(self.meaning.owner.0);
-        out.put_u32(self.meaning.version);
+        out.put_u64(self.owner.0);
+        out.put_u32(self.version);
         put_stamp(&mut out, self.cache_stamp);
         out.put_u16(self.tags.len().try_into().ok()?);
         for (name, stamp) in &self.tags {
@@ -99,7 +105,11 @@ impl Envelope {
         Some(out.into())
     }
 
-    pub(crate) fn open(mut bytes: Bytes, namespace: &str, key: &Key) -> Result<Self, FormatError> {
+    pub(crate) fn decode(
+        mut bytes: Bytes,
+        namespace: &str,
+        key: &Key,
+    ) -> Result<Self, FormatError> {
         if !bytes.starts_with(&MAGIC) {
             return Err(FormatError::Foreign);
         }
@@ -121,10 +131,8 @@ impl Envelope {
                 usable_until: StoreTime::from_nanos(bytes.try_get_u64()?),
                 load_time: Duration::from_micros(bytes.try_get_u32()?.into()),
             },
-            meaning: Meaning {
-                owner: Owner(bytes.try_get_u64()?),
-                version: bytes.try_get_u32()?,
-            },
+            owner: Owner(bytes.try_get_u64()?),
+            version: bytes.try_get_u32()?,
             cache_stamp: get_stamp(&mut bytes)?,
             tags: get_tags(&mut bytes)?,
             payload: get_payload(bytes)?,

@@ -36,7 +36,7 @@ impl IdleTimer {
     }
 
     /// Notes a read, and says whether it is the first that L2 has not heard of.
-    pub(crate) fn read(&self, now: TtlTime) -> bool {
+    pub(crate) fn note_read(&self, now: TtlTime) -> bool {
         self.last_read.fetch_max(now.0, Ordering::Relaxed);
         !self.unreported.load(Ordering::Acquire) && !self.unreported.swap(true, Ordering::AcqRel)
     }

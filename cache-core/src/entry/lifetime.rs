@@ -10,17 +10,17 @@ use crate::store::StoreTime;
 const SHORTEST_LOAD: Duration = Duration::from_millis(10);
 
 /// The largest `f64` below 1.
-const BEST_LUCK: f64 = 1.0 - f64::EPSILON / 2.0;
+const HIGHEST_RANDOM: f64 = 1.0 - f64::EPSILON / 2.0;
 
-/// What an entry is still good for.
+/// Which window of its life an entry is in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Freshness {
     Fresh,
     /// It may be served while someone finds a newer one.
     StaleWhileRevalidate,
     /// It may be served in the place of a load that fails.
-    Fallback,
-    Gone,
+    StaleIfError,
+    Expired,
 }
 
 /// An entry's times, as the fleet shares them. Each deadline is exclusive.
@@ -76,7 +76,7 @@ impl Lifetime {
         }
     }
 
-    /// For an entry that only L1 has, and so ends when L1's turn does.
+    /// For an entry that only L1 has, and so ends with its L1 TTL.
     pub(crate) fn only_in_l1(mut self, policy: &Policy) -> Self {
         let fresh_until = self.times.fresh_until.min(self.store_time(self.l1_until));
         self.times.fresh_until = fresh_until;
@@ -120,12 +120,12 @@ impl Lifetime {
             return Freshness::Fresh;
         }
         if store_now >= self.times.usable_until {
-            return Freshness::Gone;
+            return Freshness::Expired;
         }
         self.past_fresh(policy, store_now.since(fresh_until))
     }
 
-    /// Past its L1 TTL an entry counts as just stale, though L2 may have it fresh.
+    /// Past its L1 TTL an entry counts as having only just gone stale, though L2 may have it fresh.
     #[inline]
     pub(crate) fn freshness_in_l1(
         &self,
@@ -142,16 +142,17 @@ impl Lifetime {
     }
 
     /// XFetch (Vattani, Chierichetti and Lowenstein, 2015): each read refreshes with a chance that
-    /// grows as the deadline nears. `luck` is uniform in `[0, 1)`.
-    pub(crate) fn is_due(&self, policy: &Policy, now: TtlTime, beta: f64, luck: f64) -> bool {
-        self.lead(beta, luck) >= self.fresh_for(policy, now).as_secs_f64()
+    /// grows as the deadline nears. `random` is uniform in `[0, 1)`.
+    pub(crate) fn is_refresh_due(&self, policy: &Policy, now: TtlTime, random: f64) -> bool {
+        let is_due = |beta| self.lead(beta, random) >= self.fresh_for(policy, now).as_secs_f64();
+        !self.negative && policy.early_refresh.is_some_and(is_due)
     }
 
-    /// For how long a fresh entry stays fresh in L1, and is certain not to be [due](Self::is_due).
-    pub(crate) fn untroubled_for(&self, policy: &Policy, now: TtlTime) -> Duration {
+    /// For how long a fresh entry stays fresh in L1, and is certain not to be refreshed early.
+    pub(crate) fn surely_fresh_for(&self, policy: &Policy, now: TtlTime) -> Duration {
         let lead = policy
             .early_refresh
-            .map_or(0.0, |beta| self.lead(beta, BEST_LUCK));
+            .map_or(0.0, |beta| self.lead(beta, HIGHEST_RANDOM));
         let lead = Duration::try_from_secs_f64(lead).unwrap_or(Duration::MAX);
         let in_l1 = self.l1_until(policy).since(now);
         self.fresh_for(policy, now).saturating_sub(lead).min(in_l1)
@@ -164,8 +165,8 @@ impl Lifetime {
     }
 
     #[inline]
-    fn store_time(&self, moment: TtlTime) -> StoreTime {
-        self.arrived.1 + moment.since(self.arrived.0)
+    fn store_time(&self, time: TtlTime) -> StoreTime {
+        self.arrived.1 + time.since(self.arrived.0)
     }
 
     /// The reader's own TTL counts too, so that neither a put nor a reload escapes it.
@@ -181,8 +182,8 @@ impl Lifetime {
     }
 
     /// How many seconds early XFetch refreshes.
-    fn lead(&self, beta: f64, luck: f64) -> f64 {
-        self.times.load_time.max(SHORTEST_LOAD).as_secs_f64() * beta * -(1.0 - luck).ln()
+    fn lead(&self, beta: f64, random: f64) -> f64 {
+        self.times.load_time.max(SHORTEST_LOAD).as_secs_f64() * beta * -(1.0 - random).ln()
     }
 
     fn past_fresh(&self, policy: &Policy, by: Duration) -> Freshness {
@@ -190,9 +191,9 @@ impl Lifetime {
         if within(policy.stale_while_revalidate) {
             Freshness::StaleWhileRevalidate
         } else if within(policy.stale_if_error) {
-            Freshness::Fallback
+            Freshness::StaleIfError
         } else {
-            Freshness::Gone
+            Freshness::Expired
         }
     }
 }

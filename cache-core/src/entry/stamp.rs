@@ -12,8 +12,9 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
+use crate::entry::key::EncodedKey;
 use crate::runtime::{EarliestTime, MonoTime, TtlTime};
-use crate::store::{Group, StampValue};
+use crate::store::{Group, StampValue, Target};
 
 /// The stamps that an entry depends on: its cache's, then its tags'.
 pub(crate) type Stamps = SmallVec<[Arc<Stamp>; 2]>;
@@ -23,16 +24,19 @@ pub(crate) struct Stamp {
     group: Group,
     /// When it was evicted or purged. The table then has another stamp for the group, or none.
     superseded: EarliestTime,
-    /// Whether it was evicted. Stamps that only purges separate share this.
+    /// Whether it was evicted. A purge passes this flag on to the next stamp, so that a later evict
+    /// reaches the purged entries too.
     void: Arc<AtomicBool>,
-    known: Mutex<Option<Known>>,
+    fetched: Mutex<Option<FetchedStamp>>,
 }
 
 /// What the store said of a stamp.
 #[derive(Clone, Copy)]
-pub(crate) struct Known {
+pub(crate) struct FetchedStamp {
     pub(crate) value: StampValue,
+    /// When the request was sent.
     pub(crate) asked: MonoTime,
+    /// The store keeps the stamp until then, or longer.
     pub(crate) lasts_until: TtlTime,
 }
 
@@ -42,19 +46,16 @@ impl Stamp {
             group,
             superseded: EarliestTime::never(),
             void,
-            known: Mutex::new(None),
+            fetched: Mutex::new(None),
         })
-    }
-
-    /// A stamp for a value that an invalidation of `group` overtook before it could be watched.
-    pub(crate) fn overtaken(group: Group) -> Arc<Self> {
-        let stamp = Self::new(group, Arc::default());
-        stamp.void();
-        stamp
     }
 
     pub(crate) fn group(&self) -> &Group {
         &self.group
+    }
+
+    pub(crate) fn target(&self) -> Target {
+        Target::Group(self.group.clone())
     }
 
     pub(crate) fn is_tag(&self, tag: &str) -> bool {
@@ -70,14 +71,14 @@ impl Stamp {
         self.void.load(Ordering::Acquire)
     }
 
-    pub(crate) fn known(&self) -> Option<Known> {
-        *self.known.lock()
+    pub(crate) fn fetched(&self) -> Option<FetchedStamp> {
+        *self.fetched.lock()
     }
 
-    pub(crate) fn learn(&self, news: Known) {
-        let mut known = self.known.lock();
-        if known.is_none_or(|known| known.asked < news.asked) {
-            *known = Some(news);
+    pub(crate) fn set_fetched(&self, latest: FetchedStamp) {
+        let mut fetched = self.fetched.lock();
+        if fetched.is_none_or(|fetched| fetched.asked < latest.asked) {
+            *fetched = Some(latest);
         }
     }
 
@@ -92,6 +93,14 @@ pub(crate) fn any_superseded(stamps: &[Arc<Stamp>]) -> bool {
     stamps.iter().any(|stamp| stamp.superseded().is_some())
 }
 
+/// The groups of an entry of `cache` that has `tags`, in the order of its [`Stamps`].
+pub(crate) fn groups<'a>(
+    cache: &Group,
+    tags: &'a [EncodedKey],
+) -> impl Iterator<Item = Group> + use<'a> {
+    std::iter::once(cache.clone()).chain(tags.iter().map(EncodedKey::to_tag))
+}
+
 /// The stamps that are being watched. It holds at most twice as many as are in use.
 #[derive(Default)]
 pub(crate) struct StampTable(Mutex<Watched>);
@@ -103,7 +112,7 @@ struct Watched {
 }
 
 impl StampTable {
-    /// A table this small keeps its unused stamps, which saves asking the store for them again.
+    /// A table of less than this size keeps its unused stamps, which saves asking the store for them again.
     const SMALL: usize = 1024;
 
     pub(crate) fn watch(&self, groups: impl IntoIterator<Item = Group>) -> Stamps {

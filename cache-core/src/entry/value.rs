@@ -5,9 +5,9 @@ use std::any::{Any, TypeId};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::codec;
-use super::codec::{DecodeError, EncodeError, Payload};
 use crate::config::Codec;
+use crate::entry::codec;
+use crate::entry::codec::{DecodeError, EncodeError, Payload};
 
 /// A type that can be cached. Every type with these bounds is one.
 ///
@@ -25,16 +25,11 @@ impl<T: Serialize + DeserializeOwned + Clone + Send + Sync + 'static> Value for 
 
 trait Erased: Any + Send + Sync {
     fn encode(&self, codec: Codec, max_bytes: usize) -> Result<Payload, EncodeError>;
-    fn duplicate(&self) -> AnyValue;
 }
 
 impl<T: Value> Erased for T {
     fn encode(&self, codec: Codec, max_bytes: usize) -> Result<Payload, EncodeError> {
         codec::encode(self, codec, max_bytes)
-    }
-
-    fn duplicate(&self) -> AnyValue {
-        AnyValue::new(self.clone())
     }
 }
 
@@ -50,41 +45,49 @@ impl AnyValue {
         self.as_any().downcast_ref()
     }
 
-    pub(crate) fn is(&self, value_type: ValueType) -> bool {
-        self.as_any().type_id() == value_type.id
-    }
-
     pub(crate) fn encode(&self, codec: Codec, max_bytes: usize) -> Result<Payload, EncodeError> {
         self.0.encode(codec, max_bytes)
     }
 
+    #[inline]
     fn as_any(&self) -> &dyn Any {
         &*self.0
-    }
-}
-
-impl Clone for AnyValue {
-    fn clone(&self) -> Self {
-        self.0.duplicate()
     }
 }
 
 /// The type that a reader expects.
 #[derive(Clone, Copy)]
 pub(crate) struct ValueType {
-    id: TypeId,
+    /// `None` stands for any type.
+    id: Option<TypeId>,
     decode: fn(&Payload) -> Result<AnyValue, DecodeError>,
 }
 
 impl ValueType {
+    /// For a look at entries whose type no code has stated. Every value decodes, as `()`.
+    pub(crate) const UNKNOWN: Self = Self {
+        id: None,
+        decode: |_| Ok(AnyValue::new(())),
+    };
+
+    #[inline]
     pub(crate) fn of<T: Value>() -> Self {
         Self {
-            id: TypeId::of::<T>(),
-            decode: |payload| codec::decode::<T>(payload).map(AnyValue::new),
+            id: Some(TypeId::of::<T>()),
+            decode: decode_as::<T>,
         }
+    }
+
+    #[inline]
+    pub(super) fn describes(&self, value: &AnyValue) -> bool {
+        self.id.is_none_or(|id| id == value.as_any().type_id())
     }
 
     pub(crate) fn decode(self, payload: &Payload) -> Result<AnyValue, DecodeError> {
         (self.decode)(payload)
     }
+}
+
+fn decode_as<T: Value>(payload: &Payload) -> Result<AnyValue, DecodeError> {
+    codec::decode::<T>(payload).map(AnyValue::new)
 }

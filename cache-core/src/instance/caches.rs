@@ -1,7 +1,8 @@
-//! All that an instance holds in memory and that an invalidation must reach.
+//! All the caches of an instance, and how an invalidation reaches them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+#[cfg(feature = "bloom")]
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::RwLock;
@@ -9,6 +10,7 @@ use parking_lot::RwLock;
 use super::cache::CacheState;
 use crate::entry::{StampTable, key};
 use crate::l1::{Author, HoldOffs, Journal};
+use crate::l2::Inbox;
 use crate::runtime::{Clock, TtlTime};
 use crate::store::{Group, Invalidation, Key, Target};
 use crate::telemetry::{Count, Counters};
@@ -20,12 +22,14 @@ pub(crate) struct Caches {
     clock: Clock,
     /// By escaped name, as keys and messages have it.
     caches: RwLock<BTreeMap<Arc<str>, Arc<CacheState>>>,
+    /// Held for writing while the invalidations of one write are applied.
     applying: RwLock<()>,
     pub(crate) stamps: StampTable,
     pub(crate) journal: Journal,
-    pub(crate) holds: HoldOffs,
+    pub(crate) hold_offs: HoldOffs,
     /// Whether any cache has had a key filter, which must hear of tags.
-    pub(crate) filtered: AtomicBool,
+    #[cfg(feature = "bloom")]
+    pub(crate) any_filter: AtomicBool,
     /// Of invalidations of tags, which belong to no one cache.
     pub(crate) tag_counters: Counters,
 }
@@ -38,14 +42,15 @@ impl Caches {
             applying: RwLock::default(),
             stamps: StampTable::default(),
             journal: Journal::default(),
-            holds: HoldOffs::default(),
-            filtered: AtomicBool::new(false),
+            hold_offs: HoldOffs::default(),
+            #[cfg(feature = "bloom")]
+            any_filter: AtomicBool::new(false),
             tag_counters: Counters::default(),
         }
     }
 
     /// `None` if the cache is new and there is no room for it.
-    pub(crate) fn cache_or_insert(
+    pub(crate) fn get_or_insert(
         &self,
         name: &str,
         new: impl FnOnce() -> CacheState,
@@ -56,7 +61,7 @@ impl Caches {
         fits.then(|| Arc::clone(caches.entry(escaped).or_insert_with(|| Arc::new(new()))))
     }
 
-    pub(crate) fn caches(&self) -> Vec<Arc<CacheState>> {
+    pub(crate) fn all(&self) -> Vec<Arc<CacheState>> {
         self.caches.read().values().cloned().collect()
     }
 
@@ -64,19 +69,10 @@ impl Caches {
     pub(crate) fn apply(&self, invalidations: &[Invalidation], author: Author) {
         let _applying = self.applying.write();
         for invalidation in invalidations {
-            // The journal comes first: a put that finds no line there inserts before the drop.
+            // The journal comes first: a put that finds no record there inserts before the drop.
             self.journal.record(invalidation.target(), author);
             self.invalidate(invalidation);
         }
-    }
-
-    /// [`Self::apply`], for invalidations that are in the journal already.
-    pub(crate) fn drop_covered<'a>(
-        &self,
-        invalidations: impl IntoIterator<Item = &'a Invalidation>,
-    ) {
-        let _applying = self.applying.write();
-        invalidations.into_iter().for_each(|it| self.invalidate(it));
     }
 
     /// Lets a load or a put `begin` before or after a write is applied, but not in the middle. One
@@ -91,33 +87,35 @@ impl Caches {
             Invalidation::Evict(_) => None,
             Invalidation::Purge(_) => Some(self.clock.ttl_time()),
             Invalidation::HoldOff(target, span) => {
-                self.holds.hold(target, self.clock.ttl_time() + *span);
+                self.hold_offs.insert(target, self.clock.ttl_time() + *span);
                 None
             }
         };
         match invalidation.target() {
             Target::Key(key) => self.invalidate_key(key, purged),
             Target::Group(group) => self.invalidate_group(group, purged),
-            Target::Namespace => self.flush(),
+            Target::Namespace => self.drop_all(),
         }
     }
 
     fn invalidate_key(&self, key: &Key, purged: Option<TtlTime>) {
-        if let Some(cache) = self.cache(key.cache()) {
-            cache.filter.admit(key.as_str());
+        if let Some(cache) = self.get(key.cache()) {
+            #[cfg(feature = "bloom")]
+            cache.filter.insert(key.as_str());
             match purged {
-                Some(now) => cache.purge(key, now),
-                None => cache.evict(key),
+                Some(now) => cache.l1.purge(key, now),
+                None => cache.l1.evict(key),
             }
         }
     }
 
     fn invalidate_group(&self, group: &Group, purged: Option<TtlTime>) {
+        #[cfg(feature = "bloom")]
         if let Group::Tag(tag) = group
-            && self.filtered.load(Ordering::SeqCst)
+            && self.any_filter.load(Ordering::SeqCst)
         {
             for cache in self.caches.read().values() {
-                cache.filter.admit(tag);
+                cache.filter.insert(tag);
             }
         }
         if let Some(now) = purged {
@@ -125,50 +123,32 @@ impl Caches {
         }
         self.stamps.void(group);
         if let Group::Cache(name) = group
-            && let Some(cache) = self.cache(name)
+            && let Some(cache) = self.get(name)
         {
-            cache.l1.reclaim_all();
-        }
-    }
-
-    /// Every entry and every flight holds its cache's stamp, so this voids and poisons them all.
-    pub(crate) fn flush(&self) {
-        self.journal.record_gap();
-        self.stamps.void_all();
-        for cache in self.caches() {
-            cache.l1.reclaim_all();
-        }
-    }
-
-    pub(crate) fn settle(&self, key: &Key) {
-        if let Some(cache) = self.cache(key.cache()) {
-            cache.settle(key);
+            cache.l1.entries.remove_all();
         }
     }
 
     /// Counts invalidations that this instance makes.
     pub(crate) fn count_made(&self, invalidations: &[Invalidation]) {
+        let count_clear = |cache: &Arc<CacheState>| cache.counters.add(Count::Clear);
         for invalidation in invalidations {
             match invalidation.target() {
                 Target::Key(key) => {
-                    if let Some(cache) = self.cache(key.cache()) {
+                    if let Some(cache) = self.get(key.cache()) {
                         let is_purge = matches!(invalidation, Invalidation::Purge(_));
                         cache
                             .counters
                             .add(if is_purge { Count::Purge } else { Count::Evict });
-                        cache.key_lengths.check_write(&cache.name, key);
+                        cache.mistakes.check_written_key(key);
                     }
                 }
                 Target::Group(Group::Tag(_)) => self.tag_counters.add(Count::Evict),
                 Target::Group(Group::Cache(name)) => {
-                    self.cache(name)
-                        .iter()
-                        .for_each(|it| it.counters.add(Count::Clear));
+                    self.get(name).iter().for_each(count_clear);
                 }
                 Target::Namespace => {
-                    self.caches()
-                        .iter()
-                        .for_each(|it| it.counters.add(Count::Clear));
+                    self.all().iter().for_each(count_clear);
                 }
             }
         }
@@ -192,10 +172,38 @@ impl Caches {
         let mut named: Vec<&str> = named.collect();
         named.sort_unstable();
         named.dedup();
-        named.iter().filter_map(|name| self.cache(name)).collect()
+        named.iter().filter_map(|name| self.get(name)).collect()
     }
 
-    pub(crate) fn cache(&self, escaped: &str) -> Option<Arc<CacheState>> {
+    pub(crate) fn get(&self, escaped: &str) -> Option<Arc<CacheState>> {
         self.caches.read().get(escaped).cloned()
+    }
+}
+
+impl Inbox for Caches {
+    fn receive(&self, invalidations: &[Invalidation]) {
+        self.apply(invalidations, Author::Other);
+        self.count_each(invalidations, Count::Received);
+    }
+
+    /// As [`Self::apply`], for invalidations that are in the journal already.
+    fn drop_covered(&self, invalidations: &mut dyn Iterator<Item = &Invalidation>) {
+        let _applying = self.applying.write();
+        invalidations.for_each(|it| self.invalidate(it));
+    }
+
+    /// Every entry and every flight holds its cache's stamp, so this voids and poisons them all.
+    fn drop_all(&self) {
+        self.journal.record_gap();
+        self.stamps.void_all();
+        for cache in self.all() {
+            cache.l1.entries.remove_all();
+        }
+    }
+
+    fn claim_ended(&self, key: &Key) {
+        if let Some(cache) = self.get(key.cache()) {
+            cache.l1.claim_ended(key);
+        }
     }
 }

@@ -4,9 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use super::cache::CacheState;
 use super::caches::Caches;
+use super::pending::PendingValues;
 use crate::config::{Consistency, Policy};
-use crate::l2::{Budget, Link, Queue};
+use crate::l2::{Budget, Inbox, InvalidationQueue, L2};
 use crate::origin::Nesting;
 use crate::runtime::{Clock, MonoTime};
 use crate::store::InstanceId;
@@ -14,11 +16,13 @@ use crate::store::InstanceId;
 pub(crate) struct Instance {
     pub(crate) id: InstanceId,
     pub(crate) clock: Clock,
-    pub(crate) local: Arc<Caches>,
+    pub(crate) caches: Arc<Caches>,
     /// `None` without a store.
-    pub(crate) link: Option<Link>,
+    pub(crate) l2: Option<L2>,
+    /// `None` without the `write-behind` feature.
+    pub(crate) pending_values: Option<&'static dyn PendingValues>,
     /// Invalidations to make again, because a commit may still have been on its way.
-    pub(crate) repeats: Queue,
+    pub(crate) repeats: InvalidationQueue,
     pub(crate) nesting: Nesting,
     closed: AtomicBool,
 }
@@ -27,46 +31,49 @@ impl Instance {
     pub(crate) fn new(
         id: InstanceId,
         clock: Clock,
-        local: Arc<Caches>,
-        link: Option<Link>,
+        caches: Arc<Caches>,
+        l2: Option<L2>,
+        pending_values: Option<&'static dyn PendingValues>,
     ) -> Self {
         Self {
             id,
-            repeats: Queue::new(clock.clone()),
+            repeats: InvalidationQueue::new(clock.clone()),
             clock,
-            local,
-            link,
+            caches,
+            l2,
+            pending_values,
             nesting: Nesting::default(),
             closed: AtomicBool::new(false),
         }
     }
 
-    /// Every write in the fleet up to this tick has been applied here.
+    /// Every write in the fleet up to this time has been applied here.
     pub(crate) fn confirmed(&self) -> MonoTime {
-        self.link.as_ref().map_or(MonoTime::MAX, Link::confirmed)
+        self.l2
+            .as_ref()
+            .map_or(MonoTime::MAX, |l2| l2.follower.confirmed())
     }
 
-    /// A call that begins `now` must be given a value that reflects every write before this tick.
+    /// A call that begins `now` must be given a value that reflects every write before this time.
     /// `None` if that means every write so far: the cache is strict, and there is no lease.
     pub(crate) fn floor(&self, policy: &Policy, now: MonoTime) -> Option<MonoTime> {
-        let unleased = policy.consistency == Consistency::Strict
-            && self.link.as_ref().is_some_and(|it| !it.holds_lease(now));
-        (!unleased).then(|| now.within(policy.degraded_ttl))
+        (now < self.lease_end(policy)).then(|| now.within(policy.degraded_ttl))
     }
 
     /// Until when a value that reflects every write before `as_of` is above the [`floor`](Self::floor).
     pub(crate) fn above_floor_until(&self, policy: &Policy, as_of: MonoTime) -> MonoTime {
-        let strict = self
-            .link
-            .as_ref()
-            .filter(|_| policy.consistency == Consistency::Strict);
-        (as_of + policy.degraded_ttl).min(strict.map_or(MonoTime::MAX, Link::leased_until))
+        (as_of + policy.degraded_ttl).min(self.lease_end(policy))
     }
 
-    /// What one call may spend waiting for the store.
+    /// How long one call may wait for the store.
+    pub(crate) fn store_timeout(&self) -> Duration {
+        self.l2
+            .as_ref()
+            .map_or(Duration::ZERO, |l2| l2.client.timeout())
+    }
+
     pub(crate) fn budget(&self) -> Budget {
-        let none = || Budget::new(Duration::ZERO);
-        self.link.as_ref().map_or_else(none, Link::budget)
+        Budget::new(self.store_timeout())
     }
 
     pub(crate) fn is_closed(&self) -> bool {
@@ -76,6 +83,29 @@ impl Instance {
     /// From here on, reads run their bodies.
     pub(crate) fn close(&self) {
         self.closed.store(true, Ordering::SeqCst);
-        self.local.flush();
+        self.caches.drop_all();
+    }
+
+    /// Starts to build the key filter of `cache`. From here on, the build hears of every write.
+    #[cfg(feature = "bloom")]
+    pub(crate) fn begin_filter<'a>(
+        &self,
+        cache: &'a CacheState,
+        expected_keys: usize,
+    ) -> crate::l1::FilterBuild<'a> {
+        self.caches.any_filter.store(true, Ordering::SeqCst);
+        let stamp = self.caches.stamps.watch([cache.group.clone()]).remove(0);
+        cache
+            .filter
+            .begin(expected_keys, stamp, self.clock.event_time())
+    }
+
+    /// Never, for a cache that needs no lease.
+    fn lease_end(&self, policy: &Policy) -> MonoTime {
+        let strict = self
+            .l2
+            .as_ref()
+            .filter(|_| policy.consistency == Consistency::Strict);
+        strict.map_or(MonoTime::MAX, |l2| l2.follower.leases.own_until.get())
     }
 }

@@ -1,4 +1,4 @@
-//! L1: moka decides what is kept. Whether it may be served is for the entry to say.
+//! The entries of one cache's L1. moka decides what is kept, and a thread cache stands before it.
 
 use std::hash::{BuildHasher, Hasher};
 use std::sync::Arc;
@@ -26,22 +26,20 @@ const SLOT: u64 = 256;
 const KEYS_PER_STRIPE: u64 = 16;
 const MOST_STRIPES: u16 = 4096;
 
-pub(crate) struct L1 {
-    entries: moka::sync::Cache<Key, Arc<Entry>, RandomState>,
-    fronts: ThreadLocal<OwnLine>,
+pub(crate) struct Entries {
+    moka: moka::sync::Cache<Key, Arc<Entry>, RandomState>,
+    thread_caches: ThreadLocal<Aligned>,
     generations: Arc<Generations>,
     hasher: RandomState,
     counters: Arc<Counters>,
 }
 
-pub(crate) type Recalled<'a> = MappedMutexGuard<'a, Arc<Entry>>;
-
-/// Its thread and the sweeper are all who take the lock.
+/// A thread's cache, on a CPU cache line of its own. Only that thread and the sweeper take the lock.
 #[derive(Default)]
 #[repr(align(128))]
-struct OwnLine(Mutex<ThreadCache<Entry>>);
+struct Aligned(Mutex<ThreadCache<Entry>>);
 
-impl L1 {
+impl Entries {
     pub(crate) fn new(policy: &Policy, clock: &Clock, counters: &Arc<Counters>) -> Self {
         let capacity = policy.l1_max_entries.min(u64::from(u32::MAX)) * SLOT;
         let max_bytes = u128::from(policy.l1_max_bytes.max(1));
@@ -64,10 +62,10 @@ impl L1 {
                     RemovalCause::Size => u64::from(weigh(&key, &entry)) / SLOT,
                     _ => 1,
                 };
-                generations.retire_from(hash(&hasher, key.as_str()), slots);
+                generations.advance_from(hash(&hasher, key.as_str()), slots);
             }
         };
-        let entries = moka::sync::Cache::builder()
+        let builder = moka::sync::Cache::builder()
             .max_capacity(capacity)
             .weigher(weigh)
             .eviction_listener(removed)
@@ -76,97 +74,102 @@ impl L1 {
                 L1Policy::Lru => EvictionPolicy::lru(),
             });
         Self {
-            entries: entries.build_with_hasher(RandomState::default()),
-            fronts: ThreadLocal::new(),
+            moka: builder.build_with_hasher(RandomState::default()),
+            thread_caches: ThreadLocal::new(),
             generations,
             hasher,
             counters: Arc::clone(counters),
         }
     }
 
-    /// What this thread has [remembered](Self::remember) for `reader`, if that still holds `now`.
+    /// What this thread has [remembered](Self::remember) for `binding`, if that still holds `now`.
     #[inline]
-    pub(crate) fn recall(&self, key: &str, reader: u32, now: CoarseTime) -> Option<Recalled<'_>> {
-        let front = self.fronts.get()?.0.try_lock()?;
-        let recalled = MutexGuard::try_map(front, |front| {
-            let entry = front.recall(&self.generations, hash(&self.hasher, key), reader, now)?;
+    pub(crate) fn remembered(
+        &self,
+        key: &str,
+        binding: u32,
+        now: CoarseTime,
+    ) -> Option<MappedMutexGuard<'_, Arc<Entry>>> {
+        let thread_cache = self.thread_caches.get()?.0.try_lock()?;
+        let hit = MutexGuard::try_map(thread_cache, |thread_cache| {
+            let entry =
+                thread_cache.get(&self.generations, hash(&self.hasher, key), binding, now)?;
             (entry.key.as_str() == key).then_some(entry)
         });
-        recalled.ok()
+        hit.ok()
     }
 
-    /// To be taken before anything is read that a memo will rest on.
-    pub(crate) fn ticket(&self, key: &str) -> KeyGeneration {
-        self.generations.ticket(hash(&self.hasher, key))
+    /// To be read before anything that the verdict of a remembered hit depends on.
+    pub(crate) fn generation(&self, key: &str) -> KeyGeneration {
+        self.generations.generation(hash(&self.hasher, key))
     }
 
-    pub(crate) fn remember(&self, memo: CachedHit<Entry>) {
-        if let Some(mut front) = self.fronts.get_or_default().0.try_lock() {
-            front.remember(memo);
+    pub(crate) fn remember(&self, hit: CachedHit<Entry>) {
+        if let Some(mut thread_cache) = self.thread_caches.get_or_default().0.try_lock() {
+            thread_cache.insert(hit);
         }
     }
 
-    /// Makes every thread forget its hits.
-    pub(crate) fn forget(&self) {
-        self.generations.retire_all();
+    pub(crate) fn clear_thread_caches(&self) {
+        self.generations.advance_all();
     }
 
     /// The entry at `key`. It counts as a use, even if there is none.
     pub(crate) fn get(&self, key: &str) -> Option<Arc<Entry>> {
-        self.entries.get(key)
+        self.moka.get(key)
     }
 
-    /// A further look, which does not make a missing key seem more popular.
+    /// Like [`Self::get`], but it does not make a missing key seem more popular.
     pub(crate) fn peek(&self, key: &str) -> Option<Arc<Entry>> {
-        self.entries.contains_key(key).then(|| self.get(key))?
+        self.moka.contains_key(key).then(|| self.get(key))?
     }
 
-    pub(crate) fn insert(&self, entry: Arc<Entry>) {
+    pub(super) fn insert(&self, entry: Arc<Entry>) {
         self.counters.add_many(Count::BytesIn, entry.size as u64);
-        self.entries.insert(entry.key.clone(), entry);
+        self.moka.insert(entry.key.clone(), entry);
     }
 
     /// The listener is not enough: moka may have dropped the entry and not have told it yet.
-    pub(crate) fn remove(&self, key: &Key) {
-        let remove = || self.entries.invalidate(key);
+    pub(super) fn remove(&self, key: &Key) {
+        let remove = || self.moka.invalidate(key);
         self.generations
-            .retire(hash(&self.hasher, key.as_str()), remove);
+            .advance(hash(&self.hasher, key.as_str()), remove);
     }
 
-    pub(crate) fn purge(&self, key: &Key, now: TtlTime) {
+    pub(super) fn purge(&self, key: &Key, now: TtlTime) {
         let purge = || {
             _ = self
                 .peek(key.as_str())
                 .inspect(|entry| entry.purged.set(now));
         };
         self.generations
-            .retire(hash(&self.hasher, key.as_str()), purge);
+            .advance(hash(&self.hasher, key.as_str()), purge);
     }
 
-    /// Frees the memory of entries whose stamp is void. It is the stamp that hides them.
-    pub(crate) fn reclaim_all(&self) {
-        self.entries.invalidate_all();
-        self.forget();
+    /// Only frees memory. What keeps the entries from being served is that their cache's stamp is void.
+    pub(crate) fn remove_all(&self) {
+        self.moka.invalidate_all();
+        self.clear_thread_caches();
     }
 
-    pub(crate) fn entries(&self) -> impl Iterator<Item = Arc<Entry>> {
-        self.entries.iter().map(|(_, entry)| entry)
+    pub(super) fn iter(&self) -> impl Iterator<Item = Arc<Entry>> {
+        self.moka.iter().map(|(_, entry)| entry)
     }
 
     /// Has moka and every thread, idle or not, let go of what was removed.
-    pub(crate) async fn tidy(&self, now: CoarseTime) {
-        self.entries.run_pending_tasks();
-        let fronts: Vec<_> = self.fronts.iter().collect();
-        for front in fronts {
-            front.0.lock().sweep(&self.generations, now);
+    pub(crate) async fn sweep(&self, now: CoarseTime) {
+        self.moka.run_pending_tasks();
+        let thread_caches: Vec<_> = self.thread_caches.iter().collect();
+        for thread_cache in thread_caches {
+            thread_cache.0.lock().sweep(&self.generations, now);
             // The heartbeat shares this task.
             tokio::task::yield_now().await;
         }
     }
 
     pub(crate) fn len(&self) -> u64 {
-        self.entries.run_pending_tasks();
-        self.entries.entry_count()
+        self.moka.run_pending_tasks();
+        self.moka.entry_count()
     }
 }
 
@@ -184,7 +187,7 @@ fn count_removal(counters: &Counters, clock: &Clock, entry: &Entry, cause: Remov
     match cause {
         RemovalCause::Size => counters.add(Count::EvictedForSize),
         RemovalCause::Replaced => {}
-        _ if entry.life.is_over_in_l1(clock.ttl_time()) => counters.add(Count::Expired),
+        _ if entry.lifetime.is_over_in_l1(clock.ttl_time()) => counters.add(Count::Expired),
         _ => counters.add(Count::Invalidated),
     }
 }

@@ -1,6 +1,6 @@
 //! A flight: the callers on this instance who want one key at one time.
 //!
-//! One of them leads. The rest wait for its answer, or for a turn to lead.
+//! One of them leads. The others follow: they wait for its result, or for a turn to lead.
 
 use std::sync::Arc;
 
@@ -11,57 +11,74 @@ use crate::entry::{Entry, Stamps};
 use crate::runtime::{MonoTime, PollWatchdog};
 use crate::telemetry::Level;
 
-/// An error cannot be shared, so every waiter on a failing origin needs a turn of its own. The first
-/// failure admits one waiter and each later one admits this many: a hiccup costs one more load, and
-/// a thousand waiters are through in seven rounds.
+/// An error cannot be shared, so every follower of a failing origin needs a turn of its own. The
+/// first failure admits one follower and each later one admits this many: a hiccup costs one more
+/// load, and a thousand followers are through in seven rounds.
 const ADMITTED_PER_FAILURE: usize = 4;
 
 pub(crate) struct Flight {
-    pub(crate) began: MonoTime,
-    /// Watched since `began`. Once one is void, the flight takes no new joiners.
+    pub(super) began: MonoTime,
+    /// Watched since `began`. Once one is superseded, the flight takes no new callers.
     pub(crate) stamps: Stamps,
-    /// Guards who is aboard. It is taken after the table's lock, never before.
-    crew: Mutex<FlightState>,
-    /// Wakes waiters: there is an answer, an incumbent or a turn.
-    pub(crate) news: Notify,
-    /// Wakes a leader that waits for another instance: the claim has ended.
-    pub(crate) settled: Notify,
+    /// It is taken after the lock of the table of flights, never before.
+    state: Mutex<FlightState>,
+    /// Wakes followers: there is a result, a stale entry or a turn to lead.
+    pub(crate) changed: Notify,
+    /// Wakes a leader that waits for another instance's load.
+    pub(crate) claim_ended: Notify,
 }
 
 #[derive(Default)]
 struct FlightState {
     leaders: usize,
-    waiters: usize,
-    /// How many waiters may become leaders now.
+    followers: usize,
+    /// How many followers may become leaders now.
     turns: usize,
     failures: u32,
     latest_leader: Option<Arc<PollWatchdog>>,
-    landing: Option<FlightResult>,
-    /// The entry that the flight is to replace, if it is still good for something.
-    incumbent: Option<FlightResult>,
-    /// How many leaders wait for a place under `max_concurrent_loads`.
-    queued: usize,
+    result: Option<FlightResult>,
+    stale_entry: Option<StaleEntry>,
+    /// How many leaders wait for a permit under `max_concurrent_loads`.
+    waiting_for_permit: usize,
 }
 
-/// A flight's answer.
+/// What a leader found or loaded.
 #[derive(Clone)]
 pub(crate) struct FlightResult {
     pub(crate) entry: Arc<Entry>,
     pub(crate) level: Level,
     /// When the read or load that gave it began.
     pub(crate) began: MonoTime,
-    /// Whether the load was kept out of the cache, as by a hold-off, since it may have the old row.
+    /// The load was kept out of the cache, as by a hold-off, since it may have the old row.
     pub(crate) refused: bool,
+    /// A tag that only its result named was invalidated during the load.
+    pub(crate) overtaken: bool,
 }
 
+impl FlightResult {
+    /// The result of a flight that needed no load.
+    pub(crate) fn found(entry: Arc<Entry>, level: Level, began: MonoTime) -> Self {
+        Self {
+            entry,
+            level,
+            began,
+            refused: false,
+            overtaken: false,
+        }
+    }
+}
+
+/// The entry that a flight is to replace, and the level that had it.
+pub(crate) type StaleEntry = (Arc<Entry>, Level);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Role {
-    Waiter,
+pub(super) enum Role {
+    Follower,
     Leader,
     FailedLeader,
 }
 
-/// What a waiter is to do next.
+/// What a follower is to do next.
 pub(crate) enum NextStep {
     Wait,
     Lead,
@@ -69,106 +86,111 @@ pub(crate) enum NextStep {
 }
 
 impl Flight {
-    /// A flight whose first passenger will find a turn free.
-    pub(crate) fn new(began: MonoTime, stamps: Stamps) -> Self {
-        Self {
+    /// A flight that its first caller will lead.
+    pub(super) fn new(began: MonoTime, stamps: Stamps) -> Arc<Self> {
+        Arc::new(Self {
             began,
             stamps,
-            crew: Mutex::new(FlightState {
+            state: Mutex::new(FlightState {
                 turns: 1,
                 ..FlightState::default()
             }),
-            news: Notify::new(),
-            settled: Notify::new(),
-        }
+            changed: Notify::new(),
+            claim_ended: Notify::new(),
+        })
     }
 
     pub(crate) fn failures(&self) -> u32 {
-        self.crew.lock().failures
+        self.state.lock().failures
     }
 
-    pub(crate) fn landing(&self) -> Option<FlightResult> {
-        self.crew.lock().landing.clone()
+    pub(crate) fn result(&self) -> Option<FlightResult> {
+        self.state.lock().result.clone()
     }
 
-    pub(crate) fn incumbent(&self) -> Option<FlightResult> {
-        self.crew.lock().incumbent.clone()
+    pub(super) fn stale_entry(&self) -> Option<StaleEntry> {
+        self.state.lock().stale_entry.clone()
     }
 
-    pub(crate) fn set_incumbent(&self, incumbent: Option<FlightResult>) {
-        self.crew.lock().incumbent = incumbent;
-        self.news.notify_waiters();
+    pub(crate) fn set_stale_entry(&self, stale_entry: Option<StaleEntry>) {
+        self.state.lock().stale_entry = stale_entry;
+        self.changed.notify_waiters();
     }
 
-    pub(crate) fn is_queued(&self) -> bool {
-        self.crew.lock().queued > 0
+    pub(crate) fn is_waiting_for_permit(&self) -> bool {
+        self.state.lock().waiting_for_permit > 0
     }
 
-    /// A leader waits for a place until the guard is dropped.
-    pub(crate) fn queue(&self) -> Queued<'_> {
-        self.crew.lock().queued += 1;
-        self.news.notify_waiters();
-        Queued(self)
+    /// Notes that a leader waits for a permit, until the guard is dropped.
+    pub(crate) fn wait_for_permit(&self) -> PermitWait<'_> {
+        self.state.lock().waiting_for_permit += 1;
+        self.changed.notify_waiters();
+        PermitWait(self)
     }
 
-    pub(crate) fn board(&self) {
-        self.crew.lock().waiters += 1;
+    pub(super) fn join(&self) {
+        self.state.lock().followers += 1;
     }
 
-    /// A waiter that is `overdue` leads whether or not there is a turn.
-    pub(crate) fn cue(&self, waiter: &Arc<PollWatchdog>, overdue: bool, now: MonoTime) -> NextStep {
-        let mut crew = self.crew.lock();
-        if let Some(landing) = &crew.landing {
-            return NextStep::Take(landing.clone());
+    /// A follower that is `overdue` leads whether or not there is a turn.
+    pub(super) fn next_step(
+        &self,
+        follower: &Arc<PollWatchdog>,
+        overdue: bool,
+        now: MonoTime,
+    ) -> NextStep {
+        let mut state = self.state.lock();
+        if let Some(result) = &state.result {
+            return NextStep::Take(result.clone());
         }
-        let deserted = |leader: &Arc<PollWatchdog>| leader.is_abandoned(now);
-        if crew.turns == 0 && !overdue && !crew.latest_leader.as_ref().is_some_and(deserted) {
+        let abandoned = |leader: &Arc<PollWatchdog>| leader.is_abandoned(now);
+        if state.turns == 0 && !overdue && !state.latest_leader.as_ref().is_some_and(abandoned) {
             return NextStep::Wait;
         }
-        crew.turns = crew.turns.saturating_sub(1);
-        crew.waiters -= 1;
-        crew.leaders += 1;
-        crew.latest_leader = Some(Arc::clone(waiter));
+        state.turns = state.turns.saturating_sub(1);
+        state.followers -= 1;
+        state.leaders += 1;
+        state.latest_leader = Some(Arc::clone(follower));
         NextStep::Lead
     }
 
-    pub(crate) fn land(&self, landing: FlightResult) {
-        self.crew.lock().landing.get_or_insert(landing);
-        self.news.notify_waiters();
+    pub(super) fn finish(&self, result: FlightResult) {
+        self.state.lock().result.get_or_insert(result);
+        self.changed.notify_waiters();
     }
 
     /// Says whether the flight is now empty.
-    pub(crate) fn leave(&self, role: Role) -> bool {
-        let mut crew = self.crew.lock();
-        let turns_before = crew.turns;
+    pub(super) fn leave(&self, role: Role) -> bool {
+        let mut state = self.state.lock();
+        let turns_before = state.turns;
         match role {
-            Role::Waiter => crew.waiters -= 1,
-            Role::Leader => crew.leaders -= 1,
+            Role::Follower => state.followers -= 1,
+            Role::Leader => state.leaders -= 1,
             Role::FailedLeader => {
-                crew.leaders -= 1;
-                crew.failures = crew.failures.saturating_add(1);
-                let first = crew.failures == 1;
+                state.leaders -= 1;
+                state.failures = state.failures.saturating_add(1);
+                let first = state.failures == 1;
                 let admitted = if first { 1 } else { ADMITTED_PER_FAILURE };
-                crew.turns = (crew.turns + admitted).min(crew.waiters);
+                state.turns = (state.turns + admitted).min(state.followers);
             }
         }
-        if crew.leaders == 0 {
-            crew.turns = crew.turns.max(1);
+        if state.leaders == 0 {
+            state.turns = state.turns.max(1);
         }
-        let empty = crew.leaders == 0 && crew.waiters == 0;
-        let more_turns = crew.turns > turns_before && crew.landing.is_none();
-        drop(crew);
+        let empty = state.leaders == 0 && state.followers == 0;
+        let more_turns = state.turns > turns_before && state.result.is_none();
+        drop(state);
         if more_turns {
-            self.news.notify_waiters();
+            self.changed.notify_waiters();
         }
         empty
     }
 }
 
-pub(crate) struct Queued<'a>(&'a Flight);
+pub(crate) struct PermitWait<'a>(&'a Flight);
 
-impl Drop for Queued<'_> {
+impl Drop for PermitWait<'_> {
     fn drop(&mut self) {
-        self.0.crew.lock().queued -= 1;
+        self.0.state.lock().waiting_for_permit -= 1;
     }
 }

@@ -1,4 +1,4 @@
-//! The front once more, over loom's atomics, which try every order of their operations.
+//! The thread cache once more, over loom's atomics, which try every order of their operations.
 
 use std::sync::Arc;
 
@@ -26,14 +26,14 @@ struct Shared {
 }
 
 impl Shared {
-    fn read(&self, front: &mut ThreadCache<u8>) -> Option<u8> {
-        if let Some(item) = front.recall(&self.generations, HASH, 0, CoarseTime(0)) {
+    fn read(&self, cache: &mut ThreadCache<u8>) -> Option<u8> {
+        if let Some(item) = cache.get(&self.generations, HASH, 0, CoarseTime(0)) {
             return Some(**item);
         }
-        let ticket = self.generations.ticket(HASH);
+        let generation = self.generations.generation(HASH);
         let item = self.kept.lock().unwrap().clone()?;
         let value = *item;
-        front.remember(CachedHit::new(ticket, 0, CoarseTime(1), item));
+        cache.insert(CachedHit::new(generation, 0, CoarseTime(1), item));
         Some(value)
     }
 }
@@ -50,24 +50,28 @@ fn explore(write: fn(&Shared), expected: Option<u8>) {
         let readers = [1, 2].map(|reads| {
             let shared = Arc::clone(&shared);
             loom::thread::spawn(move || {
-                let mut front = ThreadCache::default();
+                let mut cache = ThreadCache::default();
                 for _ in 0..reads {
                     let after_write = shared.has_returned.load(Ordering::Acquire);
-                    let read = shared.read(&mut front);
+                    let read = shared.read(&mut cache);
                     assert!(!after_write || read == expected);
                 }
-                front
+                cache
             })
         });
         write(&shared);
         shared.has_returned.store(true, Ordering::Release);
 
-        let mut fronts = readers.map(|reader| reader.join().unwrap());
-        for front in &mut fronts {
-            front.sweep(&shared.generations, CoarseTime(0));
-            assert_eq!(shared.read(front), expected);
+        let mut caches = readers.map(|reader| reader.join().unwrap());
+        for cache in &mut caches {
+            cache.sweep(&shared.generations, CoarseTime(0));
+            assert_eq!(shared.read(cache), expected);
         }
-        assert_eq!(Arc::strong_count(&old), 1, "a front keeps the old value");
+        assert_eq!(
+            Arc::strong_count(&old),
+            1,
+            "a thread cache keeps the old value"
+        );
     });
 }
 
@@ -75,7 +79,7 @@ fn explore(write: fn(&Shared), expected: Option<u8>) {
 fn no_thread_sees_or_keeps_a_value_once_its_removal_has_returned() {
     let remove = |it: &Shared| {
         it.generations
-            .retire(HASH, || *it.kept.lock().unwrap() = None);
+            .advance(HASH, || *it.kept.lock().unwrap() = None);
     };
     explore(remove, None);
 }
@@ -84,7 +88,7 @@ fn no_thread_sees_or_keeps_a_value_once_its_removal_has_returned() {
 fn nor_a_value_that_was_replaced_with_all_others() {
     let replace = |it: &Shared| {
         *it.kept.lock().unwrap() = Some(Arc::new(2));
-        it.generations.retire_all();
+        it.generations.advance_all();
     };
     explore(replace, Some(2));
 }

@@ -10,11 +10,11 @@ use crate::store::Target;
 
 const CAPACITY: usize = 16_384;
 
-/// A place in the journal.
+/// How far the journal had come at some time.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct JournalPosition(u64);
 
-/// Tells a write's own lines from those of others.
+/// Who made an invalidation, so that a write can ignore its own.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Author {
     /// The write on this instance that began at this tick.
@@ -25,50 +25,55 @@ pub(crate) enum Author {
 #[derive(Default)]
 pub(crate) struct Journal {
     hasher: foldhash::quality::RandomState,
-    lines: Mutex<Lines>,
+    records: Mutex<Records>,
 }
 
 #[derive(Default)]
-struct Lines {
+struct Records {
     kept: VecDeque<(u64, Author)>,
-    /// How many lines came before those.
+    /// How many records came before those.
     forgotten: u64,
 }
 
 impl Journal {
-    pub(crate) fn mark(&self) -> JournalPosition {
-        let lines = self.lines.lock();
-        JournalPosition(lines.forgotten + lines.kept.len() as u64)
+    pub(crate) fn position(&self) -> JournalPosition {
+        let records = self.records.lock();
+        JournalPosition(records.forgotten + records.kept.len() as u64)
     }
 
     pub(crate) fn record(&self, target: &Target, author: Author) {
         let hash = self.hasher.hash_one(target);
-        let mut lines = self.lines.lock();
-        if lines.kept.len() == CAPACITY {
-            lines.kept.pop_front();
-            lines.forgotten += 1;
+        let mut records = self.records.lock();
+        if records.kept.len() == CAPACITY {
+            records.kept.pop_front();
+            records.forgotten += 1;
         }
-        lines.kept.push_back((hash, author));
+        records.kept.push_back((hash, author));
     }
 
     /// Anything may have been invalidated.
     pub(crate) fn record_gap(&self) {
-        let mut lines = self.lines.lock();
-        lines.forgotten += lines.kept.len() as u64 + 1;
-        lines.kept.clear();
+        let mut records = self.records.lock();
+        records.forgotten += records.kept.len() as u64 + 1;
+        records.kept.clear();
     }
 
-    /// Whether anyone but `reader` may have invalidated `target` since `mark`.
-    pub(crate) fn touched(&self, target: &Target, mark: JournalPosition, reader: Author) -> bool {
+    /// Whether anyone but `reader` may have invalidated `target` since `position`.
+    pub(crate) fn touched(
+        &self,
+        target: &Target,
+        position: JournalPosition,
+        reader: Author,
+    ) -> bool {
         let hash = self.hasher.hash_one(target);
-        let lines = self.lines.lock();
-        let start = mark.0.checked_sub(lines.forgotten);
+        let records = self.records.lock();
+        let start = position.0.checked_sub(records.forgotten);
         let Some(start) = start.and_then(|start| usize::try_from(start).ok()) else {
             return true;
         };
         let foreign = |author| author == Author::Other || author != reader;
-        let mut since = lines.kept.iter().skip(start);
-        since.any(|&(line, author)| line == hash && foreign(author))
+        let mut since = records.kept.iter().skip(start);
+        since.any(|&(recorded, author)| recorded == hash && foreign(author))
     }
 }
 
@@ -84,17 +89,17 @@ mod tests {
     #[test]
     fn what_the_journal_has_forgotten_counts_as_touched() {
         let journal = Journal::default();
-        let mark = journal.mark();
+        let position = journal.position();
         for number in 1..=CAPACITY {
             journal.record(&key(number), Author::Other);
         }
-        assert!(!journal.touched(&key(0), mark, Author::Other));
+        assert!(!journal.touched(&key(0), position, Author::Other));
         journal.record(&key(1), Author::Other);
-        assert!(journal.touched(&key(0), mark, Author::Other));
+        assert!(journal.touched(&key(0), position, Author::Other));
 
-        let mark = journal.mark();
+        let position = journal.position();
         journal.record_gap();
-        assert!(journal.touched(&key(0), mark, Author::Other));
-        assert!(!journal.touched(&key(0), journal.mark(), Author::Other));
+        assert!(journal.touched(&key(0), position, Author::Other));
+        assert!(!journal.touched(&key(0), journal.position(), Author::Other));
     }
 }

@@ -2,6 +2,7 @@
 //! value out.
 
 mod atomic;
+#[cfg(feature = "bloom")]
 mod bloom;
 mod entries;
 mod flight;
@@ -9,13 +10,16 @@ mod hold_offs;
 #[cfg(test)]
 mod interleavings;
 mod journal;
+mod level;
 mod row_versions;
 mod thread_cache;
 
-pub(crate) use bloom::{Filled, Filter, Members};
-pub(crate) use entries::{L1, Recalled};
-pub(crate) use flight::{Flight, FlightResult, NextStep, Role};
+#[cfg(feature = "bloom")]
+pub(crate) use bloom::{FilterBuild, KeyFilter};
+pub(crate) use entries::Entries;
+pub(crate) use flight::{FlightResult, NextStep};
 pub(crate) use hold_offs::HoldOffs;
 pub(crate) use journal::{Author, Journal, JournalPosition};
+pub(crate) use level::{FlightGuard, L1};
 pub(crate) use row_versions::RowVersions;
 pub(crate) use thread_cache::{CachedHit, KeyGeneration};

@@ -1,7 +1,7 @@
-//! One thread's memory of its recent hits, since moka's own `get` writes to shared state.
+//! One thread's cache of its recent hits, since moka's own `get` writes to shared state.
 //!
 //! A read notes its key's generation *before* it asks moka, and a removal raises the generation
-//! *after* moka has let go. So once a removal has returned, no memo that predates it is current.
+//! *after* moka has let go. So once a removal has returned, no earlier hit is repeated.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -14,12 +14,12 @@ use crate::runtime::CoarseTime;
 /// What a table of 2^14 buckets holds, in 528 KiB.
 const CAPACITY: usize = 14_336;
 
-/// A memo answers a run of hits and leaves the next to moka, so that moka knows what is popular.
-/// Runs grow, since it only has to tell a few uses from many.
+/// An entry here answers a run of hits and leaves the next to moka, so that moka knows what is popular.
+/// Runs grow, since moka only has to tell a few uses from many.
 const FIRST_RUN: u8 = 3;
 const LONGEST_RUN: u8 = 63;
 
-/// Counts removals. Keys share the counts by their hash.
+/// Counts removals. Keys share these counters, or *stripes*, by their hash.
 pub(super) struct Generations(Box<[Generation]>);
 
 /// A key, and its generation at some time.
@@ -36,26 +36,26 @@ impl Generations {
     }
 
     #[inline]
-    pub(super) fn ticket(&self, hash: u32) -> KeyGeneration {
+    pub(super) fn generation(&self, hash: u32) -> KeyGeneration {
         let generation = self.stripe(hash).load(Ordering::Acquire);
         KeyGeneration { hash, generation }
     }
 
-    /// Runs `change`, and then outdates every memo of the key.
-    pub(super) fn retire(&self, hash: u32, change: impl FnOnce()) {
+    /// Runs `change`, and then outdates every hit of the key.
+    pub(super) fn advance(&self, hash: u32, change: impl FnOnce()) {
         change();
-        self.retire_from(hash, 1);
+        self.advance_from(hash, 1);
     }
 
-    /// Outdates the memos of the key's stripe and of those after it, `stripes` in all.
-    pub(super) fn retire_from(&self, hash: u32, stripes: u64) {
+    /// Outdates the hits of the key's stripe and of those after it, `stripes` in all.
+    pub(super) fn advance_from(&self, hash: u32, stripes: u64) {
         for (step, _) in (0..).zip(0..stripes).take(self.0.len()) {
             self.stripe(hash.wrapping_add(step))
                 .fetch_add(1, Ordering::Release);
         }
     }
 
-    pub(super) fn retire_all(&self) {
+    pub(super) fn advance_all(&self) {
         for stripe in &self.0 {
             stripe.fetch_add(1, Ordering::Release);
         }
@@ -67,10 +67,10 @@ impl Generations {
     }
 }
 
-/// A hit that will hold for its `reader` until a known time, if its key is not retired.
+/// A hit that its `binding` may repeat until a known time, unless its key's generation advances.
 pub(crate) struct CachedHit<T> {
-    ticket: KeyGeneration,
-    reader: u32,
+    generation: KeyGeneration,
+    binding: u32,
     run: u8,
     left_of_run: u8,
     until: CoarseTime,
@@ -88,45 +88,54 @@ impl<T> Default for ThreadCache<T> {
 impl<T> ThreadCache<T> {
     /// The item may be that of another key with the same `hash`.
     #[inline]
-    pub(super) fn recall(
+    pub(super) fn get(
         &mut self,
         generations: &Generations,
         hash: u32,
-        reader: u32,
+        binding: u32,
         now: CoarseTime,
     ) -> Option<&mut Arc<T>> {
-        let memo = self.0.find_mut(spread(hash), |it| it.is(hash, reader))?;
-        memo.left_of_run = memo.left_of_run.checked_sub(1)?;
-        memo.holds(generations, now).then_some(&mut memo.item)
+        let hit = self.0.find_mut(spread(hash), |it| it.is(hash, binding))?;
+        hit.left_of_run = hit.left_of_run.checked_sub(1)?;
+        hit.is_valid(generations, now).then_some(&mut hit.item)
     }
 
     /// A full table takes no more until a sweep has made room.
-    pub(super) fn remember(&mut self, mut memo: CachedHit<T>) {
-        let (hash, has_room) = (memo.ticket.hash, self.0.len() < CAPACITY);
-        match self.0.find_mut(spread(hash), |it| it.is(hash, memo.reader)) {
+    pub(super) fn insert(&mut self, mut hit: CachedHit<T>) {
+        let (hash, has_room) = (hit.generation.hash, self.0.len() < CAPACITY);
+        match self.0.find_mut(spread(hash), |it| it.is(hash, hit.binding)) {
             Some(earlier) => {
-                memo.run = LONGEST_RUN.min(4 * earlier.run + FIRST_RUN);
-                memo.left_of_run = memo.run;
-                *earlier = memo;
+                hit.run = LONGEST_RUN.min(4 * earlier.run + FIRST_RUN);
+                hit.left_of_run = hit.run;
+                *earlier = hit;
             }
-            None if has_room => _ = self.0.insert_unique(spread(hash), memo, CachedHit::place),
+            None if has_room => {
+                _ = self
+                    .0
+                    .insert_unique(spread(hash), hit, CachedHit::table_hash)
+            }
             None => {}
         }
     }
 
     pub(super) fn sweep(&mut self, generations: &Generations, now: CoarseTime) {
-        self.0.retain(|memo| memo.holds(generations, now));
+        self.0.retain(|hit| hit.is_valid(generations, now));
         if self.0.len() < self.0.capacity() / 4 || self.0.capacity() > CAPACITY {
-            self.0.shrink_to_fit(CachedHit::place);
+            self.0.shrink_to_fit(CachedHit::table_hash);
         }
     }
 }
 
 impl<T> CachedHit<T> {
-    pub(crate) fn new(ticket: KeyGeneration, reader: u32, until: CoarseTime, item: Arc<T>) -> Self {
+    pub(crate) fn new(
+        generation: KeyGeneration,
+        binding: u32,
+        until: CoarseTime,
+        item: Arc<T>,
+    ) -> Self {
         Self {
-            ticket,
-            reader,
+            generation,
+            binding,
             run: FIRST_RUN,
             left_of_run: FIRST_RUN,
             until,
@@ -135,17 +144,17 @@ impl<T> CachedHit<T> {
     }
 
     #[inline]
-    fn holds(&self, generations: &Generations, now: CoarseTime) -> bool {
-        now < self.until && generations.ticket(self.ticket.hash) == self.ticket
+    fn is_valid(&self, generations: &Generations, now: CoarseTime) -> bool {
+        now < self.until && generations.generation(self.generation.hash) == self.generation
     }
 
     #[inline]
-    fn is(&self, hash: u32, reader: u32) -> bool {
-        self.ticket.hash == hash && self.reader == reader
+    fn is(&self, hash: u32, binding: u32) -> bool {
+        self.generation.hash == hash && self.binding == binding
     }
 
-    fn place(&self) -> u64 {
-        spread(self.ticket.hash)
+    fn table_hash(&self) -> u64 {
+        spread(self.generation.hash)
     }
 }
 

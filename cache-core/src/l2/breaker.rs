@@ -16,7 +16,7 @@ const SILENCE: Duration = Duration::from_millis(750);
 #[derive(Default)]
 pub(super) struct Breaker {
     closed: AtomicBool,
-    /// Spares a success the lock.
+    /// Lets a success skip the lock while there is no streak of failures.
     failing: AtomicBool,
     streak: Mutex<Option<Streak>>,
 }

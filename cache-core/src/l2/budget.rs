@@ -1,41 +1,44 @@
 //! How long one call may wait for the store, over all its operations.
 
 use std::pin::pin;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
+
+use crate::runtime::nanos;
 
 /// Waiting is charged in slices, each at little more than its length. Time in which the runtime was
 /// too busy to read the reply is then not blamed on the store.
 const SLICE: Duration = Duration::from_millis(25);
 const TIMER_GRAIN: Duration = Duration::from_millis(2);
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Budget(Duration);
+/// The nanoseconds that are left. Operations that wait side by side are charged once.
+pub(crate) struct Budget(AtomicU64);
 
 impl Budget {
     pub(crate) fn new(total: Duration) -> Self {
-        Self(total)
+        Self(AtomicU64::new(nanos(total)))
     }
 
     pub(crate) fn left(&self) -> Duration {
-        self.0
+        Duration::from_nanos(self.0.load(Ordering::Relaxed))
+    }
+
+    pub(crate) fn reset(&self, total: Duration) {
+        self.0.store(nanos(total), Ordering::Relaxed);
     }
 
     /// Waits for `future` for up to `most` of what is left.
-    pub(crate) async fn spend<F: Future>(
-        &mut self,
-        most: Duration,
-        future: F,
-    ) -> Option<F::Output> {
-        let reserve = self.0.saturating_sub(most);
-        let mut future = pin!(future);
-        while self.0 > reserve {
-            let slice = SLICE.min(self.0.saturating_sub(reserve));
+    pub(crate) async fn spend<F: Future>(&self, most: Duration, future: F) -> Option<F::Output> {
+        let (mut left, mut future) = (self.left(), pin!(future));
+        let reserve = left.saturating_sub(most);
+        while left > reserve {
+            let slice = SLICE.min(left.saturating_sub(reserve));
             let began = Instant::now();
             let result = timeout(slice, &mut future).await;
-            let waited = began.elapsed().min(slice + TIMER_GRAIN);
-            self.0 = self.0.saturating_sub(waited);
+            left = left.saturating_sub(began.elapsed().min(slice + TIMER_GRAIN));
+            self.0.fetch_min(nanos(left), Ordering::Relaxed);
             if let Ok(output) = result {
                 return Some(output);
             }

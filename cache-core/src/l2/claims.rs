@@ -12,40 +12,41 @@ use crate::runtime::{MonoTime, PollWatchdog};
 use crate::store::{InstanceId, Key, Token};
 
 /// How long the fleet waits for a holder that has died.
-pub(crate) const CLAIM_TTL: Duration = Duration::from_secs(3);
+pub(super) const CLAIM_TTL: Duration = Duration::from_secs(3);
 const RENEW_AFTER: Duration = Duration::from_secs(1);
 
 pub(super) struct Claims {
     /// Starts at the instance's random id, which keeps the tokens of instances apart.
     next_token: AtomicU64,
-    held: Mutex<BTreeMap<u64, Held>>,
-    chores: Arc<DeferredOps>,
+    held: Mutex<BTreeMap<u64, HeldClaim>>,
+    deferred: Arc<DeferredOps>,
 }
 
-struct Held {
+struct HeldClaim {
     key: Key,
     holder: Arc<PollWatchdog>,
     renewed: MonoTime,
 }
 
 impl Claims {
-    pub(super) fn new(id: InstanceId, chores: Arc<DeferredOps>) -> Self {
+    pub(super) fn new(id: InstanceId, deferred: Arc<DeferredOps>) -> Self {
         Self {
             next_token: AtomicU64::new(id.0),
             held: Mutex::default(),
-            chores,
+            deferred,
         }
     }
 
-    /// Comes before the request: one that times out or is cancelled may still be granted.
-    pub(super) fn hold(
+    /// A new token, whose claim is renewed for as long as `holder` is polled. It comes before the
+    /// request: one that times out or is cancelled may still be granted.
+    pub(super) fn guard(
         self: &Arc<Self>,
         key: Key,
         holder: Arc<PollWatchdog>,
         now: MonoTime,
     ) -> ClaimGuard {
         let token = self.next_token.fetch_add(1, Ordering::Relaxed);
-        let held = Held {
+        let held = HeldClaim {
             key,
             holder,
             renewed: now,
@@ -58,16 +59,16 @@ impl Claims {
     }
 
     /// Renews the claims that are due, and releases those whose holders nobody polls.
-    pub(super) fn keep(&self, now: MonoTime) {
+    pub(super) fn renew(&self, now: MonoTime) {
         self.held.lock().retain(|&token, held| {
             let (key, token) = (held.key.clone(), Token(token));
             if held.holder.is_abandoned(now) {
-                self.chores.push(DeferredOp::Release(key, token));
+                self.deferred.push(DeferredOp::Release(key, token));
                 return false;
             }
             if now.since(held.renewed) >= RENEW_AFTER {
                 held.renewed = now;
-                self.chores.push(DeferredOp::Renew(key, token));
+                self.deferred.push(DeferredOp::Renew(key, token, CLAIM_TTL));
             }
             true
         });
@@ -85,8 +86,8 @@ impl ClaimGuard {
         self.token
     }
 
-    /// The store has no such claim, or is about to lose it anyway.
-    pub(crate) fn forget(self) {
+    /// Drops the guard without a release: the store has no such claim, or is about to lose it anyway.
+    pub(crate) fn disarm(self) {
         self.claims.held.lock().remove(&self.token.0);
     }
 }
@@ -95,7 +96,7 @@ impl Drop for ClaimGuard {
     fn drop(&mut self) {
         if let Some(held) = self.claims.held.lock().remove(&self.token.0) {
             let release = DeferredOp::Release(held.key, self.token);
-            self.claims.chores.push(release);
+            self.claims.deferred.push(release);
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Follows the fleet: applies what it hears, and knows up to when it has heard everything.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -10,26 +11,36 @@ use tokio::sync::Notify;
 use super::deferred::{DeferredOp, DeferredOps};
 use super::leases::Leases;
 use super::sequence::{Sequence, Step};
-use crate::instance::Caches;
-use crate::l1::Author;
 use crate::runtime::{Clock, LatestTime, MonoTime};
-use crate::store::{Event, InstanceId, Invalidation, Target};
-use crate::telemetry::Count;
+use crate::store::{Event, InstanceId, Invalidation, Key, Target};
 
-pub(super) struct Follower {
+/// What the fleet's messages reach on this instance.
+pub(crate) trait Inbox: Send + Sync {
+    /// Applies another instance's write.
+    fn receive(&self, invalidations: &[Invalidation]);
+
+    /// Drops from L1 what `invalidations` of this instance's own cover.
+    fn drop_covered(&self, invalidations: &mut dyn Iterator<Item = &Invalidation>);
+
+    /// Drops all of L1.
+    fn drop_all(&self);
+
+    fn claim_ended(&self, key: &Key);
+}
+
+pub(crate) struct Follower {
     id: InstanceId,
     clock: Clock,
-    local: Arc<Caches>,
-    chores: Arc<DeferredOps>,
-    /// Held while an event is applied, so that nothing is confirmed in the middle of a flush.
+    pub(super) inbox: Arc<dyn Inbox>,
+    deferred: Arc<DeferredOps>,
+    /// Held while an event is applied, so that nothing is confirmed while L1 is being dropped.
     sequence: Mutex<Sequence>,
     /// What this instance is writing right now, and how many times over.
     outgoing: Mutex<HashMap<Target, usize>>,
-    /// Every write that had reached the store by then has been applied here.
-    pub(super) confirmed: LatestTime,
-    pub(super) echoed: Notify,
+    confirmed: LatestTime,
+    echoed: Notify,
     pub(super) beat_due: Notify,
-    pub(super) leases: Leases,
+    pub(crate) leases: Leases,
     gaps: AtomicU64,
 }
 
@@ -37,14 +48,14 @@ impl Follower {
     pub(super) fn new(
         id: InstanceId,
         clock: Clock,
-        local: Arc<Caches>,
-        chores: Arc<DeferredOps>,
+        inbox: Arc<dyn Inbox>,
+        deferred: Arc<DeferredOps>,
     ) -> Self {
         Self {
             id,
             clock,
-            local,
-            chores,
+            inbox,
+            deferred,
             sequence: Mutex::default(),
             outgoing: Mutex::default(),
             confirmed: LatestTime::default(),
@@ -55,8 +66,24 @@ impl Follower {
         }
     }
 
-    pub(super) fn gaps(&self) -> u64 {
+    pub(crate) fn gaps(&self) -> u64 {
         self.gaps.load(Ordering::Relaxed)
+    }
+
+    /// Every write that had reached the store by this time has been applied here.
+    pub(crate) fn confirmed(&self) -> MonoTime {
+        self.confirmed.get()
+    }
+
+    /// Returns once [`Self::confirmed`] has reached `time`.
+    pub(super) async fn wait_until_confirmed(&self, time: MonoTime) {
+        loop {
+            let echoed = pin!(self.echoed.notified());
+            if self.confirmed() >= time {
+                return;
+            }
+            echoed.await;
+        }
     }
 
     pub(super) fn hear(&self, event: Event) {
@@ -68,18 +95,18 @@ impl Follower {
                 writer,
                 invalidations,
             } => {
-                self.take(sequence.broadcast(position));
+                self.drop_l1_on_gap(sequence.broadcast(position));
                 if writer == self.id {
                     return self.apply_own(&invalidations);
                 }
-                self.local.apply(&invalidations, Author::Other);
-                self.local.count_each(&invalidations, Count::Received);
+                self.inbox.receive(&invalidations);
                 if self.leases.is_listed(now) {
-                    self.chores.push(DeferredOp::Acknowledge(writer, position));
+                    self.deferred
+                        .push(DeferredOp::Acknowledge(writer, position));
                 }
             }
             Event::Echo { beat, position } => {
-                self.take(sequence.echo(position));
+                self.drop_l1_on_gap(sequence.echo(position));
                 // Anyone who may publish can forge an echo; none may vouch for the future.
                 let sent = MonoTime(beat.id).min(self.clock.event_time());
                 self.confirmed.raise(sent);
@@ -88,8 +115,8 @@ impl Follower {
                 }
                 self.echoed.notify_waiters();
             }
-            Event::Epoch(position) => self.take(sequence.epoch(position)),
-            Event::Settled(key) => self.local.settle(&key),
+            Event::Epoch(position) => self.drop_l1_on_gap(sequence.epoch(position)),
+            Event::Settled(key) => self.inbox.claim_ended(&key),
             Event::Leased => self.leases.note_use(),
             Event::Acknowledged { holder, position } => {
                 self.leases.acknowledge(holder, position, now);
@@ -98,25 +125,25 @@ impl Follower {
         }
     }
 
-    /// Notes what this instance is about to write, until the guard is dropped.
-    pub(super) fn sending<'a>(&'a self, invalidations: &'a [Invalidation]) -> Sending<'a> {
+    /// Notes a write of this instance, from before it is sent until it has been applied locally.
+    pub(crate) fn sending<'a>(&'a self, invalidations: &'a [Invalidation]) -> OutgoingWrite<'a> {
         let mut outgoing = self.outgoing.lock();
         for invalidation in invalidations {
             *outgoing.entry(invalidation.target().clone()).or_default() += 1;
         }
-        Sending {
+        OutgoingWrite {
             follower: self,
             invalidations,
         }
     }
 
-    fn take(&self, step: Step) {
+    fn drop_l1_on_gap(&self, step: Step) {
         if step == Step::Gap {
             self.gaps.fetch_add(1, Ordering::Relaxed);
             tracing::info!("the cache may have missed an invalidation, and has dropped L1");
         }
         if step != Step::InOrder {
-            self.local.flush();
+            self.inbox.drop_all();
         }
     }
 
@@ -126,17 +153,17 @@ impl Follower {
     fn apply_own(&self, invalidations: &[Invalidation]) {
         let outgoing = self.outgoing.lock();
         let unapplied = |it: &&Invalidation| outgoing.contains_key(it.target());
-        self.local
-            .drop_covered(invalidations.iter().filter(unapplied));
+        self.inbox
+            .drop_covered(&mut invalidations.iter().filter(unapplied));
     }
 }
 
-pub(crate) struct Sending<'a> {
+pub(crate) struct OutgoingWrite<'a> {
     follower: &'a Follower,
     invalidations: &'a [Invalidation],
 }
 
-impl Drop for Sending<'_> {
+impl Drop for OutgoingWrite<'_> {
     fn drop(&mut self) {
         let mut outgoing = self.follower.outgoing.lock();
         for target in self.invalidations.iter().map(Invalidation::target) {

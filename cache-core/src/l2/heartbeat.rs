@@ -1,17 +1,22 @@
 //! The heartbeat: it confirms that nothing was missed, renews the lease, sets the clock offset and
 //! closes the breaker.
 
-use std::mem::replace;
+use std::collections::BTreeSet;
+use std::mem::{replace, take};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::timeout;
 
+use super::backlog::Backlog;
 use super::budget::Budget;
-use super::client::{Link, Unanswered};
+use super::client::{BACKGROUND_TIMEOUT, StoreClient, Unanswered};
+use super::follower::Follower;
 use super::leases::LEASE;
 use crate::config::{Consistency, Policy};
 use crate::runtime::MonoTime;
-use crate::store::{Beat, StoreError, StoreErrorKind};
+use crate::store::{Beat, Group, Invalidation, StoreError, StoreErrorKind, Target};
 use crate::telemetry::State;
 
 const INTERVAL: Duration = Duration::from_millis(500);
@@ -21,114 +26,105 @@ const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
 /// An echo or a delivery that takes this long is taken to be stuck.
 const OVERDUE: Duration = Duration::from_millis(400);
 
-/// What the caches in use ask of the heartbeat, and how it has gone lately.
-pub(super) struct HeartbeatState {
-    interval: Duration,
-    wants_lease: bool,
+pub(crate) struct Heartbeat {
+    client: Arc<StoreClient>,
+    follower: Arc<Follower>,
+    backlog: Arc<Backlog>,
+    /// The longest interval that suits every cache in use, and whether one of them is strict.
+    needs: Mutex<(Duration, bool)>,
+    history: Mutex<History>,
+    /// Caches whose L1 is good only until the store is back.
+    clear_on_recovery: Mutex<BTreeSet<Group>>,
+}
+
+/// How the latest heartbeats have gone.
+#[derive(Default)]
+struct History {
     /// The oldest answered heartbeat whose echo may be outstanding: when it was sent and answered.
     awaited: (MonoTime, MonoTime),
-    last_answered: MonoTime,
     failures_in_a_row: u32,
     last_error: Option<StoreError>,
-    logged: State,
-    /// Whether this outage has been put down to a mistake, which waiting will not mend.
-    logged_mistake: bool,
 }
 
-impl Default for HeartbeatState {
-    fn default() -> Self {
+impl Heartbeat {
+    pub(super) fn new(
+        client: Arc<StoreClient>,
+        follower: Arc<Follower>,
+        backlog: Arc<Backlog>,
+    ) -> Self {
         Self {
-            interval: INTERVAL,
-            wants_lease: false,
-            awaited: Default::default(),
-            last_answered: MonoTime::default(),
-            failures_in_a_row: 0,
-            last_error: None,
-            logged: State::Healthy,
-            logged_mistake: false,
+            client,
+            follower,
+            backlog,
+            needs: Mutex::new((INTERVAL, false)),
+            history: Mutex::default(),
+            clear_on_recovery: Mutex::default(),
         }
     }
-}
 
-impl Link {
-    /// Makes the heartbeat good enough for a cache with this policy.
-    pub(crate) fn serve(&self, policy: &Policy) {
-        let mut rhythm = self.rhythm.lock();
-        let interval = (policy.degraded_ttl / 3).clamp(SHORTEST_INTERVAL, rhythm.interval);
-        let wants_lease = rhythm.wants_lease || policy.consistency == Consistency::Strict;
-        if (interval, wants_lease) != (rhythm.interval, rhythm.wants_lease) {
-            (rhythm.interval, rhythm.wants_lease) = (interval, wants_lease);
+    /// Beats often enough for a cache with this policy, and takes a lease if it is strict.
+    pub(crate) fn require(&self, policy: &Policy) {
+        let mut needs = self.needs.lock();
+        let interval = (policy.degraded_ttl / 3).clamp(SHORTEST_INTERVAL, needs.0);
+        let more = (
+            interval,
+            needs.1 || policy.consistency == Consistency::Strict,
+        );
+        if replace(&mut *needs, more) != more {
             self.follower.beat_due.notify_one();
         }
     }
 
-    /// Forgets what [`Self::serve`] was told.
-    pub(crate) fn relax(&self) {
-        let mut rhythm = self.rhythm.lock();
-        (rhythm.interval, rhythm.wants_lease) = (INTERVAL, false);
+    /// Forgets what [`Self::require`] was told.
+    pub(crate) fn reset_requirements(&self) {
+        *self.needs.lock() = (INTERVAL, false);
     }
 
-    pub(crate) async fn keep_beating(&self) {
-        loop {
-            let interval = match self.log_state() {
-                State::Healthy if !self.lacks_lease() => INTERVAL,
-                _ => INTERVAL_IN_TROUBLE,
-            };
-            let interval = interval.min(self.rhythm.lock().interval);
-            _ = timeout(interval, self.follower.beat_due.notified()).await;
-            // A store that is too slow for calls can still take the backlog.
-            let mut budget = if self.breaker.is_closed() {
-                self.budget()
-            } else {
-                self.patience()
-            };
-            _ = self.beat(&mut budget).await;
-        }
-    }
-
-    /// One heartbeat. Gives the tick that its echo will confirm.
-    pub(super) async fn beat(&self, budget: &mut Budget) -> Result<MonoTime, Unanswered> {
-        let sent = self.clock.event_time();
-        let sent_at = self.clock.ttl_time();
-        // An instance that cannot hear cannot acknowledge: its lease would only delay writers.
-        let lease = (self.wants_lease() && self.is_hearing()).then_some(LEASE);
-        if lease.is_some() {
-            self.follower.leases.requested(sent);
-        }
-        let heartbeat = self.session.heartbeat(Beat::new(sent.0, lease));
-        let allowed = budget.left();
-        let pulse = self.attempt(budget, heartbeat).await;
-        let prompt = allowed.saturating_sub(budget.left()) < self.budget().left();
-        self.note_beat(sent, pulse.as_ref().err());
-        let pulse = pulse?;
-        let received_at = self.clock.ttl_time();
-        self.offset.observe(pulse.time, sent_at, received_at);
-        if pulse.leases {
-            self.follower.leases.note_use();
-        }
-        if !self.breaker.is_closed() {
-            self.deliver_backlog().await;
-            if prompt {
-                self.resume();
+    /// The first heartbeat and its echo. A store that is only unreachable is no error.
+    pub(crate) async fn first(&self) -> Result<(), StoreError> {
+        let budget = self.client.background_budget();
+        match self.beat(&budget).await {
+            Ok(sent) => {
+                // The first heartbeat also waits for connections, so its speed says little.
+                self.close_breaker();
+                budget
+                    .spend(BACKGROUND_TIMEOUT, self.follower.wait_until_confirmed(sent))
+                    .await;
+                Ok(())
             }
+            Err(Unanswered::Failed(error)) if is_misconfigured(&error) => Err(error),
+            Err(_) => Ok(()),
         }
-        Ok(sent)
     }
 
-    /// Whether echoes arrive.
-    pub(super) fn is_hearing(&self) -> bool {
-        let (sent, answered) = self.rhythm.lock().awaited;
-        self.confirmed() >= sent || self.clock.mono_time().since(answered) < OVERDUE
+    /// Tries to hear of every write before `time`, which costs a round trip. Says whether it has.
+    pub(crate) async fn confirm(&self, time: MonoTime, budget: &Budget) -> bool {
+        let follower = &self.follower;
+        if follower.confirmed() < time && self.client.breaker.is_closed() && self.is_hearing() {
+            follower.beat_due.notify_one();
+            budget
+                .spend(budget.left() / 2, follower.wait_until_confirmed(time))
+                .await;
+        }
+        follower.confirmed() >= time
+    }
+
+    /// If the store is down, says so, and has this instance drop `cache` when it is back.
+    pub(crate) fn clear_on_recovery(&self, cache: &Group) -> bool {
+        let mut caches = self.clear_on_recovery.lock();
+        let is_down = !self.client.breaker.is_closed();
+        caches.extend(is_down.then(|| cache.clone()));
+        is_down
     }
 
     pub(crate) fn state(&self) -> State {
-        let now = self.clock.mono_time();
+        let now = self.client.clock.mono_time();
         let stuck = |queued| now.since(queued) >= OVERDUE;
-        if !self.breaker.is_closed() {
+        if !self.client.breaker.is_closed() {
             State::Down
         } else if !self.is_hearing()
-            || self.backlog.oldest().is_some_and(stuck)
-            || self.rhythm.lock().failures_in_a_row > 2
+            || self.backlog.queue.oldest().is_some_and(stuck)
+            || self.history.lock().failures_in_a_row > 2
         {
             State::Degraded
         } else {
@@ -138,56 +134,104 @@ impl Link {
 
     /// Why the latest heartbeat failed, if it did.
     pub(crate) fn error(&self) -> Option<StoreError> {
-        self.rhythm.lock().last_error.clone()
+        self.history.lock().last_error.clone()
     }
 
-    pub(super) fn last_answered_beat(&self) -> MonoTime {
-        self.rhythm.lock().last_answered
+    pub(super) async fn keep_beating(&self) {
+        let (mut logged_state, mut logged_refusal) = (State::Healthy, false);
+        loop {
+            let (state, error) = (self.state(), self.error());
+            let cause = error.as_ref().map(tracing::field::display);
+            if error.as_ref().is_some_and(is_misconfigured) && !replace(&mut logged_refusal, true) {
+                tracing::error!(cause, "the cache store refuses this instance");
+            }
+            logged_refusal &= error.is_some();
+            let backlog = self.backlog.queue.len();
+            match state {
+                _ if replace(&mut logged_state, state) == state => {}
+                State::Healthy => tracing::info!("the cache store is healthy again"),
+                State::Degraded => tracing::warn!(cause, backlog, "the cache store is degraded"),
+                _ => tracing::warn!(cause, backlog, "the cache store is down"),
+            }
+
+            let (mut interval, wants_lease) = *self.needs.lock();
+            let lacks_lease = self.client.clock.mono_time() >= self.follower.leases.own_until.get();
+            if state != State::Healthy || (wants_lease && lacks_lease) {
+                interval = interval.min(INTERVAL_IN_TROUBLE);
+            }
+            _ = timeout(interval, self.follower.beat_due.notified()).await;
+            // A store that is too slow for calls can still take the backlog.
+            let budget = if self.client.breaker.is_closed() {
+                Budget::new(self.client.timeout())
+            } else {
+                self.client.background_budget()
+            };
+            _ = self.beat(&budget).await;
+        }
     }
 
-    fn wants_lease(&self) -> bool {
-        self.rhythm.lock().wants_lease
+    /// One heartbeat. Gives the time that its echo will confirm.
+    async fn beat(&self, budget: &Budget) -> Result<MonoTime, Unanswered> {
+        let (client, leases) = (&self.client, &self.follower.leases);
+        let (sent, sent_at) = (client.clock.event_time(), client.clock.ttl_time());
+        // An instance that cannot hear cannot acknowledge: its lease would only delay writers.
+        let wants_lease = self.needs.lock().1;
+        let lease = (wants_lease && self.is_hearing()).then_some(LEASE);
+        if lease.is_some() {
+            leases.requested(sent);
+        }
+        let (heartbeat, allowed) = (
+            client.session.heartbeat(Beat::new(sent.0, lease)),
+            budget.left(),
+        );
+        let pulse = client.call_past_breaker(budget, heartbeat).await;
+        let fast_enough_for_calls = allowed.saturating_sub(budget.left()) < client.timeout();
+        self.record(sent, pulse.as_ref().err());
+        let pulse = pulse?;
+        client
+            .offset
+            .observe(pulse.time, sent_at, client.clock.ttl_time());
+        if pulse.leases {
+            leases.note_use();
+        }
+        if !client.breaker.is_closed() {
+            self.backlog.deliver().await;
+            if fast_enough_for_calls {
+                self.close_breaker();
+            }
+        }
+        Ok(sent)
     }
 
-    fn lacks_lease(&self) -> bool {
-        self.wants_lease() && !self.holds_lease(self.clock.mono_time())
-    }
-
-    fn note_beat(&self, sent: MonoTime, failure: Option<&Unanswered>) {
-        let mut rhythm = self.rhythm.lock();
-        if let Some(failure) = failure {
-            rhythm.failures_in_a_row = rhythm.failures_in_a_row.saturating_add(1);
-            rhythm.last_error = Some(failure.to_error());
+    fn record(&self, sent: MonoTime, failure: Option<&Unanswered>) {
+        let mut history = self.history.lock();
+        history.last_error = failure.map(Unanswered::to_error);
+        if failure.is_some() {
+            history.failures_in_a_row = history.failures_in_a_row.saturating_add(1);
             return;
         }
-        (rhythm.failures_in_a_row, rhythm.last_error) = (0, None);
-        rhythm.last_answered = sent;
-        if self.confirmed() >= rhythm.awaited.0 {
-            rhythm.awaited = (sent, self.clock.mono_time());
+        history.failures_in_a_row = 0;
+        self.backlog.last_heartbeat.raise(sent);
+        if self.follower.confirmed() >= history.awaited.0 {
+            history.awaited = (sent, self.client.clock.mono_time());
         }
     }
 
-    fn log_state(&self) -> State {
-        let (state, error) = (self.state(), self.error());
-        let is_mistake = |it: &StoreError| it.kind() == StoreErrorKind::Misconfigured;
-        let mut rhythm = self.rhythm.lock();
-        let changed = replace(&mut rhythm.logged, state) != state;
-        let mistaken =
-            error.as_ref().is_some_and(is_mistake) && !replace(&mut rhythm.logged_mistake, true);
-        rhythm.logged_mistake &= error.is_some();
-        drop(rhythm);
-
-        let cause = error.as_ref().map(tracing::field::display);
-        let backlog = self.backlog.len();
-        if mistaken {
-            tracing::error!(cause, "the cache store refuses this instance");
-        }
-        match state {
-            _ if !changed => {}
-            State::Healthy => tracing::info!("the cache store is healthy again"),
-            State::Degraded => tracing::warn!(cause, backlog, "the cache store is degraded"),
-            _ => tracing::warn!(cause, backlog, "the cache store is down"),
-        }
-        state
+    /// Whether echoes arrive.
+    fn is_hearing(&self) -> bool {
+        let (sent, answered) = self.history.lock().awaited;
+        self.follower.confirmed() >= sent || self.client.clock.mono_time().since(answered) < OVERDUE
     }
+
+    fn close_breaker(&self) {
+        let mut caches = self.clear_on_recovery.lock();
+        let clear = |cache| Invalidation::Evict(Target::Group(cache));
+        let clears: Vec<_> = take(&mut *caches).into_iter().map(clear).collect();
+        self.follower.inbox.drop_covered(&mut clears.iter());
+        self.client.breaker.close();
+    }
+}
+
+fn is_misconfigured(error: &StoreError) -> bool {
+    error.kind() == StoreErrorKind::Misconfigured
 }

@@ -19,15 +19,15 @@ pub(super) const LEASE: Duration = Duration::from_secs(2);
 const DRIFT: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
-pub(super) struct Leases {
+pub(crate) struct Leases {
     /// Until when this instance may serve strict caches from L1.
-    pub(super) own_until: LatestTime,
+    pub(crate) own_until: LatestTime,
     /// Until when the store may list this instance as a holder, so that writers wait for it.
     listed_until: LatestTime,
     /// Whether anyone in the namespace has ever been seen to use leases.
     in_use: AtomicBool,
     acknowledged: Mutex<HashMap<InstanceId, (Position, MonoTime)>>,
-    news: Notify,
+    acknowledgement: Notify,
 }
 
 impl Leases {
@@ -60,11 +60,11 @@ impl Leases {
             None => acknowledged.retain(|_, (_, heard)| now.since(*heard) < LEASE),
         }
         drop(acknowledged);
-        self.news.notify_waiters();
+        self.acknowledgement.notify_waiters();
     }
 
     /// Returns once each leaseholder has followed the write, or its lease has run out.
-    pub(super) async fn honour(&self, receipt: &Receipt) {
+    pub(crate) async fn wait_for_holders(&self, receipt: &Receipt) {
         let received = Instant::now();
         if !receipt.leases.is_empty() {
             self.note_use();
@@ -82,12 +82,12 @@ impl Leases {
 
     async fn followed(&self, holder: InstanceId, position: Position) {
         loop {
-            let news = pin!(self.news.notified());
+            let acknowledgement = pin!(self.acknowledgement.notified());
             let reached = self.acknowledged.lock().get(&holder).copied();
             if reached.is_some_and(|(reached, _)| covers(reached, position)) {
                 return;
             }
-            news.await;
+            acknowledgement.await;
         }
     }
 }

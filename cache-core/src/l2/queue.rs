@@ -10,7 +10,7 @@ use crate::runtime::{Clock, MonoTime};
 use crate::store::{Group, Invalidation, Target};
 
 /// Past this, a key becomes a clear of its cache, and a tag a clear of the namespace.
-pub(crate) const CAPACITY: usize = 10_000;
+pub(crate) const MAX_TARGETS: usize = 10_000;
 
 /// So many tags are no burden to any network.
 const FEW_TAGS: usize = 100;
@@ -25,7 +25,7 @@ pub(crate) struct Queued {
 type Items = IndexMap<Target, Queued, foldhash::fast::RandomState>;
 
 /// Coalesces by target, and keeps the order of first arrival.
-pub(crate) struct Queue {
+pub(crate) struct InvalidationQueue {
     clock: Clock,
     items: Mutex<Items>,
     /// Lets readers skip the lock while nothing waits, which is nearly always.
@@ -33,7 +33,7 @@ pub(crate) struct Queue {
     pub(crate) pushed: Notify,
 }
 
-impl Queue {
+impl InvalidationQueue {
     pub(crate) fn new(clock: Clock) -> Self {
         Self {
             clock,
@@ -54,7 +54,7 @@ impl Queue {
             let target = invalidation.target();
             let invalidation = match items.get(target) {
                 Some(queued) => queued.invalidation.and(invalidation),
-                None if items.len() >= CAPACITY => widen_in(&mut items, invalidation),
+                None if items.len() >= MAX_TARGETS => widen_in(&mut items, invalidation),
                 None => invalidation.clone(),
             };
             items.insert(invalidation.target().clone(), Queued { invalidation, at });
@@ -65,10 +65,10 @@ impl Queue {
 
     /// Turns keys into clears of their caches, and many tags into one of the namespace. Says whether
     /// there were any.
-    pub(crate) fn coarsen(&self) -> bool {
+    pub(crate) fn widen_all(&self) -> bool {
         let mut items = self.items.lock();
         let at = self.clock.event_time();
-        let mut coarsened = false;
+        let mut widened = false;
         loop {
             let is_key = |it: &&Queued| matches!(it.invalidation.target(), Target::Key(_));
             let is_tag =
@@ -76,11 +76,11 @@ impl Queue {
             let surplus_tag = || items.values().filter(is_tag).nth(FEW_TAGS);
             let Some(narrow) = items.values().find(is_key).or_else(surplus_tag).cloned() else {
                 self.len.store(items.len(), Ordering::SeqCst);
-                return coarsened;
+                return widened;
             };
             let invalidation = widen_in(&mut items, &narrow.invalidation);
             items.insert(invalidation.target().clone(), Queued { invalidation, at });
-            coarsened = true;
+            widened = true;
         }
     }
 
@@ -98,10 +98,10 @@ impl Queue {
         self.items.lock().values().map(|queued| queued.at).min()
     }
 
-    /// What was queued up to `tick`. It stays queued until it is [`removed`](Self::remove).
-    pub(crate) fn up_to(&self, tick: MonoTime) -> Vec<Queued> {
+    /// What was queued up to `time`. It stays queued until it is [`removed`](Self::remove).
+    pub(crate) fn up_to(&self, time: MonoTime) -> Vec<Queued> {
         let items = self.items.lock();
-        let due = items.values().filter(|queued| queued.at <= tick);
+        let due = items.values().filter(|queued| queued.at <= time);
         due.cloned().collect()
     }
 
@@ -140,7 +140,7 @@ mod tests {
         Invalidation::Evict(Target::Key(Key::new(format!("{cache}:{id}"))))
     }
 
-    fn targets(queue: &Queue) -> Vec<Target> {
+    fn targets(queue: &InvalidationQueue) -> Vec<Target> {
         let all = queue.up_to(MonoTime::MAX);
         all.iter()
             .map(|it| it.invalidation.target().clone())
@@ -149,7 +149,7 @@ mod tests {
 
     #[test]
     fn an_item_that_is_queued_again_while_being_sent_stays() {
-        let queue = Queue::new(Clock::default());
+        let queue = InvalidationQueue::new(Clock::default());
         queue.push(&[evict("a", 1), evict("a", 2)]);
         let sending = queue.up_to(MonoTime::MAX);
         queue.push(&[evict("a", 2)]);
@@ -159,18 +159,22 @@ mod tests {
 
     #[test]
     fn overflow_clears_only_the_cache_that_overflowed() {
-        let queue = Queue::new(Clock::default());
+        let queue = InvalidationQueue::new(Clock::default());
         queue.push(&[evict("b", 0)]);
-        queue.push(&(0..CAPACITY).map(|id| evict("a", id)).collect::<Vec<_>>());
+        queue.push(
+            &(0..MAX_TARGETS)
+                .map(|id| evict("a", id))
+                .collect::<Vec<_>>(),
+        );
         let clear = Target::Group(Group::Cache("a".into()));
         assert_eq!(targets(&queue), [evict("b", 0).target().clone(), clear]);
     }
 
     #[test]
     fn an_overflow_of_tags_clears_the_namespace() {
-        let queue = Queue::new(Clock::default());
+        let queue = InvalidationQueue::new(Clock::default());
         let tag = |id: usize| Invalidation::Evict(Target::Group(Group::Tag(id.to_string().into())));
-        queue.push(&(0..=CAPACITY).map(tag).collect::<Vec<_>>());
+        queue.push(&(0..=MAX_TARGETS).map(tag).collect::<Vec<_>>());
         assert_eq!(targets(&queue), [Target::Namespace]);
     }
 }

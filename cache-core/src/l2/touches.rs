@@ -9,57 +9,58 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
-use super::client::Link;
+use super::client::StoreClient;
 use crate::entry::IdleTimer;
 use crate::runtime::TtlTime;
 use crate::store::Key;
 
-/// At half of this, all are reported whether or not they are due.
+/// How many reads can wait to be reported. At half of this, all are reported whether or not they are due.
 const CAPACITY: usize = 32_768;
 const INTERVAL: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
-pub(super) struct Touches {
+pub(crate) struct Touches {
     unreported: Mutex<IndexMap<Key, Arc<IdleTimer>, foldhash::fast::RandomState>>,
     first: Notify,
 }
 
-impl Link {
+impl Touches {
     /// The entry at `key` was read, and L2 has not heard of it.
-    pub(crate) fn touch(&self, key: &str, usage: &Arc<IdleTimer>, now: TtlTime) {
-        let mut unreported = self.touches.unreported.lock();
+    pub(crate) fn push(&self, key: &str, timer: &Arc<IdleTimer>, now: TtlTime) {
+        let mut unreported = self.unreported.lock();
         let len = unreported.len();
         if len == CAPACITY {
-            usage.report(now);
+            timer.report(now);
             return;
         }
-        unreported.insert(Key::new(key), Arc::clone(usage));
+        unreported.insert(Key::new(key), Arc::clone(timer));
         if len == 0 {
-            self.touches.first.notify_one();
+            self.first.notify_one();
         }
     }
 
-    pub(crate) async fn keep_touching(&self) {
+    pub(super) async fn keep_sending(&self, client: &StoreClient) {
         loop {
-            let idle = self.touches.unreported.lock().is_empty();
+            let idle = self.unreported.lock().is_empty();
             if idle {
-                self.touches.first.notified().await;
+                self.first.notified().await;
             }
-            let due = self.due_touches();
+            let due = self.take_due(client.clock.ttl_time());
             if !due.is_empty() {
-                let touches = due.iter().map(|(key, ttl)| self.session.touch(key, *ttl));
-                _ = self.ask(&mut self.patience(), try_join_all(touches)).await;
+                let touches = due.iter().map(|(key, ttl)| client.session.touch(key, *ttl));
+                _ = client
+                    .call(&client.background_budget(), try_join_all(touches))
+                    .await;
             }
             sleep(INTERVAL).await;
         }
     }
 
-    fn due_touches(&self) -> Vec<(Key, Duration)> {
-        let now = self.clock.ttl_time();
-        let mut unreported = self.touches.unreported.lock();
+    fn take_due(&self, now: TtlTime) -> Vec<(Key, Duration)> {
+        let mut unreported = self.unreported.lock();
         let crowded = unreported.len() >= CAPACITY / 2;
-        let due = unreported.extract_if(.., |_, usage| crowded || usage.is_report_due(now));
-        let reports = due.map(|(key, usage)| (key, usage.report(now)));
+        let due = unreported.extract_if(.., |_, timer| crowded || timer.is_report_due(now));
+        let reports = due.map(|(key, timer)| (key, timer.report(now)));
         reports.filter(|(_, ttl)| !ttl.is_zero()).collect()
     }
 }

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use crate::config::{Config, Policy, Settings};
 use crate::instance::{Binding, CacheState, Instance, MAX_CACHES};
 use crate::l1::Author;
-use crate::store::{Invalidation, Target};
+use crate::store::Invalidation;
 
-/// A handle that is made for each request finds its binding again, and so its memos.
+/// How many unused bindings a cache keeps. A handle that is made anew for each request then finds
+/// its binding again, and with it its hits in the thread caches.
 const KEPT_UNUSED: usize = 16;
 
 pub(super) struct Bindings {
@@ -46,7 +47,7 @@ impl Bindings {
             );
         }
         let new_cache = || CacheState::new(name, &policy, &instance.clock);
-        let Some(cache) = instance.local.cache_or_insert(name, new_cache) else {
+        let Some(cache) = instance.caches.get_or_insert(name, new_cache) else {
             if !std::mem::replace(&mut self.overflowed, true) {
                 tracing::error!(
                     "there are more than {MAX_CACHES} cache names, so new ones are bypassed"
@@ -62,8 +63,8 @@ impl Bindings {
                 },
             );
         };
-        if let Some(link) = &instance.link {
-            link.serve(&policy);
+        if let Some(l2) = &instance.l2 {
+            l2.heartbeat.require(&policy);
         }
         let bound = self.by_cache.entry(Arc::clone(&cache.name)).or_default();
         let binding = Binding::new(cache, code, policy);
@@ -85,11 +86,11 @@ impl Bindings {
     pub(super) fn reload(&mut self, instance: &Instance, config: Config) {
         self.config = config;
         self.refresh(instance);
-        // Whoever throws the kill switch distrusts what is in L1.
-        for cache in instance.local.caches() {
+        // Whoever turns on `bypass` distrusts the entries, so they must not come back with the cache.
+        for cache in instance.caches.all() {
             if self.config.policy(&cache.name, &Settings::new()).bypass {
-                let all = Invalidation::Evict(Target::Group(cache.group.clone()));
-                instance.local.apply(&[all], Author::Other);
+                let all = Invalidation::Evict(cache.target());
+                instance.caches.apply(&[all], Author::Other);
             }
         }
     }
@@ -100,16 +101,16 @@ impl Bindings {
         for binding in self.by_cache.values().flatten() {
             let policy = self.config.policy(&binding.cache.name, &binding.code);
             binding.policy.store(Arc::new(policy.clone()));
-            binding.cache.l1.forget();
+            binding.cache.l1.entries.clear_thread_caches();
             policies.push(policy);
         }
-        if let Some(link) = &instance.link {
+        if let Some(l2) = &instance.l2 {
             let names = self.config.cache_names().chain([""]);
             policies.extend(names.map(|name| self.config.policy(name, &Settings::new())));
-            link.set_timeout(self.config.timeout());
-            link.relax();
+            l2.client.set_timeout(self.config.timeout());
+            l2.heartbeat.reset_requirements();
             for policy in &policies {
-                link.serve(policy);
+                l2.heartbeat.require(policy);
             }
         }
     }

@@ -11,10 +11,15 @@ use super::sites::Sites;
 use super::worker::Worker;
 use crate::config::{Config, ConfigError};
 use crate::entry::key;
-use crate::instance::{Caches, Instance};
-use crate::l2::Link;
+use crate::instance::{Caches, Instance, PendingValues};
+use crate::l2::L2;
 use crate::runtime::Clock;
 use crate::store::{InstanceId, Store, StoreError};
+
+#[cfg(feature = "write-behind")]
+const PENDING_VALUES: Option<&dyn PendingValues> = Some(&crate::write_behind::StoredValues);
+#[cfg(not(feature = "write-behind"))]
+const PENDING_VALUES: Option<&dyn PendingValues> = None;
 
 /// Builds a [`CacheManager`].
 #[derive(Default)]
@@ -41,6 +46,13 @@ pub enum BuildError {
     /// The system gave no random number for the instance's id.
     #[error("the system gave no random number for the cache instance's id")]
     NoRandomness(#[source] std::io::Error),
+}
+
+impl CacheManager {
+    /// Starts to build a manager.
+    pub fn builder() -> CacheManagerBuilder {
+        CacheManagerBuilder::default()
+    }
 }
 
 impl CacheManagerBuilder {
@@ -83,17 +95,26 @@ impl CacheManagerBuilder {
         let id = getrandom::u64().map_err(|error| BuildError::NoRandomness(error.into()))?;
         let id = InstanceId(id);
 
-        let local = Arc::new(Caches::new(clock.clone()));
-        let mut link = None;
+        let caches = Arc::new(Caches::new(clock.clone()));
+        let mut l2 = None;
         if let Some(store) = store {
             let namespace = config.namespace_name().map(key::escape);
-            link =
-                Some(Link::open(&*store, id, namespace, config.timeout(), &clock, &local).await?);
+            l2 = Some(
+                L2::open(
+                    &*store,
+                    id,
+                    namespace,
+                    config.timeout(),
+                    &clock,
+                    caches.clone(),
+                )
+                .await?,
+            );
         }
-        let instance = Arc::new(Instance::new(id, clock, local, link));
+        let instance = Arc::new(Instance::new(id, clock, caches, l2, PENDING_VALUES));
         let bindings = Bindings::new(&instance, config);
-        if let Some(link) = &instance.link {
-            link.join().await?;
+        if let Some(l2) = &instance.l2 {
+            l2.heartbeat.first().await?;
         }
         Ok(CacheManager(Arc::new(Shared {
             worker: Worker::spawn(Arc::clone(&instance), &runtime),

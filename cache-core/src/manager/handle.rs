@@ -2,19 +2,15 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use parking_lot::Mutex;
 
 use super::bindings::Bindings;
-use super::builder::CacheManagerBuilder;
 use super::sites::{SiteId, Sites};
 use super::worker::Worker;
 use crate::config::{Config, ConfigError, Policy, Settings};
 use crate::entry::key;
-use crate::instance::publish::Delivery;
-use crate::instance::{Binding, CacheState, Instance};
-use crate::l2::Link;
+use crate::instance::{Binding, CacheState, Delivery, Instance};
 use crate::telemetry::{CacheStats, Health, State, Stats, TagStats};
 
 /// All the caches of one instance. Clones are cheap and share it.
@@ -32,11 +28,6 @@ pub(super) struct Shared {
 }
 
 impl CacheManager {
-    /// Starts to build a manager.
-    pub fn builder() -> CacheManagerBuilder {
-        CacheManagerBuilder::default()
-    }
-
     /// Puts a new config in force. Shorter TTLs apply to existing entries at once.
     ///
     /// # Errors
@@ -54,14 +45,14 @@ impl CacheManager {
     #[must_use]
     pub fn stats(&self) -> Stats {
         let mut stats = Stats {
-            tags: TagStats::new(&self.instance().local.tag_counters),
+            tags: TagStats::new(&self.instance().caches.tag_counters),
             ..Stats::default()
         };
-        for cache in self.instance().local.caches() {
-            let conflict = cache.key_conflict.load(Ordering::Relaxed);
-            let counts = CacheStats::new(&cache.counters, cache.l1.len(), conflict);
+        for cache in self.instance().caches.all() {
+            let conflict = cache.mistakes.has_key_conflict();
+            let counts = CacheStats::new(&cache.counters, cache.l1.entries.len(), conflict);
             #[cfg(feature = "write-behind")]
-            let counts = self.lanes().report(&cache.name, counts);
+            let counts = self.flush_workers().report(&cache.name, counts);
             stats.caches.insert(cache.name.to_string(), counts);
         }
         let bindings = self.0.bindings.lock();
@@ -83,17 +74,17 @@ impl CacheManager {
     /// How this instance stands with its store.
     #[must_use]
     pub fn health(&self) -> Health {
-        let link = self.instance().link.as_ref();
-        let state = link.map_or(State::Healthy, Link::state);
+        let l2 = self.instance().l2.as_ref();
+        let state = l2.map_or(State::Healthy, |l2| l2.heartbeat.state());
         Health {
             state: if self.instance().is_closed() {
                 State::Closed
             } else {
                 state
             },
-            backlog: link.map_or(0, |link| link.backlog.len()),
-            gaps: link.map_or(0, Link::gaps),
-            error: link.and_then(Link::error),
+            backlog: l2.map_or(0, |l2| l2.backlog.queue.len()),
+            gaps: l2.map_or(0, |l2| l2.follower.gaps()),
+            error: l2.and_then(|l2| l2.heartbeat.error()),
         }
     }
 
@@ -112,8 +103,8 @@ impl CacheManager {
     }
 
     #[cfg(feature = "write-behind")]
-    pub(crate) fn lanes(&self) -> &crate::write_behind::FlushWorkers {
-        &self.0.worker.lanes
+    pub(crate) fn flush_workers(&self) -> &crate::write_behind::FlushWorkers {
+        &self.0.worker.flush_workers
     }
 
     pub(crate) fn is(&self, other: &Self) -> bool {
@@ -121,7 +112,7 @@ impl CacheManager {
     }
 
     pub(crate) fn in_use(&self, name: &str) -> Option<(Arc<CacheState>, Policy)> {
-        let cache = self.instance().local.cache(&key::escape(name))?;
+        let cache = self.instance().caches.get(&key::escape(name))?;
         Some((cache, self.0.bindings.lock().policy(name)))
     }
 

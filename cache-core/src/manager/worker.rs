@@ -3,26 +3,26 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::{join4, join5};
+use futures_util::future::{OptionFuture, join4};
 use tokio::sync::{Notify, OnceCell};
 use tokio::time::sleep;
 
-use crate::instance::publish::Delivery;
-use crate::instance::{Instance, publish};
-use crate::runtime::{MonoTime, NUDGE_INTERVAL};
+use crate::instance::{Delivery, Instance};
+use crate::l2::L2;
+use crate::runtime::{CHECK_INTERVAL, MonoTime};
 
 /// How long after a failed or cancelled write its invalidations are made again.
 const REPEAT_AFTER: Duration = Duration::from_secs(1);
 
-/// Spent entries are freed this often, or with this pause for each entry if that is longer. It
-/// keeps the search to about a hundredth of a core.
-const RECLAIM_INTERVAL: Duration = Duration::from_secs(2);
-const RECLAIM_PAUSE: Duration = Duration::from_micros(20);
+/// L1 is scanned for expired entries this often, or with this pause for each entry if that is longer.
+/// That keeps the scan to about a hundredth of a core.
+const SCAN_INTERVAL: Duration = Duration::from_secs(2);
+const SCAN_PAUSE: Duration = Duration::from_micros(20);
 
 pub(super) struct Worker {
     instance: Arc<Instance>,
     #[cfg(feature = "write-behind")]
-    pub(super) lanes: crate::write_behind::FlushWorkers,
+    pub(super) flush_workers: crate::write_behind::FlushWorkers,
     stop: Notify,
     ended: OnceCell<Delivery>,
 }
@@ -32,7 +32,7 @@ impl Worker {
         let worker = Arc::new(Self {
             instance,
             #[cfg(feature = "write-behind")]
-            lanes: crate::write_behind::FlushWorkers::default(),
+            flush_workers: crate::write_behind::FlushWorkers::default(),
             stop: Notify::new(),
             ended: OnceCell::new(),
         });
@@ -47,31 +47,19 @@ impl Worker {
 
     /// Whoever comes first does the work: the task's runtime may be gone already.
     pub(super) async fn ended(&self) -> Delivery {
-        *self.ended.get_or_init(|| self.wind_down()).await
+        *self.ended.get_or_init(|| self.shut_down()).await
     }
 
     async fn run(self: Arc<Self>) {
-        let link = async {
-            if let Some(link) = &self.instance.link {
-                let (beat, deliver) = (link.keep_beating(), link.keep_delivering());
-                join4(
-                    beat,
-                    deliver,
-                    link.keep_doing_chores(),
-                    link.keep_touching(),
-                )
-                .await;
-            }
-        };
-        let work = join5(
-            link,
+        let l2 = OptionFuture::from(self.instance.l2.as_ref().map(L2::run));
+        let work = join4(
+            l2,
             self.keep_repeating(),
-            self.keep_house(),
-            self.keep_tidying(),
-            self.keep_reclaiming(),
+            self.keep_sweeping(),
+            self.keep_removing_expired(),
         );
         #[cfg(feature = "write-behind")]
-        let work = futures_util::future::join(work, self.lanes.keep_starting());
+        let work = futures_util::future::join(work, self.flush_workers.keep_starting());
         let end = async {
             self.stop.notified().await;
             self.ended().await
@@ -83,38 +71,32 @@ impl Worker {
         }
     }
 
-    async fn keep_house(&self) {
+    async fn keep_sweeping(&self) {
         loop {
-            sleep(NUDGE_INTERVAL).await;
-            if let Some(link) = &self.instance.link {
-                link.keep_claims();
-            }
-            self.instance
-                .local
-                .holds
-                .tidy(self.instance.clock.ttl_time());
+            sleep(CHECK_INTERVAL).await;
+            self.sweep().await;
         }
     }
 
-    async fn keep_tidying(&self) {
-        loop {
-            sleep(NUDGE_INTERVAL).await;
-            self.tidy().await;
+    /// Frees the memory of removed entries and of hold-offs that have ended.
+    async fn sweep(&self) {
+        let Instance { caches, clock, .. } = &*self.instance;
+        caches.hold_offs.sweep(clock.ttl_time());
+        for cache in caches.all() {
+            cache.l1.entries.sweep(clock.coarse_time()).await;
         }
     }
 
-    async fn tidy(&self) {
-        for cache in self.instance.local.caches() {
-            cache.l1.tidy(self.instance.clock.coarse_time()).await;
-        }
-    }
-
-    async fn keep_reclaiming(&self) {
+    async fn keep_removing_expired(&self) {
         let mut pause = Duration::ZERO;
         loop {
-            sleep(RECLAIM_INTERVAL.max(std::mem::take(&mut pause))).await;
-            for cache in self.instance.local.caches() {
-                pause += RECLAIM_PAUSE * cache.reclaim(self.instance.clock.ttl_time()).await;
+            sleep(SCAN_INTERVAL.max(std::mem::take(&mut pause))).await;
+            for cache in self.instance.caches.all() {
+                pause += SCAN_PAUSE
+                    * cache
+                        .l1
+                        .remove_expired(self.instance.clock.ttl_time())
+                        .await;
             }
         }
     }
@@ -128,38 +110,30 @@ impl Worker {
         }
     }
 
-    /// Waits until what was queued at `tick` is due, and repeats all that is due then.
-    async fn repeat_up_to(&self, tick: MonoTime) {
+    /// Waits until what was queued at `queued` is due, and repeats all that is due then.
+    async fn repeat_up_to(&self, queued: MonoTime) {
         let Instance { clock, repeats, .. } = &*self.instance;
-        sleep((tick + REPEAT_AFTER).since(clock.event_time())).await;
-        let due = repeats.up_to(tick.max(clock.event_time().within(REPEAT_AFTER)));
+        sleep((queued + REPEAT_AFTER).since(clock.event_time())).await;
+        let due = repeats.up_to(queued.max(clock.event_time().within(REPEAT_AFTER)));
         let invalidations: Vec<_> = due.iter().map(|it| it.invalidation.clone()).collect();
-        publish::defer(&self.instance, &invalidations);
+        self.instance.publish_later(&invalidations);
         repeats.remove(&due);
     }
 
-    async fn wind_down(&self) -> Delivery {
+    async fn shut_down(&self) -> Delivery {
         #[cfg(feature = "write-behind")]
-        self.lanes.wind_down().await;
-        if let Some(latest) = self
-            .instance
-            .repeats
-            .up_to(MonoTime::MAX)
-            .iter()
-            .map(|it| it.at)
-            .max()
-        {
+        self.flush_workers.shut_down().await;
+        let repeats = self.instance.repeats.up_to(MonoTime::MAX);
+        if let Some(latest) = repeats.iter().map(|it| it.at).max() {
             self.repeat_up_to(latest).await;
         }
         self.instance.close();
-        self.tidy().await;
-        let Some(link) = &self.instance.link else {
+        self.sweep().await;
+        let Some(l2) = &self.instance.l2 else {
             return Delivery::Applied;
         };
-        link.deliver_backlog().await;
-        link.do_chores().await;
-        link.close().await;
-        match link.backlog.len() {
+        l2.close().await;
+        match l2.backlog.queue.len() {
             0 => Delivery::Applied,
             lost => {
                 tracing::error!(lost, "the cache shut down with invalidations undelivered");

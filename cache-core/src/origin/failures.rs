@@ -10,7 +10,7 @@ use crate::store::Key;
 
 /// Stops loads after too many failures in a row, but for one per interval.
 #[derive(Default)]
-pub(crate) struct Breaker(Mutex<Streak>);
+pub(crate) struct OriginBreaker(Mutex<Streak>);
 
 #[derive(Default)]
 struct Streak {
@@ -18,7 +18,7 @@ struct Streak {
     last_attempt: Option<TtlTime>,
 }
 
-impl Breaker {
+impl OriginBreaker {
     pub(crate) fn is_open(&self, limit: u64, interval: Duration, now: TtlTime) -> bool {
         let streak = self.0.lock();
         streak.failures >= limit

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use super::failures::{Breaker, FailingKeys};
+use super::failures::{FailingKeys, OriginBreaker};
 use super::permits::LoadPermits;
 use super::rate::Rate;
 
 #[derive(Default)]
-pub(crate) struct Origin {
-    pub(crate) places: Arc<LoadPermits>,
+pub(crate) struct OriginLimits {
+    pub(crate) permits: Arc<LoadPermits>,
     pub(crate) rate: Rate,
-    pub(crate) breaker: Breaker,
+    pub(crate) breaker: OriginBreaker,
     pub(crate) failing: FailingKeys,
 }

@@ -9,6 +9,6 @@ mod permits;
 mod rate;
 
 pub use error::{LoadError, LoadErrorKind};
-pub(crate) use limits::Origin;
+pub(crate) use limits::OriginLimits;
 pub(crate) use nesting::Nesting;
 pub(crate) use permits::{LoadPermit, LoadPermits};

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-/// For each cache, the caches whose places its loads have waited for. It never has a cycle.
+/// For each cache, the caches whose permits its loads have waited for. It never has a cycle.
 #[derive(Default)]
 pub(crate) struct Nesting(Mutex<BTreeMap<Arc<str>, BTreeSet<Arc<str>>>>);
 
 impl Nesting {
-    /// Whether a load that holds a place of `held` may wait for one of `wanted`. It may not if the
+    /// Whether a load that holds a permit of `held` may wait for one of `wanted`. It may not if the
     /// holders of those could be waiting for its own.
     pub(crate) fn may_wait(&self, held: &Arc<str>, wanted: &Arc<str>) -> bool {
         let mut waits_for = self.0.lock();

@@ -1,4 +1,7 @@
-//! A limit on loads that run at once. Unlike a semaphore's, it can change at any time.
+//! A limit on loads that run at once.
+//!
+//! tokio's `Semaphore` will not do: the limit can change at any time, and a permit must not go to a
+//! waiter that nobody polls.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -12,7 +15,7 @@ pub(crate) struct LoadPermits {
     freed: Notify,
 }
 
-/// Dropping it frees the place.
+/// Dropping it frees the permit.
 pub(crate) struct LoadPermit(Arc<LoadPermits>);
 
 impl LoadPermits {
@@ -28,8 +31,8 @@ impl LoadPermits {
         loop {
             let mut freed = pin!(self.freed.notified());
             freed.as_mut().enable();
-            if let Some(place) = self.try_take(limit) {
-                return place;
+            if let Some(permit) = self.try_take(limit) {
+                return permit;
             }
             // The timer is for a wake-up that went to a caller whom nobody polls.
             _ = tokio::time::timeout(std::time::Duration::from_secs(1), freed).await;

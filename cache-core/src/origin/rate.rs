@@ -10,7 +10,7 @@ use crate::runtime::{Clock, MonoTime};
 
 const WINDOW: Duration = Duration::from_secs(1);
 
-/// When the latest loads began. Its lock is the line, so a caller that gives up leaves no trace.
+/// When the latest loads began. Callers queue on its lock, so one that gives up leaves no trace.
 #[derive(Default)]
 pub(crate) struct Rate(Mutex<VecDeque<MonoTime>>);
 

@@ -1,102 +1,105 @@
-//! Many keys and one load. Each key takes the ordinary path, side by side with the others.
+//! Takes the keys of a read down the path side by side, and gathers those that must be loaded.
 //!
-//! A batch holds the turns of its missing keys until its one load is done, so two batches could each
-//! wait for a key that the other holds. Therefore a batch waits for a key only while it holds none
-//! that sorts after it.
+//! A batch leads its missing keys until its one load is done, so two batches could each wait for a
+//! key that the other leads. Therefore a batch waits for a key only while it leads none that sorts
+//! after it.
 
-use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use futures_util::future::{BoxFuture, join_all};
+use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
+use smallvec::SmallVec;
 
-use super::call::{Call, Found, Patience};
-use super::fill::Turn;
-use super::load::Load;
+use super::call::Call;
+use super::leader::Leader;
+use super::lookup::Hit;
+use super::waiting::{Busy, Wait};
 use crate::entry::Entry;
-use crate::l2::Budget;
-use crate::runtime::PollWatchdog;
 
 /// How many keys ask the store at once, so that each is answered within its timeout.
 const SIDE_BY_SIDE: usize = 1024;
 
-/// Positions are those of the calls that were given.
-pub(crate) struct Batch {
-    pub(crate) served: Vec<(usize, Arc<Entry>)>,
-    /// The load, and the position of each of its keys, in the load's order.
-    pub(crate) missing: Option<(Box<Load>, Vec<usize>)>,
+/// How far one key has come.
+pub(super) enum Found<'a> {
+    Hit(Hit),
+    Miss(Leader<'a>),
 }
 
-/// The calls are for distinct keys of one cache.
-#[expect(clippy::vec_box, reason = "calls come boxed, and stay so")]
-pub(crate) fn resolve_all(calls: Vec<Box<Call>>) -> BoxFuture<'static, Batch> {
-    let watchdog = Arc::<PollWatchdog>::default();
-    let mut pending: Vec<_> = calls.into_iter().enumerate().collect();
-    pending.sort_unstable_by(|(_, a), (_, b)| a.key.cmp(&b.key));
-    for (_, call) in &mut pending {
-        call.watchdog = Arc::clone(&watchdog);
+/// Entries for the caller, each with the [`index`](Call::index) of its call.
+pub(crate) type Served = SmallVec<[(usize, Arc<Entry>); 1]>;
+
+/// Runs `find` for each of `calls`, which are sorted by key. The leaders come in that order too.
+pub(super) async fn for_each_key<'a, F>(
+    calls: &'a [Box<Call>],
+    find: impl Fn(&'a Call, Wait) -> F,
+) -> (Served, Vec<Leader<'a>>)
+where
+    F: Future<Output = Result<Found<'a>, Busy>>,
+{
+    let (mut served, mut leaders) = (Served::new(), Vec::new());
+    let mut keep = |call: &'a Call, found| match found {
+        Found::Hit(hit) => served.push(call.serve(hit)),
+        Found::Miss(leader) => leaders.push(leader),
+    };
+    // Keys that another caller was loading, and all after the first of those.
+    let mut remaining = SmallVec::<[&Call; 1]>::new();
+    if let [call] = calls {
+        call.prepare().await;
+        remaining.push(call);
+    } else {
+        join_all(calls.iter().map(|call| call.prepare())).await;
+        let all = calls.iter().map(Box::as_ref).collect();
+        remaining = Box::pin(without_waiting(all, &find, &mut keep)).await;
     }
-    Box::pin(async move { watchdog.watch(pin!(gather(pending))).await })
-}
-
-async fn gather(mut pending: Vec<(usize, Box<Call>)>) -> Batch {
-    join_all(pending.iter_mut().map(|(_, call)| call.prepare())).await;
-    let mut served = Vec::new();
-    let mut held: Vec<(usize, Turn)> = Vec::new();
-    let mut found = find_all(pending).await;
-    loop {
-        let (mut busy, mut surplus) = (Vec::new(), Vec::new());
-        for (position, found) in found {
-            match found {
-                Found::Served(entry) => served.push((position, entry)),
-                Found::Turn(turn) if busy.is_empty() => held.push((position, *turn)),
-                Found::Turn(turn) => surplus.push((position, turn)),
-                Found::Busy(call) => busy.push((position, call)),
-            }
+    while let Some(&first) = remaining.first() {
+        if let Ok(found) = find(first, Wait::Allowed).await {
+            keep(first, found);
+            remaining.remove(0);
         }
-        if busy.is_empty() {
-            break;
+        if !remaining.is_empty() {
+            remaining = Box::pin(without_waiting(remaining, &find, &mut keep)).await;
         }
-        join_all(surplus.iter_mut().map(|(_, turn)| turn.release())).await;
-        let (position, first) = busy.remove(0);
-        let mut later = busy;
-        later.extend(
-            surplus
-                .into_iter()
-                .map(|(position, turn)| (position, turn.call)),
-        );
-        later.sort_unstable_by(|(_, a), (_, b)| a.key.cmp(&b.key));
-
-        found = vec![(position, first.find(Patience::Wait).await)];
-        found.extend(find_all(later).await);
     }
-
-    let (positions, turns): (Vec<_>, Vec<_>) = held.into_iter().unzip();
-    let mut turns = turns.into_iter();
-    let load = turns
-        .next()
-        .map(|first| Load::new(Box::new(first), turns.collect()));
-    Batch {
-        served,
-        missing: load.map(|load| (Box::new(load), positions)),
-    }
+    (served, leaders)
 }
 
-/// Once one key has waited for the store in vain, those that have not begun do not ask it.
-async fn find_all(calls: Vec<(usize, Box<Call>)>) -> Vec<(usize, Found)> {
+/// Keeps the hits, and the leaders up to the first busy key. Gives back the other calls.
+async fn without_waiting<'a, F>(
+    calls: SmallVec<[&'a Call; 1]>,
+    find: &impl Fn(&'a Call, Wait) -> F,
+    keep: &mut impl FnMut(&'a Call, Found<'a>),
+) -> SmallVec<[&'a Call; 1]>
+where
+    F: Future<Output = Result<Found<'a>, Busy>>,
+{
+    // Once one key has waited for the store in vain, those that have not begun do not ask it.
     let stalled = &AtomicBool::new(false);
-    let find = |(position, mut call): (usize, Box<Call>)| async move {
+    let find = |call: &'a Call| async move {
         if stalled.load(Ordering::Relaxed) {
-            call.budget = Budget::new(Duration::ZERO);
+            call.budget.reset(Duration::ZERO);
         }
-        let found = call.find(Patience::None).await;
-        if matches!(&found, Found::Turn(turn) if turn.call.budget.left().is_zero()) {
+        let found = find(call, Wait::Forbidden).await;
+        if matches!(found, Ok(Found::Miss(_))) && call.budget.left().is_zero() {
             stalled.store(true, Ordering::Relaxed);
         }
-        (position, found)
+        found
     };
-    let finds: Vec<_> = calls.into_iter().map(find).collect();
-    stream::iter(finds).buffered(SIDE_BY_SIDE).collect().await
+    let finds: Vec<_> = calls.iter().copied().map(find).collect();
+    let found: Vec<_> = stream::iter(finds).buffered(SIDE_BY_SIDE).collect().await;
+
+    let (mut remaining, mut surplus) = (SmallVec::new(), Vec::new());
+    for (call, found) in calls.into_iter().zip(found) {
+        match found {
+            Ok(Found::Miss(leader)) if !remaining.is_empty() => {
+                remaining.push(call);
+                surplus.push(leader);
+            }
+            Ok(found) => keep(call, found),
+            Err(Busy) => remaining.push(call),
+        }
+    }
+    join_all(surplus.iter_mut().map(Leader::release_claim)).await;
+    remaining
 }

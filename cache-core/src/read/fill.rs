@@ -1,138 +1,103 @@
-//! A leader's turn to load one key, and the fill that ends it.
+//! Stores what a load gave: in L2 if the claim is still there, then in L1, and for the followers.
 
-use super::call::Call;
-use super::consult::Permit;
-use super::running::Start;
-use crate::entry::{Answer, Stamps};
-use crate::instance::draft::{Draft, Provenance};
-use crate::instance::{FlightGuard, Poisoned};
+use std::mem::take;
+use std::sync::Arc;
+
+use futures_util::future::{BoxFuture, join_all};
+
+use super::leader::{FillTarget, Leader};
+use super::running::LoadStart;
+use crate::entry::{Answer, Entry, any_superseded};
+use crate::instance::{Draft, Provenance};
 use crate::l1::{Author, FlightResult};
-use crate::l2::{L2, Unavailable};
-use crate::runtime::MonoTime;
+use crate::l2::Unavailable;
 use crate::telemetry::{Count, Level};
 
-/// Dropping it releases the claim, and passes the turn on.
-pub(super) struct Turn {
-    pub(super) call: Box<Call>,
-    pub(super) stamps: Stamps,
-    pub(super) permit: Permit,
-    /// From before the boarding.
-    pub(super) confirmed: MonoTime,
-    pub(super) seat: FlightGuard,
+pub(super) struct LoadResult {
+    /// One for each leader.
+    pub(super) answers: Vec<Answer>,
+    pub(super) from: Provenance,
+    pub(super) start: LoadStart,
 }
 
-impl Turn {
-    /// Stores the answer of the load, and hands it to the flight.
-    pub(super) async fn fill(&mut self, answer: Answer, from: Provenance<'_>, start: Start) {
-        let Start { began, mark, .. } = start;
-        let Call {
-            instance,
-            cache,
-            policy,
-            ..
-        } = &*self.call;
-        let stamps = std::mem::take(&mut self.stamps);
-        let answer = if self.call.holder.is_some() {
-            answer.unstored()
-        } else {
-            answer
-        };
-        let mut draft = Draft::new(instance, cache, policy, from, stamps, answer);
-        let held = draft.is_held(instance, &self.call.key, start.at.ttl);
-        let verdict = if held {
+pub(super) fn fill<'l>(leaders: &'l mut [Leader<'_>], loaded: LoadResult) -> BoxFuture<'l, ()> {
+    let fills = leaders.iter_mut().zip(loaded.answers);
+    let fills =
+        join_all(fills.map(|(leader, answer)| leader.fill(answer, loaded.from, loaded.start)));
+    Box::pin(async { _ = fills.await })
+}
+
+impl Leader<'_> {
+    pub(super) async fn fill(
+        &mut self,
+        mut answer: Answer,
+        from: Provenance,
+        start: LoadStart,
+    ) -> Arc<Entry> {
+        let (call, instance) = (self.call, &*self.call.instance);
+        answer.storable &= call.shares_loads();
+        let draft = Draft::new(call.view(), &call.key, take(&mut self.stamps), answer, from);
+        let accepted_by_l2 = if draft.is_held_off(instance, start.at.ttl) {
             Ok(false)
         } else {
-            self.send(&mut draft, start).await
+            self.fill_l2(&draft, start).await
         };
-
-        let call = &*self.call;
-        let newest = draft.advances(&call.instance, &call.cache, &call.key);
+        let is_newest = draft.advance_row_version(call.view());
         // Without an answer from the store, only what this instance knows guards L1.
-        let accepted = verdict.unwrap_or(newest);
-        draft.check_late_tags(&call.instance, mark, Author::Other);
-        let storable = draft.is_storable();
-        let entry = draft.into_entry(&call.key, from.frame.as_of());
-        let landing = FlightResult {
-            entry: entry.clone(),
+        let accepted = accepted_by_l2.unwrap_or(is_newest);
+
+        let result = FlightResult {
+            entry: Arc::clone(&draft.entry),
             level: Level::Origin,
-            began,
+            began: start.began,
             refused: !accepted,
+            overtaken: draft.is_overtaken(instance, start.journal, Author::Other),
         };
-        let Poisoned(poisoned) = self
-            .seat
-            .land(landing, storable && accepted && call.policy.l1);
-        if storable && (poisoned || !accepted) {
+        let is_wanted = draft.storable && accepted;
+        let stored = self.flight.finish(result, is_wanted && call.policy.l1) && is_wanted;
+        if draft.storable && !stored {
             call.cache.counters.add(Count::RefusedFill);
         }
-        let stale = entry.from_stale;
-        call.reading().used(entry.as_of, stale);
-        call.context.report(|| {
-            let now = call.instance.clock.ttl_time();
-            let info = call.reading().info(&entry, Level::Origin, stale, now);
-            Some(info.stored(storable && accepted && !poisoned))
+        let (lookup, entry) = (call.lookup(), draft.entry);
+        lookup.tell_outer_body(entry.as_of, entry.from_stale);
+        lookup.context.report(|| {
+            Some(
+                lookup
+                    .info(&entry, Level::Origin, entry.from_stale, call.now())
+                    .stored(stored),
+            )
         });
-        self.release().await;
+        self.release_claim().await;
+        entry
     }
 
-    /// The drop guard would do this too, but only after the next leader has found the slot claimed.
-    pub(super) async fn release(&mut self) {
-        let Call {
-            instance,
-            cache,
-            policy,
-            key,
-            budget,
-            ..
-        } = &mut *self.call;
-        if let Permit::Claim {
-            token,
-            hold: hold @ Some(_),
-            ..
-        } = &mut self.permit
-            && let Some(l2) = L2::of(instance, cache, policy)
-            && l2
-                .ask("release", budget, l2.link.session.release(key, *token))
-                .await
-                .is_ok()
-            && let Some(hold) = hold.take()
-        {
-            hold.forget();
-        }
-    }
-
-    /// Says whether the value may be kept: only L2 can tell.
-    async fn send(&mut self, draft: &mut Draft, start: Start) -> Result<bool, Unavailable> {
-        let Call {
-            instance,
-            cache,
-            policy,
-            key,
-            budget,
-            ..
-        } = &mut *self.call;
-        let (token, hold, basis) = match &mut self.permit {
-            Permit::Claim { token, hold, basis } if draft.is_storable() => (*token, hold, basis),
-            Permit::Nowhere => return Ok(false),
+    /// Says whether the value may be kept, which only L2 can tell.
+    async fn fill_l2(&mut self, draft: &Draft, start: LoadStart) -> Result<bool, Unavailable> {
+        let (call, budget) = (self.call, &self.call.budget);
+        let (token, claim, snapshot) = match &mut self.target {
+            FillTarget::L2 {
+                token,
+                claim,
+                snapshot,
+            } if draft.storable => (*token, claim, snapshot),
+            FillTarget::Nowhere => return Ok(false),
             _ => return Err(Unavailable),
         };
-        let l2 = L2::of(instance, cache, policy).ok_or(Unavailable)?;
-        if draft.has_late_tags() {
-            draft.complete(basis, l2, budget).await?;
-            if !l2.link.confirm(instance.clock.event_time(), budget).await {
-                return Err(Unavailable);
-            }
-            draft.check_late_tags(instance, start.mark, Author::Other);
+        let l2 = call.view().l2().ok_or(Unavailable)?;
+        if !draft.late_stamps().is_empty() {
+            draft.add_late_stamps(snapshot, &l2, budget).await?;
+            l2.catch_up(budget).await?;
         }
-        if draft.is_superseded() || basis.is_held(l2.link.store_time(start.at.ttl)) {
+        if any_superseded(&draft.entry.stamps)
+            || draft.is_overtaken(&call.instance, start.journal, Author::Other)
+            || snapshot.is_held_off(l2.store_time(start.at.ttl))
+        {
             return Ok(false);
         }
-        l2.avoid_backlog(Some(key), &[])?;
-        let record = draft.record(l2, key, basis).ok_or(Unavailable)?;
-        let filled = l2
-            .ask("fill", budget, l2.link.session.fill(key, token, record))
-            .await?;
-        if let Some(hold) = hold.take() {
-            hold.forget();
+        let record = draft.to_record(&l2, snapshot).ok_or(Unavailable)?;
+        let filled = l2.fill(&call.key, token, record, budget).await?;
+        if let Some(claim) = claim.take() {
+            claim.disarm();
         }
         Ok(filled)
     }

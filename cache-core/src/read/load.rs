@@ -1,306 +1,284 @@
-//! One run of a body, for one key or for the missing keys of a batch.
+//! The load driver: one run of a body, for one key or for the missing keys of a batch.
 
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::sync::Arc;
 
-use futures_util::future::{BoxFuture, join_all};
+use futures_util::future::join_all;
+use tokio::sync::oneshot;
 use tokio::time::timeout;
-use tracing::{Instrument, Span};
 
-use super::call::{Call, Sighting};
-use super::consult::Permit;
-use super::fill::Turn;
-use super::running::Running;
-use crate::context::{Body, Frame, Loan};
+use super::admit::admit;
+use super::batch::Served;
+use super::call::Call;
+use super::fill::LoadResult;
+use super::flight::judge_result;
+use super::leader::{FillTarget, Leader};
+use super::lookup::Hit;
+use super::running::RunningLoad;
+use crate::context::{Body, FrameKind, HeldPermit};
 use crate::entry::{Answer, Entry, Failure};
-use crate::instance::draft::Provenance;
-use crate::instance::publish;
 use crate::origin::{LoadError, LoadErrorKind, LoadPermit};
-use crate::store::{Invalidation, Target};
+use crate::store::{Invalidation, Key};
 use crate::telemetry::Count;
 
-/// The turn to run the body. Dropping it passes the turn on, and releases the claims.
-pub(crate) struct Load {
-    first: Box<Turn>,
-    /// The other keys of a batch, in order.
-    rest: Vec<Turn>,
-    audience: Audience,
-    running: Option<Running>,
-    /// A body that has timed out is at the origin until its caller drops it, along with this load.
-    overstayed: Option<LoadPermit>,
+/// What the caller makes of its body's result: an answer for each key that it was given.
+pub(crate) type LoadOutcome = Result<Vec<Answer>, Failure>;
+
+/// Tells a `background` caller to move the read to a task. If it brings an entry, the caller is
+/// answered with that, and does not wait for the task.
+pub(crate) type Handover = oneshot::Sender<Option<Arc<Entry>>>;
+
+pub(super) struct Loader {
+    /// It is given the [`index`](Call::index) of each missing key.
+    pub(super) body: Body<Vec<usize>, LoadOutcome>,
+    pub(super) handover: Option<Handover>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Audience {
-    Waiting,
-    /// The caller has been given the incumbent, and is gone.
-    Answered,
+pub(super) enum NotLoaded {
+    /// An entry for each key: another leader's value, or a stale one.
+    Instead(Served),
+    /// `None` if the error is the body's own, or if there is no body.
+    Error(Option<LoadError>),
 }
 
-/// What a caller gets in the place of its body's result.
-pub(crate) enum Instead {
-    /// One for each key of the load.
-    Entries(Vec<Arc<Entry>>),
-    /// Only for a caller that said it can fail, or that has been answered already.
-    Error(LoadError),
-}
-
-impl Load {
-    pub(super) fn new(first: Box<Turn>, rest: Vec<Turn>) -> Self {
-        Self {
-            first,
-            rest,
-            audience: Audience::Waiting,
-            running: None,
-            overstayed: None,
-        }
+/// Runs the body for `leaders`, which are not empty, unless it is shed or times out.
+pub(super) async fn load(
+    leaders: &mut [Leader<'_>],
+    loader: Option<Loader>,
+) -> Result<LoadResult, NotLoaded> {
+    let mut load = Load {
+        call: leaders[0].call,
+        leaders,
+        running: None,
+    };
+    let Some(Loader { body, handover }) = loader else {
+        load.count_misses();
+        return Err(NotLoaded::Error(None));
+    };
+    if let Some(handover) = handover {
+        _ = handover.send(load.answer_ahead());
+        tokio::task::yield_now().await;
     }
+    let result = match load.admit().await {
+        Ok(permit) => load.run(&body, permit).await,
+        Err(not_admitted) => Err(not_admitted),
+    };
+    if result.is_err() {
+        join_all(load.leaders.iter_mut().map(Leader::release_claim)).await;
+    }
+    result
+}
 
-    /// For a load that can run in the background: the value with which its caller need not wait.
-    pub(crate) fn answer_ahead(&mut self) -> Option<Arc<Entry>> {
-        let Turn { call, seat, .. } = &mut *self.first;
-        let entry = call.serve(call.meanwhile(seat).filter(|_| self.rest.is_empty())?);
-        call.context.detach();
-        self.audience = Audience::Answered;
+struct Load<'l, 'a> {
+    /// That of the first key. The others have the same cache, caller and context.
+    call: &'a Call,
+    leaders: &'l mut [Leader<'a>],
+    running: Option<RunningLoad<'a>>,
+}
+
+impl Load<'_, '_> {
+    /// The stale entry with which the caller of a background load need not wait for it.
+    fn answer_ahead(&self) -> Option<Arc<Entry>> {
+        let (_, entry) = self
+            .call
+            .serve(self.call.instead_of_waiting(&self.leaders[0].flight)?);
+        self.call.detach();
         Some(entry)
     }
 
-    /// Whether the body may move to a task of its own, which would take it out of a transaction.
-    pub(crate) fn may_detach(&self) -> bool {
-        self.call().holder.is_none()
-    }
-
-    /// Runs the body, unless it is shed or times out. The load is over then.
-    pub(crate) async fn run<F: Future>(&mut self, body: Pin<&mut F>) -> Result<F::Output, Instead> {
-        let watchdog = Arc::clone(&self.call().watchdog);
-        let (frame, span) = watchdog.watch(pin!(self.start())).await?;
-        let mut body = pin!(frame.run(&watchdog, body).instrument(span));
-        if let Some(limit) = self.call().policy.load_timeout {
-            if let Ok(output) = timeout(limit, &mut body).await {
-                return Ok(output);
-            }
-            if let Some(instead) = watchdog.watch(pin!(self.time_out())).await {
-                return Err(instead);
-            }
-        }
-        Ok(body.await)
-    }
-
-    /// Stores `answers`, one for each key of the load.
-    pub(crate) fn finish(mut self: Box<Self>, answers: Vec<Answer>) -> BoxFuture<'static, ()> {
-        let watchdog = Arc::clone(&self.call().watchdog);
-        let finish = async move {
-            let Some(mut running) = self.running.take() else {
-                return;
+    async fn admit(&self) -> Result<Option<LoadPermit>, NotLoaded> {
+        loop {
+            let admitted = admit(self.call, self.leaders).await;
+            // While this load waited, another leader of its flight may have found the value.
+            let result = |it: &Leader<'_>| {
+                judge_result(
+                    it.call,
+                    it.flight.shared().result()?,
+                    &it.flight,
+                    it.confirmed,
+                )
             };
-            let took = running.end("ok");
-            self.origin_worked();
-            let from = Provenance {
-                owner: self.call().reader.meaning.owner,
-                frame: &running.frame,
-                took,
-            };
-            let fills = self.turns_mut().zip(answers);
-            join_all(fills.map(|(turn, answer)| turn.fill(answer, from, running.start))).await;
-        };
-        Box::pin(async move { watchdog.watch(pin!(finish)).await })
-    }
-
-    /// Ends a load whose body gave an error. It gives the values that may stand in, if each key has one.
-    pub(crate) fn fail(
-        mut self: Box<Self>,
-        failure: Failure,
-    ) -> BoxFuture<'static, Option<Vec<Arc<Entry>>>> {
-        Box::pin(async move {
-            self.failed(failure, "error");
-            let fallbacks = self.fallbacks().filter(|_| failure == Failure::Fault);
-            let entries = fallbacks.map(|fallbacks| self.hand_out(fallbacks));
-            self.release().await;
-            entries
-        })
-    }
-
-    pub(super) fn call(&self) -> &Call {
-        &self.first.call
-    }
-
-    pub(super) fn is_detached(&self) -> bool {
-        self.audience == Audience::Answered
-    }
-
-    pub(super) fn turns(&self) -> impl Iterator<Item = &Turn> {
-        std::iter::once(&*self.first).chain(&self.rest)
-    }
-
-    fn turns_mut(&mut self) -> impl Iterator<Item = &mut Turn> {
-        std::iter::once(&mut *self.first).chain(&mut self.rest)
-    }
-
-    fn start(&mut self) -> BoxFuture<'_, Result<(Arc<Frame>, Span), Instead>> {
-        Box::pin(async move {
-            let place = loop {
-                let admitted = self.admit().await;
-                // While this load waited, another leader of its flight may have given the answer.
-                if let Some(landed) = self.landed() {
-                    let serve = |(turn, landed): (&Turn, _)| turn.call.serve(landed);
-                    return Err(Instead::Entries(
-                        self.turns().zip(landed).map(serve).collect(),
-                    ));
-                }
-                let kind = match admitted {
-                    Ok(place) => break place,
-                    Err(kind) => kind,
-                };
-                if let Some(instead) = self.instead(kind) {
-                    self.count_misses();
-                    self.call().cache.counters.add(Count::Shed);
-                    self.release().await;
-                    return Err(instead);
+            if let Some(hits) = self.for_every_key(result) {
+                return Err(NotLoaded::Instead(
+                    hits.map(|(call, hit)| call.serve(hit)).collect(),
+                ));
+            }
+            let admitted = match admitted.map_err(|limit| self.give_up(limit)) {
+                Ok(permit) => Ok(permit),
+                Err(None) => continue,
+                Err(Some(shed)) => {
+                    self.call.cache.counters.add(Count::Shed);
+                    Err(shed)
                 }
             };
             self.count_misses();
-            Ok(self.begin(place))
-        })
+            return admitted;
+        }
     }
 
-    fn begin(&mut self, place: Option<LoadPermit>) -> (Arc<Frame>, Span) {
+    async fn run(
+        &mut self,
+        body: &Body<Vec<usize>, LoadOutcome>,
+        permit: Option<LoadPermit>,
+    ) -> Result<LoadResult, NotLoaded> {
         let Call {
             instance,
             cache,
-            context,
+            policy,
             ..
-        } = self.call();
-        if self.turns().any(|it| it.seat.incumbent().is_some()) {
+        } = self.call;
+        if self.refreshing().next().is_some() {
             cache.counters.add(Count::Refresh);
         }
-        let body = Body::Load {
-            keys: self.turns().map(|it| it.call.key.clone()).collect(),
-            loan: place.as_ref().map(|_| Loan {
-                cache: Arc::clone(&cache.name),
-                place: Arc::default(),
+        let calls = || self.leaders.iter().map(|it| it.call);
+        let kind = FrameKind::Load {
+            keys: calls().map(|call| call.key.clone()).collect(),
+            permit: permit.as_ref().map(|_| HeldPermit {
+                cache: cache.name.clone(),
+                lent: Arc::default(),
             }),
         };
         let claimed = self
-            .turns()
-            .any(|it| matches!(it.permit, Permit::Claim { .. }));
-        let frame = |began| Frame::new(context, instance.id, body, began, claimed);
-        let running = Running::begin(self.call(), 1 + self.rest.len(), place, frame);
-        let running = self.running.insert(running);
-        (Arc::clone(&running.frame), running.span.clone())
-    }
+            .leaders
+            .iter()
+            .any(|it| matches!(it.target, FillTarget::L2 { .. }));
+        let running = RunningLoad::begin(self.call, self.leaders.len());
+        let (start, mut context) = (running.start, self.call.context().clone());
+        let frame = context.enter(instance.id, kind, start.began, claimed);
+        let mut body = pin!(body.run(
+            context,
+            running.span.clone(),
+            calls().map(|call| call.index).collect()
+        ));
+        self.running = Some(running);
 
-    /// `None` if the caller has nothing else to answer with, and so must go on waiting.
-    fn time_out(&mut self) -> BoxFuture<'_, Option<Instead>> {
-        Box::pin(async move {
-            let instead = self.instead(LoadErrorKind::TimedOut)?;
-            self.call().cache.counters.add(Count::LoadTimeout);
-            self.overstayed = self.running.as_mut().and_then(|it| it.place.take());
-            self.failed(Failure::Fault, "timeout");
-            self.release().await;
-            Some(instead)
-        })
-    }
-
-    fn instead(&self, kind: LoadErrorKind) -> Option<Instead> {
-        if let Some(fallbacks) = self.fallbacks() {
-            return Some(Instead::Entries(self.hand_out(fallbacks)));
-        }
-        let error = || Instead::Error(LoadError::new(Arc::clone(&self.call().cache.name), kind));
-        (self.call().can_fail || self.is_detached()).then(error)
-    }
-
-    fn landed(&self) -> Option<Vec<Sighting>> {
-        let judge = |it: &Turn| {
-            it.call
-                .judge(it.seat.flight().landing()?, &it.seat, it.confirmed)
-        };
-        self.turns()
-            .map(judge)
-            .collect::<Option<_>>()
-            .filter(|_| !self.is_detached())
-    }
-
-    fn fallbacks(&self) -> Option<Vec<Sighting>> {
-        let fallbacks = self.turns().map(|it| it.call.fallback(&it.seat));
-        fallbacks
-            .collect::<Option<_>>()
-            .filter(|_| !self.is_detached())
-    }
-
-    fn hand_out(&self, fallbacks: Vec<Sighting>) -> Vec<Arc<Entry>> {
-        let now = self.call().instance.clock.ttl_time();
-        let hand_out = |(
-            turn,
-            Sighting {
-                landing,
-                freshness,
-                as_of,
+        let outcome = match policy.load_timeout {
+            None => body.await,
+            Some(limit) => match timeout(limit, &mut body).await {
+                Ok(outcome) => outcome,
+                Err(_) => match self.give_up(LoadErrorKind::TimedOut) {
+                    None => body.await,
+                    Some(instead) => {
+                        cache.counters.add(Count::LoadTimeout);
+                        self.fail(Failure::Fault, "timeout");
+                        // The body is at the origin until its caller drops it, after this read.
+                        self.leaders[0].permit = permit;
+                        return Err(instead);
+                    }
+                },
             },
-        ): (&Turn, _)| {
-            turn.call
-                .reading()
-                .handed_out(&landing.entry, landing.level, freshness, as_of, now);
-            landing.entry
         };
-        self.turns().zip(fallbacks).map(hand_out).collect()
+        match outcome {
+            Ok(answers) => {
+                let took = self.end("ok");
+                self.origin_worked();
+                Ok(LoadResult {
+                    answers,
+                    from: frame.provenance(self.call.reader.owner, took),
+                    start,
+                })
+            }
+            Err(failure) => {
+                self.fail(failure, "error");
+                let stale = (failure == Failure::Fault)
+                    .then(|| self.fallbacks())
+                    .flatten();
+                Err(stale.unwrap_or(NotLoaded::Error(None)))
+            }
+        }
+    }
+
+    /// What the caller gets when the load runs into `limit`. `None` if it has nothing else to answer
+    /// with, and so must go on waiting.
+    fn give_up(&self, limit: LoadErrorKind) -> Option<NotLoaded> {
+        let error = || NotLoaded::Error(Some(LoadError::new(self.call.cache.name.clone(), limit)));
+        self.fallbacks()
+            .or_else(|| (self.call.can_fail || self.call.is_detached()).then(error))
+    }
+
+    fn fallbacks(&self) -> Option<NotLoaded> {
+        let report = |(call, hit): (&Call, Hit)| {
+            call.lookup().report(&hit, call.now());
+            (call.index, hit.entry)
+        };
+        let hits = self.for_every_key(|it| it.call.fallback(&it.flight))?;
+        Some(NotLoaded::Instead(hits.map(report).collect()))
+    }
+
+    /// What `find` gives for each key, if that is something for all of them and the caller still waits.
+    fn for_every_key(
+        &self,
+        find: impl Fn(&Leader<'_>) -> Option<Hit>,
+    ) -> Option<impl Iterator<Item = (&Call, Hit)>> {
+        let hits = self.leaders.iter().map(|it| Some((it.call, find(it)?)));
+        let hits: Vec<_> = hits.collect::<Option<_>>()?;
+        (!self.call.is_detached()).then(|| hits.into_iter())
+    }
+
+    /// The keys that have a stale entry.
+    fn refreshing(&self) -> impl Iterator<Item = &Key> {
+        let refreshing = self
+            .leaders
+            .iter()
+            .filter(|it| it.flight.stale_entry().is_some());
+        refreshing.map(|it| &it.call.key)
     }
 
     fn count_misses(&self) {
-        for turn in self.turns().filter(|_| !self.is_detached()) {
-            turn.call.cache.counters.add(Count::Miss);
+        if !self.call.is_detached() {
+            self.call
+                .cache
+                .counters
+                .add_many(Count::Miss, self.leaders.len() as u64);
         }
     }
 
     fn origin_worked(&self) {
-        let Call { cache, policy, .. } = self.call();
-        if policy.max_load_failures.is_some() {
-            cache.origin.breaker.succeeded();
+        let limits = &self.call.cache.limits;
+        if self.call.policy.max_load_failures.is_some() {
+            limits.breaker.succeeded();
         }
-        for turn in self.turns().filter(|it| it.seat.incumbent().is_some()) {
-            cache.origin.failing.remove(&turn.call.key);
-        }
+        self.refreshing().for_each(|key| limits.failing.remove(key));
     }
 
-    fn failed(&mut self, failure: Failure, outcome: &'static str) {
-        let Call {
-            instance, cache, ..
-        } = self.call();
+    fn fail(&mut self, failure: Failure, outcome: &'static str) {
+        let (
+            Call {
+                instance, cache, ..
+            },
+            now,
+        ) = (self.call, self.call.now());
         cache.counters.add(Count::LoadError);
-        let now = instance.clock.ttl_time();
         if failure == Failure::Refusal {
             self.origin_worked();
-            self.evict_incumbents();
-        } else {
-            cache.origin.breaker.failed(now);
-            for turn in self.turns().filter(|it| it.seat.incumbent().is_some()) {
-                cache.origin.failing.insert(&turn.call.key, now);
+            // What the origin now refuses must not be served stale to a later caller.
+            let evicts: Vec<_> = self.refreshing().map(Invalidation::evict_key).collect();
+            if !evicts.is_empty() {
+                instance.publish_later(&evicts);
             }
+        } else {
+            cache.limits.breaker.failed(now);
+            self.refreshing()
+                .for_each(|key| cache.limits.failing.insert(key, now));
         }
-        self.turns_mut().for_each(|turn| turn.seat.fail());
-        if let Some(mut running) = self.running.take() {
-            running.end(outcome);
-        }
+        self.leaders.iter_mut().for_each(|it| it.flight.fail());
+        self.end(outcome);
     }
 
-    /// What the origin now refuses must not be served stale to a later caller.
-    fn evict_incumbents(&self) {
-        let refused = self.turns().filter(|it| it.seat.incumbent().is_some());
-        let evict = |turn: &Turn| Invalidation::Evict(Target::Key(turn.call.key.clone()));
-        let evicts: Vec<_> = refused.map(evict).collect();
-        if !evicts.is_empty() {
-            publish::defer(&self.call().instance, &evicts);
-        }
-    }
-
-    async fn release(&mut self) {
-        join_all(self.turns_mut().map(Turn::release)).await;
+    /// Says how long the body ran.
+    fn end(&mut self, outcome: &'static str) -> std::time::Duration {
+        let took = self.running.take().map(|mut running| {
+            running.outcome = outcome;
+            running.elapsed()
+        });
+        took.unwrap_or_default()
     }
 }
 
-impl Drop for Load {
+impl Drop for Load<'_, '_> {
     fn drop(&mut self) {
         if std::thread::panicking() && self.running.is_some() {
-            self.failed(Failure::Fault, "panic");
+            self.fail(Failure::Fault, "panic");
         }
     }
 }

@@ -1,84 +1,65 @@
-//! A load from when its body begins until it ends, in whatever way.
+//! The measuring of a load, from when its body begins until it ends in whatever way.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use tracing::Span;
 
 use super::call::Call;
-use crate::context::Frame;
-use crate::instance::{CacheState, Instance};
+use crate::instance::Instance;
 use crate::l1::JournalPosition;
-use crate::origin::LoadPermit;
-use crate::runtime::{Clock, MonoTime, Now};
+use crate::runtime::{MonoTime, Now};
 use crate::telemetry::Count;
 
-/// When the search for a value began: an invalidation from then on may have overtaken it.
+/// When a load began. An invalidation from then on may have overtaken it.
 #[derive(Clone, Copy)]
-pub(super) struct Start {
+pub(super) struct LoadStart {
+    /// Orders it among the instance's other events.
     pub(super) began: MonoTime,
     pub(super) at: Now,
-    pub(super) mark: JournalPosition,
+    pub(super) journal: JournalPosition,
 }
 
-impl Start {
+impl LoadStart {
     pub(super) fn now(instance: &Instance) -> Self {
         Self {
-            mark: instance.local.journal.mark(),
+            journal: instance.caches.journal.position(),
             began: instance.clock.event_time(),
             at: instance.clock.now(),
         }
     }
 }
 
-pub(super) struct Running {
-    pub(super) frame: Arc<Frame>,
-    pub(super) start: Start,
+/// Dropping it records the load's latency and outcome.
+pub(super) struct RunningLoad<'a> {
+    call: &'a Call,
+    pub(super) start: LoadStart,
     pub(super) span: Span,
-    pub(super) place: Option<LoadPermit>,
-    clock: Clock,
-    /// `None` once the end has been counted.
-    cache: Option<Arc<CacheState>>,
+    /// The `outcome` field of the span.
+    pub(super) outcome: &'static str,
 }
 
-impl Running {
-    pub(super) fn begin(
-        call: &Call,
-        keys: usize,
-        place: Option<LoadPermit>,
-        frame: impl FnOnce(MonoTime) -> Arc<Frame>,
-    ) -> Self {
-        let Call {
-            instance, cache, ..
-        } = call;
-        cache.counters.add(Count::Load);
-        let start = Start::now(instance);
-        let outcome = tracing::field::Empty;
+impl<'a> RunningLoad<'a> {
+    pub(super) fn begin(call: &'a Call, keys: usize) -> Self {
+        call.cache.counters.add(Count::Load);
+        let (cache, outcome) = (&*call.cache.name, tracing::field::Empty);
         Self {
-            frame: frame(start.began),
-            start,
-            span: tracing::info_span!("cache.load", cache = &*cache.name, keys, outcome),
-            place,
-            clock: instance.clock.clone(),
-            cache: Some(Arc::clone(cache)),
+            call,
+            start: LoadStart::now(&call.instance),
+            span: tracing::info_span!("cache.load", cache, keys, outcome),
+            outcome: "cancelled",
         }
     }
 
-    /// Frees the load's place, and tells how long it took.
-    pub(super) fn end(&mut self, outcome: &'static str) -> Duration {
-        let (now, began) = (self.clock.now(), self.start.at);
-        let took = now.ttl.since(began.ttl).max(now.mono.since(began.mono));
-        self.place = None;
-        if let Some(cache) = self.cache.take() {
-            cache.counters.loads.record(took);
-            std::mem::replace(&mut self.span, Span::none()).record("outcome", outcome);
-        }
-        took
+    /// By whichever clock has moved further, since a test may move either.
+    pub(super) fn elapsed(&self) -> Duration {
+        let (now, began) = (self.call.instance.clock.now(), self.start.at);
+        now.ttl.since(began.ttl).max(now.mono.since(began.mono))
     }
 }
 
-impl Drop for Running {
+impl Drop for RunningLoad<'_> {
     fn drop(&mut self) {
-        self.end("cancelled");
+        self.call.cache.counters.loads.record(self.elapsed());
+        self.span.record("outcome", self.outcome);
     }
 }

@@ -1,8 +1,8 @@
-//! Time, on two lines.
+//! The instance's clocks.
 //!
-//! A [`TtlTime`] ages entries, and a test can move it. A [`MonoTime`] paces the protocol (heartbeats,
-//! claims, leases) and always follows the runtime, so that a test which skips an hour does not
-//! also make its instance look cut off for an hour.
+//! A [`TtlTime`] ages entries, and a test can move it. A [`MonoTime`] paces the protocol
+//! (heartbeats, claims, leases) and always follows the runtime, so that a test which skips an hour
+//! does not also make its instance look cut off for an hour.
 
 use std::ops::Add;
 use std::sync::Arc;
@@ -23,7 +23,7 @@ pub struct Clock {
     origin: Instant,
     manual: Option<ManualClock>,
     last_event: Arc<AtomicU64>,
-    /// Whether ticks follow the system's clock for certain, so that its coarse one can stand in.
+    /// Whether the runtime's time is the system's, so that the system's coarse clock can stand in.
     unpausable: bool,
 }
 
@@ -45,7 +45,7 @@ impl Clock {
         self
     }
 
-    /// The time, at a quarter of the cost of a tick where that can be had.
+    /// The time to within a few milliseconds, at a quarter of the cost of [`Self::mono_time`].
     #[inline]
     pub(crate) fn coarse_time(&self) -> CoarseTime {
         if self.unpausable {
@@ -55,7 +55,7 @@ impl Clock {
         }
     }
 
-    /// A glance that is reached no later than `deadline`.
+    /// A coarse time that is reached no later than `deadline`.
     pub(crate) fn coarse_time_before(&self, deadline: MonoTime) -> CoarseTime {
         if !self.unpausable {
             return CoarseTime(deadline.0);
@@ -76,18 +76,18 @@ impl Clock {
 
     pub(crate) fn now(&self) -> Now {
         let MonoTime(elapsed) = self.mono_time();
-        let moment = match &self.manual {
+        let ttl = match &self.manual {
             Some(manual) => manual.0.load(Ordering::Acquire),
             None => elapsed,
         };
         Now {
-            ttl: TtlTime(moment),
+            ttl: TtlTime(ttl),
             mono: MonoTime(elapsed),
         }
     }
 
-    /// A tick later than any that this has given before, so that comparing two tells which event
-    /// came first even where the clock is coarse or paused.
+    /// A time later than any that this has given before, so that comparing two tells which event
+    /// came first, even where the clock is coarse or paused.
     pub(crate) fn event_time(&self) -> MonoTime {
         let now = self.now().mono.0;
         self.last_event.fetch_max(now, Ordering::AcqRel);
@@ -141,22 +141,22 @@ fn coarse_now() -> coarsetime::Instant {
     coarsetime::Instant::now_without_cache_update()
 }
 
-/// One reading of both lines.
+/// One reading of both clocks.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Now {
     pub(crate) ttl: TtlTime,
     pub(crate) mono: MonoTime,
 }
 
-/// Nanoseconds on the line that ages entries.
+/// Nanoseconds on the clock that ages entries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct TtlTime(pub(crate) u64);
 
-/// Nanoseconds on the line that paces the protocol.
+/// Nanoseconds on the monotonic clock, which paces the protocol.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct MonoTime(pub(crate) u64);
 
-/// A cheap reading of the time, good only for comparing with another.
+/// A cheap and inexact reading of the monotonic clock, good only for comparing with another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct CoarseTime(pub(crate) u64);
 
@@ -185,7 +185,7 @@ impl TtlTime {
 impl MonoTime {
     pub(crate) const MAX: Self = Self(u64::MAX);
 
-    /// The first tick that is less than `span` before this one.
+    /// The earliest time that is less than `span` before this one.
     pub(crate) fn within(self, span: Duration) -> Self {
         Self(self.0.saturating_add(1).saturating_sub(nanos(span)))
     }
@@ -195,7 +195,7 @@ impl MonoTime {
     }
 }
 
-/// A tick that threads share, and that only ever moves forward.
+/// A time that threads share, and that only ever moves forward.
 #[derive(Debug, Default)]
 pub(crate) struct LatestTime(AtomicU64);
 
@@ -204,8 +204,8 @@ impl LatestTime {
         MonoTime(self.0.load(Ordering::Acquire))
     }
 
-    pub(crate) fn raise(&self, tick: MonoTime) {
-        self.0.fetch_max(tick.0, Ordering::AcqRel);
+    pub(crate) fn raise(&self, time: MonoTime) {
+        self.0.fetch_max(time.0, Ordering::AcqRel);
     }
 }
 
@@ -225,9 +225,8 @@ impl EarliestTime {
             .map(TtlTime)
     }
 
-    pub(crate) fn set(&self, moment: TtlTime) {
-        self.0
-            .fetch_min(moment.0.min(u64::MAX - 1), Ordering::AcqRel);
+    pub(crate) fn set(&self, time: TtlTime) {
+        self.0.fetch_min(time.0.min(u64::MAX - 1), Ordering::AcqRel);
     }
 }
 

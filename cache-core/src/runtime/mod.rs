@@ -5,4 +5,4 @@ mod poll_watchdog;
 
 pub use clock::{Clock, ManualClock};
 pub(crate) use clock::{CoarseTime, EarliestTime, LatestTime, MonoTime, Now, TtlTime, nanos};
-pub(crate) use poll_watchdog::{NUDGE_INTERVAL, PollWatchdog};
+pub(crate) use poll_watchdog::{CHECK_INTERVAL, PollWatchdog};

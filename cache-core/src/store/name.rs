@@ -48,3 +48,12 @@ pub enum Group {
     /// All entries, in any cache, that carry this encoded tag.
     Tag(Arc<str>),
 }
+
+impl Group {
+    pub(crate) fn tag(&self) -> Option<&Arc<str>> {
+        match self {
+            Self::Tag(tag) => Some(tag),
+            Self::Cache(_) => None,
+        }
+    }
+}

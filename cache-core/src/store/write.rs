@@ -53,6 +53,10 @@ impl Invalidation {
         target
     }
 
+    pub(crate) fn evict_key(key: &Key) -> Self {
+        Self::Evict(Target::Key(key.clone()))
+    }
+
     /// The invalidation of this target that does all that this and `other` do.
     pub(crate) fn and(&self, other: &Self) -> Self {
         let target = self.target().clone();

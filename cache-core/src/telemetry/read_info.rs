@@ -88,6 +88,7 @@ impl ReadInfo {
     }
 
     /// The key filter has no entry, and so no times.
+    #[cfg(feature = "bloom")]
     pub(crate) fn filtered() -> Self {
         Self {
             level: Level::L1,

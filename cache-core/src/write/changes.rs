@@ -1,150 +1,126 @@
-//! Effects that are settled and not yet applied: one function's, or a whole transaction's.
+//! Changes that are decided and not yet applied: one function's, or a whole transaction's.
 
 use std::mem::take;
-use std::pin::pin;
 use std::sync::Arc;
 
-use futures_util::future::join_all;
 use indexmap::IndexMap;
 
-use super::put::PendingPut;
-use crate::instance::publish::Delivery;
-use crate::instance::{Instance, publish};
-use crate::l1::Author;
-use crate::l2::Budget;
-use crate::runtime::PollWatchdog;
+use super::put::PlannedPut;
+use crate::instance::Instance;
 use crate::store::{Invalidation, Target};
 
-/// The latest effect on each target of one instance. Dropped, it evicts them all.
+/// The latest change to each target of one instance. Dropped, it evicts them all.
 pub(super) struct ChangeSet {
     pub(super) instance: Arc<Instance>,
-    pub(super) lines: IndexMap<Target, Change, foldhash::fast::RandomState>,
+    pub(super) by_target: IndexMap<Target, Change, foldhash::fast::RandomState>,
 }
 
 pub(super) struct Change {
     invalidation: Invalidation,
-    pub(super) put: Option<PendingPut>,
+    pub(super) put: Option<PlannedPut>,
     /// A commit may land after the invalidation, which is therefore to be made again.
-    unsure: bool,
+    uncertain: bool,
     /// An inner transaction made this change, and may have committed it on a connection of its own.
     inherited: bool,
 }
 
 impl ChangeSet {
-    /// The effects of one function. An evict of a put's own key wins, and so does a second put,
-    /// since neither is the later.
-    pub(super) fn of(
+    /// The changes of one function. If it has a put and an evict of one key, or two puts, the key is
+    /// evicted, since neither is the later.
+    pub(super) fn new(
         instance: &Arc<Instance>,
-        puts: Vec<PendingPut>,
+        puts: Vec<PlannedPut>,
         invalidations: Vec<Invalidation>,
-        unsure: bool,
+        uncertain: bool,
     ) -> Self {
-        let mut ledger = Self {
+        let mut changes = Self {
             instance: Arc::clone(instance),
-            lines: IndexMap::default(),
+            by_target: IndexMap::default(),
         };
-        let line = |invalidation, put| Change {
+        let change = |invalidation, put| Change {
             invalidation,
             put,
-            unsure,
+            uncertain,
             inherited: false,
         };
         for put in puts {
-            if let Some(target) = put.key().cloned().map(Target::Key) {
-                let put = Some(put).filter(|_| !unsure && !ledger.lines.contains_key(&target));
-                ledger.add(line(Invalidation::Evict(target), put));
+            if let Some(evict) = put.key.as_ref().map(Invalidation::evict_key) {
+                let is_stored = !uncertain && !changes.by_target.contains_key(evict.target());
+                changes.add(change(evict, is_stored.then_some(put)));
             }
         }
         for invalidation in invalidations {
-            ledger.add(line(invalidation, None));
+            changes.add(change(invalidation, None));
         }
-        ledger
+        changes
     }
 
-    pub(super) fn absorb(&mut self, mut later: Self) {
-        for line in take(&mut later.lines).into_values() {
-            self.add(line);
+    pub(super) fn merge(&mut self, mut later: Self) {
+        take(&mut later.by_target)
+            .into_values()
+            .for_each(|change| self.add(change));
+    }
+
+    /// The database may or may not have made the changes, or be about to.
+    pub(super) fn mark_uncertain(&mut self) {
+        for change in self.by_target.values_mut() {
+            (change.put, change.uncertain) = (None, true);
         }
     }
 
-    /// The changes may or may not have been made, or be about to be.
-    pub(super) fn doubt(&mut self) {
-        for line in self.lines.values_mut() {
-            (line.put, line.unsure) = (None, true);
-        }
+    /// The changes pass to the transaction around their own.
+    pub(super) fn mark_inherited(&mut self) {
+        self.by_target
+            .values_mut()
+            .for_each(|it| it.inherited = true);
     }
 
     /// The changes were undone, but for any that an inner transaction committed by itself.
-    pub(super) fn undo(&mut self) {
-        self.lines.retain(|_, line| {
-            line.put = None;
-            line.inherited
+    pub(super) fn roll_back(&mut self) {
+        self.by_target.retain(|_, change| {
+            change.put = None;
+            change.inherited
         });
     }
 
-    pub(super) fn bequeath(&mut self) {
-        for line in self.lines.values_mut() {
-            line.inherited = true;
-        }
+    pub(super) fn puts(&mut self) -> impl Iterator<Item = &mut PlannedPut> {
+        self.by_target.values_mut().filter_map(|it| it.put.as_mut())
     }
 
-    pub(super) async fn apply(
-        mut self,
-        author: Author,
-        watchdog: Arc<PollWatchdog>,
-        budget: Budget,
-    ) -> Delivery {
-        let instance = Arc::clone(&self.instance);
-        let puts = self.lines.values_mut().filter_map(|line| line.put.as_mut());
-        let seals = join_all(puts.map(|put| async {
-            let mut budget = budget.clone();
-            (
-                put.seal(&instance, &watchdog, author, &mut budget).await,
-                budget,
-            )
-        }));
-        let (sealed, left): (Vec<_>, Vec<_>) =
-            watchdog.watch(pin!(seals)).await.into_iter().unzip();
-        let mut budget = left.into_iter().fold(budget, Budget::min);
-
-        // From here on it is `send` that guards against cancellation.
-        let (invalidations, puts) = (self.close(), sealed.into_iter().flatten().collect());
-        publish::send(&instance, invalidations, puts, author, &mut budget).await
-    }
-
-    fn add(&mut self, mut line: Change) {
-        if let Some(earlier) = self.lines.get(line.invalidation.target()) {
-            line.inherited |= earlier.inherited;
-            line.unsure |= earlier.unsure;
-            line.invalidation = line.invalidation.and(&earlier.invalidation);
-        }
-        // A put would take the place of the hold.
-        if matches!(line.invalidation, Invalidation::HoldOff(..)) {
-            line.put = None;
-        }
-        self.lines.insert(line.invalidation.target().clone(), line);
-    }
-
-    /// Empties the ledger, and books the repeats.
-    fn close(&mut self) -> Vec<Invalidation> {
-        let lines = take(&mut self.lines);
-        let mut unsure = lines.values().filter(|line| line.unsure).peekable();
-        if unsure.peek().is_some() {
+    /// Empties the set, counts its invalidations, and queues a repeat of the uncertain ones.
+    pub(super) fn take_invalidations(&mut self) -> Vec<Invalidation> {
+        let changes = take(&mut self.by_target);
+        let mut uncertain = changes.values().filter(|it| it.uncertain).peekable();
+        if uncertain.peek().is_some() {
             self.instance
                 .repeats
-                .push(unsure.map(|line| &line.invalidation));
+                .push(uncertain.map(|it| &it.invalidation));
         }
-        let invalidations: Vec<_> = lines.into_values().map(|line| line.invalidation).collect();
-        self.instance.local.count_made(&invalidations);
+        let invalidations: Vec<_> = changes.into_values().map(|it| it.invalidation).collect();
+        self.instance.caches.count_made(&invalidations);
         invalidations
+    }
+
+    fn add(&mut self, mut change: Change) {
+        if let Some(earlier) = self.by_target.get(change.invalidation.target()) {
+            change.inherited |= earlier.inherited;
+            change.uncertain |= earlier.uncertain;
+            change.invalidation = change.invalidation.and(&earlier.invalidation);
+        }
+        // The store would take the put in the place of the hold-off.
+        if matches!(change.invalidation, Invalidation::HoldOff(..)) {
+            change.put = None;
+        }
+        self.by_target
+            .insert(change.invalidation.target().clone(), change);
     }
 }
 
 impl Drop for ChangeSet {
     fn drop(&mut self) {
-        if !self.lines.is_empty() {
-            let invalidations = self.close();
-            publish::defer(&self.instance, &invalidations);
+        if !self.by_target.is_empty() {
+            let invalidations = self.take_invalidations();
+            self.instance.publish_later(&invalidations);
         }
     }
 }

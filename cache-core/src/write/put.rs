@@ -1,33 +1,32 @@
 //! One put, from its claim to the entry that it will store.
 
+use std::mem::take;
 use std::sync::Arc;
-
-use futures_util::future::{OptionFuture, try_join};
 
 use crate::config::Policy;
 use crate::entry::key::EncodedKey;
-use crate::entry::{Answer, Entry, Stamps};
-use crate::instance::draft::{Draft, Provenance};
-use crate::instance::publish::SealedPut;
-use crate::instance::{Binding, CacheState, Instance, draft};
+use crate::entry::{Answer, Entry, Stamps, groups};
+use crate::instance::{Binding, CacheState, CacheView, Draft, Instance, Provenance, ReadyPut};
 use crate::l1::{Author, JournalPosition};
-use crate::l2::{Budget, CLAIM_TTL, ClaimGuard, L2, StampSnapshot};
-use crate::runtime::{MonoTime, PollWatchdog};
-use crate::store::{Claim, Group, Guard, Intent, Key, Put, StoreError, Target};
+use crate::l2::{Budget, ClaimGuard, StampSnapshot};
+use crate::runtime::PollWatchdog;
+use crate::store::{Group, Guard, Key, Put, Target};
 
-pub(super) struct PendingPut {
+pub(super) struct PlannedPut {
     cache: Arc<CacheState>,
     policy: Arc<Policy>,
-    key: Option<Key>,
-    protection: Protection,
-    /// From before its body.
-    mark: JournalPosition,
-    as_of: MonoTime,
+    /// `None` until the result has named it.
+    pub(super) key: Option<Key>,
     groups: Vec<Group>,
+    protection: Protection,
+    /// Where the journal was before the body.
+    start: JournalPosition,
+    /// Watched since before the body.
     stamps: Stamps,
     /// `None` if L2 is off or could not be asked.
-    basis: Option<StampSnapshot>,
-    hold: Option<ClaimGuard>,
+    snapshot: Option<StampSnapshot>,
+    claim: Option<ClaimGuard>,
+    answer: Option<Answer>,
     draft: Option<Draft>,
 }
 
@@ -42,166 +41,155 @@ pub(super) enum Protection {
     Deadline,
 }
 
-impl PendingPut {
+impl PlannedPut {
     pub(super) fn new(binding: &Binding, key: Option<Key>, tags: &[EncodedKey]) -> Self {
         Self {
             cache: Arc::clone(&binding.cache),
             policy: binding.policy.load_full(),
             key,
+            groups: groups(&binding.cache.group, tags).collect(),
             protection: Protection::Journal,
-            mark: JournalPosition::default(),
-            as_of: MonoTime::default(),
-            groups: draft::groups(&binding.cache, tags).collect(),
+            start: JournalPosition::default(),
             stamps: Stamps::new(),
-            basis: None,
-            hold: None,
+            snapshot: None,
+            claim: None,
+            answer: None,
             draft: None,
         }
     }
 
-    pub(super) fn key(&self) -> Option<&Key> {
-        self.key.as_ref()
-    }
-
     /// The entry that it is to store, for reads inside its transaction.
-    pub(super) fn preview(&self) -> Option<Arc<Entry>> {
-        Some(self.draft.clone()?.into_entry(self.key()?, self.as_of))
+    pub(super) fn entry(&self) -> Option<Arc<Entry>> {
+        Some(Arc::clone(&self.draft.as_ref()?.entry))
     }
 
     pub(super) fn is_bound_for_l2(&self) -> bool {
-        self.basis.is_some()
+        self.snapshot.is_some()
     }
 
-    /// Before the body: watches and reads the stamps, and claims the key. Gives back the budget.
-    pub(super) async fn prepare(
+    /// Before the body: watches and reads the stamps, and claims the key if it is known.
+    pub(super) async fn begin(
         &mut self,
         instance: &Instance,
         watchdog: &Arc<PollWatchdog>,
         protection: Protection,
-        mut budget: Budget,
-    ) -> Budget {
+        budget: &Budget,
+    ) {
         if self.key.is_some() {
             self.protection = protection;
         }
-        let local = &instance.local;
-        (self.mark, self.stamps) = local.between_writes(|| {
-            (
-                local.journal.mark(),
-                local.stamps.watch(self.groups.drain(..)),
-            )
-        });
-        let l2 = L2::of(instance, &self.cache, &self.policy).filter(|it| !it.policy.bypass);
-        if let Some(l2) = l2
-            && l2.avoid_backlog(self.key(), &self.stamps).is_ok()
+        let (caches, groups) = (&instance.caches, take(&mut self.groups));
+        (self.start, self.stamps) =
+            caches.between_writes(|| (caches.journal.position(), caches.stamps.watch(groups)));
+        let (cache, policy, key) = (&*self.cache, &*self.policy, self.key.as_ref());
+        if let Some(l2) = (CacheView {
+            instance,
+            cache,
+            policy,
+        })
+        .l2()
+        .filter(|_| !policy.bypass)
+            && l2.check_backlog(key, &self.stamps).is_ok()
         {
-            let key = self
-                .key()
-                .filter(|_| self.protection == Protection::Claim)
-                .cloned();
-            self.hold = key.as_ref().map(|key| l2.link.hold(key, watchdog));
-            let claim = key
-                .as_ref()
-                .zip(self.hold.as_ref())
-                .map(|(key, hold)| claim(l2, key, hold));
-            let claim = async { OptionFuture::from(claim).await.transpose() };
-            // The stamps are read anew, so that a put survives a clear that came just before it.
-            let both = try_join(l2.fetch_basis(&self.stamps), claim);
-            self.basis = l2
-                .ask("claim", &mut budget, both)
-                .await
-                .ok()
-                .map(|(basis, _)| basis);
+            let key = key.filter(|_| self.protection == Protection::Claim);
+            self.claim = key.map(|key| l2.claim_guard(key, watchdog));
+            let claim = key.zip(self.claim.as_ref().map(ClaimGuard::token));
+            self.snapshot = l2.begin_put(&self.stamps, claim, budget).await.ok();
         }
-        budget
     }
 
-    pub(super) fn answer(
-        &mut self,
-        instance: &Instance,
-        key: Option<Key>,
-        from: Provenance<'_>,
-        answer: Answer,
-    ) {
+    pub(super) fn set_answer(&mut self, key: Option<Key>, answer: Answer) {
         self.key = self.key.take().or(key);
-        self.as_of = from.frame.as_of();
-        if !self.policy.bypass {
-            let stamps = std::mem::take(&mut self.stamps);
-            let draft = Draft::new(instance, &self.cache, &self.policy, from, stamps, answer);
-            self.draft = Some(draft).filter(Draft::is_storable);
+        self.answer = Some(answer).filter(|_| !self.policy.bypass);
+    }
+
+    pub(super) fn draft(&mut self, instance: &Instance, from: Provenance) {
+        if let (Some(key), Some(answer)) = (&self.key, self.answer.take()) {
+            let view = CacheView {
+                instance,
+                cache: &self.cache,
+                policy: &self.policy,
+            };
+            let draft = Draft::new(view, key, take(&mut self.stamps), answer, from);
+            self.draft = Some(draft).filter(|it| it.storable);
         }
     }
 
-    /// After the body: what to store, or `None` if the put must evict.
-    pub(super) async fn seal(
+    /// After the body: what to store, or `None` if a write may have crossed it, and it must evict.
+    pub(super) async fn check(
         &mut self,
         instance: &Instance,
         watchdog: &Arc<PollWatchdog>,
         author: Author,
-        budget: &mut Budget,
-    ) -> Option<SealedPut> {
-        let (mut draft, key) = (self.draft.take()?, self.key()?.clone());
-        let (late_key, mark, as_of) = (
-            self.protection == Protection::Journal,
-            self.mark,
-            self.as_of,
+        budget: &Budget,
+    ) -> Option<ReadyPut> {
+        let (draft, view) = (
+            self.draft.take()?,
+            CacheView {
+                instance,
+                cache: &self.cache,
+                policy: &self.policy,
+            },
         );
-        let l2 = L2::of(instance, &self.cache, &self.policy);
-        if let Some(l2) = l2 {
-            let basis = self.basis.as_mut()?;
+        let (key, l2, late_key) = (
+            &draft.entry.key,
+            view.l2(),
+            self.protection == Protection::Journal,
+        );
+        if let Some(l2) = &l2 {
+            let snapshot = self.snapshot.as_mut()?;
             // What only the result names went unguarded until now. Guard it, then make sure of
             // having heard every write up to here: the journal then covers the rest.
             if late_key {
-                let hold = self.hold.insert(l2.link.hold(&key, watchdog));
-                l2.ask("claim", budget, claim(l2, &key, hold)).await.ok()?;
+                let token = self.claim.insert(l2.claim_guard(key, watchdog)).token();
+                l2.claim_for_put(key, token, budget).await.ok()?;
             }
-            draft.complete(basis, l2, budget).await.ok()?;
-            let late = late_key || draft.has_late_tags();
-            if late && !l2.link.confirm(instance.clock.event_time(), budget).await {
-                return None;
+            draft.add_late_stamps(snapshot, l2, budget).await.ok()?;
+            if late_key || !draft.late_stamps().is_empty() {
+                l2.catch_up(budget).await.ok()?;
             }
         }
-        draft.check_late_tags(instance, mark, author);
-        // L2 judges for itself.
-        if !draft.advances(instance, &self.cache, &key) && l2.is_none() {
-            return None;
-        }
-        let target = Target::Key(key.clone());
-        if late_key && instance.local.journal.touched(&target, mark, author) {
+        // L2 compares row versions for itself.
+        let has_old_row = !draft.advance_row_version(view) && l2.is_none();
+        let key_is_touched = || {
+            instance
+                .caches
+                .journal
+                .touched(&Target::Key(key.clone()), self.start, author)
+        };
+        if has_old_row
+            || (late_key && key_is_touched())
+            || draft.is_overtaken(instance, self.start, author)
+        {
             return None;
         }
 
-        let to_l2 = match l2.zip(self.basis.as_ref()) {
-            Some(_) if draft.has_overtaken_tags() => return None,
-            Some((l2, basis)) => {
-                let deadline = l2.link.store_time(instance.clock.ttl_time()) + budget.left();
-                let guard = self
-                    .hold
-                    .as_ref()
-                    .map_or(Guard::Before(deadline), |it| Guard::Token(it.token()));
-                Some(Put::new(key.clone(), guard, draft.record(l2, &key, basis)?))
-            }
-            None => None,
-        };
-        Some(SealedPut {
+        let mut to_l2 = None;
+        if let Some((l2, snapshot)) = l2.zip(self.snapshot.as_ref()) {
+            let guard = match &self.claim {
+                Some(claim) => Guard::Token(claim.token()),
+                None => Guard::Before(l2.store_time(instance.clock.ttl_time()) + budget.left()),
+            };
+            to_l2 = Some(Put::new(
+                key.clone(),
+                guard,
+                draft.to_record(&l2, snapshot)?,
+            ));
+        }
+        Some(ReadyPut {
             cache: Arc::clone(&self.cache),
-            to_l1: self.policy.l1.then(|| draft.into_entry(&key, as_of)),
-            key,
             to_l2,
-            mark,
+            to_l1: self.policy.l1.then_some(draft.entry),
+            start: self.start,
         })
     }
 }
 
-impl Drop for PendingPut {
+impl Drop for PlannedPut {
     /// A put or an evict of the key always follows, and takes the claim with it.
     fn drop(&mut self) {
-        if let Some(hold) = self.hold.take() {
-            hold.forget();
+        if let Some(claim) = self.claim.take() {
+            claim.disarm();
         }
     }
-}
-
-async fn claim(l2: L2<'_>, key: &Key, hold: &ClaimGuard) -> Result<(), StoreError> {
-    let claim = Claim::new(hold.token(), CLAIM_TTL, Intent::Put);
-    l2.link.session.claim(key, claim).await.map(drop)
 }

@@ -1,14 +1,17 @@
 //! Holds the effects of puts and evicts back until a database transaction has committed.
 
 use std::fmt;
+use std::pin::pin;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
 
 use super::changes::ChangeSet;
-use super::hold;
-use super::scope::Transaction;
+use super::path::commit_changes;
+use super::uncommitted::Transaction;
+use crate::context::Context;
 use crate::l1::Author;
+use crate::runtime::PollWatchdog;
 
 /// Runs `work` with the effects of its puts and evicts, on any manager, held back until it calls
 /// [`Effects::commit`]. If it ends in any other way than that or
@@ -29,10 +32,12 @@ use crate::l1::Author;
 /// # }
 /// ```
 pub async fn transaction<F: Future>(work: impl FnOnce(Effects) -> F) -> F::Output {
-    let holder = Transaction::new();
-    let _undecided = Undecided(Effects(Arc::clone(&holder)));
-    let work = work(Effects(Arc::clone(&holder)));
-    holder.scope(work).await
+    let transaction = Transaction::begin();
+    let _undecided = Undecided(Effects(Arc::clone(&transaction)));
+    let work = work(Effects(Arc::clone(&transaction)));
+    let mut context = Context::current();
+    context.transaction = Some(transaction);
+    context.scope(work).await
 }
 
 /// The cache effects of a [`transaction`].
@@ -48,37 +53,38 @@ impl Effects {
     /// Those of `commit`. The outcome counts as unknown then, so all that was written is evicted.
     pub async fn commit<T, E>(self, commit: impl Future<Output = Result<T, E>>) -> Result<T, E> {
         let result = commit.await;
-        let mut ledgers = self.0.end();
+        let mut held = self.0.end();
         if result.is_err() {
-            ledgers.iter_mut().for_each(ChangeSet::doubt);
+            held.iter_mut().for_each(ChangeSet::mark_uncertain);
         }
-        self.apply(ledgers).await;
+        let watchdog = Arc::<PollWatchdog>::default();
+        let apply = async |changes: ChangeSet| {
+            let (author, budget) = (
+                Author::Write(changes.instance.clock.event_time()),
+                changes.instance.budget(),
+            );
+            commit_changes(changes, author, &watchdog, &budget).await
+        };
+        watchdog
+            .watch(pin!(join_all(self.pass_on(held).into_iter().map(apply))))
+            .await;
         result
     }
 
     /// Discards the effects. Call it when the database has rolled back.
     pub fn rollback(self) {
-        let mut ledgers = self.0.end();
-        ledgers.iter_mut().for_each(ChangeSet::undo);
-        drop(self.pass_on(ledgers));
-    }
-
-    async fn apply(&self, ledgers: Vec<ChangeSet>) {
-        let apply = |ledger: ChangeSet| {
-            let author = Author::Write(ledger.instance.clock.event_time());
-            let budget = ledger.instance.budget();
-            ledger.apply(author, Arc::default(), budget)
-        };
-        join_all(self.pass_on(ledgers).into_iter().map(apply)).await;
+        let mut held = self.0.end();
+        held.iter_mut().for_each(ChangeSet::roll_back);
+        drop(self.pass_on(held));
     }
 
     /// Gives back what no transaction around this one takes.
-    fn pass_on(&self, ledgers: Vec<ChangeSet>) -> Vec<ChangeSet> {
-        let pass_on = |mut ledger: ChangeSet| {
-            ledger.bequeath();
-            hold(self.0.outer.as_ref(), ledger)
+    fn pass_on(&self, held: Vec<ChangeSet>) -> Vec<ChangeSet> {
+        let pass_on = |mut changes: ChangeSet| {
+            changes.mark_inherited();
+            Transaction::hold(self.0.outer.as_ref(), changes)
         };
-        ledgers.into_iter().filter_map(pass_on).collect()
+        held.into_iter().filter_map(pass_on).collect()
     }
 }
 
@@ -87,9 +93,9 @@ struct Undecided(Effects);
 
 impl Drop for Undecided {
     fn drop(&mut self) {
-        let mut ledgers = self.0.0.end();
-        ledgers.iter_mut().for_each(ChangeSet::doubt);
-        drop(self.0.pass_on(ledgers));
+        let mut held = self.0.0.end();
+        held.iter_mut().for_each(ChangeSet::mark_uncertain);
+        drop(self.0.pass_on(held));
     }
 }
 

@@ -1,4 +1,4 @@
-//! One round of a worker: claim a batch, hand it to the sink, and tell the store how that went.
+//! One round of a worker: take a batch, hand it to the sink, and tell the store how that went.
 //!
 //! A batch that fails is quartered until an item fails alone, and only that counts against the item.
 //! From then on the worker pauses longer with each failure in a row, so an outage of the origin costs
@@ -11,47 +11,47 @@ use tokio::sync::{Mutex, MutexGuard};
 use tokio::time::{Instant, timeout_at};
 
 use super::error::Error;
-use super::flush_worker::FlushWorker;
+use super::queue::PendingQueue;
 use super::sink::{Decoded, Sink};
 use crate::config::Policy;
-use crate::instance::publish::Delivery;
-use crate::instance::{Binding, publish};
+use crate::instance::{Binding, Delivery};
 use crate::l1::Author;
 use crate::store::behind::{Item, MAX_DOUBLINGS, Outcome, Take, Taken};
-use crate::store::{Invalidation, Key, Target};
+use crate::store::{Invalidation, Key};
 
 /// A larger batch would hold up the store, and could not be evicted in one write.
 const MAX_BATCH: u64 = 5000;
 
-/// A claim outlasts `flush_timeout` by this much, which is the time to settle it.
+/// The lease on a batch outlasts `flush_timeout` by this much, which is the time to settle it.
 const LEASE_MARGIN: Duration = Duration::from_secs(1);
 
 const MAX_CAUSE_CHARS: usize = 500;
 
-pub(crate) struct Flusher {
+pub(super) struct Flusher {
     binding: Arc<Binding>,
     sink: Sink,
     /// Held for a whole round, so that the sink is never called twice at once.
-    pace: Mutex<Pace>,
+    backoff: Mutex<Backoff>,
 }
 
-pub(super) struct Pace {
-    /// In a row, since an item failed alone, not counting those of items that were blamed before.
+pub(super) struct Backoff {
+    /// How many batches in a row have failed, counted from the first batch of one item. A batch in
+    /// which every item has failed before does not count.
     failures: u32,
     last_failed: bool,
     not_before: Instant,
 }
 
 /// A batch that this worker holds.
-struct Claim<'a> {
-    lane: &'a FlushWorker,
+struct TakenBatch<'a> {
+    queue: &'a PendingQueue,
     policy: &'a Policy,
     token: u64,
 }
 
 impl Flusher {
-    pub(crate) fn new(binding: Arc<Binding>, sink: Sink) -> Self {
-        let pace = Mutex::new(Pace {
+    pub(super) fn new(binding: Arc<Binding>, sink: Sink) -> Self {
+        let backoff = Mutex::new(Backoff {
             failures: 0,
             last_failed: false,
             not_before: Instant::now(),
@@ -59,7 +59,7 @@ impl Flusher {
         Self {
             binding,
             sink,
-            pace,
+            backoff,
         }
     }
 
@@ -68,36 +68,36 @@ impl Flusher {
     }
 
     /// No round begins while the guard is held.
-    pub(super) async fn idle(&self) -> MutexGuard<'_, Pace> {
-        self.pace.lock().await
+    pub(super) async fn idle(&self) -> MutexGuard<'_, Backoff> {
+        self.backoff.lock().await
     }
 
     /// Flushes one batch of keys that have waited for `delay`, and gives the pause until the next.
     pub(super) async fn round(
         &self,
-        lane: &FlushWorker,
+        queue: &PendingQueue,
         delay: Duration,
     ) -> Result<Duration, Error> {
-        let mut pace = self.pace.lock().await;
+        let mut backoff = self.backoff.lock().await;
         let (policy, began) = (&*self.policy(), Instant::now());
-        if began < pace.not_before {
-            return Ok(pace.not_before - began);
+        if began < backoff.not_before {
+            return Ok(backoff.not_before - began);
         }
         let take = Take {
             limit: policy.flush_batch.min(MAX_BATCH),
             delay,
             lease: policy.flush_timeout + LEASE_MARGIN,
             rate: policy.flush_rate,
-            retries_first: !pace.last_failed,
+            retries_first: !backoff.last_failed,
         };
-        let answer = lane.ask_patiently(lane.store()?.1.take(&lane.escaped, take));
+        let answer = queue.batch_call(queue.store()?.take(&queue.escaped, take));
         let (token, items) = match answer.await? {
             Taken::Batch(token, items) => (token, items),
             Taken::Wait(pause) => return Ok(pause),
             Taken::Empty => return Ok(policy.flush_interval),
         };
-        let claim = Claim {
-            lane,
+        let batch = TakenBatch {
+            queue,
             policy,
             token,
         };
@@ -111,10 +111,10 @@ impl Flusher {
             let deadline = (Instant::now() + policy.flush_timeout).min(began + take.lease);
             let result = timeout_at(deadline, deliver).await;
             let result = result.unwrap_or_else(|_| Err("the sink ran into `flush_timeout`".into()));
-            pace.note(lane, policy, &readable, result.is_ok());
+            backoff.note(queue, policy, &readable, result.is_ok());
             match result {
-                Ok(()) => claim.confirm(&readable).await?,
-                Err(cause) => claim.fail(&readable, &cause).await?,
+                Ok(()) => batch.confirm(&readable).await?,
+                Err(cause) => batch.fail(&readable, &cause).await?,
             }
         }
         // In a rolling deploy, another instance may be able to read them: they get their attempts.
@@ -125,14 +125,14 @@ impl Flusher {
         unreadable.sort_unstable();
         for alike in unreadable.chunk_by(|a, b| a.0 == b.0) {
             let keys: Vec<_> = alike.iter().map(|(_, key)| key.clone()).collect();
-            claim.blame(&keys, &alike[0].0).await?;
+            batch.blame(&keys, &alike[0].0).await?;
         }
         Ok(Duration::ZERO)
     }
 }
 
-impl Pace {
-    fn note(&mut self, lane: &FlushWorker, policy: &Policy, items: &[Item], worked: bool) {
+impl Backoff {
+    fn note(&mut self, queue: &PendingQueue, policy: &Policy, items: &[Item], worked: bool) {
         self.last_failed = !worked;
         if worked {
             self.failures = 0;
@@ -142,18 +142,18 @@ impl Pace {
             let counts = self.failures > 0 || items.len() == 1;
             self.failures = self.failures.saturating_add(counts.into());
             // Not the error itself, which may quote keys and values.
-            let (cache, items) = (&*lane.name, items.len());
+            let (cache, items) = (&*queue.name, items.len());
             tracing::warn!(cache, items, ?pause, "the write-behind sink failed");
         }
     }
 }
 
-impl Claim<'_> {
+impl TakenBatch<'_> {
     async fn confirm(&self, items: &[Item]) -> Result<(), Error> {
         let keys = keys_of(items);
         if items.iter().any(|item| item.part.amount.is_some()) {
             // A cached count lacks these increments, so it must go before they do. If it cannot,
-            // the claim lapses and they are delivered again.
+            // the lease lapses and they are delivered again.
             if self.evict(&keys).await == Delivery::Applied {
                 self.settle(&keys, &Outcome::Confirmed).await?;
             }
@@ -186,21 +186,22 @@ impl Claim<'_> {
     }
 
     async fn settle(&self, keys: &[Key], outcome: &Outcome) -> Result<(), Error> {
-        let Self { lane, token, .. } = self;
-        let settle = lane.store()?.1.settle(&lane.escaped, *token, keys, outcome);
-        let count = lane.ask_patiently(settle).await?;
+        let Self { queue, token, .. } = self;
+        let settle = queue.store()?.settle(&queue.escaped, *token, keys, outcome);
+        let count = queue.batch_call(settle).await?;
         if count > 0 {
-            let cache = &*lane.name;
+            let cache = &*queue.name;
             tracing::error!(cache, count, "pending writes have become dead letters");
         }
         Ok(())
     }
 
     async fn evict(&self, keys: &[Key]) -> Delivery {
-        let evict = |key: &Key| Invalidation::Evict(Target::Key(key.clone()));
-        let (evicts, budget) = (keys.iter().map(evict).collect(), &mut self.lane.patience());
-        let instance = &self.lane.instance;
-        publish::send(instance, evicts, Vec::new(), Author::Other, budget).await
+        let evicts = keys.iter().map(Invalidation::evict_key).collect();
+        let (instance, budget) = (&self.queue.instance, self.queue.batch_budget());
+        instance
+            .publish(evicts, Vec::new(), Author::Other, &budget)
+            .await
     }
 }
 

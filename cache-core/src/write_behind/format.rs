@@ -22,7 +22,7 @@ pub(crate) struct PendingWrite {
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Unreadable {
+pub(crate) enum UnreadableWrite {
     #[error("it is stored in format {0}, which this build does not know")]
     Format(u8),
     #[error("it is damaged, or in a codec that this build lacks")]
@@ -37,7 +37,7 @@ pub(crate) enum Unreadable {
 
 impl PendingWrite {
     /// The payloads are within `max_value_bytes`, so their lengths fit.
-    pub(crate) fn seal(&self) -> Bytes {
+    pub(crate) fn encode(&self) -> Bytes {
         let mut bytes = vec![FORMAT];
         bytes.put_u32(self.version);
         for payload in std::iter::once(&self.key).chain(&self.value) {
@@ -49,25 +49,27 @@ impl PendingWrite {
         bytes.into()
     }
 
-    pub(crate) fn open(part: &Part) -> Result<Self, Unreadable> {
+    pub(crate) fn decode(part: &Part) -> Result<Self, UnreadableWrite> {
         let mut bytes = part.bytes.clone();
         match bytes.try_get_u8() {
-            Ok(FORMAT) => Self::fields(bytes, part.amount.is_none()).ok_or(Unreadable::Damaged),
-            Ok(format) => Err(Unreadable::Format(format)),
-            Err(_) => Err(Unreadable::Damaged),
+            Ok(FORMAT) => {
+                Self::fields(bytes, part.amount.is_none()).ok_or(UnreadableWrite::Damaged)
+            }
+            Ok(format) => Err(UnreadableWrite::Format(format)),
+            Err(_) => Err(UnreadableWrite::Damaged),
         }
     }
 
     /// The value, for a cache of this `version`.
-    pub(crate) fn value(&self, version: u32) -> Result<&Payload, Unreadable> {
+    pub(crate) fn value(&self, version: u32) -> Result<&Payload, UnreadableWrite> {
         if self.version != version {
-            return Err(Unreadable::Version(self.version));
+            return Err(UnreadableWrite::Version(self.version));
         }
-        self.value.as_ref().ok_or(Unreadable::Kind)
+        self.value.as_ref().ok_or(UnreadableWrite::Kind)
     }
 
     fn fields(mut bytes: Bytes, has_value: bool) -> Option<Self> {
-        let letter = Self {
+        let write = Self {
             version: bytes.try_get_u32().ok()?,
             key: payload(&mut bytes)?,
             value: if has_value {
@@ -76,7 +78,7 @@ impl PendingWrite {
                 None
             },
         };
-        bytes.is_empty().then_some(letter)
+        bytes.is_empty().then_some(write)
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
-use super::format::Unreadable;
+use super::format::UnreadableWrite;
 use crate::store::Key;
 use crate::store::behind::{Item, Part};
 
@@ -25,7 +25,7 @@ pub struct Update<K, V> {
 }
 
 /// Reads a part, for a cache of this `version`.
-pub(crate) type Decode<K, V> = fn(&Part, u32) -> Result<Update<K, V>, Unreadable>;
+pub(crate) type Decode<K, V> = fn(&Part, u32) -> Result<Update<K, V>, UnreadableWrite>;
 
 impl<K, V> Update<K, V> {
     /// An update, as for a test of a sink.
@@ -49,7 +49,7 @@ pub(crate) fn sequence(part: &Part) -> i64 {
 
 pub(crate) struct Decoded {
     pub(crate) readable: Vec<Item>,
-    pub(crate) unreadable: Vec<(Key, Unreadable)>,
+    pub(crate) unreadable: Vec<(Key, UnreadableWrite)>,
     /// Calls the sink with the readable items. The error is for a dead letter.
     pub(crate) deliver: BoxFuture<'static, Result<(), String>>,
 }

@@ -4,9 +4,10 @@ use proc_macro2::{Delimiter, Group, Span, TokenStream, TokenTree};
 use quote::format_ident;
 use syn::Ident;
 
-use super::{generate, nameable};
+use super::context::nameable;
 use crate::function::Function;
-use crate::names;
+use crate::generate::generate;
+use crate::variables;
 
 /// `load` runs `__task`. Each shared reference that it names is copied, and lent back inside the task.
 pub(super) fn expand(function: &Function, flag: &Ident, load: &TokenStream) -> TokenStream {
@@ -14,7 +15,7 @@ pub(super) fn expand(function: &Function, flag: &Ident, load: &TokenStream) -> T
     let (mut copies, mut loans, mut load) = (TokenStream::new(), TokenStream::new(), load.clone());
     for (index, variable) in function.variables.iter().enumerate() {
         let name = &variable.name;
-        let is_used = names::mentions(load.clone(), name);
+        let is_used = variables::mentions(load.clone(), name);
         let Some(referent) = variable.referent.clone().filter(|_| is_used).map(nameable) else {
             continue;
         };
@@ -29,7 +30,7 @@ pub(super) fn expand(function: &Function, flag: &Ident, load: &TokenStream) -> T
     }
     generate! {@flag.span()=>
         #copies
-        __cache_core::Kind::load_in_background(__kind, __miss, move |__task| async move { #loans #load })
+        __cache_core::ReturnKind::load_in_background(__kind, __miss, move |__task| async move { #loans #load })
     }
 }
 

@@ -4,21 +4,23 @@ use proc_macro2::TokenStream;
 use syn::spanned::Spanned;
 use syn::{Expr, Type};
 
+use super::context::{Context, manager};
 use super::kept::Kept;
-use super::{Context, generate, key, manager, verdict};
-use crate::arguments::Each;
-use crate::attribute::{Attribute, Key};
+use super::{describe, key};
+use crate::arguments::ForEach;
+use crate::attribute::{CacheAttribute, Key};
 use crate::function::Variable;
-use crate::names;
+use crate::generate::generate;
+use crate::variables;
 
 pub(super) fn expand(
     context: &Context<'_>,
-    mut read: Attribute,
-    each: &Each,
+    mut read: CacheAttribute,
+    each: &ForEach,
     body: &TokenStream,
 ) -> TokenStream {
     let (site, output, manager) = (context.site(&read), &context.output, manager(&read));
-    let Each { item, list } = each;
+    let ForEach { item, list } = each;
     let key = read.target.as_ref().and_then(|target| match &target.key {
         Key::FromArguments(key) => Some(key::arguments(&target.cache, key)),
         _ => None,
@@ -30,31 +32,27 @@ pub(super) fn expand(
         .map_or_else(|| generate!(true), |it| generate!(#it));
 
     let mut kept = Kept::new(context.function);
-    let verdict = verdict::expand(&mut read, &mut kept);
+    let describe = describe::expand(&mut read, &mut kept);
     let (clones, rebindings) = (kept.clones, kept.rebindings);
-    let ids = names::root_of(list).and_then(|name| context.function.variable(name));
+    let ids = variables::root_of(list).and_then(|name| context.function.variable(name));
     let missing = ids.map(|ids| narrow(ids, list));
     let block = context.block(&generate!(#missing { #body }));
     let load = generate! {@context.output_span()=>
-        __kind.load_batch(__batch, move |__missing| #block, move |__verdict| { #rebindings #verdict })
+        __kind.load_batch(__batch, move |__missing| #block, move |__result| { #rebindings #describe })
     };
-    let result = context.output_of_future();
-    generate! {
-        let __future = {
-            #site
-            let __kind = __cache_core::Probe::<#output>::new().kind().errors().probed();
-            let mut __batch = __site.batch(#manager, __kind, #cached);
-            for __id in #list.iter() {
-                let #item = __id;
-                let mut __tags = __cache_core::Tags::new();
-                #tags
-                __batch.add(__id, #key, &mut __tags);
-            }
-            #clones
-            #load
-        };
-        #result
-    }
+    context.await_future(&generate! {
+        #site
+        let __kind = __cache_core::Probe::<#output>::NEW.kind().errors().probed();
+        let mut __batch = __site.batch(#manager, __kind, #cached);
+        for __id in #list.iter() {
+            let #item = __id;
+            let mut __tags = __cache_core::Tags::new();
+            #tags
+            __batch.add(__id, #key, &mut __tags);
+        }
+        #clones
+        #load
+    })
 }
 
 /// Makes the argument hold only `__missing`, in the type that it had.

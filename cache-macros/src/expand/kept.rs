@@ -10,11 +10,11 @@ use syn::visit::Visit;
 use syn::visit_mut::{self, VisitMut};
 use syn::{Expr, Ident, Macro};
 
-use super::generate;
-use crate::arguments::OverValue;
+use crate::arguments::ValueClosure;
 use crate::function::Function;
-use crate::names::{self, Bound};
+use crate::generate::generate;
 use crate::tags::Tag;
+use crate::variables::{self, BoundVariables};
 
 pub(super) struct Kept<'a> {
     function: &'a Function,
@@ -42,24 +42,24 @@ impl<'a> Kept<'a> {
     }
 
     pub(super) fn in_closure(&mut self, closure: &mut Expr) {
-        let mut bound = Bound::default();
+        let mut bound = BoundVariables::default();
         bound.visit_expr(closure);
         self.hidden = bound.0;
         self.visit_expr_mut(closure);
     }
 
-    pub(super) fn in_key(&mut self, key: &mut OverValue<Expr>) {
+    pub(super) fn in_key(&mut self, key: &mut ValueClosure<Expr>) {
         self.in_parts(&key.pattern, &mut key.setup, vec![&mut key.tail]);
     }
 
-    pub(super) fn in_tags(&mut self, tags: &mut OverValue<Vec<Tag>>) {
+    pub(super) fn in_tags(&mut self, tags: &mut ValueClosure<Vec<Tag>>) {
         let tail = tags.tail.iter_mut();
         let tail = tail.map(|(Tag::One(expr) | Tag::Many(expr))| expr);
         self.in_parts(&tags.pattern, &mut tags.setup, tail.collect());
     }
 
     fn in_parts(&mut self, pattern: &syn::Pat, setup: &mut [syn::Stmt], tail: Vec<&mut Expr>) {
-        let mut bound = Bound::default();
+        let mut bound = BoundVariables::default();
         bound.visit_pat(pattern);
         for statement in &*setup {
             bound.visit_stmt(statement);
@@ -103,7 +103,7 @@ impl<'a> Kept<'a> {
 
 impl VisitMut for Kept<'_> {
     fn visit_expr_mut(&mut self, expr: &mut Expr) {
-        match names::root_of(expr).filter(|name| self.is_at_risk(name)) {
+        match variables::root_of(expr).filter(|name| self.is_at_risk(name)) {
             Some(name) if name != "self" && matches!(expr, Expr::Path(_)) => self.keep_whole(name),
             Some(_) => {
                 let clone = self.keep(expr);
@@ -124,7 +124,9 @@ impl VisitMut for Kept<'_> {
         }
         for variable in &self.function.variables {
             let name = &variable.name;
-            if name != "self" && self.is_at_risk(name) && names::mentions(call.tokens.clone(), name)
+            if name != "self"
+                && self.is_at_risk(name)
+                && variables::mentions(call.tokens.clone(), name)
             {
                 self.keep_whole(name);
             }

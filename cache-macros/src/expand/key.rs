@@ -4,11 +4,11 @@ use proc_macro2::TokenStream;
 use syn::spanned::Spanned;
 use syn::{Expr, ExprCall};
 
-use super::generate;
-use crate::arguments::ungrouped;
+use crate::arguments::ungroup_expr;
 use crate::function::Function;
-use crate::names;
+use crate::generate::generate;
 use crate::tags::Tag;
+use crate::variables;
 
 /// Who tells the user about a part of the wrong type.
 #[derive(Clone, Copy)]
@@ -26,7 +26,7 @@ pub(super) fn arguments(cache: &Expr, key: &Expr) -> TokenStream {
         _ => Check::ByCache,
     };
     let parts = borrow(key, check);
-    match (check, ungrouped(key.clone())) {
+    match (check, ungroup_expr(key.clone())) {
         (Check::EachPart, _) | (_, Expr::Tuple(_)) => generate!(@key.span()=> __cache, &#parts),
         (Check::ByCache, _) => generate!(@key.span()=> __cache, #parts),
     }
@@ -46,7 +46,7 @@ pub(crate) fn add_tags(tags: &[Tag]) -> TokenStream {
             let parts = borrow(tag, Check::EachPart);
             generate!(__tags.add(&#parts);)
         }
-        Tag::Many(place) if names::root_of(place).is_some() => {
+        Tag::Many(place) if variables::root_of(place).is_some() => {
             generate!(@place.span()=> __tags.add_all(#place.iter());)
         }
         Tag::Many(many) => generate!(@many.span()=> __tags.add_all(#many);),
@@ -55,7 +55,7 @@ pub(crate) fn add_tags(tags: &[Tag]) -> TokenStream {
 }
 
 fn borrow(expr: &Expr, check: Check) -> TokenStream {
-    match (ungrouped(expr.clone()), check) {
+    match (ungroup_expr(expr.clone()), check) {
         (Expr::Tuple(tuple), _) => {
             let parts = tuple.elems.iter().map(|part| borrow(part, check));
             generate!(@tuple.span()=> (#(#parts,)*))

@@ -9,10 +9,10 @@ use quote::format_ident;
 use syn::spanned::Spanned;
 use syn::{Expr, Path};
 
-use super::generate;
-use crate::arguments::ungrouped;
+use crate::arguments::ungroup_expr;
 use crate::function::Function;
-use crate::names;
+use crate::generate::generate;
+use crate::variables;
 
 /// A `NotFound` for `__kind`.
 pub(super) fn expand(function: &Function, error: &Expr) -> TokenStream {
@@ -24,7 +24,7 @@ pub(super) fn expand(function: &Function, error: &Expr) -> TokenStream {
     let comparisons = walk.comparisons;
     generate! {@error.span()=>
         __kind.not_found(
-            &|| ::core::result::Result::Err(#build),
+            ::core::result::Result::Err(#build),
             |__left, __right| match (__left, __right) {
                 (::core::result::Result::Err(#left), ::core::result::Result::Err(#right)) => {
                     true #(&& #comparisons)*
@@ -46,7 +46,7 @@ struct Walk<'a> {
 
 impl Walk<'_> {
     fn error(&mut self, expr: &Expr) -> Forms {
-        match ungrouped(expr.clone()) {
+        match ungroup_expr(expr.clone()) {
             Expr::Path(unit) if is_variant(&unit.path) => std::array::from_fn(|_| generate!(#unit)),
             Expr::Call(call) if matches!(&*call.func, Expr::Path(f) if is_variant(&f.path)) => {
                 let variant = &call.func;
@@ -76,7 +76,7 @@ impl Walk<'_> {
         let right = format_ident!("__right{}", self.comparisons.len(), span = span);
         self.comparisons
             .push(generate!(@span=> __cache_core::same(#left, #right)));
-        let build = if names::root_of(value)
+        let build = if variables::root_of(value)
             .and_then(|name| self.function.variable(name))
             .is_some()
         {

@@ -3,91 +3,86 @@
 use proc_macro2::{Span, TokenStream};
 use quote::format_ident;
 
+use super::context::{Context, conditional, manager, option};
 use super::kept::Kept;
-use super::{Context, conditional, generate, key, manager, not_found, verdict};
-use crate::arguments::Each;
-use crate::attribute::{Attribute, Key, Role};
+use super::{describe, key, not_found};
+use crate::arguments::ForEach;
+use crate::attribute::{AttributeKind, CacheAttribute, Key};
+use crate::generate::generate;
 
 pub(super) fn expand(
     context: &Context<'_>,
-    writes: Vec<Attribute>,
+    writes: Vec<CacheAttribute>,
     body: &TokenStream,
 ) -> TokenStream {
     let mut kept = Kept::new(context.function);
     let (mut before, mut after) = (TokenStream::new(), TokenStream::new());
     for (index, mut write) in writes.into_iter().enumerate() {
-        let effect = format_ident!("__effect{index}", span = Span::mixed_site());
+        let mutation = format_ident!("__mutation{index}", span = Span::mixed_site());
         let plan = plan(context, &write);
-        before.extend(generate!(let #effect = #plan;));
+        before.extend(generate!(let #mutation = #plan;));
 
-        let verdict = verdict::expand(&mut write, &mut kept);
-        let conclude = if write.role == Role::Evict {
-            generate!(__ending.evict(__effect, __verdict);)
+        let describe = describe::expand(&mut write, &mut kept);
+        let conclude = if write.kind == AttributeKind::Evict {
+            generate!(__after.evict(__mutation, &__result);)
         } else {
-            generate!(@context.output_span()=> __cache_core::Kind::put(__kind, __ending, __effect, __verdict);)
+            generate!(@context.output_span()=> __cache_core::ReturnKind::put(__kind, __after, __mutation, &__result);)
         };
         after.extend(generate! {
-            if let (::core::option::Option::Some(mut __effect), __not_found) = #effect {
-                let mut __verdict = __kind.verdict(__output, __not_found);
-                #verdict
+            if let (::core::option::Option::Some(mut __mutation), __not_found) = #mutation {
+                let mut __result = __kind.body_result(__output, &__not_found);
+                #describe
                 #conclude
             }
         });
     }
     let (clones, rebindings) = (kept.clones, kept.rebindings);
-    let (origin, output) = (context.origin(body), &context.output);
-    generate! {
-        let __future = {
-            let mut __writes = __cache_core::Writes::new();
-            #before
-            #clones
-            __writes.around(#origin, move |__output, __ending| {
-                #rebindings
-                let __kind = __cache_core::Probe::<#output>::of(__output).kind();
-                #after
-            })
-        };
-        __future.await.0
-    }
+    let (body, output) = (context.block(body), &context.output);
+    context.await_future(&generate! {
+        let mut __writes = __cache_core::Writes::new();
+        #before
+        #clones
+        __writes.around(#body, move |__output, __after| {
+            #rebindings
+            let __kind = __cache_core::Probe::<#output>::of(__output).kind();
+            #after
+        })
+    })
 }
 
-/// Adds to `__writes` what is known before the body. Gives the effect, unless there is to be none,
+/// Adds to `__writes` what is known before the body. Gives the mutation, unless there is to be none,
 /// and the `not_found` error.
-fn plan(context: &Context<'_>, write: &Attribute) -> TokenStream {
+fn plan(context: &Context<'_>, write: &CacheAttribute) -> TokenStream {
     let site = context.site(write);
-    let kind = (write.role == Role::Put).then(|| context.stored_kind());
+    let kind = (write.kind == AttributeKind::Put).then(|| context.stored_kind());
     let manager = manager(write);
-    let effect = conditional(
+    let mutation = conditional(
         write,
-        generate!(__site.effect(#manager, &mut __writes)),
+        generate!(__site.mutation(#manager, &mut __writes)),
         &generate!(::core::option::Option::None),
     );
     let tags = key::add_tags(&write.tags.from_arguments);
-    let aim = aim(context, write);
-    let mut aim = generate!(let mut __tags = __cache_core::Tags::new(); #tags #aim);
-    if let Some(Each { item, list }) = &write.each {
-        aim = generate!(for #item in (#list).iter() { #aim });
+    let targets = targets(context, write);
+    let mut targets = generate!(let mut __tags = __cache_core::Tags::new(); #tags #targets);
+    if let Some(ForEach { item, list }) = &write.each {
+        targets = generate!(for #item in (#list).iter() { #targets });
     }
-    let not_found = write.not_found.as_ref().map_or_else(
-        || generate!(::core::option::Option::None),
-        |error| {
-            let not_found = not_found::expand(context.function, error);
-            generate!(::core::option::Option::Some(#not_found.build()))
-        },
-    );
+    let not_found = write.not_found.as_ref();
+    let not_found = option(not_found.map(|error| not_found::expand(context.function, error)));
     generate!({
         #site
         #kind
-        let mut __planned = #effect;
-        if let ::core::option::Option::Some(__effect) = &mut __planned {
-            #aim
+        let mut __planned = #mutation;
+        if let ::core::option::Option::Some(__mutation) = &mut __planned {
+            #targets
         }
         let __not_found = #not_found;
         (__planned, __not_found)
     })
 }
 
-fn aim(context: &Context<'_>, write: &Attribute) -> TokenStream {
+/// Statements that tell `__writes` which keys and tags `__mutation` is for.
+fn targets(context: &Context<'_>, write: &CacheAttribute) -> TokenStream {
     let target = write.target.as_ref();
     let key = target.and_then(|target| match &target.key {
         Key::Implicit => Some(key::arguments(
@@ -97,17 +92,17 @@ fn aim(context: &Context<'_>, write: &Attribute) -> TokenStream {
         Key::FromArguments(key) => Some(key::arguments(&target.cache, key)),
         Key::FromResult(_) | Key::All => None,
     });
-    if write.role == Role::Put {
+    if write.kind == AttributeKind::Put {
         return key.map_or_else(
-            || generate!(__writes.put_unkeyed(__effect, &__tags);),
-            |key| generate!(__writes.put(__effect, #key, &mut __tags);),
+            || generate!(__writes.put_unkeyed(__mutation, &__tags);),
+            |key| generate!(__writes.put(__mutation, #key, &mut __tags);),
         );
     }
-    let before = write.before.then(|| generate!(__effect.before();));
-    let soft = write.soft.then(|| generate!(__effect.soft();));
+    let before = write.before.then(|| generate!(__mutation.before();));
+    let soft = write.soft.then(|| generate!(__mutation.soft();));
     let hold_off = write.hold_off.iter();
-    let key = key.map(|key| generate!(__writes.evict_key(__effect, #key);));
+    let key = key.map(|key| generate!(__writes.evict_key(__mutation, #key);));
     let all = target.is_some_and(|target| matches!(target.key, Key::All));
-    let all = all.then(|| generate!(__writes.evict_all(__effect);));
-    generate!(#before #soft #(__effect.hold_off(#hold_off);)* #key #all __writes.evict_tags(__effect, &__tags);)
+    let all = all.then(|| generate!(__writes.evict_all(__mutation);));
+    generate!(#before #soft #(__mutation.hold_off(#hold_off);)* #key #all __writes.evict_tags(__mutation, &__tags);)
 }

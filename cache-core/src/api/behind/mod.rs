@@ -4,14 +4,12 @@
 //! Both need `write_behind = true` in their cache's settings. The origin gets each write at least
 //! once, through a *sink* that uses [`Update::sequence`] to make a repeat harmless.
 
+mod backlog;
 mod counters;
-mod dead;
-mod open;
-mod outbox;
 mod values;
 
+pub use backlog::DeadLetter;
 pub use counters::{Counters, Tally};
-pub use dead::DeadLetter;
 pub use values::WriteBehind;
 
 pub use crate::write_behind::{Error, ErrorKind, Update};

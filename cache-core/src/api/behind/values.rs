@@ -1,36 +1,55 @@
 //! The handle for values, of which the last one wins.
 
-use std::fmt::{self, Display};
+use std::fmt;
 use std::marker::PhantomData;
 
-use super::dead::DeadLetter;
-use super::outbox::Outbox;
-use crate::entry::key::EncodedKey;
+use super::backlog::{DeadLetter, backlog_methods};
+use crate::api::handle::Cache;
+use crate::api::naming::{KeyedBy, encode_key};
 use crate::entry::{Value, codec};
 use crate::instance::Binding;
-use crate::store::behind::Part;
-use crate::write_behind::sink::Update;
-use crate::write_behind::{Error, PendingWrite, Unreadable, sink};
+use crate::manager::CacheManager;
+use crate::store::Key;
+use crate::store::behind::{Item, Part};
+use crate::write_behind::{Error, PendingWrite, UnreadableWrite, Update, Writer};
 
 /// Writes values behind a cache, from [`Cache::write_behind`](crate::Cache::write_behind). Clones
 /// are cheap.
 ///
 /// Every read of the cache, by a macro or a handle, is given a pending value in the place of a load.
 pub struct WriteBehind<K, V> {
-    outbox: Outbox,
-    encode: fn(&Binding, &K) -> Option<EncodedKey>,
+    writer: Writer,
+    /// The instance lives for as long as a handle does.
+    manager: CacheManager,
+    encode_key: fn(&Binding, &K) -> Option<Key>,
     value: PhantomData<fn(V) -> V>,
 }
 
-impl<K: Value, V: Value> WriteBehind<K, V> {
-    pub(crate) fn new(outbox: Outbox, encode: fn(&Binding, &K) -> Option<EncodedKey>) -> Self {
-        Self {
-            outbox,
-            encode,
+impl<T: Value, N, X> Cache<T, N, X> {
+    /// The handle that writes values behind this cache. `K` is the key as the sink is to get it:
+    /// `(String, u64)` where readers say `("acme", 7)`.
+    ///
+    /// # Errors
+    ///
+    /// If the cache lacks the setting `write_behind`, or the manager a store that supports it.
+    pub fn write_behind<K: Value>(&self) -> Result<WriteBehind<K, T>, Error>
+    where
+        N: KeyedBy<K>,
+    {
+        Ok(WriteBehind {
+            writer: Writer::open(
+                self.manager.instance(),
+                self.manager.flush_workers(),
+                &self.binding,
+            )?,
+            manager: self.manager.clone(),
+            encode_key: encode_key::<N, K>,
             value: PhantomData,
-        }
+        })
     }
+}
 
+impl<K: Value, V: Value> WriteBehind<K, V> {
     /// Makes `value` the key's pending value, and evicts the key. It takes effect at once, even
     /// inside a [`transaction`](crate::transaction).
     ///
@@ -38,77 +57,27 @@ impl<K: Value, V: Value> WriteBehind<K, V> {
     ///
     /// Unless the store has said that it has the write.
     pub async fn set(&self, key: &K, value: &V) -> Result<(), Error> {
-        let outbox = &self.outbox;
-        let name = outbox.key((self.encode)(&outbox.binding, key))?;
-        let letter = outbox.letter(outbox.encode(key)?, Some(outbox.encode(value)?));
-        let append = outbox.append(&name, letter, None);
-        outbox.evicting(&name, append).await
+        let writer = &self.writer;
+        let name = writer.require_key((self.encode_key)(&writer.binding, key))?;
+        writer
+            .set(&name, writer.encode(key)?, writer.encode(value)?)
+            .await
     }
 
-    /// Makes this instance a worker, which hands the fleet's pending writes to `sink` until the
-    /// manager is shut down. `Ok` confirms the whole batch; after anything else, all of it comes again.
-    ///
-    /// # Errors
-    ///
-    /// If the cache has a sink on this instance already, or the manager has been shut down.
-    pub fn flush_to<F, E: Display>(
-        &self,
-        sink: impl Fn(Vec<Update<K, V>>) -> F + Send + Sync + 'static,
-    ) -> Result<(), Error>
-    where
-        F: Future<Output = Result<(), E>> + Send + 'static,
-    {
-        self.outbox.flush_to(sink::erase(decode, sink))
-    }
-
-    /// Returns once each write so far, by any instance, is confirmed or a dead letter. A worker
-    /// flushes them without waiting for `flush_interval`.
-    ///
-    /// # Errors
-    ///
-    /// If the store fails, or after `drain_timeout`.
-    pub async fn flush(&self) -> Result<(), Error> {
-        self.outbox.flush().await
-    }
-
-    /// The oldest dead letters, up to `limit`.
-    ///
-    /// # Errors
-    ///
-    /// If the store fails.
-    pub async fn dead_letters(&self, limit: usize) -> Result<Vec<DeadLetter<K, V>>, Error> {
-        self.outbox.dead_letters(limit, decode).await
-    }
-
-    /// Returns every dead letter to the backlog, and says how many there were.
-    ///
-    /// # Errors
-    ///
-    /// If the store fails.
-    pub async fn replay(&self) -> Result<u64, Error> {
-        self.outbox.replay().await
-    }
-
-    /// Drops a dead letter for good, and says whether it was still one.
-    ///
-    /// # Errors
-    ///
-    /// If the store fails.
-    pub async fn discard(&self, letter: &DeadLetter<K, V>) -> Result<bool, Error> {
-        self.outbox.discard(letter).await
-    }
+    backlog_methods!(K, V, decode);
 }
 
-fn decode<K: Value, V: Value>(part: &Part, version: u32) -> Result<Update<K, V>, Unreadable> {
-    let letter = PendingWrite::open(part)?;
-    let value = codec::decode(letter.value(version)?)?;
-    Ok(Update::of(codec::decode(&letter.key)?, value, part))
+fn decode<K: Value, V: Value>(part: &Part, version: u32) -> Result<Update<K, V>, UnreadableWrite> {
+    let write = PendingWrite::decode(part)?;
+    let value = codec::decode(write.value(version)?)?;
+    Ok(Update::of(codec::decode(&write.key)?, value, part))
 }
 
 impl<K, V> Clone for WriteBehind<K, V> {
     fn clone(&self) -> Self {
         Self {
-            outbox: self.outbox.clone(),
+            writer: self.writer.clone(),
+            manager: self.manager.clone(),
             ..*self
         }
     }
@@ -117,7 +86,7 @@ impl<K, V> Clone for WriteBehind<K, V> {
 impl<K, V> fmt::Debug for WriteBehind<K, V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("WriteBehind")
-            .field("name", &self.outbox.lane.name)
+            .field("name", &self.writer.binding.cache.name)
             .finish_non_exhaustive()
     }
 }

@@ -2,17 +2,17 @@
 
 use std::fmt;
 
-use crate::api::verdict::Verdict;
+use crate::api::call::BodyResult;
 use crate::origin::LoadError;
 
 /// What the errors `E` of a handle's loaders mean. By default each is a failure of the origin.
 pub struct Errors<E> {
-    pub(super) not_found: Option<NotFound<E>>,
+    pub(super) not_found: Option<NotFoundRule<E>>,
     pub(super) exempt: Option<fn(&E) -> bool>,
     pub(super) shed: Option<fn(LoadError) -> E>,
 }
 
-type NotFound<E> = (fn() -> E, fn(&E) -> bool);
+type NotFoundRule<E> = (fn() -> E, fn(&E) -> bool);
 
 impl<E> Errors<E> {
     /// Errors with no meaning of their own.
@@ -97,16 +97,16 @@ impl<E> fmt::Debug for Errors<E> {
 }
 
 impl<E> Errors<E> {
-    /// Applies what these say of an error to its verdict.
-    pub(super) fn judge<T>(self, verdict: &mut Verdict<'_, T, E>) {
+    /// Notes in `result` what its error means, if it has one.
+    pub(super) fn classify<T>(self, result: &mut BodyResult<'_, T, E>) {
         if self
             .not_found
-            .is_some_and(|(_, is)| verdict.result.is_err_and(is))
+            .is_some_and(|(_, is)| result.result.is_err_and(is))
         {
-            verdict.result = Ok(None);
+            result.result = Ok(None);
         }
         if let Some(exempt) = self.exempt {
-            verdict.exempt(exempt);
+            result.exempt(exempt);
         }
     }
 }

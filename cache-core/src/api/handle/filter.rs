@@ -4,11 +4,9 @@ use std::pin::pin;
 
 use futures_util::{Stream, StreamExt};
 
-use super::Cache;
-use crate::api::naming;
-use crate::api::naming::KeyedBy;
+use super::cache::Cache;
+use crate::api::naming::{KeyedBy, encode_key};
 use crate::entry::Value;
-use crate::instance::FilterBuild;
 
 impl<T: Value, N, X> Cache<T, N, X> {
     /// Builds this instance's Bloom filter from every key that exists, of which there are about
@@ -29,11 +27,14 @@ impl<T: Value, N, X> Cache<T, N, X> {
     where
         N: KeyedBy<K>,
     {
-        let build = FilterBuild::begin(&self.manager, &self.binding, expected);
+        let build = self
+            .manager
+            .instance()
+            .begin_filter(&self.binding.cache, expected);
         let mut keys = pin!(keys);
         while let Some(key) = keys.next().await {
-            if let Some(key) = naming::encode::<N, K>(&self.binding, &key?) {
-                build.insert(&key);
+            if let Some(key) = encode_key::<N, K>(&self.binding, &key?) {
+                build.bloom.keys.insert(key.as_str());
             }
         }
         build.finish();

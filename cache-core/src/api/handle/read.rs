@@ -4,15 +4,15 @@ use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use super::Cache;
+use super::cache::Cache;
 use super::errors::ErrorsOf;
-use crate::api::explain::Explanation;
-use crate::api::kind::{Kind, Loaded};
-use crate::api::lookup::{Begun, Lookup, Terms};
-use crate::api::naming::KeyedBy;
-use crate::api::{lookup, naming};
-use crate::entry::{Owner, Value};
-use crate::store::Key;
+use crate::api::call::{Batch, Lookup, Query, TypedKey};
+use crate::api::loaded::Loaded;
+use crate::api::naming::{KeyedBy, encode_key};
+use crate::entry::{AnyValue, Value, ValueType};
+use crate::instance::CacheView;
+use crate::read;
+use crate::read::{Explanation, OnMiss};
 
 impl<T: Value, N, X> Cache<T, N, X> {
     /// The fresh value at `key`, if either level has one. It neither loads nor waits for a load.
@@ -20,18 +20,20 @@ impl<T: Value, N, X> Cache<T, N, X> {
     where
         N: KeyedBy<K>,
     {
-        let terms = Terms {
-            takes_absent: true,
-            can_fail: false,
-            owner: Owner::ANY,
-        };
-        let begun =
-            lookup::begin::<N, K, T>(&self.manager, &self.binding, key, &mut self.tags(), terms);
-        match begun {
-            Begun::Known(value) => value,
-            Begun::Miss(call) => call.peek().await?.value().cloned(),
-            Begun::Bypass => None,
+        let mut value = None;
+        let mut take =
+            |found: Option<&AnyValue>| value = found.and_then(|it| it.downcast().cloned());
+        let call = Query::new::<T>(
+            &TypedKey::<N, K>::new(key),
+            &mut self.tags(),
+            true,
+            OnMiss::Return,
+        )
+        .start(&self.manager, &self.binding, &mut take);
+        if let Some(call) = call {
+            take(read::get(call).await?.value.as_ref());
         }
+        value
     }
 
     /// The value at `key`, from `load` if the cache has none, as `#[cacheable]` gives it.
@@ -44,14 +46,13 @@ impl<T: Value, N, X> Cache<T, N, X> {
         N: KeyedBy<K>,
         X: ErrorsOf<R::Error>,
     {
-        let rest = match self.look_up::<K, R>(key) {
+        let (_, load) = match self.look_up::<K, R>(key) {
             Lookup::Hit(output) => return output,
-            Lookup::Miss(miss) => self.kind().load(miss, load, |verdict| {
-                self.errors.get().judge(verdict);
-                self.judge(verdict);
-            }),
+            Lookup::Miss(miss) => self
+                .return_kind()
+                .load(miss, async { load().await }, |result| self.describe(result)),
         };
-        rest.await
+        load.await
     }
 
     /// Like [`get_or_load`](Self::get_or_load) with `background`: `load` runs on a task that outlives
@@ -67,17 +68,14 @@ impl<T: Value, N, X> Cache<T, N, X> {
         R: Loaded<T, Error: 'static> + Send + 'static,
         F: Future<Output = R> + Send + 'static,
     {
-        let rest = match self.look_up::<K, R>(key) {
+        let (_, load) = match self.look_up::<K, R>(key) {
             Lookup::Hit(output) => return output,
-            Lookup::Miss(miss) => self.kind().load_in_background(miss, |task| {
+            Lookup::Miss(miss) => self.return_kind().load_in_background(miss, |task| {
                 let this = self.clone();
-                task.run(load, move |verdict| {
-                    this.errors.get().judge(verdict);
-                    this.judge(verdict);
-                })
+                task.run(async { load().await }, move |result| this.describe(result))
             }),
         };
-        rest.await
+        load.await
     }
 
     /// The values at `keys`. `load` is called once, with the keys that the cache lacks, unless there
@@ -92,43 +90,34 @@ impl<T: Value, N, X> Cache<T, N, X> {
         N: KeyedBy<K>,
         X: ErrorsOf<R::Error>,
     {
-        let errors = self.errors.get();
-        let kind = Kind {
-            shed: errors.shed,
-            ..R::KIND
-        };
-        let mut batch = kind.batch(Some((self.manager.clone(), Arc::clone(&self.binding))));
+        let kind = self.return_kind::<R, HashMap<K, T>, _>();
+        let mut batch = Batch::new(
+            kind,
+            Some((self.manager.clone(), Arc::clone(&self.binding))),
+        );
         for key in keys {
-            batch.add_as::<N, K>(&key, &key, &mut self.tags());
+            batch.add_key(&key, &TypedKey::<N, K>::new(&key), &mut self.tags());
         }
-        let rest = kind.load_batch(batch, load, |verdict| {
-            errors.judge(verdict);
-            self.judge(verdict);
-        });
-        rest.await
+        let (_, load) = kind.load_batch(batch, load, |result| self.describe(result));
+        load.await
     }
 
-    /// What each level holds at `key`.
+    /// What each level holds at `key`, of what a read through this handle could be served.
     pub async fn explain<K: ?Sized>(&self, key: &K) -> Explanation
     where
         N: KeyedBy<K>,
     {
-        let Some(key) = naming::encode::<N, K>(&self.binding, key).map(|it| Key::new(it.as_str()))
-        else {
+        let (mut tags, policy) = (self.tags(), self.binding.policy.load_full());
+        N::tags(key, &mut tags);
+        let Some((key, tags)) = encode_key::<N, K>(&self.binding, key).zip(tags.all().ok()) else {
             return Explanation::default();
         };
-        let policy = self.binding.policy.load_full();
-        Explanation::of(self.manager.instance(), &self.binding.cache, &policy, &key).await
-    }
-
-    fn kind<R: Loaded<T>>(&self) -> Kind<R, T, R::Error>
-    where
-        X: ErrorsOf<R::Error>,
-    {
-        Kind {
-            shed: self.errors.get().shed,
-            ..R::KIND
-        }
+        let view = CacheView {
+            instance: self.manager.instance(),
+            cache: &self.binding.cache,
+            policy: &policy,
+        };
+        read::explain(view, &key, tags, ValueType::of::<T>()).await
     }
 
     fn look_up<K: ?Sized, R: Loaded<T>>(&self, key: &K) -> Lookup<R>
@@ -136,14 +125,14 @@ impl<T: Value, N, X> Cache<T, N, X> {
         N: KeyedBy<K>,
         X: ErrorsOf<R::Error>,
     {
-        let (kind, mut tags) = (self.kind::<R>(), self.tags());
-        let not_found = self.errors.get().not_found.zip(kind.error);
-        let build = not_found.map(|((build, _), wrap)| move || wrap(build()));
-        let mut read = kind.read(&mut tags);
-        if let Some(build) = &build {
-            // It is `Errors::judge` that recognizes the error.
-            read = read.not_found(kind.not_found(build, |_, _| false));
-        }
-        read.look_up::<N, K>(&self.manager, &self.binding, key, Owner::ANY)
+        let (kind, mut tags) = (self.return_kind::<R, T, _>(), self.tags());
+        // It is `Errors::classify` that recognizes the error, so no comparison is needed here.
+        let not_found = self.errors.get().not_found.zip(R::ERROR);
+        let not_found =
+            not_found.map(|((build, _), wrap)| move || kind.not_found(wrap(build()), |_, _| false));
+        let read = kind.read(&mut tags, None, not_found.as_ref().map(|it| it as _));
+        read.look_up(&TypedKey::<N, K>::new(key), |query, on_hit| {
+            query.start(&self.manager, &self.binding, on_hit)
+        })
     }
 }

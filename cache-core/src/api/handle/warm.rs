@@ -11,7 +11,7 @@ use futures_util::{Stream, StreamExt};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::Cache;
+use super::cache::Cache;
 use super::errors::ErrorsOf;
 use crate::api::naming::KeyedBy;
 use crate::entry::Value;

@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
-use super::Cache;
+use super::cache::Cache;
 use super::errors::ErrorsOf;
-use crate::api::kind::Loaded;
-use crate::api::naming;
-use crate::api::naming::KeyedBy;
+use crate::api::call::{BodyResult, Mutation, Writes};
+use crate::api::loaded::Loaded;
+use crate::api::naming::{KeyedBy, encode_key};
 use crate::api::tags::Tags;
-use crate::api::verdict::Verdict;
-use crate::api::writes::{Effect, Writes};
 use crate::entry::Value;
-use crate::instance::publish::Delivery;
-use crate::write::Write;
+use crate::instance::Delivery;
+use crate::store::Target;
+use crate::write;
+use crate::write::WritePlan;
 
 /// How many entries go into one message, so that each is answered within the store timeout.
 const CHUNK: usize = 1000;
@@ -54,9 +54,9 @@ impl<T: Value, N, X> Cache<T, N, X> {
         N: KeyedBy<K>,
         X: ErrorsOf<R::Error>,
     {
-        let (mut writes, mut effect) = self.writes();
-        writes.put_as::<N, K>(&mut effect, key, &mut self.tags());
-        self.around(writes, effect, body, |_, _, _| {}).await
+        let (mut writes, mut put) = self.writes();
+        writes.put_as::<N, K>(&mut put, key, &mut self.tags());
+        self.around(writes, put, body, |_, _, _| {}).await
     }
 
     /// Like [`put_with`](Self::put_with), at the key that `key` finds in the value.
@@ -69,12 +69,12 @@ impl<T: Value, N, X> Cache<T, N, X> {
         N: KeyedBy<K>,
         X: ErrorsOf<R::Error>,
     {
-        let (mut writes, mut effect) = self.writes();
-        writes.put_unkeyed(&mut effect, &self.tags);
-        let aim = |effect: &mut Effect, value: &T, tags: &mut Tags| {
-            effect.put_at_as::<N, K>(&key(value), tags);
+        let (mut writes, mut put) = self.writes();
+        writes.put_unkeyed(&mut put, &self.tags);
+        let find_key = |put: &mut Mutation, value: &T, tags: &mut Tags| {
+            put.put_at_as::<N, K>(&key(value), tags);
         };
-        self.around(writes, effect, body, aim).await
+        self.around(writes, put, body, find_key).await
     }
 
     /// Evicts `key` for the whole fleet. [`invalidate`](crate::CacheManager::invalidate) has the
@@ -83,7 +83,7 @@ impl<T: Value, N, X> Cache<T, N, X> {
     where
         N: KeyedBy<K>,
     {
-        let target = naming::encode::<N, K>(&self.binding, key).map(|key| key.target());
+        let target = encode_key::<N, K>(&self.binding, key).map(Target::Key);
         self.manager.invalidate().with(target).await
     }
 
@@ -92,7 +92,7 @@ impl<T: Value, N, X> Cache<T, N, X> {
     where
         N: KeyedBy<K>,
     {
-        let target = |key| Some(naming::encode::<N, K>(&self.binding, &key)?.target());
+        let target = |key| encode_key::<N, K>(&self.binding, &key).map(Target::Key);
         let targets: Vec<_> = keys.into_iter().filter_map(target).collect();
         let evict = |chunk: &[_]| self.manager.invalidate().with(chunk.to_vec()).into_future();
         let evicts: Vec<_> = targets.chunks(CHUNK).map(evict).collect();
@@ -103,7 +103,7 @@ impl<T: Value, N, X> Cache<T, N, X> {
     pub async fn clear(&self) -> Delivery {
         self.manager
             .invalidate()
-            .with([self.binding.cache_target()])
+            .with([self.binding.cache.target()])
             .await
     }
 
@@ -114,52 +114,46 @@ impl<T: Value, N, X> Cache<T, N, X> {
     where
         N: KeyedBy<K>,
     {
-        let mut write = Write::new(&self.manager);
-        let mut answers = Vec::new();
+        let mut plan = WritePlan::new(self.manager.instance());
         for (key, value) in entries {
-            let (mut tags, mut verdict) = (self.tags(), Verdict::<T, ()>::new(Ok(Some(value))));
+            let (mut tags, mut result) = (self.tags(), BodyResult::<T, ()>::new(Ok(Some(value))));
             N::tags(key, &mut tags);
-            self.judge(&mut verdict);
-            if let Some(key) = naming::encode::<N, K>(&self.binding, key) {
+            self.apply_rules(&mut result);
+            if let Some(key) = encode_key::<N, K>(&self.binding, key) {
                 // A put that gets no answer evicts.
-                let put = write.put(&self.binding, Some(&key), tags.all().unwrap_or_default());
-                let answer = verdict
-                    .into_answer(&self.binding)
-                    .ok()
-                    .filter(|_| tags.all().is_ok());
-                answers.extend(answer.map(|answer| (put, answer)));
+                let put = plan.put(&self.binding, Some(key), tags.all().unwrap_or_default());
+                if let (Ok(answer), Ok(_)) = (result.answer(), tags.all()) {
+                    plan.answer(put, None, answer);
+                }
             }
         }
-        write.apply(answers)
+        write::apply(plan)
     }
 
-    fn writes(&self) -> (Writes, Effect) {
+    fn writes(&self) -> (Writes, Mutation) {
         let mut writes = Writes::new();
-        let effect = writes.effect(&self.manager, Some(Arc::clone(&self.binding)));
-        (writes, effect)
+        let put = writes.add(&self.manager, Some(Arc::clone(&self.binding)));
+        (writes, put)
     }
 
     async fn around<R: Loaded<T>>(
         &self,
         writes: Writes,
-        mut effect: Effect,
+        mut put: Mutation,
         body: impl Future<Output = R>,
-        aim: impl FnOnce(&mut Effect, &T, &mut Tags),
+        find_key: impl FnOnce(&mut Mutation, &T, &mut Tags),
     ) -> R
     where
         X: ErrorsOf<R::Error>,
     {
-        let write = writes.around(
-            || body,
-            |output, ending| {
-                let mut verdict = R::KIND.verdict(output, None);
-                self.errors.get().judge(&mut verdict);
-                self.judge(&mut verdict);
-                verdict.learn(|value, tags| aim(&mut effect, value, tags));
-                ending.put(effect, verdict);
-            },
-        );
-        write.await.0
+        let (_, write) = writes.around(body, |output, after| {
+            let kind = self.return_kind::<R, T, _>();
+            let mut result = kind.body_result(output, &None);
+            self.describe(&mut result);
+            result.inspect(|value, tags| find_key(&mut put, value, tags));
+            kind.put(after, put, &result);
+        });
+        write.await
     }
 }
 

@@ -13,10 +13,10 @@ fn envelope(tags: &[String], value: Option<Vec<u8>>) -> Envelope {
             usable_until: StoreTime::from_nanos(3),
             load_time: Duration::from_micros(4),
         },
-        meaning: Meaning {
-            owner: Owner::function("product"),
-            version: 5,
-        },
+
+        owner: Owner::function("product"),
+        version: 5,
+
         cache_stamp: stamp(6),
         tags: tags
             .iter()
@@ -31,11 +31,11 @@ fn envelope(tags: &[String], value: Option<Vec<u8>>) -> Envelope {
 }
 
 fn seal(envelope: &Envelope) -> Bytes {
-    envelope.seal("shop", &Key::new("products:7")).unwrap()
+    envelope.encode("shop", &Key::new("products:7")).unwrap()
 }
 
 fn open(bytes: impl Into<Bytes>) -> Result<Envelope, FormatError> {
-    Envelope::open(bytes.into(), "shop", &Key::new("products:7"))
+    Envelope::decode(bytes.into(), "shop", &Key::new("products:7"))
 }
 
 #[test]
@@ -66,7 +66,7 @@ fn a_later_format_or_another_key_or_namespace_is_refused() {
     let later = [b"2L\x02", &bytes[3..]].concat();
     assert_eq!(open(later), Err(FormatError::Version(2)));
     for (namespace, key) in [("shop", "products:8"), ("blog", "products:7")] {
-        let opened = Envelope::open(bytes.clone(), namespace, &Key::new(key));
+        let opened = Envelope::decode(bytes.clone(), namespace, &Key::new(key));
         assert_eq!(opened, Err(FormatError::Misplaced));
     }
 }

@@ -28,6 +28,7 @@ pub(crate) use self::error::KeyError;
 pub use self::secret::Secret;
 use self::serializer::Part;
 pub(crate) use self::text::escape;
+use crate::store::{Group, Key};
 
 /// The longest key that is kept whole, not counting its prefix.
 const MAX_LEN: usize = 256;
@@ -63,6 +64,14 @@ impl EncodedKey {
     #[inline]
     pub(crate) fn as_str(&self) -> &str {
         self.0.as_str()
+    }
+
+    pub(crate) fn to_key(&self) -> Key {
+        Key::new(self.as_str())
+    }
+
+    pub(crate) fn to_tag(&self) -> Group {
+        Group::Tag(self.as_str().into())
     }
 }
 

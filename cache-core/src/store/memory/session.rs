@@ -17,7 +17,7 @@ use crate::store::name::{Group, Key};
 use crate::store::session::Session;
 use crate::store::slot::{Claim, Claimed, Record, Stored, Token};
 use crate::store::stamp::StampValue;
-use crate::store::write::{Guard, Invalidation, Put, Receipt, Target, Write};
+use crate::store::write::{Guard, Invalidation, Put, Receipt, Write};
 
 pub(super) struct MemorySession {
     state: Arc<Mutex<State>>,
@@ -149,7 +149,7 @@ impl Session for MemorySession {
             };
             let receipt = Receipt::new(epoch.position, stored, leases, age);
 
-            let evict = |put: &Put| Invalidation::Evict(Target::Key(put.key.clone()));
+            let evict = |put: &Put| Invalidation::evict_key(&put.key);
             let puts = write.puts.iter().map(evict);
             scope.fleet.broadcast(&Event::Written {
                 position: receipt.position,

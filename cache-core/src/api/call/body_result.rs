@@ -1,0 +1,145 @@
+//! What a body's result means for the cache.
+
+use std::time::Duration;
+
+use super::return_kind::ReturnKind;
+use crate::api::loaded::Loaded;
+use crate::api::tags::Tags;
+use crate::entry::{Answer, AnyValue, Failure, Value};
+
+/// The error that stands for "there is no such thing". It is built before the body, which may
+/// consume the arguments that it names.
+pub struct NotFound<R> {
+    pub(super) error: R,
+    same: fn(&R, &R) -> bool,
+}
+
+/// A body's result, and what the user's closures have said of it.
+pub struct BodyResult<'a, T, E> {
+    pub(crate) result: Result<Option<&'a T>, &'a E>,
+    pub(super) options: EntryOptions,
+}
+
+/// The part of a [`BodyResult`] that is not generic.
+pub(super) struct EntryOptions {
+    pub(super) tags: Tags,
+    storable: bool,
+    ttl: Duration,
+    row_version: Option<u64>,
+    pub(super) failure: Failure,
+}
+
+impl EntryOptions {
+    fn new() -> Self {
+        Self {
+            tags: Tags::new(),
+            storable: true,
+            ttl: Duration::MAX,
+            row_version: None,
+            failure: Failure::Fault,
+        }
+    }
+
+    fn answer(&self, value: Option<AnyValue>) -> Answer {
+        let Self {
+            storable,
+            ttl,
+            row_version,
+            ..
+        } = *self;
+        Answer {
+            value,
+            storable,
+            tags: self.tags.all().map(<[_]>::to_vec),
+            ttl,
+            row_version,
+        }
+    }
+}
+
+impl<R: Loaded<T, Error = E>, T, E> ReturnKind<R, T, E> {
+    #[inline]
+    pub fn not_found(self, error: R, same: fn(&R, &R) -> bool) -> NotFound<R> {
+        NotFound { error, same }
+    }
+
+    pub fn body_result<'a>(
+        self,
+        output: &'a R,
+        not_found: &Option<NotFound<R>>,
+    ) -> BodyResult<'a, T, E> {
+        BodyResult::new(match not_found {
+            Some(NotFound { error, same }) if same(error, output) => Ok(None),
+            _ => R::as_result(output),
+        })
+    }
+}
+
+impl<'a, T, E> BodyResult<'a, T, E> {
+    pub(crate) fn new(result: Result<Option<&'a T>, &'a E>) -> Self {
+        Self {
+            result,
+            options: EntryOptions::new(),
+        }
+    }
+
+    pub fn unless(&mut self, unless: impl FnOnce(&T) -> bool) {
+        self.options.storable &= !self.value().is_some_and(unless);
+    }
+
+    pub fn ttl(&mut self, ttl: impl FnOnce(&T) -> Duration) {
+        self.options.ttl = self.value().map_or(self.options.ttl, ttl);
+    }
+
+    pub fn row_version<V: TryInto<u64>>(&mut self, version: impl FnOnce(&T) -> V) {
+        self.options.row_version = self.value().map(|it| version(it).try_into().unwrap_or(0));
+    }
+
+    /// Lets `inspect` find tags or a key in the value, if there is one.
+    pub fn inspect(&mut self, inspect: impl FnOnce(&T, &mut Tags)) {
+        if let Some(value) = self.value() {
+            inspect(value, &mut self.options.tags);
+        }
+    }
+
+    pub fn exempt(&mut self, exempt: impl FnOnce(&E) -> bool) {
+        if self.result.is_err_and(exempt) {
+            self.options.failure = Failure::Refusal;
+        }
+    }
+
+    pub(crate) fn answer(&self) -> Result<Answer, Failure>
+    where
+        T: Value,
+    {
+        let value = match self.result {
+            Ok(Some(value)) => Some(AnyValue::new(value.clone())),
+            Ok(None) => None,
+            Err(_) => return Err(self.options.failure),
+        };
+        Ok(self.options.answer(value))
+    }
+
+    fn value(&self) -> Option<&'a T> {
+        self.result.ok().flatten()
+    }
+}
+
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` must be `Clone`, since it is needed after the body has taken it",
+    note = "derive `Clone`, or name only the field that is needed"
+)]
+pub trait Keep: Clone {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Clone> Keep for T {}
+
+#[inline]
+pub fn keep<T: Keep>(value: &T) -> T {
+    value.clone()
+}
+
+#[inline]
+pub fn same<T: PartialEq + ?Sized>(left: &T, right: &T) -> bool {
+    left == right
+}

@@ -1,0 +1,29 @@
+//! One cached call, as the macros and the handles make it.
+//!
+//! Whatever is generic here is compiled again for each annotated function, so it only converts
+//! between the user's types and erased ones, and leaves the rest to functions that are not generic.
+
+#![allow(
+    missing_docs,
+    missing_debug_implementations,
+    clippy::unused_self,
+    reason = "these are public only for generated code"
+)]
+
+mod background;
+mod batch;
+mod body_result;
+mod load;
+mod lookup;
+mod return_kind;
+mod site;
+mod writes;
+
+pub use background::{lend, own};
+pub use batch::{Batch, collect_like};
+pub use body_result::{BodyResult, keep, same};
+pub use lookup::{Lookup, Read};
+pub(crate) use lookup::{Query, TypedKey};
+pub use return_kind::{Probe, ReturnKind, refuse_type_parameter, storable};
+pub use site::{CacheSpec, Site, stated};
+pub use writes::{Mutation, Writes};

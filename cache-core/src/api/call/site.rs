@@ -1,0 +1,186 @@
+//! One attribute on one function.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::batch::Batch;
+use super::lookup::{Lookup, Query, Read, TypedKey};
+use super::return_kind::ReturnKind;
+use super::writes::{Mutation, Writes};
+use crate::api::loaded::Loaded;
+use crate::api::naming::{CacheName, KeyedBy};
+use crate::config::Settings;
+use crate::context::Context;
+use crate::entry::{Owner, Value};
+use crate::instance::Binding;
+use crate::manager::{CacheManager, SiteId};
+use crate::read::{Call, OnHit};
+
+pub struct Site {
+    id: SiteId,
+    function: &'static str,
+    owner: Owner,
+    /// `None` for an evict of tags alone.
+    cache: Option<fn() -> CacheSpec>,
+    warned_of_manager: AtomicBool,
+    warned_of_transaction: AtomicBool,
+}
+
+/// A site's cache, and the settings that its code asks for.
+pub struct CacheSpec(String, Settings);
+
+impl CacheSpec {
+    #[inline(never)]
+    pub fn new(cache: &impl CacheName, settings: Settings) -> Self {
+        Self(cache.name().to_owned(), settings.or(cache.settings()))
+    }
+}
+
+impl Site {
+    #[must_use]
+    pub const fn new(function: &'static str, cache: Option<fn() -> CacheSpec>) -> Self {
+        Self {
+            id: SiteId::new(),
+            function,
+            owner: Owner::function(function),
+            cache,
+            warned_of_manager: AtomicBool::new(false),
+            warned_of_transaction: AtomicBool::new(false),
+        }
+    }
+
+    #[inline]
+    pub fn read<N: KeyedBy<K>, K: ?Sized, R: Loaded<T, Error = E>, T: Value, E>(
+        &self,
+        manager: Option<&CacheManager>,
+        _cache: N,
+        key: &K,
+        read: Read<'_, R, T, E>,
+    ) -> Lookup<R> {
+        let implicit = read.implicit;
+        read.look_up(&TypedKey::<N, K>::new(key), |query, on_hit| {
+            self.start(manager, implicit, query, on_hit)
+        })
+    }
+
+    pub fn batch<R: Loaded<M, Error = E>, M, E, I, T>(
+        &self,
+        manager: Option<&CacheManager>,
+        kind: ReturnKind<R, M, E>,
+        cached: bool,
+    ) -> Batch<I, T> {
+        let bind =
+            |manager: &CacheManager| Some((manager.clone(), Arc::clone(self.binding(manager)?)));
+        Batch::new(
+            kind,
+            cached.then(|| self.with_manager(manager, bind)).flatten(),
+        )
+    }
+
+    pub fn mutation(
+        &self,
+        manager: Option<&CacheManager>,
+        writes: &mut Writes,
+    ) -> Option<Mutation> {
+        self.with_manager(manager, |manager| {
+            Some(writes.add(manager, self.binding(manager).cloned()))
+        })
+    }
+
+    /// For a function that takes a database transaction.
+    pub fn expect_transaction(&self) {
+        if Context::current().open_transaction().is_none()
+            && !self.warned_of_transaction.swap(true, Ordering::Relaxed)
+        {
+            tracing::warn!(
+                function = self.function,
+                "a cached function takes a transaction but runs outside `cache_core::transaction`, \
+                 so it acts on the cache before the commit",
+            );
+        }
+    }
+
+    fn start(
+        &self,
+        manager: Option<&CacheManager>,
+        implicit: Option<&'static str>,
+        query: &mut Query<'_>,
+        on_hit: OnHit<'_>,
+    ) -> Option<Box<Call>> {
+        self.with_manager(manager, |manager| {
+            let binding = self.binding(manager)?;
+            if let Some(function) = implicit {
+                query.reader.owner = binding
+                    .cache
+                    .mistakes
+                    .allows_implicit_key(function)
+                    .then_some(self.owner)?;
+            }
+            query.start(manager, binding, on_hit)
+        })
+    }
+
+    /// Calls `act` with the manager that the attribute states, or else with the current one.
+    #[inline]
+    fn with_manager<R>(
+        &self,
+        stated: Option<&CacheManager>,
+        act: impl FnOnce(&CacheManager) -> Option<R>,
+    ) -> Option<R> {
+        match stated {
+            Some(manager) => act(manager),
+            None => {
+                CacheManager::with_current(|manager| act(manager.or_else(|| self.no_manager())?))
+            }
+        }
+    }
+
+    #[inline]
+    fn binding<'a>(&self, manager: &'a CacheManager) -> Option<&'a Arc<Binding>> {
+        let cache = self.cache?;
+        Some(manager.bind_site(&self.id, || {
+            let CacheSpec(name, settings) = cache();
+            manager.bind(&name, &settings)
+        }))
+    }
+
+    /// A private fallback cache would swallow evictions that are meant for the fleet.
+    #[cold]
+    fn no_manager(&self) -> Option<&'static CacheManager> {
+        if !self.warned_of_manager.swap(true, Ordering::Relaxed) {
+            tracing::warn!(
+                function = self.function,
+                "no cache manager is installed, so this function runs uncached; call `install()` \
+                 on one, or name one with `manager =`",
+            );
+        }
+        None
+    }
+}
+
+#[diagnostic::on_unimplemented(
+    message = "`manager` takes a `CacheManager` or a reference to one, not `{Self}`"
+)]
+pub trait Manager {
+    fn get(&self) -> &CacheManager;
+}
+
+impl Manager for CacheManager {
+    #[inline]
+    fn get(&self) -> &CacheManager {
+        self
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<P: std::ops::Deref<Target: Manager>> Manager for P {
+    #[inline]
+    fn get(&self) -> &CacheManager {
+        (**self).get()
+    }
+}
+
+#[inline]
+pub fn stated(manager: &impl Manager) -> Option<&CacheManager> {
+    Some(manager.get())
+}

@@ -1,0 +1,289 @@
+//! The typed puts and evicts of one function. Those on one manager become one write.
+
+use std::marker::PhantomData;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{self, Poll, ready};
+use std::time::Duration;
+
+use super::body_result::BodyResult;
+use super::return_kind::ReturnKind;
+use crate::api::evict_mode::EvictMode;
+use crate::api::naming::{KeyedBy, encode_key};
+use crate::api::tags::Tags;
+use crate::entry::{Answer, Failure, Value};
+use crate::instance::{Binding, Delivery};
+use crate::manager::CacheManager;
+use crate::store::{Key, Target};
+use crate::write;
+use crate::write::{PutId, When, WriteDriver, WriteOutcome, WritePlan};
+
+/// A plan for each manager that the function writes to.
+#[derive(Default)]
+pub struct Writes {
+    plans: Vec<WritePlan>,
+    managers: Vec<CacheManager>,
+}
+
+/// One put or evict: an attribute's part in [`Writes`].
+pub struct Mutation {
+    /// The position of its plan.
+    plan: usize,
+    /// `None` for an evict of tags alone.
+    binding: Option<Arc<Binding>>,
+    when: When,
+    mode: EvictMode,
+    put: Option<PutId>,
+    /// The key that the result has named.
+    late_key: Option<Key>,
+}
+
+impl Writes {
+    #[must_use]
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    pub(crate) fn of(manager: CacheManager, plan: WritePlan) -> Self {
+        Self {
+            plans: vec![plan],
+            managers: vec![manager],
+        }
+    }
+
+    pub(crate) fn add(
+        &mut self,
+        manager: &CacheManager,
+        binding: Option<Arc<Binding>>,
+    ) -> Mutation {
+        let plan = self
+            .managers
+            .iter()
+            .position(|it| it.is(manager))
+            .unwrap_or_else(|| {
+                self.plans.push(WritePlan::new(manager.instance()));
+                self.managers.push(manager.clone());
+                self.plans.len() - 1
+            });
+        Mutation {
+            plan,
+            binding,
+            when: When::After,
+            mode: EvictMode::Evict,
+            put: None,
+            late_key: None,
+        }
+    }
+
+    pub fn put<N: KeyedBy<K>, K: ?Sized>(
+        &mut self,
+        put: &mut Mutation,
+        _cache: N,
+        key: &K,
+        tags: &mut Tags,
+    ) {
+        self.put_as::<N, K>(put, key, tags);
+    }
+
+    pub(crate) fn put_as<N: KeyedBy<K>, K: ?Sized>(
+        &mut self,
+        put: &mut Mutation,
+        key: &K,
+        tags: &mut Tags,
+    ) {
+        N::tags(key, tags);
+        if let Some(key) = put.encode::<N, K>(key) {
+            self.plan_put(put, Some(key), tags);
+        }
+    }
+
+    pub fn put_unkeyed(&mut self, put: &mut Mutation, tags: &Tags) {
+        self.plan_put(put, None, tags);
+    }
+
+    pub fn evict_key<N: KeyedBy<K>, K: ?Sized>(&mut self, evict: &Mutation, _cache: N, key: &K) {
+        self.invalidate(evict, evict.encode::<N, K>(key).map(Target::Key));
+    }
+
+    pub fn evict_all(&mut self, evict: &Mutation) {
+        self.invalidate(evict, evict.binding.as_ref().map(|it| it.cache.target()));
+    }
+
+    pub fn evict_tags(&mut self, evict: &Mutation, tags: &Tags) {
+        self.invalidate(evict, tags.targets());
+    }
+
+    /// Runs `body` inside the writes. [`ReturnKind::load`] explains the `PhantomData`.
+    pub fn around<F: Future, D: FnOnce(&F::Output, &mut AfterBody)>(
+        self,
+        body: F,
+        describe: D,
+    ) -> (PhantomData<F>, Around<F::Output, F, D>) {
+        let state = AroundState {
+            write: RunningWrite::new(self),
+            describe: Some(describe),
+            output: None,
+        };
+        (
+            PhantomData,
+            Around {
+                body: Box::pin(body),
+                state: Box::new(state),
+            },
+        )
+    }
+
+    fn invalidate(&mut self, evict: &Mutation, targets: impl IntoIterator<Item = Target>) {
+        for target in targets {
+            self.plans[evict.plan].invalidate(evict.mode.at(target), evict.when);
+        }
+    }
+
+    fn plan_put(&mut self, put: &mut Mutation, key: Option<Key>, tags: &Tags) {
+        match (&put.binding, tags.all()) {
+            (Some(binding), Ok(tags)) => {
+                put.put = Some(self.plans[put.plan].put(binding, key, tags))
+            }
+            (Some(binding), Err(error)) => {
+                binding.cache.mistakes.report_unencodable_key(error);
+                self.invalidate(put, key.map(Target::Key));
+            }
+            (None, _) => {}
+        }
+    }
+}
+
+impl Mutation {
+    pub fn before(&mut self) {
+        self.when = When::BeforeAndAfter;
+    }
+
+    pub fn soft(&mut self) {
+        self.mode.soften();
+    }
+
+    pub fn hold_off(&mut self, span: Duration) {
+        self.mode = EvictMode::HoldOff(span);
+    }
+
+    pub fn evict_at<N: KeyedBy<K>, K: ?Sized>(&mut self, _cache: N, key: &K) {
+        self.late_key = self.encode::<N, K>(key);
+    }
+
+    pub fn put_at<N: KeyedBy<K>, K: ?Sized>(&mut self, _cache: N, key: &K, tags: &mut Tags) {
+        self.put_at_as::<N, K>(key, tags);
+    }
+
+    pub(crate) fn put_at_as<N: KeyedBy<K>, K: ?Sized>(&mut self, key: &K, tags: &mut Tags) {
+        N::tags(key, tags);
+        self.late_key = self.encode::<N, K>(key);
+    }
+
+    fn encode<N: KeyedBy<K>, K: ?Sized>(&self, key: &K) -> Option<Key> {
+        encode_key::<N, K>(self.binding.as_ref()?, key)
+    }
+}
+
+/// Takes what the body's result adds to each [`Mutation`].
+pub struct AfterBody(pub(crate) WriteOutcome);
+
+impl AfterBody {
+    pub fn evict<T, E>(&mut self, evict: Mutation, result: &BodyResult<'_, T, E>) {
+        self.0.failed |= result.result.is_err();
+        self.invalidate(evict, &result.options.tags);
+    }
+
+    fn invalidate(
+        &mut self,
+        Mutation {
+            plan,
+            mode,
+            late_key,
+            ..
+        }: Mutation,
+        tags: &Tags,
+    ) {
+        let targets = tags.targets().chain(late_key.map(Target::Key));
+        self.0
+            .invalidations
+            .extend(targets.map(|target| (plan, mode.at(target))));
+    }
+
+    fn put(&mut self, put: Mutation, answer: Result<Answer, Failure>) {
+        match (put.put, answer) {
+            (_, Err(_)) => self.0.failed = true,
+            (Some(id), Ok(answer)) => self.0.answers.push((put.plan, id, put.late_key, answer)),
+            // One of its tags would not encode.
+            (None, Ok(_)) => self.invalidate(put, &Tags::new()),
+        }
+    }
+}
+
+impl<R, T: Value, E> ReturnKind<R, T, E> {
+    /// It is a method of the kind so that a compile error can point at the return type.
+    pub fn put(self, after: &mut AfterBody, put: Mutation, result: &BodyResult<'_, T, E>) {
+        after.put(put, result.answer());
+    }
+}
+
+/// A future that lends the caller's body to the write path.
+pub struct Around<R, F, D> {
+    /// It comes first, so that a cancelled body is gone before its keys are evicted.
+    body: Pin<Box<F>>,
+    state: Box<AroundState<R, D>>,
+}
+
+struct AroundState<R, D> {
+    write: RunningWrite,
+    /// Applies the user's closures to the body's result.
+    describe: Option<D>,
+    output: Option<R>,
+}
+
+impl<R, F: Future<Output = R>, D: FnOnce(&R, &mut AfterBody)> Future for Around<R, F, D> {
+    type Output = R;
+
+    fn poll(self: Pin<&mut Self>, task: &mut task::Context<'_>) -> Poll<R> {
+        let Self { body, state } = self.get_mut();
+        let AroundState {
+            write,
+            describe,
+            output,
+        } = &mut **state;
+        ready!(write.poll(task, &mut |task, after| {
+            let output = output.insert(ready!(body.as_mut().poll(task)));
+            if let Some(describe) = describe.take() {
+                describe(output, after);
+            }
+            Poll::Ready(())
+        }));
+        output.take().map_or(Poll::Pending, Poll::Ready)
+    }
+}
+
+/// The part of an [`Around`] that is not generic.
+struct RunningWrite {
+    driver: WriteDriver,
+    /// One may be the last clone, whose drop would end its instance.
+    _managers: Vec<CacheManager>,
+}
+
+impl RunningWrite {
+    fn new(writes: Writes) -> Self {
+        Self {
+            driver: write::drive(writes.plans),
+            _managers: writes.managers,
+        }
+    }
+
+    fn poll(
+        &mut self,
+        task: &mut task::Context<'_>,
+        poll_body: &mut dyn FnMut(&mut task::Context<'_>, &mut AfterBody) -> Poll<()>,
+    ) -> Poll<Delivery> {
+        self.driver.poll(task, &mut |task, ()| {
+            let mut after = AfterBody(WriteOutcome::default());
+            poll_body(task, &mut after).map(|()| after.0)
+        })
+    }
+}

@@ -1,0 +1,107 @@
+//! Lets the read and the write path run a caller's body without knowing its type.
+//!
+//! A path is an ordinary future, compiled once and always `Send`. The body may borrow, and need not
+//! be `Send`, so the path cannot hold it. The caller keeps it, and lends it to the [`Driver`] for
+//! each poll. The driver polls it for as long as the path awaits [`Body::run`].
+
+use std::future::poll_fn;
+use std::mem::replace;
+use std::sync::Arc;
+use std::task::{self, Poll};
+
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use tracing::Span;
+
+use super::current::Context;
+use crate::runtime::PollWatchdog;
+
+/// The path's handle on a body that is given an `I`, and whose result the caller sums up as an `O`.
+pub(crate) struct Body<I, O>(Arc<Mutex<BodyState<I, O>>>);
+
+enum BodyState<I, O> {
+    Idle,
+    Running(Context, Span, I),
+    Ended(O),
+}
+
+impl<I, O> Body<I, O> {
+    /// Runs the body in `context` and `span`. Dropping this future stops the polling.
+    pub(crate) async fn run(&self, context: Context, span: Span, input: I) -> O {
+        *self.0.lock() = BodyState::Running(context, span, input);
+        let _stop = Stop(self);
+        // It needs no waker: the driver polls the path after each poll of the body.
+        poll_fn(|_| {
+            let mut state = self.0.lock();
+            match replace(&mut *state, BodyState::Idle) {
+                BodyState::Ended(outcome) => return Poll::Ready(outcome),
+                running => *state = running,
+            }
+            Poll::Pending
+        })
+        .await
+    }
+
+    fn is_running(&self) -> bool {
+        matches!(*self.0.lock(), BodyState::Running(..))
+    }
+
+    fn poll(&self, task: &mut task::Context<'_>, poll_body: PollBody<'_, I, O>) {
+        let mut state = self.0.lock();
+        if let BodyState::Running(context, span, input) = &*state
+            && let Poll::Ready(outcome) =
+                span.in_scope(|| context.clone().sync_scope(|| poll_body(task, input)))
+        {
+            *state = BodyState::Ended(outcome);
+        }
+    }
+}
+
+struct Stop<'a, I, O>(&'a Body<I, O>);
+
+impl<I, O> Drop for Stop<'_, I, O> {
+    fn drop(&mut self) {
+        *self.0.0.lock() = BodyState::Idle;
+    }
+}
+
+/// A path that gives a `T`, and the state of the body that it may run.
+pub(crate) struct Driver<I, O, T> {
+    path: BoxFuture<'static, T>,
+    body: Body<I, O>,
+    watchdog: Arc<PollWatchdog>,
+}
+
+/// Polls the caller's body once.
+pub(crate) type PollBody<'a, I, O> = &'a mut dyn FnMut(&mut task::Context<'_>, &I) -> Poll<O>;
+
+impl<I, O, T> Driver<I, O, T> {
+    pub(crate) fn new(
+        path: impl FnOnce(Body<I, O>, Arc<PollWatchdog>) -> BoxFuture<'static, T>,
+    ) -> Self {
+        let (body, watchdog) = (Body(Arc::new(Mutex::new(BodyState::Idle))), Arc::default());
+        let path = path(Body(Arc::clone(&body.0)), Arc::clone(&watchdog));
+        Self {
+            path,
+            body,
+            watchdog,
+        }
+    }
+
+    pub(crate) fn poll(
+        &mut self,
+        task: &mut task::Context<'_>,
+        poll_body: PollBody<'_, I, O>,
+    ) -> Poll<T> {
+        self.watchdog.note_poll(task, |task| {
+            if !self.body.is_running() {
+                let poll = self.path.as_mut().poll(task);
+                if !self.body.is_running() {
+                    return poll;
+                }
+            }
+            self.body.poll(task, poll_body);
+            self.path.as_mut().poll(task)
+        })
+    }
+}

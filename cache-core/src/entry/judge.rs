@@ -1,0 +1,138 @@
+//! The one rule for whether an entry may be served. It reads no clock and changes nothing.
+
+use super::decoded::Entry;
+use super::lifetime::Freshness;
+use super::owner::Owner;
+use super::value::ValueType;
+use crate::config::Policy;
+use crate::entry::key::EncodedKey;
+use crate::runtime::{MonoTime, TtlTime};
+use crate::store::StoreTime;
+
+/// What a caller is able to take.
+#[derive(Clone, Copy)]
+pub(crate) struct Reader {
+    pub(crate) value_type: ValueType,
+    /// Whether its return type can say "there is no such thing".
+    pub(crate) takes_negative: bool,
+    pub(crate) owner: Owner,
+}
+
+impl Reader {
+    /// Whether `entry` has this caller's type and owner, and carries all of its `tags`.
+    #[inline]
+    pub(crate) fn accepts(&self, entry: &Entry, tags: &[EncodedKey]) -> bool {
+        let has_type = |value| self.value_type.describes(value);
+        let has_tag = |tag: &EncodedKey| entry.stamps.iter().any(|it| it.is_tag(tag.as_str()));
+        entry.value.as_ref().map_or(self.takes_negative, has_type)
+            && self.owner.shares_with(entry.owner)
+            && tags.iter().all(has_tag)
+    }
+}
+
+/// All that one read asks of an entry.
+#[derive(Clone, Copy)]
+pub(crate) struct Criteria<'a> {
+    pub(crate) reader: Reader,
+    pub(crate) tags: &'a [EncodedKey],
+    pub(crate) policy: &'a Policy,
+    /// The entry must reflect every write before this.
+    pub(crate) floor: MonoTime,
+    pub(crate) early_refresh: EarlyRefresh,
+}
+
+/// Which fresh entries a read refreshes before their time.
+#[derive(Clone, Copy)]
+pub(crate) enum EarlyRefresh {
+    Never,
+    /// Those that XFetch picks for this random number from `[0, 1)`.
+    Chance(f64),
+    /// The one that was written then, which XFetch has picked already.
+    Of(StoreTime),
+}
+
+/// Where an entry was found, which decides what can have made it stale.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Source {
+    /// Its TTLs, `idle_ttl` and the invalidations heard since it arrived all count.
+    L1,
+    /// It is the entry that a flight is replacing, and counts as in L1 but for L1's own TTLs.
+    Replaced,
+    /// The store has just vouched for its stamps, so only its TTL counts.
+    L2,
+    /// It was made for this call, by a flight or by the caller's transaction. No TTL counts.
+    JustMade,
+}
+
+/// What to do with an entry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Serve,
+    /// One caller loads a newer value, and the others may be served this one meanwhile. It is not
+    /// `stale` if the refresh is an early one.
+    ServeAndRefresh {
+        stale: bool,
+    },
+    /// It may be served only in the place of a load that fails.
+    KeepAsFallback,
+    Miss,
+}
+
+impl Verdict {
+    pub(crate) fn is_stale(self) -> bool {
+        !matches!(self, Self::Serve | Self::ServeAndRefresh { stale: false })
+    }
+}
+
+/// Judges an entry that is known to reflect every write before `as_of`.
+#[inline]
+pub(crate) fn judge(
+    entry: &Entry,
+    source: Source,
+    as_of: MonoTime,
+    wanted: &Criteria<'_>,
+    now: TtlTime,
+) -> Verdict {
+    let policy = wanted.policy;
+    if as_of < wanted.floor
+        || entry.version != policy.version
+        || !wanted.reader.accepts(entry, wanted.tags)
+    {
+        return Verdict::Miss;
+    }
+    let refreshes_early = || match wanted.early_refresh {
+        EarlyRefresh::Chance(random) => entry.lifetime.is_refresh_due(policy, now, random),
+        EarlyRefresh::Of(written) => entry.lifetime.times.written == written,
+        EarlyRefresh::Never => false,
+    };
+    match freshness(entry, source, policy, now) {
+        Freshness::Fresh if source != Source::JustMade && refreshes_early() => {
+            Verdict::ServeAndRefresh { stale: false }
+        }
+        Freshness::Fresh => Verdict::Serve,
+        Freshness::StaleWhileRevalidate => Verdict::ServeAndRefresh { stale: true },
+        Freshness::StaleIfError => Verdict::KeepAsFallback,
+        Freshness::Expired => Verdict::Miss,
+    }
+}
+
+#[inline]
+fn freshness(entry: &Entry, source: Source, policy: &Policy, now: TtlTime) -> Freshness {
+    let (lifetime, invalidated_at) = (&entry.lifetime, entry.invalidated_at());
+    let is_idle = || {
+        entry
+            .idle
+            .as_ref()
+            .zip(policy.idle_ttl)
+            .is_some_and(|(timer, ttl)| timer.idle_for(now) >= ttl)
+    };
+    match source {
+        Source::JustMade if entry.from_stale => Freshness::StaleIfError,
+        Source::JustMade => Freshness::Fresh,
+        Source::L2 => lifetime.freshness(policy, now, None),
+        _ if invalidated_at.is_some() && entry.is_evicted() => Freshness::Expired,
+        Source::Replaced => lifetime.freshness(policy, now, invalidated_at),
+        Source::L1 if is_idle() => Freshness::Expired,
+        Source::L1 => lifetime.freshness_in_l1(policy, now, invalidated_at),
+    }
+}

@@ -1,0 +1,39 @@
+//! A cache as one call sees it.
+
+use super::cache::CacheState;
+use super::state::Instance;
+use crate::config::Policy;
+use crate::l2::L2Cache;
+
+/// A cache on its instance, under the policy that was in force when the call began.
+#[derive(Clone, Copy)]
+pub(crate) struct CacheView<'a> {
+    pub(crate) instance: &'a Instance,
+    pub(crate) cache: &'a CacheState,
+    pub(crate) policy: &'a Policy,
+}
+
+impl<'a> CacheView<'a> {
+    /// `None` without a store, or with `l2 = false`.
+    pub(crate) fn l2(self) -> Option<L2Cache<'a>> {
+        let Self {
+            instance,
+            cache,
+            policy,
+        } = self;
+        Some(L2Cache {
+            level: instance.l2.as_ref().filter(|_| policy.l2)?,
+            stamps: &instance.caches.stamps,
+            name: &cache.name,
+            group: &cache.group,
+            counters: &cache.counters,
+            policy,
+        })
+    }
+
+    /// Whether the origin may lack writes to this cache.
+    pub(crate) fn writes_behind(self) -> bool {
+        let has_handle = &self.cache.has_write_behind_handle;
+        self.policy.write_behind || has_handle.load(std::sync::atomic::Ordering::SeqCst)
+    }
+}

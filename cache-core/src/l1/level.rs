@@ -1,0 +1,233 @@
+//! One cache's L1: its entries and its flights, kept in step under one lock per key.
+
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use parking_lot::{Mutex, MutexGuard};
+
+use super::entries::Entries;
+use super::flight::{Flight, FlightResult, NextStep, Role, StaleEntry};
+use crate::config::Policy;
+use crate::entry::{Entry, Stamps, any_superseded};
+use crate::runtime::{Clock, MonoTime, PollWatchdog, TtlTime};
+use crate::store::Key;
+use crate::telemetry::{Counters, Level};
+
+const SHARDS: u64 = 16;
+
+/// How many entries [`L1::remove_expired`] looks at before it lets other tasks run.
+const SCAN_STEP: u32 = 256;
+
+/// A flight that is not in here is *poisoned*: nobody new can find it, and it cannot fill L1.
+type Flights = HashMap<Key, Arc<Flight>>;
+
+pub(crate) struct L1 {
+    pub(crate) entries: Entries,
+    /// A shard's lock also guards every change to the entries of its keys, which makes the check
+    /// for poison and the insert one step.
+    shards: Box<[Mutex<Flights>]>,
+    hasher: foldhash::fast::RandomState,
+}
+
+impl L1 {
+    pub(crate) fn new(policy: &Policy, clock: &Clock, counters: &Arc<Counters>) -> Self {
+        Self {
+            entries: Entries::new(policy, clock, counters),
+            shards: (0..SHARDS).map(|_| Mutex::default()).collect(),
+            hasher: foldhash::fast::RandomState::default(),
+        }
+    }
+
+    /// Joins the key's flight. It starts one if there is none, or if that began before `not_before`.
+    pub(crate) fn join<'a>(
+        &'a self,
+        key: &'a Key,
+        stamps: &Stamps,
+        not_before: MonoTime,
+        now: MonoTime,
+    ) -> FlightGuard<'a> {
+        let mut flights = self.shard(key);
+        let joinable = |it: &&Arc<Flight>| it.began >= not_before && !any_superseded(&it.stamps);
+        let flight = flights
+            .get(key)
+            .filter(joinable)
+            .cloned()
+            .unwrap_or_else(|| {
+                let flight = Flight::new(now, stamps.clone());
+                flights.insert(key.clone(), Arc::clone(&flight));
+                flight
+            });
+        FlightGuard::join(self, key, flight)
+    }
+
+    /// Leads a flight that nobody can join, and that cannot fill L1.
+    pub(crate) fn lead_alone<'a>(
+        &'a self,
+        key: &'a Key,
+        leader: &Arc<PollWatchdog>,
+        now: MonoTime,
+    ) -> FlightGuard<'a> {
+        let mut guard = FlightGuard::join(self, key, Flight::new(now, Stamps::new()));
+        guard.next_step(leader, true, now);
+        guard
+    }
+
+    /// Poisons the key's flight, and drops its entry.
+    pub(crate) fn evict(&self, key: &Key) {
+        let _flights = self.poison(key);
+        self.entries.remove(key);
+    }
+
+    /// Poisons the key's flight, and makes its entry stale.
+    pub(crate) fn purge(&self, key: &Key, now: TtlTime) {
+        let _flights = self.poison(key);
+        self.entries.purge(key, now);
+    }
+
+    /// Stores a put's entry. No evict comes between asking `crossed` and the insert.
+    pub(crate) fn put_unless(&self, entry: Arc<Entry>, crossed: impl FnOnce() -> bool) {
+        let _flights = self.shard(&entry.key);
+        if !crossed() && !any_superseded(&entry.stamps) {
+            self.entries.insert(entry);
+        }
+    }
+
+    /// Frees the entries that can no longer be served, and says how many it looked at. moka could
+    /// expire them too, but with a timer for each, and by a clock of its own.
+    pub(crate) async fn remove_expired(&self, now: TtlTime) -> u32 {
+        let mut seen = 0_u32;
+        for entry in self.entries.iter() {
+            if entry.lifetime.is_over_in_l1(now) || entry.is_evicted() {
+                let _flights = self.shard(&entry.key);
+                let current = self.entries.peek(entry.key.as_str());
+                if current.is_some_and(|current| Arc::ptr_eq(&current, &entry)) {
+                    self.entries.remove(&entry.key);
+                }
+            }
+            seen = seen.wrapping_add(1);
+            if seen.is_multiple_of(SCAN_STEP) {
+                tokio::task::yield_now().await;
+            }
+        }
+        seen
+    }
+
+    /// Wakes the leader of `key`, if it waits for another instance's claim.
+    pub(crate) fn claim_ended(&self, key: &Key) {
+        if let Some(flight) = self.shard(key).get(key) {
+            flight.claim_ended.notify_waiters();
+        }
+    }
+
+    fn poison(&self, key: &Key) -> MutexGuard<'_, Flights> {
+        let mut flights = self.shard(key);
+        if let Some(flight) = flights.remove(key) {
+            flight.claim_ended.notify_waiters();
+        }
+        flights
+    }
+
+    fn shard(&self, key: &Key) -> MutexGuard<'_, Flights> {
+        self.shards[(self.hasher.hash_one(key) % SHARDS) as usize].lock()
+    }
+}
+
+/// One caller's membership of a flight. Dropping a leader's lets a follower lead.
+pub(crate) struct FlightGuard<'a> {
+    l1: &'a L1,
+    key: &'a Key,
+    flight: Arc<Flight>,
+    role: Role,
+}
+
+impl<'a> FlightGuard<'a> {
+    fn join(l1: &'a L1, key: &'a Key, flight: Arc<Flight>) -> Self {
+        flight.join();
+        Self {
+            l1,
+            key,
+            flight,
+            role: Role::Follower,
+        }
+    }
+
+    pub(crate) fn shared(&self) -> &Arc<Flight> {
+        &self.flight
+    }
+
+    /// For a follower: what to do next.
+    pub(crate) fn next_step(
+        &mut self,
+        watchdog: &Arc<PollWatchdog>,
+        overdue: bool,
+        now: MonoTime,
+    ) -> NextStep {
+        let step = self.flight.next_step(watchdog, overdue, now);
+        if matches!(step, NextStep::Lead) {
+            self.role = Role::Leader;
+        }
+        step
+    }
+
+    /// For a leader whose load has failed.
+    pub(crate) fn fail(&mut self) {
+        self.role = Role::FailedLeader;
+    }
+
+    /// Ends the flight with a result for its followers. If `fill_l1`, the result also enters L1,
+    /// unless an invalidation has crossed the flight. Says whether none has.
+    pub(crate) fn finish(&self, result: FlightResult, fill_l1: bool) -> bool {
+        let mut flights = self.l1.shard(self.key);
+        let clean =
+            self.unlist(&mut flights) && !result.overtaken && !any_superseded(&result.entry.stamps);
+        if clean && fill_l1 {
+            self.l1.entries.insert(Arc::clone(&result.entry));
+        }
+        drop(flights);
+        self.flight.finish(result);
+        clean
+    }
+
+    /// The entry that the flight is to replace. A poisoned flight has none: it may be evicted.
+    pub(crate) fn stale_entry(&self) -> Option<StaleEntry> {
+        let stale_entry = self.flight.stale_entry()?;
+        self.is_listed(&self.l1.shard(self.key))
+            .then_some(stale_entry)
+    }
+
+    /// Replaces the stale entry, in L1 too, by what L2 has in its place.
+    pub(crate) fn replace_stale_entry(&self, in_l2: Option<Arc<Entry>>, fill_l1: bool) {
+        if in_l2.is_none() && self.flight.stale_entry().is_none() {
+            return;
+        }
+        let flights = self.l1.shard(self.key);
+        if self.is_listed(&flights) {
+            match in_l2.clone().filter(|_| fill_l1) {
+                Some(entry) => self.l1.entries.insert(entry),
+                None => self.l1.entries.remove(self.key),
+            }
+            self.flight
+                .set_stale_entry(in_l2.map(|entry| (entry, Level::L2)));
+        }
+    }
+
+    fn is_listed(&self, flights: &Flights) -> bool {
+        flights
+            .get(self.key)
+            .is_some_and(|listed| Arc::ptr_eq(listed, &self.flight))
+    }
+
+    fn unlist(&self, flights: &mut Flights) -> bool {
+        self.is_listed(flights) && flights.remove(self.key).is_some()
+    }
+}
+
+impl Drop for FlightGuard<'_> {
+    fn drop(&mut self) {
+        let mut flights = self.l1.shard(self.key);
+        if self.flight.leave(self.role) {
+            self.unlist(&mut flights);
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! Turns bytes from the store into an entry, if they are whole and no evict has reached them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use smallvec::SmallVec;
+
+use super::budget::Budget;
+use super::cache::L2Cache;
+use super::stamps::StampSnapshot;
+use crate::entry::codec::DecodeError;
+use crate::entry::{
+    Entry, Envelope, FormatError, IdleTimer, Lifetime, RecordedStamp, Stamps, ValueType,
+};
+use crate::runtime::{EarliestTime, MonoTime};
+use crate::store::{Group, Key, StoreTime, Stored};
+use crate::telemetry::Count;
+
+/// Why stored bytes gave no entry.
+pub(crate) enum NoEntry {
+    /// They have another `version`, or their cache or one of their tags has been evicted.
+    Outdated,
+    Unreadable(UnreadableEntry),
+    Unavailable,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum UnreadableEntry {
+    #[error(transparent)]
+    Format(#[from] FormatError),
+    #[error("it is larger than `max_value_bytes`")]
+    TooLarge,
+    #[error(transparent)]
+    Value(#[from] DecodeError),
+}
+
+impl<E: Into<UnreadableEntry>> From<E> for NoEntry {
+    fn from(cause: E) -> Self {
+        Self::Unreadable(cause.into())
+    }
+}
+
+/// What a read of the store gave for a key, and when that read began.
+pub(crate) struct Fetched<'a> {
+    pub(crate) key: &'a Key,
+    pub(crate) stored: &'a Stored,
+    pub(crate) began: MonoTime,
+}
+
+impl L2Cache<'_> {
+    /// The entry's stamps are compared with values that reflect every write before `floor`.
+    pub(crate) async fn decode(
+        &self,
+        Fetched { key, stored, began }: Fetched<'_>,
+        value_type: ValueType,
+        floor: MonoTime,
+        budget: &Budget,
+    ) -> Result<Arc<Entry>, NoEntry> {
+        let (policy, namespace) = (self.policy, &self.level.client.namespace);
+        let envelope = Envelope::decode(stored.bytes.clone(), namespace, key)?;
+        if envelope.version != policy.version {
+            return Err(NoEntry::Outdated);
+        }
+        let (stamps, as_of, purged_at) = self.check_stamps(&envelope, floor, budget).await?;
+        let size = envelope.payload.as_ref().map_or(0, |it| it.bytes.len());
+        if size > policy.max_value_bytes {
+            return Err(UnreadableEntry::TooLarge.into());
+        }
+        let value = envelope
+            .payload
+            .map(|it| value_type.decode(&it))
+            .transpose()?;
+
+        let now = self.clock().ttl_time();
+        let (mut times, store_now) = (envelope.times, self.store_time(now));
+        for purged_at in stored.purged_at.into_iter().chain(purged_at) {
+            times.fresh_until = times.fresh_until.min(purged_at).min(store_now);
+        }
+        let lifetime = Lifetime::new(times, policy, value.is_none(), (now, store_now));
+        let idle = |ttl| IdleTimer::new(ttl, now, Duration::ZERO, lifetime.usable_for(now));
+        Ok(Arc::new(Entry {
+            key: key.clone(),
+            value,
+            owner: envelope.owner,
+            version: envelope.version,
+            from_stale: false,
+            stamps,
+            lifetime,
+            purged: EarliestTime::never(),
+            idle: policy.idle_ttl.map(idle).map(Arc::new),
+            as_of: began.min(as_of),
+            size,
+        }))
+    }
+
+    pub(crate) fn report_unreadable(&self, cause: &UnreadableEntry) {
+        if self.counters.add_first(Count::Unreadable) {
+            tracing::warn!(
+                cache = self.name,
+                %cause,
+                "an L2 entry cannot be read and counts as a miss; further ones are only counted. \
+                 Unless a type has just changed, check that each type has a cache of its own",
+            );
+        }
+    }
+
+    /// Watches the entry's stamps, and compares what it recorded with the values in force. Also
+    /// gives the time up to which those are current, and that of any soft purge of the entry.
+    async fn check_stamps(
+        &self,
+        envelope: &Envelope,
+        floor: MonoTime,
+        budget: &Budget,
+    ) -> Result<(Stamps, MonoTime, Option<StoreTime>), NoEntry> {
+        let tags = envelope
+            .tags
+            .iter()
+            .map(|(name, _)| Group::Tag(Arc::clone(name)));
+        let stamps = self
+            .stamps
+            .watch([self.group.clone()].into_iter().chain(tags));
+        let tags = envelope.tags.iter().map(|(_, recorded)| *recorded);
+        let recorded: SmallVec<[RecordedStamp; 2]> =
+            [envelope.cache_stamp].into_iter().chain(tags).collect();
+
+        // If they differ, it may be this instance that is behind: a stamp can expire and start anew
+        // unannounced. So the second try asks the store.
+        for floor in [floor, MonoTime::MAX] {
+            let snapshot = self.snapshot(&stamps, floor, budget).await;
+            let StampSnapshot { values, as_of } = snapshot.map_err(|_| NoEntry::Unavailable)?;
+            let pairs = || values.iter().zip(&recorded);
+            if values.len() == recorded.len()
+                && pairs().all(|(now, then)| now.id == then.id && now.revision >= then.revision)
+            {
+                // A stamp tells only of its latest purge. Earlier ones came after the entry's writing.
+                let purges = pairs().filter_map(|(now, then)| match now.revision - then.revision {
+                    0 => None,
+                    1 => Some(now.purged_at),
+                    _ => Some(envelope.times.written),
+                });
+                return Ok((stamps, as_of, purges.min()));
+            }
+        }
+        Err(NoEntry::Outdated)
+    }
+}

@@ -1,0 +1,92 @@
+//! An instance's L2, put together from its parts.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join5;
+use tokio::time::sleep;
+
+use super::backlog::Backlog;
+use super::claims::Claims;
+use super::client::StoreClient;
+use super::deferred::DeferredOps;
+use super::follower::{Follower, Inbox};
+use super::heartbeat::Heartbeat;
+use super::touches::Touches;
+use crate::runtime::{CHECK_INTERVAL, Clock};
+use crate::store::{InstanceId, Member, Store, StoreError};
+
+pub(crate) struct L2 {
+    pub(crate) client: Arc<StoreClient>,
+    pub(crate) follower: Arc<Follower>,
+    pub(crate) backlog: Arc<Backlog>,
+    pub(crate) heartbeat: Heartbeat,
+    pub(crate) touches: Touches,
+    pub(super) claims: Arc<Claims>,
+    pub(super) deferred: Arc<DeferredOps>,
+}
+
+impl L2 {
+    /// Joins the namespace. Calls skip the store until a heartbeat has succeeded.
+    pub(crate) async fn open(
+        store: &dyn Store,
+        id: InstanceId,
+        namespace: Option<Arc<str>>,
+        timeout: Duration,
+        clock: &Clock,
+        inbox: Arc<dyn Inbox>,
+    ) -> Result<Self, StoreError> {
+        let deferred = Arc::<DeferredOps>::default();
+        let follower = Arc::new(Follower::new(
+            id,
+            clock.clone(),
+            inbox.clone(),
+            deferred.clone(),
+        ));
+        let listener = Arc::new({
+            let follower = follower.clone();
+            move |event| follower.hear(event)
+        });
+        let session = store
+            .open(Member::new(namespace.clone(), id, clock.clone(), listener))
+            .await?;
+        let namespace = namespace.unwrap_or_default();
+        let client = Arc::new(StoreClient::new(session, namespace, clock.clone(), timeout));
+        let backlog = Arc::new(Backlog::new(client.clone(), inbox));
+        Ok(Self {
+            heartbeat: Heartbeat::new(client.clone(), follower.clone(), backlog.clone()),
+            touches: Touches::default(),
+            claims: Arc::new(Claims::new(id, deferred.clone())),
+            client,
+            follower,
+            backlog,
+            deferred,
+        })
+    }
+
+    /// Its share of the instance's background task. It never ends.
+    pub(crate) async fn run(&self) {
+        let keep_renewing = async {
+            loop {
+                sleep(CHECK_INTERVAL).await;
+                self.claims.renew(self.client.clock.mono_time());
+            }
+        };
+        join5(
+            self.heartbeat.keep_beating(),
+            self.backlog.keep_delivering(),
+            self.deferred.keep_sending(&self.client),
+            self.touches.keep_sending(&self.client),
+            keep_renewing,
+        )
+        .await;
+    }
+
+    /// Sends what is waiting, and leaves the fleet.
+    pub(crate) async fn close(&self) {
+        self.backlog.deliver().await;
+        self.deferred.send(&self.client).await;
+        self.client.breaker.open();
+        self.client.session.close().await;
+    }
+}

@@ -1,0 +1,113 @@
+//! Reads the values of stamps: from what this instance knows if it can, or else from the store.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use smallvec::SmallVec;
+use xxhash_rust::xxh3::Xxh3Default;
+
+use super::budget::Budget;
+use super::cache::{L2Cache, Unavailable};
+use super::span_outcome::SpanOutcome;
+use crate::entry::{FetchedStamp, Stamp, stale_window};
+use crate::runtime::MonoTime;
+use crate::store::{Group, StampValue, StoreError, StoreTime};
+
+/// A stamp is asked to outlive the entries that record it by this much, which covers their loads.
+const STAMP_MARGIN: Duration = Duration::from_secs(60);
+
+/// A store that evicts by use would drop an idle stamp first, and with it all the entries that are
+/// in use. So a cache's stamp is read again after this long.
+const REREAD_AFTER: Duration = Duration::from_secs(5);
+
+/// The values of some stamps at one time, in the order of their [`Stamps`](crate::entry::Stamps).
+pub(crate) struct StampSnapshot {
+    pub(crate) values: SmallVec<[StampValue; 2]>,
+    /// They reflect every write before this.
+    pub(super) as_of: MonoTime,
+}
+
+impl SpanOutcome for StampSnapshot {}
+
+impl StampSnapshot {
+    /// Whether a hold-off on one of the groups was in force when a load `began`.
+    pub(crate) fn is_held_off(&self, began: StoreTime) -> bool {
+        self.values.iter().any(|stamp| began < stamp.held_until)
+    }
+
+    /// The same for any two loads that began under the same stamps and `version`.
+    pub(super) fn digest(&self, version: u32) -> u64 {
+        let mut hasher = Xxh3Default::new();
+        hasher.update(&version.to_be_bytes());
+        for stamp in &self.values {
+            hasher.update(&stamp.id.to_be_bytes());
+            hasher.update(&stamp.revision.to_be_bytes());
+        }
+        hasher.digest()
+    }
+}
+
+impl L2Cache<'_> {
+    /// The values of `stamps`, reflecting every write before `floor`.
+    pub(crate) async fn snapshot(
+        &self,
+        stamps: &[Arc<Stamp>],
+        floor: MonoTime,
+        budget: &Budget,
+    ) -> Result<StampSnapshot, Unavailable> {
+        self.check_backlog(None, stamps)?;
+        match self.known_snapshot(stamps, floor) {
+            Some(snapshot) => Ok(snapshot),
+            None => Box::pin(self.call("stamps", budget, self.fetch_snapshot(stamps))).await,
+        }
+    }
+
+    /// Whether a read of an entry should fetch `stamps` in the same round trip.
+    pub(super) fn should_fetch(&self, stamps: &[Arc<Stamp>], floor: MonoTime) -> bool {
+        let recent = self.clock().mono_time().within(REREAD_AFTER);
+        let of_cache = stamps.first().and_then(|stamp| stamp.fetched());
+        of_cache.is_some_and(|it| it.asked < recent) || self.known_snapshot(stamps, floor).is_none()
+    }
+
+    pub(super) async fn fetch_snapshot(
+        &self,
+        stamps: &[Arc<Stamp>],
+    ) -> Result<StampSnapshot, StoreError> {
+        let ttl = 2 * self.stamp_ttl();
+        let (lasts_until, asked) = (self.clock().ttl_time() + ttl, self.clock().event_time());
+        let groups: Vec<Group> = stamps.iter().map(|it| it.group().clone()).collect();
+        let values = self.session().stamps(&groups, ttl).await?;
+        for (stamp, &value) in stamps.iter().zip(&values) {
+            stamp.set_fetched(FetchedStamp {
+                value,
+                asked,
+                lasts_until,
+            });
+        }
+        Ok(StampSnapshot {
+            values: values.into(),
+            as_of: asked,
+        })
+    }
+
+    /// `None` if what this instance knows is older than `floor`, or would expire before a new entry.
+    fn known_snapshot(&self, stamps: &[Arc<Stamp>], floor: MonoTime) -> Option<StampSnapshot> {
+        // Read before the stamps are: whatever it vouches for has then been applied to them.
+        let confirmed = self.level.follower.confirmed();
+        let needed_until = self.clock().ttl_time() + self.stamp_ttl();
+        let (mut values, mut as_of) = (SmallVec::new(), MonoTime::MAX);
+        for stamp in stamps {
+            let fetched = stamp.fetched().filter(|_| stamp.superseded().is_none())?;
+            as_of = as_of.min(fetched.asked.max(confirmed));
+            values.push(fetched.value);
+            if as_of < floor || fetched.lasts_until < needed_until {
+                return None;
+            }
+        }
+        Some(StampSnapshot { values, as_of })
+    }
+
+    fn stamp_ttl(&self) -> Duration {
+        self.policy.l2_ttl + stale_window(self.policy, false) + STAMP_MARGIN
+    }
+}

@@ -1,0 +1,179 @@
+//! What every step of a read does with an entry: has it judged, and serves it.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use crate::context::{Context, Uncommitted};
+use crate::entry::{Criteria, Entry, Source, Verdict, judge};
+use crate::instance::CacheView;
+use crate::l1::Entries;
+use crate::runtime::{MonoTime, TtlTime};
+use crate::store::StoreTime;
+use crate::telemetry::{Count, Level, ReadInfo};
+
+/// One read of one key. It only borrows, so that a hit in L1 allocates nothing.
+pub(super) struct Lookup<'a> {
+    pub(super) view: CacheView<'a>,
+    pub(super) context: &'a Context,
+    pub(super) key: &'a str,
+    pub(super) criteria: Criteria<'a>,
+}
+
+/// An entry that is of some use to a read.
+pub(super) struct Hit {
+    pub(super) entry: Arc<Entry>,
+    pub(super) level: Level,
+    /// Never `Miss`.
+    pub(super) verdict: Verdict,
+    /// It is known to reflect every write before this.
+    pub(super) as_of: MonoTime,
+}
+
+impl Hit {
+    pub(super) fn needs_no_load(&self) -> bool {
+        self.verdict == Verdict::Serve
+    }
+}
+
+impl Lookup<'_> {
+    /// Asks [`judge`], and then the caller's transaction whether it has invalidated the entry.
+    #[inline]
+    pub(super) fn judge(
+        &self,
+        (entry, level): (Arc<Entry>, Level),
+        source: Source,
+        as_of: MonoTime,
+        now: TtlTime,
+    ) -> Option<Hit> {
+        let verdict = judge(&entry, source, as_of, &self.criteria, now);
+        let covers = |it: &dyn Uncommitted| it.covers(self.view.instance.id, &entry);
+        let is_miss =
+            verdict == Verdict::Miss || self.context.transaction.as_deref().is_some_and(covers);
+        (!is_miss).then_some(Hit {
+            entry,
+            level,
+            verdict,
+            as_of,
+        })
+    }
+
+    /// Judges the entry that `look` finds in L1.
+    #[inline]
+    pub(super) fn in_l1(
+        &self,
+        look: fn(&Entries, &str) -> Option<Arc<Entry>>,
+        now: TtlTime,
+    ) -> Option<Hit> {
+        if !self.view.policy.l1 {
+            return None;
+        }
+        // Read before L1 is: whatever it vouches for has then been applied to the entry.
+        let confirmed = self.view.instance.confirmed();
+        let entry = look(&self.view.cache.l1.entries, self.key)?;
+        let as_of = entry.as_of.max(confirmed);
+        self.judge((entry, Level::L1), Source::L1, as_of, now)
+    }
+
+    /// Judges what the caller's own transaction has put, which no floor makes too old.
+    pub(super) fn judge_own_put(&self, entry: Arc<Entry>, now: TtlTime) -> Option<Hit> {
+        let as_of = entry.as_of;
+        let hit = self.judge((entry, Level::L1), Source::JustMade, MonoTime::MAX, now)?;
+        Some(Hit { as_of, ..hit })
+    }
+
+    /// Counts and reports a read that is answered without a load of the caller's own.
+    #[inline]
+    pub(super) fn serve(&self, hit: &Hit, now: TtlTime) {
+        let counters = &self.view.cache.counters;
+        match hit.level {
+            Level::L1 => counters.add(Count::L1Hit),
+            Level::L2 => counters.add(Count::L2Hit),
+            Level::Origin => {
+                counters.add(Count::Miss);
+                counters.add(Count::Joined);
+            }
+        }
+        if hit.entry.is_negative() && hit.level != Level::Origin {
+            counters.add(Count::NegativeHit);
+        }
+        self.report(hit, now);
+    }
+
+    /// Tells `idle_ttl`, the body around the call and `with_info` that the caller gets `hit`.
+    #[inline]
+    pub(super) fn report(&self, hit: &Hit, now: TtlTime) {
+        let stale = hit.verdict.is_stale();
+        if stale {
+            self.view.cache.counters.add(Count::Stale);
+        }
+        if let Some(timer) = &hit.entry.idle
+            && timer.note_read(now)
+            && let Some(l2) = self.view.l2()
+        {
+            l2.level.touches.push(self.key, timer, now);
+        }
+        self.tell_outer_body(hit.as_of, stale);
+        self.context
+            .report(|| Some(self.info(&hit.entry, hit.level, stale, now)));
+    }
+
+    #[inline]
+    pub(super) fn tell_outer_body(&self, as_of: MonoTime, stale: bool) {
+        if let Some(outer) = self.context.frame(self.view.instance.id) {
+            outer.note_read(as_of, stale);
+        }
+    }
+
+    pub(super) fn info(&self, entry: &Entry, level: Level, stale: bool, now: TtlTime) -> ReadInfo {
+        let (lifetime, policy) = (&entry.lifetime, self.view.policy);
+        let window = |it: Option<Duration>| it.filter(|_| !entry.is_negative()).unwrap_or_default();
+        // Until the store has answered a heartbeat, entries bear no time of day.
+        let is_undated =
+            self.view.l2().is_some() && self.view.instance.confirmed() == MonoTime::default();
+        let loaded_at = if is_undated {
+            SystemTime::now().checked_sub(lifetime.age(now))
+        } else {
+            Some(UNIX_EPOCH + lifetime.times.written.since(StoreTime::default()))
+        };
+        let fresh_for = (!stale).then(|| lifetime.fresh_for(policy, now));
+        ReadInfo {
+            level,
+            age: lifetime.age(now),
+            fresh_for: fresh_for.unwrap_or_default(),
+            stale,
+            stale_for: lifetime.stale_for(policy, now),
+            stale_while_revalidate: window(policy.stale_while_revalidate),
+            stale_if_error: window(policy.stale_if_error),
+            loaded_at: loaded_at.unwrap_or(UNIX_EPOCH),
+            stored: true,
+        }
+    }
+
+    /// If the Bloom filter rules the key out, counts and reports that as the answer, and says so.
+    #[cfg(feature = "bloom")]
+    pub(super) fn serve_from_filter(&self) -> bool {
+        let (
+            CacheView {
+                instance, cache, ..
+            },
+            wanted,
+        ) = (self.view, &self.criteria);
+        let confirmed = instance.confirmed();
+        // A pending write may be to a key that the origin, and so the filter, does not have yet.
+        let applies = |_: &_| wanted.reader.takes_negative && !self.view.writes_behind();
+        let Some(bloom) = cache.filter.current().filter(applies) else {
+            return false;
+        };
+        let as_of = bloom.began.max(confirmed);
+        let mut names = wanted.tags.iter().map(|tag| tag.as_str()).chain([self.key]);
+        if as_of < wanted.floor || names.any(|name| bloom.keys.contains(name)) {
+            return false;
+        }
+        for count in [Count::L1Hit, Count::NegativeHit, Count::Filtered] {
+            cache.counters.add(count);
+        }
+        self.tell_outer_body(as_of, false);
+        self.context.report(|| Some(ReadInfo::filtered()));
+        true
+    }
+}

@@ -1,0 +1,28 @@
+//! One read, as its caller states it.
+
+use std::sync::Arc;
+
+use crate::entry::key::EncodedKey;
+use crate::entry::{AnyValue, Reader};
+use crate::instance::{Binding, Instance};
+
+pub(crate) struct Request<'a> {
+    pub(crate) instance: &'a Arc<Instance>,
+    pub(crate) binding: &'a Binding,
+    pub(crate) key: &'a EncodedKey,
+    pub(crate) tags: &'a [EncodedKey],
+    pub(crate) reader: Reader,
+    pub(crate) on_miss: OnMiss,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum OnMiss {
+    /// The caller has no body.
+    Return,
+    /// The caller cannot return a [`LoadError`](crate::LoadError), so a limit makes it wait.
+    Load,
+    LoadOrFail,
+}
+
+/// Takes the value of a hit, or `None` for "there is no such thing".
+pub(crate) type OnHit<'a> = &'a mut dyn FnMut(Option<&AnyValue>);

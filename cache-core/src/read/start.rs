@@ -1,0 +1,111 @@
+//! The start of every read, which needs no waiting and no allocation. Nearly all hits end here.
+
+use std::sync::Arc;
+
+use super::call::{Access, Call};
+use super::lookup::Lookup;
+use super::request::{OnHit, OnMiss, Request};
+use super::thread_cache;
+use crate::context::{Context, ReadMode, UncommittedWrite};
+use crate::entry::{Criteria, EarlyRefresh};
+use crate::instance::CacheView;
+use crate::l1::Entries;
+use crate::telemetry::Count;
+
+/// Calls `on_hit` if the process has the answer, and otherwise gives the call that goes on down the
+/// path. If it does neither, the caller is to run its body and leave the cache alone.
+pub(crate) fn start(request: &Request<'_>, on_hit: OnHit<'_>) -> Option<Box<Call>> {
+    if let Some(entry) = thread_cache::get(request) {
+        on_hit(entry.value.as_ref());
+        return None;
+    }
+    look_in_l1(request, on_hit)
+}
+
+#[inline(never)]
+fn look_in_l1(request: &Request<'_>, on_hit: OnHit<'_>) -> Option<Box<Call>> {
+    let &Request {
+        instance, binding, ..
+    } = request;
+    let (cache, key) = (&*binding.cache, request.key.as_str());
+    let generation = cache.l1.entries.generation(key);
+    let (policy, context, now) = (
+        binding.policy.load(),
+        Context::current(),
+        instance.clock.now(),
+    );
+    let outer_floor = context
+        .frame(instance.id)
+        .map(|outer| outer.floor)
+        .unwrap_or_default();
+    let floor = instance
+        .floor(&policy, now.mono)
+        .map(|it| it.max(outer_floor));
+    let transaction = context.open_transaction();
+    let uncommitted = transaction.and_then(|it| it.write_to(instance.id, &request.key.to_key()));
+    let access = match (transaction, request.on_miss) {
+        (None, OnMiss::Load | OnMiss::LoadOrFail) => Access::Shared,
+        _ if context.mode == ReadMode::Cached && uncommitted.is_none() => Access::FreshOnly,
+        _ => Access::OriginOnly,
+    };
+    let mut lookup = Lookup {
+        view: CacheView {
+            instance,
+            cache,
+            policy: &policy,
+        },
+        context: &context,
+        key,
+        criteria: Criteria {
+            reader: request.reader,
+            tags: request.tags,
+            policy: &policy,
+            floor: floor.unwrap_or_default(),
+            early_refresh: match policy.early_refresh {
+                Some(_) if access == Access::Shared => EarlyRefresh::Chance(fastrand::f64()),
+                _ => EarlyRefresh::Never,
+            },
+        },
+    };
+
+    if !policy.bypass && context.mode == ReadMode::Cached {
+        let hit = match uncommitted {
+            Some(UncommittedWrite::Put(entry)) => lookup.judge_own_put(entry, now.ttl),
+            None if floor.is_some() => lookup.in_l1(Entries::get, now.ttl),
+            _ => None,
+        };
+        match hit {
+            Some(hit) if hit.needs_no_load() => {
+                lookup.serve(&hit, now.ttl);
+                thread_cache::insert(&lookup, binding, generation, &hit, now);
+                on_hit(hit.entry.value.as_ref());
+                return None;
+            }
+            Some(hit) if !hit.verdict.is_stale() => {
+                lookup.criteria.early_refresh = EarlyRefresh::Of(hit.entry.lifetime.times.written);
+            }
+            #[cfg(feature = "bloom")]
+            None if floor.is_some() && transaction.is_none() && lookup.serve_from_filter() => {
+                on_hit(None);
+                return None;
+            }
+            _ => {}
+        }
+    }
+
+    context.report(|| None);
+    let is_own_load = context.frames(instance.id).any(|it| it.is_loading(key));
+    if policy.bypass || context.mode == ReadMode::Bypass || is_own_load || instance.is_closed() {
+        cache.counters.add(Count::Bypassed);
+        return None;
+    }
+    let early_refresh = lookup.criteria.early_refresh;
+    Some(Call::new(
+        request,
+        Arc::clone(&policy),
+        context,
+        access,
+        floor,
+        early_refresh,
+    ))
+}

@@ -1,0 +1,134 @@
+//! The pieces that reads and writes generate alike.
+
+use proc_macro2::{Span, TokenStream};
+use syn::Type;
+use syn::spanned::Spanned;
+use syn::visit_mut::{self, VisitMut};
+
+use crate::attribute::CacheAttribute;
+use crate::function::Function;
+use crate::generate::generate;
+
+pub(super) struct Context<'a> {
+    pub(super) function: &'a Function,
+    pub(super) output: Type,
+}
+
+impl<'a> Context<'a> {
+    pub(super) fn new(function: &'a Function) -> Self {
+        let output = nameable(function.output.clone());
+        Self { function, output }
+    }
+
+    /// Binds `__site`, and `__cache` if the attribute has one.
+    pub(super) fn site(&self, attribute: &CacheAttribute) -> TokenStream {
+        // Other instances tell functions with implicit keys apart by this name.
+        let function = self.function.signature.ident.to_string();
+        let function = generate!(::core::concat!(::core::module_path!(), "::", #function));
+        let (mut spec, mut bind_cache) = (generate!(::core::option::Option::None), None);
+        if let Some(target) = &attribute.target {
+            let (cache, settings) = (&target.cache, &attribute.settings);
+            spec = generate!(::core::option::Option::Some(|| {
+                __cache_core::CacheSpec::new(&#cache, __cache_core::Settings::new() #settings)
+            }));
+            bind_cache = Some(generate!(let __cache = #cache;));
+        }
+        let transaction = self.function.takes_transaction();
+        let transaction = transaction.then(|| generate!(__site.expect_transaction();));
+        generate! {
+            let __site = {
+                static __CACHE_SITE: __cache_core::Site = __cache_core::Site::new(#function, #spec);
+                &__CACHE_SITE
+            };
+            #bind_cache
+            #transaction
+        }
+    }
+
+    /// Binds `__kind`, and checks that its value can be stored in `__cache`.
+    pub(super) fn stored_kind(&self) -> TokenStream {
+        let output = &self.output;
+        let concrete = self.function.may_be_opaque().then(
+            || generate!(@self.output_span()=> __cache_core::refuse_type_parameter::<#output>();),
+        );
+        generate! {@self.output_span()=>
+            let __kind = __cache_core::Probe::<#output>::NEW.kind().errors().probed();
+            __kind.held_by(__cache);
+            #concrete
+        }
+    }
+
+    pub(super) fn output_span(&self) -> Span {
+        self.function.output.span()
+    }
+
+    /// Runs `statements`, and awaits the future that they end with. `__body_type` must live across
+    /// the `await`: `ReturnKind::load` in `cache-core` says why.
+    pub(super) fn await_future(&self, statements: &TokenStream) -> TokenStream {
+        generate! {@self.output_span()=>
+            let (__body_type, __future) = { #statements };
+            let __output = __future.await;
+            _ = &__body_type;
+            __output
+        }
+    }
+
+    /// The `return` that never runs gives the block its type early, which `?` and coercions need.
+    pub(super) fn block(&self, body: &TokenStream) -> TokenStream {
+        let output = &self.output;
+        generate! {
+            async move {
+                if let ::core::option::Option::Some(__output) = ::core::option::Option::None::<#output> {
+                    return __output;
+                }
+                { #body }
+            }
+        }
+    }
+}
+
+/// A type of the signature as it can be written in an expression.
+pub(super) fn nameable(mut ty: Type) -> Type {
+    struct InferImpl;
+    impl VisitMut for InferImpl {
+        fn visit_type_mut(&mut self, ty: &mut Type) {
+            match ty {
+                Type::ImplTrait(_) => *ty = syn::parse_quote!(_),
+                _ => visit_mut::visit_type_mut(self, ty),
+            }
+        }
+    }
+
+    InferImpl.visit_type_mut(&mut ty);
+    ty
+}
+
+pub(super) fn manager(attribute: &CacheAttribute) -> TokenStream {
+    attribute.manager.as_ref().map_or_else(
+        || generate!(::core::option::Option::None),
+        |manager| generate!(@manager.span()=> __cache_core::stated(&(#manager))),
+    )
+}
+
+/// `then` if the attribute's condition holds, else `otherwise`.
+pub(super) fn conditional(
+    attribute: &CacheAttribute,
+    then: TokenStream,
+    otherwise: &TokenStream,
+) -> TokenStream {
+    match &attribute.condition {
+        Some(condition) => generate!({
+            let __condition: ::core::primitive::bool = #condition;
+            if __condition { #then } else { #otherwise }
+        }),
+        None => then,
+    }
+}
+
+/// An `Option` in generated code.
+pub(super) fn option(value: Option<TokenStream>) -> TokenStream {
+    value.map_or_else(
+        || generate!(::core::option::Option::None),
+        |value| generate!(::core::option::Option::Some(#value)),
+    )
+}
