@@ -2,14 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-/// When the other instances follow a write.
+/// When the other instances see a write.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Consistency {
-    /// Shortly after it returns, and within `degraded_ttl` even if messages are lost.
+    /// Shortly after the write returns, and within `degraded_ttl` even if messages are lost.
     #[default]
     Eventual,
-    /// Before it returns.
+    /// Before the write returns.
     Strict,
 }
 

@@ -1,7 +1,8 @@
 //! Reads a config from any serde source.
 //!
-//! Each error spells out its own path, since most sources do not track one, and is raised while the
-//! source is at the offending value, so that one which tracks lines can add the right one.
+//! The visitors are written by hand for the sake of their errors. Each error names the path of its
+//! setting, which most deserializers do not track. It is also raised while the bad value is being
+//! read, so that a deserializer which tracks lines reports the right line.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -9,7 +10,7 @@ use std::fmt;
 use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, MapAccess, Visitor};
 
 use super::error::{Problem, Section};
-use super::kind::{Kind, Span};
+use super::kind::{Kind, TimeSpan};
 use super::layers::{Config, check_namespace};
 use super::scalar::Scalar;
 use super::settings::Settings;
@@ -25,8 +26,10 @@ impl<'de> Deserialize<'de> for Config {
 
 /// What a table of the document is read into.
 trait Contents {
+    /// What the table should be, as it follows "expected" in an error.
     fn describe(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result;
 
+    /// Reads the value of the key `name`.
     fn entry<'de, D: Deserializer<'de>>(&mut self, name: &str, value: D) -> Result<(), D::Error>;
 }
 
@@ -41,14 +44,14 @@ impl Contents for Config {
                 return Table(&mut Layer(Section::Defaults, &mut self.defaults)).deserialize(value);
             }
             "caches" => return Table(&mut self.caches).deserialize(value),
-            // A number is refused, since it may have been `007` before its source parsed it.
+            // A number is refused: the deserializer may already have turned `007` into `7`.
             "namespace" => match Scalar::deserialize(value) {
                 Ok(Scalar::Text(name)) => check_namespace(self.namespace.insert(name)),
                 _ => Err(Problem::Expected("text")),
             },
             "store_timeout" => {
                 let scalar = Scalar::deserialize(value).ok();
-                Span::read(scalar.as_ref().map(Scalar::as_str))
+                TimeSpan::read(scalar.as_ref().map(Scalar::as_str))
                     .map(|timeout| self.store_timeout = Some(timeout))
             }
             _ => Err(Problem::Unknown {
@@ -81,18 +84,19 @@ impl Contents for Layer<'_> {
         let Self(section, settings) = self;
         let scalar = Scalar::deserialize(value).ok();
         settings
-            .read_line(name, scalar.as_ref().map(Scalar::as_str))
+            .read_setting(name, scalar.as_ref().map(Scalar::as_str))
             .map_err(|problem| D::Error::custom(section.error(name, problem)))
     }
 }
 
+/// Passes each key of a table to its `Contents`.
 struct Table<'a, C>(&'a mut C);
 
 impl<'de, C: Contents> DeserializeSeed<'de> for Table<'_, C> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, source: D) -> Result<(), D::Error> {
-        // Asked for a map, some sources word the error themselves, without the table's name.
+        // With `deserialize_map`, some deserializers give their own error, without the table's name.
         source.deserialize_any(self)
     }
 }
@@ -111,17 +115,18 @@ impl<'de, C: Contents> Visitor<'de> for Table<'_, C> {
         Ok(())
     }
 
-    // YAML's empty section.
+    // YAML presents an empty section as a unit.
     fn visit_unit<E: Error>(self) -> Result<(), E> {
         Ok(())
     }
 
-    // The default would quote the text.
+    // The default error would quote the text, which may be a password.
     fn visit_str<E: Error>(self, _: &str) -> Result<(), E> {
         Err(E::invalid_type(serde::de::Unexpected::Other("text"), &self))
     }
 }
 
+/// Passes the value of one key to the table's `Contents`.
 struct Entry<'a, C>(&'a str, &'a mut C);
 
 impl<'de, C: Contents> DeserializeSeed<'de> for Entry<'_, C> {

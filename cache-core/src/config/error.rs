@@ -31,7 +31,7 @@ impl ConfigError {
 /// What is wrong with one setting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Problem {
-    /// Completes "must be".
+    /// The valid values, as they follow "must be".
     Expected(&'static str),
     ExpectedOrOff(&'static str),
     /// Names the other setting, and says why.
@@ -84,7 +84,7 @@ impl Display for Section<'_> {
     }
 }
 
-/// One step of a path, quoted where TOML would quote it.
+/// One segment of a setting's path, quoted where TOML would quote it.
 struct Name<'a>(&'a str);
 
 impl Display for Name<'_> {

@@ -1,4 +1,4 @@
-//! The kinds of value that settings take: how each is written, and its range.
+//! The kinds of value that settings take: how each is parsed and written, and its range.
 
 use std::hash::Hash;
 use std::marker::PhantomData;
@@ -9,192 +9,154 @@ use bytesize::{ByteSize, TIB};
 use super::choice::{Codec, Consistency, L1Policy};
 use super::error::Problem;
 
+/// Redis counts in milliseconds.
+pub(super) const MIN_DURATION: Duration = Duration::from_millis(1);
+/// What "10years" parses to: years of 365.25 days. Clocks overflow after a few centuries.
+pub(super) const MAX_DURATION: Duration = Duration::from_secs(315_576_000);
+
 pub(super) trait Kind {
     type Value: Copy;
 
-    /// Completes "must be".
+    /// The valid values, as they follow "must be" in an error.
     const EXPECTED: &'static str;
-
-    const OR_OFF: bool = false;
+    const INVALID: Problem = Problem::Expected(Self::EXPECTED);
 
     fn parse(text: &str) -> Option<Self::Value>;
 
+    /// Text that parses back to `value`.
     fn write(value: Self::Value) -> String;
-
-    fn problem() -> Problem {
-        if Self::OR_OFF {
-            Problem::ExpectedOrOff(Self::EXPECTED)
-        } else {
-            Problem::Expected(Self::EXPECTED)
-        }
-    }
 
     /// The nearest value in range.
     fn clamp(value: Self::Value) -> Self::Value {
         value
     }
 
-    /// Stands for the value where it is compared or hashed, which a float cannot be.
-    fn identity(value: Self::Value) -> impl Eq + Hash;
+    /// The value in a form that has `Eq` and `Hash`, which a float lacks.
+    fn comparable(value: Self::Value) -> impl Eq + Hash;
 
+    /// Refuses a value that is out of range.
     fn check(value: Self::Value) -> Result<(), Problem> {
-        if Self::identity(Self::clamp(value)) == Self::identity(value) {
-            Ok(())
-        } else {
-            Err(Self::problem())
-        }
+        let in_range = Self::comparable(Self::clamp(value)) == Self::comparable(value);
+        in_range.then_some(()).ok_or(Self::INVALID)
     }
 
-    /// `text` is `None` where the source holds a table, a list or a null.
+    /// Parses and checks. `text` is `None` if the config holds a table, a list or a null instead.
     fn read(text: Option<&str>) -> Result<Self::Value, Problem> {
-        let value = text.and_then(Self::parse).ok_or_else(Self::problem)?;
+        let value = text.and_then(Self::parse).ok_or(Self::INVALID)?;
         Self::check(value).map(|()| value)
     }
 }
 
-/// A duration. Redis counts in milliseconds, and clocks overflow after a few centuries.
-pub(super) struct Span;
-
-impl Span {
-    pub(super) const MIN: Duration = Duration::from_millis(1);
-    /// Ten years of 365.25 days, which is how "10years" is read.
-    pub(super) const MAX: Duration = Duration::from_secs(315_576_000);
-}
-
-impl Kind for Span {
-    type Value = Duration;
-
-    const EXPECTED: &str = r#"a duration with a unit, such as "30s", from 1ms to 10 years"#;
-
-    fn parse(text: &str) -> Option<Duration> {
-        // humantime panics on a sum of exactly 2^64 seconds, which takes more digits than this.
-        if text.bytes().filter(u8::is_ascii_digit).count() > 12 {
-            return None;
+/// Declares a kind for each row. A row that names no `text` functions uses `FromStr` and `Display`.
+macro_rules! numbers {
+    (@text $parse:expr, $write:expr) => {
+        fn parse(text: &str) -> Option<Self::Value> {
+            $parse(text)
         }
-        humantime::parse_duration(text).ok()
-    }
 
-    fn clamp(value: Duration) -> Duration {
-        value.clamp(Self::MIN, Self::MAX)
-    }
-
-    fn write(value: Duration) -> String {
-        humantime::format_duration(value).to_string()
-    }
-
-    fn identity(value: Duration) -> impl Eq + Hash {
-        value
-    }
-}
-
-pub(super) struct Fraction;
-
-impl Kind for Fraction {
-    type Value = f64;
-
-    const EXPECTED: &str = "a number that is at least 0 and less than 1";
-
-    fn parse(text: &str) -> Option<f64> {
-        text.parse().ok()
-    }
-
-    fn clamp(value: f64) -> f64 {
-        if value.is_nan() {
-            0.0
-        } else {
-            value.clamp(0.0, 1.0_f64.next_down())
+        fn write(value: Self::Value) -> String {
+            $write(value)
         }
-    }
+    };
+    (@text) => {
+        numbers!(@text |text: &str| text.parse().ok(), |value: Self::Value| value.to_string());
+    };
+    ($($(#[$doc:meta])* $kind:ident($type:ty) {
+        expected: $expected:literal,
+        $(clamp: |$value:ident| $clamped:expr,)?
+        $(text: ($parse:path, $write:path),)?
+        $(compare_by: $bits:ident,)?
+    })*) => {$(
+        $(#[$doc])*
+        pub(super) struct $kind;
 
-    fn write(value: f64) -> String {
-        value.to_string()
-    }
+        impl Kind for $kind {
+            type Value = $type;
 
-    fn identity(value: f64) -> impl Eq + Hash {
-        value.to_bits()
-    }
-}
+            const EXPECTED: &str = $expected;
 
-pub(super) struct Count;
+            numbers!(@text $($parse, $write)?);
 
-impl Kind for Count {
-    type Value = u64;
+            $(fn clamp($value: $type) -> $type {
+                $clamped
+            })?
 
-    const EXPECTED: &str = "a whole number from 1 to 1000000000";
-
-    fn parse(text: &str) -> Option<u64> {
-        text.parse().ok()
-    }
-
-    fn clamp(value: u64) -> u64 {
-        value.clamp(1, 1_000_000_000)
-    }
-
-    fn write(value: u64) -> String {
-        value.to_string()
-    }
-
-    fn identity(value: u64) -> impl Eq + Hash {
-        value
-    }
-}
-
-pub(super) struct Number;
-
-impl Kind for Number {
-    type Value = u32;
-
-    const EXPECTED: &str = "a whole number from 0 to 4294967295";
-
-    fn parse(text: &str) -> Option<u32> {
-        text.parse().ok()
-    }
-
-    fn write(value: u32) -> String {
-        value.to_string()
-    }
-
-    fn identity(value: u32) -> impl Eq + Hash {
-        value
-    }
-}
-
-pub(super) struct Beta;
-
-impl Kind for Beta {
-    type Value = f64;
-
-    const EXPECTED: &str = "a number from 0.01 to 1000, usually 1";
-
-    fn parse(text: &str) -> Option<f64> {
-        text.parse().ok()
-    }
-
-    fn clamp(value: f64) -> f64 {
-        if value.is_nan() {
-            1.0
-        } else {
-            value.clamp(0.01, 1000.0)
+            fn comparable(value: $type) -> impl Eq + Hash {
+                value$(.$bits())?
+            }
         }
-    }
+    )*};
+}
 
-    fn write(value: f64) -> String {
-        value.to_string()
+numbers! {
+    TimeSpan(Duration) {
+        expected: r#"a duration with a unit, such as "30s", from 1ms to 10 years"#,
+        clamp: |it| it.clamp(MIN_DURATION, MAX_DURATION),
+        text: (parse_duration, write_duration),
     }
-
-    fn identity(value: f64) -> impl Eq + Hash {
-        value.to_bits()
+    Count(u64) {
+        expected: "a whole number from 1 to 1000000000",
+        clamp: |it| it.clamp(1, 1_000_000_000),
+    }
+    Version(u32) {
+        expected: "a whole number from 0 to 4294967295",
+    }
+    Fraction(f64) {
+        expected: "a number that is at least 0 and less than 1",
+        clamp: |it| if it.is_nan() { 0.0 } else { it.clamp(0.0, 1.0_f64.next_down()) },
+        compare_by: to_bits,
+    }
+    /// The factor by which XFetch scales how early a value is refreshed.
+    Beta(f64) {
+        expected: "a number from 0.01 to 1000, usually 1",
+        clamp: |it| if it.is_nan() { 1.0 } else { it.clamp(0.01, 1000.0) },
+        compare_by: to_bits,
+    }
+    CacheSize(u64) {
+        expected: r#"a size such as "64MiB", from 1 byte to 1TiB"#,
+        clamp: |it| it.clamp(1, TIB),
+        text: (parse_size, write_size),
+    }
+    /// Redis drops a connection that sends it more than 512 MiB at once.
+    ValueSize(usize) {
+        expected: r#"a size such as "8MiB", from 1 byte to 256MiB"#,
+        clamp: |it| it.clamp(1, 256 << 20),
+        text: (parse_size, write_size),
     }
 }
 
-/// A setting that can be `"off"`, which also overrides what a lower layer sets.
+fn parse_duration(text: &str) -> Option<Duration> {
+    // humantime panics on a sum of exactly 2^64 seconds, which takes more digits than this.
+    if text.bytes().filter(u8::is_ascii_digit).count() > 12 {
+        return None;
+    }
+    humantime::parse_duration(text).ok()
+}
+
+fn write_duration(value: Duration) -> String {
+    humantime::format_duration(value).to_string()
+}
+
+fn parse_size<T: TryFrom<u64>>(text: &str) -> Option<T> {
+    text.parse::<ByteSize>().ok()?.as_u64().try_into().ok()
+}
+
+/// Uses a unit such as MiB only if that needs no rounding.
+fn write_size(value: impl TryInto<u64>) -> String {
+    let bytes = value.try_into().unwrap_or(u64::MAX);
+    let with_unit = Some(ByteSize(bytes).to_string());
+    let exact = with_unit.filter(|text| parse_size(text) == Some(bytes));
+    exact.unwrap_or_else(|| bytes.to_string())
+}
+
+/// A value of kind `K`, or `"off"`. Unlike leaving a setting out, `"off"` overrides a lower layer.
 pub(super) struct OrOff<K>(PhantomData<K>);
 
 impl<K: Kind> Kind for OrOff<K> {
     type Value = Option<K::Value>;
 
     const EXPECTED: &str = K::EXPECTED;
-    const OR_OFF: bool = true;
+    const INVALID: Problem = Problem::ExpectedOrOff(K::EXPECTED);
 
     fn parse(text: &str) -> Option<Self::Value> {
         if text.eq_ignore_ascii_case("off") {
@@ -203,77 +165,22 @@ impl<K: Kind> Kind for OrOff<K> {
         K::parse(text).map(Some)
     }
 
-    fn clamp(value: Self::Value) -> Self::Value {
-        value.map(K::clamp)
-    }
-
     fn write(value: Self::Value) -> String {
         value.map_or("off".to_owned(), K::write)
     }
 
-    fn identity(value: Self::Value) -> impl Eq + Hash {
-        value.map(K::identity)
+    fn clamp(value: Self::Value) -> Self::Value {
+        value.map(K::clamp)
+    }
+
+    fn comparable(value: Self::Value) -> impl Eq + Hash {
+        value.map(K::comparable)
     }
 }
 
-/// The size of a cache.
-pub(super) struct Capacity;
-
-impl Kind for Capacity {
-    type Value = u64;
-
-    const EXPECTED: &str = r#"a size such as "64MiB", from 1 byte to 1TiB"#;
-
-    fn parse(text: &str) -> Option<u64> {
-        text.parse().ok().map(|size: ByteSize| size.as_u64())
-    }
-
-    fn clamp(value: u64) -> u64 {
-        value.clamp(1, TIB)
-    }
-
-    fn write(value: u64) -> String {
-        let short = ByteSize(value).to_string();
-        if Self::parse(&short) == Some(value) {
-            short
-        } else {
-            value.to_string()
-        }
-    }
-
-    fn identity(value: u64) -> impl Eq + Hash {
-        value
-    }
-}
-
-/// The size of a value. Redis drops a connection that sends it more than 512 MiB at once.
-pub(super) struct Size;
-
-impl Kind for Size {
-    type Value = usize;
-
-    const EXPECTED: &str = r#"a size such as "8MiB", from 1 byte to 256MiB"#;
-
-    fn parse(text: &str) -> Option<usize> {
-        Capacity::parse(text)?.try_into().ok()
-    }
-
-    fn clamp(value: usize) -> usize {
-        value.clamp(1, 256 << 20)
-    }
-
-    fn write(value: usize) -> String {
-        Capacity::write(value as u64)
-    }
-
-    fn identity(value: usize) -> impl Eq + Hash {
-        value
-    }
-}
-
-/// Makes a type its own kind, with a word for each value.
+/// Implements `Kind` on a type whose every value is written as one word.
 macro_rules! words {
-    ($type:ty, $expected:expr, { $($(#[$only:meta])* $word:literal => $value:expr,)* }) => {
+    ($type:ty, $expected:expr, { $($(#[$cfg:meta])* $word:literal => $value:expr,)* }) => {
         impl Kind for $type {
             type Value = Self;
 
@@ -281,17 +188,17 @@ macro_rules! words {
 
             fn parse(text: &str) -> Option<Self> {
                 match text.to_ascii_lowercase().as_str() {
-                    $($(#[$only])* $word => Some($value),)*
+                    $($(#[$cfg])* $word => Some($value),)*
                     _ => None,
                 }
             }
 
             fn write(value: Self) -> String {
-                let words = [$($(#[$only])* ($word, $value),)*];
+                let words = [$($(#[$cfg])* ($word, $value),)*];
                 words.into_iter().filter(|it| it.1 == value).map(|it| it.0).collect()
             }
 
-            fn identity(value: Self) -> impl Eq + Hash {
+            fn comparable(value: Self) -> impl Eq + Hash {
                 value
             }
         }

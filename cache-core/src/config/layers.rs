@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::error::{ConfigError, Problem, Section};
-use super::kind::{Kind, Span};
+use super::kind::{Kind, TimeSpan};
 use super::settings::{Policy, Settings};
 
 const STORE_TIMEOUT: Duration = Duration::from_millis(250);
@@ -79,14 +79,14 @@ impl Config {
         self
     }
 
-    /// Lays `settings` over those of `[defaults]`.
+    /// Merges `settings` into `[defaults]`, overriding what both set.
     #[must_use]
     pub fn defaults(mut self, settings: Settings) -> Self {
         self.defaults = settings.or(self.defaults);
         self
     }
 
-    /// Lays `settings` over those of `[caches.NAME]`.
+    /// Merges `settings` into `[caches.NAME]`, overriding what both set.
     #[must_use]
     pub fn cache(mut self, name: impl Into<String>, settings: Settings) -> Self {
         let layer = self.caches.entry(name.into()).or_default();
@@ -94,12 +94,12 @@ impl Config {
         self
     }
 
-    /// Applies to a config that was built in code the checks that reading one makes.
+    /// Checks every value and combination. The setters do not, so a config built in code needs this.
     pub(crate) fn validate(&self) -> Result<(), ConfigError> {
         if let Some(name) = &self.namespace {
             check_namespace(name).map_err(|problem| Section::Top.error("namespace", problem))?;
         }
-        Span::check(self.timeout_as_set())
+        TimeSpan::check(self.unclamped_timeout())
             .map_err(|problem| Section::Top.error("store_timeout", problem))?;
         self.defaults.check(Section::Defaults)?;
         self.defaults
@@ -110,8 +110,8 @@ impl Config {
         })
     }
 
-    /// The policy of `cache` for code that declares `code`. Nothing checks `code`, so a value out of
-    /// range becomes the nearest that is in range.
+    /// The policy of `cache`, given the settings that the calling `code` declares. Those are not
+    /// validated, so a value out of range is clamped.
     pub(crate) fn policy(&self, cache: &str, code: &Settings) -> Policy {
         let mut policy = self.layer(cache).or(*code).or(self.defaults).resolve();
         policy.l1_ttl = policy.l1_ttl.min(policy.l2_ttl);
@@ -127,7 +127,8 @@ impl Config {
         }
         let (old, new) = (self.defaults.or_built_in(), next.defaults.or_built_in());
         old.check_reload(&new, Section::Defaults)?;
-        // A cache's own layer is compared as written: what it overrides may be in the code.
+        // A cache's layer is compared without the built-in values: where it sets nothing, the code
+        // may have declared any value.
         self.cache_names()
             .chain(next.cache_names())
             .try_for_each(|name| {
@@ -145,10 +146,10 @@ impl Config {
     }
 
     pub(crate) fn timeout(&self) -> Duration {
-        Span::clamp(self.timeout_as_set())
+        TimeSpan::clamp(self.unclamped_timeout())
     }
 
-    fn timeout_as_set(&self) -> Duration {
+    fn unclamped_timeout(&self) -> Duration {
         self.store_timeout.unwrap_or(STORE_TIMEOUT)
     }
 

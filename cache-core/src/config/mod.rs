@@ -1,4 +1,4 @@
-//! What an operator or the code may set, and how the layers become one cache's policy.
+//! Settings from a config file and from code, and how they merge into the `Policy` of a cache.
 
 mod choice;
 mod document;

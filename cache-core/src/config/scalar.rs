@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::de::{Deserialize, Deserializer, Error, Visitor};
 
-/// Environment variables give everything as text, so each kind of setting reads text, and the other
-/// scalars are turned into it.
+/// Every setting is parsed from text, since environment variables give nothing else. Booleans and
+/// numbers are converted to text first.
 pub(super) enum Scalar {
     Text(String),
     /// A boolean or a number.

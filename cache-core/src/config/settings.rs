@@ -1,10 +1,10 @@
-//! The settings of a cache. A new one is a row here, and a row in the manual's table.
+//! The settings of a cache. To add one, add a row here and to the table in `docs/configuration.md`.
 
 use std::time::Duration;
 
 use super::choice::{Codec, Consistency, L1Policy};
 use super::error::{ConfigError, Problem, Section};
-use super::kind::{Beta, Capacity, Count, Fraction, Kind, Number, OrOff, Size, Span};
+use super::kind::{Beta, CacheSize, Count, Fraction, Kind, OrOff, TimeSpan, ValueSize, Version};
 use super::table::{Applies, settings};
 
 settings! {
@@ -21,14 +21,14 @@ settings! {
 
     /// How long an instance keeps a value in L1. 30 seconds by default, and never more than
     /// [`l2_ttl`](Self::l2_ttl).
-    l1_ttl: Duration as Span = Duration::from_secs(30), Live;
+    l1_ttl: Duration as TimeSpan = Duration::from_secs(30), Live;
 
     /// How long a value is fresh. 5 minutes by default.
-    l2_ttl: Duration as Span = Duration::from_secs(300), Live;
+    l2_ttl: Duration as TimeSpan = Duration::from_secs(300), Live;
 
-    /// How long it is remembered that the origin has no value. 10 seconds by default, and never more
-    /// than [`l2_ttl`](Self::l2_ttl).
-    negative_ttl: Duration as Span = Duration::from_secs(10), Live;
+    /// How long the cache remembers that the origin has no value. 10 seconds by default, and never
+    /// more than [`l2_ttl`](Self::l2_ttl).
+    negative_ttl: Duration as TimeSpan = Duration::from_secs(10), Live;
 
     /// The largest share by which a TTL is shortened at random, so that entries filled together do
     /// not expire together. At least 0 and less than 1; 0.1 by default.
@@ -39,24 +39,24 @@ settings! {
 
     /// How many bytes L1 holds, by the encoded size of its values. 64 MiB by default, and at most
     /// 1 TiB.
-    l1_max_bytes: u64 as Capacity = 64 << 20, OnRestart;
+    l1_max_bytes: u64 as CacheSize = 64 << 20, OnRestart;
 
     /// Which entries a full L1 keeps. TinyLFU by default.
     l1_policy: L1Policy as L1Policy = L1Policy::TinyLfu, OnRestart;
 
     /// The encoded size above which a value is returned but not stored. 8 MiB by default, and at
     /// most 256 MiB.
-    max_value_bytes: usize as Size = 8 << 20, Live;
+    max_value_bytes: usize as ValueSize = 8 << 20, Live;
 
     /// How long a call waits for another caller's load before it loads the value itself. 10 seconds
     /// by default.
-    max_wait: Duration as Span = Duration::from_secs(10), Live;
+    max_wait: Duration as TimeSpan = Duration::from_secs(10), Live;
 
-    /// How old an L1 entry may be while the instance cannot confirm that it hears of every
+    /// How old an L1 entry may be while the instance cannot confirm that it receives every
     /// invalidation. 5 seconds by default.
-    degraded_ttl: Duration as Span = Duration::from_secs(5), Live;
+    degraded_ttl: Duration as TimeSpan = Duration::from_secs(5), Live;
 
-    /// When the other instances follow a write. Eventually by default.
+    /// When the other instances see a write. Eventually by default.
     consistency: Consistency as Consistency = Consistency::Eventual, Live;
 
     /// The preferred encoding of values in the store.
@@ -64,25 +64,25 @@ settings! {
 
     /// Raise it when the meaning of the values changes: entries of another version are misses. 0 by
     /// default.
-    version: u32 as Number = 0, Live;
+    version: u32 as Version = 0, Live;
 
     /// For how long past its freshness a value is served at once, while one caller refreshes it. Off
     /// by default.
-    stale_while_revalidate: Option<Duration> as OrOff<Span> = None, Live;
+    stale_while_revalidate: Option<Duration> as OrOff<TimeSpan> = None, Live;
 
-    /// For how long past its freshness a value is served in the place of a load that fails. Off by
+    /// For how long past its freshness a value is served when its load fails. Off by
     /// default.
-    stale_if_error: Option<Duration> as OrOff<Span> = None, Live;
+    stale_if_error: Option<Duration> as OrOff<TimeSpan> = None, Live;
 
     /// XFetch's beta, usually 1: the higher, the sooner before its deadline a read refreshes a value.
     /// Off by default.
     early_refresh: Option<f64> as OrOff<Beta> = None, Live;
 
     /// How long an entry that nobody reads is kept. Off by default.
-    idle_ttl: Option<Duration> as OrOff<Span> = None, Live;
+    idle_ttl: Option<Duration> as OrOff<TimeSpan> = None, Live;
 
     /// How long a load may take. Off by default.
-    load_timeout: Option<Duration> as OrOff<Span> = None, Live;
+    load_timeout: Option<Duration> as OrOff<TimeSpan> = None, Live;
 
     /// How many loads an instance runs at once. Off by default.
     max_concurrent_loads: Option<u64> as OrOff<Count> = None, Live;
@@ -94,15 +94,16 @@ settings! {
     /// [`retry_interval`](Self::retry_interval). Off by default.
     max_load_failures: Option<u64> as OrOff<Count> = None, Live;
 
-    /// How long an instance leaves a failing origin alone. 1 second by default.
-    retry_interval: Duration as Span = Duration::from_secs(1), Live;
+    /// How long an instance waits between attempts on a failing origin. 1 second by default.
+    retry_interval: Duration as TimeSpan = Duration::from_secs(1), Live;
 
     /// Whether the cache may have writes that the origin lacks, which reads then look for before they
-    /// load. Off by default. It needs the `write-behind` feature, and only then do the rest apply.
+    /// load. Off by default. It needs the `write-behind` feature. The `flush_*` settings,
+    /// `max_backlog` and `drain_timeout` apply only when it is on.
     write_behind: bool as bool = false, OnRestart;
 
     /// How long a write waits for later ones to merge with. 1 second by default.
-    flush_interval: Duration as Span = Duration::from_secs(1), Live;
+    flush_interval: Duration as TimeSpan = Duration::from_secs(1), Live;
 
     /// The most keys in one call of the sink. 500 by default, and never more than 5,000.
     flush_batch: u64 as Count = 500, Live;
@@ -112,10 +113,10 @@ settings! {
 
     /// How long a call of the sink may take. A second later, another worker may take its batch.
     /// 10 seconds by default.
-    flush_timeout: Duration as Span = Duration::from_secs(10), Live;
+    flush_timeout: Duration as TimeSpan = Duration::from_secs(10), Live;
 
     /// The pause after the sink has failed, which doubles up to eight times. 100 ms by default.
-    flush_backoff: Duration as Span = Duration::from_millis(100), Live;
+    flush_backoff: Duration as TimeSpan = Duration::from_millis(100), Live;
 
     /// How often a write may fail on its own before it becomes a dead letter. 20 by default.
     flush_attempts: u64 as Count = 20, Live;
@@ -125,18 +126,18 @@ settings! {
     max_backlog: u64 as Count = 100_000, Live;
 
     /// How long `flush()` and `shutdown()` wait for pending writes. 20 seconds by default.
-    drain_timeout: Duration as Span = Duration::from_secs(20), Live;
+    drain_timeout: Duration as TimeSpan = Duration::from_secs(20), Live;
 }
 
 impl Settings {
-    /// Refuses what this layer asks for and cannot have, given the layer `below` it.
+    /// Refuses a setting of this layer that conflicts with another, here or in the layer `below`.
     pub(super) fn check_combination(
         self,
         below: Self,
         section: Section<'_>,
     ) -> Result<(), ConfigError> {
         let all = self.or(below);
-        let needs_a_level = [
+        let need_stored_values = [
             (
                 "stale_while_revalidate",
                 self.stale_while_revalidate.flatten().is_some(),
@@ -146,7 +147,7 @@ impl Settings {
             ("idle_ttl", self.idle_ttl.flatten().is_some()),
         ];
         if (all.l1, all.l2) == (Some(false), Some(false))
-            && let Some((setting, _)) = needs_a_level.into_iter().find(|(_, set)| *set)
+            && let Some((setting, _)) = need_stored_values.into_iter().find(|(_, set)| *set)
         {
             let with = "`l1 = false` and `l2 = false`, which keep no value";
             return Err(section.error(setting, Problem::Conflicts(with)));
@@ -165,17 +166,18 @@ impl Settings {
         Ok(())
     }
 
+    /// Unsets the settings that are fixed once a cache's L1 has been built.
     pub(crate) const fn without_l1_layout(mut self) -> Self {
         (self.l1_max_entries, self.l1_max_bytes, self.l1_policy) = (None, None, None);
         self
     }
 
-    /// Reads a line of a config. `ttl` gives way to a level's own TTL, wherever that stands.
-    pub(super) fn read_line(&mut self, name: &str, text: Option<&str>) -> Result<(), Problem> {
+    /// Reads one setting of a config. `l1_ttl` and `l2_ttl` override `ttl`, in any order.
+    pub(super) fn read_setting(&mut self, name: &str, text: Option<&str>) -> Result<(), Problem> {
         if name != "ttl" {
             return self.read(name, text);
         }
-        *self = self.or(Self::new().ttl(Span::read(text)?));
+        *self = self.or(Self::new().ttl(TimeSpan::read(text)?));
         Ok(())
     }
 
@@ -187,7 +189,8 @@ impl Settings {
 }
 
 impl Policy {
-    /// Such a cache would give the fleet the origin's old rows.
+    /// True if the cache uses write-behind and this build lacks the feature. Its loads would not see
+    /// pending writes, and would store outdated values for the whole fleet.
     pub(crate) fn misses_pending_writes(&self) -> bool {
         self.write_behind && !cfg!(feature = "write-behind")
     }

@@ -1,13 +1,13 @@
-//! Derives all that is done with a setting from its one row in the table.
+//! The macro that generates `Settings` and `Policy` from the table in `settings.rs`.
 
-/// Whether a running manager can take a new value.
+/// When a change to a setting takes effect.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Applies {
     Live,
     OnRestart,
 }
 
-/// A row is `name: Type as Kind = built-in value, Applies;` under the documentation of its setter.
+/// Each row is the setter's documentation, then `name: Type as Kind = built-in value, Applies;`.
 macro_rules! settings {
     ($(
         $(#[$doc:meta])*
@@ -86,7 +86,7 @@ macro_rules! settings {
                 section: Section<'_>,
             ) -> Result<(), ConfigError> {
                 $(if Applies::$applies == Applies::OnRestart
-                    && self.$name.map(<$kind>::identity) != next.$name.map(<$kind>::identity)
+                    && self.$name.map(<$kind>::comparable) != next.$name.map(<$kind>::comparable)
                 {
                     return Err(section.error(stringify!($name), Problem::NeedsRestart));
                 })*
@@ -111,7 +111,7 @@ macro_rules! settings {
 
         impl PartialEq for Settings {
             fn eq(&self, other: &Self) -> bool {
-                $(self.$name.map(<$kind>::identity) == other.$name.map(<$kind>::identity))&&*
+                $(self.$name.map(<$kind>::comparable) == other.$name.map(<$kind>::comparable))&&*
             }
         }
 
@@ -119,7 +119,7 @@ macro_rules! settings {
 
         impl std::hash::Hash for Settings {
             fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-                $(self.$name.map(<$kind>::identity).hash(state);)*
+                $(self.$name.map(<$kind>::comparable).hash(state);)*
             }
         }
 

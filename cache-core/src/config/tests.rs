@@ -4,7 +4,7 @@ use std::time::Duration;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::kind::Span;
+use super::kind::{MAX_DURATION, MIN_DURATION};
 use super::*;
 
 const NO_CODE: Settings = Settings::new();
@@ -55,15 +55,10 @@ fn a_cache_overrides_the_code_which_overrides_the_defaults() {
     );
     let code = Settings::new().l2_ttl(secs(200)).l1_ttl(secs(2));
     let policy = config.policy("products", &code);
-    assert_eq!(
-        [
-            policy.l2_ttl,
-            policy.l1_ttl,
-            policy.max_wait,
-            policy.degraded_ttl
-        ],
-        [300, 2, 1, 5].map(secs)
-    );
+    assert_eq!(policy.l2_ttl, secs(300));
+    assert_eq!(policy.l1_ttl, secs(2));
+    assert_eq!(policy.max_wait, secs(1));
+    assert_eq!(policy.degraded_ttl, secs(5));
     assert_eq!(config.policy("other", &code).l2_ttl, secs(200));
     assert_eq!(config.cache_names().collect::<Vec<_>>(), ["products"]);
 }
@@ -76,33 +71,19 @@ fn l2_ttl_caps_the_other_ttls() {
 
 #[test]
 fn a_config_built_in_code_is_refused_by_name() {
-    let in_cache = |settings| Config::default().cache("products", settings);
-    for (config, path) in [
-        (Config::default().namespace(""), "`namespace`"),
-        (
-            Config::default().store_timeout(Duration::ZERO),
-            "`store_timeout`",
-        ),
-        (
-            Config::default().defaults(NO_CODE.jitter(f64::NAN)),
-            "`defaults.jitter`",
-        ),
-        (
-            in_cache(NO_CODE.l2_ttl(Duration::MAX)),
-            "`caches.products.l2_ttl`",
-        ),
-        (
-            in_cache(NO_CODE.l1_max_bytes(0)),
-            "`caches.products.l1_max_bytes`",
-        ),
-    ] {
+    let base = Config::default;
+    let in_cache = |settings| base().cache("a", settings);
+    let refused = |config: Config, path: &str| {
         let error = config.validate().unwrap_err().to_string();
-        assert!(error.starts_with(path), "{error}");
-    }
-    assert_eq!(
-        in_cache(NO_CODE.ttl(Span::MAX).jitter(0.0)).validate(),
-        Ok(())
-    );
+        assert!(error.starts_with(&format!("`{path}`")), "{error}");
+    };
+    refused(base().namespace(""), "namespace");
+    refused(base().store_timeout(Duration::ZERO), "store_timeout");
+    refused(base().defaults(NO_CODE.jitter(f64::NAN)), "defaults.jitter");
+    refused(in_cache(NO_CODE.l2_ttl(Duration::MAX)), "caches.a.l2_ttl");
+    refused(in_cache(NO_CODE.l1_max_bytes(0)), "caches.a.l1_max_bytes");
+    let at_the_limits = in_cache(NO_CODE.ttl(MAX_DURATION).jitter(0.0));
+    assert_eq!(at_the_limits.validate(), Ok(()));
 }
 
 #[test]
@@ -116,13 +97,8 @@ fn a_reload_that_needs_a_restart_is_refused_by_name() {
     ] {
         let expected = format!("`{path}` cannot change without a restart");
         for (old, new) in [("", changed), (changed, "")] {
-            assert_eq!(
-                config(old)
-                    .check_reload(&config(new))
-                    .unwrap_err()
-                    .to_string(),
-                expected
-            );
+            let error = config(old).check_reload(&config(new)).unwrap_err();
+            assert_eq!(error.to_string(), expected);
         }
     }
 }
@@ -178,7 +154,7 @@ proptest! {
             .l1_max_entries(size as u64).l1_max_bytes(size as u64).max_value_bytes(size);
         let p = Config::default().policy("any", &code);
         for span in [p.l1_ttl, p.l2_ttl, p.negative_ttl, p.max_wait, p.degraded_ttl] {
-            prop_assert!((Span::MIN..=Span::MAX).contains(&span));
+            prop_assert!((MIN_DURATION..=MAX_DURATION).contains(&span));
         }
         prop_assert!((0.0..1.0).contains(&p.jitter));
         prop_assert!((1..=1_000_000_000).contains(&p.l1_max_entries));
