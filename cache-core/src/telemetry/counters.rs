@@ -1,4 +1,4 @@
-//! The counts that a cache keeps.
+//! The counters of a cache. Each thread has its own, so that hits do not contend.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -6,6 +6,7 @@ use thread_local::ThreadLocal;
 
 use super::latency::Histogram;
 
+/// What is counted. `CacheStats::new` maps each to the public field that documents it.
 #[derive(Clone, Copy)]
 pub(crate) enum Count {
     L1Hit,
@@ -34,22 +35,24 @@ pub(crate) enum Count {
     EvictedForSize,
     Expired,
     Invalidated,
+    /// Must stay last: it gives the number of counters.
     StoreError,
 }
 
 #[derive(Default)]
 pub(crate) struct Counters {
-    by_thread: ThreadLocal<Counts>,
-    /// One bit for each count.
+    by_thread: ThreadLocal<ThreadCounts>,
+    /// A bit for each `Count`, set by its first `add_first`.
     logged: AtomicU64,
     pub(crate) loads: Histogram,
     pub(crate) store_calls: Histogram,
 }
 
-/// Only its own thread writes to it. A new thread may take over that of one which has ended.
+/// One thread's counters. Only that thread writes them, so an increment need not be atomic. When the
+/// thread ends, a new one may take them over.
 #[derive(Default)]
 #[repr(align(128))]
-struct Counts([AtomicU64; Count::StoreError as usize + 1]);
+struct ThreadCounts([AtomicU64; Count::StoreError as usize + 1]);
 
 impl Counters {
     #[inline]
@@ -58,16 +61,16 @@ impl Counters {
     }
 
     #[inline]
-    pub(crate) fn add_many(&self, count: Count, many: u64) {
+    pub(crate) fn add_many(&self, count: Count, amount: u64) {
         let own = self.by_thread.get();
         let own = &own.unwrap_or_else(|| self.by_thread.get_or_default()).0[count as usize];
         own.store(
-            own.load(Ordering::Relaxed).wrapping_add(many),
+            own.load(Ordering::Relaxed).wrapping_add(amount),
             Ordering::Relaxed,
         );
     }
 
-    /// Counts, and says whether this was the first time, which is the one to log.
+    /// Adds one, and returns true the first time only, so that the caller can log a problem once.
     pub(crate) fn add_first(&self, count: Count) -> bool {
         self.add(count);
         let bit = 1 << count as u32;

@@ -1,4 +1,4 @@
-//! How an instance stands with its store.
+//! The health of an instance's connection to its store.
 
 use serde::Serialize;
 
@@ -10,19 +10,19 @@ pub struct Health {
     pub(crate) state: State,
     pub(crate) backlog: usize,
     pub(crate) gaps: u64,
-    /// It names servers, which a public health route should not.
+    /// Not serialized: it names servers, and a health route may be public.
     #[serde(skip)]
     pub(crate) error: Option<StoreError>,
 }
 
-/// How an instance stands with its store. Cached calls are answered in every state.
+/// The state of an instance's connection to its store. Cached calls are answered in every state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum State {
-    /// It reaches the store and hears the fleet, or it has no store.
+    /// It reaches the store and receives the fleet's invalidations, or it has no store.
     Healthy,
-    /// It reaches the store, but does not hear the fleet or cannot deliver its invalidations.
+    /// It reaches the store, but cannot receive the fleet's invalidations or deliver its own.
     Degraded,
     /// The breaker is open: calls do not wait for the store, and invalidations queue.
     Down,

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::runtime::nanos;
 
-/// In microseconds: from a round trip on loopback to a load that is about to time out.
+/// The buckets' upper bounds in microseconds, from a round trip on loopback to a very slow load.
 const BOUNDS: [u64; 16] = [
     100, 250, 500, 1_000, 2_500, 5_000, 10_000, 25_000, 50_000, 100_000, 250_000, 500_000,
     1_000_000, 2_500_000, 5_000_000, 10_000_000,
@@ -48,9 +48,9 @@ impl Latency {
 
 #[derive(Default)]
 pub(crate) struct Histogram {
-    /// The last is for what exceeds every bound.
+    /// One for each bound, and a last one for durations above every bound.
     counts: [AtomicU64; BOUNDS.len() + 1],
-    /// Nanoseconds would overflow within a year of a thousand loads at a time.
+    /// In nanoseconds, a thousand concurrent loads would overflow this within a year.
     sum_micros: AtomicU64,
 }
 

@@ -1,4 +1,4 @@
-//! What an instance tells about itself: counters, health, metrics and how a read was answered.
+//! What an instance reports about itself: counters, health, metrics and how a read was answered.
 
 mod counters;
 mod health;

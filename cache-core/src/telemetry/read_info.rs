@@ -62,13 +62,13 @@ impl ReadInfo {
         self.stale_for
     }
 
-    /// The setting of that name, or zero if the answer is never served so.
+    /// The setting of that name, or zero if it does not apply to this answer.
     #[must_use]
     pub fn stale_while_revalidate(&self) -> Duration {
         self.stale_while_revalidate
     }
 
-    /// The setting of that name, or zero if the answer is never served so.
+    /// The setting of that name, or zero if it does not apply to this answer.
     #[must_use]
     pub fn stale_if_error(&self) -> Duration {
         self.stale_if_error
@@ -81,13 +81,13 @@ impl ReadInfo {
         self.loaded_at
     }
 
-    /// Whether the cache has the answer. It lacks one that `unless` or a crossing write kept out.
+    /// Whether the cache has the answer. False if `unless` or a concurrent write kept it out.
     #[must_use]
     pub fn is_stored(&self) -> bool {
         self.stored
     }
 
-    /// The key filter has no entry, and so no times.
+    /// For a negative hit that the key filter gave. There is no entry, so every duration is zero.
     #[cfg(feature = "bloom")]
     pub(crate) fn filtered() -> Self {
         Self {
@@ -103,6 +103,7 @@ impl ReadInfo {
         }
     }
 
+    /// Records whether the answer was stored. One that was not has no freshness.
     pub(crate) fn stored(mut self, stored: bool) -> Self {
         if !stored {
             (self.fresh_for, self.stored) = (Duration::ZERO, false);

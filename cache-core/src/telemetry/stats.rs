@@ -70,7 +70,7 @@ pub struct CacheStats {
     pub l1_hits: u64,
     /// Reads that L2 answered.
     pub l2_hits: u64,
-    /// Of the hits, those that said "there is no such thing".
+    /// Of the hits, those that said that the origin has no value.
     pub negative_hits: u64,
     /// Reads that neither level could answer.
     pub misses: u64,
@@ -142,6 +142,8 @@ impl CacheStats {
     pub(crate) fn new(counters: &Counters, l1_entries: u64, key_conflict: bool) -> Self {
         let [l1_hits, l2_hits, misses] =
             [Count::L1Hit, Count::L2Hit, Count::Miss].map(|count| counters.get(count));
+        // What has ended is read before what has begun, so that a race cannot understate the
+        // loads in flight or the bytes in L1.
         let (load_latency, bytes_out) = (counters.loads.snapshot(), counters.get(Count::BytesOut));
         let loads = counters.get(Count::Load);
         #[expect(clippy::cast_precision_loss, reason = "a rate needs few digits")]
