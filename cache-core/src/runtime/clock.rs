@@ -1,8 +1,8 @@
-//! The instance's clocks.
+//! The two clocks of an instance.
 //!
-//! A [`TtlTime`] ages entries, and a test can move it. A [`MonoTime`] paces the protocol
-//! (heartbeats, claims, leases) and always follows the runtime, so that a test which skips an hour
-//! does not also make its instance look cut off for an hour.
+//! [`TtlTime`] ages entries, and a test can move it by hand. [`MonoTime`] times heartbeats, claims
+//! and leases. It always follows the runtime, so that a test which skips an hour does not also make
+//! its instance look disconnected for an hour.
 
 use std::ops::Add;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use std::time::Duration;
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::time::Instant;
 
-/// Far more than a system's coarse clock is behind: it moves every 1 to 16 ms.
+/// A safe bound on how far the system's coarse clock lags. It advances every 1 to 16 ms.
 const COARSE_LAG: Duration = Duration::from_millis(250);
 
 /// The clock that ages entries.
@@ -23,7 +23,7 @@ pub struct Clock {
     origin: Instant,
     manual: Option<ManualClock>,
     last_event: Arc<AtomicU64>,
-    /// Whether the runtime's time is the system's, so that the system's coarse clock can stand in.
+    /// True if the runtime's time cannot be paused, so the system's coarse clock can stand in for it.
     unpausable: bool,
 }
 
@@ -39,13 +39,13 @@ impl Clock {
         MonoTime(nanos(self.origin.elapsed()))
     }
 
-    /// Only a runtime with one thread can pause its time.
+    /// Adapts the clock to the runtime that it will run on. Only a single-threaded one can be paused.
     pub(crate) fn on(mut self, runtime: &Handle) -> Self {
         self.unpausable = runtime.runtime_flavor() == RuntimeFlavor::MultiThread;
         self
     }
 
-    /// The time to within a few milliseconds, at a quarter of the cost of [`Self::mono_time`].
+    /// A less exact time than `mono_time`, at a quarter of its cost on a multi-threaded runtime.
     #[inline]
     pub(crate) fn coarse_time(&self) -> CoarseTime {
         if self.unpausable {
@@ -55,12 +55,12 @@ impl Clock {
         }
     }
 
-    /// A coarse time that is reached no later than `deadline`.
+    /// Converts `deadline` to a coarse time that is reached no later than it.
     pub(crate) fn coarse_time_before(&self, deadline: MonoTime) -> CoarseTime {
         if !self.unpausable {
             return CoarseTime(deadline.0);
         }
-        // In this order, a pause between the two readings only makes it earlier.
+        // The coarse clock is read first, so a delay between the readings makes the result earlier.
         let now = coarse_now();
         let left = deadline.since(self.mono_time()).saturating_sub(COARSE_LAG);
         CoarseTime(now.saturating_add(left.into()).as_ticks())
@@ -75,19 +75,14 @@ impl Clock {
     }
 
     pub(crate) fn now(&self) -> Now {
-        let MonoTime(elapsed) = self.mono_time();
-        let ttl = match &self.manual {
-            Some(manual) => manual.0.load(Ordering::Acquire),
-            None => elapsed,
-        };
-        Now {
-            ttl: TtlTime(ttl),
-            mono: MonoTime(elapsed),
-        }
+        let mono = self.mono_time();
+        let manual = self.manual.as_ref().map(|it| it.0.load(Ordering::Acquire));
+        let ttl = TtlTime(manual.unwrap_or(mono.0));
+        Now { ttl, mono }
     }
 
-    /// A time later than any that this has given before, so that comparing two tells which event
-    /// came first, even where the clock is coarse or paused.
+    /// The time, made later than every earlier result. Comparing two results tells which event came
+    /// first, even if the clock is coarse or paused.
     pub(crate) fn event_time(&self) -> MonoTime {
         let now = self.now().mono.0;
         self.last_event.fetch_max(now, Ordering::AcqRel);
@@ -135,7 +130,7 @@ impl ManualClock {
     }
 }
 
-/// Its plain `now` also stores the time in a global, on which all threads would contend.
+/// Avoids `Instant::now`, which also writes the time to a global that all threads would contend on.
 #[inline]
 fn coarse_now() -> coarsetime::Instant {
     coarsetime::Instant::now_without_cache_update()
@@ -149,38 +144,36 @@ pub(crate) struct Now {
 }
 
 /// Nanoseconds on the clock that ages entries.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct TtlTime(pub(crate) u64);
 
-/// Nanoseconds on the monotonic clock, which paces the protocol.
+/// Nanoseconds on the clock that times heartbeats, claims and leases.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct MonoTime(pub(crate) u64);
 
-/// A cheap and inexact reading of the monotonic clock, good only for comparing with another.
+/// A cheap and inexact time, which can only be compared with another of its kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct CoarseTime(pub(crate) u64);
 
-impl Add<Duration> for TtlTime {
-    type Output = Self;
+macro_rules! saturating_arithmetic {
+    ($($time:ty),*) => {$(
+        impl Add<Duration> for $time {
+            type Output = Self;
 
-    fn add(self, span: Duration) -> Self {
-        Self(self.0.saturating_add(nanos(span)))
-    }
+            fn add(self, span: Duration) -> Self {
+                Self(self.0.saturating_add(nanos(span)))
+            }
+        }
+
+        impl $time {
+            pub(crate) fn since(self, earlier: Self) -> Duration {
+                Duration::from_nanos(self.0.saturating_sub(earlier.0))
+            }
+        }
+    )*};
 }
 
-impl Add<Duration> for MonoTime {
-    type Output = Self;
-
-    fn add(self, span: Duration) -> Self {
-        Self(self.0.saturating_add(nanos(span)))
-    }
-}
-
-impl TtlTime {
-    pub(crate) fn since(self, earlier: Self) -> Duration {
-        Duration::from_nanos(self.0.saturating_sub(earlier.0))
-    }
-}
+saturating_arithmetic!(TtlTime, MonoTime);
 
 impl MonoTime {
     pub(crate) const MAX: Self = Self(u64::MAX);
@@ -189,13 +182,9 @@ impl MonoTime {
     pub(crate) fn within(self, span: Duration) -> Self {
         Self(self.0.saturating_add(1).saturating_sub(nanos(span)))
     }
-
-    pub(crate) fn since(self, earlier: Self) -> Duration {
-        Duration::from_nanos(self.0.saturating_sub(earlier.0))
-    }
 }
 
-/// A time that threads share, and that only ever moves forward.
+/// An atomic [`MonoTime`] that only moves forward.
 #[derive(Debug, Default)]
 pub(crate) struct LatestTime(AtomicU64);
 
@@ -209,7 +198,7 @@ impl LatestTime {
     }
 }
 
-/// When something first happened, if it has.
+/// An atomic [`TtlTime`] that keeps the earliest time it was set to. `u64::MAX` means never set.
 #[derive(Debug)]
 pub(crate) struct EarliestTime(AtomicU64);
 
