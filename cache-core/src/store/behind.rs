@@ -11,6 +11,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 
+use super::constructors::constructors;
 use super::error::StoreError;
 use super::name::Key;
 
@@ -18,9 +19,9 @@ use super::name::Key;
 #[async_trait]
 pub trait PendingWrites: Send + Sync {
     /// Merges a write into the key's waiting part, under a new sequence: `bytes` replace those
-    /// before, and an `amount` is added. A key that is new needs a backlog of less than `limit`.
+    /// before, and an `amount` is added. A new key is refused if the backlog has `limit` keys.
     ///
-    /// A value replaces the key's dead letter. An amount leaves it, and earns it one more attempt.
+    /// A value replaces the key's dead letter. An amount keeps it, and gives it one more attempt.
     async fn append(
         &self,
         key: &Key,
@@ -29,12 +30,12 @@ pub trait PendingWrites: Send + Sync {
         limit: u64,
     ) -> Result<Appended, StoreError>;
 
-    /// What is pending for a key, dead or not.
+    /// What is pending for a key, including a dead letter.
     async fn pending(&self, key: &Key) -> Result<Pending, StoreError>;
 
     /// Claims a batch, either of keys that were never sent or of keys that are due again.
     ///
-    /// A sent amount is given out again as it is. A sent value gives way to a waiting one.
+    /// A sent amount is given out again as it is. A sent value is replaced by a waiting one, if any.
     async fn take(&self, cache: &str, take: Take) -> Result<Taken, StoreError>;
 
     /// Ends the claim on each of `keys` that `token` still holds, and says how many of them have
@@ -67,7 +68,7 @@ pub trait PendingWrites: Send + Sync {
 /// A batch takes no further item once it holds this many bytes.
 pub const MAX_BATCH_BYTES: usize = 16 << 20;
 
-/// A pause doubles this many times, and then stays.
+/// The pause before a retry doubles at most this many times.
 pub const MAX_DOUBLINGS: u32 = 8;
 
 /// The answer to [`PendingWrites::append`]. All but the first leave the store as it was.
@@ -88,24 +89,12 @@ pub enum Appended {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Part {
-    /// That of the latest write. Sequences rise, even after the store has lost everything.
+    /// The sequence of the latest write. Sequences rise, even after the store has lost everything.
     pub sequence: u64,
-    /// Opaque.
+    /// The encoded write, which the store does not interpret.
     pub bytes: Bytes,
-    /// `None` for a value.
+    /// The sum of the amounts, or `None` for a value.
     pub amount: Option<i64>,
-}
-
-impl Part {
-    /// A part as it was read.
-    #[must_use]
-    pub fn new(sequence: u64, bytes: Bytes, amount: Option<i64>) -> Self {
-        Self {
-            sequence,
-            bytes,
-            amount,
-        }
-    }
 }
 
 /// The answer to [`PendingWrites::pending`].
@@ -118,22 +107,11 @@ pub struct Pending {
     pub confirmations: u64,
 }
 
-impl Pending {
-    /// What a key has pending.
-    #[must_use]
-    pub fn new(parts: Vec<Part>, confirmations: u64) -> Self {
-        Self {
-            parts,
-            confirmations,
-        }
-    }
-}
-
 /// What a worker asks for.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Take {
-    /// The most items.
+    /// The most items in the batch.
     pub limit: u64,
     /// Keys that were never sent are given out once the oldest of them has waited this long.
     pub delay: Duration,
@@ -143,20 +121,6 @@ pub struct Take {
     pub rate: Option<u64>,
     /// Which kind of batch to give if there are both.
     pub retries_first: bool,
-}
-
-impl Take {
-    /// Up to `limit` items for `lease`, with new keys first, with no delay and no limit on the rate.
-    #[must_use]
-    pub fn new(limit: u64, lease: Duration) -> Self {
-        Self {
-            limit,
-            delay: Duration::ZERO,
-            lease,
-            rate: None,
-            retries_first: false,
-        }
-    }
 }
 
 /// The answer to a [`Take`].
@@ -175,27 +139,14 @@ pub enum Taken {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Item {
-    /// Whose it is.
+    /// The key that was written.
     pub key: Key,
     /// What is to reach the origin.
     pub part: Part,
-    /// How often it has been blamed.
+    /// How often it has failed on its own: see [`Outcome::Blamed`].
     pub strikes: u64,
-    /// Why it was last blamed.
+    /// The cause of the latest such failure.
     pub cause: String,
-}
-
-impl Item {
-    /// An item as it was read.
-    #[must_use]
-    pub fn new(key: Key, part: Part, strikes: u64, cause: String) -> Self {
-        Self {
-            key,
-            part,
-            strikes,
-            cause,
-        }
-    }
 }
 
 /// What became of claimed keys.
@@ -207,11 +158,11 @@ pub enum Outcome {
     /// They failed together. They are due at once, in batches of at most this many that hold only
     /// keys with the same limit. The smallest limit goes first, which finds a bad key soonest.
     Split(u64),
-    /// Each is at fault, and travels alone from now on.
+    /// Each failed on its own. It gets a *strike*, and is sent in a batch of one from now on.
     Blamed {
-        /// For the dead letter.
+        /// Why it failed, which its dead letter will show.
         cause: String,
-        /// The pause after a first strike. Each further one doubles it.
+        /// The pause after a first strike. Each further strike doubles it.
         backoff: Duration,
         /// This many strikes make a dead letter, unless a newer value is waiting.
         attempts: u64,
@@ -234,4 +185,16 @@ pub struct Backlog {
     pub oldest: Option<u64>,
     /// No write so far has a higher sequence.
     pub latest: u64,
+}
+
+constructors! {
+    /// A part as it was read.
+    Part::new(sequence: u64, bytes: Bytes, amount: Option<i64>);
+    /// What a key has pending.
+    Pending::new(parts: Vec<Part>, confirmations: u64);
+    /// Up to `limit` items for `lease`, with new keys first, with no delay and no limit on the rate.
+    Take::new(limit: u64, lease: Duration)
+        { delay: Duration::ZERO, rate: None, retries_first: false };
+    /// An item as it was read.
+    Item::new(key: Key, part: Part, strikes: u64, cause: String);
 }

@@ -1,12 +1,13 @@
-//! How an instance joins its fleet, and what it hears from it.
+//! How an instance joins its fleet, and the events that it receives.
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::constructors::constructors;
+use super::invalidation::Invalidation;
 use super::name::Key;
 use super::time::StoreTime;
-use super::write::Invalidation;
 use crate::runtime::Clock;
 
 /// Identifies an instance in its fleet. It is random.
@@ -21,14 +22,6 @@ pub struct Position {
     pub epoch: u64,
     /// Rises by one with each broadcast.
     pub count: u64,
-}
-
-impl Position {
-    /// The place of broadcast number `count` in `epoch`.
-    #[must_use]
-    pub fn new(epoch: u64, count: u64) -> Self {
-        Self { epoch, count }
-    }
 }
 
 /// Takes a session's events, in the order of the store. It does not block or call the store.
@@ -46,24 +39,6 @@ pub struct Member {
     pub clock: Clock,
     /// Where its events go.
     pub listener: Listener,
-}
-
-impl Member {
-    /// An instance that is about to join.
-    #[must_use]
-    pub fn new(
-        namespace: Option<Arc<str>>,
-        id: InstanceId,
-        clock: Clock,
-        listener: Listener,
-    ) -> Self {
-        Self {
-            namespace,
-            id,
-            clock,
-            listener,
-        }
-    }
 }
 
 impl fmt::Debug for Member {
@@ -85,14 +60,6 @@ pub struct Beat {
     pub lease: Option<Duration>,
 }
 
-impl Beat {
-    /// A heartbeat.
-    #[must_use]
-    pub fn new(id: u64, lease: Option<Duration>) -> Self {
-        Self { id, lease }
-    }
-}
-
 /// The answer to a [`Beat`].
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
@@ -103,15 +70,8 @@ pub struct Pulse {
     pub leases: bool,
 }
 
-impl Pulse {
-    /// The answer to a heartbeat.
-    #[must_use]
-    pub fn new(time: StoreTime, leases: bool) -> Self {
-        Self { time, leases }
-    }
-}
-
-/// What an instance hears. Any event but [`Event::Epoch`] may be lost; the numbering shows it.
+/// What an instance receives from its store. Any event but [`Event::Epoch`] may be lost. A gap in
+/// the positions reveals a lost write.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Event {
@@ -124,7 +84,7 @@ pub enum Event {
         /// What changed, puts included.
         invalidations: Vec<Invalidation>,
     },
-    /// This instance's heartbeat came back. A broadcast up to `position` that has not been heard
+    /// This instance's heartbeat came back. A broadcast up to `position` that has not arrived
     /// by now is lost.
     Echo {
         /// The heartbeat, as it was sent.
@@ -132,20 +92,31 @@ pub enum Event {
         /// The latest broadcast at that heartbeat.
         position: Position,
     },
-    /// A heartbeat found the first epoch, or a new one. This is told before the heartbeat returns
+    /// A heartbeat found the first epoch, or a new one. This is sent before the heartbeat returns
     /// and, on a new connection, before anything is read from it.
     Epoch(Position),
     /// A load that someone was waiting for has filled or released its slot.
     Settled(Key),
     /// An instance that had no lease took one.
     Leased,
-    /// A leaseholder has followed every write up to `position`.
+    /// A leaseholder has applied every write up to `position`.
     Acknowledged {
         /// The leaseholder.
         holder: InstanceId,
-        /// How far it has followed.
+        /// The last write that it has applied.
         position: Position,
     },
     /// A heartbeat is due now: the session has reconnected, or may have lost a message.
     Doubt,
+}
+
+constructors! {
+    /// The place of broadcast number `count` in `epoch`.
+    Position::new(epoch: u64, count: u64);
+    /// An instance that is about to join.
+    Member::new(namespace: Option<Arc<str>>, id: InstanceId, clock: Clock, listener: Listener);
+    /// A heartbeat.
+    Beat::new(id: u64, lease: Option<Duration>);
+    /// The answer to a heartbeat.
+    Pulse::new(time: StoreTime, leases: bool);
 }

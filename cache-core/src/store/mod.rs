@@ -1,7 +1,10 @@
 //! The contract between an instance and its L2.
 //!
-//! Only a store's author needs this module. A store sees entries as opaque bytes. It keeps them in
-//! *slots* beside their claims, keeps the stamps of groups, and numbers and broadcasts writes.
+//! Only a store's author needs this module. A store sees entries as opaque bytes. It has three jobs:
+//!
+//! - Keep a *slot* for each key, with its entry and its *claim*: the right to store the next entry.
+//! - Keep a *stamp* for each cache and tag. Removing one invalidates every entry that recorded it.
+//! - Number each write, and broadcast it to the *fleet*: the instances that share a namespace.
 //!
 //! # How the contract grows
 //!
@@ -11,8 +14,10 @@
 
 #[cfg(feature = "write-behind")]
 pub mod behind;
+mod constructors;
 mod error;
 mod fleet;
+mod invalidation;
 pub(crate) mod memory;
 mod name;
 mod session;
@@ -23,9 +28,10 @@ mod write;
 
 pub use error::{StoreError, StoreErrorKind};
 pub use fleet::{Beat, Event, InstanceId, Listener, Member, Position, Pulse};
+pub use invalidation::{Invalidation, Target};
 pub use name::{Group, Key};
 pub use session::{Session, Store};
 pub use slot::{Claim, Claimed, Intent, Record, Stored, Token};
 pub use stamp::StampValue;
 pub use time::StoreTime;
-pub use write::{Guard, Invalidation, Lease, Put, Receipt, Target, Write};
+pub use write::{Guard, Lease, Put, Receipt, Write};

@@ -40,10 +40,10 @@ impl Store for Box<dyn Store> {
 #[async_trait]
 pub trait Session: Send + Sync + 'static {
     /// Reads the store's clock, takes or renews a lease, and sends this instance an
-    /// [`Event::Echo`] down the path that [`Event::Written`] takes.
+    /// [`Event::Echo`] over the same channel as [`Event::Written`].
     ///
     /// A store that may have gone back in time (a failover, a restart from a snapshot) starts a
-    /// new epoch here, which voids every stamp and so every entry.
+    /// new epoch here, which invalidates every stamp and so every entry.
     async fn heartbeat(&self, beat: Beat) -> Result<Pulse, StoreError>;
 
     /// The entry in a slot, whatever its claim. One round trip.
@@ -83,7 +83,7 @@ pub trait Session: Send + Sync + 'static {
     ///
     /// A store that cannot do this in one atomic step broadcasts both before and after it changes
     /// the slots. A put that learns its key late relies on that: it claims the slot and then
-    /// listens, and must either hear of a crossing write or lose its claim to it.
+    /// listens, and must either receive a concurrent write or lose its claim to it.
     async fn write(&self, write: &Write) -> Result<Receipt, StoreError>;
 
     /// Sends `writer` an [`Event::Acknowledged`].

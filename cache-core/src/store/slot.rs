@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
+use super::constructors::constructors;
 use super::time::StoreTime;
 
 /// An entry on its way into a slot.
@@ -14,22 +15,13 @@ pub struct Record {
     pub bytes: Bytes,
     /// How long to keep it. A store may round up.
     pub ttl: Duration,
-    /// The slot remembers this for `ttl`, through evicts, and meanwhile takes no record with a lower
-    /// one. A put that evicts leaves it too. Storing a record that has none forgets it.
+    /// The slot remembers this version for `ttl`, even if it is evicted, and meanwhile refuses any
+    /// record with a lower one. A put that evicts instead of storing still records its version.
+    /// Storing a record without a version makes the slot forget it.
     pub row_version: Option<u64>,
 }
 
 impl Record {
-    /// `bytes`, to be kept for `ttl`.
-    #[must_use]
-    pub fn new(bytes: Bytes, ttl: Duration) -> Self {
-        Self {
-            bytes,
-            ttl,
-            row_version: None,
-        }
-    }
-
     /// The same record, with this [`row_version`](Self::row_version).
     #[must_use]
     pub fn with_row_version(mut self, row_version: Option<u64>) -> Self {
@@ -38,7 +30,8 @@ impl Record {
     }
 }
 
-/// What a slot holds in the place of an entry, which may be anybody's bytes.
+/// The contents of a slot as they were read. They may not be a valid entry: another program can
+/// write to the store too.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stored {
@@ -51,12 +44,6 @@ pub struct Stored {
 impl Stored {
     /// How many leading bytes tell one entry from another.
     pub const FINGERPRINT_LEN: usize = 16;
-
-    /// What was found in a slot.
-    #[must_use]
-    pub fn new(bytes: Bytes, purged_at: Option<StoreTime>) -> Self {
-        Self { bytes, purged_at }
-    }
 
     /// The leading bytes, which hold an entry's checksum.
     #[must_use]
@@ -74,7 +61,7 @@ pub struct Token(pub u64);
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Claim {
-    /// What the holder will show.
+    /// What the holder passes to renew, release or fill the claim.
     pub token: Token,
     /// How long the claim is *live* without a renewal. After that it has *lapsed*: anyone may
     /// displace it, but its token stays for [`Claim::LINGER`] if nobody does.
@@ -86,12 +73,6 @@ pub struct Claim {
 impl Claim {
     /// How long a lapsed claim stays, for a holder whose thread was too busy to renew it.
     pub const LINGER: Duration = Duration::from_secs(30);
-
-    /// A request for a claim.
-    #[must_use]
-    pub fn new(token: Token, ttl: Duration, intent: Intent) -> Self {
-        Self { token, ttl, intent }
-    }
 }
 
 /// What a claim is for.
@@ -127,4 +108,13 @@ pub enum Claimed {
     Loading(Token),
     /// A put holds the claim, or the slot is held. No load may store.
     Writing,
+}
+
+constructors! {
+    /// `bytes`, to be kept for `ttl`.
+    Record::new(bytes: Bytes, ttl: Duration) { row_version: None };
+    /// What was found in a slot.
+    Stored::new(bytes: Bytes, purged_at: Option<StoreTime>);
+    /// A request for a claim.
+    Claim::new(token: Token, ttl: Duration, intent: Intent);
 }

@@ -1,12 +1,14 @@
 //! The stamp of a group, as the store keeps it.
 
+use super::constructors::constructors;
 use super::time::StoreTime;
 
-/// An entry records this before its load, and a reader compares.
+/// A group's stamp. An entry records it as it was before the load, and a reader compares that with
+/// the current one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct StampValue {
-    /// An entry that recorded another id is void.
+    /// An entry that recorded another id is invalid.
     pub id: u64,
     /// The number of soft purges. An entry that recorded a lower one is stale.
     pub revision: u32,
@@ -17,21 +19,16 @@ pub struct StampValue {
 }
 
 impl StampValue {
-    /// A stamp as it was read.
-    #[must_use]
-    pub fn new(id: u64, revision: u32, purged_at: StoreTime) -> Self {
-        Self {
-            id,
-            revision,
-            purged_at,
-            held_until: StoreTime::default(),
-        }
-    }
-
     /// The same stamp, held until then.
     #[must_use]
     pub fn with_hold(mut self, until: StoreTime) -> Self {
         self.held_until = until;
         self
     }
+}
+
+constructors! {
+    /// A stamp as it was read.
+    StampValue::new(id: u64, revision: u32, purged_at: StoreTime)
+        { held_until: StoreTime::default() };
 }

@@ -16,7 +16,7 @@ impl StoreTime {
         Self(nanos)
     }
 
-    /// This machine's time of day, for what no other machine's clock dates.
+    /// This machine's time of day, for use where there is no store clock to read.
     pub(crate) fn here() -> Self {
         Self(nanos(UNIX_EPOCH.elapsed().unwrap_or_default()))
     }

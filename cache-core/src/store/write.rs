@@ -1,77 +1,13 @@
-//! Puts and invalidations, and what the store answers to them.
+//! A write of puts and invalidations, and the store's answer to it.
 
 use std::time::Duration;
 
+use super::constructors::constructors;
 use super::fleet::{InstanceId, Position};
-use super::name::{Group, Key};
+use super::invalidation::Invalidation;
+use super::name::Key;
 use super::slot::{Record, Token};
 use super::time::StoreTime;
-
-/// What an invalidation is aimed at.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Target {
-    /// One slot.
-    Key(Key),
-    /// One stamp.
-    Group(Group),
-    /// Every stamp. The epoch, its numbering and the leases go on.
-    Namespace,
-}
-
-impl Target {
-    /// The escaped name of the one cache that it lies in.
-    pub(crate) fn cache(&self) -> Option<&str> {
-        match self {
-            Self::Key(key) => Some(key.cache()),
-            Self::Group(Group::Cache(name)) => Some(name),
-            Self::Group(Group::Tag(_)) | Self::Namespace => None,
-        }
-    }
-}
-
-/// One change that every instance must follow.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Invalidation {
-    /// Removes a slot's entry and claim together, or removes stamps.
-    Evict(Target),
-    /// A soft purge. In a slot it removes the claim and sets [`purged_at`](super::Stored) unless
-    /// that is set; on a stamp it raises the revision. It creates nothing and extends no TTL. Aimed
-    /// at the namespace, or when memory is short, it evicts.
-    Purge(Target),
-    /// An evict, after which the slot or the stamp is *held* for this long. No other change ends or
-    /// shortens a hold. A store does not hold the namespace.
-    HoldOff(Target, Duration),
-}
-
-impl Invalidation {
-    /// What it is aimed at.
-    #[must_use]
-    pub fn target(&self) -> &Target {
-        let (Self::Evict(target) | Self::Purge(target) | Self::HoldOff(target, _)) = self;
-        target
-    }
-
-    pub(crate) fn evict_key(key: &Key) -> Self {
-        Self::Evict(Target::Key(key.clone()))
-    }
-
-    /// The invalidation of this target that does all that this and `other` do.
-    pub(crate) fn and(&self, other: &Self) -> Self {
-        let target = self.target().clone();
-        match (self, other) {
-            (Self::HoldOff(_, own), Self::HoldOff(_, span)) => {
-                Self::HoldOff(target, *own.max(span))
-            }
-            (Self::HoldOff(_, span), _) | (_, Self::HoldOff(_, span)) => {
-                Self::HoldOff(target, *span)
-            }
-            (Self::Purge(_), Self::Purge(_)) => Self::Purge(target),
-            _ => Self::Evict(target),
-        }
-    }
-}
 
 /// When a [`Put`] may store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,9 +19,9 @@ pub enum Guard {
     Before(StoreTime),
 }
 
-/// Replaces a slot's entry and claim if the guard holds, and evicts them if not. One with an outdated
-/// [`Record::row_version`] only ends its own claim. The fleet hears an [`Invalidation::Evict`] of
-/// the key in each case.
+/// Replaces a slot's entry and claim if the guard holds, and evicts them if not. A put with an
+/// outdated [`Record::row_version`] only ends its own claim. In each case the fleet receives an
+/// [`Invalidation::Evict`] of the key.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Put {
@@ -95,14 +31,6 @@ pub struct Put {
     pub guard: Guard,
     /// What to store.
     pub record: Record,
-}
-
-impl Put {
-    /// A guarded put.
-    #[must_use]
-    pub fn new(key: Key, guard: Guard, record: Record) -> Self {
-        Self { key, guard, record }
-    }
 }
 
 /// Changes that reach the fleet as one message: up to about 10,000, on distinct targets.
@@ -115,18 +43,8 @@ pub struct Write {
     pub invalidations: Vec<Invalidation>,
 }
 
-impl Write {
-    /// A write of both kinds.
-    #[must_use]
-    pub fn new(puts: Vec<Put>, invalidations: Vec<Invalidation>) -> Self {
-        Self {
-            puts,
-            invalidations,
-        }
-    }
-}
-
-/// The right of an instance to serve strict caches from L1, which writers must honour.
+/// The right of an instance to serve strict caches from L1. A strict write waits until the holder
+/// has acknowledged it, or the lease has run out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Lease {
@@ -134,14 +52,6 @@ pub struct Lease {
     pub holder: InstanceId,
     /// How long it still runs, rounded up.
     pub remaining: Duration,
-}
-
-impl Lease {
-    /// A lease that still runs.
-    #[must_use]
-    pub fn new(holder: InstanceId, remaining: Duration) -> Self {
-        Self { holder, remaining }
-    }
 }
 
 /// The answer to a [`Write`].
@@ -154,25 +64,18 @@ pub struct Receipt {
     pub stored: Vec<bool>,
     /// The leases that other instances held at that broadcast.
     pub leases: Vec<Lease>,
-    /// How long ago the epoch began. Leases of an earlier one are not in `leases`. A store that
-    /// knows that there was none may give [`Duration::MAX`].
+    /// How long ago the epoch began. Leases from an earlier epoch may still run, but are not in
+    /// `leases`. A store that knows that there was no earlier epoch may give [`Duration::MAX`].
     pub epoch_age: Duration,
 }
 
-impl Receipt {
+constructors! {
+    /// A guarded put.
+    Put::new(key: Key, guard: Guard, record: Record);
+    /// A write of these puts and invalidations.
+    Write::new(puts: Vec<Put>, invalidations: Vec<Invalidation>);
+    /// A lease that still runs.
+    Lease::new(holder: InstanceId, remaining: Duration);
     /// The answer to a write.
-    #[must_use]
-    pub fn new(
-        position: Position,
-        stored: Vec<bool>,
-        leases: Vec<Lease>,
-        epoch_age: Duration,
-    ) -> Self {
-        Self {
-            position,
-            stored,
-            leases,
-            epoch_age,
-        }
-    }
+    Receipt::new(position: Position, stored: Vec<bool>, leases: Vec<Lease>, epoch_age: Duration);
 }

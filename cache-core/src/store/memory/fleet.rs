@@ -1,48 +1,12 @@
 //! The instances of one namespace: who listens, who holds a lease, and how writes are numbered.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
 use crate::runtime::MonoTime;
-use crate::store::fleet::{Event, InstanceId, Listener, Position};
-use crate::store::write::Lease;
+use crate::store::{Event, InstanceId, Lease, Member, Position};
 
-/// An instance's place in its fleet.
-///
-/// The fleet holds it weakly, so that dropping a session takes no lock. A listener runs under the
-/// store's lock, and may be the one that drops its session.
-pub(super) struct Subscriber {
-    pub(super) id: InstanceId,
-    listener: Listener,
-    open: AtomicBool,
-}
-
-impl Subscriber {
-    pub(super) fn new(id: InstanceId, listener: Listener) -> Self {
-        Self {
-            id,
-            listener,
-            open: AtomicBool::new(true),
-        }
-    }
-
-    pub(super) fn is_open(&self) -> bool {
-        self.open.load(Ordering::Acquire)
-    }
-
-    pub(super) fn close(&self) {
-        self.open.store(false, Ordering::Release);
-    }
-
-    pub(super) fn tell(&self, event: Event) {
-        if self.is_open() {
-            (self.listener)(event);
-        }
-    }
-}
-
-/// What a flush takes from a fleet.
+/// The part of a fleet that a wipe erases: the numbering of writes, and the leases.
 pub(super) struct Epoch {
     pub(super) position: Position,
     pub(super) began: MonoTime,
@@ -71,46 +35,47 @@ impl Epoch {
         let earlier = self.leases.insert(holder, ends);
         earlier.is_none_or(|ended| ended <= now)
     }
-
-    pub(super) fn end_lease(&mut self, holder: InstanceId) {
-        self.leases.remove(&holder);
-    }
 }
 
 #[derive(Default)]
 pub(super) struct Fleet {
-    /// `None` until the first heartbeat or write, and again after a flush.
+    /// `None` until the first heartbeat or write, and again after a wipe.
     pub(super) epoch: Option<Epoch>,
-    /// Whether a flush may have taken leases.
-    pub(super) was_flushed: bool,
-    /// By cache.
+    /// Whether a wipe may have erased leases that still run.
+    pub(super) was_wiped: bool,
+    /// The pending writes of each cache.
     #[cfg(feature = "write-behind")]
     pub(super) pending: BTreeMap<String, super::pending_queue::PendingQueue>,
-    subscribers: Vec<Weak<Subscriber>>,
+    /// Weak, so that dropping a session needs no lock. Otherwise a listener, which runs under the
+    /// store's lock, would deadlock if it dropped its session.
+    members: Vec<Weak<Member>>,
 }
 
 impl Fleet {
-    pub(super) fn admit(&mut self, subscriber: &Arc<Subscriber>) {
-        self.subscribers
-            .retain(|subscriber| subscriber.strong_count() > 0);
-        self.subscribers.push(Arc::downgrade(subscriber));
+    pub(super) fn join(&mut self, member: &Arc<Member>) {
+        self.members.retain(|it| it.strong_count() > 0);
+        self.members.push(Arc::downgrade(member));
     }
 
-    pub(super) fn broadcast(&self, event: &Event) {
-        self.subscribers()
-            .for_each(|subscriber| subscriber.tell(event.clone()));
-    }
-
-    pub(super) fn tell(&self, id: InstanceId, event: Event) {
-        if let Some(subscriber) = self
-            .subscribers()
-            .find(|subscriber| subscriber.id == id && subscriber.is_open())
-        {
-            subscriber.tell(event);
+    /// Ends a member's events and its lease.
+    pub(super) fn leave(&mut self, member: &Arc<Member>) {
+        self.members.retain(|it| it.as_ptr() != Arc::as_ptr(member));
+        if let Some(epoch) = &mut self.epoch {
+            epoch.leases.remove(&member.id);
         }
     }
 
-    fn subscribers(&self) -> impl Iterator<Item = Arc<Subscriber>> {
-        self.subscribers.iter().filter_map(Weak::upgrade)
+    pub(super) fn broadcast(&self, event: &Event) {
+        self.members().for_each(|it| (it.listener)(event.clone()));
+    }
+
+    pub(super) fn send_to(&self, id: InstanceId, event: Event) {
+        if let Some(member) = self.members().find(|it| it.id == id) {
+            (member.listener)(event);
+        }
+    }
+
+    fn members(&self) -> impl Iterator<Item = Arc<Member>> {
+        self.members.iter().filter_map(Weak::upgrade)
     }
 }

@@ -19,9 +19,7 @@ use parking_lot::Mutex;
 
 use self::session::MemorySession;
 use self::state::State;
-use super::error::StoreError;
-use super::fleet::Member;
-use super::session::{Session, Store};
+use super::{Member, Session, Store, StoreError};
 
 /// A complete L2 in the process, for tests and for trying the library without a server.
 ///
@@ -53,7 +51,7 @@ impl MemoryStore {
         Self::with_max_bytes(Self::DEFAULT_MAX_BYTES)
     }
 
-    /// An empty store that holds about `max_bytes`, an eighth of which is entry for stamps.
+    /// An empty store that holds about `max_bytes`, an eighth of which is reserved for stamps.
     ///
     /// When it is full, it drops what has not been used lately.
     #[must_use]
@@ -65,10 +63,10 @@ impl MemoryStore {
 
     /// Forgets everything in every namespace, as Redis does on `FLUSHALL`.
     ///
-    /// Nobody is told: a manager notices at its next heartbeat or write. To empty a fleet's caches
+    /// No event is sent: a manager notices at its next heartbeat or write. To empty a fleet's caches
     /// at once, clear them through a manager.
     pub fn wipe(&self) {
-        self.state.lock().flush();
+        self.state.lock().wipe();
     }
 
     /// How much of the capacity is in use.

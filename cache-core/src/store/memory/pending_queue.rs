@@ -1,7 +1,7 @@
 //! The pending writes of one cache.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
 use bytes::Bytes;
 
@@ -9,45 +9,47 @@ use crate::runtime::MonoTime;
 use crate::store::behind::{
     Appended, Backlog, Item, MAX_BATCH_BYTES, MAX_DOUBLINGS, Outcome, Part, Pending, Take, Taken,
 };
-use crate::store::name::Key;
+use crate::store::{Key, StoreTime};
 
-/// The first write of a part: its sequence, and when it came.
-type Since = (u64, MonoTime);
+/// The sequence and the arrival time of a part's first write. Parts are sent in this order.
+type FirstWrite = (u64, MonoTime);
 
+/// A part that a worker has taken, and the origin has not confirmed.
 struct Sent {
     item: Item,
-    since: Since,
-    /// The claim on it.
+    since: FirstWrite,
+    /// The token of the worker's claim, until the worker settles it.
     token: Option<u64>,
-    /// The largest batch that it may travel in.
-    width: u64,
-    /// When its claim lapses, or its pause ends.
+    /// The largest batch that it may be sent in.
+    max_batch: u64,
+    /// When it may be sent again: its claim lapses, or its pause after a failure ends.
     due: MonoTime,
 }
 
 #[derive(Default)]
 pub(super) struct PendingQueue {
-    waiting: BTreeMap<Key, (Part, Since)>,
+    waiting: BTreeMap<Key, (Part, FirstWrite)>,
     sent: BTreeMap<Key, Sent>,
     /// Keys that have only a waiting part.
-    fresh: BTreeMap<Since, Key>,
+    unsent: BTreeMap<FirstWrite, Key>,
     /// Keys whose sent part is to go out again.
     retries: BTreeSet<(MonoTime, Key)>,
     /// The oldest write of each key that is not dead.
-    backlog: BTreeSet<Since>,
-    dead: BTreeMap<Since, Key>,
+    backlog: BTreeSet<FirstWrite>,
+    /// The keys whose sent part is a dead letter.
+    dead: BTreeMap<FirstWrite, Key>,
+    /// The highest sequence so far.
     latest: u64,
     confirmations: u64,
-    /// When the token bucket will be full again.
-    refilled: MonoTime,
+    /// When the token bucket that enforces `Take::rate` will be full again.
+    bucket_full_at: MonoTime,
 }
 
 impl PendingQueue {
-    /// From the wall clock, since the origin remembers the sequences of earlier processes.
+    /// Sequences follow the wall clock, so that they keep rising when the process restarts.
     fn next_sequence(&mut self) -> u64 {
-        let now = SystemTime::now().duration_since(UNIX_EPOCH);
-        let micros = u64::try_from(now.unwrap_or_default().as_micros());
-        self.latest = micros.unwrap_or_default().max(self.latest + 1);
+        let micros = StoreTime::here().as_nanos() / 1000;
+        self.latest = micros.max(self.latest + 1);
         self.latest
     }
 
@@ -72,13 +74,11 @@ impl PendingQueue {
             sum => sum.flatten(),
         };
         let sequence = self.next_sequence();
-        let part = Part {
-            sequence,
-            bytes,
-            amount,
-        };
+        let part = Part::new(sequence, bytes, amount);
         let since = since.unwrap_or((sequence, now));
         self.waiting.insert(key.clone(), (part, since));
+        // The write waits behind a live sent part. On a dead letter, an amount brings one more
+        // attempt and a value replaces it.
         match self.sent.get(key) {
             Some(sent) if !self.dead.contains_key(&sent.since) => {}
             Some(sent) if amount.is_some() => _ = self.retries.insert((sent.due, key.clone())),
@@ -90,23 +90,22 @@ impl PendingQueue {
     pub(super) fn pending(&self, key: &Key) -> Pending {
         let sent = self.sent.get(key).map(|sent| &sent.item.part);
         let waiting = self.waiting.get(key).map(|(part, _)| part);
-        Pending {
-            parts: sent.into_iter().chain(waiting).cloned().collect(),
-            confirmations: self.confirmations,
-        }
+        let parts = sent.into_iter().chain(waiting).cloned().collect();
+        Pending::new(parts, self.confirmations)
     }
 
     pub(super) fn take(&mut self, take: Take, now: MonoTime) -> Taken {
-        let fresh_at = self.fresh.keys().next().map(|(_, at)| *at + take.delay);
+        let unsent_at = self.unsent.keys().next().map(|(_, at)| *at + take.delay);
         let retry_at = self.retries.first().map(|(due, _)| *due);
         let is_due = |at: Option<MonoTime>| at.is_some_and(|at| at <= now);
         let limit = take.limit.min(take.rate.unwrap_or(u64::MAX));
-        let keys: Vec<Key> = if is_due(retry_at) && (take.retries_first || !is_due(fresh_at)) {
+        let keys: Vec<Key> = if is_due(retry_at) && (take.retries_first || !is_due(unsent_at)) {
             self.due_again(limit, now)
-        } else if is_due(fresh_at) {
-            self.fresh.values().take(count(limit)).cloned().collect()
+        } else if is_due(unsent_at) {
+            let oldest = self.unsent.values().take(to_usize(limit));
+            oldest.cloned().collect()
         } else {
-            let next = fresh_at.into_iter().chain(retry_at).min();
+            let next = unsent_at.into_iter().chain(retry_at).min();
             return next.map_or(Taken::Empty, |at| Taken::Wait(at.since(now)));
         };
 
@@ -114,29 +113,29 @@ impl PendingQueue {
             let nanos = |rate| (items as u64 * 1_000_000_000).div_ceil(rate);
             Duration::from_nanos(take.rate.map_or(0, nanos))
         };
-        let wait = (self.refilled + cost(keys.len())).since(now + Duration::from_secs(1));
+        let wait = (self.bucket_full_at + cost(keys.len())).since(now + Duration::from_secs(1));
         if !wait.is_zero() {
             return Taken::Wait(wait);
         }
         let token = self.next_sequence();
-        let items = batch(
-            keys.iter()
-                .filter_map(|key| self.send(key, token, now + take.lease)),
-        );
-        self.refilled = self.refilled.max(now) + cost(items.len());
+        let until = now + take.lease;
+        let items = batch(keys.iter().filter_map(|key| self.send(key, token, until)));
+        self.bucket_full_at = self.bucket_full_at.max(now) + cost(items.len());
         Taken::Batch(token, items)
     }
 
+    /// The next batch of retries: keys that are due, and have the same `max_batch` as the first.
     fn due_again(&self, limit: u64, now: MonoTime) -> Vec<Key> {
         let due = self.retries.iter().take_while(|(due, _)| *due <= now);
         let mut due = due.filter_map(|(_, key)| self.sent.get(key)).peekable();
-        let width = due.peek().map_or(0, |first| first.width);
-        due.take_while(|sent| sent.width == width)
-            .take(count(limit.min(width)))
+        let max_batch = due.peek().map_or(0, |first| first.max_batch);
+        due.take_while(|sent| sent.max_batch == max_batch)
+            .take(to_usize(limit.min(max_batch)))
             .map(|sent| sent.item.key.clone())
             .collect()
     }
 
+    /// Claims a key for `token`. Its waiting part becomes the sent one, unless an amount was sent.
     fn send(&mut self, key: &Key, token: u64, until: MonoTime) -> Option<Item> {
         if let Some(sent) = self.sent.get_mut(key) {
             if sent.item.part.amount.is_none()
@@ -146,18 +145,12 @@ impl PendingQueue {
             }
         } else {
             let (part, since) = self.waiting.remove(key)?;
-            self.fresh.remove(&since);
-            let item = Item {
-                key: key.clone(),
-                part,
-                strikes: 0,
-                cause: String::new(),
-            };
+            self.unsent.remove(&since);
             let sent = Sent {
-                item,
+                item: Item::new(key.clone(), part, 0, String::new()),
                 since,
                 token: None,
-                width: u64::MAX,
+                max_batch: u64::MAX,
                 due: until,
             };
             self.sent.insert(key.clone(), sent);
@@ -165,6 +158,7 @@ impl PendingQueue {
         Some(self.schedule(key, Some(token), until)?.item.clone())
     }
 
+    /// Sets who holds a key's sent part, and when it is due again.
     fn schedule(&mut self, key: &Key, token: Option<u64>, due: MonoTime) -> Option<&mut Sent> {
         let sent = self.sent.get_mut(key)?;
         self.retries.remove(&(sent.due, key.clone()));
@@ -189,9 +183,10 @@ impl PendingQueue {
                 self.confirmations += 1;
                 self.forget_sent(key);
             }
-            Outcome::Split(width) => {
-                sent.width = *width;
-                self.schedule(key, None, MonoTime(*width).min(now));
+            Outcome::Split(max_batch) => {
+                sent.max_batch = *max_batch;
+                // A time in the past that grows with the limit, so the smallest batches go first.
+                self.schedule(key, None, MonoTime(*max_batch).min(now));
             }
             Outcome::Blamed {
                 cause,
@@ -201,7 +196,7 @@ impl PendingQueue {
             } => {
                 let doublings = sent.item.strikes.min(MAX_DOUBLINGS.into());
                 let due = now + backoff.saturating_mul(1 << doublings);
-                (sent.width, sent.item.cause) = (1, cause.clone());
+                (sent.max_batch, sent.item.cause) = (1, cause.clone());
                 sent.item.strikes += 1;
                 let replaced = sent.item.part.amount.is_none() && self.waiting.contains_key(key);
                 let (since, exhausted) = (sent.since, sent.item.strikes >= *attempts && !replaced);
@@ -218,7 +213,7 @@ impl PendingQueue {
         false
     }
 
-    /// Leaves the key with its waiting part, if it has one, at that part's place in the line.
+    /// Drops a key's sent part. Its waiting part, if any, is queued by the time of its first write.
     fn forget_sent(&mut self, key: &Key) {
         if let Some(sent) = self.sent.remove(key) {
             self.retries.remove(&(sent.due, key.clone()));
@@ -227,7 +222,7 @@ impl PendingQueue {
         }
         if let Some((_, since)) = self.waiting.get(key) {
             self.backlog.insert(*since);
-            self.fresh.insert(*since, key.clone());
+            self.unsent.insert(*since, key.clone());
         }
     }
 
@@ -243,7 +238,7 @@ impl PendingQueue {
     }
 
     pub(super) fn dead_letters(&self, limit: u64) -> Vec<Item> {
-        let keys = self.dead.values().take(count(limit));
+        let keys = self.dead.values().take(to_usize(limit));
         batch(keys.filter_map(|key| Some(self.sent.get(key)?.item.clone())))
     }
 
@@ -260,10 +255,10 @@ impl PendingQueue {
     }
 
     pub(super) fn discard(&mut self, key: &Key, sequence: u64) -> bool {
-        let is_meant = |sent: &Sent| {
+        let matches = |sent: &Sent| {
             sent.item.part.sequence == sequence && self.dead.contains_key(&sent.since)
         };
-        let found = self.sent.get(key).is_some_and(is_meant);
+        let found = self.sent.get(key).is_some_and(matches);
         if found {
             self.forget_sent(key);
         }
@@ -271,11 +266,11 @@ impl PendingQueue {
     }
 }
 
-fn count(limit: u64) -> usize {
+fn to_usize(limit: u64) -> usize {
     usize::try_from(limit).unwrap_or(usize::MAX)
 }
 
-/// Draws items until they are too large together, and no further.
+/// Collects up to `MAX_BATCH_BYTES`. It reads no item beyond that, since reading one may claim it.
 fn batch(items: impl Iterator<Item = Item>) -> Vec<Item> {
     let (mut batch, mut bytes) = (Vec::new(), 0);
     for item in items {

@@ -1,4 +1,4 @@
-//! Pending writes. They are outside the store's capacity, so that nothing pushes them out.
+//! Pending writes. They do not count towards the store's capacity, so they are never evicted.
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -7,8 +7,7 @@ use super::pending_queue::PendingQueue;
 use super::session::MemorySession;
 use crate::runtime::MonoTime;
 use crate::store::behind::{Appended, Backlog, Item, Outcome, Pending, PendingWrites, Take, Taken};
-use crate::store::error::StoreError;
-use crate::store::name::Key;
+use crate::store::{Key, StoreError};
 
 impl MemorySession {
     fn on_queue<R>(
@@ -53,10 +52,8 @@ impl PendingWrites for MemorySession {
         outcome: &Outcome,
     ) -> Result<u64, StoreError> {
         self.on_queue(cache, |queue, now| {
-            let died = keys
-                .iter()
-                .map(|key| queue.settle(key, token, outcome, now));
-            died.map(u64::from).sum()
+            let settle = |key| u64::from(queue.settle(key, token, outcome, now));
+            keys.iter().map(settle).sum()
         })
     }
 

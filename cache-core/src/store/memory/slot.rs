@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use super::table::Expiring;
 use crate::runtime::{MonoTime, Now, TtlTime};
-use crate::store::slot::{Claim, Claimed, Intent, Record, Stored, Token};
-use crate::store::time::StoreTime;
+use crate::store::{Claim, Claimed, Intent, Record, StoreTime, Stored, Token};
 
 #[derive(Default)]
 pub(super) struct Slot {
@@ -13,7 +12,7 @@ pub(super) struct Slot {
     claim: Option<SlotClaim>,
     held_until: Option<TtlTime>,
     /// The newest row version, and until when it is remembered.
-    newest: Option<(u64, TtlTime)>,
+    row_version: Option<(u64, TtlTime)>,
 }
 
 struct SlotEntry {
@@ -21,12 +20,12 @@ struct SlotEntry {
     expires: TtlTime,
 }
 
-struct SlotClaim {
+pub(super) struct SlotClaim {
     token: Token,
     purpose: Purpose,
-    lapses: MonoTime,
-    /// Somebody was told to wait for this claim, or for one that it displaced.
-    awaited: bool,
+    lapses_at: MonoTime,
+    /// Whether a load waits for this claim or one that it displaced, and needs `Event::Settled`.
+    pub(super) awaited: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,27 +34,22 @@ enum Purpose {
     Put,
 }
 
-/// A claim that its holder has given up.
-pub(super) struct Ended {
-    pub(super) awaited: bool,
-}
-
 impl Slot {
     /// Notes the row version of `record`, and says whether it is recent enough to be stored.
     pub(super) fn admits(&mut self, record: &Record, now: Now) -> bool {
         let Some(version) = record.row_version else {
             return true;
         };
-        let outdated = self.newest.is_some_and(|(newest, _)| newest > version);
+        let outdated = self.row_version.is_some_and(|(newest, _)| newest > version);
         if !outdated {
-            self.newest = Some((version, now.ttl + record.ttl));
+            self.row_version = Some((version, now.ttl + record.ttl));
         }
         !outdated
     }
 
     pub(super) fn store(&mut self, record: Record, now: Now) {
         self.claim = None;
-        self.newest.take_if(|_| record.row_version.is_none());
+        self.row_version.take_if(|_| record.row_version.is_none());
         self.entry = Some(SlotEntry {
             stored: Stored::new(record.bytes, None),
             expires: now.ttl + record.ttl,
@@ -75,6 +69,7 @@ impl Slot {
         self.entry.as_ref().map(|entry| entry.stored.clone())
     }
 
+    /// Follows the rules on [`Intent`].
     pub(super) fn claim(&mut self, claim: Claim, now: Now) -> Claimed {
         let purpose = match claim.intent {
             Intent::Put => Purpose::Put,
@@ -86,7 +81,7 @@ impl Slot {
                 let purpose = Purpose::Load { basis };
                 match &mut self.claim {
                     _ if self.held_until.is_some() => return Claimed::Writing,
-                    Some(held) if held.lapses <= now.mono => {}
+                    Some(held) if held.lapses_at <= now.mono => {}
                     Some(held) if held.purpose == Purpose::Put => return Claimed::Writing,
                     Some(held) if held.purpose == purpose && held.token != claim.token => {
                         held.awaited = true;
@@ -100,7 +95,7 @@ impl Slot {
         self.claim = Some(SlotClaim {
             token: claim.token,
             purpose,
-            lapses: now.mono + claim.ttl,
+            lapses_at: now.mono + claim.ttl,
             awaited: self.claim.as_ref().is_some_and(|held| held.awaited),
         });
         Claimed::Granted
@@ -108,25 +103,22 @@ impl Slot {
 
     pub(super) fn renew(&mut self, token: Token, ttl: Duration, now: Now) {
         if let Some(held) = self.claim.as_mut().filter(|held| held.token == token) {
-            held.lapses = now.mono + ttl;
+            held.lapses_at = now.mono + ttl;
         }
     }
 
     pub(super) fn touch(&mut self, ttl: Duration, now: Now) {
         if let Some(entry) = &mut self.entry {
             entry.expires = entry.expires.max(now.ttl + ttl);
-            if let Some((_, until)) = &mut self.newest {
+            if let Some((_, until)) = &mut self.row_version {
                 *until = entry.expires;
             }
         }
     }
 
-    /// Removes the claim, if it is `token`'s.
-    pub(super) fn end_claim(&mut self, token: Token) -> Option<Ended> {
-        let held = self.claim.take_if(|held| held.token == token)?;
-        Some(Ended {
-            awaited: held.awaited,
-        })
+    /// Removes and returns the claim, if it is `token`'s.
+    pub(super) fn end_claim(&mut self, token: Token) -> Option<SlotClaim> {
+        self.claim.take_if(|held| held.token == token)
     }
 
     pub(super) fn purge(&mut self, time: StoreTime) {
@@ -144,15 +136,15 @@ impl Expiring for Slot {
             .map_or(0, |entry| entry.stored.bytes.len())
     }
 
-    fn age(&mut self, now: Now) -> bool {
+    fn expire(&mut self, now: Now) -> bool {
         self.entry.take_if(|entry| entry.expires <= now.ttl);
         self.claim
-            .take_if(|held| held.lapses + Claim::LINGER <= now.mono);
+            .take_if(|held| held.lapses_at + Claim::LINGER <= now.mono);
         self.held_until.take_if(|until| *until <= now.ttl);
-        self.newest.take_if(|(_, until)| *until <= now.ttl);
+        self.row_version.take_if(|(_, until)| *until <= now.ttl);
         self.entry.is_some()
             || self.claim.is_some()
             || self.held_until.is_some()
-            || self.newest.is_some()
+            || self.row_version.is_some()
     }
 }

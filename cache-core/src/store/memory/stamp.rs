@@ -4,31 +4,20 @@ use std::time::Duration;
 
 use super::table::Expiring;
 use crate::runtime::{Now, TtlTime};
-use crate::store::slot::Claim;
-use crate::store::stamp::StampValue;
-use crate::store::time::StoreTime;
+use crate::store::{Claim, StampValue, StoreTime};
 
+#[derive(Default)]
 pub(super) struct Stamp {
     /// `None` after an evict, when only the hold is left.
     value: Option<StampValue>,
     expires: TtlTime,
-    /// Until when it is held, on either clock.
+    /// When its hold-off ends: on the clock that expires it, and as the time that readers are given.
     hold: Option<(TtlTime, StoreTime)>,
 }
 
-impl Default for Stamp {
-    fn default() -> Self {
-        Self {
-            value: None,
-            expires: TtlTime(0),
-            hold: None,
-        }
-    }
-}
-
 impl Stamp {
-    /// Reads the stamp, which then lasts for at least `ttl`.
-    pub(super) fn keep(&mut self, unused_id: u64, ttl: Duration, now: Now) -> StampValue {
+    /// Reads the stamp, or creates it with `unused_id`. It then lasts for at least `ttl`.
+    pub(super) fn read_or_create(&mut self, unused_id: u64, ttl: Duration, now: Now) -> StampValue {
         self.expires = self.expires.max(now.ttl + ttl);
         let new = StampValue::new(unused_id, 0, StoreTime::default());
         let held_until = self.hold.map(|(_, until)| until).unwrap_or_default();
@@ -44,7 +33,7 @@ impl Stamp {
         self.hold = self.hold.max(Some(until));
     }
 
-    /// When the revisions have run out, this evicts.
+    /// Raises the revision, or evicts the stamp if that would overflow.
     pub(super) fn purge(&mut self, time: StoreTime) {
         let purged =
             |it: StampValue| Some(StampValue::new(it.id, it.revision.checked_add(1)?, time));
@@ -57,7 +46,7 @@ impl Expiring for Stamp {
         0
     }
 
-    fn age(&mut self, now: Now) -> bool {
+    fn expire(&mut self, now: Now) -> bool {
         self.value.take_if(|_| self.expires <= now.ttl);
         self.hold
             .take_if(|(until, _)| *until + Claim::LINGER <= now.ttl);

@@ -9,26 +9,21 @@ use super::slot::Slot;
 use super::stamp::Stamp;
 use super::table::Table;
 use crate::runtime::{Clock, Now};
-use crate::store::name::{Group, Key};
-use crate::store::slot::Record;
-use crate::store::stamp::StampValue;
-use crate::store::time::StoreTime;
-use crate::store::write::{Invalidation, Target};
+use crate::store::{Group, Invalidation, Key, Member, Record, StampValue, StoreTime, Target};
 
 /// How many rows of each table a heartbeat checks, so that an idle store empties too.
 const IDLE_SWEEP: usize = 256;
 
-pub(super) type Namespace = Option<Arc<str>>;
+type Namespace = Option<Arc<str>>;
 
 pub(super) struct State {
-    /// With the time of day at which it shows zero. Sequences of pending writes come from that, and
-    /// must rise across restarts of the process.
+    /// The first instance's clock, and the time of day at which it showed zero.
     clock: Option<(Clock, StoreTime)>,
     slots: Table<(Namespace, Key), Slot>,
-    /// Apart from the slots, whose churn would otherwise push out a stamp and void a whole cache.
+    /// In a table of their own, so that many new slots cannot evict a stamp and invalidate a cache.
     stamps: Table<(Namespace, Group), Stamp>,
     fleets: BTreeMap<Namespace, Fleet>,
-    /// Numbers stamps and epochs. It survives a flush.
+    /// The last id given to a stamp or an epoch. A wipe keeps it, so that no id is used twice.
     last_id: u64,
 }
 
@@ -48,18 +43,19 @@ impl State {
         self.slots.bytes() + self.stamps.bytes()
     }
 
-    pub(super) fn flush(&mut self) {
+    pub(super) fn wipe(&mut self) {
         self.slots.clear();
         self.stamps.clear();
         for fleet in self.fleets.values_mut() {
-            (fleet.epoch, fleet.was_flushed) = (None, true);
+            (fleet.epoch, fleet.was_wiped) = (None, true);
             #[cfg(feature = "write-behind")]
             fleet.pending.clear();
         }
     }
 
-    /// Begins an operation. The first `clock` that is offered becomes the store's.
-    pub(super) fn enter<'a>(&'a mut self, namespace: &'a Namespace, clock: &Clock) -> Scope<'a> {
+    /// Begins an operation. The clock of the first member to call this becomes the store's.
+    pub(super) fn enter<'a>(&'a mut self, member: &'a Member) -> Scope<'a> {
+        let (namespace, clock) = (&member.namespace, &member.clock);
         let (clock, started_at) = self
             .clock
             .get_or_insert_with(|| (clock.clone(), started_at(clock)));
@@ -80,7 +76,7 @@ fn started_at(clock: &Clock) -> StoreTime {
     StoreTime::from_nanos(today.saturating_sub(clock.ttl_time().0))
 }
 
-/// One namespace at one instant.
+/// What one operation works on: the state of its namespace, and the time at which it runs.
 pub(super) struct Scope<'a> {
     pub(super) now: Now,
     started_at: StoreTime,
@@ -112,47 +108,45 @@ impl Scope<'_> {
         self.slots.fits(key.as_str().len() + record.bytes.len())
     }
 
-    pub(super) fn slot<R>(&mut self, key: &Key, change: impl FnOnce(&mut Slot) -> R) -> R {
+    pub(super) fn slot<R>(&mut self, key: &Key, change: impl FnOnce(&mut Slot, Now) -> R) -> R {
         let name = (self.namespace.clone(), key.clone());
         self.slots
-            .update(name, key.as_str().len(), self.now, |slot| {
-                change(slot.get_or_insert_default())
-            })
+            .update(name, key.as_str().len(), self.now, change)
     }
 
-    pub(super) fn keep_stamp(&mut self, group: &Group, ttl: Duration) -> StampValue {
+    pub(super) fn read_stamp(&mut self, group: &Group, ttl: Duration) -> StampValue {
         *self.last_id += 1;
-        let (unused_id, now) = (*self.last_id, self.now);
-        self.stamp(group, |stamp| stamp.keep(unused_id, ttl, now))
+        let id = *self.last_id;
+        self.stamp(group, |stamp, now| stamp.read_or_create(id, ttl, now))
     }
 
     pub(super) fn invalidate(&mut self, invalidation: &Invalidation) {
         use Invalidation::{Evict, HoldOff, Purge};
 
-        let (now, time) = (self.now.ttl, self.time());
+        let time = self.time();
         match (invalidation.target(), invalidation) {
-            (Target::Key(key), Evict(_)) => self.slot(key, Slot::evict),
-            (Target::Key(key), Purge(_)) => self.slot(key, |slot| slot.purge(time)),
-            (Target::Key(key), &HoldOff(_, span)) => self.slot(key, |it| it.hold_off(now + span)),
-            (Target::Group(group), Evict(_)) => self.stamp(group, Stamp::evict),
-            (Target::Group(group), Purge(_)) => self.stamp(group, |stamp| stamp.purge(time)),
+            (Target::Key(key), Evict(_)) => self.slot(key, |slot, _| slot.evict()),
+            (Target::Key(key), Purge(_)) => self.slot(key, |slot, _| slot.purge(time)),
+            (Target::Key(key), &HoldOff(_, span)) => {
+                self.slot(key, |slot, now| slot.hold_off(now.ttl + span));
+            }
+            (Target::Group(group), Evict(_)) => self.stamp(group, |stamp, _| stamp.evict()),
+            (Target::Group(group), Purge(_)) => self.stamp(group, |stamp, _| stamp.purge(time)),
             (Target::Group(group), &HoldOff(_, span)) => {
-                self.stamp(group, |stamp| stamp.hold_off((now + span, time + span)));
+                self.stamp(group, |it, now| it.hold_off((now.ttl + span, time + span)));
             }
             (Target::Namespace, _) => {
-                let own = |(namespace, _): &(Namespace, Group)| namespace == self.namespace;
-                for (_, group) in self.stamps.names(own) {
-                    self.stamp(&group, Stamp::evict);
+                let own = self.stamps.names().filter(|it| it.0 == *self.namespace);
+                for (_, group) in own.cloned().collect::<Vec<_>>() {
+                    self.stamp(&group, |stamp, _| stamp.evict());
                 }
             }
         }
     }
 
-    fn stamp<R>(&mut self, group: &Group, change: impl FnOnce(&mut Stamp) -> R) -> R {
+    fn stamp<R>(&mut self, group: &Group, change: impl FnOnce(&mut Stamp, Now) -> R) -> R {
         let (Group::Cache(text) | Group::Tag(text)) = group;
         let name = (self.namespace.clone(), group.clone());
-        self.stamps.update(name, text.len(), self.now, |stamp| {
-            change(stamp.get_or_insert_default())
-        })
+        self.stamps.update(name, text.len(), self.now, change)
     }
 }

@@ -6,22 +6,22 @@ use indexmap::IndexMap;
 
 use crate::runtime::Now;
 
-/// What a row costs besides its name and its content.
+/// The estimated overhead of a row, besides its name and its content.
 const ROW_BYTES: usize = 160;
 
 /// Something that a [`Table`] holds.
-pub(super) trait Expiring {
+pub(super) trait Expiring: Default {
     /// The bytes that it keeps on the heap.
     fn size(&self) -> usize;
 
     /// Drops whatever has expired, and says whether anything is left.
-    fn age(&mut self, now: Now) -> bool;
+    fn expire(&mut self, now: Now) -> bool;
 }
 
 struct Row<V> {
     value: V,
     name_bytes: usize,
-    /// Spares the row once when room is needed.
+    /// Set on each access. Eviction clears it and skips the row once, as in the CLOCK algorithm.
     used: bool,
 }
 
@@ -31,13 +31,15 @@ impl<V: Expiring> Row<V> {
     }
 }
 
-/// Rows are visited by index, so no choice depends on a hash.
+/// Rows are visited by index, so which one is evicted does not vary with the hasher's seed.
 pub(super) struct Table<K, V> {
     rows: IndexMap<K, Row<V>>,
     bytes: usize,
     max_bytes: usize,
-    sweeper: usize,
-    evictor: usize,
+    /// The next row to check for expiry.
+    sweep_cursor: usize,
+    /// The next row to consider for eviction.
+    evict_cursor: usize,
 }
 
 impl<K: Hash + Eq, V: Expiring> Table<K, V> {
@@ -46,8 +48,8 @@ impl<K: Hash + Eq, V: Expiring> Table<K, V> {
             rows: IndexMap::new(),
             bytes: 0,
             max_bytes,
-            sweeper: 0,
-            evictor: 0,
+            sweep_cursor: 0,
+            evict_cursor: 0,
         }
     }
 
@@ -60,20 +62,20 @@ impl<K: Hash + Eq, V: Expiring> Table<K, V> {
         ROW_BYTES + bytes <= self.max_bytes
     }
 
-    /// Shows `change` what has not expired under `name`, and keeps what it leaves there.
+    /// Calls `change` on the unexpired value under `name`, or on an empty one. Keeps the result
+    /// unless it is empty.
     pub(super) fn update<R>(
         &mut self,
         name: K,
         name_bytes: usize,
         now: Now,
-        change: impl FnOnce(&mut Option<V>) -> R,
+        change: impl FnOnce(&mut V, Now) -> R,
     ) -> R {
         let index = self.rows.get_index_of(&name);
-        let mut value = index.and_then(|index| self.remove_at(index));
-        value.take_if(|value| !value.age(now));
-        let result = change(&mut value);
-        value.take_if(|value| !value.age(now));
-        if let Some(value) = value {
+        let mut value = index.and_then(|it| self.remove_at(it)).unwrap_or_default();
+        value.expire(now);
+        let result = change(&mut value, now);
+        if value.expire(now) {
             let row = Row {
                 value,
                 name_bytes,
@@ -82,11 +84,11 @@ impl<K: Hash + Eq, V: Expiring> Table<K, V> {
             self.make_room(row.weight(), now);
             self.bytes += row.weight();
             let (last, _) = self.rows.insert_full(name, row);
-            // Back in its place, the row neither dodges the two cursors nor shields another.
+            // Restores the order of the rows, so that the two cursors skip none of them.
             self.rows
                 .swap_indices(index.unwrap_or(last).min(last), last);
         }
-        // Two rows for each one that is added: the dead cannot outgrow the living.
+        // Checks two rows for each one that may be added, so that expired rows cannot pile up.
         self.sweep(2, now);
         result
     }
@@ -94,18 +96,15 @@ impl<K: Hash + Eq, V: Expiring> Table<K, V> {
     /// Reclaims what has expired among the next `rows` rows.
     pub(super) fn sweep(&mut self, rows: usize, now: Now) {
         for _ in 0..rows.min(self.rows.len()) {
-            self.sweeper %= self.rows.len();
-            if self.age_at(self.sweeper, now) {
-                self.sweeper += 1;
+            self.sweep_cursor %= self.rows.len();
+            if self.expire_at(self.sweep_cursor, now) {
+                self.sweep_cursor += 1;
             }
         }
     }
 
-    pub(super) fn names(&self, wanted: impl Fn(&K) -> bool) -> Vec<K>
-    where
-        K: Clone,
-    {
-        self.rows.keys().filter(|it| wanted(it)).cloned().collect()
+    pub(super) fn names(&self) -> impl Iterator<Item = &K> {
+        self.rows.keys()
     }
 
     pub(super) fn clear(&mut self) {
@@ -115,19 +114,19 @@ impl<K: Hash + Eq, V: Expiring> Table<K, V> {
 
     fn make_room(&mut self, weight: usize, now: Now) {
         while self.bytes + weight > self.max_bytes && !self.rows.is_empty() {
-            let index = self.evictor % self.rows.len();
-            if self.age_at(index, now) && !std::mem::take(&mut self.rows[index].used) {
+            let index = self.evict_cursor % self.rows.len();
+            if self.expire_at(index, now) && !std::mem::take(&mut self.rows[index].used) {
                 self.remove_at(index);
             }
-            self.evictor = index + 1;
+            self.evict_cursor = index + 1;
         }
     }
 
-    /// Says whether the row is still there.
-    fn age_at(&mut self, index: usize, now: Now) -> bool {
+    /// Drops what has expired in a row, and the row itself if it is then empty. True if it remains.
+    fn expire_at(&mut self, index: usize, now: Now) -> bool {
         let row = &mut self.rows[index];
         self.bytes -= row.weight();
-        let alive = row.value.age(now);
+        let alive = row.value.expire(now);
         self.bytes += row.weight();
         if !alive {
             self.remove_at(index);
