@@ -1,4 +1,4 @@
-//! Why a key has no text.
+//! Why a key could not be encoded.
 
 use std::fmt;
 
@@ -13,7 +13,7 @@ pub(crate) enum KeyError {
 }
 
 impl serde::ser::Error for KeyError {
-    // The message may quote the key.
+    // Drops the message, which may quote the key and so must stay out of logs.
     fn custom<T: fmt::Display>(_message: T) -> Self {
         Self::Refused
     }

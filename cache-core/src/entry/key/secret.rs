@@ -5,9 +5,8 @@ use std::fmt;
 
 use serde::ser::{Error, Serialize, Serializer};
 
-use super::buffer::Buffer;
 use super::error::KeyError;
-use super::serializer::{Part, SECRET};
+use super::serializer::{SECRET, encode_nested};
 
 /// Marks a part of a key, such as a token, as secret: only its BLAKE3 hash is used.
 ///
@@ -39,35 +38,34 @@ impl<T: Serialize> Serialize for Secret<T> {
 
 impl<T: Serialize> Secret<T> {
     fn hash(&self) -> Result<blake3::Hash, KeyError> {
-        let _open = Open::enter()?;
-        let mut text = Buffer::new();
-        self.0.serialize(Part::detached(&mut text))?;
+        let _guard = NestingGuard::enter()?;
+        let text = encode_nested(&self.0, 0)?;
         Ok(blake3::hash(text.as_str().as_bytes()))
     }
 }
 
-/// A secret that is being hashed. Each starts a serializer of its own, which cannot know how deep
-/// it already is, so secrets within secrets are counted here.
-struct Open;
+/// Limits how deep secrets nest. Each is hashed by a new serializer whose depth starts at zero, so
+/// the serializer's own limit would not stop a secret that contains itself.
+struct NestingGuard;
 
 thread_local! {
-    static OPEN: Cell<u8> = const { Cell::new(0) };
+    static DEPTH: Cell<u8> = const { Cell::new(0) };
 }
 
-impl Open {
+impl NestingGuard {
     const MAX: u8 = 4;
 
     fn enter() -> Result<Self, KeyError> {
-        if OPEN.get() == Self::MAX {
+        if DEPTH.get() == Self::MAX {
             return Err(KeyError::TooDeep);
         }
-        OPEN.set(OPEN.get() + 1);
+        DEPTH.set(DEPTH.get() + 1);
         Ok(Self)
     }
 }
 
-impl Drop for Open {
+impl Drop for NestingGuard {
     fn drop(&mut self) {
-        OPEN.set(OPEN.get() - 1);
+        DEPTH.set(DEPTH.get() - 1);
     }
 }

@@ -1,4 +1,4 @@
-//! Writes one part of a key.
+//! The serde serializer that writes a key. The parent module documents the format.
 
 use std::any::type_name;
 use std::fmt::{Display, Write};
@@ -12,10 +12,12 @@ use super::buffer::Buffer;
 use super::error::{KeyError, MAX_DEPTH};
 use super::text;
 
-/// The type name under which a secret presents its hash.
+type Result<T = ()> = std::result::Result<T, KeyError>;
+
+/// The enum name that `Secret` serializes with, which gives its hash a `!` where a variant has `#`.
 pub(super) const SECRET: &str = "$cache_core::Secret";
 
-/// Where in the key a part stands.
+/// Where in the key a part is, which decides how a list is written.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Position {
     Whole,
@@ -24,6 +26,7 @@ enum Position {
     Nested,
 }
 
+/// Serializes one value of a key: the whole key, or an element or a field within it.
 pub(super) struct Part<'a> {
     out: &'a mut Buffer,
     position: Position,
@@ -36,16 +39,9 @@ impl<'a> Part<'a> {
     #[inline]
     pub(super) fn whole_key(out: &'a mut Buffer) -> Self {
         Self {
-            out,
             position: Position::Whole,
-            depth: 0,
-            somes: 0,
+            ..Self::nested(out, 0)
         }
-    }
-
-    /// A part that is written apart from its key.
-    pub(super) fn detached(out: &'a mut Buffer) -> Self {
-        Self::nested(out, 0)
     }
 
     #[inline]
@@ -59,7 +55,7 @@ impl<'a> Part<'a> {
     }
 
     #[inline]
-    fn deeper(mut self) -> Result<Self, KeyError> {
+    fn deeper(mut self) -> Result<Self> {
         if self.depth == MAX_DEPTH {
             return Err(KeyError::TooDeep);
         }
@@ -67,28 +63,34 @@ impl<'a> Part<'a> {
         Ok(self)
     }
 
-    fn variant(self, sigil: &str, name: &str) -> Self {
-        self.out.push(sigil);
+    /// Writes the name of a variant, and returns the serializer for its contents.
+    fn variant(self, marker: &str, name: &str) -> Self {
+        self.out.push(marker);
         text::write(self.out, name);
         Self::nested(self.out, self.depth)
     }
 
-    fn set<I: IntoIterator<Item: Serialize>>(self, members: I) -> Result<(), KeyError> {
-        let part = self.deeper()?;
-        let mut written = Vec::new();
+    /// Writes a set as a list, sorted by the text of its members.
+    fn set<I: IntoIterator<Item: Serialize>>(self, members: I) -> Result {
+        let mut list = self.serialize_seq(None)?;
+        let mut encoded = Vec::new();
         for member in members {
-            let mut text = Buffer::new();
-            member.serialize(Part::nested(&mut text, part.depth))?;
-            written.push(text);
+            encoded.push(encode_nested(&member, list.part.depth)?);
         }
-        written.sort_unstable_by(|a, b| a.as_str().cmp(b.as_str()));
-        let mut list = List::new(part);
-        for member in &written {
+        encoded.sort_unstable_by(|a, b| a.as_str().cmp(b.as_str()));
+        for member in &encoded {
             list.next().out.push(member.as_str());
         }
         list.close();
         Ok(())
     }
+}
+
+/// Encodes a part into a buffer of its own, to be sorted or hashed before it joins the key.
+pub(super) fn encode_nested<T: Serialize + ?Sized>(part: &T, depth: u8) -> Result<Buffer> {
+    let mut text = Buffer::new();
+    part.serialize(Part::nested(&mut text, depth))?;
+    Ok(text)
 }
 
 /// Serde presents a set as a sequence, in an order that differs from process to process. Only the
@@ -102,7 +104,7 @@ fn is_set<I>() -> bool {
 macro_rules! integers {
     ($($method:ident($type:ty))*) => {$(
         #[inline]
-        fn $method(self, value: $type) -> Result<(), KeyError> {
+        fn $method(self, value: $type) -> Result {
             self.out.push(itoa::Buffer::new().format(value));
             Ok(())
         }
@@ -117,8 +119,8 @@ impl<'a> Serializer for Part<'a> {
     type SerializeTupleStruct = List<'a>;
     type SerializeTupleVariant = List<'a>;
     type SerializeMap = Map<'a>;
-    type SerializeStruct = Fields<'a>;
-    type SerializeStructVariant = Fields<'a>;
+    type SerializeStruct = List<'a>;
+    type SerializeStructVariant = List<'a>;
 
     integers! {
         serialize_i8(i8) serialize_i16(i16) serialize_i32(i32) serialize_i64(i64)
@@ -127,75 +129,71 @@ impl<'a> Serializer for Part<'a> {
     }
 
     #[inline]
-    fn serialize_bool(self, value: bool) -> Result<(), KeyError> {
+    fn serialize_bool(self, value: bool) -> Result {
         self.out.push(if value { "!true" } else { "!false" });
         Ok(())
     }
 
-    fn serialize_f32(self, value: f32) -> Result<(), KeyError> {
+    fn serialize_f32(self, value: f32) -> Result {
         self.serialize_f64(value.into())
     }
 
-    fn serialize_f64(self, value: f64) -> Result<(), KeyError> {
+    fn serialize_f64(self, value: f64) -> Result {
         write!(self.out, "!{value}").map_err(|_| KeyError::Refused)
     }
 
-    fn serialize_char(self, value: char) -> Result<(), KeyError> {
+    fn serialize_char(self, value: char) -> Result {
         self.serialize_str(value.encode_utf8(&mut [0; 4]))
     }
 
     #[inline]
-    fn serialize_str(self, value: &str) -> Result<(), KeyError> {
+    fn serialize_str(self, value: &str) -> Result {
         text::write(self.out, value);
         Ok(())
     }
 
-    fn collect_str<T: Display + ?Sized>(self, value: &T) -> Result<(), KeyError> {
+    fn collect_str<T: Display + ?Sized>(self, value: &T) -> Result {
         let mut text = Buffer::new();
         write!(text, "{value}").map_err(|_| KeyError::Refused)?;
         self.serialize_str(text.as_str())
     }
 
-    // As a list, since that is how `Vec<u8>` and `&[u8]` present themselves.
-    fn serialize_bytes(self, value: &[u8]) -> Result<(), KeyError> {
+    // Written as a list, to give the same key as `Vec<u8>` and `&[u8]`, which serialize as lists.
+    fn serialize_bytes(self, value: &[u8]) -> Result {
         self.collect_seq(value)
     }
 
     #[inline]
-    fn serialize_none(self) -> Result<(), KeyError> {
+    fn serialize_none(self) -> Result {
         (0..self.somes).for_each(|_| self.out.push("!some("));
         self.out.push("!none");
         (0..self.somes).for_each(|_| self.out.push(")"));
         Ok(())
     }
 
-    fn serialize_some<T: Serialize + ?Sized>(mut self, value: &T) -> Result<(), KeyError> {
+    fn serialize_some<T: Serialize + ?Sized>(mut self, value: &T) -> Result {
         self.somes += 1;
         value.serialize(self.deeper()?)
     }
 
     #[inline]
-    fn serialize_unit(self) -> Result<(), KeyError> {
+    fn serialize_unit(self) -> Result {
         self.out.push("()");
         Ok(())
     }
 
-    // Its name is all that tells one marker type from another.
-    fn serialize_unit_struct(self, name: &'static str) -> Result<(), KeyError> {
+    // The name is written, or all unit structs would give the same key.
+    fn serialize_unit_struct(self, name: &'static str) -> Result {
         self.variant("#", name);
         Ok(())
     }
 
-    fn serialize_unit_variant(self, _: &str, _: u32, variant: &str) -> Result<(), KeyError> {
+    fn serialize_unit_variant(self, _: &str, _: u32, variant: &str) -> Result {
         self.variant("#", variant);
         Ok(())
     }
 
-    fn serialize_newtype_struct<T: Serialize + ?Sized>(
-        self,
-        _: &str,
-        value: &T,
-    ) -> Result<(), KeyError> {
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &str, value: &T) -> Result {
         value.serialize(self.deeper()?)
     }
 
@@ -205,20 +203,20 @@ impl<'a> Serializer for Part<'a> {
         _: u32,
         variant: &str,
         value: &T,
-    ) -> Result<(), KeyError> {
-        let sigil = if name == SECRET { "!" } else { "#" };
-        let mut list = List::new(self.variant(sigil, variant).deeper()?);
+    ) -> Result {
+        let marker = if name == SECRET { "!" } else { "#" };
+        let mut list = List::new(self.variant(marker, variant).deeper()?);
         value.serialize(list.next())?;
         list.close();
         Ok(())
     }
 
     #[inline]
-    fn serialize_seq(self, _: Option<usize>) -> Result<List<'a>, KeyError> {
+    fn serialize_seq(self, _: Option<usize>) -> Result<List<'a>> {
         self.deeper().map(List::new)
     }
 
-    fn collect_seq<I: IntoIterator<Item: Serialize>>(self, items: I) -> Result<(), KeyError> {
+    fn collect_seq<I: IntoIterator<Item: Serialize>>(self, items: I) -> Result {
         if is_set::<I>() {
             return self.set(items);
         }
@@ -231,62 +229,53 @@ impl<'a> Serializer for Part<'a> {
     }
 
     #[inline]
-    fn serialize_tuple(self, len: usize) -> Result<List<'a>, KeyError> {
-        if len == 1 && self.position == Position::Whole {
-            return self.deeper().map(List::transparent);
+    fn serialize_tuple(self, len: usize) -> Result<List<'a>> {
+        let mut list = self.serialize_seq(None)?;
+        if len == 1 && list.part.position == Position::Whole {
+            list.style = Style::Transparent;
         }
-        self.deeper().map(List::new)
+        Ok(list)
     }
 
     #[inline]
-    fn serialize_tuple_struct(self, _: &str, len: usize) -> Result<List<'a>, KeyError> {
+    fn serialize_tuple_struct(self, _: &str, len: usize) -> Result<List<'a>> {
         self.serialize_tuple(len)
     }
 
-    fn serialize_tuple_variant(
-        self,
-        _: &str,
-        _: u32,
-        variant: &str,
-        _: usize,
-    ) -> Result<List<'a>, KeyError> {
-        self.variant("#", variant).deeper().map(List::new)
+    fn serialize_tuple_variant(self, _: &str, _: u32, name: &str, _: usize) -> Result<List<'a>> {
+        self.variant("#", name).deeper().map(List::new)
     }
 
-    fn serialize_map(self, _: Option<usize>) -> Result<Map<'a>, KeyError> {
-        self.deeper().map(Map::new)
+    fn serialize_map(self, _: Option<usize>) -> Result<Map<'a>> {
+        let (list, entries) = (self.serialize_seq(None)?, Vec::new());
+        Ok(Map { list, entries })
     }
 
     #[inline]
-    fn serialize_struct(self, _: &str, _: usize) -> Result<Fields<'a>, KeyError> {
-        self.deeper().map(Fields::new)
+    fn serialize_struct(self, _: &str, _: usize) -> Result<List<'a>> {
+        self.deeper().map(List::new)
     }
 
-    fn serialize_struct_variant(
-        self,
-        _: &str,
-        _: u32,
-        variant: &str,
-        _: usize,
-    ) -> Result<Fields<'a>, KeyError> {
-        self.variant("#", variant).deeper().map(Fields::new)
+    fn serialize_struct_variant(self, _: &str, _: u32, name: &str, _: usize) -> Result<List<'a>> {
+        self.variant("#", name).deeper().map(List::new)
     }
 }
 
-/// A sequence, an array or a tuple.
+/// Writes the elements of a sequence or a tuple, or the fields of a struct or a map.
 pub(super) struct List<'a> {
     part: Part<'a>,
     style: Style,
     len: usize,
 }
 
+/// How elements are separated. Fields are always enclosed.
 #[derive(Clone, Copy)]
 enum Style {
     /// `(1,2)`
     Enclosed,
     /// `1:2`
     Flat,
-    /// The tuple `(x,)` as a whole key, which leaves no trace.
+    /// The tuple `(x,)` as a whole key, which is written as just `x`.
     Transparent,
 }
 
@@ -304,16 +293,7 @@ impl<'a> List<'a> {
         }
     }
 
-    #[inline]
-    fn transparent(part: Part<'a>) -> Self {
-        Self {
-            part,
-            style: Style::Transparent,
-            len: 0,
-        }
-    }
-
-    /// Writes what precedes the next element, and returns the place for it.
+    /// Writes what precedes the next element, and returns the serializer for it.
     #[inline]
     fn next(&mut self) -> Part<'_> {
         self.len += 1;
@@ -336,10 +316,23 @@ impl<'a> List<'a> {
         match (self.style, self.len) {
             (_, 0) => self.part.out.push("(,)"),
             (Style::Enclosed, _) => self.part.out.push(")"),
-            // A list of one is not its element.
+            // The trailing colon keeps the key `[1]` apart from the key `1`.
             (Style::Flat, 1) => self.part.out.push(":"),
             (Style::Flat | Style::Transparent, _) => {}
         }
+    }
+
+    /// Writes what precedes the next field, and returns the buffer to write it to.
+    #[inline]
+    fn next_field(&mut self) -> &mut Buffer {
+        self.len += 1;
+        self.part.out.push(if self.len == 1 { "(" } else { "," });
+        self.part.out
+    }
+
+    #[inline]
+    fn close_fields(self) {
+        self.part.out.push(if self.len == 0 { "(=)" } else { ")" });
     }
 }
 
@@ -350,12 +343,12 @@ macro_rules! lists {
             type Error = KeyError;
 
             #[inline]
-            fn $method<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), KeyError> {
+            fn $method<T: Serialize + ?Sized>(&mut self, value: &T) -> Result {
                 value.serialize(self.next())
             }
 
             #[inline]
-            fn end(self) -> Result<(), KeyError> {
+            fn end(self) -> Result {
                 self.close();
                 Ok(())
             }
@@ -370,33 +363,10 @@ lists! {
     SerializeTupleVariant::serialize_field
 }
 
-/// The fields of a struct. Each is named, so one that is skipped cannot be taken for the next.
-pub(super) struct Fields<'a> {
-    part: Part<'a>,
-    empty: bool,
-}
-
-impl<'a> Fields<'a> {
-    #[inline]
-    fn new(part: Part<'a>) -> Self {
-        Self { part, empty: true }
-    }
-
-    #[inline]
-    fn separate(&mut self) {
-        self.part.out.push(if self.empty { "(" } else { "," });
-        self.empty = false;
-    }
-
-    #[inline]
-    fn close(self) {
-        self.part.out.push(if self.empty { "(=)" } else { ")" });
-    }
-}
-
+// Each field is written with its name, so that a skipped one cannot be mistaken for the next.
 macro_rules! structs {
     ($($trait:ident)*) => {$(
-        impl $trait for Fields<'_> {
+        impl $trait for List<'_> {
             type Ok = ();
             type Error = KeyError;
 
@@ -404,16 +374,15 @@ macro_rules! structs {
                 &mut self,
                 name: &'static str,
                 value: &T,
-            ) -> Result<(), KeyError> {
-                self.separate();
-                text::write(self.part.out, name);
+            ) -> Result {
+                text::write(self.next_field(), name);
                 self.part.out.push("=");
                 value.serialize(Part::nested(self.part.out, self.part.depth))
             }
 
             #[inline]
-            fn end(self) -> Result<(), KeyError> {
-                self.close();
+            fn end(self) -> Result {
+                self.close_fields();
                 Ok(())
             }
         }
@@ -422,48 +391,37 @@ macro_rules! structs {
 
 structs!(SerializeStruct SerializeStructVariant);
 
-/// A map, whose entries are held back until they can be sorted.
+/// Collects the encoded entries of a map, to write them sorted by key.
 pub(super) struct Map<'a> {
-    part: Part<'a>,
+    list: List<'a>,
     entries: Vec<(Buffer, Buffer)>,
-}
-
-impl<'a> Map<'a> {
-    fn new(part: Part<'a>) -> Self {
-        Self {
-            part,
-            entries: Vec::new(),
-        }
-    }
 }
 
 impl SerializeMap for Map<'_> {
     type Ok = ();
     type Error = KeyError;
 
-    fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<(), KeyError> {
-        let mut text = Buffer::new();
-        key.serialize(Part::nested(&mut text, self.part.depth))?;
+    fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result {
+        let text = encode_nested(key, self.list.part.depth)?;
         self.entries.push((text, Buffer::new()));
         Ok(())
     }
 
-    fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), KeyError> {
+    fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result {
         let (_, text) = self.entries.last_mut().ok_or(KeyError::Refused)?;
-        value.serialize(Part::nested(text, self.part.depth))
+        value.serialize(Part::nested(text, self.list.part.depth))
     }
 
-    fn end(mut self) -> Result<(), KeyError> {
-        // Stable, because the order of a repeated name's values may carry meaning.
+    fn end(mut self) -> Result {
+        // A stable sort: if a key is repeated, the order of its values may matter.
         self.entries.sort_by(|a, b| a.0.as_str().cmp(b.0.as_str()));
-        let mut fields = Fields::new(self.part);
         for (key, value) in &self.entries {
-            fields.separate();
-            for piece in [key.as_str(), "=", value.as_str()] {
-                fields.part.out.push(piece);
-            }
+            let out = self.list.next_field();
+            out.push(key.as_str());
+            out.push("=");
+            out.push(value.as_str());
         }
-        fields.close();
+        self.list.close_fields();
         Ok(())
     }
 }

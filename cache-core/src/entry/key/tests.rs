@@ -35,57 +35,38 @@ struct Filter {
     max: Option<u32>,
 }
 
+fn filter(min: Option<u32>, max: Option<u32>) -> Filter {
+    Filter { min, max }
+}
+
 const UUID: &str = "67e55044-10b1-426f-9247-bb680e5fe0c8";
 
 #[test]
 fn the_format_is_pinned() {
-    assert_eq!(
-        encode("products:", &("acme", 7)).unwrap().as_str(),
-        "products:acme:7"
-    );
-    for (written, expected) in [
-        (key(()), "()"),
-        (
-            key((-7, u128::MAX)),
-            "-7:340282366920938463463374607431768211455",
-        ),
-        (key(("7", "-7", "", "7a")), "~7:~-7:~:7a"),
-        (key("a:b {c}*é~%"), "a%3Ab%20%7Bc%7D%2A%C3%A9%7E%25"),
-        (key((true, false)), "!true:!false"),
-        (
-            key((1.5, 1.0, -0.0, f64::NAN, f64::INFINITY)),
-            "!1.5:!1:!-0:!NaN:!inf",
-        ),
-        (
-            key((None::<u8>, Some(None::<u8>), Some(1))),
-            "!none:!some(!none):1",
-        ),
-        (
-            key((vec![1, 2], vec![1], Vec::<u8>::new())),
-            "(1,2):(1):(,)",
-        ),
-        (key(vec![1, 2]), "1:2"),
-        (key(vec![1]), "1:"),
-        (
-            key(Filter {
-                min: Some(1),
-                max: Some(9),
-            }),
-            "(min=1,max=9)",
-        ),
-        (key(BTreeMap::from([("b", 2), ("a", 1)])), "(a=1,b=2)"),
-        (
-            key((Marker, Order::Newest, Order::Near(3))),
-            "#Marker:#Newest:#Near(3)",
-        ),
-        (
-            key((Order::Between(1, 2), Order::Price { from: 5 })),
-            "#Between(1,2):#Price(from=5)",
-        ),
-        (key(Ipv6Addr::LOCALHOST), "%3A%3A1"),
-    ] {
-        assert_eq!(written, expected);
-    }
+    let prefixed = encode("products:", &("acme", 7)).unwrap();
+    assert_eq!(prefixed.as_str(), "products:acme:7");
+    assert_eq!(key(()), "()");
+    let integers = (-7, u128::MAX);
+    assert_eq!(key(integers), "-7:340282366920938463463374607431768211455");
+    assert_eq!(key(("7", "-7", "", "7a")), "~7:~-7:~:7a");
+    assert_eq!(key("a:b {c}*é~%"), "a%3Ab%20%7Bc%7D%2A%C3%A9%7E%25");
+    assert_eq!(key((true, false)), "!true:!false");
+    let floats = (1.5, 1.0, -0.0, f64::NAN, f64::INFINITY);
+    assert_eq!(key(floats), "!1.5:!1:!-0:!NaN:!inf");
+    let options = (None::<u8>, Some(None::<u8>), Some(1));
+    assert_eq!(key(options), "!none:!some(!none):1");
+    let lists = (vec![1, 2], vec![1], Vec::<u8>::new());
+    assert_eq!(key(lists), "(1,2):(1):(,)");
+    assert_eq!(key(vec![1, 2]), "1:2");
+    assert_eq!(key(vec![1]), "1:");
+    assert_eq!(key(filter(Some(1), Some(9))), "(min=1,max=9)");
+    assert_eq!(key(filter(None, None)), "(=)");
+    assert_eq!(key(BTreeMap::from([("b", 2), ("a", 1)])), "(a=1,b=2)");
+    let variants = (Marker, Order::Newest, Order::Near(3));
+    assert_eq!(key(variants), "#Marker:#Newest:#Near(3)");
+    let with_fields = (Order::Between(1, 2), Order::Price { from: 5 });
+    assert_eq!(key(with_fields), "#Between(1,2):#Price(from=5)");
+    assert_eq!(key(Ipv6Addr::LOCALHOST), "%3A%3A1");
 }
 
 #[test]
@@ -110,52 +91,27 @@ fn an_ordinary_key_stays_on_the_stack() {
 
 #[test]
 fn equal_values_give_equal_keys() {
-    let bytes = bytes_as_bytes(&[1, 2]);
-    for same in [
-        vec![
-            key("a"),
-            key(String::from("a")),
-            key('a'),
-            key(Box::new("a")),
-            key(format_args!("{}", 'a')),
-        ],
-        vec![
-            key(7_u8),
-            key(7_i128),
-            key(7_usize),
-            key(Id(7)),
-            key((7,)),
-            key(Some(Arc::new(7))),
-        ],
-        vec![key(1.5_f32), key(1.5_f64)],
-        vec![
-            key((1, 2)),
-            key(((1, 2),)),
-            key([1, 2]),
-            key(vec![1, 2]),
-            key((vec![1, 2],)),
-        ],
-        vec![
-            key((0, [1, 2])),
-            key((0, vec![1, 2])),
-            key((0, &[1, 2][..])),
-            key((0, bytes)),
-        ],
-        vec![key(([1],)), key((vec![1],)), key(vec![1])],
-        vec![key((0, [0_u8; 0])), key((0, Vec::<u8>::new()))],
-    ] {
-        assert!(same.iter().all(|key| *key == same[0]), "{same:?}");
+    macro_rules! assert_same_key {
+        ($first:expr, $($other:expr),+) => { $(assert_eq!(key($first), key($other));)+ };
     }
+    assert_same_key!("a", String::from("a"), 'a', Box::new("a"));
+    assert_same_key!("a", format_args!("{}", 'a'));
+    assert_same_key!(7_u8, 7_i128, 7_usize, Id(7), (7,), Some(Arc::new(7)));
+    assert_same_key!(1.5_f32, 1.5_f64);
+    assert_same_key!((1, 2), ((1, 2),), [1, 2], vec![1, 2], (vec![1, 2],));
+    assert_same_key!((0, [1, 2]), (0, vec![1, 2]), (0, &[1, 2][..]));
+    assert_same_key!((0, [1, 2]), (0, RawBytes(&[1, 2])));
+    assert_same_key!(([1],), (vec![1],), vec![1]);
+    assert_same_key!((0, [0_u8; 0]), (0, Vec::<u8>::new()));
 }
 
-fn bytes_as_bytes(bytes: &[u8]) -> impl Serialize {
-    struct Raw<'a>(&'a [u8]);
-    impl Serialize for Raw<'_> {
-        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-            serializer.serialize_bytes(self.0)
-        }
+/// Serializes as bytes, where a slice would serialize as a list.
+struct RawBytes(&'static [u8]);
+
+impl Serialize for RawBytes {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(self.0)
     }
-    Raw(bytes)
 }
 
 #[test]
@@ -192,14 +148,8 @@ fn different_values_never_collide() {
         key("Newest"),
         key(Order::Near(7)),
         key((Order::Newest, 7)),
-        key(Filter {
-            min: Some(7),
-            max: None,
-        }),
-        key(Filter {
-            min: None,
-            max: Some(7),
-        }),
+        key(filter(Some(7), None)),
+        key(filter(None, Some(7))),
     ];
     let mut seen = HashSet::new();
     for key in &keys {
@@ -209,17 +159,11 @@ fn different_values_never_collide() {
 
 #[test]
 fn maps_and_sets_give_one_key_in_any_order() {
-    let map = || (0..20).map(|n| (n, n * 2));
-    let sorted = key((
-        map().collect::<BTreeMap<_, _>>(),
-        map().collect::<BTreeSet<_>>(),
-    ));
+    let pairs = || (0..20).map(|n| (n, n * 2));
+    let sorted: (BTreeMap<_, _>, BTreeSet<_>) = (pairs().collect(), pairs().collect());
     for _ in 0..10 {
-        let hashed = key((
-            map().collect::<HashMap<_, _>>(),
-            map().collect::<HashSet<_>>(),
-        ));
-        assert_eq!(hashed, sorted);
+        let hashed: (HashMap<_, _>, HashSet<_>) = (pairs().collect(), pairs().collect());
+        assert_eq!(key(hashed), key(&sorted));
     }
 }
 
@@ -250,11 +194,8 @@ fn a_secret_gives_only_its_hash() {
     assert_eq!(key(("acme", Secret("hunter2"))), expected);
     assert_eq!(key(("acme", &Secret(String::from("hunter2")))), expected);
     assert_ne!(key(Secret(7)), key(Secret("7")));
-    assert!(
-        !serde_json::to_string(&Secret("hunter2"))
-            .unwrap()
-            .contains("hunter2")
-    );
+    let json = serde_json::to_string(&Secret("hunter2")).unwrap();
+    assert!(!json.contains("hunter2"));
 }
 
 #[test]
@@ -327,7 +268,7 @@ enum Variant {
     D { a: Tree },
 }
 
-/// Few choices, and text made of the format's own marks, so that near misses are common.
+/// Few choices, and text made of the format's own punctuation, so that near misses are common.
 fn trees() -> impl Strategy<Value = Tree> {
     let text = "[a1:,=()~!#%|-]{0,2}|!?true|!none|#A|%3A|1:1|\\(1,1\\)";
     let leaf = prop_oneof![

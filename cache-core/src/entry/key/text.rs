@@ -1,4 +1,4 @@
-//! Users' text inside a key.
+//! Escapes the text in a key, so that it cannot be mistaken for the key's own punctuation.
 
 use std::sync::Arc;
 
@@ -6,8 +6,8 @@ use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use super::buffer::Buffer;
 
-/// Letters outside ASCII are not plain: which characters count as letters depends on the compiler's
-/// version of Unicode.
+/// Whether a byte needs no escape. Letters outside ASCII are escaped, because which characters are
+/// letters depends on the compiler's version of Unicode.
 const fn is_plain(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.' | b'@' | b'+' | b'/')
 }
@@ -29,6 +29,7 @@ pub(crate) fn escape(name: &str) -> Arc<str> {
     utf8_percent_encode(name, ESCAPED).to_string().into()
 }
 
+/// Writes escaped text, after a `~` if it could be mistaken for an integer or is empty.
 #[inline]
 pub(super) fn write(out: &mut Buffer, text: &str) {
     let unsigned = text.strip_prefix('-').unwrap_or(text);
