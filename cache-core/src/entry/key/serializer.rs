@@ -370,6 +370,7 @@ macro_rules! structs {
             type Ok = ();
             type Error = KeyError;
 
+            #[inline]
             fn serialize_field<T: Serialize + ?Sized>(
                 &mut self,
                 name: &'static str,
