@@ -11,6 +11,8 @@ use super::name::{Group, Key};
 use super::slot::{Claim, Claimed, Record, Stored, Token};
 use super::stamp::StampValue;
 use super::write::{Receipt, Write};
+#[cfg(doc)]
+use super::{fleet::Event, slot::Intent};
 
 /// An L2 that instances share.
 #[async_trait]
