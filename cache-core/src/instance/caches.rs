@@ -21,7 +21,7 @@ pub(crate) const MAX_CACHES: usize = 4096;
 pub(crate) struct Caches {
     clock: Clock,
     /// By escaped name, as keys and messages have it.
-    caches: RwLock<BTreeMap<Arc<str>, Arc<CacheState>>>,
+    by_name: RwLock<BTreeMap<Arc<str>, Arc<CacheState>>>,
     /// Held for writing while the invalidations of one write are applied.
     applying: RwLock<()>,
     pub(crate) stamps: StampTable,
@@ -38,7 +38,7 @@ impl Caches {
     pub(crate) fn new(clock: Clock) -> Self {
         Self {
             clock,
-            caches: RwLock::default(),
+            by_name: RwLock::default(),
             applying: RwLock::default(),
             stamps: StampTable::default(),
             journal: Journal::default(),
@@ -56,13 +56,13 @@ impl Caches {
         new: impl FnOnce() -> CacheState,
     ) -> Option<Arc<CacheState>> {
         let escaped = key::escape(name);
-        let mut caches = self.caches.write();
+        let mut caches = self.by_name.write();
         let fits = caches.len() < MAX_CACHES || caches.contains_key(&escaped);
         fits.then(|| Arc::clone(caches.entry(escaped).or_insert_with(|| Arc::new(new()))))
     }
 
     pub(crate) fn all(&self) -> Vec<Arc<CacheState>> {
-        self.caches.read().values().cloned().collect()
+        self.by_name.read().values().cloned().collect()
     }
 
     /// Drops what `invalidations` cover from L1, and poisons what is in flight for them.
@@ -114,7 +114,7 @@ impl Caches {
         if let Group::Tag(tag) = group
             && self.any_filter.load(Ordering::SeqCst)
         {
-            for cache in self.caches.read().values() {
+            for cache in self.by_name.read().values() {
                 cache.filter.insert(tag);
             }
         }
@@ -156,7 +156,7 @@ impl Caches {
 
     /// Counts each invalidation that names a tag, a cache or one of its keys.
     pub(crate) fn count_each(&self, invalidations: &[Invalidation], count: Count) {
-        let caches = self.caches.read();
+        let caches = self.by_name.read();
         for target in invalidations.iter().map(Invalidation::target) {
             if let Target::Group(Group::Tag(_)) = target {
                 self.tag_counters.add(count);
@@ -176,14 +176,14 @@ impl Caches {
     }
 
     pub(crate) fn get(&self, escaped: &str) -> Option<Arc<CacheState>> {
-        self.caches.read().get(escaped).cloned()
+        self.by_name.read().get(escaped).cloned()
     }
 }
 
 impl Inbox for Caches {
     fn receive(&self, invalidations: &[Invalidation]) {
         self.apply(invalidations, Author::Other);
-        self.count_each(invalidations, Count::Received);
+        self.count_each(invalidations, Count::InvalidationReceived);
     }
 
     /// As [`Self::apply`], for invalidations that are in the journal already.

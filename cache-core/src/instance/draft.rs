@@ -68,7 +68,7 @@ impl Draft {
         }
 
         let (now, l2, negative) = (instance.clock.ttl_time(), view.l2(), answer.value.is_none());
-        let written = l2.map_or_else(StoreTime::here, |l2| l2.store_time(now));
+        let written = l2.map_or_else(StoreTime::system_now, |l2| l2.store_time(now));
         let times = Times::new(policy, negative, written, answer.ttl, from.took);
         let mut lifetime = Lifetime::new(times, policy, negative, (now, written));
         if l2.is_none() {

@@ -143,7 +143,8 @@ impl Instance {
         };
         let first = l2.backlog.queue.len() == 0;
         l2.backlog.queue.push(invalidations);
-        self.caches.count_each(invalidations, Count::Queued);
+        self.caches
+            .count_each(invalidations, Count::InvalidationQueued);
         if !self.is_closed() {
             return Delivery::Queued;
         }

@@ -57,7 +57,7 @@ impl Instance {
     /// A call that begins `now` must be given a value that reflects every write before this time.
     /// `None` if that means every write so far: the cache is strict, and there is no lease.
     pub(crate) fn floor(&self, policy: &Policy, now: MonoTime) -> Option<MonoTime> {
-        (now < self.lease_end(policy)).then(|| now.within(policy.degraded_ttl))
+        (now < self.lease_end(policy)).then(|| now.window_start(policy.degraded_ttl))
     }
 
     /// Until when a value that reflects every write before `as_of` is above the [`floor`](Self::floor).

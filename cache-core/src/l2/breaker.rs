@@ -53,7 +53,7 @@ impl Breaker {
         let mut streak = self.streak.lock();
         self.failing.store(true, Ordering::Release);
         let streak = streak.get_or_insert(Streak {
-            since: now.within(waited),
+            since: now.window_start(waited),
             failures: 0,
         });
         streak.failures = streak.failures.saturating_add(1);

@@ -53,7 +53,7 @@ impl InvalidationQueue {
         for invalidation in invalidations {
             let target = invalidation.target();
             let invalidation = match items.get(target) {
-                Some(queued) => queued.invalidation.and(invalidation),
+                Some(queued) => queued.invalidation.merge(invalidation),
                 None if items.len() >= MAX_TARGETS => widen_in(&mut items, invalidation),
                 None => invalidation.clone(),
             };
@@ -121,9 +121,11 @@ impl InvalidationQueue {
 fn widen_in(items: &mut Items, invalidation: &Invalidation) -> Invalidation {
     let wider = widen(invalidation.target());
     let covered = |it: &Target| wider == Target::Namespace || widen(it) == wider;
-    let clear = Invalidation::Evict(wider.clone()).and(invalidation);
+    let clear = Invalidation::Evict(wider.clone()).merge(invalidation);
     let covered = items.extract_if(.., |target, _| covered(target));
-    covered.fold(clear, |clear, (_, queued)| clear.and(&queued.invalidation))
+    covered.fold(clear, |clear, (_, queued)| {
+        clear.merge(&queued.invalidation)
+    })
 }
 
 fn widen(target: &Target) -> Target {

@@ -64,7 +64,7 @@ impl L2Cache<'_> {
 
     /// Whether a read of an entry should fetch `stamps` in the same round trip.
     pub(super) fn should_fetch(&self, stamps: &[Arc<Stamp>], floor: MonoTime) -> bool {
-        let recent = self.clock().mono_time().within(REREAD_AFTER);
+        let recent = self.clock().mono_time().window_start(REREAD_AFTER);
         let of_cache = stamps.first().and_then(|stamp| stamp.fetched());
         of_cache.is_some_and(|it| it.asked < recent) || self.known_snapshot(stamps, floor).is_none()
     }

@@ -90,7 +90,7 @@ impl CacheManagerBuilder {
         } = self;
         config.validate()?;
         let runtime = tokio::runtime::Handle::try_current().map_err(|_| BuildError::NoRuntime)?;
-        let clock = clock.on(&runtime);
+        let clock = clock.for_runtime(&runtime);
         // Not from a generator that the application could seed alike in every process.
         let id = getrandom::u64().map_err(|error| BuildError::NoRandomness(error.into()))?;
         let id = InstanceId(id);

@@ -114,7 +114,7 @@ impl Worker {
     async fn repeat_up_to(&self, queued: MonoTime) {
         let Instance { clock, repeats, .. } = &*self.instance;
         sleep((queued + REPEAT_AFTER).since(clock.event_time())).await;
-        let due = repeats.up_to(queued.max(clock.event_time().within(REPEAT_AFTER)));
+        let due = repeats.up_to(queued.max(clock.event_time().window_start(REPEAT_AFTER)));
         let invalidations: Vec<_> = due.iter().map(|it| it.invalidation.clone()).collect();
         self.instance.publish_later(&invalidations);
         repeats.remove(&due);

@@ -64,7 +64,7 @@ impl Leader<'_> {
             Some(
                 lookup
                     .info(&entry, Level::Origin, entry.from_stale, call.now())
-                    .stored(stored),
+                    .with_stored(stored),
             )
         });
         self.release_claim().await;

@@ -84,7 +84,7 @@ pub(super) async fn join_or_lead<'a>(
 fn join(call: &Call, confirmed: MonoTime) -> (FlightGuard<'_>, Stamps) {
     let now = call.instance.clock.event_time();
     // On an instance that hears nothing, an old flight may have missed a write.
-    let recent = now.within(call.policy.degraded_ttl);
+    let recent = now.window_start(call.policy.degraded_ttl);
     let not_before = if confirmed < recent {
         recent
     } else {

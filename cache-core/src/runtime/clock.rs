@@ -40,7 +40,7 @@ impl Clock {
     }
 
     /// Adapts the clock to the runtime that it will run on. Only a single-threaded one can be paused.
-    pub(crate) fn on(mut self, runtime: &Handle) -> Self {
+    pub(crate) fn for_runtime(mut self, runtime: &Handle) -> Self {
         self.unpausable = runtime.runtime_flavor() == RuntimeFlavor::MultiThread;
         self
     }
@@ -179,7 +179,7 @@ impl MonoTime {
     pub(crate) const MAX: Self = Self(u64::MAX);
 
     /// The earliest time that is less than `span` before this one.
-    pub(crate) fn within(self, span: Duration) -> Self {
+    pub(crate) fn window_start(self, span: Duration) -> Self {
         Self(self.0.saturating_add(1).saturating_sub(nanos(span)))
     }
 }

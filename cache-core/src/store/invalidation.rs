@@ -43,6 +43,10 @@ pub enum Invalidation {
 }
 
 impl Invalidation {
+    pub(crate) fn evict_key(key: &Key) -> Self {
+        Self::Evict(Target::Key(key.clone()))
+    }
+
     /// What it applies to.
     #[must_use]
     pub fn target(&self) -> &Target {
@@ -51,7 +55,7 @@ impl Invalidation {
     }
 
     /// Merges two invalidations of the same target into one that has the effect of both.
-    pub(crate) fn and(&self, other: &Self) -> Self {
+    pub(crate) fn merge(&self, other: &Self) -> Self {
         let target = self.target().clone();
         match (self, other) {
             (Self::HoldOff(_, own), Self::HoldOff(_, span)) => {

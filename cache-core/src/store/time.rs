@@ -17,7 +17,7 @@ impl StoreTime {
     }
 
     /// This machine's time of day, for use where there is no store clock to read.
-    pub(crate) fn here() -> Self {
+    pub(crate) fn system_now() -> Self {
         Self(nanos(UNIX_EPOCH.elapsed().unwrap_or_default()))
     }
 

@@ -104,7 +104,7 @@ impl ReadInfo {
     }
 
     /// Records whether the answer was stored. One that was not has no freshness.
-    pub(crate) fn stored(mut self, stored: bool) -> Self {
+    pub(crate) fn with_stored(mut self, stored: bool) -> Self {
         if !stored {
             (self.fresh_for, self.stored) = (Duration::ZERO, false);
         }

@@ -56,8 +56,8 @@ impl TagStats {
     pub(crate) fn new(counters: &Counters) -> Self {
         Self {
             sent: counters.get(Count::Evict),
-            received: counters.get(Count::Received),
-            queued: counters.get(Count::Queued),
+            received: counters.get(Count::InvalidationReceived),
+            queued: counters.get(Count::InvalidationQueued),
         }
     }
 }
@@ -169,8 +169,8 @@ impl CacheStats {
             evicts: counters.get(Count::Evict),
             purges: counters.get(Count::Purge),
             clears: counters.get(Count::Clear),
-            invalidations_received: counters.get(Count::Received),
-            invalidations_queued: counters.get(Count::Queued),
+            invalidations_received: counters.get(Count::InvalidationReceived),
+            invalidations_queued: counters.get(Count::InvalidationQueued),
             loads_in_flight: loads.saturating_sub(load_latency.count()),
             load_latency,
             store_latency: counters.store_calls.snapshot(),

@@ -105,7 +105,7 @@ impl ChangeSet {
         if let Some(earlier) = self.by_target.get(change.invalidation.target()) {
             change.inherited |= earlier.inherited;
             change.uncertain |= earlier.uncertain;
-            change.invalidation = change.invalidation.and(&earlier.invalidation);
+            change.invalidation = change.invalidation.merge(&earlier.invalidation);
         }
         // The store would take the put in the place of the hold-off.
         if matches!(change.invalidation, Invalidation::HoldOff(..)) {

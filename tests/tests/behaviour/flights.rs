@@ -89,7 +89,10 @@ async fn another_instance_takes_over_from_a_cancelled_leader(fleet: Fleet) {
     leader.cancel().await;
     assert_eq!(try_join_all(waiters).await.unwrap(), [1; 20]);
     // The waiters may hear of the release before its sender has the reply.
-    eventually("the release is answered", async || a.tap.count(Op::Release) > 0).await;
+    eventually("the release is answered", async || {
+        a.tap.count(Op::Release) > 0
+    })
+    .await;
     assert_eq!((fleet.origin.loads(), a.tap.count(Op::Release)), (2, 1));
 }
 

@@ -12,6 +12,7 @@ run_on! {
     [local] a_reload_that_needs_a_restart_changes_nothing,
     [memory] stats_serialize_print_and_show_a_cache_that_nothing_uses,
     [memory, redis] an_explanation_shows_the_levels_and_tags_and_not_the_value,
+    [memory, redis] an_explanation_leaves_out_what_a_read_would_refuse,
     [memory, redis] shutdown_delivers_what_is_pending,
     [local, memory, redis] dropping_the_last_handle_leaves_no_task,
     [memory] an_evict_outlives_the_last_handle,
@@ -131,6 +132,22 @@ async fn an_explanation_shows_the_levels_and_tags_and_not_the_value(fleet: Fleet
     for key in ["acme:7", "{a} b"] {
         assert_eq!(b.caches.explain("texts", key).await.unwrap().l2(), None);
     }
+}
+
+async fn an_explanation_leaves_out_what_a_read_would_refuse(fleet: Fleet) {
+    let [a, b] = fleet.join_all("").await;
+    let text = "x".repeat(100);
+    a.caches.cache::<String>("texts").put(&7, text).await;
+    let texts = b.caches.cache::<String>("texts");
+    assert!(texts.explain(&7).await.l2().is_some());
+
+    let other_type = b.caches.cache::<u64>("texts");
+    assert_eq!(other_type.explain(&7).await.l2(), None);
+    let small = texts
+        .clone()
+        .with_settings(Settings::new().max_value_bytes(50));
+    assert_eq!(small.explain(&7).await.l2(), None);
+    assert_eq!(texts.with_tag("shelf").explain(&7).await.l2(), None);
 }
 
 async fn shutdown_delivers_what_is_pending(fleet: Fleet) {

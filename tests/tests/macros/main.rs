@@ -7,6 +7,7 @@ mod hygiene;
 mod interface;
 mod keys;
 mod managers;
+mod nesting;
 mod returns;
 mod settings;
 mod signatures;

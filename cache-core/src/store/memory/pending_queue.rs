@@ -48,7 +48,7 @@ pub(super) struct PendingQueue {
 impl PendingQueue {
     /// Sequences follow the wall clock, so that they keep rising when the process restarts.
     fn next_sequence(&mut self) -> u64 {
-        let micros = StoreTime::here().as_nanos() / 1000;
+        let micros = StoreTime::system_now().as_nanos() / 1000;
         self.latest = micros.max(self.latest + 1);
         self.latest
     }

@@ -72,7 +72,7 @@ impl State {
 }
 
 fn started_at(clock: &Clock) -> StoreTime {
-    let today = StoreTime::here().as_nanos();
+    let today = StoreTime::system_now().as_nanos();
     StoreTime::from_nanos(today.saturating_sub(clock.ttl_time().0))
 }
 
