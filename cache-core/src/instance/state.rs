@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use super::cache::CacheState;
 use super::caches::Caches;
 use super::pending::PendingValues;
 use crate::config::{Consistency, Policy};
@@ -90,7 +89,7 @@ impl Instance {
     #[cfg(feature = "bloom")]
     pub(crate) fn begin_filter<'a>(
         &self,
-        cache: &'a CacheState,
+        cache: &'a super::cache::CacheState,
         expected_keys: usize,
     ) -> crate::l1::FilterBuild<'a> {
         self.caches.any_filter.store(true, Ordering::SeqCst);

@@ -17,7 +17,7 @@ pub(crate) struct JournalPosition(u64);
 /// Who made an invalidation, so that a write can ignore its own.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Author {
-    /// The write on this instance that began at this tick.
+    /// The write on this instance that began at this time.
     Write(MonoTime),
     Other,
 }

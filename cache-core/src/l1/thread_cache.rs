@@ -112,7 +112,7 @@ impl<T> ThreadCache<T> {
             None if has_room => {
                 _ = self
                     .0
-                    .insert_unique(spread(hash), hit, CachedHit::table_hash)
+                    .insert_unique(spread(hash), hit, CachedHit::table_hash);
             }
             None => {}
         }

@@ -39,7 +39,7 @@ impl L2Cache<'_> {
         let max_len = self.policy.max_value_bytes.saturating_add(LONGEST_HEADER);
         match &read {
             Ok(Some(stored)) if stored.bytes.len() > max_len => {
-                self.report_unreadable(&UnreadableEntry::TooLarge)
+                self.report_unreadable(&UnreadableEntry::TooLarge);
             }
             Err(Unavailable) if had_time && budget.left().is_zero() => {}
             _ => return read,

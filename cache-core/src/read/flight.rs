@@ -64,7 +64,7 @@ pub(super) async fn join_or_lead<'a>(
             return Ok(Role::Follower(Some(hit)));
         }
         Some(stale) if call.shares_loads() => {
-            shared.set_stale_entry(Some((stale.entry, Level::L1)))
+            shared.set_stale_entry(Some((stale.entry, Level::L1)));
         }
         _ => {}
     }

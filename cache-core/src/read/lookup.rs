@@ -165,7 +165,11 @@ impl Lookup<'_> {
             return false;
         };
         let as_of = bloom.began.max(confirmed);
-        let mut names = wanted.tags.iter().map(|tag| tag.as_str()).chain([self.key]);
+        let mut names = wanted
+            .tags
+            .iter()
+            .map(crate::entry::key::EncodedKey::as_str)
+            .chain([self.key]);
         if as_of < wanted.floor || names.any(|name| bloom.keys.contains(name)) {
             return false;
         }

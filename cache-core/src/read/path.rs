@@ -3,6 +3,7 @@
 use std::pin::pin;
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
 use smallvec::SmallVec;
 
 use super::batch::{Found, Served, for_each_key};
@@ -16,8 +17,8 @@ use crate::entry::Entry;
 use crate::origin::LoadError;
 use crate::runtime::PollWatchdog;
 
-/// Reads the keys of `calls`. A single read is a batch of one, and `get` is one without a `loader`.
-async fn read(calls: &[Box<Call>], watchdog: &Arc<PollWatchdog>, loader: Option<Loader>) -> Reply {
+/// Reads the keys of `calls`. A single read is a batch of one, and `get` is one without a `body`.
+async fn read(calls: &[Box<Call>], watchdog: &Arc<PollWatchdog>, body: Option<Loader>) -> Reply {
     let (hits, mut leaders) = for_each_key(calls, |call, wait| async move {
         let mut leader = loop {
             if let Some(hit) = call.in_l1().filter(Hit::needs_no_load) {
@@ -47,8 +48,8 @@ async fn read(calls: &[Box<Call>], watchdog: &Arc<PollWatchdog>, loader: Option<
         error: None,
     };
     if !leaders.is_empty() {
-        match Box::pin(load(&mut leaders, loader)).await {
-            Ok(loaded) => fill(&mut leaders, loaded).await,
+        match Box::pin(load(&mut leaders, body)).await {
+            Ok(result) => fill(&mut leaders, result).await,
             Err(NotLoaded::Instead(entries)) => reply.entries.extend(entries),
             Err(NotLoaded::Error(error)) => reply.error = error,
         }
@@ -76,7 +77,7 @@ pub(crate) fn drive(mut calls: Calls, handover: Option<Handover>) -> ReadDriver 
 }
 
 /// Finds a fresh entry if a level has one. It neither loads nor waits for a load.
-pub(crate) fn get(call: Box<Call>) -> futures_util::future::BoxFuture<'static, Option<Arc<Entry>>> {
+pub(crate) fn get(call: Box<Call>) -> BoxFuture<'static, Option<Arc<Entry>>> {
     Box::pin(async move {
         let (calls, watchdog) = ([call], Arc::<PollWatchdog>::default());
         let mut reply = watchdog.watch(pin!(read(&calls, &watchdog, None))).await;

@@ -26,9 +26,9 @@ async fn write(
     }
     if let Some(body) = body {
         let mut context = Context::current();
-        plans
-            .iter_mut()
-            .for_each(|plan| plan.enter_body(&mut context));
+        for plan in &mut plans {
+            plan.enter_body(&mut context);
+        }
         body.run(context, Span::none(), ()).await.add_to(&mut plans);
     }
     let deliveries = plans.into_iter().map(async |mut plan| {

@@ -57,23 +57,21 @@ impl<R: Loaded<T, Error = E> + Send + 'static, T: Value, E> ReturnKind<R, T, E> 
     ) -> (PhantomData<F>, Pin<Box<impl Future<Output = R>>>) {
         let load = Box::pin(async move {
             let (read, reply, span) = read_until_load(call).await;
-            let served = match (self.output_for(reply, &mut not_found), &span) {
-                (Some(output), None) => return output,
-                (served, _) => served,
-            };
-            let work = start(Task {
+            let served = self.output_for(reply, &mut not_found);
+            let task = Task {
                 kind: self,
                 read,
                 not_found,
                 awaited: served.is_none(),
-            });
-            let output = match (span.map(|span| (span, served)), work) {
-                (None, work) => work.await,
-                (Some((span, Some(served))), work) => {
-                    spawn(work.instrument(span));
+            };
+            let output = match (served, span) {
+                (Some(served), None) => return served,
+                (Some(served), Some(span)) => {
+                    spawn(start(task).instrument(span));
                     return served;
                 }
-                (Some((span, None)), work) => match spawn(work.instrument(span))
+                (None, None) => start(task).await,
+                (None, Some(span)) => match spawn(start(task).instrument(span))
                     .await
                     .map_err(JoinError::try_into_panic)
                 {
@@ -128,7 +126,7 @@ fn refresh_span(cache: &str) -> Span {
 }
 
 fn spawn<F: Future<Output: Send> + Send + 'static>(work: F) -> JoinHandle<F::Output> {
-    match CacheManager::with_current(|manager| manager.cloned()) {
+    match CacheManager::with_current(|manager| Some(manager?.clone())) {
         Some(manager) => tokio::spawn(manager.scope(work)),
         None => tokio::spawn(work),
     }

@@ -180,9 +180,9 @@ impl<I: Clone + Eq + Hash, T: Value> Batch<I, T> {
 
     /// The ids at the positions `missing` and those that bypass the cache, in the caller's order.
     fn ids_for_body(&mut self, missing: &[usize]) -> Vec<I> {
-        missing
-            .iter()
-            .for_each(|&at| self.ids[at] = IdState::ForBody);
+        for &at in missing {
+            self.ids[at] = IdState::ForBody;
+        }
         let for_body = self
             .ids
             .iter()

@@ -142,7 +142,7 @@ impl Writes {
     fn plan_put(&mut self, put: &mut Mutation, key: Option<Key>, tags: &Tags) {
         match (&put.binding, tags.all()) {
             (Some(binding), Ok(tags)) => {
-                put.put = Some(self.plans[put.plan].put(binding, key, tags))
+                put.put = Some(self.plans[put.plan].put(binding, key, tags));
             }
             (Some(binding), Err(error)) => {
                 binding.cache.mistakes.report_unencodable_key(error);
