@@ -3,7 +3,7 @@
 use crate::config::Codec;
 
 impl Codec {
-    /// In the order in which they stand in for one another.
+    /// In the order in which they are tried after the preferred one.
     pub(super) const ALL: &[Self] = &[
         Self::MessagePack,
         #[cfg(feature = "bincode")]

@@ -1,4 +1,4 @@
-//! Why a value does not go to bytes or come back. Serde's messages quote the value, so none is kept.
+//! Why encoding or decoding failed. Serde's messages quote the value, so none is kept.
 
 use std::fmt::Display;
 

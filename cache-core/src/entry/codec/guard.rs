@@ -1,104 +1,16 @@
-//! Bounds the stack, memory and time that decoding may take, whatever the input claims.
+//! Applies the [limits](super::limits) to the default codec, with static dispatch.
 //!
-//! [`Guard`] stands between a codec and the type being decoded, and wraps each thing that one hands
-//! to the other, so that it sees every descent.
+//! [`Guard`] stands between the codec and the type being decoded, and wraps each thing that one hands
+//! to the other, so that it sees every level of nesting.
 
 use std::any::type_name;
-use std::cell::Cell;
 use std::fmt;
 
 use serde::de::{
     DeserializeSeed, Deserializer, EnumAccess, Error, MapAccess, SeqAccess, VariantAccess, Visitor,
 };
 
-use super::error::MAX_DEPTH;
-
-/// Depth alone does not bound the stack: in a debug build, one level of a wide struct takes tens of
-/// kilobytes. This leaves most of a 2 MiB stack to the caller.
-const MAX_STACK_BYTES: usize = 768 * 1024;
-
-/// Serde buffers the content of a tagged or untagged enum and of a flattened struct, and then decodes
-/// it from the buffer, where the stack cannot be watched. A map in there may turn out to be a wide
-/// struct, so it counts as this many levels.
-const BUFFERED_MAP_LEVELS: u8 = 4;
-
-/// The buffer's type is private to serde, and can be told only by its name.
-fn is_buffer<T>() -> bool {
-    let name = type_name::<T>();
-    name.starts_with("serde") && name.contains("::content::Content")
-}
-
-pub(super) struct Limits {
-    stack_start: usize,
-    /// How many more elements the input's collections may claim to have. An element takes at least
-    /// one byte. In bincode one of no size does not, and a value with many falls to another codec.
-    elements: Cell<usize>,
-}
-
-impl Limits {
-    pub(super) fn for_input(len: usize) -> Self {
-        Self {
-            stack_start: stack_position(),
-            elements: Cell::new(len),
-        }
-    }
-
-    pub(super) fn guard<X>(&self, inner: X) -> Guard<'_, X> {
-        Level {
-            limits: self,
-            depth: 0,
-        }
-        .guard(inner)
-    }
-}
-
-#[inline]
-fn stack_position() -> usize {
-    let local = 0_u8;
-    (&raw const local).addr()
-}
-
-#[derive(Clone, Copy)]
-struct Level<'a> {
-    limits: &'a Limits,
-    depth: u8,
-}
-
-impl<'a> Level<'a> {
-    fn guard<X>(self, inner: X) -> Guard<'a, X> {
-        Guard {
-            inner,
-            level: self,
-            length: Length::Claimed,
-        }
-    }
-
-    fn guard_fixed<X>(self, inner: X) -> Guard<'a, X> {
-        Guard {
-            inner,
-            level: self,
-            length: Length::Fixed,
-        }
-    }
-
-    fn deeper<E: Error>(mut self) -> Result<Self, E> {
-        let stack_bytes = self.limits.stack_start.abs_diff(stack_position());
-        if self.depth >= MAX_DEPTH || stack_bytes > MAX_STACK_BYTES {
-            return Err(E::custom("nested too deeply"));
-        }
-        self.depth += 1;
-        Ok(self)
-    }
-}
-
-/// Who says how long a collection is.
-#[derive(Clone, Copy)]
-enum Length {
-    /// The input.
-    Claimed,
-    /// The type, as for a tuple or a struct.
-    Fixed,
-}
+use super::limits::{Length, Level};
 
 pub(super) struct Guard<'a, X> {
     inner: X,
@@ -106,14 +18,21 @@ pub(super) struct Guard<'a, X> {
     length: Length,
 }
 
-impl<'a, X> Guard<'a, X> {
-    fn enter_collection<E: Error>(&self, len: Option<usize>) -> Result<Level<'a>, E> {
-        if let (Length::Claimed, Some(len)) = (self.length, len) {
-            let elements = &self.level.limits.elements;
-            let left = elements.get().checked_sub(len);
-            elements.set(left.ok_or_else(|| E::custom("more elements than bytes"))?);
+impl<'a> Level<'a> {
+    pub(super) fn guard<X>(self, inner: X) -> Guard<'a, X> {
+        Guard {
+            inner,
+            level: self,
+            length: Length::FromInput,
         }
-        self.level.deeper()
+    }
+
+    fn guard_fixed<X>(self, inner: X) -> Guard<'a, X> {
+        Guard {
+            inner,
+            level: self,
+            length: Length::FromType,
+        }
     }
 }
 
@@ -200,24 +119,22 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for Guard<'_, V> {
     }
 
     fn visit_some<D: Deserializer<'de>>(self, input: D) -> Result<V::Value, D::Error> {
-        self.inner.visit_some(self.level.deeper()?.guard(input))
+        self.inner.visit_some(self.level.enter()?.guard(input))
     }
 
     fn visit_newtype_struct<D: Deserializer<'de>>(self, input: D) -> Result<V::Value, D::Error> {
         self.inner
-            .visit_newtype_struct(self.level.deeper()?.guard(input))
+            .visit_newtype_struct(self.level.enter()?.guard(input))
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, elements: A) -> Result<V::Value, A::Error> {
-        let level = self.enter_collection(elements.size_hint())?;
+        let level = self.level.enter_seq(self.length, elements.size_hint())?;
         self.inner.visit_seq(level.guard(elements))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, entries: A) -> Result<V::Value, A::Error> {
-        let mut level = self.enter_collection(entries.size_hint())?;
-        if is_buffer::<V::Value>() {
-            level.depth += BUFFERED_MAP_LEVELS - 1;
-        }
+        let (len, target) = (entries.size_hint(), type_name::<V::Value>());
+        let level = self.level.enter_map(self.length, len, target)?;
         self.inner.visit_map(level.guard(entries))
     }
 
@@ -286,7 +203,7 @@ impl<'de, A: VariantAccess<'de>> VariantAccess<'de> for Guard<'_, A> {
 
     fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, A::Error> {
         self.inner
-            .newtype_variant_seed(self.level.deeper()?.guard(seed))
+            .newtype_variant_seed(self.level.enter()?.guard(seed))
     }
 
     forward_requests! { guard_fixed:

@@ -22,6 +22,7 @@ use super::error::{EncodeError, MAX_DEPTH};
 type Hashed = Result<u64, EncodeError>;
 
 /// Hashes `value`, giving up as soon as it is clear that it would not fit in `max_bytes`.
+#[inline(never)] // Encoding and decoding share one copy per type.
 pub(super) fn of<T: Serialize>(value: &T, mut max_bytes: usize) -> Hashed {
     value.serialize(Hasher {
         bytes_left: &mut max_bytes,
@@ -306,7 +307,7 @@ macro_rules! structs {
                 Ok(())
             }
 
-            // A version that lacks the field did not find it empty: it never looked.
+            // A skipped field counts, so that a type with the field differs from one without it.
             fn skip_field(&mut self, name: &'static str) -> Result<(), EncodeError> {
                 self.state = mix(self.state, Kind::Skipped.with(xxh3_64(name.as_bytes())));
                 Ok(())

@@ -10,33 +10,49 @@ use std::marker::PhantomData;
 use serde::de::{DeserializeOwned, DeserializeSeed};
 use serde::{Deserialize, Serialize};
 
+#[cfg(not(feature = "bincode"))]
+use self::read_msgpack as read_default;
+use super::erased::{ErasedSeed, Seed, Slot};
 use super::error::EncodeError;
-use super::guard::Limits;
+use super::limits::{Level, Limits};
 use crate::config::Codec;
 
-pub(super) fn write<T: Serialize>(
+#[cfg(feature = "bincode")]
+const DEFAULT: Codec = Codec::Bincode;
+#[cfg(not(feature = "bincode"))]
+const DEFAULT: Codec = Codec::MessagePack;
+
+/// A value of any type. Only the default codec writes it with static dispatch.
+pub(super) trait Writable: erased_serde::Serialize {
+    fn write_default(&self, out: &mut CappedBuffer) -> bool;
+}
+
+impl<T: Serialize> Writable for T {
+    fn write_default(&self, out: &mut CappedBuffer) -> bool {
+        #[cfg(feature = "bincode")]
+        return bincode::serde::encode_into_std_write(self, out, bincode::config::standard())
+            .is_ok();
+        #[cfg(not(feature = "bincode"))]
+        return write_msgpack(self, out);
+    }
+}
+
+pub(super) fn write(
     codec: Codec,
-    value: &T,
+    value: &dyn Writable,
     max_bytes: usize,
 ) -> Result<Vec<u8>, EncodeError> {
-    let mut out = Capped {
+    let mut out = CappedBuffer {
         bytes: Vec::with_capacity(128),
         max_bytes,
         overflowed: false,
     };
+    let erased: &dyn erased_serde::Serialize = value;
     let written = match codec {
         #[cfg(feature = "bincode")]
-        Codec::Bincode => {
-            bincode::serde::encode_into_std_write(value, &mut out, bincode::config::standard())
-                .is_ok()
-        }
-        Codec::MessagePack => {
-            let mut serializer = rmp_serde::Serializer::new(&mut out)
-                .with_struct_map()
-                .with_human_readable();
-            value.serialize(&mut serializer).is_ok()
-        }
-        Codec::Json => serde_json::to_writer(&mut out, value).is_ok(),
+        Codec::MessagePack => write_msgpack(erased, &mut out),
+        Codec::Json => serde_json::to_writer(&mut out, erased).is_ok(),
+        DEFAULT => value.write_default(&mut out),
     };
     if out.overflowed {
         Err(EncodeError::TooLarge)
@@ -47,40 +63,70 @@ pub(super) fn write<T: Serialize>(
     }
 }
 
+fn write_msgpack<T: Serialize + ?Sized>(value: &T, out: &mut CappedBuffer) -> bool {
+    let serializer = rmp_serde::Serializer::new(out).with_struct_map();
+    value
+        .serialize(&mut serializer.with_human_readable())
+        .is_ok()
+}
+
 /// Reads a value that takes up all of `bytes`.
 pub(super) fn read<T: DeserializeOwned>(codec: Codec, bytes: &[u8]) -> Option<T> {
-    let limits = Limits::for_input(bytes.len());
-    let seed = limits.guard(PhantomData::<T>);
-    match codec {
+    let limits = Limits::for_input(bytes);
+    let read_erased = match codec {
+        DEFAULT => return read_default(limits.top_level().guard(PhantomData), bytes),
         #[cfg(feature = "bincode")]
-        Codec::Bincode => {
-            let (value, len) =
-                bincode::serde::seed_decode_from_slice(seed, bytes, bincode::config::standard())
-                    .ok()?;
-            (len == bytes.len()).then_some(value)
-        }
-        Codec::MessagePack => {
-            let mut input = rmp_serde::Deserializer::from_read_ref(bytes).with_human_readable();
-            let value = seed.deserialize(&mut input).ok()?;
-            // The borrowing reader does not tell its position, but only at the end has it no marker.
-            let next = bool::deserialize(&mut input);
-            matches!(next, Err(rmp_serde::decode::Error::InvalidMarkerRead(_))).then_some(value)
-        }
-        Codec::Json => {
-            let mut input = serde_json::Deserializer::from_slice(bytes);
-            let value = seed.deserialize(&mut input).ok()?;
-            input.end().is_ok().then_some(value)
-        }
+        Codec::MessagePack => read_msgpack_erased,
+        Codec::Json => read_json_erased,
+    };
+    let mut slot = Slot::<_, _>::new(PhantomData);
+    read_erased(&mut slot, limits.top_level(), bytes)?;
+    slot.output
+}
+
+#[cfg(feature = "bincode")]
+fn read_default<'de, S: DeserializeSeed<'de>>(seed: S, bytes: &'de [u8]) -> Option<S::Value> {
+    match bincode::serde::seed_decode_from_slice(seed, bytes, bincode::config::standard()) {
+        Ok((value, len)) if len == bytes.len() => Some(value),
+        _ => None,
     }
 }
 
-struct Capped {
+fn read_msgpack<'de, S: DeserializeSeed<'de>>(seed: S, bytes: &'de [u8]) -> Option<S::Value> {
+    let mut input = rmp_serde::Deserializer::from_read_ref(bytes).with_human_readable();
+    let value = seed.deserialize(&mut input).ok()?;
+    // The borrowing reader does not tell its position, but only at the end has it no marker.
+    let next = bool::deserialize(&mut input);
+    matches!(next, Err(rmp_serde::decode::Error::InvalidMarkerRead(_))).then_some(value)
+}
+
+#[cfg(feature = "bincode")]
+fn read_msgpack_erased<'de>(
+    seed: &mut dyn ErasedSeed<'de>,
+    level: Level<'_>,
+    bytes: &'de [u8],
+) -> Option<()> {
+    read_msgpack(Seed(seed, level), bytes)
+}
+
+fn read_json_erased<'de>(
+    seed: &mut dyn ErasedSeed<'de>,
+    level: Level<'_>,
+    bytes: &'de [u8],
+) -> Option<()> {
+    let mut input = serde_json::Deserializer::from_slice(bytes);
+    let seed = Seed(seed, level);
+    seed.deserialize(&mut input).and_then(|()| input.end()).ok()
+}
+
+/// Refuses a write that would take it past `max_bytes`.
+pub(super) struct CappedBuffer {
     bytes: Vec<u8>,
     max_bytes: usize,
     overflowed: bool,
 }
 
-impl io::Write for Capped {
+impl io::Write for CappedBuffer {
     fn write(&mut self, more: &[u8]) -> io::Result<usize> {
         self.write_all(more).map(|()| more.len())
     }

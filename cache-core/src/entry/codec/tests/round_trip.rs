@@ -33,6 +33,40 @@ fn a_plain_value_is_carried_by_the_preferred_codec() {
     comes_back(&());
 }
 
+// A fault in reading one kind would otherwise go unseen, because another codec takes the value.
+#[test]
+fn every_codec_carries_every_kind_of_data_itself() {
+    #[derive(Serialize, Deserialize)]
+    struct Unit;
+    #[derive(Serialize, Deserialize)]
+    struct Newtype(u8);
+    #[derive(Serialize, Deserialize)]
+    struct Pair(u8, u8);
+    #[derive(Serialize, Deserialize)]
+    enum Event {
+        Unit,
+        Newtype(u8),
+        Tuple(u8, u8),
+        Struct { a: u8 },
+    }
+    let value = (
+        (u8::MAX, u16::MAX, u32::MAX, u64::MAX, u128::MAX),
+        (i8::MIN, i16::MIN, i32::MIN, i64::MIN, i128::MIN),
+        (true, 'é', 0.1_f32, 0.1_f64, (), None::<u8>, Some(1_u8)),
+        ("a\n".to_owned(), c"ab".to_owned()),
+        (Unit, Newtype(1), Pair(1, 2), HashMap::from([(-1, 1)])),
+        vec![
+            Event::Unit,
+            Event::Newtype(1),
+            Event::Tuple(1, 2),
+            Event::Struct { a: 1 },
+        ],
+    );
+    for &codec in Codec::ALL {
+        assert_eq!(carrier(&value, codec), Ok(codec));
+    }
+}
+
 #[test]
 fn hashed_collections_come_back_in_any_order() {
     comes_back(&(0..99).collect::<HashSet<u32>>());
