@@ -159,6 +159,7 @@ pub(crate) enum Source {
 
 /// A closure `|pattern| { setup; tail }` over the function's value. It is kept in parts so that the
 /// expansion can borrow `tail` instead of moving out of the value.
+#[derive(Clone)]
 pub(crate) struct ValueClosure<T> {
     pub(crate) pattern: Pat,
     pub(crate) setup: Vec<Stmt>,

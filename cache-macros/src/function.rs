@@ -13,10 +13,11 @@ use syn::{
 use crate::{async_trait, variables};
 
 /// A function whose body stays unparsed, so that a half-typed body keeps its editor support.
+#[derive(Clone)]
 pub(crate) struct RawFunction {
     pub(crate) attributes: Vec<Attribute>,
     visibility: Visibility,
-    signature: Signature,
+    pub(crate) signature: Signature,
     braces: token::Brace,
     pub(crate) body: TokenStream,
 }

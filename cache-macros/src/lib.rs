@@ -7,6 +7,7 @@ mod arguments;
 mod async_trait;
 mod attribute;
 mod background_check;
+mod cfg;
 mod check;
 mod declaration;
 mod expand;
@@ -38,7 +39,7 @@ use crate::attribute::AttributeKind;
 /// | `not_found = Error::NotFound(id)` | The error that is a negative entry. |
 /// | `manager = self.caches` | By default, the manager scoped to the task, else the installed one. |
 /// | `ttl = \|token\| token.valid_for` | A TTL from the value, which only shortens the cache's. |
-/// | `consistency`, `version`, `stale_while_revalidate`, `stale_if_error`, `early_refresh`, `idle_ttl`, `load_timeout`, `max_wait`, `max_concurrent_loads`, `max_loads_per_second`, `max_load_failures`, `retry_interval`, `write_behind` | The cache's settings of these names. |
+/// | `l2 = false`, `consistency = "strict"`, `stale_if_error = "1h"` | Any setting of a cache but `bypass`, written as in the config. |
 /// | `row_version = \|row\| row.version` | The row's version in the origin. An older one never replaces a newer one. |
 /// | `exempt = \|error\| error.is_forbidden()` | Errors for which no stale value stands in. |
 /// | `background` | The load runs on a task, over copies of the arguments. |

@@ -7,8 +7,8 @@ use syn::spanned::Spanned;
 use syn::{Error, Meta, Result};
 
 use crate::attribute::{AttributeKind, CacheAttribute};
-use crate::expand;
 use crate::function::{Function, RawFunction};
+use crate::{cfg, expand};
 
 /// Replaces the arguments of an attribute that an earlier one has expanded. The attribute itself
 /// stays, so that its path is still resolved and its import still counts as used.
@@ -32,15 +32,19 @@ pub(crate) fn expand(
     };
     let mut attributes = vec![(kind, Span::call_site(), arguments)];
     attributes.extend(item.attributes.iter_mut().filter_map(take_cache_attribute));
-    match body(&item, attributes) {
-        Ok(body) => item.body = body,
-        // The function stays callable, so that one mistake gives one error.
-        Err(error) => {
-            let (error, body) = (error.into_compile_error(), item.body);
-            item.body = quote!(#error #body);
+    let mut expanded = TokenStream::new();
+    for mut item in cfg::variants(item) {
+        match body(&item, attributes.clone()) {
+            Ok(body) => item.body = body,
+            // The function stays callable, so that one mistake gives one error.
+            Err(error) => {
+                let (error, body) = (error.into_compile_error(), item.body);
+                item.body = quote!(#error #body);
+            }
         }
+        item.to_tokens(&mut expanded);
     }
-    item.into_token_stream()
+    expanded
 }
 
 /// If this is a cache attribute that is not expanded yet, takes its arguments and marks it.

@@ -5,8 +5,10 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::time::Duration;
 
-use proc_macro2::{Span, TokenStream};
+use bytesize::ByteSize;
+use proc_macro2::{Literal, Span, TokenStream};
 use quote::{ToTokens, quote};
+use syn::spanned::Spanned;
 use syn::{Error, Expr, ExprLit, Ident, Lit, Result};
 
 use crate::arguments::{Arguments, string_literal};
@@ -17,6 +19,7 @@ type ValueParser = fn(&str, &Expr) -> Result<TokenStream>;
 
 /// Each argument, an example of its value, and its parser. An argument is named after the setter
 /// of `Settings` that it calls. They are applied in this order, so `l1_ttl` refines `ttl`.
+/// Only `bypass` is missing: code that set it could override the operator's `[defaults]`.
 const SETTINGS: &[(&str, &str, ValueParser)] = &[
     ("ttl", "\"30s\"", duration),
     ("l1_ttl", "\"30s\"", duration),
@@ -35,6 +38,23 @@ const SETTINGS: &[(&str, &str, ValueParser)] = &[
     ("max_load_failures", "5", count_or_off),
     ("retry_interval", "\"1s\"", duration),
     ("write_behind", "true", boolean),
+    ("l1", "false", boolean),
+    ("l2", "false", boolean),
+    ("jitter", "0.2", fraction),
+    ("degraded_ttl", "\"5s\"", duration),
+    ("codec", "\"json\"", codec),
+    ("max_value_bytes", "\"1MiB\"", value_size),
+    ("l1_max_entries", "50000", count),
+    ("l1_max_bytes", "\"64MiB\"", cache_size),
+    ("l1_policy", "\"lru\"", l1_policy),
+    ("flush_interval", "\"1s\"", duration),
+    ("flush_batch", "500", count),
+    ("flush_rate", "1000", count_or_off),
+    ("flush_timeout", "\"10s\"", duration),
+    ("flush_backoff", "\"100ms\"", duration),
+    ("flush_attempts", "20", count),
+    ("max_backlog", "100000", count),
+    ("drain_timeout", "\"20s\"", duration),
 ];
 
 /// The settings that an attribute gives, as a chain of setter calls such as `.ttl(..).version(..)`.
@@ -128,8 +148,38 @@ fn boolean(name: &str, value: &Expr) -> Result<TokenStream> {
     }
 }
 
+fn count(name: &str, value: &Expr) -> Result<TokenStream> {
+    number(name, value, 1..=1_000_000_000_u64)
+}
+
 fn count_or_off(name: &str, value: &Expr) -> Result<TokenStream> {
-    or_off(value, || number(name, value, 1..=1_000_000_000_u64))
+    or_off(value, || count(name, value))
+}
+
+fn fraction(name: &str, value: &Expr) -> Result<TokenStream> {
+    number(name, value, 0.0..=0.999_f64)
+}
+
+fn value_size(name: &str, value: &Expr) -> Result<TokenStream> {
+    size(name, value, ByteSize::mib(256))
+}
+
+fn cache_size(name: &str, value: &Expr) -> Result<TokenStream> {
+    size(name, value, ByteSize::tib(1))
+}
+
+fn size(name: &str, value: &Expr, most: ByteSize) -> Result<TokenStream> {
+    let size = match literal(value) {
+        Some(Lit::Int(bytes)) => bytes.base10_parse().ok().map(ByteSize),
+        _ => string_literal(value).and_then(|text| text.value().parse().ok()),
+    };
+    match size.filter(|size| (ByteSize(1)..=most).contains(size)) {
+        Some(ByteSize(bytes)) => Ok(Literal::u64_unsuffixed(bytes).into_token_stream()),
+        None => {
+            let message = format!("`{name}` takes a size such as \"500kB\", from 1 B to {most}");
+            Err(Error::new_spanned(value, message))
+        }
+    }
 }
 
 fn beta_or_off(name: &str, value: &Expr) -> Result<TokenStream> {
@@ -137,16 +187,32 @@ fn beta_or_off(name: &str, value: &Expr) -> Result<TokenStream> {
 }
 
 fn consistency(name: &str, value: &Expr) -> Result<TokenStream> {
-    if is_string(value, "strict") {
-        Ok(generate!(__cache_core::Consistency::Strict))
-    } else if is_string(value, "eventual") {
-        Ok(generate!(__cache_core::Consistency::Eventual))
-    } else {
-        Err(Error::new_spanned(
-            value,
-            format!(r#"`{name}` takes "eventual" or "strict""#),
-        ))
-    }
+    let variant = variant(name, value, &["Eventual", "Strict"])?;
+    Ok(generate!(__cache_core::Consistency::#variant))
+}
+
+fn codec(name: &str, value: &Expr) -> Result<TokenStream> {
+    let variant = variant(name, value, &["Bincode", "MessagePack", "Json"])?;
+    Ok(generate!(__cache_core::Codec::#variant))
+}
+
+fn l1_policy(name: &str, value: &Expr) -> Result<TokenStream> {
+    let variant = variant(name, value, &["TinyLfu", "Lru"])?;
+    Ok(generate!(__cache_core::L1Policy::#variant))
+}
+
+/// The one of `variants` that `value` names in lower case.
+fn variant(name: &str, value: &Expr, variants: &[&str]) -> Result<Ident> {
+    let named = variants
+        .iter()
+        .find(|it| is_string(value, &it.to_lowercase()));
+    named.map(|it| Ident::new(it, value.span())).ok_or_else(|| {
+        let words: Vec<_> = variants
+            .iter()
+            .map(|it| format!("{:?}", it.to_lowercase()))
+            .collect();
+        Error::new_spanned(value, format!("`{name}` takes {}", words.join(" or ")))
+    })
 }
 
 /// Parses the `hold_off` of an evict, which is no setting of the cache but has the same syntax.

@@ -7,6 +7,7 @@ use crate::arguments::{Arguments, Source, ValueClosure, ungroup_expr};
 use crate::{template, variables};
 
 /// An item of the list.
+#[derive(Clone)]
 pub(crate) enum Tag {
     One(Expr),
     /// `..tags`, or a whole argument that is no array: anything that can be iterated.

@@ -1,6 +1,6 @@
 //! `explain` for a key that is given as text.
 
-use crate::entry::ValueType;
+use crate::entry::{Owner, ValueType};
 use crate::instance::CacheView;
 use crate::manager::CacheManager;
 use crate::read;
@@ -29,14 +29,7 @@ impl CacheManager {
             .get()
             .copied()
             .unwrap_or(ValueType::UNKNOWN);
-        Some(
-            read::explain(
-                view,
-                &Key::new([&cache.prefix, key].concat()),
-                &[],
-                value_type,
-            )
-            .await,
-        )
+        let key = Key::new([&cache.prefix, key].concat());
+        Some(read::explain(view, (&key, Owner::ANY), &[], value_type).await)
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use futures_util::future::{BoxFuture, FutureExt};
+use futures_util::future::BoxFuture;
 use serde::Serialize;
 
 use super::evict_mode::EvictMode;
@@ -98,7 +98,7 @@ impl Invalidate {
     ///
     /// Those of `body`.
     pub async fn around<T, E>(self, body: impl Future<Output = Result<T, E>>) -> Result<T, E> {
-        let writes = Writes::of(self.manager.clone(), self.into_plan());
+        let writes = Writes::of(self.into_plan());
         let (_, write) = writes.around(body, |result, after| after.0.failed = result.is_err());
         write.await
     }
@@ -133,10 +133,7 @@ impl IntoFuture for Invalidate {
 
     fn into_future(mut self) -> Self::IntoFuture {
         self.when = When::After;
-        // It may be the last clone, whose drop would end its instance.
-        let alive = self.manager.clone();
-        let applied = write::apply(self.into_plan());
-        Box::pin(applied.inspect(move |_| drop(alive)))
+        write::apply(self.into_plan())
     }
 }
 

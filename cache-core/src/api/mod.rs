@@ -29,5 +29,5 @@ pub mod private {
     pub use super::key_part::{KeyPart, part};
     pub use super::naming::{CacheName, Encoded, Holds, KeyEncoder, KeyedBy};
     pub use super::tags::Tags;
-    pub use crate::{Consistency, Secret, Settings};
+    pub use crate::{Codec, Consistency, L1Policy, Secret, Settings};
 }

@@ -84,6 +84,14 @@ impl KeyEncoder<'_> {
 
 /// `None` if the key will not encode. Nothing can be stored under it then.
 pub(super) fn encode_key<N: KeyedBy<K>, K: ?Sized>(binding: &Binding, key: &K) -> Option<Key> {
+    Some(encode_with_order::<N, K>(binding, key)?.to_key())
+}
+
+/// [`encode_key`] for a caller that also needs the key's [`order`](EncodedKey::order).
+pub(super) fn encode_with_order<N: KeyedBy<K>, K: ?Sized>(
+    binding: &Binding,
+    key: &K,
+) -> Option<EncodedKey> {
     let (cache, mut encoded) = (&binding.cache, EncodedKey::empty());
     let Encoded(written) = N::encode(
         key,
@@ -95,5 +103,8 @@ pub(super) fn encode_key<N: KeyedBy<K>, K: ?Sized>(binding: &Binding, key: &K) -
     written
         .inspect_err(|&error| cache.mistakes.report_unencodable_key(error))
         .ok()?;
-    Some(encoded.to_key())
+    cache
+        .mistakes
+        .check_spelling(std::any::type_name::<K>(), encoded.as_str());
+    Some(encoded)
 }

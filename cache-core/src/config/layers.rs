@@ -110,6 +110,21 @@ impl Config {
         })
     }
 
+    /// Warns of each name that looks like another one, with which it shares nothing. To mend the
+    /// name here would part this instance from those of its fleet that use it as it is.
+    pub(crate) fn warn_of_lookalike_names(&self) {
+        let namespace = self.namespace_name().map(|name| ("namespace", name));
+        let caches = self.cache_names().map(|name| ("cache name", name));
+        for (what, name) in namespace.into_iter().chain(caches) {
+            if !unicode_normalization::is_nfc(name) || name.trim() != name {
+                tracing::warn!(
+                    "the {what} {name:?} is in decomposed Unicode or has space around it, so it is not \
+                     the {what} that looks the same; write it composed (NFC) and trimmed everywhere",
+                );
+            }
+        }
+    }
+
     /// The policy of `cache`, given the settings that the calling `code` declares. Those are not
     /// validated, so a value out of range is clamped.
     pub(crate) fn policy(&self, cache: &str, code: &Settings) -> Policy {

@@ -189,6 +189,10 @@ impl Settings {
 }
 
 impl Policy {
+    pub(crate) fn l1_layout(&self) -> (u64, u64, L1Policy) {
+        (self.l1_max_entries, self.l1_max_bytes, self.l1_policy)
+    }
+
     /// True if the cache uses write-behind and this build lacks the feature. Its loads would not see
     /// pending writes, and would store outdated values for the whole fleet.
     pub(crate) fn misses_pending_writes(&self) -> bool {

@@ -7,6 +7,6 @@ mod uncommitted;
 
 pub(crate) use current::Context;
 pub use current::{ReadMode, with_info};
-pub(crate) use driver::{Body, Driver};
+pub(crate) use driver::{Body, Driver, PollBody};
 pub(crate) use frame::{Frame, FrameKind, HeldPermit};
 pub(crate) use uncommitted::{Uncommitted, UncommittedWrite};

@@ -3,6 +3,7 @@
 use super::decoded::Entry;
 use super::lifetime::Freshness;
 use super::owner::Owner;
+use super::rules::RulesId;
 use super::value::ValueType;
 use crate::config::Policy;
 use crate::entry::key::EncodedKey;
@@ -16,10 +17,12 @@ pub(crate) struct Reader {
     /// Whether its return type can say "there is no such thing".
     pub(crate) takes_negative: bool,
     pub(crate) owner: Owner,
+    /// `None` if it takes neither tags nor a TTL from values.
+    pub(crate) rules: Option<RulesId>,
 }
 
 impl Reader {
-    /// Whether `entry` has this caller's type and owner, and carries all of its `tags`.
+    /// Whether `entry` has this caller's type and owner, carries its `tags` and has passed its rules.
     #[inline]
     pub(crate) fn accepts(&self, entry: &Entry, tags: &[EncodedKey]) -> bool {
         let has_type = |value| self.value_type.describes(value);
@@ -27,6 +30,7 @@ impl Reader {
         entry.value.as_ref().map_or(self.takes_negative, has_type)
             && self.owner.shares_with(entry.owner)
             && tags.iter().all(has_tag)
+            && self.rules.is_none_or(|id| entry.has_passed(id))
     }
 }
 

@@ -9,6 +9,13 @@ use crate::store::StoreTime;
 /// XFetch scales with the load time. A load that takes no time would never be refreshed early.
 const SHORTEST_LOAD: Duration = Duration::from_millis(10);
 
+/// The stored format has no field that says "this TTL came from the value". So the load time of such
+/// an entry is rounded to end in these bits, in microseconds, and that of no other entry does.
+const OWN_TTL_MARK: u32 = 0x3ff;
+
+/// What a TTL that counts down to an expiry may be off by, through rounding and hosts' clocks.
+const COUNTDOWN_SLACK: Duration = Duration::from_secs(2);
+
 /// The largest `f64` below 1.
 const HIGHEST_RANDOM: f64 = 1.0 - f64::EPSILON / 2.0;
 
@@ -42,12 +49,23 @@ impl Times {
         load_time: Duration,
     ) -> Self {
         let fresh_until = written + jittered(ttl(policy, negative).min(longest), policy);
+        let micros = u32::try_from(load_time.as_micros()).unwrap_or(u32::MAX);
+        let micros = if longest == Duration::MAX {
+            micros & !1
+        } else {
+            micros | OWN_TTL_MARK
+        };
         Self {
             written,
             fresh_until,
             usable_until: fresh_until + stale_window(policy, negative),
-            load_time,
+            load_time: Duration::from_micros(micros.into()),
         }
+    }
+
+    fn has_own_ttl(&self) -> bool {
+        let mark = u128::from(OWN_TTL_MARK);
+        self.load_time.as_micros() & mark == mark
     }
 }
 
@@ -96,6 +114,25 @@ impl Lifetime {
     /// How long ago its freshness ran out.
     pub(crate) fn stale_for(&self, policy: &Policy, now: TtlTime) -> Duration {
         self.store_time(now).since(self.fresh_until(policy))
+    }
+
+    /// Whether it lasts no longer than `ttl`, which a reader has just taken from its value.
+    ///
+    /// That TTL may be a fixed span, or may count down to an expiry. Only an entry whose writer
+    /// also took its TTL from the value gets the benefit of that doubt.
+    pub(super) fn is_within(&self, ttl: Duration, now: TtlTime) -> bool {
+        let Times {
+            written,
+            fresh_until,
+            ..
+        } = self.times;
+        let left = fresh_until.since(self.store_time(now));
+        fresh_until.since(written) <= ttl
+            || (self.times.has_own_ttl() && left <= ttl.saturating_add(COUNTDOWN_SLACK))
+    }
+
+    pub(super) fn has_outlived_own_ttl(&self, now: TtlTime) -> bool {
+        self.times.has_own_ttl() && self.store_time(now) >= self.times.fresh_until
     }
 
     /// How much longer anyone may be served the entry.

@@ -9,6 +9,7 @@ mod judge;
 pub(crate) mod key;
 mod lifetime;
 mod owner;
+mod rules;
 mod stamp;
 mod value;
 
@@ -20,6 +21,8 @@ pub(crate) use judge::{Criteria, EarlyRefresh, Reader, Source, Verdict, judge};
 pub use key::Secret;
 pub(crate) use lifetime::{Lifetime, Times, stale_window};
 pub(crate) use owner::Owner;
+pub(crate) use rules::{Inspected, Required};
+pub(crate) use rules::{PassedRules, Rules, RulesId};
 pub(crate) use stamp::{FetchedStamp, Stamp, StampTable, Stamps, any_superseded, groups};
 pub use value::Value;
 pub(crate) use value::{AnyValue, ValueType};

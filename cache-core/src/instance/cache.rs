@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use super::mistakes::Mistakes;
-use crate::config::Policy;
+use crate::config::{L1Policy, Policy};
 use crate::entry::{ValueType, key};
 #[cfg(feature = "bloom")]
 use crate::l1::KeyFilter;
@@ -21,6 +21,8 @@ pub(crate) struct CacheState {
     pub(crate) group: Group,
     pub(crate) counters: Arc<Counters>,
     pub(crate) l1: L1,
+    /// The settings that L1 was built with.
+    pub(crate) l1_layout: (u64, u64, L1Policy),
     pub(crate) limits: OriginLimits,
     #[cfg(feature = "bloom")]
     pub(crate) filter: KeyFilter,
@@ -40,6 +42,7 @@ impl CacheState {
             prefix: format!("{escaped}:"),
             group: Group::Cache(escaped),
             l1: L1::new(policy, clock, &counters),
+            l1_layout: policy.l1_layout(),
             limits: OriginLimits::default(),
             #[cfg(feature = "bloom")]
             filter: KeyFilter::default(),

@@ -10,8 +10,8 @@ use super::view::CacheView;
 use crate::entry::codec::Payload;
 use crate::entry::key::EncodedKey;
 use crate::entry::{
-    Answer, Entry, Envelope, IdleTimer, Lifetime, MAX_TAGS, Owner, Stamp, Stamps, Times,
-    any_superseded,
+    Answer, Entry, Envelope, IdleTimer, Lifetime, MAX_TAGS, Owner, PassedRules, Stamp, Stamps,
+    Times, any_superseded,
 };
 use crate::l1::{Author, JournalPosition};
 use crate::l2::{Budget, L2Cache, StampSnapshot, Unavailable};
@@ -75,6 +75,9 @@ impl Draft {
             lifetime = lifetime.only_in_l1(policy);
         }
         let usable_for = lifetime.usable_for(now);
+        cache
+            .mistakes
+            .check_value_ttl(answer.ttl, policy, l2.is_some());
 
         let mut storable =
             answer.storable && tags.is_ok() && !answer.ttl.is_zero() && !from.used_stale;
@@ -103,6 +106,7 @@ impl Draft {
             purged: EarliestTime::never(),
             idle: policy.idle_ttl.map(idle),
             as_of: from.as_of,
+            passed_rules: PassedRules::default(),
             size: payload.as_ref().map_or(0, |it| it.bytes.len()),
         });
         Self {

@@ -1,10 +1,12 @@
 //! Notices code that uses a cache wrongly, and logs each kind of mistake once.
 
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use crate::config::Policy;
+use crate::entry::Owner;
 use crate::entry::key::KeyError;
 use crate::store::Key;
 use crate::telemetry::{Count, Counters};
@@ -14,12 +16,38 @@ pub(crate) struct Mistakes {
     cache: Arc<str>,
     counters: Arc<Counters>,
     /// The one function that may leave its key implicit.
-    implicit_key_owner: OnceLock<&'static str>,
+    implicit_key_user: OnceLock<(Function, Owner)>,
     /// One bit for each number of key parts that a read has used, or that a write was warned about.
     key_lengths: AtomicU64,
-    key_conflict: AtomicBool,
-    unencodable_key: AtomicBool,
-    cannot_fail: AtomicBool,
+    /// One bit for each [`Mistake`] that is not to be logged again.
+    logged: AtomicU64,
+}
+
+#[derive(Clone, Copy)]
+enum Mistake {
+    KeyConflict,
+    UnencodableKey,
+    KeySpelling,
+    MapOrder,
+    CannotFail,
+    NotFoundMismatch,
+    TtlCut,
+    L1Layout,
+}
+
+/// An annotated function, or one instantiation of it.
+#[derive(Clone, Copy)]
+pub(crate) struct Function {
+    /// The address of its attribute's static, as functions in two blocks can have one path.
+    pub(crate) site: usize,
+    /// The type name of a closure in it, which includes its `impl` and that one's type arguments.
+    pub(crate) closure: &'static str,
+}
+
+impl Function {
+    fn path(self) -> String {
+        self.closure.replace("::{{closure}}", "")
+    }
 }
 
 impl Mistakes {
@@ -31,41 +59,104 @@ impl Mistakes {
         }
     }
 
-    /// Whether `function` may use its arguments as its key here. Only the first to ask may.
+    /// `None` if `function` may not use its arguments as its key here. Only the first to ask may.
     #[inline]
-    pub(crate) fn allows_implicit_key(&self, function: &'static str) -> bool {
-        let first = *self.implicit_key_owner.get_or_init(|| function);
-        let allowed = std::ptr::eq(first, function) || first == function;
-        if !allowed {
-            self.report_key_conflict(first, function);
+    pub(crate) fn owner_of_implicit_key(&self, function: Function) -> Option<Owner> {
+        let register = || (function, Owner::function(&function.path()));
+        let (first, owner) = *self.implicit_key_user.get_or_init(register);
+        if first.site == function.site
+            && (std::ptr::eq(first.closure, function.closure) || first.closure == function.closure)
+        {
+            return Some(owner);
         }
-        allowed
+        self.report_key_conflict(first, function);
+        None
     }
 
     pub(crate) fn has_key_conflict(&self) -> bool {
-        self.key_conflict.load(Relaxed)
+        self.logged.load(Relaxed) >> Mistake::KeyConflict as u8 & 1 == 1
     }
 
     #[cold]
     pub(crate) fn report_unencodable_key(&self, error: KeyError) {
         self.counters.add(Count::Bypassed);
-        if !self.unencodable_key.swap(true, Relaxed) {
+        if self.is_first(Mistake::UnencodableKey) {
             let cache = &*self.cache;
             tracing::error!(cache, %error, "a key or tag will not encode, so its call is not cached");
         }
     }
 
+    /// Warns of a part of `key` that an equal value may spell in another way.
+    pub(crate) fn check_spelling(&self, key_type: &str, key: &str) {
+        let has_trailing_zero =
+            |part: &str| part.contains('.') && part.ends_with('0') && part.parse::<f64>().is_ok();
+        let has_offset =
+            |part: &str| part.matches("%3A").count() == 3 && !part.ends_with("+00%3A00");
+        let any_part = |test: &dyn Fn(&str) -> bool| key.split([':', ',', '(', ')']).any(test);
+        if (key_type.contains("Decimal") && any_part(&has_trailing_zero))
+            || (key_type.contains("DateTime") && any_part(&has_offset))
+        {
+            self.warn_once(
+                Mistake::KeySpelling,
+                "a key has a decimal with a trailing zero or a time with an offset, and an evict \
+                 with an equal value in another form misses it; use `normalize()` or UTC in keys",
+            );
+        }
+    }
+
+    #[cold]
+    pub(crate) fn report_map_order(&self) {
+        self.warn_once(
+            Mistake::MapOrder,
+            "two keys differ only in the order of a map, so their values replace each other; put a \
+             list of pairs in the key if the order matters, and a `BTreeMap` if it does not",
+        );
+    }
+
     /// The caller's error type cannot hold a `LoadError`, so a limit can only make it wait.
     pub(crate) fn report_cannot_fail(&self, policy: &Policy) {
-        if (policy.load_timeout.is_some() || policy.max_load_failures.is_some())
-            && !self.cannot_fail.swap(true, Relaxed)
-        {
-            tracing::warn!(
-                cache = &*self.cache,
+        if policy.load_timeout.is_some() || policy.max_load_failures.is_some() {
+            self.warn_once(
+                Mistake::CannotFail,
                 "`load_timeout` and `max_load_failures` cannot fail a call whose error type lacks \
                  `From<LoadError>`, or whose handle lacks `Errors::shed`; it waits for its load",
             );
         }
+    }
+
+    /// Once `not_found` has matched an error, one that it does not match is no sign of a mistake.
+    pub(crate) fn note_not_found_matched(&self) {
+        self.is_first(Mistake::NotFoundMismatch);
+    }
+
+    pub(crate) fn report_not_found_mismatch(&self) {
+        self.warn_once(
+            Mistake::NotFoundMismatch,
+            "`not_found` builds an error that differs from the one that it is meant to match, so \
+             nothing is cached as absent; give it the same values inside as the body does",
+        );
+    }
+
+    pub(super) fn check_value_ttl(&self, ttl: Duration, policy: &Policy, has_l2: bool) {
+        let (setting, limit) = match (has_l2, policy.l1_ttl < policy.l2_ttl) {
+            (false, true) => ("l1_ttl", policy.l1_ttl),
+            _ => ("l2_ttl", policy.l2_ttl),
+        };
+        if ttl > limit && ttl != Duration::MAX && self.is_first(Mistake::TtlCut) {
+            tracing::warn!(
+                cache = &*self.cache,
+                "a value asked for a longer TTL than `{setting}`, and gets only {limit:?}; raise \
+                 that setting, or cap the value's TTL yourself",
+            );
+        }
+    }
+
+    pub(crate) fn report_l1_layout(&self) {
+        self.warn_once(
+            Mistake::L1Layout,
+            "code asks for a size or policy of L1 after other code has had L1 built; set it in \
+             `[caches.NAME]`, or in a `#[declare_cache]` that all of the cache's code uses",
+        );
     }
 
     pub(crate) fn note_read_key(&self, key: &Key) {
@@ -94,10 +185,10 @@ impl Mistakes {
     }
 
     #[cold]
-    fn report_key_conflict(&self, first: &str, second: &str) {
+    fn report_key_conflict(&self, first: Function, second: Function) {
         self.counters.add(Count::Bypassed);
-        if !self.key_conflict.swap(true, Relaxed) {
-            let [first, second] = [first, second].map(|it| it.trim_end_matches("::{{closure}}"));
+        if self.is_first(Mistake::KeyConflict) {
+            let (first, second) = (first.path(), second.path());
             tracing::error!(
                 cache = &*self.cache,
                 first,
@@ -106,6 +197,17 @@ impl Mistakes {
                  cached: give it a cache of its own, or state `key` on both",
             );
         }
+    }
+
+    fn warn_once(&self, mistake: Mistake, message: &str) {
+        if self.is_first(mistake) {
+            tracing::warn!(cache = &*self.cache, "{message}");
+        }
+    }
+
+    fn is_first(&self, mistake: Mistake) -> bool {
+        let bit = 1 << mistake as u8;
+        self.logged.load(Relaxed) & bit == 0 && self.logged.fetch_or(bit, Relaxed) & bit == 0
     }
 }
 

@@ -1,7 +1,7 @@
 //! One member of a fleet: what a manager and all its calls share.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use super::caches::Caches;
@@ -23,8 +23,13 @@ pub(crate) struct Instance {
     /// Invalidations to make again, because a commit may still have been on its way.
     pub(crate) repeats: InvalidationQueue,
     pub(crate) nesting: Nesting,
+    /// What the clones of the manager share. The instance is shut down when that is dropped.
+    pub(crate) manager: OnceLock<Weak<dyn Send + Sync>>,
     closed: AtomicBool,
 }
+
+/// A clone of the manager, which a write holds since its caller's may be the last.
+pub(crate) type KeepOpen = Option<Arc<dyn Send + Sync>>;
 
 impl Instance {
     pub(crate) fn new(
@@ -42,6 +47,7 @@ impl Instance {
             l2,
             pending_values,
             nesting: Nesting::default(),
+            manager: OnceLock::new(),
             closed: AtomicBool::new(false),
         }
     }
@@ -71,8 +77,16 @@ impl Instance {
             .map_or(Duration::ZERO, |l2| l2.client.timeout())
     }
 
+    /// Every call that may go to the store begins here.
     pub(crate) fn budget(&self) -> Budget {
+        if let Some(l2) = &self.l2 {
+            l2.heartbeat.report_if_task_dropped();
+        }
         Budget::new(self.store_timeout())
+    }
+
+    pub(crate) fn keep_open(&self) -> KeepOpen {
+        self.manager.get()?.upgrade()
     }
 
     pub(crate) fn is_closed(&self) -> bool {

@@ -10,7 +10,8 @@ use super::cache::L2Cache;
 use super::stamps::StampSnapshot;
 use crate::entry::codec::DecodeError;
 use crate::entry::{
-    Entry, Envelope, FormatError, IdleTimer, Lifetime, RecordedStamp, Stamps, ValueType,
+    Entry, Envelope, FormatError, IdleTimer, Lifetime, PassedRules, RecordedStamp, Stamps,
+    ValueType,
 };
 use crate::runtime::{EarliestTime, MonoTime};
 use crate::store::{Group, Key, StoreTime, Stored};
@@ -90,6 +91,7 @@ impl L2Cache<'_> {
             idle: policy.idle_ttl.map(idle).map(Arc::new),
             as_of: began.min(as_of),
             size,
+            passed_rules: PassedRules::default(),
         }))
     }
 

@@ -12,6 +12,10 @@ use crate::store::{InstanceId, Key, Position, Token};
 /// An operation past this is dropped, which costs only time: claims lapse and leases run out.
 const MAX_DEFERRED: usize = 16_384;
 
+/// How many keys are checked for a huge value after reads have timed out. The reads that queued
+/// behind a huge one time out after it, so the first few keys include it.
+const MAX_SUSPECTS: usize = 16;
+
 pub(super) enum DeferredOp {
     Renew(Key, Token, std::time::Duration),
     Release(Key, Token),
@@ -23,6 +27,8 @@ pub(super) enum DeferredOp {
 #[derive(Default)]
 pub(super) struct DeferredOps {
     waiting: Mutex<Vec<DeferredOp>>,
+    /// The keys of reads that timed out, each with the length of the longest entry that it may have.
+    suspects: Mutex<foldhash::HashMap<Key, usize>>,
     pushed: Notify,
 }
 
@@ -32,6 +38,21 @@ impl DeferredOps {
         if waiting.len() < MAX_DEFERRED {
             waiting.push(operation);
             self.pushed.notify_one();
+        }
+    }
+
+    /// A read of `key` has timed out: because of a huge value, or because the store is slow.
+    pub(super) fn suspect(&self, key: &Key, max_len: usize) {
+        let mut suspects = self.suspects.lock();
+        if suspects.len() < MAX_SUSPECTS {
+            suspects.insert(key.clone(), max_len);
+        }
+    }
+
+    /// For when the store has shown that it is not slow, and so can take the extra work.
+    pub(super) fn trim_suspects(&self) {
+        for (key, max_len) in std::mem::take(&mut *self.suspects.lock()) {
+            self.push(DeferredOp::Trim(key, max_len));
         }
     }
 

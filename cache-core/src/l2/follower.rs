@@ -32,7 +32,7 @@ pub(crate) struct Follower {
     id: InstanceId,
     clock: Clock,
     pub(super) inbox: Arc<dyn Inbox>,
-    deferred: Arc<DeferredOps>,
+    pub(super) deferred: Arc<DeferredOps>,
     /// Held while an event is applied, so that nothing is confirmed while L1 is being dropped.
     sequence: Mutex<Sequence>,
     /// What this instance is writing right now, and how many times over.

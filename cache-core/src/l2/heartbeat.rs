@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::mem::{replace, take};
-use std::sync::Arc;
+use std::sync::{Arc, Once, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -26,6 +26,9 @@ const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
 /// An echo or a delivery that takes this long is taken to be stuck.
 const OVERDUE: Duration = Duration::from_millis(400);
 
+const STOPPED: &str = "the cache's background task does not run, so this instance neither hears \
+    the fleet nor delivers its queued writes; build the manager on a runtime that keeps running";
+
 pub(crate) struct Heartbeat {
     client: Arc<StoreClient>,
     follower: Arc<Follower>,
@@ -35,6 +38,8 @@ pub(crate) struct Heartbeat {
     history: Mutex<History>,
     /// Caches whose L1 is good only until the store is back.
     clear_on_recovery: Mutex<BTreeSet<Group>>,
+    /// Set once the background task has been dropped with its runtime. It runs when that is logged.
+    task_dropped: OnceLock<Once>,
 }
 
 /// How the latest heartbeats have gone.
@@ -44,6 +49,8 @@ struct History {
     awaited: (MonoTime, MonoTime),
     failures_in_a_row: u32,
     last_error: Option<StoreError>,
+    /// When the latest one ended, in either way.
+    ended: MonoTime,
 }
 
 impl Heartbeat {
@@ -59,6 +66,7 @@ impl Heartbeat {
             needs: Mutex::new((INTERVAL, false)),
             history: Mutex::default(),
             clear_on_recovery: Mutex::default(),
+            task_dropped: OnceLock::new(),
         }
     }
 
@@ -122,7 +130,8 @@ impl Heartbeat {
         let stuck = |queued| now.since(queued) >= OVERDUE;
         if !self.client.breaker.is_closed() {
             State::Down
-        } else if !self.is_hearing()
+        } else if self.has_stopped()
+            || !self.is_hearing()
             || self.backlog.queue.oldest().is_some_and(stuck)
             || self.history.lock().failures_in_a_row > 2
         {
@@ -134,7 +143,10 @@ impl Heartbeat {
 
     /// Why the latest heartbeat failed, if it did.
     pub(crate) fn error(&self) -> Option<StoreError> {
-        self.history.lock().last_error.clone()
+        let stopped = || StoreError::new(StoreErrorKind::Unavailable, STOPPED);
+        self.has_stopped()
+            .then(stopped)
+            .or_else(|| self.history.lock().last_error.clone())
     }
 
     pub(super) async fn keep_beating(&self) {
@@ -191,6 +203,9 @@ impl Heartbeat {
         client
             .offset
             .observe(pulse.time, sent_at, client.clock.ttl_time());
+        if fast_enough_for_calls {
+            self.follower.deferred.trim_suspects();
+        }
         if pulse.leases {
             leases.note_use();
         }
@@ -199,12 +214,14 @@ impl Heartbeat {
             if fast_enough_for_calls {
                 self.close_breaker();
             }
+            self.history.lock().ended = client.clock.mono_time();
         }
         Ok(sent)
     }
 
     fn record(&self, sent: MonoTime, failure: Option<&Unanswered>) {
         let mut history = self.history.lock();
+        history.ended = self.client.clock.mono_time();
         history.last_error = failure.map(Unanswered::to_error);
         if failure.is_some() {
             history.failures_in_a_row = history.failures_in_a_row.saturating_add(1);
@@ -215,6 +232,28 @@ impl Heartbeat {
         if self.follower.confirmed() >= history.awaited.0 {
             history.awaited = (sent, self.client.clock.mono_time());
         }
+    }
+
+    pub(crate) fn note_task_dropped(&self) {
+        self.task_dropped.get_or_init(Once::new);
+    }
+
+    /// For calls to make. Every process drops its runtime as it exits, so that alone is no mistake.
+    pub(crate) fn report_if_task_dropped(&self) {
+        if let Some(log) = self.task_dropped.get() {
+            log.call_once(|| tracing::error!("{STOPPED}"));
+        }
+    }
+
+    /// Whether heartbeats have stopped, because their runtime is gone or nothing drives it.
+    fn has_stopped(&self) -> bool {
+        let longest_gap = INTERVAL + self.client.background_budget().left() + OVERDUE;
+        let gap = self
+            .client
+            .clock
+            .mono_time()
+            .since(self.history.lock().ended);
+        self.task_dropped.get().is_some() || gap > longest_gap
     }
 
     /// Whether echoes arrive.

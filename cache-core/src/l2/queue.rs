@@ -1,6 +1,6 @@
 //! Invalidations that wait: for the store to return, or to be repeated.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use indexmap::IndexMap;
 use parking_lot::Mutex;
@@ -30,6 +30,8 @@ pub(crate) struct InvalidationQueue {
     items: Mutex<Items>,
     /// Lets readers skip the lock while nothing waits, which is nearly always.
     len: AtomicUsize,
+    /// Whether an overflow has been logged since the queue was last empty.
+    overflowed: AtomicBool,
     pub(crate) pushed: Notify,
 }
 
@@ -39,6 +41,7 @@ impl InvalidationQueue {
             clock,
             items: Mutex::default(),
             len: AtomicUsize::new(0),
+            overflowed: AtomicBool::new(false),
             pushed: Notify::new(),
         }
     }
@@ -54,7 +57,10 @@ impl InvalidationQueue {
             let target = invalidation.target();
             let invalidation = match items.get(target) {
                 Some(queued) => queued.invalidation.merge(invalidation),
-                None if items.len() >= MAX_TARGETS => widen_in(&mut items, invalidation),
+                None if items.len() >= MAX_TARGETS => {
+                    self.report_overflow(target);
+                    widen_in(&mut items, invalidation)
+                }
                 None => invalidation.clone(),
             };
             items.insert(invalidation.target().clone(), Queued { invalidation, at });
@@ -114,6 +120,21 @@ impl InvalidationQueue {
         let mut items = self.items.lock();
         items.retain(|target, queued| done.get(target) != Some(&queued.at));
         self.len.store(items.len(), Ordering::SeqCst);
+        self.overflowed
+            .fetch_and(!items.is_empty(), Ordering::Relaxed);
+    }
+
+    fn report_overflow(&self, target: &Target) {
+        if !self.overflowed.swap(true, Ordering::Relaxed) {
+            let cache = target.cache();
+            let cleared = cache.map_or("every cache in the namespace", |_| "a whole cache");
+            tracing::warn!(
+                cache,
+                "a transaction, a write or the backlog of an outage has more than {MAX_TARGETS} keys \
+                 and tags, so {cleared} is cleared; evict one tag that the entries share, or commit \
+                 in smaller parts",
+            );
+        }
     }
 }
 

@@ -37,16 +37,17 @@ impl L2Cache<'_> {
         };
         // A huge value of somebody else's would slow every read and claim of the key.
         let max_len = self.policy.max_value_bytes.saturating_add(LONGEST_HEADER);
+        let deferred = &self.level.deferred;
         match &read {
             Ok(Some(stored)) if stored.bytes.len() > max_len => {
                 self.report_unreadable(&UnreadableEntry::TooLarge);
+                deferred.push(DeferredOp::Trim(key.clone(), max_len));
             }
-            Err(Unavailable) if had_time && budget.left().is_zero() => {}
+            Err(Unavailable) if had_time && budget.left().is_zero() => {
+                deferred.suspect(key, max_len)
+            }
             _ => return read,
         }
-        self.level
-            .deferred
-            .push(DeferredOp::Trim(key.clone(), max_len));
         Err(Unavailable)
     }
 

@@ -63,6 +63,9 @@ impl Bindings {
                 },
             );
         };
+        if *code != code.without_l1_layout() && policy.l1_layout() != cache.l1_layout {
+            cache.mistakes.report_l1_layout();
+        }
         if let Some(l2) = &instance.l2 {
             l2.heartbeat.require(&policy);
         }

@@ -89,6 +89,7 @@ impl CacheManagerBuilder {
             clock,
         } = self;
         config.validate()?;
+        config.warn_of_lookalike_names();
         let runtime = tokio::runtime::Handle::try_current().map_err(|_| BuildError::NoRuntime)?;
         let clock = clock.for_runtime(&runtime);
         // Not from a generator that the application could seed alike in every process.
@@ -116,12 +117,17 @@ impl CacheManagerBuilder {
         if let Some(l2) = &instance.l2 {
             l2.heartbeat.first().await?;
         }
-        Ok(CacheManager(Arc::new(Shared {
+        let shared = Arc::new(Shared {
             worker: Worker::spawn(Arc::clone(&instance), &runtime),
             bindings: Mutex::new(bindings),
             sites: Sites::new(),
             instance,
-        })))
+        });
+        _ = shared
+            .instance
+            .manager
+            .set(Arc::<Shared>::downgrade(&shared));
+        Ok(CacheManager(shared))
     }
 }
 

@@ -37,6 +37,9 @@ impl CacheManager {
         config.validate()?;
         let mut bindings = self.0.bindings.lock();
         bindings.config.check_reload(&config)?;
+        if config != bindings.config {
+            config.warn_of_lookalike_names();
+        }
         bindings.reload(self.instance(), config);
         Ok(())
     }
@@ -84,7 +87,9 @@ impl CacheManager {
             },
             backlog: l2.map_or(0, |l2| l2.backlog.queue.len()),
             gaps: l2.map_or(0, |l2| l2.follower.gaps()),
-            error: l2.and_then(|l2| l2.heartbeat.error()),
+            error: l2
+                .filter(|_| !self.instance().is_closed())
+                .and_then(|l2| l2.heartbeat.error()),
         }
     }
 

@@ -27,6 +27,24 @@ pub(super) struct Worker {
     ended: OnceCell<Delivery>,
 }
 
+/// Notices that the task is dropped before it has ended, as it is when its runtime shuts down.
+struct Task(Arc<Worker>);
+
+impl Task {
+    async fn run(self) {
+        self.0.run().await;
+    }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        let instance = &self.0.instance;
+        if let Some(l2) = instance.l2.as_ref().filter(|_| !instance.is_closed()) {
+            l2.heartbeat.note_task_dropped();
+        }
+    }
+}
+
 impl Worker {
     pub(super) fn spawn(instance: Arc<Instance>, runtime: &tokio::runtime::Handle) -> Arc<Self> {
         let worker = Arc::new(Self {
@@ -36,7 +54,7 @@ impl Worker {
             stop: Notify::new(),
             ended: OnceCell::new(),
         });
-        runtime.spawn(Arc::clone(&worker).run());
+        runtime.spawn(Task(Arc::clone(&worker)).run());
         worker
     }
 
@@ -50,7 +68,7 @@ impl Worker {
         *self.ended.get_or_init(|| self.shut_down()).await
     }
 
-    async fn run(self: Arc<Self>) {
+    async fn run(&self) {
         let l2 = OptionFuture::from(self.instance.l2.as_ref().map(L2::run));
         let work = join4(
             l2,

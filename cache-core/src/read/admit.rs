@@ -69,7 +69,7 @@ fn deadline(call: &Call, leaders: &[Leader<'_>]) -> Option<MonoTime> {
     {
         return Some(MonoTime::default());
     }
-    let can_give_up = call.can_fail
+    let can_give_up = call.can_fail()
         || leaders
             .iter()
             .all(|it| it.call.fallback(&it.flight).is_some());

@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::lookup::{Hit, Lookup};
 use super::request::{OnMiss, Request};
+use super::rules::RuleQuestions;
 use crate::config::Policy;
 use crate::context::{Context, ReadMode};
 use crate::entry::key::EncodedKey;
@@ -19,11 +20,13 @@ pub(crate) struct Call {
     /// Tells the caller of a batch which of its keys this is.
     pub(crate) index: usize,
     pub(super) instance: Arc<Instance>,
-    pub(super) cache: Arc<CacheState>,
+    pub(crate) cache: Arc<CacheState>,
     pub(super) policy: Arc<Policy>,
     pub(super) reader: Reader,
     pub(super) access: Access,
-    pub(super) can_fail: bool,
+    pub(super) on_miss: OnMiss,
+    /// `None` unless the reader has rules.
+    pub(super) questions: Option<Arc<RuleQuestions>>,
     pub(super) began: MonoTime,
     /// The answer must reflect every write before this.
     pub(super) floor: MonoTime,
@@ -68,7 +71,8 @@ impl Call {
             policy,
             reader: request.reader,
             access,
-            can_fail: request.on_miss == OnMiss::LoadOrFail,
+            on_miss: request.on_miss,
+            questions: None,
             began,
             floor: floor.unwrap_or(began),
             budget: instance.budget(),
@@ -83,13 +87,13 @@ impl Call {
         self.access == Access::Shared
     }
 
-    pub(crate) fn cache_name(&self) -> Arc<str> {
-        Arc::clone(&self.cache.name)
+    pub(super) fn can_fail(&self) -> bool {
+        self.on_miss == OnMiss::LoadOrFail
     }
 
     /// For a caller that returns a `Result`, and so may expect a limit to fail it.
     pub(crate) fn report_if_cannot_fail(&self) {
-        if !self.can_fail {
+        if !self.can_fail() {
             self.cache.mistakes.report_cannot_fail(&self.policy);
         }
     }
@@ -108,11 +112,25 @@ impl Call {
         }
     }
 
-    pub(super) fn in_l1(&self) -> Option<Hit> {
+    pub(super) async fn in_l1(&self) -> Option<Hit> {
         if self.access == Access::OriginOnly {
             return None;
         }
+        if self.questions.is_some() {
+            self.check_rules(&self.cache.l1.entries.peek(self.key.as_str())?)
+                .await;
+        }
         self.lookup().in_l1(Entries::peek, self.now())
+    }
+
+    /// Comes before `entry` is judged, since the verdict depends on whether it has passed.
+    pub(super) async fn check_rules(&self, entry: &Arc<Entry>) {
+        if let Some((id, questions)) = self.reader.rules.zip(self.questions.as_ref())
+            && !entry.has_passed(id)
+        {
+            let required = questions.ask(entry, self.now()).await;
+            entry.check_rules(id, required, self.now());
+        }
     }
 
     pub(super) fn serve(&self, hit: Hit) -> (usize, Arc<Entry>) {

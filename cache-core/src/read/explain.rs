@@ -93,7 +93,7 @@ impl Sighting {
 /// What a read of `value_type` would find at each level. It stores nothing.
 pub(crate) async fn explain(
     view: CacheView<'_>,
-    key: &Key,
+    (key, owner): (&Key, Owner),
     tags: &[EncodedKey],
     value_type: ValueType,
 ) -> Explanation {
@@ -109,7 +109,8 @@ pub(crate) async fn explain(
             reader: Reader {
                 value_type,
                 takes_negative: true,
-                owner: Owner::ANY,
+                owner,
+                rules: None,
             },
             tags,
             policy,

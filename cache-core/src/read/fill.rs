@@ -37,6 +37,9 @@ impl Leader<'_> {
         let (call, instance) = (self.call, &*self.call.instance);
         answer.storable &= call.shares_loads();
         let draft = Draft::new(call.view(), &call.key, take(&mut self.stamps), answer, from);
+        if let Some(id) = call.reader.rules {
+            draft.entry.passed_rules.insert(id);
+        }
         let accepted_by_l2 = if draft.is_held_off(instance, start.at.ttl) {
             Ok(false)
         } else {

@@ -39,6 +39,7 @@ pub(super) async fn join_or_lead<'a>(
                 break;
             }
             NextStep::Take(result) => {
+                call.check_rules(&result.entry).await;
                 return Ok(Role::Follower(judge_result(
                     call, result, &flight, confirmed,
                 )));
@@ -55,7 +56,7 @@ pub(super) async fn join_or_lead<'a>(
     }
 
     // The last flight may have filled L1 between this call's look at it and its joining.
-    match call.in_l1() {
+    match call.in_l1().await {
         Some(hit) if hit.needs_no_load() => {
             flight.finish(
                 FlightResult::found(hit.entry.clone(), Level::L1, hit.entry.as_of),

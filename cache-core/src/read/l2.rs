@@ -171,6 +171,7 @@ impl Leader<'_> {
         }
         let hit = match decoded {
             Ok(entry) => {
+                call.check_rules(&entry).await;
                 let as_of = entry.as_of;
                 lookup.judge((entry, level), Source::L2, as_of, call.now())
             }

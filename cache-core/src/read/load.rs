@@ -193,7 +193,7 @@ impl Load<'_, '_> {
     fn give_up(&self, limit: LoadErrorKind) -> Option<NotLoaded> {
         let error = || NotLoaded::Error(Some(LoadError::new(self.call.cache.name.clone(), limit)));
         self.fallbacks()
-            .or_else(|| (self.call.can_fail || self.call.is_detached()).then(error))
+            .or_else(|| (self.call.can_fail() || self.call.is_detached()).then(error))
     }
 
     fn fallbacks(&self) -> Option<NotLoaded> {

@@ -46,6 +46,9 @@ impl Lookup<'_> {
         now: TtlTime,
     ) -> Option<Hit> {
         let verdict = judge(&entry, source, as_of, &self.criteria, now);
+        if verdict == Verdict::Miss && self.criteria.reader.owner.has_other_order(entry.owner) {
+            self.view.cache.mistakes.report_map_order();
+        }
         let covers = |it: &dyn Uncommitted| it.covers(self.view.instance.id, &entry);
         let is_miss =
             verdict == Verdict::Miss || self.context.transaction.as_deref().is_some_and(covers);
@@ -61,7 +64,7 @@ impl Lookup<'_> {
     #[inline]
     pub(super) fn in_l1(
         &self,
-        look: fn(&Entries, &str) -> Option<Arc<Entry>>,
+        look: impl FnOnce(&Entries, &str) -> Option<Arc<Entry>>,
         now: TtlTime,
     ) -> Option<Hit> {
         if !self.view.policy.l1 {

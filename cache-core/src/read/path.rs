@@ -1,9 +1,8 @@
 //! The read path: L1, the key's flight, L2, the claim, the origin, and the fill.
 
-use std::pin::pin;
 use std::sync::Arc;
+use std::task::{self, Poll};
 
-use futures_util::future::BoxFuture;
 use smallvec::SmallVec;
 
 use super::batch::{Found, Served, for_each_key};
@@ -12,8 +11,10 @@ use super::fill::fill;
 use super::flight::{Role, join_or_lead};
 use super::load::{Handover, LoadOutcome, Loader, NotLoaded, load};
 use super::lookup::Hit;
-use crate::context::Driver;
-use crate::entry::Entry;
+use super::request::OnMiss;
+use super::rules::RuleQuestions;
+use crate::context::{Driver, PollBody};
+use crate::entry::Rules;
 use crate::origin::LoadError;
 use crate::runtime::PollWatchdog;
 
@@ -21,7 +22,7 @@ use crate::runtime::PollWatchdog;
 async fn read(calls: &[Box<Call>], watchdog: &Arc<PollWatchdog>, body: Option<Loader>) -> Reply {
     let (hits, mut leaders) = for_each_key(calls, |call, wait| async move {
         let mut leader = loop {
-            if let Some(hit) = call.in_l1().filter(Hit::needs_no_load) {
+            if let Some(hit) = call.in_l1().await.filter(Hit::needs_no_load) {
                 return Ok(Found::Hit(hit));
             }
             match join_or_lead(call, watchdog, wait).await? {
@@ -66,21 +67,42 @@ pub(crate) struct Reply {
 
 pub(crate) type Calls = SmallVec<[Box<Call>; 1]>;
 
-pub(crate) type ReadDriver = Driver<Vec<usize>, LoadOutcome, Reply>;
+/// A read under way, to which its caller lends its body and its rules for each poll.
+pub(crate) struct ReadDriver {
+    driver: Driver<Vec<usize>, LoadOutcome, Reply>,
+    questions: Option<Arc<RuleQuestions>>,
+}
 
 /// Reads distinct keys of one cache, and runs the caller's body once for those that are missing.
 pub(crate) fn drive(mut calls: Calls, handover: Option<Handover>) -> ReadDriver {
     calls.sort_unstable_by(|a, b| a.key.cmp(&b.key));
-    Driver::new(|body, watchdog| {
-        Box::pin(async move { read(&calls, &watchdog, Some(Loader { body, handover })).await })
-    })
+    let has_body = calls.iter().all(|call| call.on_miss != OnMiss::Return);
+    let questions = calls
+        .iter()
+        .any(|call| call.reader.rules.is_some())
+        .then(Arc::default);
+    for call in &mut calls {
+        call.questions.clone_from(&questions);
+    }
+    let driver = Driver::new(|body, watchdog| {
+        let body = has_body.then_some(Loader { body, handover });
+        Box::pin(async move { read(&calls, &watchdog, body).await })
+    });
+    ReadDriver { driver, questions }
 }
 
-/// Finds a fresh entry if a level has one. It neither loads nor waits for a load.
-pub(crate) fn get(call: Box<Call>) -> BoxFuture<'static, Option<Arc<Entry>>> {
-    Box::pin(async move {
-        let (calls, watchdog) = ([call], Arc::<PollWatchdog>::default());
-        let mut reply = watchdog.watch(pin!(read(&calls, &watchdog, None))).await;
-        Some(reply.entries.pop()?.1)
-    })
+impl ReadDriver {
+    pub(crate) fn poll(
+        &mut self,
+        task: &mut task::Context<'_>,
+        rules: Rules<'_>,
+        poll_body: PollBody<'_, Vec<usize>, LoadOutcome>,
+    ) -> Poll<Reply> {
+        loop {
+            let poll = self.driver.poll(task, poll_body);
+            if poll.is_ready() || !self.questions.as_ref().is_some_and(|it| it.answer(rules)) {
+                return poll;
+            }
+        }
+    }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::entry::key::EncodedKey;
-use crate::entry::{AnyValue, Reader};
+use crate::entry::{AnyValue, Reader, Rules};
 use crate::instance::{Binding, Instance};
 
 pub(crate) struct Request<'a> {
@@ -12,6 +12,8 @@ pub(crate) struct Request<'a> {
     pub(crate) key: &'a EncodedKey,
     pub(crate) tags: &'a [EncodedKey],
     pub(crate) reader: Reader,
+    /// Those that `reader` names.
+    pub(crate) rules: Option<Rules<'a>>,
     pub(crate) on_miss: OnMiss,
 }
 

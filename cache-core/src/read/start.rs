@@ -7,13 +7,14 @@ use super::lookup::Lookup;
 use super::request::{OnHit, OnMiss, Request};
 use super::thread_cache;
 use crate::context::{Context, ReadMode, UncommittedWrite};
-use crate::entry::{Criteria, EarlyRefresh};
+use crate::entry::{Criteria, EarlyRefresh, Entry};
 use crate::instance::CacheView;
-use crate::l1::Entries;
+use crate::runtime::TtlTime;
 use crate::telemetry::Count;
 
 /// Calls `on_hit` if the process has the answer, and otherwise gives the call that goes on down the
 /// path. If it does neither, the caller is to run its body and leave the cache alone.
+#[inline]
 pub(crate) fn start(request: &Request<'_>, on_hit: OnHit<'_>) -> Option<Box<Call>> {
     if let Some(entry) = thread_cache::get(request) {
         on_hit(entry.value.as_ref());
@@ -69,9 +70,10 @@ fn look_in_l1(request: &Request<'_>, on_hit: OnHit<'_>) -> Option<Box<Call>> {
     };
 
     if !policy.bypass && context.mode == ReadMode::Cached {
+        let checked = |entry| check_rules(request, entry, now.ttl);
         let hit = match uncommitted {
-            Some(UncommittedWrite::Put(entry)) => lookup.judge_own_put(entry, now.ttl),
-            None if floor.is_some() => lookup.in_l1(Entries::get, now.ttl),
+            Some(UncommittedWrite::Put(entry)) => lookup.judge_own_put(checked(entry), now.ttl),
+            None if floor.is_some() => lookup.in_l1(|l1, key| l1.get(key).map(checked), now.ttl),
             _ => None,
         };
         match hit {
@@ -108,4 +110,14 @@ fn look_in_l1(request: &Request<'_>, on_hit: OnHit<'_>) -> Option<Box<Call>> {
         floor,
         early_refresh,
     ))
+}
+
+#[inline]
+fn check_rules(request: &Request<'_>, entry: Arc<Entry>, now: TtlTime) -> Arc<Entry> {
+    if let Some((id, rules)) = request.reader.rules.zip(request.rules)
+        && !entry.has_passed(id)
+    {
+        entry.check_rules(id, entry.inspected(now).and_then(rules), now);
+    }
+    entry
 }

@@ -64,7 +64,7 @@ impl Call {
     pub(super) fn has_timed_out(&self, flight: &FlightGuard<'_>) -> bool {
         self.timeout_at()
             .is_some_and(|limit| self.instance.clock.mono_time() >= limit)
-            && (self.can_fail || self.fallback(flight).is_some())
+            && (self.can_fail() || self.fallback(flight).is_some())
     }
 
     /// The leader's wait for the store is allowed for, so that a slow store fails no call.

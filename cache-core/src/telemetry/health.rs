@@ -22,7 +22,8 @@ pub struct Health {
 pub enum State {
     /// It reaches the store and receives the fleet's invalidations, or it has no store.
     Healthy,
-    /// It reaches the store, but cannot receive the fleet's invalidations or deliver its own.
+    /// It reaches the store, but cannot receive the fleet's invalidations or deliver its own. That
+    /// includes an instance whose runtime has stopped.
     Degraded,
     /// The breaker is open: calls do not wait for the store, and invalidations queue.
     Down,
@@ -49,7 +50,7 @@ impl Health {
         self.gaps
     }
 
-    /// Why the latest heartbeat failed, if it did.
+    /// Why the latest heartbeat failed or none was sent, if so.
     #[must_use]
     pub fn error(&self) -> Option<&StoreError> {
         self.error.as_ref()

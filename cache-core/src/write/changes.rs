@@ -6,13 +6,14 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::put::PlannedPut;
-use crate::instance::Instance;
+use crate::instance::{Instance, KeepOpen};
 use crate::store::{Invalidation, Target};
 
 /// The latest change to each target of one instance. Dropped, it evicts them all.
 pub(super) struct ChangeSet {
     pub(super) instance: Arc<Instance>,
     pub(super) by_target: IndexMap<Target, Change, foldhash::fast::RandomState>,
+    _open: KeepOpen,
 }
 
 pub(super) struct Change {
@@ -36,6 +37,7 @@ impl ChangeSet {
         let mut changes = Self {
             instance: Arc::clone(instance),
             by_target: IndexMap::default(),
+            _open: instance.keep_open(),
         };
         let change = |invalidation, put| Change {
             invalidation,

@@ -10,13 +10,13 @@ use super::changes::ChangeSet;
 use super::put::{PlannedPut, Protection};
 use super::uncommitted::Transaction;
 use crate::context::{Context, Frame, FrameKind};
+use crate::entry::Answer;
 use crate::entry::key::EncodedKey;
-use crate::entry::{Answer, Owner};
-use crate::instance::{Binding, Instance, Provenance};
+use crate::instance::{Binding, Instance, KeepOpen, Provenance};
 use crate::l1::Author;
 use crate::l2::Budget;
 use crate::runtime::{MonoTime, PollWatchdog};
-use crate::store::{Invalidation, Key};
+use crate::store::Invalidation;
 
 /// When to invalidate, relative to the body.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,6 +41,7 @@ pub(crate) struct WritePlan {
     frame: Option<Arc<Frame>>,
     /// There is a body, and it has not succeeded. Its commit may land after the invalidations.
     uncertain: bool,
+    _open: KeepOpen,
 }
 
 /// What a body's result adds to the plans around it. Each item comes with the place of its plan.
@@ -48,14 +49,14 @@ pub(crate) struct WritePlan {
 pub(crate) struct WriteOutcome {
     pub(crate) failed: bool,
     /// With the key, if only the result names it.
-    pub(crate) answers: Vec<(usize, PutId, Option<Key>, Answer)>,
+    pub(crate) answers: Vec<(usize, PutId, Option<Box<EncodedKey>>, Answer)>,
     pub(crate) invalidations: Vec<(usize, Invalidation)>,
 }
 
 impl WriteOutcome {
     pub(super) fn add_to(self, plans: &mut [WritePlan]) {
         for (plan, put, key, answer) in self.answers {
-            plans[plan].answer(put, key, answer);
+            plans[plan].answer(put, key.as_deref(), answer);
         }
         for (plan, invalidation) in self.invalidations {
             plans[plan].invalidations.push(invalidation);
@@ -78,7 +79,12 @@ impl WritePlan {
             budget: instance.budget(),
             frame: None,
             uncertain: false,
+            _open: instance.keep_open(),
         }
+    }
+
+    pub(crate) fn is_for(&self, instance: &Instance) -> bool {
+        self.instance.id == instance.id
     }
 
     pub(crate) fn invalidate(&mut self, invalidation: Invalidation, when: When) {
@@ -92,14 +98,14 @@ impl WritePlan {
     pub(crate) fn put(
         &mut self,
         binding: &Binding,
-        key: Option<Key>,
+        key: Option<&EncodedKey>,
         tags: &[EncodedKey],
     ) -> PutId {
         self.puts.push(PlannedPut::new(binding, key, tags));
         PutId(self.puts.len() - 1)
     }
 
-    pub(crate) fn answer(&mut self, put: PutId, key: Option<Key>, answer: Answer) {
+    pub(crate) fn answer(&mut self, put: PutId, key: Option<&EncodedKey>, answer: Answer) {
         self.puts[put.0].set_answer(key, answer);
     }
 
@@ -111,9 +117,10 @@ impl WritePlan {
         Author::Write(self.began)
     }
 
+    /// No transaction holds these back: they are for the case that the process dies before it ends.
     pub(super) async fn evict_before_body(&mut self) {
         let evicts = take(&mut self.before_body);
-        if !evicts.is_empty() && self.transaction.is_none() {
+        if !evicts.is_empty() {
             Box::pin(
                 self.instance
                     .publish(evicts, Vec::new(), self.author(), &self.budget),
@@ -149,9 +156,9 @@ impl WritePlan {
             let now = self.instance.clock.event_time();
             let took = now.since(self.began);
             let from = match &self.frame {
-                Some(frame) => frame.provenance(Owner::ANY, took),
+                Some(frame) => frame.provenance(put.owner, took),
                 None => Provenance {
-                    owner: Owner::ANY,
+                    owner: put.owner,
                     as_of: now,
                     used_stale: false,
                     took,

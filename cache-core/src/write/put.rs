@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::config::Policy;
 use crate::entry::key::EncodedKey;
-use crate::entry::{Answer, Entry, Stamps, groups};
+use crate::entry::{Answer, Entry, Owner, Stamps, groups};
 use crate::instance::{Binding, CacheState, CacheView, Draft, Instance, Provenance, ReadyPut};
 use crate::l1::{Author, JournalPosition};
 use crate::l2::{Budget, ClaimGuard, StampSnapshot};
@@ -17,6 +17,7 @@ pub(super) struct PlannedPut {
     policy: Arc<Policy>,
     /// `None` until the result has named it.
     pub(super) key: Option<Key>,
+    pub(super) owner: Owner,
     groups: Vec<Group>,
     protection: Protection,
     /// Where the journal was before the body.
@@ -42,11 +43,12 @@ pub(super) enum Protection {
 }
 
 impl PlannedPut {
-    pub(super) fn new(binding: &Binding, key: Option<Key>, tags: &[EncodedKey]) -> Self {
+    pub(super) fn new(binding: &Binding, key: Option<&EncodedKey>, tags: &[EncodedKey]) -> Self {
         Self {
             cache: Arc::clone(&binding.cache),
             policy: binding.policy.load_full(),
-            key,
+            key: key.map(EncodedKey::to_key),
+            owner: Owner::ANY.with_order(key.and_then(EncodedKey::order)),
             groups: groups(&binding.cache.group, tags).collect(),
             protection: Protection::Journal,
             start: JournalPosition::default(),
@@ -98,8 +100,10 @@ impl PlannedPut {
         }
     }
 
-    pub(super) fn set_answer(&mut self, key: Option<Key>, answer: Answer) {
-        self.key = self.key.take().or(key);
+    pub(super) fn set_answer(&mut self, key: Option<&EncodedKey>, answer: Answer) {
+        if let Some(key) = key {
+            (self.key, self.owner) = (Some(key.to_key()), Owner::ANY.with_order(key.order()));
+        }
         self.answer = Some(answer).filter(|_| !self.policy.bypass);
     }
 

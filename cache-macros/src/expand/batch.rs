@@ -5,6 +5,7 @@ use syn::spanned::Spanned;
 use syn::{Expr, Type};
 
 use super::context::{Context, manager};
+use super::describe::Rules;
 use super::kept::Kept;
 use super::{describe, key};
 use crate::arguments::ForEach;
@@ -31,6 +32,8 @@ pub(super) fn expand(
         .as_ref()
         .map_or_else(|| generate!(true), |it| generate!(#it));
 
+    let Rules { borrowed, owned } =
+        describe::rules(context.function, &read, &generate!(batch_rules));
     let mut kept = Kept::new(context.function);
     let describe = describe::expand(&mut read, &mut kept);
     let (clones, rebindings) = (kept.clones, kept.rebindings);
@@ -38,7 +41,7 @@ pub(super) fn expand(
     let missing = ids.map(|ids| narrow(ids, list));
     let block = context.block(&generate!(#missing { #body }));
     let load = generate! {@context.output_span()=>
-        __kind.load_batch(__batch, move |__missing| #block, move |__result| { #rebindings #describe })
+        __kind.load_batch(__batch, __rules, move |__missing| #block, move |__result| { #rebindings #describe })
     };
     context.await_future(&generate! {
         #site
@@ -48,8 +51,9 @@ pub(super) fn expand(
             let #item = __id;
             let mut __tags = __cache_core::Tags::new();
             #tags
-            __batch.add(__id, #key, &mut __tags);
+            __batch.add(__id, #key, &mut __tags, #borrowed);
         }
+        let __rules = #owned;
         #clones
         #load
     })

@@ -22,7 +22,8 @@ pub(super) struct Kept<'a> {
     hidden: Vec<Ident>,
     /// Arguments that are kept whole, under their own name.
     whole: Vec<Ident>,
-    count: usize,
+    /// The variables that hold the clones.
+    kept: Vec<Ident>,
     /// Statements for before the body.
     pub(super) clones: TokenStream,
     /// Statements for the start of the closure that runs after the body.
@@ -35,10 +36,16 @@ impl<'a> Kept<'a> {
             function,
             hidden: Vec::new(),
             whole: Vec::new(),
-            count: 0,
+            kept: Vec::new(),
             clones: TokenStream::new(),
             rebindings: TokenStream::new(),
         }
+    }
+
+    /// Statements for the start of a closure that runs more than once, and so cannot use up a clone.
+    pub(super) fn fresh_clones(&self) -> TokenStream {
+        let kept = &self.kept;
+        generate!(#(let #kept = __cache_core::keep(&#kept);)*)
     }
 
     pub(super) fn in_closure(&mut self, closure: &mut Expr) {
@@ -83,8 +90,8 @@ impl<'a> Kept<'a> {
 
     fn keep(&mut self, place: &impl quote::ToTokens) -> Ident {
         let span = Span::mixed_site().located_at(place.span());
-        let clone = format_ident!("__kept{}", self.count, span = span);
-        self.count += 1;
+        let clone = format_ident!("__kept{}", self.kept.len(), span = span);
+        self.kept.push(clone.clone());
         self.clones
             .extend(generate!(@span=> let #clone = __cache_core::keep(&#place);));
         clone

@@ -22,14 +22,16 @@ pub(super) fn expand(function: &Function, error: &Expr) -> TokenStream {
     };
     let [build, left, right] = walk.error(error);
     let comparisons = walk.comparisons;
+    // An expression that is one plain value says nothing about the errors that are not equal to it.
+    let names_variant = left.to_string() != "__left0";
     generate! {@error.span()=>
         __kind.not_found(
             ::core::result::Result::Err(#build),
             |__left, __right| match (__left, __right) {
                 (::core::result::Result::Err(#left), ::core::result::Result::Err(#right)) => {
-                    true #(&& #comparisons)*
+                    ::core::option::Option::Some(true #(&& #comparisons)*).filter(|&__same| __same || #names_variant)
                 }
-                _ => false,
+                _ => ::core::option::Option::None,
             },
         )
     }

@@ -3,6 +3,7 @@
 use proc_macro2::TokenStream;
 
 use super::context::{Context, conditional, manager, option};
+use super::describe::Rules;
 use super::kept::Kept;
 use super::{background, describe, key, not_found};
 use crate::attribute::{CacheAttribute, Key};
@@ -14,9 +15,10 @@ pub(super) fn expand(
     body: &TokenStream,
 ) -> TokenStream {
     let (site, kind) = (context.site(&read), context.stored_kind());
+    let Rules { borrowed, owned } = describe::rules(context.function, &read, &generate!(rules));
     let lookup = conditional(
         &read,
-        lookup(context, &read),
+        lookup(context, &read, &borrowed),
         &generate!(__cache_core::Lookup::BYPASS),
     );
     let mut kept = Kept::new(context.function);
@@ -33,7 +35,7 @@ pub(super) fn expand(
             &generate!(#clones __task.run(#body, #describe).await),
         )
     } else {
-        generate!(@context.output_span()=> #clones __cache_core::ReturnKind::load(__kind, __miss, #body, #describe))
+        generate!(@context.output_span()=> #clones __cache_core::ReturnKind::load(__kind, __miss, __rules, #body, #describe))
     };
     context.await_future(&generate! {
         #site
@@ -43,11 +45,12 @@ pub(super) fn expand(
             __cache_core::Lookup::Hit(__output) => return __output,
             __cache_core::Lookup::Miss(__miss) => __miss,
         };
+        let __rules = #owned;
         #load
     })
 }
 
-fn lookup(context: &Context<'_>, read: &CacheAttribute) -> TokenStream {
+fn lookup(context: &Context<'_>, read: &CacheAttribute, rules: &TokenStream) -> TokenStream {
     let mut implicit = None;
     let key = read.target.as_ref().map(|target| {
         if let Key::FromArguments(key) = &target.key {
@@ -63,7 +66,7 @@ fn lookup(context: &Context<'_>, read: &CacheAttribute) -> TokenStream {
         generate!(&|| #not_found)
     });
     let (implicit, not_found) = (option(implicit), option(not_found));
-    let terms = generate!(@context.output_span()=> __cache_core::ReturnKind::read(__kind, &mut __tags, #implicit, #not_found));
+    let terms = generate!(@context.output_span()=> __cache_core::ReturnKind::read(__kind, &mut __tags, #implicit, #not_found, #rules));
     let (manager, tags) = (manager(read), key::add_tags(&read.tags.from_arguments));
     generate!({
         let mut __tags = __cache_core::Tags::new();

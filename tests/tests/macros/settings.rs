@@ -225,3 +225,49 @@ fn early_refresh_reloads_before_the_entry_expires() {
         panic!("nothing was refreshed");
     });
 }
+
+#[test]
+fn an_attribute_and_a_declaration_can_describe_the_whole_cache() {
+    #[cache_core::declare_cache(
+        name = "local",
+        l2 = false,
+        l1_max_entries = 7,
+        l1_max_bytes = "1MiB",
+        l1_policy = "lru"
+    )]
+    const LOCAL: fn(id: u64) -> u64;
+
+    #[cacheable(cache = LOCAL, key = id, jitter = 0.5, degraded_ttl = "2s", codec = "json", max_value_bytes = 900)]
+    async fn local(id: u64) -> u64 {
+        run()
+    }
+
+    #[cacheable(
+        cache = "remote",
+        l1 = false,
+        flush_batch = 9,
+        flush_rate = "off",
+        drain_timeout = "3s"
+    )]
+    async fn remote(id: u64) -> u64 {
+        run()
+    }
+
+    stage(async |caches| {
+        assert_eq!([local(1).await, local(1).await, remote(1).await], [1, 1, 2]);
+        assert_eq!(with_info(remote(1)).await.1.unwrap().level(), Level::L2);
+        assert_eq!(caches.cache::<u64>("local").explain(&1).await.l2(), None);
+
+        let settings = serde_json::json!(caches.settings("local"));
+        let expected = [
+            ("l1_max_entries", "7"),
+            ("l1_policy", "lru"),
+            ("jitter", "0.5"),
+            ("degraded_ttl", "2s"),
+            ("codec", "json"),
+        ];
+        for (name, value) in expected {
+            assert_eq!(settings[name], value);
+        }
+    });
+}

@@ -258,3 +258,29 @@ fn the_future_holds_its_arguments_and_a_pointer_but_not_the_body() {
         assert!(size <= 96, "the future takes {size} bytes");
     }
 }
+
+#[test]
+fn a_parameter_counts_only_if_it_is_compiled_in() {
+    #[cacheable(cache = "greetings", background)]
+    async fn greeting(
+        #[cfg(not(test))] region: &str,
+        id: u64,
+        #[cfg(test)] language: &str,
+        #[cfg(test)]
+        #[cfg(any())]
+        never: &NoSuchType,
+    ) -> String {
+        format!("{id} {language} {}", run())
+    }
+
+    #[cache_evict(cache = "greetings")]
+    async fn forget(id: u64, #[cfg(not(test))] region: &str, language: &str) {}
+
+    stage(async |_| {
+        assert_eq!(greeting(7, "en").await, "7 en 1");
+        assert_eq!(greeting(7, "fr").await, "7 fr 2");
+        forget(7, "fr").await;
+        assert_eq!(greeting(7, "en").await, "7 en 1");
+        assert_eq!(greeting(7, "fr").await, "7 fr 3");
+    });
+}

@@ -1,10 +1,13 @@
 //! What a transaction holds back, shows and applies, whatever the database.
 
 use cache_core::{Delivery, cache_evict, cacheable, transaction};
-use cache_tests::rig::{Failure, Fleet, Gate, Instance, eventually};
+use cache_tests::rig::{Failure, Fleet, Gate, Instance, eventually, seconds};
 use cache_tests::run_on;
 
 run_on! {
+    [memory, redis] before_evicts_and_holds_off_at_once,
+    [memory] the_last_handle_may_go_before_the_commit,
+    [memory] an_overflow_into_a_clear_is_logged_once,
     [local, memory, redis] a_put_is_stored_by_the_commit_and_not_before,
     [local, memory, redis] a_rollback_stores_nothing_and_keeps_the_old_entry,
     [local, memory, redis] a_failed_commit_evicts_now_and_again_later,
@@ -272,4 +275,53 @@ async fn after_the_commit_the_scope_holds_nothing_back(fleet: Fleet) {
     })
     .await;
     assert_eq!(fleet.in_l2(1).await, Some(2));
+}
+
+async fn before_evicts_and_holds_off_at_once(fleet: Fleet) {
+    let [a, b] = fleet.join_all("").await;
+    b.read(1).await;
+    let evict = a.caches.invalidate().key("rows", &1).hold_off(seconds(10));
+    transaction(async |effects| {
+        evict
+            .before()
+            .around(async { Ok::<_, ()>(()) })
+            .await
+            .unwrap();
+        // A task is outside the transaction.
+        let (a, b) = (a.clone(), b.clone());
+        let outside = tokio::spawn(async move {
+            b.hears(&a).await;
+            (b.peek(1).await, b.read(1).await, b.peek(1).await)
+        });
+        assert_eq!(outside.await.unwrap(), (None, 1, None));
+        effects.rollback();
+    })
+    .await;
+}
+
+async fn the_last_handle_may_go_before_the_commit(fleet: Fleet) {
+    let [a, b] = fleet.join_all("").await;
+    b.read(1).await;
+    let evict = a.caches.invalidate().key("rows", &1);
+    drop(a);
+    let commit = transaction(async |effects| {
+        evict.await;
+        tokio::time::sleep(seconds(2)).await;
+        effects.commit(async { Ok::<_, ()>(()) }).await
+    });
+    commit.await.unwrap();
+    assert_eq!(b.peek(1).await, None);
+}
+
+async fn an_overflow_into_a_clear_is_logged_once(fleet: Fleet) {
+    let a = fleet.join("").await;
+    for (rows, warnings) in [(10_000, 0), (25_000, 1)] {
+        let import = transaction(async |effects| {
+            a.rows().evict_many(0..rows).await;
+            effects.commit(async { Ok::<_, ()>(()) }).await
+        });
+        import.await.unwrap();
+        a.recovers().await;
+        assert_eq!(fleet.logs.count("so a whole cache is cleared"), warnings);
+    }
 }

@@ -4,6 +4,7 @@ use std::borrow::Borrow;
 use std::future::{pending, poll_fn};
 use std::marker::PhantomData;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::Poll;
 
 use futures_util::FutureExt;
@@ -11,12 +12,12 @@ use tokio::sync::oneshot;
 use tokio::task::{JoinError, JoinHandle};
 use tracing::{Instrument, Span};
 
-use super::body_result::{BodyResult, NotFound};
+use super::body_result::{BodyResult, NotFound, no_rules};
 use super::load::{CacheReply, Load, PendingRead};
 use super::lookup::Miss;
 use super::return_kind::ReturnKind;
 use crate::api::loaded::Loaded;
-use crate::entry::Value;
+use crate::entry::{Inspected, Required, Value};
 use crate::manager::CacheManager;
 use crate::read::Call;
 
@@ -35,7 +36,14 @@ impl<R: Loaded<T, Error = E>, T: Value, E> Task<R, T, E> {
         body: impl Future<Output = R>,
         describe: impl FnOnce(&mut BodyResult<'_, T, E>),
     ) -> Option<R> {
-        let mut load = Load::new(self.kind, self.read, self.not_found, body, describe);
+        let mut load = Load::new(
+            self.kind,
+            self.read,
+            self.not_found,
+            no_rules,
+            body,
+            describe,
+        );
         if self.awaited {
             Some(load.await)
         } else {
@@ -53,10 +61,11 @@ impl<R: Loaded<T, Error = E> + Send + 'static, T: Value, E> ReturnKind<R, T, E> 
             call,
             mut not_found,
         }: Miss<R>,
+        rules: impl Fn(Inspected<'_>) -> Option<Required>,
         start: impl FnOnce(Task<R, T, E>) -> F,
     ) -> (PhantomData<F>, Pin<Box<impl Future<Output = R>>>) {
         let load = Box::pin(async move {
-            let (read, reply, span) = read_until_load(call).await;
+            let (read, reply, span) = read_until_load(call, rules).await;
             let served = self.output_for(reply, &mut not_found);
             let task = Task {
                 kind: self,
@@ -91,26 +100,27 @@ impl<R: Loaded<T, Error = E> + Send + 'static, T: Value, E> ReturnKind<R, T, E> 
 
 /// Takes a read as far as it goes without its body. Gives the rest of the read, what the caller can
 /// be answered with now, and the span of the task, if the rest is to run on one.
-async fn read_until_load(call: Option<Box<Call>>) -> (PendingRead, CacheReply, Option<Span>) {
-    // A load that is shared with nobody, as in a transaction, stays with its caller.
-    let Some(cache) = call
-        .as_ref()
-        .filter(|it| it.shares_loads())
-        .map(|it| it.cache_name())
-    else {
-        return (PendingRead::new(call), None, None);
+async fn read_until_load(
+    call: Option<Box<Call>>,
+    rules: impl Fn(Inspected<'_>) -> Option<Required>,
+) -> (PendingRead, CacheReply, Option<Span>) {
+    let Some(cache) = call.as_ref().map(|it| Arc::clone(&it.cache.name)) else {
+        return (PendingRead::new(None), None, None);
     };
+    // A load that is shared with nobody, as in a transaction, stays with its caller.
+    let may_spawn = call.as_ref().is_some_and(|it| it.shares_loads());
     let (handover, mut handed_over) = oneshot::channel();
     let mut read = PendingRead::with_handover(call, Some(handover));
-    let (reply, span) = poll_fn(|task| {
-        if let Poll::Ready(reply) = read.poll(task, &mut |_| Poll::Pending) {
+    let polled = &mut read;
+    let (reply, span) = poll_fn(move |task| {
+        if let Poll::Ready(reply) = polled.poll(task, &rules, &mut |_| Poll::Pending) {
             return Poll::Ready((reply, None));
         }
         match handed_over.poll_unpin(task) {
             Poll::Ready(Ok(Some(stale))) => {
                 Poll::Ready((Some(Ok(stale)), Some(refresh_span(&cache))))
             }
-            Poll::Ready(_) => Poll::Ready((None, Some(Span::current()))),
+            Poll::Ready(_) => Poll::Ready((None, may_spawn.then(Span::current))),
             Poll::Pending => Poll::Pending,
         }
     })

@@ -10,13 +10,13 @@ use std::task::{Poll, ready};
 
 use indexmap::IndexMap;
 
-use super::body_result::BodyResult;
+use super::body_result::{BodyResult, erase_rules};
 use super::lookup::{AnyKey, Query, TypedKey};
 use super::return_kind::ReturnKind;
 use crate::api::loaded::Loaded;
 use crate::api::naming::{Holds, KeyedBy};
 use crate::api::tags::Tags;
-use crate::entry::{Answer, AnyValue, Failure, Value};
+use crate::entry::{Answer, AnyValue, Failure, Inspected, Required, Rules, RulesId, Value};
 use crate::instance::Binding;
 use crate::manager::CacheManager;
 use crate::read;
@@ -37,6 +37,7 @@ pub struct Batch<I, T> {
     /// `None` if the body is to run without the cache.
     cache: Option<(CacheManager, Arc<Binding>)>,
     on_miss: OnMiss,
+    rules_id: RulesId,
     ids: IndexMap<I, IdState<T>, foldhash::fast::RandomState>,
     /// The ids that L1 could not answer. The index of each call is the position of its id.
     calls: foldhash::HashMap<Key, Box<Call>>,
@@ -52,10 +53,22 @@ enum IdState<T> {
 }
 
 impl<R: Loaded<M, Error = E>, M, E> ReturnKind<R, M, E> {
+    /// [`Self::rules`] for the values in the map.
+    pub fn batch_rules<I, T: 'static>(
+        self,
+        apply: impl Fn(&mut BodyResult<'_, T, ()>),
+    ) -> impl Fn(Inspected<'_>) -> Option<Required>
+    where
+        M: Map<I, T>,
+    {
+        erase_rules(apply)
+    }
+
     /// Runs the body once, on the ids that neither level has, if there are any.
     pub fn load_batch<I: Clone + Eq + Hash, T: Value, F: Future<Output = R>>(
         self,
         mut batch: Batch<I, T>,
+        rules: impl Fn(Inspected<'_>) -> Option<Required>,
         start_body: impl FnOnce(Vec<I>) -> F,
         mut describe: impl FnMut(&mut BodyResult<'_, T, E>),
     ) -> (PhantomData<F>, Pin<Box<impl Future<Output = R>>>)
@@ -76,7 +89,7 @@ impl<R: Loaded<M, Error = E>, M, E> ReturnKind<R, M, E> {
             if !batch.calls.is_empty() {
                 let mut driver = read::drive(take(&mut batch.calls).into_values().collect(), None);
                 let reply = poll_fn(|task| {
-                    driver.poll(task, &mut |task, missing| {
+                    driver.poll(task, &rules, &mut |task, missing| {
                         Poll::Ready(
                             match R::into_value(ready!(poll_body(task, &mut batch, missing))) {
                                 Ok(map) => {
@@ -138,10 +151,12 @@ impl<I, T> Batch<I, T> {
     pub(crate) fn new<R: Loaded<M, Error = E>, M, E>(
         kind: ReturnKind<R, M, E>,
         cache: Option<(CacheManager, Arc<Binding>)>,
+        rules_id: RulesId,
     ) -> Self {
         Self {
             cache,
             on_miss: kind.on_miss(),
+            rules_id,
             ids: IndexMap::default(),
             calls: foldhash::HashMap::default(),
         }
@@ -155,20 +170,27 @@ impl<I: Clone + Eq + Hash, T: Value> Batch<I, T> {
         _cache: N,
         key: &K,
         tags: &mut Tags,
+        rules: Option<Rules<'_>>,
     ) {
-        self.add_key(id, &TypedKey::<N, K>::new(key), tags);
+        self.add_key(id, &TypedKey::<N, K>::new(key), tags, rules);
     }
 
-    pub(crate) fn add_key(&mut self, id: &I, key: &dyn AnyKey, tags: &mut Tags) {
+    pub(crate) fn add_key(
+        &mut self,
+        id: &I,
+        key: &dyn AnyKey,
+        tags: &mut Tags,
+        rules: Option<Rules<'_>>,
+    ) {
         if self.ids.contains_key(id) {
             return;
         }
         let (mut state, mut query) = (
             IdState::ForBody,
-            Query::new::<T>(key, tags, true, self.on_miss),
+            Query::new::<T>(key, tags, rules.map(|it| it as _), true, self.on_miss),
         );
         if let Some((manager, binding)) = &self.cache
-            && let Some(mut call) = query.start(manager, binding, &mut |value| state = IdState::Known(cloned(value)))
+            && let Some(mut call) = query.start(manager, binding, self.rules_id, &mut |value| state = IdState::Known(cloned(value)))
             // Two ids with one key would make the batch wait for itself.
             && !self.calls.contains_key(&call.key)
         {

@@ -1,6 +1,10 @@
 //! What a body's result means for the cache.
 
+use std::sync::Arc;
 use std::time::Duration;
+
+use crate::entry::{Inspected, Required};
+use crate::instance::CacheState;
 
 use super::return_kind::ReturnKind;
 use crate::api::loaded::Loaded;
@@ -11,7 +15,22 @@ use crate::entry::{Answer, AnyValue, Failure, Value};
 /// consume the arguments that it names.
 pub struct NotFound<R> {
     pub(super) error: R,
-    same: fn(&R, &R) -> bool,
+    /// Whether two errors have the same values inside, or `None` if they are other variants.
+    same: fn(&R, &R) -> Option<bool>,
+    /// Who hears of an error that differs only in its values.
+    pub(super) cache: Option<Arc<CacheState>>,
+}
+
+impl<R> NotFound<R> {
+    fn matches(&self, output: &R) -> bool {
+        let same = (self.same)(&self.error, output);
+        match (&self.cache, same) {
+            (Some(cache), Some(true)) => cache.mistakes.note_not_found_matched(),
+            (Some(cache), Some(false)) => cache.mistakes.report_not_found_mismatch(),
+            _ => {}
+        }
+        same == Some(true)
+    }
 }
 
 /// A body's result, and what the user's closures have said of it.
@@ -24,7 +43,8 @@ pub struct BodyResult<'a, T, E> {
 pub(super) struct EntryOptions {
     pub(super) tags: Tags,
     storable: bool,
-    ttl: Duration,
+    /// `None` if the value is not to be asked for one.
+    ttl: Option<Duration>,
     row_version: Option<u64>,
     pub(super) failure: Failure,
 }
@@ -34,33 +54,68 @@ impl EntryOptions {
         Self {
             tags: Tags::new(),
             storable: true,
-            ttl: Duration::MAX,
+            ttl: Some(Duration::MAX),
             row_version: None,
             failure: Failure::Fault,
         }
     }
 
     fn answer(&self, value: Option<AnyValue>) -> Answer {
-        let Self {
-            storable,
-            ttl,
-            row_version,
-            ..
-        } = *self;
+        let Required { tags, ttl } = self.required();
         Answer {
             value,
-            storable,
-            tags: self.tags.all().map(<[_]>::to_vec),
+            storable: self.storable,
+            tags,
             ttl,
-            row_version,
+            row_version: self.row_version,
+        }
+    }
+
+    fn required(&self) -> Required {
+        Required {
+            tags: self.tags.all().map(<[_]>::to_vec),
+            ttl: self.ttl.unwrap_or(Duration::MAX),
         }
     }
 }
 
+/// Erases the closures by which a reader takes tags and a TTL from a value.
+pub(crate) fn erase_rules<T: 'static>(
+    apply: impl Fn(&mut BodyResult<'_, T, ()>),
+) -> impl Fn(Inspected<'_>) -> Option<Required> {
+    move |Inspected { value, needs_ttl }| {
+        let mut result = BodyResult::new(Ok(Some(value.downcast()?)));
+        result.options.ttl.take_if(|_| !needs_ttl);
+        apply(&mut result);
+        Some(result.options.required())
+    }
+}
+
+/// Those of a reader that takes nothing from values.
+#[must_use]
+pub fn no_rules(_: Inspected<'_>) -> Option<Required> {
+    None
+}
+
 impl<R: Loaded<T, Error = E>, T, E> ReturnKind<R, T, E> {
     #[inline]
-    pub fn not_found(self, error: R, same: fn(&R, &R) -> bool) -> NotFound<R> {
-        NotFound { error, same }
+    pub fn not_found(self, error: R, same: fn(&R, &R) -> Option<bool>) -> NotFound<R> {
+        NotFound {
+            error,
+            same,
+            cache: None,
+        }
+    }
+
+    #[inline]
+    pub fn rules(
+        self,
+        apply: impl Fn(&mut BodyResult<'_, T, ()>),
+    ) -> impl Fn(Inspected<'_>) -> Option<Required>
+    where
+        T: 'static,
+    {
+        erase_rules(apply)
     }
 
     pub fn body_result<'a>(
@@ -69,7 +124,7 @@ impl<R: Loaded<T, Error = E>, T, E> ReturnKind<R, T, E> {
         not_found: &Option<NotFound<R>>,
     ) -> BodyResult<'a, T, E> {
         BodyResult::new(match not_found {
-            Some(NotFound { error, same }) if same(error, output) => Ok(None),
+            Some(not_found) if not_found.matches(output) => Ok(None),
             _ => R::as_result(output),
         })
     }
@@ -88,7 +143,9 @@ impl<'a, T, E> BodyResult<'a, T, E> {
     }
 
     pub fn ttl(&mut self, ttl: impl FnOnce(&T) -> Duration) {
-        self.options.ttl = self.value().map_or(self.options.ttl, ttl);
+        if let (Some(value), Some(known)) = (self.value(), &mut self.options.ttl) {
+            *known = ttl(value);
+        }
     }
 
     pub fn row_version<V: TryInto<u64>>(&mut self, version: impl FnOnce(&T) -> V) {

@@ -9,24 +9,25 @@ use super::body_result::{BodyResult, NotFound};
 use super::lookup::Miss;
 use super::return_kind::ReturnKind;
 use crate::api::loaded::Loaded;
-use crate::entry::{Answer, Entry, Failure, Value};
+use crate::entry::{Answer, Entry, Failure, Inspected, Required, Rules, Value};
 use crate::origin::LoadError;
 use crate::read;
 use crate::read::{Call, Handover, ReadDriver};
 
 /// Both fields are boxed, so that the caller's future grows by two pointers and no more.
-pub struct Load<R, T, E, F, D> {
+pub struct Load<R, T, E, F, D, C> {
     /// It comes first, so that it is dropped before its claim and its permit are released.
     body: Pin<Box<F>>,
-    state: Box<LoadState<R, T, E, D>>,
+    state: Box<LoadState<R, T, E, D, C>>,
 }
 
-struct LoadState<R, T, E, D> {
+struct LoadState<R, T, E, D, C> {
     kind: ReturnKind<R, T, E>,
     read: PendingRead,
     not_found: Option<NotFound<R>>,
     /// Applies the user's closures to the body's result.
     describe: Option<D>,
+    rules: C,
     output: Option<R>,
 }
 
@@ -34,18 +35,24 @@ impl<R: Loaded<T, Error = E>, T: Value, E> ReturnKind<R, T, E> {
     /// Generated code keeps the `PhantomData` as a variable of its own until the load has ended.
     /// The compiler then proves the body `Send` through that short path, and not through the boxes.
     /// That halves what each nested function takes from its recursion limit.
-    pub fn load<F: Future<Output = R>, D: FnOnce(&mut BodyResult<'_, T, E>)>(
+    pub fn load<
+        F: Future<Output = R>,
+        D: FnOnce(&mut BodyResult<'_, T, E>),
+        C: Fn(Inspected<'_>) -> Option<Required>,
+    >(
         self,
         miss: Miss<R>,
+        rules: C,
         body: F,
         describe: D,
-    ) -> (PhantomData<F>, Load<R, T, E, F, D>) {
+    ) -> (PhantomData<F>, Load<R, T, E, F, D, C>) {
         (
             PhantomData,
             Load::new(
                 self,
                 PendingRead::new(miss.call),
                 miss.not_found,
+                rules,
                 body,
                 describe,
             ),
@@ -73,13 +80,15 @@ impl<
     E,
     F: Future<Output = R>,
     D: FnOnce(&mut BodyResult<'_, T, E>),
-> Load<R, T, E, F, D>
+    C: Fn(Inspected<'_>) -> Option<Required>,
+> Load<R, T, E, F, D, C>
 {
     #[inline]
     pub(super) fn new(
         kind: ReturnKind<R, T, E>,
         read: PendingRead,
         not_found: Option<NotFound<R>>,
+        rules: C,
         body: F,
         describe: D,
     ) -> Self {
@@ -88,6 +97,7 @@ impl<
             read,
             not_found,
             describe: Some(describe),
+            rules,
             output: None,
         };
         Self {
@@ -103,9 +113,10 @@ impl<
             read,
             not_found,
             describe,
+            rules,
             output,
         } = &mut *self.state;
-        let reply = ready!(read.poll(task, &mut |task| {
+        let reply = ready!(read.poll(task, rules, &mut |task| {
             let result = ready!(self.body.as_mut().poll(task));
             let mut result = kind.body_result(output.insert(result), not_found);
             if let Some(describe) = describe.take() {
@@ -126,7 +137,8 @@ impl<
     E,
     F: Future<Output = R>,
     D: FnOnce(&mut BodyResult<'_, T, E>),
-> Future for Load<R, T, E, F, D>
+    C: Fn(Inspected<'_>) -> Option<Required>,
+> Future for Load<R, T, E, F, D, C>
 {
     type Output = R;
 
@@ -140,13 +152,13 @@ impl<
 }
 
 /// The part of a [`Load`] that is not generic. `None` once the read has ended, or if there is none.
-pub(super) struct PendingRead(Option<ReadDriver>);
+pub(crate) struct PendingRead(Option<ReadDriver>);
 
 /// What the cache answers with in the place of the body's own result, if anything.
-pub(super) type CacheReply = Option<Result<Arc<Entry>, LoadError>>;
+pub(crate) type CacheReply = Option<Result<Arc<Entry>, LoadError>>;
 
 impl PendingRead {
-    pub(super) fn new(call: Option<Box<Call>>) -> Self {
+    pub(crate) fn new(call: Option<Box<Call>>) -> Self {
         Self::with_handover(call, None)
     }
 
@@ -154,15 +166,16 @@ impl PendingRead {
         Self(call.map(|call| read::drive([call].into(), handover)))
     }
 
-    pub(super) fn poll(
+    pub(crate) fn poll(
         &mut self,
         task: &mut task::Context<'_>,
+        rules: Rules<'_>,
         poll_body: &mut dyn FnMut(&mut task::Context<'_>) -> Poll<Result<Answer, Failure>>,
     ) -> Poll<CacheReply> {
         let Some(driver) = &mut self.0 else {
             return Poll::Ready(None);
         };
-        let mut reply = ready!(driver.poll(task, &mut |task, _| {
+        let mut reply = ready!(driver.poll(task, rules, &mut |task, _| {
             poll_body(task).map_ok(|answer| vec![answer])
         }));
         self.0 = None;

@@ -1,6 +1,7 @@
 //! The start of a typed read, up to where it would have to wait.
 
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use super::body_result::NotFound;
 use super::return_kind::ReturnKind;
@@ -8,7 +9,7 @@ use crate::api::loaded::Loaded;
 use crate::api::naming::{Encoded, KeyEncoder, KeyedBy};
 use crate::api::tags::Tags;
 use crate::entry::key::EncodedKey;
-use crate::entry::{AnyValue, Owner, Reader, Value, ValueType};
+use crate::entry::{AnyValue, Owner, Reader, Rules, RulesId, Value, ValueType};
 use crate::instance::Binding;
 use crate::manager::CacheManager;
 use crate::read;
@@ -19,7 +20,8 @@ pub struct Read<'a, R, T, E> {
     kind: ReturnKind<R, T, E>,
     tags: &'a mut Tags,
     not_found: Option<&'a dyn Fn() -> NotFound<R>>,
-    /// The function's full path, if its key is implicit.
+    rules: Option<Rules<'a>>,
+    /// The type name of a closure in the function, if its key is implicit.
     pub(super) implicit: Option<&'static str>,
 }
 
@@ -48,11 +50,13 @@ impl<R: Loaded<T, Error = E>, T: Value, E> ReturnKind<R, T, E> {
         tags: &'a mut Tags,
         implicit: Option<&'static str>,
         not_found: Option<&'a dyn Fn() -> NotFound<R>>,
+        rules: Option<Rules<'a>>,
     ) -> Read<'a, R, T, E> {
         Read {
             kind: self,
             tags,
             not_found,
+            rules,
             implicit,
         }
     }
@@ -80,12 +84,13 @@ impl<R: Loaded<T, Error = E>, T: Value, E> Read<'_, R, T, E> {
             kind,
             tags,
             not_found,
+            rules,
             ..
         } = self;
         let takes_negative = R::ABSENT.is_some() || not_found.is_some();
         let mut output = None;
         let call = start(
-            &mut Query::new::<T>(key, tags, takes_negative, kind.on_miss()),
+            &mut Query::new::<T>(key, tags, rules, takes_negative, kind.on_miss()),
             &mut |value| {
                 output = match (value, not_found) {
                     (None, Some(not_found)) => Some(not_found().error),
@@ -105,7 +110,7 @@ impl<R: Loaded<T, Error = E>, T: Value, E> Read<'_, R, T, E> {
                 call.report_if_cannot_fail();
             }
             if let Some(not_found) = not_found {
-                miss.not_found = Some(not_found());
+                miss.not_found.insert(not_found()).cache = Some(Arc::clone(&call.cache));
             }
         }
         Lookup::Miss(miss)
@@ -116,6 +121,8 @@ impl<R: Loaded<T, Error = E>, T: Value, E> Read<'_, R, T, E> {
 pub(crate) trait AnyKey {
     /// Encodes it, and adds the tags that its cache's declaration derives from it.
     fn encode(&self, encoder: KeyEncoder<'_>, tags: &mut Tags) -> Encoded;
+
+    fn type_name(&self) -> &'static str;
 }
 
 /// A key of the cache that `N` names.
@@ -133,12 +140,17 @@ impl<N: KeyedBy<K>, K: ?Sized> AnyKey for TypedKey<'_, N, K> {
         N::tags(self.0, tags);
         N::encode(self.0, encoder)
     }
+
+    fn type_name(&self) -> &'static str {
+        std::any::type_name::<K>()
+    }
 }
 
 /// A read with its types erased, whose key is yet to be encoded.
 pub(crate) struct Query<'a> {
     key: &'a dyn AnyKey,
     tags: &'a mut Tags,
+    rules: Option<Rules<'a>>,
     pub(super) reader: Reader,
     on_miss: OnMiss,
 }
@@ -148,6 +160,7 @@ impl<'a> Query<'a> {
     pub(crate) fn new<T: Value>(
         key: &'a dyn AnyKey,
         tags: &'a mut Tags,
+        rules: Option<Rules<'a>>,
         takes_negative: bool,
         on_miss: OnMiss,
     ) -> Self {
@@ -155,20 +168,39 @@ impl<'a> Query<'a> {
             value_type: ValueType::of::<T>(),
             takes_negative,
             owner: Owner::ANY,
+            rules: None,
         };
         Self {
             key,
             tags,
+            rules,
             reader,
             on_miss,
         }
     }
 
-    /// Encodes the key, and goes on as [`read::start`] does.
+    /// Encodes the key, and goes on as [`read::start`] does. `id` names the rules, if there are any.
     pub(crate) fn start(
         &mut self,
         manager: &CacheManager,
         binding: &Binding,
+        id: RulesId,
+        on_hit: OnHit<'_>,
+    ) -> Option<Box<Call>> {
+        self.start_inline(manager, binding, id, on_hit)
+    }
+
+    /// For a caller that is not generic, and so makes only one copy of it.
+    #[expect(
+        clippy::inline_always,
+        reason = "a call here is a tenth of the time of a hit"
+    )]
+    #[inline(always)]
+    pub(super) fn start_inline(
+        &mut self,
+        manager: &CacheManager,
+        binding: &Binding,
+        id: RulesId,
         on_hit: OnHit<'_>,
     ) -> Option<Box<Call>> {
         let (cache, mut key) = (&binding.cache, EncodedKey::empty());
@@ -184,18 +216,27 @@ impl<'a> Query<'a> {
             .inspect_err(|&error| cache.mistakes.report_unencodable_key(error))
             .ok()?;
         let Self {
-            reader, on_miss, ..
+            rules,
+            mut reader,
+            on_miss,
+            ..
         } = *self;
-        read::start(
+        (reader.owner, reader.rules) = (reader.owner.with_order(key.order()), rules.map(|_| id));
+        let call = read::start(
             &Request {
                 instance: manager.instance(),
                 binding,
                 key: &key,
                 tags,
                 reader,
+                rules,
                 on_miss,
             },
             on_hit,
-        )
+        )?;
+        cache
+            .mistakes
+            .check_spelling(self.key.type_name(), key.as_str());
+        Some(call)
     }
 }

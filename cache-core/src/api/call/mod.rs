@@ -21,7 +21,9 @@ mod writes;
 
 pub use background::{lend, own};
 pub use batch::{Batch, collect_like};
-pub use body_result::{BodyResult, keep, same};
+pub(crate) use body_result::erase_rules;
+pub use body_result::{BodyResult, keep, no_rules, same};
+pub(crate) use load::PendingRead;
 pub use lookup::{Lookup, Read};
 pub(crate) use lookup::{Query, TypedKey};
 pub use return_kind::{Probe, ReturnKind, refuse_type_parameter, storable};

@@ -11,15 +11,14 @@ use crate::api::loaded::Loaded;
 use crate::api::naming::{CacheName, KeyedBy};
 use crate::config::Settings;
 use crate::context::Context;
-use crate::entry::{Owner, Value};
-use crate::instance::Binding;
+use crate::entry::{RulesId, Value};
+use crate::instance::{Binding, Function};
 use crate::manager::{CacheManager, SiteId};
 use crate::read::{Call, OnHit};
 
 pub struct Site {
     id: SiteId,
     function: &'static str,
-    owner: Owner,
     /// `None` for an evict of tags alone.
     cache: Option<fn() -> CacheSpec>,
     warned_of_manager: AtomicBool,
@@ -36,13 +35,18 @@ impl CacheSpec {
     }
 }
 
+#[derive(Clone, Copy)]
+enum Access {
+    Read,
+    Write,
+}
+
 impl Site {
     #[must_use]
     pub const fn new(function: &'static str, cache: Option<fn() -> CacheSpec>) -> Self {
         Self {
             id: SiteId::new(),
             function,
-            owner: Owner::function(function),
             cache,
             warned_of_manager: AtomicBool::new(false),
             warned_of_transaction: AtomicBool::new(false),
@@ -73,7 +77,10 @@ impl Site {
             |manager: &CacheManager| Some((manager.clone(), Arc::clone(self.binding(manager)?)));
         Batch::new(
             kind,
-            cached.then(|| self.with_manager(manager, bind)).flatten(),
+            cached
+                .then(|| self.with_manager(manager, Access::Read, bind))
+                .flatten(),
+            self.rules_id(),
         )
     }
 
@@ -82,7 +89,7 @@ impl Site {
         manager: Option<&CacheManager>,
         writes: &mut Writes,
     ) -> Option<Mutation> {
-        self.with_manager(manager, |manager| {
+        self.with_manager(manager, Access::Write, |manager| {
             Some(writes.add(manager, self.binding(manager).cloned()))
         })
     }
@@ -107,17 +114,25 @@ impl Site {
         query: &mut Query<'_>,
         on_hit: OnHit<'_>,
     ) -> Option<Box<Call>> {
-        self.with_manager(manager, |manager| {
+        self.with_manager(manager, Access::Read, |manager| {
             let binding = self.binding(manager)?;
-            if let Some(function) = implicit {
-                query.reader.owner = binding
-                    .cache
-                    .mistakes
-                    .allows_implicit_key(function)
-                    .then_some(self.owner)?;
+            if let Some(closure) = implicit {
+                let function = Function {
+                    site: self.address(),
+                    closure,
+                };
+                query.reader.owner = binding.cache.mistakes.owner_of_implicit_key(function)?;
             }
-            query.start(manager, binding, on_hit)
+            query.start_inline(manager, binding, self.rules_id(), on_hit)
         })
+    }
+
+    fn address(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+
+    fn rules_id(&self) -> RulesId {
+        RulesId(self.address() as u64)
     }
 
     /// Calls `act` with the manager that the attribute states, or else with the current one.
@@ -125,13 +140,14 @@ impl Site {
     fn with_manager<R>(
         &self,
         stated: Option<&CacheManager>,
+        access: Access,
         act: impl FnOnce(&CacheManager) -> Option<R>,
     ) -> Option<R> {
         match stated {
             Some(manager) => act(manager),
-            None => {
-                CacheManager::with_current(|manager| act(manager.or_else(|| self.no_manager())?))
-            }
+            None => CacheManager::with_current(|manager| {
+                act(manager.or_else(|| self.no_manager(access))?)
+            }),
         }
     }
 
@@ -146,13 +162,20 @@ impl Site {
 
     /// A private fallback cache would swallow evictions that are meant for the fleet.
     #[cold]
-    fn no_manager(&self) -> Option<&'static CacheManager> {
-        if !self.warned_of_manager.swap(true, Ordering::Relaxed) {
-            tracing::warn!(
-                function = self.function,
-                "no cache manager is installed, so this function runs uncached; call `install()` \
-                 on one, or name one with `manager =`",
-            );
+    fn no_manager(&self, access: Access) -> Option<&'static CacheManager> {
+        const FIX: &str = "call `install()` on one, or name one with `manager =`";
+        let function = self.function;
+        match access {
+            _ if self.warned_of_manager.swap(true, Ordering::Relaxed) => {}
+            Access::Read => tracing::warn!(
+                function,
+                "no cache manager is installed, so this function runs uncached; {FIX}"
+            ),
+            Access::Write => tracing::error!(
+                function,
+                "no cache manager is installed, so this function's put or evict is lost, and other \
+                 instances keep the old value; {FIX}",
+            ),
         }
         None
     }

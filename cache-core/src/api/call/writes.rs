@@ -9,21 +9,19 @@ use std::time::Duration;
 use super::body_result::BodyResult;
 use super::return_kind::ReturnKind;
 use crate::api::evict_mode::EvictMode;
-use crate::api::naming::{KeyedBy, encode_key};
+use crate::api::naming::{KeyedBy, encode_with_order};
 use crate::api::tags::Tags;
+use crate::entry::key::EncodedKey;
 use crate::entry::{Answer, Failure, Value};
 use crate::instance::{Binding, Delivery};
 use crate::manager::CacheManager;
-use crate::store::{Key, Target};
+use crate::store::Target;
 use crate::write;
 use crate::write::{PutId, When, WriteDriver, WriteOutcome, WritePlan};
 
 /// A plan for each manager that the function writes to.
 #[derive(Default)]
-pub struct Writes {
-    plans: Vec<WritePlan>,
-    managers: Vec<CacheManager>,
-}
+pub struct Writes(Vec<WritePlan>);
 
 /// One put or evict: an attribute's part in [`Writes`].
 pub struct Mutation {
@@ -35,7 +33,7 @@ pub struct Mutation {
     mode: EvictMode,
     put: Option<PutId>,
     /// The key that the result has named.
-    late_key: Option<Key>,
+    late_key: Option<Box<EncodedKey>>,
 }
 
 impl Writes {
@@ -44,11 +42,8 @@ impl Writes {
         Self::default()
     }
 
-    pub(crate) fn of(manager: CacheManager, plan: WritePlan) -> Self {
-        Self {
-            plans: vec![plan],
-            managers: vec![manager],
-        }
+    pub(crate) fn of(plan: WritePlan) -> Self {
+        Self(vec![plan])
     }
 
     pub(crate) fn add(
@@ -56,14 +51,14 @@ impl Writes {
         manager: &CacheManager,
         binding: Option<Arc<Binding>>,
     ) -> Mutation {
+        let instance = manager.instance();
         let plan = self
-            .managers
+            .0
             .iter()
-            .position(|it| it.is(manager))
+            .position(|it| it.is_for(instance))
             .unwrap_or_else(|| {
-                self.plans.push(WritePlan::new(manager.instance()));
-                self.managers.push(manager.clone());
-                self.plans.len() - 1
+                self.0.push(WritePlan::new(instance));
+                self.0.len() - 1
             });
         Mutation {
             plan,
@@ -93,7 +88,7 @@ impl Writes {
     ) {
         N::tags(key, tags);
         if let Some(key) = put.encode::<N, K>(key) {
-            self.plan_put(put, Some(key), tags);
+            self.plan_put(put, Some(&key), tags);
         }
     }
 
@@ -102,7 +97,7 @@ impl Writes {
     }
 
     pub fn evict_key<N: KeyedBy<K>, K: ?Sized>(&mut self, evict: &Mutation, _cache: N, key: &K) {
-        self.invalidate(evict, evict.encode::<N, K>(key).map(Target::Key));
+        self.invalidate(evict, evict.encode::<N, K>(key).as_ref().map(target));
     }
 
     pub fn evict_all(&mut self, evict: &Mutation) {
@@ -135,18 +130,18 @@ impl Writes {
 
     fn invalidate(&mut self, evict: &Mutation, targets: impl IntoIterator<Item = Target>) {
         for target in targets {
-            self.plans[evict.plan].invalidate(evict.mode.at(target), evict.when);
+            self.0[evict.plan].invalidate(evict.mode.at(target), evict.when);
         }
     }
 
-    fn plan_put(&mut self, put: &mut Mutation, key: Option<Key>, tags: &Tags) {
+    fn plan_put(&mut self, put: &mut Mutation, key: Option<&EncodedKey>, tags: &Tags) {
         match (&put.binding, tags.all()) {
             (Some(binding), Ok(tags)) => {
-                put.put = Some(self.plans[put.plan].put(binding, key, tags));
+                put.put = Some(self.0[put.plan].put(binding, key, tags));
             }
             (Some(binding), Err(error)) => {
                 binding.cache.mistakes.report_unencodable_key(error);
-                self.invalidate(put, key.map(Target::Key));
+                self.invalidate(put, key.map(target));
             }
             (None, _) => {}
         }
@@ -167,7 +162,7 @@ impl Mutation {
     }
 
     pub fn evict_at<N: KeyedBy<K>, K: ?Sized>(&mut self, _cache: N, key: &K) {
-        self.late_key = self.encode::<N, K>(key);
+        self.late_key = self.encode::<N, K>(key).map(Box::new);
     }
 
     pub fn put_at<N: KeyedBy<K>, K: ?Sized>(&mut self, _cache: N, key: &K, tags: &mut Tags) {
@@ -176,12 +171,16 @@ impl Mutation {
 
     pub(crate) fn put_at_as<N: KeyedBy<K>, K: ?Sized>(&mut self, key: &K, tags: &mut Tags) {
         N::tags(key, tags);
-        self.late_key = self.encode::<N, K>(key);
+        self.late_key = self.encode::<N, K>(key).map(Box::new);
     }
 
-    fn encode<N: KeyedBy<K>, K: ?Sized>(&self, key: &K) -> Option<Key> {
-        encode_key::<N, K>(self.binding.as_ref()?, key)
+    fn encode<N: KeyedBy<K>, K: ?Sized>(&self, key: &K) -> Option<EncodedKey> {
+        encode_with_order::<N, K>(self.binding.as_ref()?, key)
     }
+}
+
+fn target(key: &EncodedKey) -> Target {
+    Target::Key(key.to_key())
 }
 
 /// Takes what the body's result adds to each [`Mutation`].
@@ -203,7 +202,7 @@ impl AfterBody {
         }: Mutation,
         tags: &Tags,
     ) {
-        let targets = tags.targets().chain(late_key.map(Target::Key));
+        let targets = tags.targets().chain(late_key.as_deref().map(target));
         self.0
             .invalidations
             .extend(targets.map(|target| (plan, mode.at(target))));
@@ -262,18 +261,11 @@ impl<R, F: Future<Output = R>, D: FnOnce(&R, &mut AfterBody)> Future for Around<
 }
 
 /// The part of an [`Around`] that is not generic.
-struct RunningWrite {
-    driver: WriteDriver,
-    /// One may be the last clone, whose drop would end its instance.
-    _managers: Vec<CacheManager>,
-}
+struct RunningWrite(WriteDriver);
 
 impl RunningWrite {
     fn new(writes: Writes) -> Self {
-        Self {
-            driver: write::drive(writes.plans),
-            _managers: writes.managers,
-        }
+        Self(write::drive(writes.0))
     }
 
     fn poll(
@@ -281,7 +273,7 @@ impl RunningWrite {
         task: &mut task::Context<'_>,
         poll_body: &mut dyn FnMut(&mut task::Context<'_>, &mut AfterBody) -> Poll<()>,
     ) -> Poll<Delivery> {
-        self.driver.poll(task, &mut |task, ()| {
+        self.0.poll(task, &mut |task, ()| {
             let mut after = AfterBody(WriteOutcome::default());
             poll_body(task, &mut after).map(|()| after.0)
         })

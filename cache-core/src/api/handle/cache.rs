@@ -1,6 +1,8 @@
 //! The handle itself, and the rules that it can be given.
 
+use std::any::{Any, TypeId};
 use std::fmt;
+use std::hash::BuildHasher;
 use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,11 +10,11 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::errors::{Errors, ErrorsOf};
-use crate::api::call::{BodyResult, ReturnKind};
+use crate::api::call::{BodyResult, ReturnKind, erase_rules};
 use crate::api::naming::{CacheName, Holds};
 use crate::api::tags::Tags;
 use crate::config::Settings;
-use crate::entry::{Value, ValueType};
+use crate::entry::{Inspected, Required, Rules, RulesId, Value, ValueType};
 use crate::instance::Binding;
 use crate::manager::CacheManager;
 
@@ -33,9 +35,13 @@ pub struct Cache<T, N = &'static str, X = ()> {
     pub(crate) binding: Arc<Binding>,
     pub(super) tags: Arc<Tags>,
     rules: Vec<Rule<T>>,
+    /// A hash of the types of the closures that take tags or a TTL from a value.
+    pub(super) rules_id: RulesId,
     pub(super) errors: X,
     name: PhantomData<fn() -> N>,
 }
+
+const NO_RULES: RulesId = RulesId(0);
 
 /// Something that a value says about its own entry.
 #[derive(Clone)]
@@ -47,6 +53,17 @@ enum Rule<T> {
 }
 
 type AddTags<T> = dyn Fn(&T, &mut Tags) + Send + Sync;
+
+fn apply<T, E>(rules: &[Rule<T>], result: &mut BodyResult<'_, T, E>) {
+    for rule in rules {
+        match rule {
+            Rule::Unless(unless) => result.unless(&**unless),
+            Rule::Ttl(ttl) => result.ttl(&**ttl),
+            Rule::RowVersion(version) => result.row_version(&**version),
+            Rule::Tags(add) => result.inspect(&**add),
+        }
+    }
+}
 
 impl CacheManager {
     /// The handle of the cache called `name`.
@@ -71,6 +88,7 @@ impl<T: Value, N> Cache<T, N> {
             binding,
             tags: Arc::default(),
             rules: Vec::new(),
+            rules_id: NO_RULES,
             errors: (),
             name: PhantomData,
         }
@@ -103,16 +121,19 @@ impl<T: Value, N, X> Cache<T, N, X> {
         self
     }
 
-    /// Gives each entry the tags that `add` finds in its value.
+    /// Gives each entry the tags that `add` finds in its value, and takes none that lacks them.
     #[must_use]
     pub fn with_tags_from(mut self, add: impl Fn(&T, &mut Tags) + Send + Sync + 'static) -> Self {
+        self.add_to_rules_id(add.type_id());
         self.rules.push(Rule::Tags(Arc::new(add)));
         self
     }
 
-    /// Ends each value's freshness after the time that `ttl` gives, if that is before the cache's own.
+    /// Ends each value's freshness after the time that `ttl` gives, if that is before the cache's
+    /// own. It takes no entry that was stored for longer.
     #[must_use]
     pub fn with_ttl_from(mut self, ttl: impl Fn(&T) -> Duration + Send + Sync + 'static) -> Self {
+        self.add_to_rules_id(ttl.type_id());
         self.rules.push(Rule::Ttl(Arc::new(ttl)));
         self
     }
@@ -144,6 +165,7 @@ impl<T: Value, N, X> Cache<T, N, X> {
             binding,
             tags,
             rules,
+            rules_id,
             name,
             ..
         } = self;
@@ -152,6 +174,7 @@ impl<T: Value, N, X> Cache<T, N, X> {
             binding,
             tags,
             rules,
+            rules_id,
             errors,
             name,
         }
@@ -162,14 +185,23 @@ impl<T: Value, N, X> Cache<T, N, X> {
     }
 
     pub(super) fn apply_rules<E>(&self, result: &mut BodyResult<'_, T, E>) {
-        for rule in &self.rules {
-            match rule {
-                Rule::Unless(unless) => result.unless(&**unless),
-                Rule::Ttl(ttl) => result.ttl(&**ttl),
-                Rule::RowVersion(version) => result.row_version(&**version),
-                Rule::Tags(add) => result.inspect(&**add),
-            }
-        }
+        apply(&self.rules, result);
+    }
+
+    fn add_to_rules_id(&mut self, closure: TypeId) {
+        let hash = foldhash::quality::FixedState::default().hash_one((self.rules_id, closure));
+        self.rules_id = RulesId(hash);
+    }
+
+    /// Its rules, as the read path takes them.
+    pub(super) fn erased_rules(&self) -> impl Fn(Inspected<'_>) -> Option<Required> {
+        let rules = &self.rules;
+        erase_rules(move |result| apply(rules, result))
+    }
+
+    /// `None` unless it takes tags or a TTL from values.
+    pub(super) fn if_any<'a>(&self, rules: Rules<'a>) -> Option<Rules<'a>> {
+        (self.rules_id != NO_RULES).then_some(rules)
     }
 
     /// Applies all that this handle has been told to a loader's result.
@@ -177,7 +209,7 @@ impl<T: Value, N, X> Cache<T, N, X> {
     where
         X: ErrorsOf<E>,
     {
-        self.errors.get().classify(result);
+        self.errors.get().classify(result, &self.binding.cache);
         self.apply_rules(result);
     }
 
@@ -196,6 +228,7 @@ impl<T: Clone, N, X: Clone> Clone for Cache<T, N, X> {
             binding: Arc::clone(&self.binding),
             tags: Arc::clone(&self.tags),
             rules: self.rules.clone(),
+            rules_id: self.rules_id,
             errors: self.errors.clone(),
             name: PhantomData,
         }

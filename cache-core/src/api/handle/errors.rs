@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::api::call::BodyResult;
+use crate::instance::CacheState;
 use crate::origin::LoadError;
 
 /// What the errors `E` of a handle's loaders mean. By default each is a failure of the origin.
@@ -98,12 +99,13 @@ impl<E> fmt::Debug for Errors<E> {
 
 impl<E> Errors<E> {
     /// Notes in `result` what its error means, if it has one.
-    pub(super) fn classify<T>(self, result: &mut BodyResult<'_, T, E>) {
-        if self
-            .not_found
-            .is_some_and(|(_, is)| result.result.is_err_and(is))
-        {
-            result.result = Ok(None);
+    pub(super) fn classify<T>(self, result: &mut BodyResult<'_, T, E>, cache: &CacheState) {
+        match (self.not_found, result.result) {
+            (Some((_, is)), Err(error)) if is(error) => result.result = Ok(None),
+            (Some((build, is)), Err(_)) if !is(&build()) => {
+                cache.mistakes.report_not_found_mismatch()
+            }
+            _ => {}
         }
         if let Some(exempt) = self.exempt {
             result.exempt(exempt);

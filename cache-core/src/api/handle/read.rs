@@ -1,15 +1,17 @@
 //! The handle's reads.
 
 use std::collections::HashMap;
+use std::future::poll_fn;
 use std::hash::Hash;
 use std::sync::Arc;
+use std::task::Poll;
 
 use super::cache::Cache;
 use super::errors::ErrorsOf;
-use crate::api::call::{Batch, Lookup, Query, TypedKey};
+use crate::api::call::{Batch, Lookup, PendingRead, Query, TypedKey};
 use crate::api::loaded::Loaded;
-use crate::api::naming::{KeyedBy, encode_key};
-use crate::entry::{AnyValue, Value, ValueType};
+use crate::api::naming::{KeyedBy, encode_with_order};
+use crate::entry::{AnyValue, Owner, Value, ValueType};
 use crate::instance::CacheView;
 use crate::read;
 use crate::read::{Explanation, OnMiss};
@@ -23,15 +25,19 @@ impl<T: Value, N, X> Cache<T, N, X> {
         let mut value = None;
         let mut take =
             |found: Option<&AnyValue>| value = found.and_then(|it| it.downcast().cloned());
+        let rules = self.erased_rules();
         let call = Query::new::<T>(
             &TypedKey::<N, K>::new(key),
             &mut self.tags(),
+            self.if_any(&rules),
             true,
             OnMiss::Return,
         )
-        .start(&self.manager, &self.binding, &mut take);
-        if let Some(call) = call {
-            take(read::get(call).await?.value.as_ref());
+        .start(&self.manager, &self.binding, self.rules_id, &mut take);
+        if call.is_some() {
+            let mut read = PendingRead::new(call);
+            let reply = poll_fn(|task| read.poll(task, &rules, &mut |_| Poll::Pending)).await;
+            take(reply?.ok()?.value.as_ref());
         }
         value
     }
@@ -48,9 +54,12 @@ impl<T: Value, N, X> Cache<T, N, X> {
     {
         let (_, load) = match self.look_up::<K, R>(key) {
             Lookup::Hit(output) => return output,
-            Lookup::Miss(miss) => self
-                .return_kind()
-                .load(miss, async { load().await }, |result| self.describe(result)),
+            Lookup::Miss(miss) => self.return_kind().load(
+                miss,
+                self.erased_rules(),
+                async { load().await },
+                |result| self.describe(result),
+            ),
         };
         load.await
     }
@@ -70,10 +79,13 @@ impl<T: Value, N, X> Cache<T, N, X> {
     {
         let (_, load) = match self.look_up::<K, R>(key) {
             Lookup::Hit(output) => return output,
-            Lookup::Miss(miss) => self.return_kind().load_in_background(miss, |task| {
-                let this = self.clone();
-                task.run(async { load().await }, move |result| this.describe(result))
-            }),
+            Lookup::Miss(miss) => {
+                self.return_kind()
+                    .load_in_background(miss, self.erased_rules(), |task| {
+                        let this = self.clone();
+                        task.run(async { load().await }, move |result| this.describe(result))
+                    })
+            }
         };
         load.await
     }
@@ -94,22 +106,30 @@ impl<T: Value, N, X> Cache<T, N, X> {
         let mut batch = Batch::new(
             kind,
             Some((self.manager.clone(), Arc::clone(&self.binding))),
+            self.rules_id,
         );
+        let rules = self.erased_rules();
         for key in keys {
-            batch.add_key(&key, &TypedKey::<N, K>::new(&key), &mut self.tags());
+            batch.add_key(
+                &key,
+                &TypedKey::<N, K>::new(&key),
+                &mut self.tags(),
+                self.if_any(&rules),
+            );
         }
-        let (_, load) = kind.load_batch(batch, load, |result| self.describe(result));
+        let (_, load) = kind.load_batch(batch, rules, load, |result| self.describe(result));
         load.await
     }
 
-    /// What each level holds at `key`, of what a read through this handle could be served.
+    /// What each level holds at `key`, if that has this handle's type and `with_tag` tags.
     pub async fn explain<K: ?Sized>(&self, key: &K) -> Explanation
     where
         N: KeyedBy<K>,
     {
         let (mut tags, policy) = (self.tags(), self.binding.policy.load_full());
         N::tags(key, &mut tags);
-        let Some((key, tags)) = encode_key::<N, K>(&self.binding, key).zip(tags.all().ok()) else {
+        let Some((key, tags)) = encode_with_order::<N, K>(&self.binding, key).zip(tags.all().ok())
+        else {
             return Explanation::default();
         };
         let view = CacheView {
@@ -117,7 +137,8 @@ impl<T: Value, N, X> Cache<T, N, X> {
             cache: &self.binding.cache,
             policy: &policy,
         };
-        read::explain(view, &key, tags, ValueType::of::<T>()).await
+        let owner = Owner::ANY.with_order(key.order());
+        read::explain(view, (&key.to_key(), owner), tags, ValueType::of::<T>()).await
     }
 
     fn look_up<K: ?Sized, R: Loaded<T>>(&self, key: &K) -> Lookup<R>
@@ -129,10 +150,16 @@ impl<T: Value, N, X> Cache<T, N, X> {
         // It is `Errors::classify` that recognizes the error, so no comparison is needed here.
         let not_found = self.errors.get().not_found.zip(R::ERROR);
         let not_found =
-            not_found.map(|((build, _), wrap)| move || kind.not_found(wrap(build()), |_, _| false));
-        let read = kind.read(&mut tags, None, not_found.as_ref().map(|it| it as _));
+            not_found.map(|((build, _), wrap)| move || kind.not_found(wrap(build()), |_, _| None));
+        let rules = self.erased_rules();
+        let read = kind.read(
+            &mut tags,
+            None,
+            not_found.as_ref().map(|it| it as _),
+            self.if_any(&rules),
+        );
         read.look_up(&TypedKey::<N, K>::new(key), |query, on_hit| {
-            query.start(&self.manager, &self.binding, on_hit)
+            query.start(&self.manager, &self.binding, self.rules_id, on_hit)
         })
     }
 }

@@ -8,7 +8,7 @@ use super::cache::Cache;
 use super::errors::ErrorsOf;
 use crate::api::call::{BodyResult, Mutation, Writes};
 use crate::api::loaded::Loaded;
-use crate::api::naming::{KeyedBy, encode_key};
+use crate::api::naming::{KeyedBy, encode_key, encode_with_order};
 use crate::api::tags::Tags;
 use crate::entry::Value;
 use crate::instance::Delivery;
@@ -119,9 +119,9 @@ impl<T: Value, N, X> Cache<T, N, X> {
             let (mut tags, mut result) = (self.tags(), BodyResult::<T, ()>::new(Ok(Some(value))));
             N::tags(key, &mut tags);
             self.apply_rules(&mut result);
-            if let Some(key) = encode_key::<N, K>(&self.binding, key) {
+            if let Some(key) = encode_with_order::<N, K>(&self.binding, key) {
                 // A put that gets no answer evicts.
-                let put = plan.put(&self.binding, Some(key), tags.all().unwrap_or_default());
+                let put = plan.put(&self.binding, Some(&key), tags.all().unwrap_or_default());
                 if let (Ok(answer), Ok(_)) = (result.answer(), tags.all()) {
                     plan.answer(put, None, answer);
                 }

@@ -20,6 +20,7 @@ mod tests;
 mod text;
 
 use std::fmt;
+use std::num::NonZeroU32;
 
 use serde::Serialize;
 
@@ -56,7 +57,7 @@ impl EncodedKey {
         self.0.push(prefix);
         parts.serialize(Part::whole_key(&mut self.0))?;
         if self.as_str().len() - prefix.len() > MAX_LEN {
-            self.0 = shorten(prefix, &self.as_str()[prefix.len()..]);
+            self.0 = shorten(prefix, &self.0);
         }
         Ok(())
     }
@@ -64,6 +65,12 @@ impl EncodedKey {
     #[inline]
     pub(crate) fn as_str(&self) -> &str {
         self.0.as_str()
+    }
+
+    /// Tells keys apart that differ only in the order of a map, such as an `IndexMap`.
+    #[inline]
+    pub(crate) fn order(&self) -> Option<NonZeroU32> {
+        NonZeroU32::new(self.0.order)
     }
 
     pub(crate) fn to_key(&self) -> Key {
@@ -95,8 +102,9 @@ pub(crate) fn encode<K: Serialize + ?Sized>(
 
 /// No key that was kept whole holds a `|`. Keys are ASCII, so any place to cut will do.
 #[cold]
-fn shorten(prefix: &str, key: &str) -> Buffer {
-    let mut out = Buffer::new();
+fn shorten(prefix: &str, whole: &Buffer) -> Buffer {
+    let (key, mut out) = (&whole.as_str()[prefix.len()..], Buffer::new());
+    out.order = whole.order;
     out.push(prefix);
     out.push(&key[..HEAD_LEN]);
     out.push("|");

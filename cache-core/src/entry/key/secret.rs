@@ -31,16 +31,16 @@ impl<T> fmt::Debug for Secret<T> {
 
 impl<T: Serialize> Serialize for Secret<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let hash = self.hash().map_err(S::Error::custom)?;
-        serializer.serialize_newtype_variant(SECRET, 0, "secret", hash.to_hex().as_str())
+        let (hash, order) = self.hash().map_err(S::Error::custom)?;
+        serializer.serialize_newtype_variant(SECRET, order, "secret", hash.to_hex().as_str())
     }
 }
 
 impl<T: Serialize> Secret<T> {
-    fn hash(&self) -> Result<blake3::Hash, KeyError> {
+    fn hash(&self) -> Result<(blake3::Hash, u32), KeyError> {
         let _guard = NestingGuard::enter()?;
         let text = encode_nested(&self.0, 0)?;
-        Ok(blake3::hash(text.as_str().as_bytes()))
+        Ok((blake3::hash(text.as_str().as_bytes()), text.order))
     }
 }
 

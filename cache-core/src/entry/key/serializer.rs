@@ -15,6 +15,7 @@ use super::text;
 type Result<T = ()> = std::result::Result<T, KeyError>;
 
 /// The enum name that `Secret` serializes with, which gives its hash a `!` where a variant has `#`.
+/// The index of its variant is the [`order`](Buffer::order) of what it hides.
 pub(super) const SECRET: &str = "$cache_core::Secret";
 
 /// Where in the key a part is, which decides how a list is written.
@@ -77,9 +78,9 @@ impl<'a> Part<'a> {
         for member in members {
             encoded.push(encode_nested(&member, list.part.depth)?);
         }
-        encoded.sort_unstable_by(|a, b| a.as_str().cmp(b.as_str()));
+        encoded.sort_unstable_by(|a, b| (a.as_str(), a.order).cmp(&(b.as_str(), b.order)));
         for member in &encoded {
-            list.next().out.push(member.as_str());
+            list.next().out.append(member);
         }
         list.close();
         Ok(())
@@ -93,12 +94,12 @@ pub(super) fn encode_nested<T: Serialize + ?Sized>(part: &T, depth: u8) -> Resul
     Ok(text)
 }
 
-/// Serde presents a set as a sequence, in an order that differs from process to process. Only the
-/// name of the collection's type tells the two apart.
-fn is_set<I>() -> bool {
+/// Serde presents a set as it does a list, and a `HashMap` as it does an `IndexMap`. Only the name
+/// of the collection's type tells whether its order means anything.
+fn is_one_of<I>(types: [&str; 2]) -> bool {
     let name = type_name::<I>();
     let path = name.split_once('<').map_or(name, |(path, _)| path);
-    path.ends_with("::HashSet") || path.ends_with("::BTreeSet")
+    types.iter().any(|it| path.ends_with(it))
 }
 
 macro_rules! integers {
@@ -200,11 +201,16 @@ impl<'a> Serializer for Part<'a> {
     fn serialize_newtype_variant<T: Serialize + ?Sized>(
         self,
         name: &str,
-        _: u32,
+        index: u32,
         variant: &str,
         value: &T,
     ) -> Result {
-        let marker = if name == SECRET { "!" } else { "#" };
+        let (marker, order) = if name == SECRET {
+            ("!", index)
+        } else {
+            ("#", 0)
+        };
+        self.out.add_order_of_part(order);
         let mut list = List::new(self.variant(marker, variant).deeper()?);
         value.serialize(list.next())?;
         list.close();
@@ -217,7 +223,7 @@ impl<'a> Serializer for Part<'a> {
     }
 
     fn collect_seq<I: IntoIterator<Item: Serialize>>(self, items: I) -> Result {
-        if is_set::<I>() {
+        if is_one_of::<I>(["::HashSet", "::BTreeSet"]) {
             return self.set(items);
         }
         let mut list = self.serialize_seq(None)?;
@@ -248,7 +254,23 @@ impl<'a> Serializer for Part<'a> {
 
     fn serialize_map(self, _: Option<usize>) -> Result<Map<'a>> {
         let (list, entries) = (self.serialize_seq(None)?, Vec::new());
-        Ok(Map { list, entries })
+        Ok(Map {
+            list,
+            entries,
+            order_may_matter: true,
+        })
+    }
+
+    fn collect_map<K: Serialize, V: Serialize, I: IntoIterator<Item = (K, V)>>(
+        self,
+        entries: I,
+    ) -> Result {
+        let mut map = self.serialize_map(None)?;
+        map.order_may_matter = !is_one_of::<I>(["::HashMap", "::BTreeMap"]);
+        for (key, value) in entries {
+            map.serialize_entry(&key, &value)?;
+        }
+        map.end()
     }
 
     #[inline]
@@ -396,6 +418,7 @@ structs!(SerializeStruct SerializeStructVariant);
 pub(super) struct Map<'a> {
     list: List<'a>,
     entries: Vec<(Buffer, Buffer)>,
+    order_may_matter: bool,
 }
 
 impl SerializeMap for Map<'_> {
@@ -414,13 +437,18 @@ impl SerializeMap for Map<'_> {
     }
 
     fn end(mut self) -> Result {
+        if self.order_may_matter && self.entries.len() > 1 {
+            for (key, _) in &self.entries {
+                self.list.part.out.add_to_order(key.as_str().as_bytes());
+            }
+        }
         // A stable sort: if a key is repeated, the order of its values may matter.
         self.entries.sort_by(|a, b| a.0.as_str().cmp(b.0.as_str()));
         for (key, value) in &self.entries {
             let out = self.list.next_field();
-            out.push(key.as_str());
+            out.append(key);
             out.push("=");
-            out.push(value.as_str());
+            out.append(value);
         }
         self.list.close_fields();
         Ok(())

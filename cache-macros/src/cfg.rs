@@ -1,0 +1,46 @@
+//! Parameters under `#[cfg]`. The compiler removes those only after an attribute has expanded.
+
+use proc_macro2::TokenStream;
+use syn::{Attribute, FnArg, Meta, parse_quote};
+
+use crate::function::RawFunction;
+
+/// A copy of `function` for each way that the conditions on its parameters can turn out. Each has
+/// just the parameters that are compiled in, and is itself compiled only in that case.
+pub(crate) fn variants(mut function: RawFunction) -> Vec<RawFunction> {
+    let mut inputs = function.signature.inputs.iter_mut();
+    let Some(first) = inputs.find_map(|input| attributes(input).iter().find_map(condition)) else {
+        return vec![function];
+    };
+    let is_first =
+        |it: &Attribute| condition(it).is_some_and(|it| it.to_string() == first.to_string());
+
+    let mut without = function.clone();
+    let inputs = without.signature.inputs.into_iter();
+    let kept = inputs
+        .filter_map(|mut input| (!attributes(&mut input).iter().any(is_first)).then_some(input));
+    without.signature.inputs = kept.collect();
+    without
+        .attributes
+        .insert(0, parse_quote!(#[cfg(not(#first))]));
+
+    for input in &mut function.signature.inputs {
+        attributes(input).retain(|it| !is_first(it));
+    }
+    function.attributes.insert(0, parse_quote!(#[cfg(#first)]));
+    [function, without].into_iter().flat_map(variants).collect()
+}
+
+fn attributes(input: &mut FnArg) -> &mut Vec<Attribute> {
+    match input {
+        FnArg::Receiver(receiver) => &mut receiver.attrs,
+        FnArg::Typed(input) => &mut input.attrs,
+    }
+}
+
+fn condition(attribute: &Attribute) -> Option<TokenStream> {
+    match &attribute.meta {
+        Meta::List(list) if list.path.is_ident("cfg") => Some(list.tokens.clone()),
+        _ => None,
+    }
+}

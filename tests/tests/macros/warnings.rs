@@ -1,0 +1,131 @@
+//! Mistakes that leave the answers right, and are logged once with their fix.
+
+use cache_core::{Errors, MemoryStore, cache_evict, cacheable};
+use cache_tests::rig::{Logs, seconds};
+use serde::{Serialize, Serializer};
+
+use crate::stage::{manager, stage, unscoped};
+
+#[derive(Debug, PartialEq)]
+enum Error {
+    Missing(u64),
+    Down,
+}
+
+#[test]
+fn a_not_found_that_differs_from_the_bodys_error() {
+    #[cacheable(cache = "wrong", key = id, not_found = Error::Missing(0))]
+    async fn wrong(id: u64, error: Error) -> Result<u8, Error> {
+        Err(error)
+    }
+
+    #[cacheable(cache = "right", key = id, not_found = Error::Missing(id))]
+    async fn right(id: u64, error: Error) -> Result<u8, Error> {
+        Err(error)
+    }
+
+    let logs = Logs::capture();
+    stage(async |caches| {
+        _ = wrong(1, Error::Down).await;
+        _ = right(1, Error::Missing(1)).await;
+        _ = right(2, Error::Missing(9)).await;
+        assert_eq!(logs.count("`not_found`"), 0);
+        for id in 1..3 {
+            assert_eq!(wrong(id, Error::Missing(id)).await, Err(Error::Missing(id)));
+        }
+        assert_eq!(logs.count("`not_found`"), 1);
+
+        let errors = Errors::new().not_found(|| Error::Missing(0), |it| *it == Error::Missing(1));
+        let handle = caches.cache::<u8>("handle").with_errors(errors);
+        _ = handle
+            .get_or_load(&1, async || Err::<u8, _>(Error::Down))
+            .await;
+        assert_eq!(logs.count("`not_found`"), 2);
+    });
+}
+
+#[test]
+fn a_ttl_from_the_value_that_the_cache_cuts_short() {
+    #[cacheable(cache = "tokens", l2_ttl = "1m", ttl = |life| seconds(*life))]
+    async fn token(life: u64) -> u64 {
+        life
+    }
+
+    let logs = Logs::capture();
+    stage(async |_| {
+        for (life, warnings) in [(60, 0), (61, 1), (3600, 1)] {
+            token(life).await;
+            assert_eq!(logs.count("a longer TTL than `l2_ttl`"), warnings);
+        }
+    });
+}
+
+#[test]
+fn a_key_that_an_equal_value_spells_in_another_way() {
+    /// These serialize as the types of these names in `rust_decimal` and `chrono` do.
+    struct Decimal(&'static str);
+    #[derive(Serialize)]
+    struct DateTime(&'static str);
+
+    impl Serialize for Decimal {
+        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            serializer.serialize_str(self.0)
+        }
+    }
+
+    let logs = Logs::capture();
+    stage(async |caches| {
+        let (prices, times) = (caches.cache::<u8>("prices"), caches.cache::<u8>("times"));
+        prices.get(&("1.0", 7)).await;
+        prices.get(&(Decimal("1.5"), Decimal("100"))).await;
+        times.evict(&DateTime("2026-01-01T09:00:00Z")).await;
+        assert_eq!(logs.count("in another form"), 0);
+        prices.get(&("acme", Decimal("1.50"))).await;
+        times.evict(&DateTime("2026-01-01T10:00:00+01:00")).await;
+        assert_eq!(logs.count("in another form"), 2);
+    });
+}
+
+#[test]
+fn a_size_of_l1_that_comes_too_late() {
+    #[cacheable(cache = "early", l1_max_entries = 5)]
+    async fn early() {}
+
+    #[cacheable(cache = "late", l1_max_entries = 5)]
+    async fn late() {}
+
+    let logs = Logs::capture();
+    stage(async |caches| {
+        early().await;
+        caches.invalidate().all("early").all("late").await;
+        assert_eq!(logs.count("size or policy of L1"), 0);
+        late().await;
+        assert_eq!(logs.count("size or policy of L1"), 1);
+    });
+}
+
+#[test]
+fn a_name_that_only_looks_like_another() {
+    let logs = Logs::capture();
+    unscoped(async {
+        let store = MemoryStore::new();
+        manager("namespace = 'caf\u{e9}'", &store).await;
+        assert_eq!(logs.count("composed (NFC)"), 0);
+        manager("namespace = 'cafe\u{301}'", &store).await;
+        manager("[caches.'rows ']", &store).await;
+        assert_eq!(logs.count("composed (NFC)"), 2);
+    });
+}
+
+#[test]
+fn a_write_without_a_manager_is_an_error() {
+    #[cache_evict(cache = "rows")]
+    async fn forget() {}
+
+    let logs = Logs::capture();
+    unscoped(async { _ = (forget().await, forget().await) });
+    assert_eq!(
+        (logs.count("ERROR"), logs.count("put or evict is lost")),
+        (1, 1)
+    );
+}
