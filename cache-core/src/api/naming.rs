@@ -66,7 +66,7 @@ impl<K: Encodable + ?Sized> KeyedBy<K> for &str {
 /// Writes a key after its cache's prefix.
 #[derive(Debug)]
 pub struct KeyEncoder<'a> {
-    pub(super) prefix: &'a str,
+    pub(super) prefix: &'a String,
     pub(super) empty: &'a mut EncodedKey,
 }
 

@@ -15,9 +15,8 @@ use crate::runtime::CoarseTime;
 const CAPACITY: usize = 14_336;
 
 /// An entry here answers a run of hits and leaves the next to moka, so that moka knows what is popular.
-/// Runs grow, since moka only has to tell a few uses from many.
+/// Runs grow to 255, since moka only has to tell a few uses from many.
 const FIRST_RUN: u8 = 3;
-const LONGEST_RUN: u8 = 63;
 
 /// Counts removals. Keys share these counters, or *stripes*, by their hash.
 pub(super) struct Generations(Box<[Generation]>);
@@ -105,7 +104,7 @@ impl<T> ThreadCache<T> {
         let (hash, has_room) = (hit.generation.hash, self.0.len() < CAPACITY);
         match self.0.find_mut(spread(hash), |it| it.is(hash, hit.binding)) {
             Some(earlier) => {
-                hit.run = LONGEST_RUN.min(4 * earlier.run + FIRST_RUN);
+                hit.run = earlier.run.saturating_mul(4).saturating_add(FIRST_RUN);
                 hit.left_of_run = hit.run;
                 *earlier = hit;
             }

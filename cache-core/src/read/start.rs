@@ -9,6 +9,7 @@ use super::thread_cache;
 use crate::context::{Context, ReadMode, UncommittedWrite};
 use crate::entry::{Criteria, EarlyRefresh, Entry};
 use crate::instance::CacheView;
+use crate::l1::Entries;
 use crate::runtime::TtlTime;
 use crate::telemetry::Count;
 
@@ -71,15 +72,23 @@ fn look_in_l1(request: &Request<'_>, on_hit: OnHit<'_>) -> Option<Box<Call>> {
 
     if !policy.bypass && context.mode == ReadMode::Cached {
         let checked = |entry| check_rules(request, entry, now.ttl);
+        let mut from_moka = false;
+        let in_l1 = |l1: &Entries, key: &str| {
+            let entry = thread_cache::entry(request).map(|it| Arc::clone(&it));
+            from_moka = entry.is_none();
+            entry.or_else(|| l1.get(key)).map(checked)
+        };
         let hit = match uncommitted {
             Some(UncommittedWrite::Put(entry)) => lookup.judge_own_put(checked(entry), now.ttl),
-            None if floor.is_some() => lookup.in_l1(|l1, key| l1.get(key).map(checked), now.ttl),
+            None if floor.is_some() => lookup.in_l1(in_l1, now.ttl),
             _ => None,
         };
         match hit {
             Some(hit) if hit.needs_no_load() => {
                 lookup.serve(&hit, now.ttl);
-                thread_cache::insert(&lookup, binding, generation, &hit, now);
+                if from_moka {
+                    thread_cache::insert(&lookup, binding, generation, &hit, now);
+                }
                 on_hit(hit.entry.value.as_ref());
                 return None;
             }

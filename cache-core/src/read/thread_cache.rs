@@ -27,11 +27,7 @@ pub(super) fn get<'a>(request: &Request<'a>) -> Option<MappedMutexGuard<'a, Arc<
     if !Context::is_plain() {
         return None;
     }
-    let (Binding { id, cache, .. }, now) = (request.binding, request.instance.clock.coarse_time());
-    let entry = cache
-        .l1
-        .entries
-        .remembered(request.key.as_str(), *id, now)?;
+    let (cache, entry) = (&request.binding.cache, entry(request)?);
     // Callers that share a binding share its policy, but not their types or tags.
     if any_superseded(&entry.stamps) || !request.reader.accepts(&entry, request.tags) {
         return None;
@@ -41,6 +37,14 @@ pub(super) fn get<'a>(request: &Request<'a>) -> Option<MappedMutexGuard<'a, Arc<
         cache.counters.add(Count::NegativeHit);
     }
     Some(entry)
+}
+
+/// The entry that L1 has at the key, if this thread remembers it. A call that is not plain has it
+/// judged anew, and still saves asking moka.
+#[inline]
+pub(super) fn entry<'a>(request: &Request<'a>) -> Option<MappedMutexGuard<'a, Arc<Entry>>> {
+    let (Binding { id, cache, .. }, now) = (request.binding, request.instance.clock.coarse_time());
+    cache.l1.entries.remembered(request.key.as_str(), *id, now)
 }
 
 /// `generation` is the key's from before `hit` was looked up.
@@ -57,7 +61,7 @@ pub(super) fn insert(
         policy,
     } = lookup.view;
     // `idle_ttl` must see each read, and a manual clock moves while the monotonic one does not.
-    if hit.entry.idle.is_some() || instance.clock.is_manual() || !Context::is_plain() {
+    if hit.entry.idle.is_some() || instance.clock.is_manual() {
         return;
     }
     let fresh_for = hit.entry.lifetime.surely_fresh_for(policy, now.ttl);

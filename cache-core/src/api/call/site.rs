@@ -53,7 +53,11 @@ impl Site {
         }
     }
 
-    #[inline]
+    #[expect(
+        clippy::inline_always,
+        reason = "each copy has one caller, and a call would copy `read`"
+    )]
+    #[inline(always)]
     pub fn read<N: KeyedBy<K>, K: ?Sized, R: Loaded<T, Error = E>, T: Value, E>(
         &self,
         manager: Option<&CacheManager>,
