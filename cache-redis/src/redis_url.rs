@@ -87,10 +87,11 @@ impl RedisUrl {
             return Err("it holds a '#', which a password must spell as %23".into());
         }
         let path = url.path().trim_matches('/');
-        let (topology, database) = match url.scheme() {
+        let scheme = url.scheme().replacen("valkey", "redis", 1);
+        let (topology, database) = match &*scheme {
             "unix" | "redis+unix" => return Self::from_socket(&url),
             "redis" | "rediss" => {
-                if url.query_pairs().next().is_some() {
+                if !parameters(&url)?.is_empty() {
                     return Err("redis:// takes no parameters after '?'".into());
                 }
                 (Topology::Standalone(address(&url, REDIS_PORT)?), path)
@@ -119,7 +120,7 @@ impl RedisUrl {
                 password: url.password().map(decode).transpose()?,
             },
             database: self::database(database)?,
-            tls: url.scheme().starts_with("rediss"),
+            tls: scheme.starts_with("rediss"),
         })
     }
 
@@ -133,11 +134,11 @@ impl RedisUrl {
             database: 0,
             tls: false,
         };
-        for (name, value) in url.query_pairs() {
+        for (name, value) in parameters(url)? {
             match &*name {
                 "db" => parsed.database = database(&value)?,
-                "user" => parsed.credentials.user = Some(value.into()),
-                "password" => parsed.credentials.password = Some(value.into()),
+                "user" => parsed.credentials.user = Some(value),
+                "password" => parsed.credentials.password = Some(value),
                 _ => return Err("unix:// takes only the parameters db, user and password".into()),
             }
         }
@@ -149,11 +150,23 @@ impl RedisUrl {
 type Parsed<T> = Result<T, String>;
 
 const FORM: &str = "the form is redis://user:password@host:port/database, percent-encoded";
-const SCHEMES: &str = "use redis, redis-sentinel or redis-cluster (rediss for TLS), or unix";
+const SCHEMES: &str =
+    "use redis, redis-sentinel or redis-cluster (rediss for TLS), the same with valkey, or unix";
 
 fn decode(text: &str) -> Parsed<String> {
     let decoded = percent_decode_str(text).decode_utf8();
     Ok(decoded.map_err(|_| "a part of it is not UTF-8")?.into())
+}
+
+/// The names and values after `?`. `Url::query_pairs` would read them as an HTML form, in which a
+/// `+` is a space, and so change a password.
+fn parameters(url: &Url) -> Parsed<Vec<(String, String)>> {
+    let pairs = url.query().unwrap_or_default().split('&');
+    pairs
+        .filter(|pair| !pair.is_empty())
+        .map(|pair| pair.split_once('=').unwrap_or((pair, "")))
+        .map(|(name, value)| Ok((decode(name)?, decode(value)?)))
+        .collect()
 }
 
 fn database(text: &str) -> Parsed<u8> {
@@ -174,7 +187,7 @@ fn address(url: &Url, default_port: u16) -> Parsed<Address> {
 
 fn nodes(url: &Url, default_port: u16) -> Parsed<Vec<Address>> {
     let mut nodes = vec![address(url, default_port)?];
-    for (name, value) in url.query_pairs() {
+    for (name, value) in parameters(url)? {
         let node = Url::parse(&format!("redis://{value}")).ok();
         let node = node.filter(|_| name == "node");
         let node = node.ok_or("the only parameter is node=host:port")?;
@@ -222,6 +235,34 @@ mod tests {
     }
 
     #[test]
+    fn each_scheme_has_a_valkey_spelling() {
+        for rest in [
+            "://user:valkey@valkey/3",
+            "s://a",
+            "-cluster://a?node=b",
+            "s-cluster://a",
+            "-sentinel://a/valkey",
+            "s-sentinel://a/main",
+            "+unix:///run/valkey.sock",
+        ] {
+            let [redis, valkey] =
+                ["redis", "valkey"].map(|name| RedisUrl::parse(&format!("{name}{rest}")).unwrap());
+            assert_eq!(valkey, redis);
+        }
+    }
+
+    #[test]
+    fn a_plus_in_credentials_is_a_plus() {
+        for url in [
+            "redis://a+b:c+d%20e=@host",
+            "unix:///redis.sock?user=a+b&password=c+d%20e=",
+        ] {
+            let Credentials { user, password } = RedisUrl::parse(url).unwrap().credentials;
+            assert_eq!([user.unwrap(), password.unwrap()], ["a+b", "c+d e="]);
+        }
+    }
+
+    #[test]
     fn a_bad_url_is_refused_with_its_cause() {
         for (url, cause) in [
             ("localhost:6379", "unknown scheme"),
@@ -237,6 +278,7 @@ mod tests {
             ("redis-cluster://a?nodes=b", "node=host:port"),
             ("redis-sentinel://a", "no service"),
             ("unix://run/redis.sock", "absolute"),
+            ("unix:///redis.sock?password=%FF", "not UTF-8"),
         ] {
             let error = RedisUrl::parse(url).unwrap_err().to_string();
             assert!(error.contains(cause), "{url}: {error}");

@@ -26,6 +26,7 @@ use crate::topology::ConnectOptions;
 /// | Unix socket | `unix:///run/redis.sock?db=0&user=name&password=secret` |
 ///
 /// With the `tls` feature, `rediss`, `rediss-sentinel` and `rediss-cluster` connect over TLS.
+/// Each scheme may have `valkey` in the place of `redis`.
 #[derive(Clone)]
 pub struct RedisStore {
     options: Arc<ConnectOptions>,
@@ -158,7 +159,7 @@ impl RedisStoreBuilder {
         #[cfg(not(feature = "tls"))]
         if url.tls {
             return Err(misconfigured(
-                "a rediss:// URL needs the `tls` feature of cache-redis",
+                "a rediss:// or valkeys:// URL needs the `tls` feature of cache-redis",
             ));
         }
         let server_dialer = Dialer {
@@ -188,7 +189,12 @@ mod tests {
 
     #[test]
     fn a_tls_url_is_refused_rather_than_served_in_plain_text() {
-        for url in ["rediss://a", "rediss-cluster://a", "rediss-sentinel://a/b"] {
+        for url in [
+            "rediss://a",
+            "valkeys://a",
+            "rediss-cluster://a",
+            "rediss-sentinel://a/b",
+        ] {
             let error = RedisStore::new(url).unwrap_err();
             assert!(error.to_string().contains("`tls` feature"), "{error}");
         }

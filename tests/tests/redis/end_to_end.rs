@@ -45,6 +45,21 @@ async fn the_documented_acl_rule_is_enough_over_tcp_and_a_unix_socket() {
     assert_eq!(denials, []);
 }
 
+#[tokio::test]
+async fn a_valkey_url_and_a_plus_in_a_password_reach_the_server() {
+    let server = Server::start();
+    server.run(&["ACL", "SETUSER", "a+b", "on", ">c+d", "~*", "&*", "+@all"]);
+    server.run(&["ACL", "SETUSER", "default", "off"]);
+    let (address, socket) = (server.address(), server.socket());
+
+    for url in [
+        format!("unix://{}?user=a+b&password=c+d", socket.display()),
+        format!("valkey://a+b:c+d@{address}/1"),
+    ] {
+        Fleet::at(&url).await.assert_coherent().await;
+    }
+}
+
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_value_evicted_after_the_last_snapshot_is_gone_after_a_restart() {
     let server = Server::start();
