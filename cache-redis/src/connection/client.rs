@@ -90,6 +90,10 @@ impl Connection {
         self.tasks.stop();
     }
 
+    pub(crate) fn is_closed(&self) -> bool {
+        self.tasks.is_stopped()
+    }
+
     pub(crate) async fn closed(&self) {
         self.tasks.stopped().await;
     }
@@ -107,7 +111,7 @@ impl Connection {
         self.keepalive.expect_reply();
         // Once fred's router task has ended, the client accepts commands and never answers them.
         let Some(answer) = self.tasks.until_stopped(call).await else {
-            return Err(CommandError::Other(self.lost_error()));
+            return Err(CommandError::Disconnected(self.lost_error()));
         };
         self.keepalive.on_reply();
         answer

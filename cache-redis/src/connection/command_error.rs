@@ -22,22 +22,29 @@ pub(crate) enum CommandError {
         command: bool,
     },
     UnknownCommand,
+    /// The connection failed before a reply came. The command may or may not have run.
+    Disconnected(StoreError),
     Other(StoreError),
 }
 
 impl CommandError {
+    /// Whether the connection is of no more use, while a new one may be.
+    pub(crate) fn ends_connection(&self) -> bool {
+        matches!(self, Self::Disconnected(_) | Self::ReadOnly)
+    }
+
     pub(super) fn from_fred(error: &Error, server: &Address) -> Self {
         let text = error.details();
         match error.kind() {
-            ErrorKind::IO => Self::Other(from_transport(text, server)),
+            ErrorKind::IO => Self::Disconnected(from_transport(text, server)),
             #[cfg(feature = "tls")]
-            ErrorKind::Tls => Self::Other(from_transport(text, server)),
+            ErrorKind::Tls => Self::Disconnected(from_transport(text, server)),
             // The text of these quotes the bytes that were received, so it is not passed on.
             ErrorKind::Protocol | ErrorKind::Parse => Self::Other(unavailable(format!(
                 "the server at {server} does not answer as Redis does"
             ))),
             _ if starts_with_code(text) => Self::from_reply(text, server),
-            _ => Self::Other(lost_error(server)),
+            _ => Self::Disconnected(lost_error(server)),
         }
     }
 
@@ -144,6 +151,12 @@ fn from_transport(text: &str, server: &Address) -> StoreError {
     }
 }
 
+impl From<StoreError> for CommandError {
+    fn from(error: StoreError) -> Self {
+        Self::Other(error)
+    }
+}
+
 impl From<CommandError> for StoreError {
     fn from(error: CommandError) -> Self {
         match error {
@@ -161,7 +174,7 @@ impl From<CommandError> for StoreError {
             CommandError::UnknownCommand => {
                 misconfigured("Redis lacks a command that the cache needs")
             }
-            CommandError::Other(error) => error,
+            CommandError::Disconnected(error) | CommandError::Other(error) => error,
         }
     }
 }

@@ -1,4 +1,5 @@
 -- Changes slots and stamps, and then broadcasts if there is a channel.
+-- It may run twice for one write. A put whose token the first run has used then evicts.
 -- KEYS: the keys to change, and for a broadcast the control hash.
 -- ARGV: channel or '', message, nonce, 'clear' or '', then one change for each key:
 --   evict HOLD | evict-stamp HOLD | purge | purge-stamp

@@ -98,13 +98,16 @@ impl Session for RedisSession {
 
     async fn stamps(&self, groups: &[Group], ttl: Duration) -> Result<Vec<StampValue>> {
         let mut keys = vec![self.keyspace().control()];
-        let mut args = vec![self.nonces.next(), millis(ttl).into()];
         for group in groups {
             keys.push(self.keyspace().stamp(group)?);
-            args.push(self.nonces.next());
         }
+        let args = || {
+            let mut args = vec![self.nonces.next(), millis(ttl).into()];
+            args.extend(groups.iter().map(|_| self.nonces.next()));
+            args
+        };
         let reply = self
-            .eval(Script::Stamps, RequestKind::Data, keys, args)
+            .eval_with_retry(Script::Stamps, RequestKind::Data, keys, args)
             .await?;
         let stamps = reply.items().filter(|items| items.len() == groups.len());
         let stamps = stamps.and_then(|items| items.iter().map(parse::stamp).collect());

@@ -71,6 +71,25 @@ impl RedisSession {
         self.router.run(hash_slot, kind, &request).await
     }
 
+    /// Like [`Self::eval`], for a script that is safe to run twice: it is sent again if the
+    /// connection fails. `args` must give new nonces each time, since an id that was used twice
+    /// would revive the entries that recorded it.
+    pub(super) async fn eval_with_retry(
+        &self,
+        script: Script,
+        kind: RequestKind,
+        keys: Vec<Bytes>,
+        args: impl Fn() -> Vec<Bytes>,
+    ) -> Result<Reply> {
+        let hash_slot = keys.first().map_or(0, |key| self.router.hash_slot(key));
+        let request = || Request::Script {
+            script,
+            keys: keys.clone(),
+            args: args(),
+        };
+        self.router.run_with_retry(hash_slot, kind, request).await
+    }
+
     /// Runs a script on the slot of one cache key.
     pub(super) async fn eval_on_key(
         &self,

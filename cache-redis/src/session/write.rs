@@ -167,10 +167,10 @@ async fn eval_write(
     broadcast: Option<&Broadcast>,
 ) -> Result<Reply> {
     let mut keys: Vec<Bytes> = changes.iter().map(|change| change.key.clone()).collect();
-    let mut args = match broadcast {
+    keys.extend(broadcast.map(|_| session.keyspace().control()));
+    let header = || match broadcast {
         None => vec![Bytes::new(); 4],
         Some(broadcast) => {
-            keys.push(session.keyspace().control());
             vec![
                 session.keyspace().fleet_channel().into(),
                 broadcast.message.clone(),
@@ -179,6 +179,7 @@ async fn eval_write(
             ]
         }
     };
+    let mut args: Vec<Bytes> = Vec::new();
     for change in changes {
         match change.action {
             Action::Evict(hold) => args.extend(["evict".into(), hold_millis(hold)]),
@@ -196,8 +197,9 @@ async fn eval_write(
             }
         }
     }
+    let args = || [&header()[..], &args].concat();
     session
-        .eval(Script::Write, RequestKind::Write, keys, args)
+        .eval_with_retry(Script::Write, RequestKind::Write, keys, args)
         .await
 }
 

@@ -1,6 +1,7 @@
 //! Keeps one primary connected.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use cache_core::store::StoreError;
@@ -12,7 +13,7 @@ use super::context::Context;
 use super::last_attempt::LastAttempt;
 use super::primary_connection::PrimaryConnection;
 use super::probe;
-use crate::error::Result;
+use crate::error::{Result, is_misconfigured};
 use crate::redis_url::Address;
 use crate::tasks::TaskGroup;
 
@@ -31,6 +32,33 @@ pub(super) struct Primary {
 struct SharedState {
     connection: LastAttempt<PrimaryConnection>,
     last_write: Mutex<Option<Instant>>,
+    /// The latest outage. It is over while `connection` is open and verified.
+    outage: Mutex<Outage>,
+}
+
+/// A time without a verified connection.
+#[derive(Clone, Copy)]
+pub(super) struct Outage {
+    pub(super) since: Instant,
+    pub(super) last_attempt: Attempt,
+}
+
+/// How the latest attempt to connect has ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Attempt {
+    /// It succeeded, or none has ended since the outage began.
+    NotFailed,
+    Failed,
+    Misconfigured,
+}
+
+impl Outage {
+    fn begin() -> Self {
+        Self {
+            since: Instant::now(),
+            last_attempt: Attempt::NotFailed,
+        }
+    }
 }
 
 impl Primary {
@@ -39,6 +67,7 @@ impl Primary {
         let state = Arc::new(SharedState {
             connection: LastAttempt::pending(),
             last_write: Mutex::default(),
+            outage: Mutex::new(Outage::begin()),
         });
         let task = ReconnectTask {
             address: address.clone(),
@@ -63,6 +92,15 @@ impl Primary {
 
     pub(super) fn outcome(&self) -> Option<Result<()>> {
         self.state.connection.outcome()
+    }
+
+    /// Call this after finding no usable connection, to learn how long there has been none.
+    pub(super) fn outage(&self) -> Outage {
+        match self.connection() {
+            // It has only just closed, and the task has yet to notice. Or it has just been verified.
+            Ok(connection) if connection.verified.load(SeqCst) => Outage::begin(),
+            _ => *self.state.outage.lock(),
+        }
     }
 
     /// Call this before sending a write. Then [`Primary::retire`] either returns its time, or
@@ -95,7 +133,14 @@ impl ReconnectTask {
             let error =
                 match PrimaryConnection::open(&self.address, &self.context, &self.tasks).await {
                     Ok(connection) => self.serve(Arc::new(connection)).await,
-                    Err(error) => error,
+                    Err(error) => {
+                        self.state.outage.lock().last_attempt = if is_misconfigured(&error) {
+                            Attempt::Misconfigured
+                        } else {
+                            Attempt::Failed
+                        };
+                        error
+                    }
                 };
             self.state.connection.set(Err(error.clone()));
             self.context.attempt_ended.notify_one();
@@ -112,6 +157,7 @@ impl ReconnectTask {
             self.context
                 .record_lost_write(self.state.last_write.lock().take());
         }
+        self.state.outage.lock().last_attempt = Attempt::NotFailed;
         self.state.connection.set(Ok(connection.clone()));
         self.context.attempt_ended.notify_one();
         self.context.request_heartbeat();
@@ -121,6 +167,9 @@ impl ReconnectTask {
             error = self.watch_role(&connection) => error,
         };
         connection.inner.close();
+        if connection.verified.load(SeqCst) {
+            *self.state.outage.lock() = Outage::begin();
+        }
         self.context.refresh.notify_one();
         error
     }

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::context::Context;
 use super::discovery::Discovery;
 use super::last_attempt::LastAttempt;
-use super::primary::Primary;
+use super::primary::{Attempt, Outage, Primary};
 use super::primary_connection::{PrimaryConnection, Request};
 use super::routing_table::RoutingTable;
 use crate::connection::{CommandError, Reply, hash_slot};
@@ -27,6 +27,10 @@ const MIN_REFRESH_INTERVAL: Duration = Duration::from_millis(20);
 /// A request is sent at most this many times, and pauses between two if it has no usable redirect.
 const MAX_ATTEMPTS: u32 = 40;
 const RETRY_PAUSE: Duration = Duration::from_millis(5);
+
+/// Requests wait for a new connection only this long into an outage. By then the instance's breaker
+/// has opened, unless the primary is one Cluster node of several, whose keys must not stay slow.
+const RECONNECT_GRACE: Duration = Duration::from_secs(2);
 
 /// How long the connection to an importing node outside the slot map is kept.
 const IMPORTING_NODE_TTL: Duration = Duration::from_secs(10);
@@ -46,6 +50,22 @@ pub(crate) enum RequestKind {
     /// Like `Data`, and its time is recorded. If the primary turns out to have been replaced, the
     /// write may be lost, and the next heartbeat can start a new epoch for that.
     Write,
+}
+
+impl RequestKind {
+    /// Whether a request of this kind waits for a connection, rather than failing at once.
+    fn waits_in(self, outage: Outage) -> bool {
+        let is_worth_it = match self {
+            // Its failures open the breaker, and it is sent again as soon as there is a connection.
+            Self::Heartbeat => false,
+            // A read can go to the origin instead, so it waits only while Redis may be well.
+            Self::Data => outage.last_attempt == Attempt::NotFailed,
+            // Other instances serve the old value until it arrives, so it also waits for a restart
+            // or a failover.
+            Self::Write => outage.last_attempt != Attempt::Misconfigured,
+        };
+        is_worth_it && outage.since.elapsed() < RECONNECT_GRACE
+    }
 }
 
 pub(crate) struct Router {
@@ -159,14 +179,39 @@ impl Router {
     }
 
     /// Sends `request` to the owner of `hash_slot`, following MOVED, ASK and TRYAGAIN.
+    ///
+    /// It waits for a connection in this future and in no queue, so a request that is dropped
+    /// meanwhile is never sent.
     pub(crate) async fn run(
         &self,
         hash_slot: u16,
         kind: RequestKind,
         request: &Request,
     ) -> Result<Reply> {
-        let mut primary = self.routes()?.owner(hash_slot)?.clone();
-        let mut connection = usable_connection(&primary, kind)?;
+        Ok(self.send(hash_slot, kind, request).await?)
+    }
+
+    /// Like [`Self::run`], but if the connection fails it sends a second request on a new one. A
+    /// request is often the first to find that a connection is dead. Redis may run both.
+    pub(crate) async fn run_with_retry(
+        &self,
+        hash_slot: u16,
+        kind: RequestKind,
+        request: impl Fn() -> Request,
+    ) -> Result<Reply> {
+        match self.send(hash_slot, kind, &request()).await {
+            Err(error) if error.ends_connection() => self.run(hash_slot, kind, &request()).await,
+            result => Ok(result?),
+        }
+    }
+
+    async fn send(
+        &self,
+        hash_slot: u16,
+        kind: RequestKind,
+        request: &Request,
+    ) -> Result<Reply, CommandError> {
+        let (mut primary, mut connection) = self.wait_for_owner(hash_slot, kind).await?;
         let mut asking = false;
         for _ in 0..MAX_ATTEMPTS {
             if kind == RequestKind::Write {
@@ -178,10 +223,10 @@ impl Router {
                 Err(CommandError::Ask(address)) => self.follow_ask(address),
                 Err(CommandError::TryAgain) => None,
                 Err(error) => {
-                    if let CommandError::ReadOnly = error {
+                    if error.ends_connection() {
                         connection.inner.close();
                     }
-                    return Err(error.into());
+                    return Err(error);
                 }
             };
             if let Some(next) = next {
@@ -197,7 +242,25 @@ impl Router {
             }
             asking = false;
         }
-        Err(CommandError::TryAgain.into())
+        Err(CommandError::TryAgain)
+    }
+
+    /// The owner of `hash_slot` and its connection, once a request of this kind may use that. The
+    /// owner is looked up anew each time, since a failover may replace it.
+    async fn wait_for_owner(
+        &self,
+        hash_slot: u16,
+        kind: RequestKind,
+    ) -> Result<(Arc<Primary>, Arc<PrimaryConnection>)> {
+        loop {
+            let primary = self.routes()?.owner(hash_slot)?.clone();
+            match usable_connection(&primary, kind) {
+                Ok(connection) => return Ok((primary, connection)),
+                Err(_) if self.tasks.is_stopped() => return Err(closed()),
+                Err(error) if !kind.waits_in(primary.outage()) => return Err(error),
+                Err(_) => tokio::time::sleep(RETRY_PAUSE).await,
+            }
+        }
     }
 
     fn routes(&self) -> Result<Arc<RoutingTable>> {
@@ -275,6 +338,9 @@ type Redirect = (Arc<Primary>, Arc<PrimaryConnection>, bool);
 /// The primary's connection, if a request of this kind may use it.
 fn usable_connection(primary: &Primary, kind: RequestKind) -> Result<Arc<PrimaryConnection>> {
     let connection = primary.connection()?;
+    if connection.inner.is_closed() {
+        return Err(connection.inner.lost_error());
+    }
     if kind == RequestKind::Heartbeat || connection.verified.load(SeqCst) {
         return Ok(connection);
     }

@@ -10,6 +10,7 @@ mod full_server;
 mod harness;
 mod instance;
 mod mistakes;
+mod reconnects;
 mod recovery;
 mod rollback;
 mod round_trips;
