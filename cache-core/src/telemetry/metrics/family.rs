@@ -32,7 +32,8 @@ pub(super) enum Sample {
 
 impl Series<'_> {
     /// Calls `visit` with the suffix of the name, the labels and the number of each sample. A
-    /// histogram has one for each bucket, one for its sum and one for its count.
+    /// histogram has one for each bucket, one for its sum and one for its count. Those are gauges,
+    /// since a recorder may append `_total` to the name of a counter.
     pub(super) fn for_each_sample(&self, mut visit: impl FnMut(&str, &Labels<'_>, Sample)) {
         let labels = &self.labels[..];
         match self.reading {
@@ -41,14 +42,14 @@ impl Series<'_> {
             Reading::Histogram(latency) => {
                 let mut bucket = |bound: &str, total| {
                     let labels = [labels, &[("le", bound)]].concat();
-                    visit("_bucket", &labels, Sample::Counter(total));
+                    visit("_bucket", &labels, Sample::Gauge(float(total)));
                 };
                 for (bound, total) in latency.buckets() {
                     bucket(&bound.as_secs_f64().to_string(), total);
                 }
                 bucket("+Inf", latency.count());
                 visit("_sum", labels, Sample::Gauge(latency.sum().as_secs_f64()));
-                visit("_count", labels, Sample::Counter(latency.count()));
+                visit("_count", labels, Sample::Gauge(float(latency.count())));
             }
         }
     }

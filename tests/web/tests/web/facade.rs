@@ -16,7 +16,16 @@ async fn read(caches: &CacheManager, times: usize) {
 
 #[tokio::test]
 async fn a_recorder_is_given_the_same_series_as_the_text_has() {
-    let recorder = PrometheusBuilder::new().build_recorder();
+    assert_same_series_as_the_text(PrometheusBuilder::new()).await;
+}
+
+#[tokio::test]
+async fn the_exporters_recommended_naming_changes_no_name() {
+    assert_same_series_as_the_text(PrometheusBuilder::new().with_recommended_naming(true)).await;
+}
+
+async fn assert_same_series_as_the_text(exporter: PrometheusBuilder) {
+    let recorder = exporter.build_recorder();
     let _current = metrics::set_default_local_recorder(&recorder);
     let caches = CacheManager::builder().build().await.unwrap();
     for _ in 0..2 {
@@ -25,6 +34,7 @@ async fn a_recorder_is_given_the_same_series_as_the_text_has() {
     }
     let scrape = Scrape::parse(&recorder.handle().render());
     assert_eq!(scrape.count("cache_requests_total"), 6);
+    assert_eq!(scrape.count("cache_load_duration_seconds_count{"), 1);
     assert_eq!(scrape, Scrape::parse(&caches.prometheus_text()));
 }
 
