@@ -2,17 +2,25 @@
 //!
 //! A downstream cache subtracts `Age` from `max-age`, so `max-age` is the whole lifetime and not
 //! the time that is left. All rounding is towards less time left.
+//!
+//! nginx serves a stored response with a new `Date` and the old `Age`, so a browser behind it would
+//! get all of the time again that was left when nginx stored it. A public response therefore has
+//! `Expires`, a fixed time, and no `max-age`, which would override that.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use cache_core::{Level, ReadInfo};
-use headers::{Age, CacheControl, Header, HeaderMapExt};
+use headers::{Age, CacheControl, Expires, Header, HeaderMapExt};
 use http::header::{CACHE_CONTROL, CACHE_STATUS};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 /// nginx ignores `Age` and would start the lifetime anew. This header tells it the time that is
 /// left, and is not passed on. It overrides `private`, so only public responses have it.
 const X_ACCEL_EXPIRES: HeaderName = HeaderName::from_static("x-accel-expires");
+
+/// The longest lifetime that every cache can read (RFC 9111, 1.2.2). It also keeps `Expires` within
+/// the years that a date can have.
+const MAX_LIFETIME: Duration = Duration::from_secs(1 << 31);
 
 /// What the application allows browsers and proxies to do with a response.
 #[derive(Clone, Copy, Debug, Default)]
@@ -33,8 +41,24 @@ pub(super) enum Reuse {
 }
 
 impl DownstreamPolicy {
-    /// Sets `Cache-Control`, `Age` and `Cache-Status`. `info` is `None` if no cached read was made.
-    pub(super) fn write_headers(&self, info: Option<&ReadInfo>, headers: &mut HeaderMap) {
+    /// The response's `Date`. A public one is dated back by its `Age`, as a proxy's hit is, because
+    /// its whole lifetime is counted from `Date` to `Expires`.
+    pub(super) fn date(&self, info: Option<&ReadInfo>) -> SystemTime {
+        let age = info
+            .filter(|_| self.public)
+            .map_or(0, |it| it.age().as_secs());
+        let now = UNIX_EPOCH.elapsed().unwrap_or_default();
+        UNIX_EPOCH + now.saturating_sub(Duration::from_secs(age))
+    }
+
+    /// Sets `Cache-Control`, `Expires`, `Age` and `Cache-Status`. `info` is `None` if no cached read
+    /// was made.
+    pub(super) fn write_headers(
+        &self,
+        info: Option<&ReadInfo>,
+        date: SystemTime,
+        headers: &mut HeaderMap,
+    ) {
         let control = if self.public {
             CacheControl::new().with_public()
         } else {
@@ -47,7 +71,7 @@ impl DownstreamPolicy {
                 headers.typed_insert(CacheControl::new().with_no_store());
             }
             (Reuse::NoCache, _) => headers.typed_insert(control.with_no_cache()),
-            (Reuse::WhileFresh, Some(info)) => self.write_lifetimes(control, info, headers),
+            (Reuse::WhileFresh, Some(info)) => self.write_lifetimes(control, info, date, headers),
         }
         if let Some(info) = info {
             headers.typed_insert(Age::from_secs(info.age().as_secs()));
@@ -55,13 +79,25 @@ impl DownstreamPolicy {
         headers.insert(CACHE_STATUS, header_value(&cache_status(info)));
     }
 
-    fn write_lifetimes(&self, mut control: CacheControl, info: &ReadInfo, headers: &mut HeaderMap) {
+    fn write_lifetimes(
+        &self,
+        mut control: CacheControl,
+        info: &ReadInfo,
+        date: SystemTime,
+        headers: &mut HeaderMap,
+    ) {
         let left = |limit: Option<Duration>| info.fresh_for().min(limit.unwrap_or(Duration::MAX));
         let lifetime = |limit| {
             let end = info.age().as_secs() + left(limit).as_secs();
-            Duration::from_secs(end.saturating_sub(stale_seconds(info)))
+            Duration::from_secs(end.saturating_sub(stale_seconds(info))).min(MAX_LIFETIME)
         };
-        control = control.with_max_age(lifetime(self.max_age));
+        if self.public {
+            headers.typed_insert(Expires::from(date + lifetime(self.max_age)));
+            let left = left(self.shared_max_age.or(self.max_age));
+            headers.insert(X_ACCEL_EXPIRES, left.as_secs().into());
+        } else {
+            control = control.with_max_age(lifetime(self.max_age));
+        }
         if self.shared_max_age.is_some() {
             control = control.with_s_max_age(lifetime(self.shared_max_age));
         }
@@ -80,11 +116,6 @@ impl DownstreamPolicy {
             .map(|(name, window)| format!("{name}={}", window.as_secs()));
         let directives: Vec<_> = known.map(str::to_owned).chain(windows).collect();
         headers.insert(CACHE_CONTROL, header_value(&directives.join(", ")));
-
-        if self.public {
-            let left = left(self.shared_max_age.or(self.max_age));
-            headers.insert(X_ACCEL_EXPIRES, left.as_secs().into());
-        }
     }
 }
 

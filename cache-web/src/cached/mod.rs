@@ -4,7 +4,7 @@ mod cache_control;
 mod conditions;
 mod json;
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, UNIX_EPOCH};
 
 use bytes::Bytes;
 use cache_core::{ReadInfo, with_info};
@@ -91,7 +91,8 @@ impl<T> Cached<T> {
         }
     }
 
-    /// Lets shared caches serve the response to anyone, even if the request had credentials.
+    /// Lets shared caches serve the response to anyone, even if the request had credentials. Its
+    /// lifetime is then sent as `Expires` and not as `max-age`, which would start anew behind nginx.
     pub fn public(mut self) -> Self {
         self.metadata.policy.public = true;
         self
@@ -190,14 +191,14 @@ impl Metadata {
             self.policy.reuse = Reuse::NoStore;
         }
         let headers = response.headers_mut();
-        self.policy.write_headers(self.info.as_ref(), headers);
+        let date = self.policy.date(self.info.as_ref());
+        self.policy.write_headers(self.info.as_ref(), date, headers);
         headers.typed_insert(etag);
         if let Some(modified) = modified {
             // `Last-Modified` must not be after `Date`. The store's clock may be ahead of ours, and
             // the web server's own `Date` may lag, so set both from one reading.
-            let now = SystemTime::now().max(UNIX_EPOCH);
-            headers.typed_insert(Date::from(now));
-            let modified = modified.clamp(UNIX_EPOCH, now);
+            headers.typed_insert(Date::from(date));
+            let modified = modified.clamp(UNIX_EPOCH, date);
             headers.typed_insert(LastModified::from(modified));
         }
         if !self.vary.is_empty() {

@@ -1,8 +1,9 @@
 //! A blocking HTTP client.
 
 use std::net::SocketAddr;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
+use actix_web::http::header::HttpDate;
 use ureq::Agent;
 use ureq::http::{Request, Response};
 
@@ -86,6 +87,24 @@ impl Answer {
     pub fn header(&self, name: &str) -> &str {
         let value = self.0.headers().get(name);
         value.map_or("", |value| value.to_str().unwrap())
+    }
+
+    /// A header that holds a date.
+    #[must_use]
+    pub fn time(&self, name: &str) -> SystemTime {
+        let date: HttpDate = self.header(name).parse().expect("a date");
+        date.into()
+    }
+
+    /// The seconds for which a browser takes it for fresh, its age included (RFC 9111, 4.2.1).
+    #[must_use]
+    pub fn lifetime(&self) -> u64 {
+        let mut directives = self.header("cache-control").split(", ");
+        if let Some(seconds) = directives.find_map(|it| it.strip_prefix("max-age=")) {
+            return seconds.parse().unwrap();
+        }
+        let lifetime = self.time("expires").duration_since(self.time("date"));
+        lifetime.unwrap_or_default().as_secs()
     }
 
     /// The body.

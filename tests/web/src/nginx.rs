@@ -28,6 +28,7 @@ http {
             proxy_pass http://{upstream};
             proxy_cache responses;
             proxy_cache_revalidate on;
+            {directives}
             add_header X-Nginx $upstream_cache_status always;
         }
     }
@@ -45,8 +46,15 @@ impl Nginx {
     /// Starts one in front of `upstream`.
     #[must_use]
     pub fn before(upstream: &Client) -> Self {
+        Self::with_directives(upstream, "")
+    }
+
+    /// Starts one with these lines added to its `location`.
+    #[must_use]
+    pub fn with_directives(upstream: &Client, directives: &str) -> Self {
         let port = Port::reserve();
         let config = CONFIG
+            .replace("{directives}", directives)
             .replace("{address}", &port.address().to_string())
             .replace("{upstream}", &upstream.address().to_string());
         let process = Process::serve(port.address(), |folder| {

@@ -36,7 +36,9 @@ fn a_value_fresh_for_300_seconds_and_120_old_has_180_left(framework: Framework) 
     assert_eq!(caching(&private), ["private, max-age=300", "120", hit]);
     assert_eq!(private.header("x-accel-expires"), "");
     let public = service.get("/items/1/public");
-    assert_eq!(caching(&public), ["public, max-age=300", "120", hit]);
+    assert_eq!(caching(&public), ["public", "120", hit]);
+    assert_eq!(public.lifetime(), 300);
+    assert!(public.time("last-modified") <= public.time("date"));
     assert_eq!(public.header("x-accel-expires"), "180");
 }
 
@@ -51,12 +53,17 @@ fn rounding_never_adds_time(framework: Framework) {
 fn a_limit_counts_from_now_and_only_shortens(framework: Framework) {
     let service = Service::start(framework, "");
     let limited = || service.get("/items/1/max_age,shared_max_age");
-    assert_eq!(caching(&limited())[0], "public, max-age=10, s-maxage=60");
+    let assert_lifetimes = |browser, shared: u64| {
+        let answer = limited();
+        assert_eq!(answer.lifetime(), browser);
+        assert_eq!(caching(&answer)[0], format!("public, s-maxage={shared}"));
+    };
+    assert_lifetimes(10, 60);
     service.advance(120.0);
-    assert_eq!(caching(&limited())[0], "public, max-age=130, s-maxage=180");
+    assert_lifetimes(130, 180);
     assert_eq!(limited().header("x-accel-expires"), "60");
     service.advance(175.0);
-    assert_eq!(caching(&limited())[0], "public, max-age=300, s-maxage=300");
+    assert_lifetimes(300, 300);
 }
 
 fn the_application_can_demand_revalidation_or_forbid_storing(framework: Framework) {
@@ -83,7 +90,7 @@ fn what_the_cache_did_not_keep_is_not_kept_downstream(framework: Framework) {
 fn a_stale_value_arrives_stale_with_what_is_left_of_its_windows(framework: Framework) {
     let windows = "stale_while_revalidate = '20s'\nstale_if_error = '1h'";
     let service = Service::start(framework, windows);
-    let control = "public, max-age=300, stale-while-revalidate=20, stale-if-error=3600";
+    let control = "public, stale-while-revalidate=20, stale-if-error=3600";
     assert_eq!(caching(&service.get("/items/1/public"))[0], control);
 
     service.advance(400.0);
@@ -91,6 +98,7 @@ fn a_stale_value_arrives_stale_with_what_is_left_of_its_windows(framework: Frame
     let stale = service.get("/items/1/public");
     let status = "cache-web; hit; ttl=-100; detail=l1";
     assert_eq!(caching(&stale), [control, "400", status]);
+    assert_eq!(stale.lifetime(), 300);
     assert_eq!(stale.header("x-accel-expires"), "0");
 }
 
