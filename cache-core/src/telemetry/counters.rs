@@ -1,4 +1,4 @@
-//! The counters of a cache. Each thread has its own, so that hits do not contend.
+//! The counters of a cache. Each thread that has had an L1 hit has its own, so that hits do not contend.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -41,18 +41,21 @@ pub(crate) enum Count {
 
 #[derive(Default)]
 pub(crate) struct Counters {
-    by_thread: ThreadLocal<ThreadCounts>,
+    /// Only its thread writes to each, so an increment need not be atomic. When the thread ends, a
+    /// new one may take its counts over.
+    by_thread: ThreadLocal<Counts>,
+    /// For the threads that have none of their own.
+    shared: Counts,
     /// A bit for each `Count`, set by its first `add_first`.
     logged: AtomicU64,
     pub(crate) loads: Histogram,
     pub(crate) store_calls: Histogram,
 }
 
-/// One thread's counters. Only that thread writes them, so an increment need not be atomic. When the
-/// thread ends, a new one may take them over.
+/// A number for each `Count`, on CPU cache lines of their own.
 #[derive(Default)]
 #[repr(align(128))]
-struct ThreadCounts([AtomicU64; Count::StoreError as usize + 1]);
+struct Counts([AtomicU64; Count::StoreError as usize + 1]);
 
 impl Counters {
     #[inline]
@@ -62,12 +65,24 @@ impl Counters {
 
     #[inline]
     pub(crate) fn add_many(&self, count: Count, amount: u64) {
-        let own = self.by_thread.get();
-        let own = &own.unwrap_or_else(|| self.by_thread.get_or_default()).0[count as usize];
+        let Some(own) = self.by_thread.get() else {
+            return self.add_shared(count, amount);
+        };
+        let own = &own.0[count as usize];
         own.store(
             own.load(Ordering::Relaxed).wrapping_add(amount),
             Ordering::Relaxed,
         );
+    }
+
+    /// Adding a thread to a `ThreadLocal` panics once that thread has begun to exit, and drop guards
+    /// may count then, in a thread-local destructor. So only a hit adds it, which no drop counts.
+    #[cold]
+    fn add_shared(&self, count: Count, amount: u64) {
+        self.shared.0[count as usize].fetch_add(amount, Ordering::Relaxed);
+        if let Count::L1Hit = count {
+            self.by_thread.get_or_default();
+        }
     }
 
     /// Adds one, and returns true the first time only, so that the caller can log a problem once.
@@ -78,7 +93,8 @@ impl Counters {
     }
 
     pub(crate) fn get(&self, count: Count) -> u64 {
-        let of_threads = self.by_thread.iter().map(|it| &it.0[count as usize]);
-        of_threads.fold(0, |sum, it| sum.wrapping_add(it.load(Ordering::Relaxed)))
+        let all = self.by_thread.iter().chain([&self.shared]);
+        all.map(|it| it.0[count as usize].load(Ordering::Relaxed))
+            .fold(0, u64::wrapping_add)
     }
 }
