@@ -1,24 +1,34 @@
 //! The task that an instance runs for each of its write-behind caches.
 
 use std::collections::BTreeMap;
+use std::convert::identity;
 use std::mem::take;
+use std::panic::resume_unwind;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::{join, join_all};
+use futures_util::future::{BoxFuture, join, join_all};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
+use tracing::Instrument;
 
 use super::error::{Error, ErrorKind};
 use super::flusher::Flusher;
 use super::queue::PendingQueue;
+use crate::context::Context;
 use crate::telemetry::CacheStats;
 
 const MEASURE_EVERY: Duration = Duration::from_secs(1);
 
 /// How often a drain looks whether another instance's worker has finished.
 const DRAIN_POLL: Duration = Duration::from_millis(25);
+
+/// A round that a drain is about to spawn. It gives `None` if the worker was stopped.
+type Round = BoxFuture<'static, Option<Result<Duration, Error>>>;
+
+/// Gives a round the scoped manager of the drain's caller, for the cached calls that its sink makes.
+pub(crate) type Inherit = fn(Round) -> Round;
 
 #[derive(Default)]
 pub(crate) struct FlushWorkers {
@@ -97,13 +107,17 @@ impl FlushWorker {
     }
 
     /// Returns once every earlier write of the fleet is confirmed, or a dead letter.
-    pub(super) async fn drain(&self, limit: Duration) -> Result<(), Error> {
+    pub(super) async fn drain(
+        self: &Arc<Self>,
+        limit: Duration,
+        inherit: Inherit,
+    ) -> Result<(), Error> {
         let drain = async {
             let mut backlog = self.queue.measure().await?;
             let last = backlog.latest;
             while backlog.oldest.is_some_and(|oldest| oldest <= last) {
                 let pause = match self.flusher() {
-                    Some(flusher) => flusher.round(&self.queue, Duration::ZERO).await?,
+                    Some(flusher) => self.round_to_its_end(flusher, inherit).await?,
                     None => DRAIN_POLL,
                 };
                 if !pause.is_zero() {
@@ -119,30 +133,58 @@ impl FlushWorker {
             .unwrap_or_else(|_| Err(self.queue.error(ErrorKind::TimedOut, cause)))
     }
 
+    /// Runs a round on a task of its own, so that the batch is still delivered and settled if the
+    /// drain is cancelled or times out.
+    async fn round_to_its_end(
+        self: &Arc<Self>,
+        flusher: Arc<Flusher>,
+        inherit: Inherit,
+    ) -> Result<Duration, Error> {
+        // Awaited here, so that cancelled drains leave no tasks queuing for their turn.
+        let (turn, worker) = (flusher.idle().await, Arc::clone(self));
+        let round = async move {
+            let round = flusher.round(turn, &worker.queue, Duration::ZERO);
+            worker.until_stopped(round).await
+        };
+        // The sink commits by itself, so it is no part of a transaction or a body that its caller is in.
+        let round = Context::default().scope(round).in_current_span();
+        match tokio::spawn(inherit(Box::pin(round))).await {
+            Ok(Some(result)) => result,
+            Err(error) if error.is_panic() => resume_unwind(error.into_panic()),
+            _ => Err(self.queue.shut_down_error()),
+        }
+    }
+
     fn flusher(&self) -> Option<Arc<Flusher>> {
         self.flusher.lock().clone()
     }
 
-    /// Ends the task, and lets go of the sink.
+    /// Ends the task and any round, and lets go of the sink.
     fn stop(&self) {
         self.stopped.send_replace(true);
         self.flusher.lock().take();
     }
 
-    async fn run(self: Arc<Self>) {
+    async fn until_stopped<F: Future>(&self, work: F) -> Option<F::Output> {
         let mut stopped = self.stopped.subscribe();
         tokio::select! {
             biased;
-            _ = stopped.wait_for(|stopped| *stopped) => {}
-            _ = join(self.keep_flushing(), self.keep_measuring()) => {}
+            _ = stopped.wait_for(|stopped| *stopped) => None,
+            output = work => Some(output),
         }
+    }
+
+    async fn run(self: Arc<Self>) {
+        self.until_stopped(join(self.keep_flushing(), self.keep_measuring()))
+            .await;
     }
 
     async fn keep_flushing(&self) {
         self.sink_added.notified().await;
         while let Some(flusher) = self.flusher() {
             let interval = flusher.policy().flush_interval;
-            match flusher.round(&self.queue, interval).await {
+            let turn = flusher.idle().await;
+            match flusher.round(turn, &self.queue, interval).await {
                 Ok(Duration::ZERO) => tokio::task::yield_now().await,
                 Ok(pause) => sleep(pause.min(interval)).await,
                 Err(_) => sleep(interval.min(MEASURE_EVERY)).await,
@@ -179,12 +221,12 @@ impl FlushWorker {
         Ok(())
     }
 
-    async fn drain_and_stop(&self) {
+    async fn drain_and_stop(self: &Arc<Self>) {
         let Some(flusher) = self.flusher() else {
             return;
         };
         let policy = flusher.policy();
-        if let Err(error) = self.drain(policy.drain_timeout).await {
+        if let Err(error) = self.drain(policy.drain_timeout, identity).await {
             tracing::warn!(%error, "shut down with writes pending; they wait for another instance");
         } else {
             // The task may have gone on to a batch of later writes.

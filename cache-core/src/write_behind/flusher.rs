@@ -7,7 +7,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{Mutex, MutexGuard};
+use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::time::{Instant, timeout_at};
 
 use super::error::Error;
@@ -31,7 +31,7 @@ pub(super) struct Flusher {
     binding: Arc<Binding>,
     sink: Sink,
     /// Held for a whole round, so that the sink is never called twice at once.
-    backoff: Mutex<Backoff>,
+    backoff: Arc<Mutex<Backoff>>,
 }
 
 pub(super) struct Backoff {
@@ -51,11 +51,11 @@ struct TakenBatch<'a> {
 
 impl Flusher {
     pub(super) fn new(binding: Arc<Binding>, sink: Sink) -> Self {
-        let backoff = Mutex::new(Backoff {
+        let backoff = Arc::new(Mutex::new(Backoff {
             failures: 0,
             last_failed: false,
             not_before: Instant::now(),
-        });
+        }));
         Self {
             binding,
             sink,
@@ -67,18 +67,19 @@ impl Flusher {
         self.binding.policy.load_full()
     }
 
-    /// No round begins while the guard is held.
-    pub(super) async fn idle(&self) -> MutexGuard<'_, Backoff> {
-        self.backoff.lock().await
+    /// Waits until no round is running. The next one takes the guard.
+    pub(super) async fn idle(&self) -> OwnedMutexGuard<Backoff> {
+        Arc::clone(&self.backoff).lock_owned().await
     }
 
     /// Flushes one batch of keys that have waited for `delay`, and gives the pause until the next.
+    /// If it is cancelled, nobody can take its batch until the lease ends.
     pub(super) async fn round(
         &self,
+        mut backoff: OwnedMutexGuard<Backoff>,
         queue: &PendingQueue,
         delay: Duration,
     ) -> Result<Duration, Error> {
-        let mut backoff = self.backoff.lock().await;
         let (policy, began) = (&*self.policy(), Instant::now());
         if began < backoff.not_before {
             return Ok(backoff.not_before - began);

@@ -42,9 +42,13 @@ impl PendingQueue {
         Error::new(&self.name, kind, cause)
     }
 
+    pub(super) fn shut_down_error(&self) -> Error {
+        self.error(ErrorKind::Unavailable, "the manager has been shut down")
+    }
+
     pub(super) fn store(&self) -> Result<&dyn PendingWrites, Error> {
         if self.instance.is_closed() {
-            return Err(self.error(ErrorKind::Unavailable, "the manager has been shut down"));
+            return Err(self.shut_down_error());
         }
         let store = self
             .instance

@@ -4,12 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::error::{Error, ErrorKind};
-use super::flush_worker::{FlushWorker, FlushWorkers};
+use super::flush_worker::{FlushWorker, FlushWorkers, Inherit};
 use super::flusher::Flusher;
 use super::format::PendingWrite;
 use super::queue::PendingQueue;
 use super::sink::Sink;
-use crate::context::Context;
 use crate::entry::codec::Payload;
 use crate::entry::{Value, codec};
 use crate::instance::{Binding, Instance};
@@ -122,10 +121,9 @@ impl Writer {
             .set_flusher(Flusher::new(Arc::clone(&self.binding), sink))
     }
 
-    pub(crate) async fn flush(&self) -> Result<(), Error> {
+    pub(crate) async fn flush(&self, inherit: Inherit) -> Result<(), Error> {
         let limit = self.binding.policy.load().drain_timeout;
-        // The sink commits by itself, so it is no part of a transaction or a body that its caller is in.
-        Context::default().scope(self.worker.drain(limit)).await
+        self.worker.drain(limit, inherit).await
     }
 
     pub(crate) async fn dead_letters(&self, limit: usize) -> Result<Vec<Item>, Error> {

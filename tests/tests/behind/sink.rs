@@ -116,7 +116,7 @@ pub(crate) fn held() -> (impl Fn(Batch) -> BoxFuture<'static, Answer>, Calls) {
     (sink, Calls(receiver))
 }
 
-/// Flushes a handle of either kind on a task of its own. Aborting that is the worker's death.
+/// Flushes a handle of either kind on a task of its own.
 macro_rules! start_flush {
     ($handle:expr) => {{
         let handle = $handle.clone();

@@ -12,6 +12,8 @@ everywhere! {
     a_write_during_a_flush_is_kept_and_no_other_worker_overtakes_with_it,
     another_instance_takes_over_from_a_dead_worker,
     a_dead_workers_late_write_loses_to_the_newer_value,
+    a_batch_is_completed_after_its_flush_was_cancelled,
+    a_batch_is_completed_after_its_flush_timed_out,
     a_full_backlog_refuses_new_keys_only,
     batches_keep_to_their_size_and_the_order_of_writing,
     the_fleet_shares_one_rate,
@@ -83,12 +85,12 @@ async fn another_instance_takes_over_from_a_dead_worker(fleet: Fleet) {
 }
 
 async fn a_dead_workers_late_write_loses_to_the_newer_value(fleet: Fleet) {
-    let (dying, (sink, mut calls)) = (fleet.join("flush_timeout = '1s'").await, held());
+    let settings = "flush_interval = '5ms'\nflush_timeout = '1s'\ndrain_timeout = '1ms'";
+    let (dying, (sink, mut calls)) = (fleet.join(settings).await, held());
     dying.values().flush_to(sink).unwrap();
     dying.set(&[('A', 1)]).await;
-    let flush = start_flush!(dying.values());
     let late = calls.next().await;
-    flush.abort();
+    dying.0.shutdown().await;
 
     let (heir, table) = (fleet.join("").await, Table::default());
     heir.values().flush_to(table.replacing()).unwrap();
@@ -97,6 +99,34 @@ async fn a_dead_workers_late_write_loses_to_the_newer_value(fleet: Fleet) {
     assert_eq!(table.lock().calls, [[('A', 2)]]);
     table.write(&late.batch, |_, value| value).unwrap();
     assert_eq!(table.rows(), [('A', 2)]);
+}
+
+async fn a_batch_is_completed_after_its_flush_was_cancelled(fleet: Fleet) {
+    let (node, (sink, mut calls)) = (fleet.join("").await, held());
+    node.values().flush_to(sink).unwrap();
+    node.set(&[('A', 1)]).await;
+    let flush = start_flush!(node.values());
+    let call = calls.next().await;
+
+    flush.abort();
+    assert!(flush.await.unwrap_err().is_cancelled());
+
+    call.confirm();
+    // An instance without a sink only watches the backlog, so it cannot deliver the batch again.
+    fleet.join("").await.values().flush().await.unwrap();
+}
+
+async fn a_batch_is_completed_after_its_flush_timed_out(fleet: Fleet) {
+    let (node, (sink, mut calls)) = (fleet.join("drain_timeout = '1s'").await, held());
+    let values = node.values();
+    values.flush_to(sink).unwrap();
+    node.set(&[('A', 1)]).await;
+
+    let (flushed, call) = tokio::join!(values.flush(), calls.next());
+    assert_eq!(flushed.unwrap_err().kind(), ErrorKind::TimedOut);
+
+    call.confirm();
+    fleet.join("").await.values().flush().await.unwrap();
 }
 
 async fn a_full_backlog_refuses_new_keys_only(fleet: Fleet) {
@@ -183,6 +213,22 @@ async fn a_busy_key_reaches_the_origin_once_per_interval_however_many_work() {
     }
     let calls = table.lock().calls.len();
     assert!((9..=10).contains(&calls), "{calls}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sink_has_the_scoped_manager_of_the_flush_that_calls_it() {
+    #[cache_core::cache_evict(cache = "totals", key = id)]
+    async fn store(id: u32) -> Result<(), std::convert::Infallible> {
+        Ok(())
+    }
+
+    let node = Fleet::memory().join("").await;
+    let (values, totals) = (node.values(), node.0.cache::<u32>("totals"));
+    totals.put(&7_u32, 100).await;
+    values.flush_to(|_| store(7)).unwrap();
+    node.set(&[('A', 1)]).await;
+    node.0.scope(values.flush()).await.unwrap();
+    assert_eq!(totals.get(&7_u32).await, None);
 }
 
 #[tokio::test(start_paused = true)]

@@ -62,13 +62,16 @@ macro_rules! backlog_methods {
         }
 
         /// Returns once each write so far, by any instance, is confirmed, a dead letter or behind one.
-        /// A worker flushes them without waiting for `flush_interval`.
+        /// A worker flushes them without waiting for `flush_interval`. If this is cancelled, a batch
+        /// that the sink already has is still completed.
         ///
         /// # Errors
         ///
         /// If the store fails, or after `drain_timeout`.
         pub async fn flush(&self) -> Result<(), Error> {
-            self.writer.flush().await
+            self.writer
+                .flush(|round| Box::pin($crate::api::inherit(round)))
+                .await
         }
 
         /// The oldest dead letters, up to `limit`.
