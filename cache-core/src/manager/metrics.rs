@@ -8,7 +8,7 @@ impl CacheManager {
     /// each export, or leave it to [`record_metrics_every`](Self::record_metrics_every).
     ///
     /// The facade cannot take a histogram that is already counted, so each comes as its parts:
-    /// `_bucket` and `_count` counters and a `_sum` gauge.
+    /// the gauges `_bucket`, `_count` and `_sum`.
     pub fn record_metrics(&self) {
         crate::telemetry::metrics::record(&self.stats(), &self.health());
     }
