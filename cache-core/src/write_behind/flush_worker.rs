@@ -84,7 +84,7 @@ impl FlushWorkers {
 
     pub(crate) async fn shut_down(&self) {
         let workers: Vec<_> = self.by_cache.lock().values().cloned().collect();
-        join_all(workers.iter().map(|worker| worker.drain_and_stop())).await;
+        join_all(workers.iter().map(FlushWorker::drain_and_stop)).await;
         self.unstarted.lock().clear();
         for worker in take(&mut *self.by_cache.lock()).values() {
             worker.stop();
