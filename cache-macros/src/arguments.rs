@@ -5,17 +5,6 @@ use syn::ext::IdentExt;
 use syn::parse::{ParseStream, Parser};
 use syn::{Error, Expr, ExprLit, Ident, Lit, LitStr, Pat, Result, Stmt, Token};
 
-/// Settings that exist only in the config. Using one as an argument gets an error that says so.
-const CONFIG_ONLY: [&str; 7] = [
-    "l1",
-    "l2",
-    "l1_max_entries",
-    "l1_max_bytes",
-    "l1_policy",
-    "jitter",
-    "codec",
-];
-
 /// The arguments that have not been taken yet. Each name that is asked for is recorded in `known`,
 /// so that the error for an unknown argument can list the valid ones.
 pub(crate) struct Arguments {
@@ -88,7 +77,7 @@ impl Arguments {
             return Ok(());
         };
         let known = self.known.join("`, `");
-        let message = if CONFIG_ONLY.iter().any(|it| name == it) {
+        let message = if name == "bypass" {
             format!("`{name}` is no argument; set it under `[caches.NAME]` in the config")
         } else {
             format!("`#[{attribute}]` has no argument `{name}`; it takes `{known}`")

@@ -46,7 +46,7 @@ async fn product(tenant: &str, id: u64, row: u64) -> u64 {
     row
 }
 
-#[cache_put(cache = PRODUCTS, key = (tenant, id), row_version = |row| *row)]
+#[cache_put(cache = PRODUCTS, key = (tenant, id), tags = |row| [("row", row)], row_version = |row| *row)]
 async fn put_product(tenant: &str, id: u64, row: u64) -> u64 {
     row
 }

@@ -287,12 +287,11 @@ async fn before_evicts_and_holds_off_at_once(fleet: Fleet) {
             .around(async { Ok::<_, ()>(()) })
             .await
             .unwrap();
+        b.hears(&a).await;
         // A task is outside the transaction.
-        let (a, b) = (a.clone(), b.clone());
-        let outside = tokio::spawn(async move {
-            b.hears(&a).await;
-            (b.peek(1).await, b.read(1).await, b.peek(1).await)
-        });
+        let b = b.clone();
+        let outside =
+            tokio::spawn(async move { (b.peek(1).await, b.read(1).await, b.peek(1).await) });
         assert_eq!(outside.await.unwrap(), (None, 1, None));
         effects.rollback();
     })

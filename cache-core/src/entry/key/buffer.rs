@@ -10,14 +10,14 @@ const INLINE_LEN: usize = 128;
 
 #[derive(Clone)]
 pub(super) struct Buffer {
-    text: Text,
+    pub(super) text: Text,
     /// A hash of the order in which maps gave their entries, which the text has sorted. It is 0 if
     /// there was no map whose order may matter.
     pub(super) order: u32,
 }
 
 #[derive(Clone)]
-enum Text {
+pub(super) enum Text {
     Inline(ArrayString<INLINE_LEN>),
     Heap(String),
 }

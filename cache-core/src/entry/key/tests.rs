@@ -86,7 +86,7 @@ fn ordinary_text_stays_as_it_is() {
 #[test]
 fn an_ordinary_key_stays_on_the_stack() {
     let encoded = encode("memberships:", &(UUID, UUID, UUID)).unwrap();
-    assert!(matches!(encoded.0, Buffer::Inline(_)));
+    assert!(matches!(encoded.0.text, super::buffer::Text::Inline(_)));
 }
 
 #[test]

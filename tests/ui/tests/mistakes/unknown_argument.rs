@@ -14,5 +14,5 @@ async fn batch_put(ids: Vec<u64>) {}
 
 fn main() {}
 
-#[cache_core::cacheable(cache = "rows", l1_max_entries = 10)]
+#[cache_core::cacheable(cache = "rows", bypass = true)]
 async fn setting_of_the_config() {}
