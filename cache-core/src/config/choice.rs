@@ -41,4 +41,9 @@ pub enum Codec {
     MessagePack,
     /// JSON, for reading entries by eye.
     Json,
+    /// Not a setting. It is the last resort for values such as `Some(None)`: MessagePack, after a
+    /// count of the `Some`s around each of its nils.
+    #[doc(hidden)]
+    #[serde(skip)]
+    MessagePackWithSomes,
 }

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use crate::config::Codec;
 use crate::entry::codec;
-use crate::entry::codec::{DecodeError, EncodeError, Payload};
+use crate::entry::codec::{DecodeError, EncodeError, Payload, Purpose};
 
 /// A type that can be cached. Every type with these bounds is one.
 ///
@@ -24,12 +24,22 @@ pub trait Value: Serialize + DeserializeOwned + Clone + Send + Sync + 'static {}
 impl<T: Serialize + DeserializeOwned + Clone + Send + Sync + 'static> Value for T {}
 
 trait Erased: Any + Send + Sync {
-    fn encode(&self, codec: Codec, max_bytes: usize) -> Result<Payload, EncodeError>;
+    fn encode(
+        &self,
+        purpose: Purpose,
+        codec: Codec,
+        max_bytes: usize,
+    ) -> Result<Payload, EncodeError>;
 }
 
 impl<T: Value> Erased for T {
-    fn encode(&self, codec: Codec, max_bytes: usize) -> Result<Payload, EncodeError> {
-        codec::encode(self, codec, max_bytes)
+    fn encode(
+        &self,
+        purpose: Purpose,
+        codec: Codec,
+        max_bytes: usize,
+    ) -> Result<Payload, EncodeError> {
+        codec::encode_for(purpose, self, codec, max_bytes)
     }
 }
 
@@ -45,8 +55,13 @@ impl AnyValue {
         self.as_any().downcast_ref()
     }
 
-    pub(crate) fn encode(&self, codec: Codec, max_bytes: usize) -> Result<Payload, EncodeError> {
-        self.0.encode(codec, max_bytes)
+    pub(crate) fn encode(
+        &self,
+        purpose: Purpose,
+        codec: Codec,
+        max_bytes: usize,
+    ) -> Result<Payload, EncodeError> {
+        self.0.encode(purpose, codec, max_bytes)
     }
 
     #[inline]

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::cache::CacheState;
 use super::state::Instance;
 use super::view::CacheView;
-use crate::entry::codec::Payload;
+use crate::entry::codec::{Payload, Purpose};
 use crate::entry::key::EncodedKey;
 use crate::entry::{
     Answer, Entry, Envelope, IdleTimer, Lifetime, MAX_TAGS, Owner, PassedRules, Stamp, Stamps,
@@ -86,8 +86,9 @@ impl Draft {
             report_unstorable(cache, &format_args!("it has more than {MAX_TAGS} tags"));
         }
         let value = answer.value.as_ref().filter(|_| storable);
+        let purpose = l2.map_or(Purpose::Measure, |_| Purpose::Store);
         let payload = value
-            .map(|it| it.encode(policy.codec, policy.max_value_bytes))
+            .map(|it| it.encode(purpose, policy.codec, policy.max_value_bytes))
             .transpose();
         let payload = payload.unwrap_or_else(|error| {
             storable = false;

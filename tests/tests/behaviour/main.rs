@@ -8,3 +8,4 @@ mod operating;
 mod processes;
 mod races;
 mod threads;
+mod values;

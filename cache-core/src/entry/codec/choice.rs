@@ -9,6 +9,7 @@ impl Codec {
         #[cfg(feature = "bincode")]
         Self::Bincode,
         Self::Json,
+        Self::MessagePackWithSomes,
     ];
 
     /// The number that names this codec in a stored entry.
@@ -18,6 +19,7 @@ impl Codec {
             Self::Bincode => 1,
             Self::MessagePack => 2,
             Self::Json => 3,
+            Self::MessagePackWithSomes => 4,
         }
     }
 

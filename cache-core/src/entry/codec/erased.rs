@@ -4,9 +4,10 @@
 //! [`Token`]. `erased_serde` does the same with over twice the code and compile time per type, and
 //! hides the type's name, which the [limits](super::limits) need.
 //!
-//! Both fallback codecs are human-readable, which is serde's default, so nothing asks them.
+//! The fallback codecs are human-readable, which is serde's default, so nothing asks them.
 
 use std::any::type_name;
+use std::cell::Cell;
 use std::fmt;
 
 use serde::de::{
@@ -14,7 +15,22 @@ use serde::de::{
     VariantAccess, Visitor,
 };
 
-use super::limits::{Length, Level};
+use super::fields::{self, Names, StructId};
+use super::limits::{self, Length};
+use super::outline::Outline;
+
+type Level<'a> = limits::Level<'a, &'a Context<'a>>;
+
+/// What the levels of one decoding share.
+#[derive(Default)]
+pub(super) struct Context<'a> {
+    /// The stored [`Outline::somes`], if the codec has them.
+    pub(super) somes: &'a [u8],
+    pub(super) nils_read: Cell<usize>,
+    /// The outline of the value, when it is decoded again to [check its fields](fields).
+    pub(super) outline: Option<&'a Outline>,
+    pub(super) has_unchecked_struct: Cell<bool>,
+}
 
 /// An error without a message, which needs no code to build or drop.
 #[derive(Debug, thiserror::Error)]
@@ -76,12 +92,10 @@ pub(super) enum Content<'a, 'de> {
     Struct(Names, &'a mut dyn ErasedVisitor<'de>),
 }
 
-type Names = &'static [&'static str];
-
 /// Holds a seed or a visitor, and then the value that it made, which a trait object cannot return.
 ///
-/// The codecs send an option, an enum or a 128-bit number only when asked for one. The methods that
-/// visit those are compiled only with `ALL_TOKENS`.
+/// The codecs send an option, an enum or a 128-bit number only when asked for one or for anything.
+/// The methods that visit those are compiled only with `ALL_TOKENS`.
 pub(super) struct Slot<X, T, const ALL_TOKENS: bool = false> {
     inner: Option<X>,
     pub(super) output: Option<T>,
@@ -165,7 +179,7 @@ macro_rules! requests {
         impl<'de, D: Deserializer<'de>> ErasedDeserializer<'de> for Input<'_, D> {
             fn read(&mut self, request: Request, visitor: &mut dyn ErasedVisitor<'de>) -> Outcome {
                 let input = self.0.take().ok_or(Failed)?;
-                let mut relay = Relay { visitor, level: self.1, length: Length::FromInput };
+                let mut relay = Relay { visitor, level: self.1, length: Length::FromInput, request };
                 from_codec(match request {
                     $($(Request::$request($($argument),*) => {
                         relay.length = Length::$length;
@@ -179,7 +193,7 @@ macro_rules! requests {
 
 requests! {
     FromInput, all_tokens = false {
-        Any: deserialize_any() Ignored: deserialize_ignored_any() Name: deserialize_identifier()
+        Name: deserialize_identifier()
         Unit: deserialize_unit() Bool: deserialize_bool() Char: deserialize_char()
         I8: deserialize_i8() I16: deserialize_i16() I32: deserialize_i32() I64: deserialize_i64()
         U8: deserialize_u8() U16: deserialize_u16() U32: deserialize_u32() U64: deserialize_u64()
@@ -191,6 +205,7 @@ requests! {
         Newtype: deserialize_newtype_struct(name: &'static str)
     }
     FromInput, all_tokens = true {
+        Any: deserialize_any() Ignored: deserialize_ignored_any()
         I128: deserialize_i128() U128: deserialize_u128() Option: deserialize_option()
         Enum: deserialize_enum(name: &'static str, variants: Names)
     }
@@ -208,6 +223,37 @@ struct Relay<'a, 'de> {
     visitor: &'a mut dyn ErasedVisitor<'de>,
     level: Level<'a>,
     length: Length,
+    request: Request,
+}
+
+impl<'de> Relay<'_, 'de> {
+    /// Visits a nil, inside the `Some`s that the writer counted around it.
+    fn visit_nil(&mut self, plain: Token<'_, 'de>) -> Outcome {
+        let Context {
+            somes, nils_read, ..
+        } = self.level.context;
+        match somes.get(nils_read.replace(nils_read.get() + 1)) {
+            None | Some(0) => self.visitor.visit(plain),
+            Some(&somes) => Nil(somes, self.level).read(self.request, self.visitor),
+        }
+    }
+}
+
+/// A `None` or `()` inside this many `Some`s.
+struct Nil<'a>(u8, Level<'a>);
+
+impl<'de> ErasedDeserializer<'de> for Nil<'_> {
+    fn read(&mut self, request: Request, visitor: &mut dyn ErasedVisitor<'de>) -> Outcome {
+        let Self(somes, level) = *self;
+        match (request, somes) {
+            (Request::Newtype(_), _) => {
+                visitor.visit(Token::Newtype(&mut Nil(somes, level.enter()?)))
+            }
+            (_, 1..) => visitor.visit(Token::Some(&mut Nil(somes - 1, level.enter()?))),
+            (Request::Option(), 0) => visitor.visit(Token::None),
+            (_, 0) => visitor.visit(Token::Unit),
+        }
+    }
 }
 
 /// A call of a `Visitor` method.
@@ -295,11 +341,15 @@ impl<'de> Visitor<'de> for &mut Relay<'_, 'de> {
     }
 
     fn visit_none<E: de::Error>(self) -> Result<(), E> {
-        to_codec(self.visitor.visit(Token::None))
+        to_codec(self.visit_nil(Token::None))
     }
 
     fn visit_unit<E: de::Error>(self) -> Result<(), E> {
-        to_codec(self.visitor.visit(Token::Unit))
+        to_codec(match self.request {
+            // MessagePack writes this as an empty array, not as a nil.
+            Request::UnitStruct(_) => self.visitor.visit(Token::Unit),
+            _ => self.visit_nil(Token::Unit),
+        })
     }
 
     fn visit_some<D: Deserializer<'de>>(self, input: D) -> Result<(), D::Error> {
@@ -323,7 +373,24 @@ impl<'de> Visitor<'de> for &mut Relay<'_, 'de> {
     fn visit_map<A: MapAccess<'de>>(self, entries: A) -> Result<(), A::Error> {
         let (len, target) = (entries.size_hint(), self.visitor.value_type_name());
         let level = self.level.enter_map(self.length, len, target)?;
-        to_codec(self.visitor.visit(Token::Map(&mut Entries(entries, level))))
+        let mut entries = Entries(entries, level);
+        if let Request::Struct(_, fields) = self.request
+            && let id = StructId::new(target, fields)
+            && !id.is_checked()
+        {
+            level.context.has_unchecked_struct.set(true);
+            if let Some(outline) = level.context.outline {
+                let mut entries = ProbedEntries {
+                    entries,
+                    outline,
+                    fields,
+                    read: Some(0),
+                };
+                let outcome = self.visitor.visit(Token::Map(&mut entries));
+                return to_codec(outcome.map(|()| id.set_checked()));
+            }
+        }
+        to_codec(self.visitor.visit(Token::Map(&mut entries)))
     }
 
     // The variant's content is the level, if it has any.
@@ -365,6 +432,53 @@ impl<'de, A: MapAccess<'de>> ErasedAccess<'de> for Entries<'_, A> {
     }
 }
 
+/// A struct's entries, and then a [`Probe`].
+struct ProbedEntries<'a, A> {
+    entries: Entries<'a, A>,
+    outline: &'a Outline,
+    fields: Names,
+    /// How many entries have been read, until they end.
+    read: Option<usize>,
+}
+
+impl<'de, A: MapAccess<'de>> ErasedAccess<'de> for ProbedEntries<'_, A> {
+    fn next(&mut self, seed: &mut dyn ErasedSeed<'de>) -> Outcome {
+        let Some(read) = self.read else { return Ok(()) };
+        let Entries(entries, level) = &mut self.entries;
+        let key = entries.next_key_seed(Seed(seed, *level));
+        self.read = key.map_err(|_| Failed)?.map(|()| read + 1);
+        if self.read.is_none() {
+            let index = fields::count_serialized(self.outline, self.fields, read);
+            // If the key is refused, as by `deny_unknown_fields`, the struct sees the entries end.
+            let _ = seed.run(&mut Probe(index as u64));
+        }
+        Ok(())
+    }
+
+    fn value(&mut self, seed: &mut dyn ErasedSeed<'de>) -> Outcome {
+        match self.read {
+            Some(_) => self.entries.value(seed),
+            None => seed.run(&mut Probe(0)),
+        }
+    }
+}
+
+/// An entry whose key is the index of a field, and whose value fails unless it is ignored.
+struct Probe(u64);
+
+impl<'de> ErasedDeserializer<'de> for Probe {
+    fn read(&mut self, request: Request, visitor: &mut dyn ErasedVisitor<'de>) -> Outcome {
+        match request {
+            // Only a derived struct is known to number its fields. `__Field` is the type of its keys.
+            Request::Name() if visitor.value_type_name().ends_with("::__Field") => {
+                visitor.visit(Token::U64(self.0))
+            }
+            Request::Ignored() => visitor.visit(Token::Unit),
+            _ => Err(Failed),
+        }
+    }
+}
+
 struct Variant<'a, 'de, A: EnumAccess<'de>> {
     name: Option<A>,
     content: Option<A::Variant>,
@@ -385,15 +499,20 @@ impl<'de, A: EnumAccess<'de>> ErasedAccess<'de> for Variant<'_, 'de, A> {
 
     fn variant(&mut self, content: Content<'_, 'de>) -> Outcome {
         let input = self.content.take().ok_or(Failed)?;
-        let relay = |visitor| Relay {
+        let relay = |visitor, request| Relay {
             visitor,
+            request,
             level: self.level,
             length: Length::FromType,
         };
         from_codec(match content {
             Content::Unit => input.unit_variant(),
-            Content::Tuple(len, visitor) => input.tuple_variant(len, &mut relay(visitor)),
-            Content::Struct(fields, visitor) => input.struct_variant(fields, &mut relay(visitor)),
+            Content::Tuple(len, visitor) => {
+                input.tuple_variant(len, &mut relay(visitor, Request::Tuple(len)))
+            }
+            Content::Struct(fields, visitor) => {
+                input.struct_variant(fields, &mut relay(visitor, Request::Struct("", fields)))
+            }
         })
     }
 }

@@ -17,9 +17,14 @@ pub(crate) enum EncodeError {
     Refused,
     #[error(
         "no codec reads the value back as it was written; its `Serialize` and `Deserialize` \
-         disagree, or it is nested too deeply"
+         disagree, as with `skip_serializing` or `skip_deserializing`, or it is nested too deeply"
     )]
     Unfaithful,
+    #[error(
+        "the value has a field that is deserialized but not serialized, which L2 would lose; remove \
+         its `#[serde(skip_serializing)]`, cache a type without it, or set `l2 = false`"
+    )]
+    UnwrittenField,
 }
 
 impl serde::ser::Error for EncodeError {
@@ -34,4 +39,6 @@ pub(crate) enum DecodeError {
     Malformed(Codec),
     #[error("the stored value was written as another type, or is damaged")]
     Changed,
+    #[error("the stored value lacks a field that has `#[serde(skip_serializing)]`")]
+    UnwrittenField,
 }

@@ -10,6 +10,7 @@ use serde::de::{
     DeserializeSeed, Deserializer, EnumAccess, Error, MapAccess, SeqAccess, VariantAccess, Visitor,
 };
 
+use super::fields::Names;
 use super::limits::{Length, Level};
 
 pub(super) struct Guard<'a, X> {
@@ -45,14 +46,28 @@ impl<'de, S: DeserializeSeed<'de>> DeserializeSeed<'de> for Guard<'_, S> {
     }
 }
 
+/// Without bincode the default is MessagePack, whose structs need the [check](super::fields) that
+/// only the erased path can make. Failing here sends the value there.
+#[cfg(not(feature = "bincode"))]
+fn require_checked<E: Error>(type_name: &str, fields: Names) -> Result<(), E> {
+    let is_checked = super::fields::StructId::new(type_name, fields).is_checked();
+    is_checked
+        .then_some(())
+        .ok_or_else(|| E::custom("not checked yet"))
+}
+
 macro_rules! forward_requests {
-    ($guard:ident: $($method:ident($($argument:ident: $type:ty),*))*) => {$(
+    ($guard:ident: $($method:ident($($argument:ident: $type:ty),*) $([checks $fields:ident])?)*) => {$(
         #[inline]
         fn $method<V: Visitor<'de>>(
             self,
             $($argument: $type,)*
             visitor: V,
         ) -> Result<V::Value, Self::Error> {
+            $(
+                #[cfg(not(feature = "bincode"))]
+                require_checked(type_name::<V::Value>(), $fields)?;
+            )?
             self.inner.$method($($argument,)* self.level.$guard(visitor))
         }
     )*};
@@ -76,7 +91,7 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Guard<'_, D> {
     forward_requests! { guard_fixed:
         deserialize_tuple(len: usize)
         deserialize_tuple_struct(name: &'static str, len: usize)
-        deserialize_struct(name: &'static str, fields: &'static [&'static str])
+        deserialize_struct(name: &'static str, fields: Names) [checks fields]
     }
 
     // Asked for an owned string or buffer, bincode allocates the claimed length before it reads.
@@ -208,6 +223,6 @@ impl<'de, A: VariantAccess<'de>> VariantAccess<'de> for Guard<'_, A> {
 
     forward_requests! { guard_fixed:
         tuple_variant(len: usize)
-        struct_variant(fields: &'static [&'static str])
+        struct_variant(fields: Names) [checks fields]
     }
 }

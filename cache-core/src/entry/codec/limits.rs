@@ -33,10 +33,11 @@ impl Limits {
     }
 
     #[inline]
-    pub(super) fn top_level(&self) -> Level<'_> {
+    pub(super) fn top_level<C>(&self, context: C) -> Level<'_, C> {
         Level {
             limits: self,
             depth: 0,
+            context,
         }
     }
 }
@@ -57,12 +58,14 @@ pub(super) enum Length {
 
 /// A depth of nesting that is within the limits.
 #[derive(Clone, Copy)]
-pub(super) struct Level<'a> {
+pub(super) struct Level<'a, C = ()> {
     limits: &'a Limits,
     depth: u8,
+    /// Whatever else the decoder needs at every level.
+    pub(super) context: C,
 }
 
-impl Level<'_> {
+impl<C> Level<'_, C> {
     pub(super) fn enter<E: Error>(mut self) -> Result<Self, E> {
         let stack_bytes = self.limits.stack_start.abs_diff(stack_position());
         if self.depth >= MAX_DEPTH || stack_bytes > MAX_STACK_BYTES {

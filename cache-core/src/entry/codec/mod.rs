@@ -10,14 +10,17 @@
 mod choice;
 mod erased;
 mod error;
+mod fields;
 mod guard;
 mod limits;
+mod outline;
 mod payload;
 mod shape;
 #[cfg(test)]
 mod tests;
 mod wire;
 
+use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 pub(crate) use error::{DecodeError, EncodeError};
@@ -25,59 +28,97 @@ pub(crate) use payload::Payload;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use self::erased::Slot;
 use crate::config::Codec;
 
+/// What a value is encoded for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// It must read back unchanged.
+    Store,
+    /// It stays in the process, and only its size is needed.
+    Measure,
+}
+
 /// Encodes `value` with `preferred`, or else with the first codec that reads it back unchanged.
+#[cfg(any(test, feature = "write-behind"))]
 pub(crate) fn encode<T: Serialize + DeserializeOwned>(
+    value: &T,
+    preferred: Codec,
+    max_bytes: usize,
+) -> Result<Payload, EncodeError> {
+    encode_for(Purpose::Store, value, preferred, max_bytes)
+}
+
+/// Encodes `value` with `preferred`, or else with the first codec that serves the purpose.
+pub(crate) fn encode_for<T: Serialize + DeserializeOwned>(
+    purpose: Purpose,
     value: &T,
     preferred: Codec,
     max_bytes: usize,
 ) -> Result<Payload, EncodeError> {
     // First, because the codecs themselves would recurse without limit.
     let shape = shape::of(value, max_bytes);
-    let decodes = |payload: &Payload| decode::<T>(payload).is_ok();
-    encode_erased(value, shape, preferred, max_bytes, decodes)
+    let read_back = |payload: &Payload| decode::<T>(payload).err();
+    encode_erased(purpose, value, shape, preferred, max_bytes, read_back)
 }
 
-/// The part of [`encode`] that is compiled once for all types.
+/// The part of [`encode_for`] that is compiled once for all types.
 fn encode_erased(
+    purpose: Purpose,
     value: &dyn wire::Writable,
     shape: Result<u64, EncodeError>,
     preferred: Codec,
     max_bytes: usize,
-    decodes: fn(&Payload) -> bool,
+    read_back: fn(&Payload) -> Option<DecodeError>,
 ) -> Result<Payload, EncodeError> {
     let shape = shape?;
+    let mut failure = EncodeError::Unfaithful;
     for codec in preferred.and_fallbacks() {
         let bytes = match wire::write(codec, value, max_bytes) {
             Ok(bytes) => bytes.into(),
             Err(EncodeError::Unfaithful) => continue,
-            Err(error) => return Err(error),
+            Err(error) if codec == preferred => return Err(error),
+            // What is too large as JSON may fit in the next codec.
+            Err(error) => {
+                failure = error;
+                continue;
+            }
         };
         let payload = Payload {
             codec,
             shape,
             bytes,
         };
-        if decodes(&payload) {
+        if purpose == Purpose::Measure {
             return Ok(payload);
         }
+        match read_back(&payload) {
+            None => return Ok(payload),
+            Some(DecodeError::UnwrittenField) => return Err(EncodeError::UnwrittenField),
+            Some(_) => {}
+        }
     }
-    Err(EncodeError::Unfaithful)
+    Err(failure)
 }
 
 /// Decodes the value that was encoded, or fails. The payload may be anything at all.
-#[inline(never)] // `encode` calls it too, and one copy per type is enough.
+#[inline(never)] // `encode_for` calls it too, and one copy per type is enough.
 pub(crate) fn decode<T: Serialize + DeserializeOwned>(payload: &Payload) -> Result<T, DecodeError> {
     let malformed = DecodeError::Malformed(payload.codec);
     // A hand-written `Deserialize` may panic on bytes that its `Serialize` did not write.
     catch_unwind(AssertUnwindSafe(|| {
-        let value = wire::read(payload.codec, &payload.bytes).ok_or(malformed)?;
-        if shape::of(&value, usize::MAX) == Ok(payload.shape) {
-            Ok(value)
-        } else {
-            Err(DecodeError::Changed)
+        let mut unchecked = false;
+        let value = wire::read(payload.codec, &payload.bytes, &mut unchecked).ok_or(malformed)?;
+        if shape::of(&value, usize::MAX) != Ok(payload.shape) {
+            return Err(DecodeError::Changed);
         }
+        if unchecked
+            && !wire::writes_every_field(&value, payload, &mut Slot::<_, T>::new(PhantomData::<T>))
+        {
+            return Err(DecodeError::UnwrittenField);
+        }
+        Ok(value)
     }))
     .unwrap_or(Err(malformed))
 }

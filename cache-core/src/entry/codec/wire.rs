@@ -4,17 +4,20 @@
 //! structs and always reads it back as human-readable, so a UUID or an IP address that was written
 //! in its compact form would not decode there.
 
-use std::io;
+use std::io::{self, Write};
 use std::marker::PhantomData;
 
+use bytes::Buf;
 use serde::de::{DeserializeOwned, DeserializeSeed};
 use serde::{Deserialize, Serialize};
 
 #[cfg(not(feature = "bincode"))]
 use self::read_msgpack as read_default;
-use super::erased::{ErasedSeed, Seed, Slot};
+use super::erased::{Context, ErasedSeed, Seed, Slot};
 use super::error::EncodeError;
-use super::limits::{Level, Limits};
+use super::limits::Limits;
+use super::outline::Outline;
+use super::payload::Payload;
 use crate::config::Codec;
 
 #[cfg(feature = "bincode")]
@@ -52,6 +55,7 @@ pub(super) fn write(
         #[cfg(feature = "bincode")]
         Codec::MessagePack => write_msgpack(erased, &mut out),
         Codec::Json => serde_json::to_writer(&mut out, erased).is_ok(),
+        Codec::MessagePackWithSomes => write_msgpack_with_somes(erased, &mut out),
         DEFAULT => value.write_default(&mut out),
     };
     if out.overflowed {
@@ -70,18 +74,70 @@ fn write_msgpack<T: Serialize + ?Sized>(value: &T, out: &mut CappedBuffer) -> bo
         .is_ok()
 }
 
-/// Reads a value that takes up all of `bytes`.
-pub(super) fn read<T: DeserializeOwned>(codec: Codec, bytes: &[u8]) -> Option<T> {
-    let limits = Limits::for_input(bytes);
-    let read_erased = match codec {
-        DEFAULT => return read_default(limits.top_level().guard(PhantomData), bytes),
-        #[cfg(feature = "bincode")]
-        Codec::MessagePack => read_msgpack_erased,
-        Codec::Json => read_json_erased,
-    };
+/// Writes the length of [`Outline::somes`] in four bytes, then those, and then the value.
+fn write_msgpack_with_somes(value: &dyn erased_serde::Serialize, out: &mut CappedBuffer) -> bool {
+    Outline::of(value).is_ok_and(|Outline { somes, .. }| {
+        u32::try_from(somes.len()).is_ok_and(|len| out.write_all(&len.to_be_bytes()).is_ok())
+            && out.write_all(&somes).is_ok()
+            && write_msgpack(value, out)
+    })
+}
+
+/// Reads a value that takes up all of `bytes`. Sets `unchecked` if it needs [`writes_every_field`].
+pub(super) fn read<T: DeserializeOwned>(
+    codec: Codec,
+    bytes: &[u8],
+    unchecked: &mut bool,
+) -> Option<T> {
+    if codec == DEFAULT {
+        let limits = Limits::for_input(bytes);
+        let value = read_default(limits.top_level(()).guard(PhantomData), bytes);
+        // The guard stops MessagePack at a struct whose fields are not checked yet.
+        if cfg!(feature = "bincode") || value.is_some() {
+            return value;
+        }
+    }
     let mut slot = Slot::<_, _>::new(PhantomData);
-    read_erased(&mut slot, limits.top_level(), bytes)?;
+    *unchecked = read_erased(codec, bytes, &mut slot, None)?;
     slot.output
+}
+
+/// [Checks the fields](super::fields) of `value`, which `seed` can read from `payload` once more.
+pub(super) fn writes_every_field<'de>(
+    value: &dyn Writable,
+    payload: &'de Payload,
+    seed: &mut dyn ErasedSeed<'de>,
+) -> bool {
+    Outline::of(value)
+        .is_ok_and(|it| read_erased(payload.codec, &payload.bytes, seed, Some(&it)).is_some())
+}
+
+/// On success, says whether there was a struct whose fields were not checked yet.
+fn read_erased<'de>(
+    codec: Codec,
+    mut bytes: &'de [u8],
+    seed: &mut dyn ErasedSeed<'de>,
+    outline: Option<&Outline>,
+) -> Option<bool> {
+    let mut context = Context {
+        outline,
+        ..Context::default()
+    };
+    if codec == Codec::MessagePackWithSomes {
+        let len = bytes.try_get_u32().ok()?;
+        (context.somes, bytes) = bytes.split_at_checked(len as usize)?;
+    }
+    let limits = Limits::for_input(bytes);
+    let seed = Seed(seed, limits.top_level(&context));
+    if codec == Codec::Json {
+        let mut input = serde_json::Deserializer::from_slice(bytes);
+        seed.deserialize(&mut input)
+            .and_then(|()| input.end())
+            .ok()?;
+    } else {
+        read_msgpack(seed, bytes)?;
+    }
+    Some(context.has_unchecked_struct.get())
 }
 
 #[cfg(feature = "bincode")]
@@ -100,25 +156,6 @@ fn read_msgpack<'de, S: DeserializeSeed<'de>>(seed: S, bytes: &'de [u8]) -> Opti
     matches!(next, Err(rmp_serde::decode::Error::InvalidMarkerRead(_))).then_some(value)
 }
 
-#[cfg(feature = "bincode")]
-fn read_msgpack_erased<'de>(
-    seed: &mut dyn ErasedSeed<'de>,
-    level: Level<'_>,
-    bytes: &'de [u8],
-) -> Option<()> {
-    read_msgpack(Seed(seed, level), bytes)
-}
-
-fn read_json_erased<'de>(
-    seed: &mut dyn ErasedSeed<'de>,
-    level: Level<'_>,
-    bytes: &'de [u8],
-) -> Option<()> {
-    let mut input = serde_json::Deserializer::from_slice(bytes);
-    let seed = Seed(seed, level);
-    seed.deserialize(&mut input).and_then(|()| input.end()).ok()
-}
-
 /// Refuses a write that would take it past `max_bytes`.
 pub(super) struct CappedBuffer {
     bytes: Vec<u8>,
@@ -126,7 +163,7 @@ pub(super) struct CappedBuffer {
     overflowed: bool,
 }
 
-impl io::Write for CappedBuffer {
+impl Write for CappedBuffer {
     fn write(&mut self, more: &[u8]) -> io::Result<usize> {
         self.write_all(more).map(|()| more.len())
     }

@@ -62,15 +62,17 @@ wide! {
 
 /// Reads `bytes` past the guard against panics, which would hide one.
 fn try_every_type(bytes: &[u8]) {
-    for &codec in Codec::ALL {
-        wire::read::<Tree>(codec, bytes);
-        wire::read::<Chain>(codec, bytes);
-        wire::read::<Tagged>(codec, bytes);
-        wire::read::<Wide>(codec, bytes);
-        wire::read::<WideTagged>(codec, bytes);
-        wire::read::<Value>(codec, bytes);
-        wire::read::<(char, u128, String, CString)>(codec, bytes);
-        wire::read::<HashMap<(), Vec<()>>>(codec, bytes);
+    let with_somes = [b"\0\0\0\x03\xff\x01\x02", bytes].concat();
+    let inputs = Codec::ALL.iter().map(|&codec| (codec, bytes));
+    for (codec, bytes) in inputs.chain([(Codec::MessagePackWithSomes, &*with_somes)]) {
+        wire::read::<Tree>(codec, bytes, &mut false);
+        wire::read::<Chain>(codec, bytes, &mut false);
+        wire::read::<Tagged>(codec, bytes, &mut false);
+        wire::read::<Wide>(codec, bytes, &mut false);
+        wire::read::<WideTagged>(codec, bytes, &mut false);
+        wire::read::<Value>(codec, bytes, &mut false);
+        wire::read::<(char, u128, String, CString)>(codec, bytes, &mut false);
+        wire::read::<HashMap<(), Vec<()>>>(codec, bytes, &mut false);
     }
 }
 
@@ -128,6 +130,7 @@ fn a_claimed_length_is_not_believed() {
         (Codec::MessagePack, b"\xdf\xff\xff\xff\xff"),
         (Codec::MessagePack, b"\xdb\xff\xff\xff\xff"),
         (Codec::MessagePack, b"\xc6\xff\xff\xff\xff"),
+        (Codec::MessagePackWithSomes, b"\xff\xff\xff\xff\xc0"),
     ];
     for &(codec, bytes) in claims {
         let malformed = Some(DecodeError::Malformed(codec));
@@ -137,6 +140,15 @@ fn a_claimed_length_is_not_believed() {
         assert_eq!(read::<String>(codec, bytes), malformed);
         assert_eq!(read::<CString>(codec, bytes), malformed);
     }
+}
+
+#[test]
+fn a_claimed_number_of_somes_is_held_to_the_depth_limit() {
+    let codec = Codec::MessagePackWithSomes;
+    assert_eq!(
+        read::<Chain>(codec, b"\0\0\0\x01\xff\xc0"),
+        Some(DecodeError::Malformed(codec))
+    );
 }
 
 #[test]

@@ -116,6 +116,34 @@ fn a_renamed_optional_field_misses_even_when_empty_or_flattened() {
     }
 }
 
+// The manual lists these, and says to raise `version`.
+#[test]
+fn an_added_field_that_leaves_no_trace_while_empty_still_hits() {
+    version!(Sparse { #[serde(skip_serializing_if = "Option::is_none")] note: Option<u8> });
+    version!(Old {
+        #[serde(flatten)]
+        item: Item
+    });
+    version!(Inside {
+        #[serde(flatten)]
+        item: Item,
+        #[serde(flatten)]
+        more: Sparse
+    });
+    version!(Optional { #[serde(flatten)] item: Item, #[serde(flatten)] more: Option<Old> });
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Longer(
+        u8,
+        u8,
+        #[serde(default, skip_serializing_if = "Option::is_none")] Option<u8>,
+    );
+
+    reads_as(&Old::default(), &Inside::default());
+    reads_as(&Old::default(), &Optional::default());
+    let pair = encode(&(1_u8, 2_u8), Codec::MessagePack, ROOMY).unwrap();
+    assert_eq!(decode(&pair), Ok(Longer(1, 2, None)));
+}
+
 #[test]
 fn swapped_empty_collections_miss() {
     version!(Old { allowed: Vec<u8>, denied: Vec<u8> });

@@ -26,6 +26,11 @@ fn the_stored_bytes_are_pinned() {
             b"\x82\xa2id\xcd\x01\x2c\xa4name\xa3Tea",
         ),
         (Codec::Json, 3, br#"{"id":300,"name":"Tea"}"#),
+        (
+            Codec::MessagePackWithSomes,
+            4,
+            b"\0\0\0\0\x82\xa2id\xcd\x01\x2c\xa4name\xa3Tea",
+        ),
     ];
     for &(codec, id, bytes) in stored {
         assert_eq!(encode(&item, codec, ROOMY).unwrap().bytes, bytes);
@@ -33,6 +38,16 @@ fn the_stored_bytes_are_pinned() {
     }
     assert_eq!(Codec::from_id(0), None);
     assert_eq!(Codec::from_id(1).is_some(), cfg!(feature = "bincode"));
+}
+
+#[test]
+fn the_count_of_somes_is_pinned() {
+    let value = (Some(Some(())), Some(7_u8), None::<u8>, Some(None::<u8>));
+    let payload = encode(&value, Codec::MessagePackWithSomes, ROOMY).unwrap();
+    assert_eq!(
+        payload.bytes,
+        &b"\0\0\0\x03\x02\0\x01\x94\xc0\x07\xc0\xc0"[..]
+    );
 }
 
 #[test]

@@ -1,7 +1,9 @@
 mod bad_input;
 mod changed_types;
 mod golden;
+mod nested_options;
 mod round_trip;
+mod skipped_fields;
 
 use std::fmt::Debug;
 

@@ -133,13 +133,17 @@ fn what_json_cannot_carry_goes_as_messagepack() {
 }
 
 #[test]
-fn some_none_is_never_turned_into_none() {
+fn measuring_gives_the_stored_size_and_reads_nothing_back() {
+    version!(Lossy {
+        #[serde(skip_deserializing)]
+        total: u32
+    });
     for &codec in Codec::ALL {
-        let carrier = carrier(&Some(None::<u8>), codec);
-        #[cfg(feature = "bincode")]
-        assert_eq!(carrier, Ok(Codec::Bincode));
-        #[cfg(not(feature = "bincode"))]
-        assert_eq!(carrier, Err(EncodeError::Unfaithful));
+        let stored = encode(&product(), codec, ROOMY).unwrap();
+        let measure = |max_bytes| encode_for(Purpose::Measure, &product(), codec, max_bytes);
+        assert_eq!(measure(stored.bytes.len() - 1), Err(EncodeError::TooLarge));
+        assert_eq!(measure(ROOMY), Ok(stored));
+        assert!(encode_for(Purpose::Measure, &Lossy { total: 9 }, codec, ROOMY).is_ok());
     }
 }
 
