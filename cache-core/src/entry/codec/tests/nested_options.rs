@@ -1,5 +1,7 @@
 //! Values with a `Some` around something that MessagePack and JSON write as null.
 
+#![allow(clippy::option_option, reason = "such values are the subject")]
+
 use std::collections::{BTreeMap, HashMap};
 use std::marker::PhantomData;
 
