@@ -15,21 +15,18 @@ use serde::de::{
     VariantAccess, Visitor,
 };
 
-use super::fields::{self, Names, StructId};
+use super::fields::{self, FieldCheck, Names, StructId};
 use super::limits::{self, Length};
 use super::outline::Outline;
 
 type Level<'a> = limits::Level<'a, &'a Context<'a>>;
 
 /// What the levels of one decoding share.
-#[derive(Default)]
 pub(super) struct Context<'a> {
     /// The stored [`Outline::somes`], if the codec has them.
     pub(super) somes: &'a [u8],
     pub(super) nils_read: Cell<usize>,
-    /// The outline of the value, when it is decoded again to [check its fields](fields).
-    pub(super) outline: Option<&'a Outline>,
-    pub(super) has_unchecked_struct: Cell<bool>,
+    pub(super) check: &'a FieldCheck<'a>,
 }
 
 /// An error without a message, which needs no code to build or drop.
@@ -378,8 +375,7 @@ impl<'de> Visitor<'de> for &mut Relay<'_, 'de> {
             && let id = StructId::new(target, fields)
             && !id.is_checked()
         {
-            level.context.has_unchecked_struct.set(true);
-            if let Some(outline) = level.context.outline {
+            if let Some(outline) = level.context.check.outline {
                 let mut entries = ProbedEntries {
                     entries,
                     outline,
@@ -389,6 +385,7 @@ impl<'de> Visitor<'de> for &mut Relay<'_, 'de> {
                 let outcome = self.visitor.visit(Token::Map(&mut entries));
                 return to_codec(outcome.map(|()| id.set_checked()));
             }
+            level.context.check.is_needed.set(true);
         }
         to_codec(self.visitor.visit(Token::Map(&mut entries)))
     }

@@ -7,7 +7,7 @@
 //! decoded once more, and a struct that accounts for `n` fields in `Serialize` is offered the field
 //! with index `n`. It must not know that one. A thread does this once for each struct.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::hash::BuildHasher;
 
 use foldhash::HashSet;
@@ -19,6 +19,15 @@ pub(super) type Names = &'static [&'static str];
 thread_local! {
     /// The structs that have passed the check. It is per thread so that a hit takes no lock.
     static CHECKED: RefCell<HashSet<StructId>> = RefCell::default();
+}
+
+/// The part that one decoding has in the check.
+#[derive(Default)]
+pub(super) struct FieldCheck<'a> {
+    /// Set by a first decoding that meets a struct which is not checked yet.
+    pub(super) is_needed: Cell<bool>,
+    /// Given to the second decoding: the outline of the value that the first one made.
+    pub(super) outline: Option<&'a Outline>,
 }
 
 /// Identifies a struct, or a struct variant of an enum.

@@ -20,7 +20,6 @@ mod shape;
 mod tests;
 mod wire;
 
-use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 pub(crate) use error::{DecodeError, EncodeError};
@@ -28,7 +27,8 @@ pub(crate) use payload::Payload;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use self::erased::Slot;
+use self::fields::FieldCheck;
+use self::outline::Outline;
 use crate::config::Codec;
 
 /// What a value is encoded for.
@@ -59,8 +59,7 @@ pub(crate) fn encode_for<T: Serialize + DeserializeOwned>(
 ) -> Result<Payload, EncodeError> {
     // First, because the codecs themselves would recurse without limit.
     let shape = shape::of(value, max_bytes);
-    let read_back = |payload: &Payload| decode::<T>(payload).err();
-    encode_erased(purpose, value, shape, preferred, max_bytes, read_back)
+    encode_erased(purpose, value, shape, preferred, max_bytes, read_back::<T>)
 }
 
 /// The part of [`encode_for`] that is compiled once for all types.
@@ -70,7 +69,7 @@ fn encode_erased(
     shape: Result<u64, EncodeError>,
     preferred: Codec,
     max_bytes: usize,
-    read_back: fn(&Payload) -> Option<DecodeError>,
+    read_back: ReadBack,
 ) -> Result<Payload, EncodeError> {
     let shape = shape?;
     let mut failure = EncodeError::Unfaithful;
@@ -93,7 +92,7 @@ fn encode_erased(
         if purpose == Purpose::Measure {
             return Ok(payload);
         }
-        match read_back(&payload) {
+        match read_back(&payload, None) {
             None => return Ok(payload),
             Some(DecodeError::UnwrittenField) => return Err(EncodeError::UnwrittenField),
             Some(_) => {}
@@ -103,22 +102,56 @@ fn encode_erased(
 }
 
 /// Decodes the value that was encoded, or fails. The payload may be anything at all.
-#[inline(never)] // `encode_for` calls it too, and one copy per type is enough.
 pub(crate) fn decode<T: Serialize + DeserializeOwned>(payload: &Payload) -> Result<T, DecodeError> {
+    decode_with(payload, None)
+}
+
+/// Decodes a value only to see whether that fails.
+type ReadBack = fn(&Payload, Option<&Outline>) -> Option<DecodeError>;
+
+fn read_back<T: Serialize + DeserializeOwned>(
+    payload: &Payload,
+    outline: Option<&Outline>,
+) -> Option<DecodeError> {
+    decode_with::<T>(payload, outline).err()
+}
+
+/// With an `outline`, this is the second decoding of the [check of fields](fields).
+#[inline(never)] // One copy per type is enough.
+fn decode_with<T: Serialize + DeserializeOwned>(
+    payload: &Payload,
+    outline: Option<&Outline>,
+) -> Result<T, DecodeError> {
     let malformed = DecodeError::Malformed(payload.codec);
     // A hand-written `Deserialize` may panic on bytes that its `Serialize` did not write.
     catch_unwind(AssertUnwindSafe(|| {
-        let mut unchecked = false;
-        let value = wire::read(payload.codec, &payload.bytes, &mut unchecked).ok_or(malformed)?;
-        if shape::of(&value, usize::MAX) != Ok(payload.shape) {
-            return Err(DecodeError::Changed);
-        }
-        if unchecked
-            && !wire::writes_every_field(&value, payload, &mut Slot::<_, T>::new(PhantomData::<T>))
-        {
-            return Err(DecodeError::UnwrittenField);
-        }
+        let check = FieldCheck {
+            outline,
+            ..FieldCheck::default()
+        };
+        let value = wire::read(payload.codec, &payload.bytes, &check).ok_or(malformed)?;
+        let shape = shape::of(&value, usize::MAX);
+        verify(&value, shape, payload, &check, read_back::<T>)?;
         Ok(value)
     }))
     .unwrap_or(Err(malformed))
+}
+
+/// Checks that `value`, which was decoded from `payload`, is all of the value that was encoded.
+#[inline(never)] // It is compiled once for all types.
+fn verify(
+    value: &dyn wire::Writable,
+    shape: Result<u64, EncodeError>,
+    payload: &Payload,
+    check: &FieldCheck<'_>,
+    read_back: ReadBack,
+) -> Result<(), DecodeError> {
+    if shape != Ok(payload.shape) {
+        return Err(DecodeError::Changed);
+    }
+    let passes = |outline| read_back(payload, Some(&outline)).is_none();
+    if check.is_needed.get() && !Outline::of(value).is_ok_and(passes) {
+        return Err(DecodeError::UnwrittenField);
+    }
+    Ok(())
 }

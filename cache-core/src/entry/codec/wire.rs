@@ -4,6 +4,7 @@
 //! structs and always reads it back as human-readable, so a UUID or an IP address that was written
 //! in its compact form would not decode there.
 
+use std::cell::Cell;
 use std::io::{self, Write};
 use std::marker::PhantomData;
 
@@ -15,9 +16,9 @@ use serde::{Deserialize, Serialize};
 use self::read_msgpack as read_default;
 use super::erased::{Context, ErasedSeed, Seed, Slot};
 use super::error::EncodeError;
+use super::fields::FieldCheck;
 use super::limits::Limits;
 use super::outline::Outline;
-use super::payload::Payload;
 use crate::config::Codec;
 
 #[cfg(feature = "bincode")]
@@ -83,11 +84,11 @@ fn write_msgpack_with_somes(value: &dyn erased_serde::Serialize, out: &mut Cappe
     })
 }
 
-/// Reads a value that takes up all of `bytes`. Sets `unchecked` if it needs [`writes_every_field`].
+/// Reads a value that takes up all of `bytes`.
 pub(super) fn read<T: DeserializeOwned>(
     codec: Codec,
     bytes: &[u8],
-    unchecked: &mut bool,
+    check: &FieldCheck<'_>,
 ) -> Option<T> {
     if codec == DEFAULT {
         let limits = Limits::for_input(bytes);
@@ -98,30 +99,20 @@ pub(super) fn read<T: DeserializeOwned>(
         }
     }
     let mut slot = Slot::<_, _>::new(PhantomData);
-    *unchecked = read_erased(codec, bytes, &mut slot, None)?;
+    read_erased(codec, bytes, &mut slot, check)?;
     slot.output
 }
 
-/// [Checks the fields](super::fields) of `value`, which `seed` can read from `payload` once more.
-pub(super) fn writes_every_field<'de>(
-    value: &dyn Writable,
-    payload: &'de Payload,
-    seed: &mut dyn ErasedSeed<'de>,
-) -> bool {
-    Outline::of(value)
-        .is_ok_and(|it| read_erased(payload.codec, &payload.bytes, seed, Some(&it)).is_some())
-}
-
-/// On success, says whether there was a struct whose fields were not checked yet.
 fn read_erased<'de>(
     codec: Codec,
     mut bytes: &'de [u8],
     seed: &mut dyn ErasedSeed<'de>,
-    outline: Option<&Outline>,
-) -> Option<bool> {
+    check: &FieldCheck<'_>,
+) -> Option<()> {
     let mut context = Context {
-        outline,
-        ..Context::default()
+        somes: &[],
+        nils_read: Cell::new(0),
+        check,
     };
     if codec == Codec::MessagePackWithSomes {
         let len = bytes.try_get_u32().ok()?;
@@ -129,15 +120,11 @@ fn read_erased<'de>(
     }
     let limits = Limits::for_input(bytes);
     let seed = Seed(seed, limits.top_level(&context));
-    if codec == Codec::Json {
-        let mut input = serde_json::Deserializer::from_slice(bytes);
-        seed.deserialize(&mut input)
-            .and_then(|()| input.end())
-            .ok()?;
-    } else {
-        read_msgpack(seed, bytes)?;
+    if codec != Codec::Json {
+        return read_msgpack(seed, bytes);
     }
-    Some(context.has_unchecked_struct.get())
+    let mut input = serde_json::Deserializer::from_slice(bytes);
+    seed.deserialize(&mut input).and_then(|()| input.end()).ok()
 }
 
 #[cfg(feature = "bincode")]

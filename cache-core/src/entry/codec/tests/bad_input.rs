@@ -62,17 +62,18 @@ wide! {
 
 /// Reads `bytes` past the guard against panics, which would hide one.
 fn try_every_type(bytes: &[u8]) {
+    let check = FieldCheck::default();
     let with_somes = [b"\0\0\0\x03\xff\x01\x02", bytes].concat();
     let inputs = Codec::ALL.iter().map(|&codec| (codec, bytes));
     for (codec, bytes) in inputs.chain([(Codec::MessagePackWithSomes, &*with_somes)]) {
-        wire::read::<Tree>(codec, bytes, &mut false);
-        wire::read::<Chain>(codec, bytes, &mut false);
-        wire::read::<Tagged>(codec, bytes, &mut false);
-        wire::read::<Wide>(codec, bytes, &mut false);
-        wire::read::<WideTagged>(codec, bytes, &mut false);
-        wire::read::<Value>(codec, bytes, &mut false);
-        wire::read::<(char, u128, String, CString)>(codec, bytes, &mut false);
-        wire::read::<HashMap<(), Vec<()>>>(codec, bytes, &mut false);
+        wire::read::<Tree>(codec, bytes, &check);
+        wire::read::<Chain>(codec, bytes, &check);
+        wire::read::<Tagged>(codec, bytes, &check);
+        wire::read::<Wide>(codec, bytes, &check);
+        wire::read::<WideTagged>(codec, bytes, &check);
+        wire::read::<Value>(codec, bytes, &check);
+        wire::read::<(char, u128, String, CString)>(codec, bytes, &check);
+        wire::read::<HashMap<(), Vec<()>>>(codec, bytes, &check);
     }
 }
 

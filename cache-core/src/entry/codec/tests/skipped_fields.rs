@@ -165,9 +165,9 @@ fn hand_written_impls_are_accepted() {
 fn a_checked_struct_is_decoded_only_once() {
     version!(Sparse { #[serde(skip_serializing_if = "Option::is_none")] a: Option<u8> });
     let payload = encode(&Sparse::default(), Codec::MessagePack, ROOMY).unwrap();
-    let mut unchecked = false;
-    assert!(wire::read::<Sparse>(payload.codec, &payload.bytes, &mut unchecked).is_some());
-    assert!(!unchecked);
+    let check = FieldCheck::default();
+    assert!(wire::read::<Sparse>(payload.codec, &payload.bytes, &check).is_some());
+    assert!(!check.is_needed.get());
 }
 
 // The manual lists these.
