@@ -11,13 +11,23 @@ pub trait Loaded<T>: Sized + Sealed<T> {
     /// The error that it can hold.
     type Error;
 
-    /// Makes "there is no such thing", if this form can say that.
     #[doc(hidden)]
-    const ABSENT: Option<fn() -> Self> = None;
+    const HAS_ABSENT: bool = false;
 
-    /// Wraps an error, if this form can hold one.
     #[doc(hidden)]
-    const ERROR: Option<fn(Self::Error) -> Self> = None;
+    const HAS_ERROR: bool = false;
+
+    /// "There is no such thing", if this form can say that.
+    #[doc(hidden)]
+    #[must_use]
+    fn absent() -> Option<Self> {
+        None
+    }
+
+    #[doc(hidden)]
+    fn from_error(_error: Self::Error) -> Option<Self> {
+        None
+    }
 
     #[doc(hidden)]
     fn from_value(value: T) -> Self;
@@ -55,7 +65,11 @@ impl<T> Loaded<T> for T {
 
 impl<T> Loaded<T> for Option<T> {
     type Error = Infallible;
-    const ABSENT: Option<fn() -> Self> = Some(|| None);
+    const HAS_ABSENT: bool = true;
+
+    fn absent() -> Option<Self> {
+        Some(None)
+    }
 
     fn from_value(value: T) -> Self {
         Some(value)
@@ -72,7 +86,11 @@ impl<T> Loaded<T> for Option<T> {
 
 impl<T, E> Loaded<T> for Result<T, E> {
     type Error = E;
-    const ERROR: Option<fn(E) -> Self> = Some(Err);
+    const HAS_ERROR: bool = true;
+
+    fn from_error(error: E) -> Option<Self> {
+        Some(Err(error))
+    }
 
     fn from_value(value: T) -> Self {
         Ok(value)
@@ -92,8 +110,16 @@ impl<T, E> Loaded<T> for Result<T, E> {
 
 impl<T, E> Loaded<T> for Result<Option<T>, E> {
     type Error = E;
-    const ABSENT: Option<fn() -> Self> = Some(|| Ok(None));
-    const ERROR: Option<fn(E) -> Self> = Some(Err);
+    const HAS_ABSENT: bool = true;
+    const HAS_ERROR: bool = true;
+
+    fn absent() -> Option<Self> {
+        Some(Ok(None))
+    }
+
+    fn from_error(error: E) -> Option<Self> {
+        Some(Err(error))
+    }
 
     fn from_value(value: T) -> Self {
         Ok(Some(value))
@@ -101,7 +127,8 @@ impl<T, E> Loaded<T> for Result<Option<T>, E> {
 
     fn as_result(this: &Self) -> Result<Option<&T>, &E> {
         match this {
-            Ok(value) => Ok(value.as_ref()),
+            Ok(Some(value)) => Ok(Some(value)),
+            Ok(None) => Ok(None),
             Err(error) => Err(error),
         }
     }

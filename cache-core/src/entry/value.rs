@@ -44,7 +44,11 @@ impl<T: Value> Erased for T {
 }
 
 /// A decoded value.
-pub(crate) struct AnyValue(Box<dyn Erased>);
+#[allow(
+    missing_debug_implementations,
+    reason = "it is public only for generated code"
+)]
+pub struct AnyValue(Box<dyn Erased>);
 
 impl AnyValue {
     pub(crate) fn new<T: Value>(value: T) -> Self {
@@ -99,10 +103,13 @@ impl ValueType {
     }
 
     pub(crate) fn decode(self, payload: &Payload) -> Result<AnyValue, DecodeError> {
-        (self.decode)(payload)
+        codec::catch_panic(payload, || (self.decode)(payload))
     }
 }
 
 fn decode_as<T: Value>(payload: &Payload) -> Result<AnyValue, DecodeError> {
-    codec::decode::<T>(payload).map(AnyValue::new)
+    match codec::decode_or_panic::<T>(payload) {
+        Ok(value) => Ok(AnyValue::new(value)),
+        Err(error) => Err(error),
+    }
 }

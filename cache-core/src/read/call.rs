@@ -62,6 +62,9 @@ impl Call {
         let (instance, cache) = (request.instance, &request.binding.cache);
         let (key, began) = (request.key.to_key(), instance.clock.event_time());
         cache.mistakes.note_read_key(&key);
+        if request.on_miss == OnMiss::LoadWithoutLoadError {
+            cache.mistakes.report_cannot_fail(&policy);
+        }
         cache.value_type.get_or_init(|| request.reader.value_type);
         Box::new(Self {
             key,
@@ -89,13 +92,6 @@ impl Call {
 
     pub(super) fn can_fail(&self) -> bool {
         self.on_miss == OnMiss::LoadOrFail
-    }
-
-    /// For a caller that returns a `Result`, and so may expect a limit to fail it.
-    pub(crate) fn report_if_cannot_fail(&self) {
-        if !self.can_fail() {
-            self.cache.mistakes.report_cannot_fail(&self.policy);
-        }
     }
 
     /// What comes once, before the call's first step.

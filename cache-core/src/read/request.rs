@@ -23,6 +23,8 @@ pub(crate) enum OnMiss {
     Return,
     /// The caller cannot return a [`LoadError`](crate::LoadError), so a limit makes it wait.
     Load,
+    /// The same, but the caller returns errors of its own, and so may expect a limit to fail it.
+    LoadWithoutLoadError,
     LoadOrFail,
 }
 

@@ -46,7 +46,7 @@ fn look_in_l1(request: &Request<'_>, on_hit: OnHit<'_>) -> Option<Box<Call>> {
     let transaction = context.open_transaction();
     let uncommitted = transaction.and_then(|it| it.write_to(instance.id, &request.key.to_key()));
     let access = match (transaction, request.on_miss) {
-        (None, OnMiss::Load | OnMiss::LoadOrFail) => Access::Shared,
+        (None, on_miss) if on_miss != OnMiss::Return => Access::Shared,
         _ if context.mode == ReadMode::Cached && uncommitted.is_none() => Access::FreshOnly,
         _ => Access::OriginOnly,
     };

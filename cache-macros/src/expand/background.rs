@@ -30,7 +30,7 @@ pub(super) fn expand(function: &Function, flag: &Ident, load: &TokenStream) -> T
     }
     generate! {@flag.span()=>
         #copies
-        __cache_core::ReturnKind::load_in_background(__kind, __miss, __rules, move |__task| async move { #loans #load })
+        __cache_core::ReturnKind::load_in_background(__kind, __miss, __not_found, __rules, move |__task| async move { #loans #load })
     }
 }
 

@@ -16,11 +16,14 @@ pub(super) fn expand(
 ) -> TokenStream {
     let (site, kind) = (context.site(&read), context.stored_kind());
     let Rules { borrowed, owned } = describe::rules(context.function, &read, &generate!(rules));
-    let lookup = conditional(
-        &read,
-        lookup(context, &read, &borrowed),
-        &generate!(__cache_core::Lookup::BYPASS),
-    );
+    let not_found = read
+        .not_found
+        .as_ref()
+        .map(|error| not_found::expand(context.function, error));
+    let lookup = lookup(context, &read, &borrowed, not_found.as_ref());
+    let lookup = conditional(&read, lookup, &generate!(__cache_core::Miss::BYPASS));
+    let not_found =
+        not_found.map_or_else(|| generate!(()), |it| generate!(__miss.not_found(|| #it)));
     let mut kept = Kept::new(context.function);
     let describe = describe::expand(&mut read, &mut kept);
     let (clones, rebindings) = (kept.clones, kept.rebindings);
@@ -35,22 +38,29 @@ pub(super) fn expand(
             &generate!(#clones __task.run(#body, #describe).await),
         )
     } else {
-        generate!(@context.output_span()=> #clones __cache_core::ReturnKind::load(__kind, __miss, __rules, #body, #describe))
+        generate!(@context.output_span()=> #clones __cache_core::ReturnKind::load(__kind, __cache_core::PendingRead::new(__miss), __not_found, __rules, #body, #describe))
     };
     context.await_future(&generate! {
         #site
         #kind
-        let __lookup = #lookup;
-        let __miss = match __lookup {
-            __cache_core::Lookup::Hit(__output) => return __output,
-            __cache_core::Lookup::Miss(__miss) => __miss,
-        };
+        let mut __hit = ::core::option::Option::None;
+        let __miss = #lookup;
+        if let ::core::option::Option::Some(__output) = __hit {
+            return __output;
+        }
+        let __not_found = #not_found;
         let __rules = #owned;
         #load
     })
 }
 
-fn lookup(context: &Context<'_>, read: &CacheAttribute, rules: &TokenStream) -> TokenStream {
+/// Gives a `Miss`, and on a hit sets `__hit`.
+fn lookup(
+    context: &Context<'_>,
+    read: &CacheAttribute,
+    rules: &TokenStream,
+    not_found: Option<&TokenStream>,
+) -> TokenStream {
     let mut implicit = None;
     let key = read.target.as_ref().map(|target| {
         if let Key::FromArguments(key) = &target.key {
@@ -61,17 +71,20 @@ fn lookup(context: &Context<'_>, read: &CacheAttribute, rules: &TokenStream) -> 
             key::arguments(&target.cache, &key::implicit(context.function))
         }
     });
-    let not_found = read.not_found.as_ref().map(|error| {
-        let not_found = not_found::expand(context.function, error);
-        generate!(&|| #not_found)
-    });
-    let (implicit, not_found) = (option(implicit), option(not_found));
-    let terms = generate!(@context.output_span()=> __cache_core::ReturnKind::read(__kind, &mut __tags, #implicit, #not_found, #rules));
+    let (place, implicit, has_not_found) =
+        (context.output_span(), option(implicit), not_found.is_some());
+    let not_found = not_found.map_or_else(
+        || generate!(()),
+        |it| generate!(__value.is_none().then(|| #it)),
+    );
+    let terms = generate!(@place=> __cache_core::ReturnKind::read(__kind, &mut __tags, #rules, #has_not_found));
+    let output =
+        generate!(@place=> __cache_core::ReturnKind::output(__kind, __value, &mut #not_found));
     let (manager, tags) = (manager(read), key::add_tags(&read.tags.from_arguments));
     generate!({
         let mut __tags = __cache_core::Tags::new();
         #tags
-        let __lookup = __site.read(#manager, #key, #terms);
-        __lookup
+        let __miss = __site.read(#manager, #key, #implicit, &mut #terms, &mut |__value| __hit = #output);
+        __miss
     })
 }

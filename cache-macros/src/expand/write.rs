@@ -68,7 +68,8 @@ fn plan(context: &Context<'_>, write: &CacheAttribute) -> TokenStream {
         targets = generate!(for #item in (#list).iter() { #targets });
     }
     let not_found = write.not_found.as_ref();
-    let not_found = option(not_found.map(|error| not_found::expand(context.function, error)));
+    let not_found = not_found.map(|error| option(Some(not_found::expand(context.function, error))));
+    let not_found = not_found.unwrap_or_else(|| generate!(()));
     generate!({
         #site
         #kind

@@ -122,7 +122,7 @@ impl<K: Value, N: KeyedBy<K>> Counters<K, N> {
 
 fn decode<K: Value>(part: &Part, _version: u32) -> Result<Update<K, i64>, UnreadableWrite> {
     let amount = part.amount.ok_or(UnreadableWrite::Kind)?;
-    let key = codec::decode(&PendingWrite::decode(part)?.key)?;
+    let key = codec::decode_pending(&PendingWrite::decode(part)?.key)?;
     Ok(Update::of(key, amount, part))
 }
 

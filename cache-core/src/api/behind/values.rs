@@ -69,8 +69,8 @@ impl<K: Value, V: Value> WriteBehind<K, V> {
 
 fn decode<K: Value, V: Value>(part: &Part, version: u32) -> Result<Update<K, V>, UnreadableWrite> {
     let write = PendingWrite::decode(part)?;
-    let value = codec::decode(write.value(version)?)?;
-    Ok(Update::of(codec::decode(&write.key)?, value, part))
+    let value = codec::decode_pending(write.value(version)?)?;
+    Ok(Update::of(codec::decode_pending(&write.key)?, value, part))
 }
 
 impl<K, V> Clone for WriteBehind<K, V> {

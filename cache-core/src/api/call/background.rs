@@ -5,73 +5,68 @@ use std::future::{pending, poll_fn};
 use std::marker::PhantomData;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Poll, ready};
 
 use futures_util::FutureExt;
 use tokio::sync::oneshot;
 use tokio::task::{JoinError, JoinHandle};
 use tracing::{Instrument, Span};
 
-use super::body_result::{BodyResult, NotFound, no_rules};
-use super::load::{CacheReply, Load, PendingRead};
+use super::body_result::{BodyResult, no_rules};
+use super::load::PendingRead;
 use super::lookup::Miss;
+use super::not_found::MaybeNotFound;
 use super::return_kind::ReturnKind;
 use crate::api::loaded::Loaded;
 use crate::entry::{Inspected, Required, Value};
 use crate::manager::CacheManager;
-use crate::read::Call;
 
 /// A read that has come as far as its load, on its way to the task.
-pub struct Task<R, T, E> {
+pub struct Task<R, T, E, A> {
     kind: ReturnKind<R, T, E>,
     read: PendingRead,
-    not_found: Option<NotFound<R>>,
-    awaited: bool,
+    not_found: A,
 }
 
-impl<R: Loaded<T, Error = E>, T: Value, E> Task<R, T, E> {
+impl<R: Loaded<T, Error = E>, T: Value, E, A: MaybeNotFound<R>> Task<R, T, E, A> {
     /// `None` only if nobody awaits the output.
     pub async fn run(
         self,
         body: impl Future<Output = R>,
         describe: impl FnOnce(&mut BodyResult<'_, T, E>),
     ) -> Option<R> {
-        let mut load = Load::new(
-            self.kind,
-            self.read,
-            self.not_found,
-            no_rules,
-            body,
-            describe,
-        );
-        if self.awaited {
-            Some(load.await)
-        } else {
-            poll_fn(|task| load.poll_read(task)).await
-        }
+        let (_, mut load) = self
+            .kind
+            .load(self.read, self.not_found, no_rules, body, describe);
+        poll_fn(|task| match load.poll_unpin(task) {
+            Poll::Pending if load.is_abandoned() => Poll::Ready(None),
+            poll => poll.map(Some),
+        })
+        .await
     }
 }
 
 impl<R: Loaded<T, Error = E> + Send + 'static, T: Value, E> ReturnKind<R, T, E> {
     /// Like [`Self::load`], but the load survives its caller, who does not wait for it if there is
     /// a value to serve meanwhile.
-    pub fn load_in_background<F: Future<Output = Option<R>> + Send + 'static>(
+    pub fn load_in_background<
+        A: MaybeNotFound<R>,
+        F: Future<Output = Option<R>> + Send + 'static,
+    >(
         self,
-        Miss {
-            call,
-            mut not_found,
-        }: Miss<R>,
+        miss: Miss,
+        mut not_found: A,
         rules: impl Fn(Inspected<'_>) -> Option<Required>,
-        start: impl FnOnce(Task<R, T, E>) -> F,
+        start: impl FnOnce(Task<R, T, E, A>) -> F,
     ) -> (PhantomData<F>, Pin<Box<impl Future<Output = R>>>) {
         let load = Box::pin(async move {
-            let (read, reply, span) = read_until_load(call, rules).await;
-            let served = self.output_for(reply, &mut not_found);
+            let (mut read, span) = read_until_load(miss, rules).await;
+            let served = self.output_for(&read, &mut not_found);
+            (read.reply, read.is_awaited) = (None, served.is_none());
             let task = Task {
                 kind: self,
                 read,
                 not_found,
-                awaited: served.is_none(),
             };
             let output = match (served, span) {
                 (Some(served), None) => return served,
@@ -98,34 +93,34 @@ impl<R: Loaded<T, Error = E> + Send + 'static, T: Value, E> ReturnKind<R, T, E> 
     }
 }
 
-/// Takes a read as far as it goes without its body. Gives the rest of the read, what the caller can
-/// be answered with now, and the span of the task, if the rest is to run on one.
+/// Takes a read as far as it goes without its body. Its reply is then what the caller can be
+/// answered with now. Also gives the span of the task, if the rest is to run on one.
 async fn read_until_load(
-    call: Option<Box<Call>>,
+    miss: Miss,
     rules: impl Fn(Inspected<'_>) -> Option<Required>,
-) -> (PendingRead, CacheReply, Option<Span>) {
-    let Some(cache) = call.as_ref().map(|it| Arc::clone(&it.cache.name)) else {
-        return (PendingRead::new(None), None, None);
-    };
+) -> (PendingRead, Option<Span>) {
     // A load that is shared with nobody, as in a transaction, stays with its caller.
-    let may_spawn = call.as_ref().is_some_and(|it| it.shares_loads());
+    let cache = miss
+        .0
+        .as_ref()
+        .filter(|it| it.shares_loads())
+        .map(|it| Arc::clone(&it.cache.name));
     let (handover, mut handed_over) = oneshot::channel();
-    let mut read = PendingRead::with_handover(call, Some(handover));
+    let mut read = PendingRead::with_handover(miss, Some(handover));
     let polled = &mut read;
-    let (reply, span) = poll_fn(move |task| {
-        if let Poll::Ready(reply) = polled.poll(task, &rules, &mut |_| Poll::Pending) {
-            return Poll::Ready((reply, None));
+    let span = poll_fn(move |task| {
+        if polled.poll(task, &rules, &mut |_| Poll::Pending).is_ready() {
+            return Poll::Ready(None);
         }
-        match handed_over.poll_unpin(task) {
-            Poll::Ready(Ok(Some(stale))) => {
-                Poll::Ready((Some(Ok(stale)), Some(refresh_span(&cache))))
-            }
-            Poll::Ready(_) => Poll::Ready((None, may_spawn.then(Span::current))),
-            Poll::Pending => Poll::Pending,
-        }
+        let stale = ready!(handed_over.poll_unpin(task)).ok().flatten();
+        polled.reply = stale.map(Ok);
+        Poll::Ready(cache.as_ref().map(|cache| match polled.reply {
+            Some(_) => refresh_span(cache),
+            None => Span::current(),
+        }))
     })
     .await;
-    (read, reply, span)
+    (read, span)
 }
 
 /// The caller does not wait for a refresh, so its span is linked to it and is not its parent.

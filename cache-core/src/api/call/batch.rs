@@ -11,12 +11,14 @@ use std::task::{Poll, ready};
 use indexmap::IndexMap;
 
 use super::body_result::{BodyResult, erase_rules};
-use super::lookup::{AnyKey, Query, TypedKey};
+use super::lookup::{AnyKey, Read, TypedKey};
 use super::return_kind::ReturnKind;
 use crate::api::loaded::Loaded;
 use crate::api::naming::{Holds, KeyedBy};
 use crate::api::tags::Tags;
-use crate::entry::{Answer, AnyValue, Failure, Inspected, Required, Rules, RulesId, Value};
+use crate::entry::{
+    Answer, AnyValue, Failure, Inspected, Required, Rules, RulesId, Value, ValueType,
+};
 use crate::instance::Binding;
 use crate::manager::CacheManager;
 use crate::read;
@@ -114,7 +116,7 @@ impl<R: Loaded<M, Error = E>, M, E> ReturnKind<R, M, E> {
                 for (at, entry) in reply.entries {
                     batch.ids[at] = IdState::Known(cloned(entry.value.as_ref()));
                 }
-                if let Some(output) = reply.error.and_then(|error| self.fail(error)) {
+                if let Some(output) = reply.error.and_then(|error| self.fail(&error)) {
                     return output;
                 }
             }
@@ -185,12 +187,18 @@ impl<I: Clone + Eq + Hash, T: Value> Batch<I, T> {
         if self.ids.contains_key(id) {
             return;
         }
-        let (mut state, mut query) = (
+        let (mut state, mut read) = (
             IdState::ForBody,
-            Query::new::<T>(key, tags, rules.map(|it| it as _), true, self.on_miss),
+            Read::new(
+                ValueType::of::<T>(),
+                tags,
+                rules.map(|it| it as _),
+                true,
+                self.on_miss,
+            ),
         );
         if let Some((manager, binding)) = &self.cache
-            && let Some(mut call) = query.start(manager, binding, self.rules_id, &mut |value| state = IdState::Known(cloned(value)))
+            && let Some(mut call) = read.start(manager, binding, key, self.rules_id, &mut |value| state = IdState::Known(cloned(value)))
             // Two ids with one key would make the batch wait for itself.
             && !self.calls.contains_key(&call.key)
         {

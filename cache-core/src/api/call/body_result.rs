@@ -1,37 +1,14 @@
 //! What a body's result means for the cache.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use crate::entry::{Inspected, Required};
-use crate::instance::CacheState;
 
+use super::not_found::{MaybeNotFound, NotFound};
 use super::return_kind::ReturnKind;
 use crate::api::loaded::Loaded;
 use crate::api::tags::Tags;
 use crate::entry::{Answer, AnyValue, Failure, Value};
-
-/// The error that stands for "there is no such thing". It is built before the body, which may
-/// consume the arguments that it names.
-pub struct NotFound<R> {
-    pub(super) error: R,
-    /// Whether two errors have the same values inside, or `None` if they are other variants.
-    same: fn(&R, &R) -> Option<bool>,
-    /// Who hears of an error that differs only in its values.
-    pub(super) cache: Option<Arc<CacheState>>,
-}
-
-impl<R> NotFound<R> {
-    fn matches(&self, output: &R) -> bool {
-        let same = (self.same)(&self.error, output);
-        match (&self.cache, same) {
-            (Some(cache), Some(true)) => cache.mistakes.note_not_found_matched(),
-            (Some(cache), Some(false)) => cache.mistakes.report_not_found_mismatch(),
-            _ => {}
-        }
-        same == Some(true)
-    }
-}
 
 /// A body's result, and what the user's closures have said of it.
 pub struct BodyResult<'a, T, E> {
@@ -100,11 +77,7 @@ pub fn no_rules(_: Inspected<'_>) -> Option<Required> {
 impl<R: Loaded<T, Error = E>, T, E> ReturnKind<R, T, E> {
     #[inline]
     pub fn not_found(self, error: R, same: fn(&R, &R) -> Option<bool>) -> NotFound<R> {
-        NotFound {
-            error,
-            same,
-            cache: None,
-        }
+        NotFound::new(error, same)
     }
 
     #[inline]
@@ -121,11 +94,12 @@ impl<R: Loaded<T, Error = E>, T, E> ReturnKind<R, T, E> {
     pub fn body_result<'a>(
         self,
         output: &'a R,
-        not_found: &Option<NotFound<R>>,
+        not_found: &impl MaybeNotFound<R>,
     ) -> BodyResult<'a, T, E> {
-        BodyResult::new(match not_found {
-            Some(not_found) if not_found.matches(output) => Ok(None),
-            _ => R::as_result(output),
+        BodyResult::new(if not_found.matches(output) {
+            Ok(None)
+        } else {
+            R::as_result(output)
         })
     }
 }

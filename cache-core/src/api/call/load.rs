@@ -5,29 +5,30 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{self, Poll, ready};
 
-use super::body_result::{BodyResult, NotFound};
+use super::body_result::BodyResult;
 use super::lookup::Miss;
+use super::not_found::MaybeNotFound;
 use super::return_kind::ReturnKind;
 use crate::api::loaded::Loaded;
 use crate::entry::{Answer, Entry, Failure, Inspected, Required, Rules, Value};
 use crate::origin::LoadError;
 use crate::read;
-use crate::read::{Call, Handover, ReadDriver};
+use crate::read::{Handover, ReadDriver};
 
 /// Both fields are boxed, so that the caller's future grows by two pointers and no more.
-pub struct Load<R, T, E, F, D, C> {
+pub struct Load<R, T, E, F, A, C, D> {
     /// It comes first, so that it is dropped before its claim and its permit are released.
     body: Pin<Box<F>>,
-    state: Box<LoadState<R, T, E, D, C>>,
+    state: Box<LoadState<R, T, E, A, C, D>>,
 }
 
-struct LoadState<R, T, E, D, C> {
+struct LoadState<R, T, E, A, C, D> {
     kind: ReturnKind<R, T, E>,
     read: PendingRead,
-    not_found: Option<NotFound<R>>,
+    not_found: A,
+    rules: C,
     /// Applies the user's closures to the body's result.
     describe: Option<D>,
-    rules: C,
     output: Option<R>,
 }
 
@@ -35,135 +36,119 @@ impl<R: Loaded<T, Error = E>, T: Value, E> ReturnKind<R, T, E> {
     /// Generated code keeps the `PhantomData` as a variable of its own until the load has ended.
     /// The compiler then proves the body `Send` through that short path, and not through the boxes.
     /// That halves what each nested function takes from its recursion limit.
-    pub fn load<
-        F: Future<Output = R>,
-        D: FnOnce(&mut BodyResult<'_, T, E>),
-        C: Fn(Inspected<'_>) -> Option<Required>,
-    >(
+    pub fn load<F, A, C, D>(
         self,
-        miss: Miss<R>,
+        read: PendingRead,
+        not_found: A,
         rules: C,
         body: F,
         describe: D,
-    ) -> (PhantomData<F>, Load<R, T, E, F, D, C>) {
+    ) -> (PhantomData<F>, Load<R, T, E, F, A, C, D>)
+    where
+        F: Future<Output = R>,
+        D: FnOnce(&mut BodyResult<'_, T, E>),
+    {
+        let state = Box::new(LoadState {
+            kind: self,
+            read,
+            not_found,
+            rules,
+            describe: Some(describe),
+            output: None,
+        });
         (
             PhantomData,
-            Load::new(
-                self,
-                PendingRead::new(miss.call),
-                miss.not_found,
-                rules,
-                body,
-                describe,
-            ),
+            Load {
+                body: Box::pin(body),
+                state,
+            },
         )
     }
 
+    /// What the caller gets in the place of its body's own result, if anything.
     pub(super) fn output_for(
         self,
-        reply: CacheReply,
-        not_found: &mut Option<NotFound<R>>,
+        read: &PendingRead,
+        not_found: &mut impl MaybeNotFound<R>,
     ) -> Option<R> {
-        match reply? {
-            Ok(entry) if entry.is_negative() && not_found.is_some() => {
-                Some(not_found.take()?.error)
-            }
-            Ok(entry) => Self::output(entry.value.as_ref()),
-            Err(error) => self.fail(error),
+        match &read.reply {
+            Some(Ok(entry)) => self.output(entry.value.as_ref(), not_found),
+            Some(Err(error)) => self.fail(error),
+            None => None,
         }
     }
 }
 
-impl<
+impl<R, T, E, F, A, C, D> Future for Load<R, T, E, F, A, C, D>
+where
     R: Loaded<T, Error = E>,
     T: Value,
-    E,
     F: Future<Output = R>,
-    D: FnOnce(&mut BodyResult<'_, T, E>),
+    A: MaybeNotFound<R>,
     C: Fn(Inspected<'_>) -> Option<Required>,
-> Load<R, T, E, F, D, C>
-{
-    #[inline]
-    pub(super) fn new(
-        kind: ReturnKind<R, T, E>,
-        read: PendingRead,
-        not_found: Option<NotFound<R>>,
-        rules: C,
-        body: F,
-        describe: D,
-    ) -> Self {
-        let state = LoadState {
-            kind,
-            read,
-            not_found,
-            describe: Some(describe),
-            rules,
-            output: None,
-        };
-        Self {
-            body: Box::pin(body),
-            state: Box::new(state),
-        }
-    }
-
-    /// `None` if the cache has nothing to say, and the body has not finished.
-    pub(super) fn poll_read(&mut self, task: &mut task::Context<'_>) -> Poll<Option<R>> {
-        let LoadState {
-            kind,
-            read,
-            not_found,
-            describe,
-            rules,
-            output,
-        } = &mut *self.state;
-        let reply = ready!(read.poll(task, rules, &mut |task| {
-            let result = ready!(self.body.as_mut().poll(task));
-            let mut result = kind.body_result(output.insert(result), not_found);
-            if let Some(describe) = describe.take() {
-                describe(&mut result);
-            }
-            Poll::Ready(result.answer())
-        }));
-        Poll::Ready(match kind.output_for(reply, not_found) {
-            None => output.take(),
-            served => served,
-        })
-    }
-}
-
-impl<
-    R: Loaded<T, Error = E>,
-    T: Value,
-    E,
-    F: Future<Output = R>,
     D: FnOnce(&mut BodyResult<'_, T, E>),
-    C: Fn(Inspected<'_>) -> Option<Required>,
-> Future for Load<R, T, E, F, D, C>
 {
     type Output = R;
 
     fn poll(self: Pin<&mut Self>, task: &mut task::Context<'_>) -> Poll<R> {
-        let this = self.get_mut();
-        match ready!(this.poll_read(task)) {
+        let Self { body, state } = self.get_mut();
+        let LoadState {
+            kind,
+            read,
+            not_found,
+            rules,
+            describe,
+            output,
+        } = &mut **state;
+        ready!(read.poll(task, rules, &mut |task| {
+            *output = Some(ready!(body.as_mut().poll(task)));
+            let (Some(output), Some(describe)) = (&*output, describe.take()) else {
+                return Poll::Pending;
+            };
+            let mut result = kind.body_result(output, not_found);
+            describe(&mut result);
+            Poll::Ready(result.answer())
+        }));
+        if let Some(served) = kind.output_for(read, not_found) {
+            return Poll::Ready(served);
+        }
+        match output.take() {
             Some(output) => Poll::Ready(output),
-            None => this.body.as_mut().poll(task),
+            None if read.is_awaited => body.as_mut().poll(task),
+            None => Poll::Pending,
         }
     }
 }
 
-/// The part of a [`Load`] that is not generic. `None` once the read has ended, or if there is none.
-pub(crate) struct PendingRead(Option<ReadDriver>);
+impl<R, T, E, F, A, C, D> Load<R, T, E, F, A, C, D> {
+    /// True if nobody awaits it and its read has ended, after which it never gives an output.
+    pub(super) fn is_abandoned(&self) -> bool {
+        !self.state.read.is_awaited && self.state.read.driver.is_none()
+    }
+}
 
-/// What the cache answers with in the place of the body's own result, if anything.
-pub(crate) type CacheReply = Option<Result<Arc<Entry>, LoadError>>;
+/// The part of a [`Load`] that is not generic.
+pub struct PendingRead {
+    /// `None` once the read has ended, or if the body is to run without the cache.
+    driver: Option<ReadDriver>,
+    /// What the cache answers with in the place of the body's own result, if anything.
+    pub(crate) reply: Option<Result<Arc<Entry>, LoadError>>,
+    /// False for a refresh whose caller has been answered. Its body runs only for the cache.
+    pub(super) is_awaited: bool,
+}
 
 impl PendingRead {
-    pub(crate) fn new(call: Option<Box<Call>>) -> Self {
-        Self::with_handover(call, None)
+    #[must_use]
+    pub fn new(miss: Miss) -> Self {
+        Self::with_handover(miss, None)
     }
 
-    pub(super) fn with_handover(call: Option<Box<Call>>, handover: Option<Handover>) -> Self {
-        Self(call.map(|call| read::drive([call].into(), handover)))
+    pub(super) fn with_handover(Miss(call): Miss, handover: Option<Handover>) -> Self {
+        Self {
+            driver: call.map(|call| read::drive([call].into(), handover)),
+            reply: None,
+            is_awaited: true,
+        }
     }
 
     pub(crate) fn poll(
@@ -171,20 +156,18 @@ impl PendingRead {
         task: &mut task::Context<'_>,
         rules: Rules<'_>,
         poll_body: &mut dyn FnMut(&mut task::Context<'_>) -> Poll<Result<Answer, Failure>>,
-    ) -> Poll<CacheReply> {
-        let Some(driver) = &mut self.0 else {
-            return Poll::Ready(None);
-        };
-        let mut reply = ready!(driver.poll(task, rules, &mut |task, _| {
-            poll_body(task).map_ok(|answer| vec![answer])
-        }));
-        self.0 = None;
-        Poll::Ready(
-            reply
+    ) -> Poll<()> {
+        if let Some(driver) = &mut self.driver {
+            let mut reply = ready!(driver.poll(task, rules, &mut |task, _| {
+                poll_body(task).map_ok(|answer| vec![answer])
+            }));
+            self.driver = None;
+            self.reply = reply
                 .entries
                 .pop()
                 .map(|(_, entry)| Ok(entry))
-                .or(reply.error.map(Err)),
-        )
+                .or(reply.error.map(Err));
+        }
+        Poll::Ready(())
     }
 }

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::body_result::NotFound;
+use super::not_found::{MaybeNotFound, NotFound};
 use super::return_kind::ReturnKind;
 use crate::api::loaded::Loaded;
 use crate::api::naming::{Encoded, KeyEncoder, KeyedBy};
@@ -15,32 +15,27 @@ use crate::manager::CacheManager;
 use crate::read;
 use crate::read::{Call, OnHit, OnMiss, Request};
 
-/// All that a caller says of a read, other than its key.
-pub struct Read<'a, R, T, E> {
-    kind: ReturnKind<R, T, E>,
+/// All that a caller says of a read other than its key, with its types erased.
+pub struct Read<'a> {
     tags: &'a mut Tags,
-    not_found: Option<&'a dyn Fn() -> NotFound<R>>,
     rules: Option<Rules<'a>>,
-    /// The type name of a closure in the function, if its key is implicit.
-    pub(super) implicit: Option<&'static str>,
+    pub(super) reader: Reader,
+    on_miss: OnMiss,
 }
 
-pub enum Lookup<R> {
-    Hit(R),
-    Miss(Miss<R>),
-}
+/// The rest of a read that was no hit. `None` if the body is to run without the cache.
+pub struct Miss(pub(crate) Option<Box<Call>>);
 
-pub struct Miss<R> {
-    /// `None` if the body is to run without the cache.
-    pub(super) call: Option<Box<Call>>,
-    pub(super) not_found: Option<NotFound<R>>,
-}
+impl Miss {
+    pub const BYPASS: Self = Self(None);
 
-impl<R> Lookup<R> {
-    pub const BYPASS: Self = Self::Miss(Miss {
-        call: None,
-        not_found: None,
-    });
+    /// Builds the caller's `not_found` error, if the cache may need it.
+    pub fn not_found<R>(&self, build: impl FnOnce() -> NotFound<R>) -> Option<NotFound<R>> {
+        let cache = Arc::clone(&self.0.as_ref()?.cache);
+        let mut not_found = build();
+        not_found.cache = Some(cache);
+        Some(not_found)
+    }
 }
 
 impl<R: Loaded<T, Error = E>, T: Value, E> ReturnKind<R, T, E> {
@@ -48,72 +43,35 @@ impl<R: Loaded<T, Error = E>, T: Value, E> ReturnKind<R, T, E> {
     pub fn read<'a>(
         self,
         tags: &'a mut Tags,
-        implicit: Option<&'static str>,
-        not_found: Option<&'a dyn Fn() -> NotFound<R>>,
         rules: Option<Rules<'a>>,
-    ) -> Read<'a, R, T, E> {
-        Read {
-            kind: self,
+        has_not_found: bool,
+    ) -> Read<'a> {
+        Read::new(
+            ValueType::of::<T>(),
             tags,
-            not_found,
             rules,
-            implicit,
-        }
+            R::HAS_ABSENT || has_not_found,
+            self.on_miss(),
+        )
     }
 
     /// The output for an entry's `value`. Only a caller that can express a negative entry gets one.
     #[inline]
-    pub(super) fn output(value: Option<&AnyValue>) -> Option<R> {
-        match (value, R::ABSENT) {
-            (Some(value), _) => Some(R::from_value(value.downcast::<T>()?.clone())),
-            (None, Some(absent)) => Some(absent()),
-            (None, None) => None,
-        }
-    }
-}
-
-impl<R: Loaded<T, Error = E>, T: Value, E> Read<'_, R, T, E> {
-    /// `start` finds the cache, and calls [`Query::start`].
-    #[inline]
-    pub(crate) fn look_up(
+    pub fn output(
         self,
-        key: &dyn AnyKey,
-        start: impl FnOnce(&mut Query<'_>, OnHit<'_>) -> Option<Box<Call>>,
-    ) -> Lookup<R> {
-        let Self {
-            kind,
-            tags,
-            not_found,
-            rules,
-            ..
-        } = self;
-        let takes_negative = R::ABSENT.is_some() || not_found.is_some();
-        let mut output = None;
-        let call = start(
-            &mut Query::new::<T>(key, tags, rules, takes_negative, kind.on_miss()),
-            &mut |value| {
-                output = match (value, not_found) {
-                    (None, Some(not_found)) => Some(not_found().error),
-                    _ => ReturnKind::<R, T, E>::output(value),
-                };
-            },
-        );
-        if let Some(output) = output {
-            return Lookup::Hit(output);
-        }
-        let mut miss = Miss {
-            call,
-            not_found: None,
+        value: Option<&AnyValue>,
+        not_found: &mut impl MaybeNotFound<R>,
+    ) -> Option<R> {
+        let Some(value) = value else {
+            return match not_found.take_error() {
+                None => R::absent(),
+                error => error,
+            };
         };
-        if let Some(call) = &miss.call {
-            if R::ERROR.is_some() {
-                call.report_if_cannot_fail();
-            }
-            if let Some(not_found) = not_found {
-                miss.not_found.insert(not_found()).cache = Some(Arc::clone(&call.cache));
-            }
+        match value.downcast::<T>() {
+            Some(value) => Some(R::from_value(value.clone())),
+            None => None,
         }
-        Lookup::Miss(miss)
     }
 }
 
@@ -146,32 +104,22 @@ impl<N: KeyedBy<K>, K: ?Sized> AnyKey for TypedKey<'_, N, K> {
     }
 }
 
-/// A read with its types erased, whose key is yet to be encoded.
-pub(crate) struct Query<'a> {
-    key: &'a dyn AnyKey,
-    tags: &'a mut Tags,
-    rules: Option<Rules<'a>>,
-    pub(super) reader: Reader,
-    on_miss: OnMiss,
-}
-
-impl<'a> Query<'a> {
+impl<'a> Read<'a> {
     #[inline]
-    pub(crate) fn new<T: Value>(
-        key: &'a dyn AnyKey,
+    pub(crate) fn new(
+        value_type: ValueType,
         tags: &'a mut Tags,
         rules: Option<Rules<'a>>,
         takes_negative: bool,
         on_miss: OnMiss,
     ) -> Self {
         let reader = Reader {
-            value_type: ValueType::of::<T>(),
+            value_type,
             takes_negative,
             owner: Owner::ANY,
             rules: None,
         };
         Self {
-            key,
             tags,
             rules,
             reader,
@@ -184,10 +132,11 @@ impl<'a> Query<'a> {
         &mut self,
         manager: &CacheManager,
         binding: &Binding,
+        key: &dyn AnyKey,
         id: RulesId,
         on_hit: OnHit<'_>,
     ) -> Option<Box<Call>> {
-        self.start_inline(manager, binding, id, on_hit)
+        self.start_inline(manager, binding, key, id, on_hit)
     }
 
     /// For a caller that is not generic, and so makes only one copy of it.
@@ -200,14 +149,15 @@ impl<'a> Query<'a> {
         &mut self,
         manager: &CacheManager,
         binding: &Binding,
+        key: &dyn AnyKey,
         id: RulesId,
         on_hit: OnHit<'_>,
     ) -> Option<Box<Call>> {
-        let (cache, mut key) = (&binding.cache, EncodedKey::empty());
-        let Encoded(written) = self.key.encode(
+        let (cache, mut encoded) = (&binding.cache, EncodedKey::empty());
+        let Encoded(written) = key.encode(
             KeyEncoder {
                 prefix: &cache.prefix,
-                empty: &mut key,
+                empty: &mut encoded,
             },
             self.tags,
         );
@@ -221,12 +171,13 @@ impl<'a> Query<'a> {
             on_miss,
             ..
         } = *self;
-        (reader.owner, reader.rules) = (reader.owner.with_order(key.order()), rules.map(|_| id));
+        (reader.owner, reader.rules) =
+            (reader.owner.with_order(encoded.order()), rules.map(|_| id));
         let call = read::start(
             &Request {
                 instance: manager.instance(),
                 binding,
-                key: &key,
+                key: &encoded,
                 tags,
                 reader,
                 rules,
@@ -236,7 +187,7 @@ impl<'a> Query<'a> {
         )?;
         cache
             .mistakes
-            .check_spelling(self.key.type_name(), key.as_str());
+            .check_spelling(key.type_name(), encoded.as_str());
         Some(call)
     }
 }

@@ -1,7 +1,8 @@
 //! One cached call, as the macros and the handles make it.
 //!
 //! Whatever is generic here is compiled again for each annotated function, so it only converts
-//! between the user's types and erased ones, and leaves the rest to functions that are not generic.
+//! between the user's types and erased ones, and leaves the rest to functions that are not generic. It
+//! prefers `match` to `?` and combinators, each of which is one more function to compile.
 
 #![allow(
     missing_docs,
@@ -15,6 +16,7 @@ mod batch;
 mod body_result;
 mod load;
 mod lookup;
+mod not_found;
 mod return_kind;
 mod site;
 mod writes;
@@ -23,9 +25,10 @@ pub use background::{lend, own};
 pub use batch::{Batch, collect_like};
 pub(crate) use body_result::erase_rules;
 pub use body_result::{BodyResult, keep, no_rules, same};
-pub(crate) use load::PendingRead;
-pub use lookup::{Lookup, Read};
-pub(crate) use lookup::{Query, TypedKey};
+pub use load::PendingRead;
+pub(crate) use lookup::TypedKey;
+pub use lookup::{Miss, Read};
+pub use not_found::NotFound;
 pub use return_kind::{Probe, ReturnKind, refuse_type_parameter, storable};
 pub use site::{CacheSpec, Site, stated};
 pub use writes::{Mutation, Writes};

@@ -48,16 +48,17 @@ impl<R, T, E> ReturnKind<R, T, E> {
 impl<R: Loaded<T, Error = E>, T, E> ReturnKind<R, T, E> {
     #[inline]
     pub(super) fn on_miss(self) -> OnMiss {
-        match (R::ERROR, self.from_load_error) {
-            (Some(_), Some(_)) => OnMiss::LoadOrFail,
-            _ => OnMiss::Load,
+        match self.from_load_error {
+            _ if !R::HAS_ERROR => OnMiss::Load,
+            Some(_) => OnMiss::LoadOrFail,
+            None => OnMiss::LoadWithoutLoadError,
         }
     }
 
-    pub(super) fn fail(self, error: LoadError) -> Option<R> {
-        match (R::ERROR, self.from_load_error) {
-            (Some(wrap), Some(convert)) => Some(wrap(convert(error))),
-            _ => None,
+    pub(super) fn fail(self, error: &LoadError) -> Option<R> {
+        match self.from_load_error {
+            Some(convert) => R::from_error(convert(error.clone())),
+            None => None,
         }
     }
 }

@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::batch::Batch;
-use super::lookup::{Lookup, Query, Read, TypedKey};
+use super::lookup::{AnyKey, Miss, Read, TypedKey};
 use super::return_kind::ReturnKind;
 use super::writes::{Mutation, Writes};
 use crate::api::loaded::Loaded;
 use crate::api::naming::{CacheName, KeyedBy};
 use crate::config::Settings;
 use crate::context::Context;
-use crate::entry::{RulesId, Value};
+use crate::entry::RulesId;
 use crate::instance::{Binding, Function};
 use crate::manager::{CacheManager, SiteId};
 use crate::read::{Call, OnHit};
@@ -53,22 +53,19 @@ impl Site {
         }
     }
 
-    #[expect(
-        clippy::inline_always,
-        reason = "each copy has one caller, and a call would copy `read`"
-    )]
-    #[inline(always)]
-    pub fn read<N: KeyedBy<K>, K: ?Sized, R: Loaded<T, Error = E>, T: Value, E>(
+    /// Calls `on_hit` if L1 has the answer. If the key is `implicit`, that is the type name of a
+    /// closure in the function.
+    #[inline]
+    pub fn read<N: KeyedBy<K>, K: ?Sized>(
         &self,
         manager: Option<&CacheManager>,
         _cache: N,
         key: &K,
-        read: Read<'_, R, T, E>,
-    ) -> Lookup<R> {
-        let implicit = read.implicit;
-        read.look_up(&TypedKey::<N, K>::new(key), |query, on_hit| {
-            self.start(manager, implicit, query, on_hit)
-        })
+        implicit: Option<&'static str>,
+        read: &mut Read<'_>,
+        on_hit: OnHit<'_>,
+    ) -> Miss {
+        Miss(self.start(manager, &TypedKey::<N, K>::new(key), implicit, read, on_hit))
     }
 
     pub fn batch<R: Loaded<M, Error = E>, M, E, I, T>(
@@ -114,8 +111,9 @@ impl Site {
     fn start(
         &self,
         manager: Option<&CacheManager>,
+        key: &dyn AnyKey,
         implicit: Option<&'static str>,
-        query: &mut Query<'_>,
+        read: &mut Read<'_>,
         on_hit: OnHit<'_>,
     ) -> Option<Box<Call>> {
         self.with_manager(manager, Access::Read, |manager| {
@@ -125,9 +123,9 @@ impl Site {
                     site: self.address(),
                     closure,
                 };
-                query.reader.owner = binding.cache.mistakes.owner_of_implicit_key(function)?;
+                read.reader.owner = binding.cache.mistakes.owner_of_implicit_key(function)?;
             }
-            query.start_inline(manager, binding, self.rules_id(), on_hit)
+            read.start_inline(manager, binding, key, self.rules_id(), on_hit)
         })
     }
 

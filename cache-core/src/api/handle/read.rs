@@ -8,12 +8,13 @@ use std::task::Poll;
 
 use super::cache::Cache;
 use super::errors::ErrorsOf;
-use crate::api::call::{Batch, Lookup, PendingRead, Query, TypedKey};
+use crate::api::call::{Batch, Miss, NotFound, PendingRead, Read, TypedKey};
 use crate::api::loaded::Loaded;
 use crate::api::naming::{KeyedBy, encode_with_order};
 use crate::entry::{AnyValue, Owner, Value, ValueType};
 use crate::instance::CacheView;
 use crate::read;
+use crate::read::OnHit;
 use crate::read::{Explanation, OnMiss};
 
 impl<T: Value, N, X> Cache<T, N, X> {
@@ -22,22 +23,24 @@ impl<T: Value, N, X> Cache<T, N, X> {
     where
         N: KeyedBy<K>,
     {
-        let mut value = None;
+        let (mut value, rules) = (None, self.erased_rules());
         let mut take =
             |found: Option<&AnyValue>| value = found.and_then(|it| it.downcast().cloned());
-        let rules = self.erased_rules();
-        let call = Query::new::<T>(
-            &TypedKey::<N, K>::new(key),
-            &mut self.tags(),
-            self.if_any(&rules),
-            true,
-            OnMiss::Return,
-        )
-        .start(&self.manager, &self.binding, self.rules_id, &mut take);
-        if call.is_some() {
-            let mut read = PendingRead::new(call);
-            let reply = poll_fn(|task| read.poll(task, &rules, &mut |_| Poll::Pending)).await;
-            take(reply?.ok()?.value.as_ref());
+        let miss = self.start(
+            key,
+            Read::new(
+                ValueType::of::<T>(),
+                &mut self.tags(),
+                self.if_any(&rules),
+                true,
+                OnMiss::Return,
+            ),
+            &mut take,
+        );
+        if miss.0.is_some() {
+            let mut read = PendingRead::new(miss);
+            poll_fn(|task| read.poll(task, &rules, &mut |_| Poll::Pending)).await;
+            take(read.reply?.ok()?.value.as_ref());
         }
         value
     }
@@ -53,13 +56,13 @@ impl<T: Value, N, X> Cache<T, N, X> {
         X: ErrorsOf<R::Error>,
     {
         let (_, load) = match self.look_up::<K, R>(key) {
-            Lookup::Hit(output) => return output,
-            Lookup::Miss(miss) => self.return_kind().load(
-                miss,
-                self.erased_rules(),
-                async { load().await },
-                |result| self.describe(result),
-            ),
+            Ok(output) => return output,
+            Err(miss) => {
+                let (not_found, rules) = (self.not_found(), self.erased_rules());
+                let (read, body) = (PendingRead::new(miss), async { load().await });
+                self.return_kind()
+                    .load(read, not_found, rules, body, |result| self.describe(result))
+            }
         };
         load.await
     }
@@ -78,14 +81,16 @@ impl<T: Value, N, X> Cache<T, N, X> {
         F: Future<Output = R> + Send + 'static,
     {
         let (_, load) = match self.look_up::<K, R>(key) {
-            Lookup::Hit(output) => return output,
-            Lookup::Miss(miss) => {
-                self.return_kind()
-                    .load_in_background(miss, self.erased_rules(), |task| {
-                        let this = self.clone();
-                        task.run(async { load().await }, move |result| this.describe(result))
-                    })
-            }
+            Ok(output) => return output,
+            Err(miss) => self.return_kind().load_in_background(
+                miss,
+                self.not_found(),
+                self.erased_rules(),
+                |task| {
+                    let this = self.clone();
+                    task.run(async { load().await }, move |result| this.describe(result))
+                },
+            ),
         };
         load.await
     }
@@ -141,25 +146,55 @@ impl<T: Value, N, X> Cache<T, N, X> {
         read::explain(view, (&key.to_key(), owner), tags, ValueType::of::<T>()).await
     }
 
-    fn look_up<K: ?Sized, R: Loaded<T>>(&self, key: &K) -> Lookup<R>
+    #[inline]
+    fn look_up<K: ?Sized, R: Loaded<T>>(&self, key: &K) -> Result<R, Miss>
     where
         N: KeyedBy<K>,
         X: ErrorsOf<R::Error>,
     {
-        let (kind, mut tags) = (self.return_kind::<R, T, _>(), self.tags());
-        // It is `Errors::classify` that recognizes the error, so no comparison is needed here.
-        let not_found = self.errors.get().not_found.zip(R::ERROR);
-        let not_found =
-            not_found.map(|((build, _), wrap)| move || kind.not_found(wrap(build()), |_, _| None));
-        let rules = self.erased_rules();
-        let read = kind.read(
-            &mut tags,
-            None,
-            not_found.as_ref().map(|it| it as _),
-            self.if_any(&rules),
+        let (kind, mut tags, rules) = (
+            self.return_kind::<R, T, _>(),
+            self.tags(),
+            self.erased_rules(),
         );
-        read.look_up(&TypedKey::<N, K>::new(key), |query, on_hit| {
-            query.start(&self.manager, &self.binding, self.rules_id, on_hit)
-        })
+        let has_not_found = R::HAS_ERROR && self.errors.get().not_found.is_some();
+        let mut output = None;
+        let miss = self.start(
+            key,
+            kind.read(&mut tags, self.if_any(&rules), has_not_found),
+            &mut |value| {
+                output = match value {
+                    Some(_) => kind.output(value, &mut ()),
+                    None => kind.output(value, &mut self.not_found()),
+                };
+            },
+        );
+        output.ok_or(miss)
+    }
+
+    #[inline]
+    fn start<K: ?Sized>(&self, key: &K, mut read: Read<'_>, on_hit: OnHit<'_>) -> Miss
+    where
+        N: KeyedBy<K>,
+    {
+        Miss(read.start(
+            &self.manager,
+            &self.binding,
+            &TypedKey::<N, K>::new(key),
+            self.rules_id,
+            on_hit,
+        ))
+    }
+
+    /// It is `Errors::classify` that recognizes the error, so this compares nothing.
+    fn not_found<R: Loaded<T>>(&self) -> Option<NotFound<R>>
+    where
+        X: ErrorsOf<R::Error>,
+    {
+        let (build, _) = self.errors.get().not_found?;
+        Some(
+            self.return_kind::<R, T, _>()
+                .not_found(R::from_error(build())?, |_, _| None),
+        )
     }
 }

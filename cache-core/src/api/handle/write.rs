@@ -148,7 +148,7 @@ impl<T: Value, N, X> Cache<T, N, X> {
     {
         let (_, write) = writes.around(body, |output, after| {
             let kind = self.return_kind::<R, T, _>();
-            let mut result = kind.body_result(output, &None);
+            let mut result = kind.body_result(output, &());
             self.describe(&mut result);
             result.inspect(|value, tags| find_key(&mut put, value, tags));
             kind.put(after, put, &result);

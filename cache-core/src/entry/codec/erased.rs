@@ -91,14 +91,21 @@ pub(super) enum Content<'a, 'de> {
 
 /// Holds a seed or a visitor, and then the value that it made, which a trait object cannot return.
 ///
-/// The codecs send an option, an enum or a 128-bit number only when asked for one or for anything.
-/// The methods that visit those are compiled only with `ALL_TOKENS`.
-pub(super) struct Slot<X, T, const ALL_TOKENS: bool = false> {
+/// `TOKENS` says which of the visitor's methods are compiled.
+pub(super) struct Slot<X, T, const TOKENS: u8 = COMMON> {
     inner: Option<X>,
     pub(super) output: Option<T>,
 }
 
-impl<X, T, const ALL_TOKENS: bool> Slot<X, T, ALL_TOKENS> {
+/// Those for a map and a sequence, which is how a struct comes.
+const STRUCT: u8 = 0;
+/// Those for text and a number, if the visitor makes a plain enum of a field's or a variant's name.
+const NAME: u8 = 1;
+/// All but those for an option, an enum and a 128-bit number, which come only when asked for.
+const COMMON: u8 = 2;
+const ALL: u8 = 3;
+
+impl<X, T, const TOKENS: u8> Slot<X, T, TOKENS> {
     pub(super) fn new(inner: X) -> Self {
         Self {
             inner: Some(inner),
@@ -109,10 +116,12 @@ impl<X, T, const ALL_TOKENS: bool> Slot<X, T, ALL_TOKENS> {
 
 /// Puts `$inner` in `$slot`, runs `$call`, and gives the value that was made.
 macro_rules! with_slot {
-    ($slot:ident $(<$all_tokens:literal>)? = $inner:expr => $call:expr) => {{
-        let mut $slot = Slot::<_, _, $($all_tokens)?>::new($inner);
-        $call?;
-        $slot.output.ok_or(Failed)
+    ($slot:ident $(<$tokens:ident>)? = $inner:expr => $call:expr) => {{
+        let mut $slot = Slot::<_, _, $($tokens)?>::new($inner);
+        match ($call, $slot.output) {
+            (Ok(()), Some(value)) => Ok(value),
+            _ => Err(Failed),
+        }
     }};
 }
 
@@ -153,7 +162,7 @@ fn from_codec<T, E>(result: Result<T, E>) -> Outcome {
 struct Input<'a, D>(Option<D>, Level<'a>);
 
 macro_rules! requests {
-    ($($length:ident, all_tokens = $all:literal { $($request:ident: $method:ident($($argument:ident: $type:ty),*))* })*) => {
+    ($($length:ident, $tokens:ident { $($request:ident: $method:ident($($argument:ident: $type:ty),*))* })*) => {
         /// A call of a `Deserializer` method.
         #[derive(Clone, Copy)]
         pub(super) enum Request {
@@ -169,7 +178,7 @@ macro_rules! requests {
                 visitor: V,
             ) -> Outcome<V::Value> {
                 let request = Request::$request($($argument),*);
-                with_slot!(slot<$all> = visitor => self.read(request, &mut slot))
+                with_slot!(slot<$tokens> = visitor => self.read(request, &mut slot))
             })*)*
         }
 
@@ -189,8 +198,8 @@ macro_rules! requests {
 }
 
 requests! {
-    FromInput, all_tokens = false {
-        Name: deserialize_identifier()
+    FromInput, NAME { Name: deserialize_identifier() }
+    FromInput, COMMON {
         Unit: deserialize_unit() Bool: deserialize_bool() Char: deserialize_char()
         I8: deserialize_i8() I16: deserialize_i16() I32: deserialize_i32() I64: deserialize_i64()
         U8: deserialize_u8() U16: deserialize_u16() U32: deserialize_u32() U64: deserialize_u64()
@@ -201,16 +210,16 @@ requests! {
         UnitStruct: deserialize_unit_struct(name: &'static str)
         Newtype: deserialize_newtype_struct(name: &'static str)
     }
-    FromInput, all_tokens = true {
+    FromInput, ALL {
         Any: deserialize_any() Ignored: deserialize_ignored_any()
         I128: deserialize_i128() U128: deserialize_u128() Option: deserialize_option()
         Enum: deserialize_enum(name: &'static str, variants: Names)
     }
-    FromType, all_tokens = false {
+    FromType, COMMON {
         Tuple: deserialize_tuple(len: usize)
         TupleStruct: deserialize_tuple_struct(name: &'static str, len: usize)
-        Struct: deserialize_struct(name: &'static str, fields: Names)
     }
+    FromType, STRUCT { Struct: deserialize_struct(name: &'static str, fields: Names) }
 }
 
 /// Hands an erased visitor to a codec, and applies the limits.
@@ -267,39 +276,62 @@ pub(super) enum Token<'a, 'de> {
     Enum(&'a mut dyn ErasedAccess<'de>),
 }
 
-impl<'de, V: Visitor<'de>, const ALL_TOKENS: bool> ErasedVisitor<'de>
-    for Slot<V, V::Value, ALL_TOKENS>
-{
+impl<'a, 'de: 'a> Token<'a, 'de> {
+    fn into_name(self) -> Self {
+        match self {
+            Self::U8(index) => Self::U64(index.into()),
+            Self::U16(index) => Self::U64(index.into()),
+            Self::BorrowedStr(name) => Self::Str(name),
+            other => other,
+        }
+    }
+}
+
+impl<'de, V: Visitor<'de>, const TOKENS: u8> ErasedVisitor<'de> for Slot<V, V::Value, TOKENS> {
     fn visit(&mut self, token: Token<'_, 'de>) -> Outcome {
         let Some(visitor) = self.inner.take() else {
             return Err(Failed);
         };
-        let result = match token {
-            Token::Unit => visitor.visit_unit(),
-            Token::Bool(v) => visitor.visit_bool(v),
-            Token::F32(v) => visitor.visit_f32(v),
-            Token::F64(v) => visitor.visit_f64(v),
-            Token::I8(v) => visitor.visit_i8(v),
-            Token::I16(v) => visitor.visit_i16(v),
-            Token::I32(v) => visitor.visit_i32(v),
-            Token::I64(v) => visitor.visit_i64(v),
-            Token::U8(v) => visitor.visit_u8(v),
-            Token::U16(v) => visitor.visit_u16(v),
-            Token::U32(v) => visitor.visit_u32(v),
-            Token::U64(v) => visitor.visit_u64(v),
-            Token::Str(v) => visitor.visit_str(v),
-            Token::Bytes(v) => visitor.visit_bytes(v),
-            Token::BorrowedStr(v) => visitor.visit_borrowed_str(v),
-            Token::BorrowedBytes(v) => visitor.visit_borrowed_bytes(v),
-            Token::Newtype(input) => visitor.visit_newtype_struct(input),
-            Token::Seq(elements) => visitor.visit_seq(elements),
-            Token::Map(entries) => visitor.visit_map(entries),
-            Token::I128(v) if ALL_TOKENS => visitor.visit_i128(v),
-            Token::U128(v) if ALL_TOKENS => visitor.visit_u128(v),
-            Token::None if ALL_TOKENS => visitor.visit_none(),
-            Token::Some(input) if ALL_TOKENS => visitor.visit_some(input),
-            Token::Enum(variant) if ALL_TOKENS => visitor.visit_enum(variant),
-            _ => Err(Failed),
+        let result = if const { TOKENS == STRUCT } {
+            match token {
+                Token::Seq(elements) => visitor.visit_seq(elements),
+                Token::Map(entries) => visitor.visit_map(entries),
+                _ => Err(Failed),
+            }
+        } else if const { TOKENS == NAME && size_of::<V::Value>() <= 1 } {
+            match token.into_name() {
+                Token::U64(v) => visitor.visit_u64(v),
+                Token::Str(v) => visitor.visit_str(v),
+                _ => Err(Failed),
+            }
+        } else {
+            match token {
+                Token::Unit => visitor.visit_unit(),
+                Token::Bool(v) => visitor.visit_bool(v),
+                Token::F32(v) => visitor.visit_f32(v),
+                Token::F64(v) => visitor.visit_f64(v),
+                Token::I8(v) => visitor.visit_i8(v),
+                Token::I16(v) => visitor.visit_i16(v),
+                Token::I32(v) => visitor.visit_i32(v),
+                Token::I64(v) => visitor.visit_i64(v),
+                Token::U8(v) => visitor.visit_u8(v),
+                Token::U16(v) => visitor.visit_u16(v),
+                Token::U32(v) => visitor.visit_u32(v),
+                Token::U64(v) => visitor.visit_u64(v),
+                Token::Str(v) => visitor.visit_str(v),
+                Token::Bytes(v) => visitor.visit_bytes(v),
+                Token::BorrowedStr(v) => visitor.visit_borrowed_str(v),
+                Token::BorrowedBytes(v) => visitor.visit_borrowed_bytes(v),
+                Token::Newtype(input) => visitor.visit_newtype_struct(input),
+                Token::Seq(elements) => visitor.visit_seq(elements),
+                Token::Map(entries) => visitor.visit_map(entries),
+                Token::I128(v) if const { TOKENS == ALL } => visitor.visit_i128(v),
+                Token::U128(v) if const { TOKENS == ALL } => visitor.visit_u128(v),
+                Token::None if const { TOKENS == ALL } => visitor.visit_none(),
+                Token::Some(input) if const { TOKENS == ALL } => visitor.visit_some(input),
+                Token::Enum(variant) if const { TOKENS == ALL } => visitor.visit_enum(variant),
+                _ => Err(Failed),
+            }
         };
         let Ok(value) = result else {
             return Err(Failed);
@@ -520,8 +552,10 @@ impl<'de> SeqAccess<'de> for &mut (dyn ErasedAccess<'de> + '_) {
     #[inline(never)] // Structs with a field of the same type share one copy.
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Outcome<Option<S::Value>> {
         let mut slot = Slot::<_, _>::new(seed);
-        self.next(&mut slot)?;
-        Ok(slot.output)
+        match self.next(&mut slot) {
+            Ok(()) => Ok(slot.output),
+            Err(Failed) => Err(Failed),
+        }
     }
 
     fn size_hint(&self) -> Option<usize> {
@@ -534,8 +568,10 @@ impl<'de> MapAccess<'de> for &mut (dyn ErasedAccess<'de> + '_) {
 
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Outcome<Option<S::Value>> {
         let mut slot = Slot::<_, _>::new(seed);
-        self.next(&mut slot)?;
-        Ok(slot.output)
+        match self.next(&mut slot) {
+            Ok(()) => Ok(slot.output),
+            Err(Failed) => Err(Failed),
+        }
     }
 
     #[inline(never)] // Structs with a field of the same type share one copy.
@@ -574,6 +610,6 @@ impl<'de> VariantAccess<'de> for &mut (dyn ErasedAccess<'de> + '_) {
     }
 
     fn struct_variant<V: Visitor<'de>>(self, fields: Names, visitor: V) -> Outcome<V::Value> {
-        with_slot!(slot = visitor => self.variant(Content::Struct(fields, &mut slot)))
+        with_slot!(slot<STRUCT> = visitor => self.variant(Content::Struct(fields, &mut slot)))
     }
 }

@@ -5,7 +5,8 @@
 //! [`shape`] hash, and whoever decodes them, the writer included, must arrive at the same hash.
 //!
 //! The hash and the default codec are compiled for each value type, because an L2 hit runs them. The
-//! other codecs are compiled once, and reach the type through trait objects.
+//! other codecs are compiled once, and reach the type through trait objects. Generic functions here
+//! avoid `?` and combinators, each of which is one more function to compile for each type.
 
 mod choice;
 mod erased;
@@ -92,7 +93,7 @@ fn encode_erased(
         if purpose == Purpose::Measure {
             return Ok(payload);
         }
-        match read_back(&payload, None) {
+        match catch_panic(&payload, || read_back(&payload, None).map_or(Ok(()), Err)).err() {
             None => return Ok(payload),
             Some(DecodeError::UnwrittenField) => return Err(EncodeError::UnwrittenField),
             Some(_) => {}
@@ -101,9 +102,40 @@ fn encode_erased(
     Err(failure)
 }
 
-/// Decodes the value that was encoded, or fails. The payload may be anything at all.
+#[cfg(test)]
 pub(crate) fn decode<T: Serialize + DeserializeOwned>(payload: &Payload) -> Result<T, DecodeError> {
+    catch_panic(payload, || decode_or_panic(payload))
+}
+
+/// Decodes a pending write, without the [check of fields](fields). To refuse one that release 1 has
+/// stored would lose all of it, and not just the field that was never written.
+#[cfg(feature = "write-behind")]
+pub(crate) fn decode_pending<T: Serialize + DeserializeOwned>(
+    payload: &Payload,
+) -> Result<T, DecodeError> {
+    catch_panic(payload, || {
+        let value = wire::read(payload.codec, &payload.bytes, &FieldCheck::default());
+        let value = value.ok_or(DecodeError::Malformed(payload.codec))?;
+        let is_same = shape::of(&value, usize::MAX) == Ok(payload.shape);
+        is_same.then_some(value).ok_or(DecodeError::Changed)
+    })
+}
+
+/// Decodes the value that was encoded, or fails. The payload may be anything at all.
+///
+/// For a caller that erases the type, and so needs only one copy of [`catch_panic`].
+pub(crate) fn decode_or_panic<T: Serialize + DeserializeOwned>(
+    payload: &Payload,
+) -> Result<T, DecodeError> {
     decode_with(payload, None)
+}
+
+/// A hand-written `Deserialize` may panic on bytes that its `Serialize` did not write.
+pub(crate) fn catch_panic<T>(
+    payload: &Payload,
+    decode: impl FnOnce() -> Result<T, DecodeError>,
+) -> Result<T, DecodeError> {
+    catch_unwind(AssertUnwindSafe(decode)).unwrap_or(Err(DecodeError::Malformed(payload.codec)))
 }
 
 /// Decodes a value only to see whether that fails.
@@ -113,7 +145,10 @@ fn read_back<T: Serialize + DeserializeOwned>(
     payload: &Payload,
     outline: Option<&Outline>,
 ) -> Option<DecodeError> {
-    decode_with::<T>(payload, outline).err()
+    match decode_with::<T>(payload, outline) {
+        Ok(_) => None,
+        Err(error) => Some(error),
+    }
 }
 
 /// With an `outline`, this is the second decoding of the [check of fields](fields).
@@ -122,19 +157,23 @@ fn decode_with<T: Serialize + DeserializeOwned>(
     payload: &Payload,
     outline: Option<&Outline>,
 ) -> Result<T, DecodeError> {
-    let malformed = DecodeError::Malformed(payload.codec);
-    // A hand-written `Deserialize` may panic on bytes that its `Serialize` did not write.
-    catch_unwind(AssertUnwindSafe(|| {
-        let check = FieldCheck {
-            outline,
-            ..FieldCheck::default()
-        };
-        let value = wire::read(payload.codec, &payload.bytes, &check).ok_or(malformed)?;
-        let shape = shape::of(&value, usize::MAX);
-        verify(&value, shape, payload, &check, read_back::<T>)?;
-        Ok(value)
-    }))
-    .unwrap_or(Err(malformed))
+    let check = FieldCheck {
+        outline,
+        ..FieldCheck::default()
+    };
+    let Some(value) = wire::read(payload.codec, &payload.bytes, &check) else {
+        return Err(DecodeError::Malformed(payload.codec));
+    };
+    match verify(
+        &value,
+        shape::of(&value, usize::MAX),
+        payload,
+        &check,
+        read_back::<T>,
+    ) {
+        Ok(()) => Ok(value),
+        Err(error) => Err(error),
+    }
 }
 
 /// Checks that `value`, which was decoded from `payload`, is all of the value that was encoded.

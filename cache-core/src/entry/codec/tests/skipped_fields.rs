@@ -220,3 +220,17 @@ fn where_serde_shows_no_trace_the_field_comes_back_as_its_default() {
         is_lost(&Swapped { a: 0, b: 1 });
     }
 }
+
+#[cfg(feature = "write-behind")]
+#[test]
+fn a_pending_write_with_an_unwritten_field_still_opens() {
+    let (name, token) = ("ann".to_owned(), Some(7));
+    let stored = encode_for(
+        Purpose::Measure,
+        &Login { name, token },
+        Codec::MessagePack,
+        ROOMY,
+    );
+    let login: Login = crate::entry::codec::decode_pending(&stored.unwrap()).unwrap();
+    assert_eq!((&*login.name, login.token), ("ann", None));
+}

@@ -1,0 +1,56 @@
+//! The error that stands for "there is no such thing".
+
+use std::sync::Arc;
+
+use crate::instance::CacheState;
+
+/// It is built before the body, which may consume the arguments that it names.
+pub struct NotFound<R> {
+    error: R,
+    /// Whether two errors have the same values inside, or `None` if they are other variants.
+    same: fn(&R, &R) -> Option<bool>,
+    /// Who hears of an error that differs only in its values.
+    pub(super) cache: Option<Arc<CacheState>>,
+}
+
+impl<R> NotFound<R> {
+    pub(super) fn new(error: R, same: fn(&R, &R) -> Option<bool>) -> Self {
+        Self {
+            error,
+            same,
+            cache: None,
+        }
+    }
+}
+
+/// An `Option<NotFound<R>>`, or `()` for a function without `not_found`, which so compiles none of it.
+pub trait MaybeNotFound<R> {
+    fn matches(&self, _output: &R) -> bool {
+        false
+    }
+
+    fn take_error(&mut self) -> Option<R> {
+        None
+    }
+}
+
+impl<R> MaybeNotFound<R> for () {}
+
+impl<R> MaybeNotFound<R> for Option<NotFound<R>> {
+    fn matches(&self, output: &R) -> bool {
+        let Some(NotFound { error, same, cache }) = self else {
+            return false;
+        };
+        let same = same(error, output);
+        match (cache, same) {
+            (Some(cache), Some(true)) => cache.mistakes.note_not_found_matched(),
+            (Some(cache), Some(false)) => cache.mistakes.report_not_found_mismatch(),
+            _ => {}
+        }
+        same == Some(true)
+    }
+
+    fn take_error(&mut self) -> Option<R> {
+        Some(self.take()?.error)
+    }
+}
