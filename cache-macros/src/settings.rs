@@ -173,13 +173,11 @@ fn size(name: &str, value: &Expr, most: ByteSize) -> Result<TokenStream> {
         Some(Lit::Int(bytes)) => bytes.base10_parse().ok().map(ByteSize),
         _ => string_literal(value).and_then(|text| text.value().parse().ok()),
     };
-    match size.filter(|size| (ByteSize(1)..=most).contains(size)) {
-        Some(ByteSize(bytes)) => Ok(Literal::u64_unsuffixed(bytes).into_token_stream()),
-        None => {
-            let message = format!("`{name}` takes a size such as \"500kB\", from 1 B to {most}");
-            Err(Error::new_spanned(value, message))
-        }
-    }
+    let Some(ByteSize(bytes)) = size.filter(|size| (ByteSize(1)..=most).contains(size)) else {
+        let message = format!("`{name}` takes a size such as \"500kB\", from 1 B to {most}");
+        return Err(Error::new_spanned(value, message));
+    };
+    Ok(Literal::u64_unsuffixed(bytes).into_token_stream())
 }
 
 fn beta_or_off(name: &str, value: &Expr) -> Result<TokenStream> {

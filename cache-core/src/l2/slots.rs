@@ -44,7 +44,7 @@ impl L2Cache<'_> {
                 deferred.push(DeferredOp::Trim(key.clone(), max_len));
             }
             Err(Unavailable) if had_time && budget.left().is_zero() => {
-                deferred.suspect(key, max_len)
+                deferred.suspect(key, max_len);
             }
             _ => return read,
         }

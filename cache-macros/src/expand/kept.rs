@@ -23,7 +23,7 @@ pub(super) struct Kept<'a> {
     /// Arguments that are kept whole, under their own name.
     whole: Vec<Ident>,
     /// The variables that hold the clones.
-    kept: Vec<Ident>,
+    variables: Vec<Ident>,
     /// Statements for before the body.
     pub(super) clones: TokenStream,
     /// Statements for the start of the closure that runs after the body.
@@ -36,7 +36,7 @@ impl<'a> Kept<'a> {
             function,
             hidden: Vec::new(),
             whole: Vec::new(),
-            kept: Vec::new(),
+            variables: Vec::new(),
             clones: TokenStream::new(),
             rebindings: TokenStream::new(),
         }
@@ -44,7 +44,7 @@ impl<'a> Kept<'a> {
 
     /// Statements for the start of a closure that runs more than once, and so cannot use up a clone.
     pub(super) fn fresh_clones(&self) -> TokenStream {
-        let kept = &self.kept;
+        let kept = &self.variables;
         generate!(#(let #kept = __cache_core::keep(&#kept);)*)
     }
 
@@ -90,8 +90,8 @@ impl<'a> Kept<'a> {
 
     fn keep(&mut self, place: &impl quote::ToTokens) -> Ident {
         let span = Span::mixed_site().located_at(place.span());
-        let clone = format_ident!("__kept{}", self.kept.len(), span = span);
-        self.kept.push(clone.clone());
+        let clone = format_ident!("__kept{}", self.variables.len(), span = span);
+        self.variables.push(clone.clone());
         self.clones
             .extend(generate!(@span=> let #clone = __cache_core::keep(&#place);));
         clone

@@ -53,11 +53,13 @@ fn nor_do_functions_of_one_path_in_two_blocks() {
             }
             assert_eq!(number().await, 1);
         }
-        #[cacheable(cache = "numbers")]
-        async fn number() -> u8 {
-            2
+        {
+            #[cacheable(cache = "numbers")]
+            async fn number() -> u8 {
+                2
+            }
+            assert_eq!(number().await, 2);
         }
-        assert_eq!(number().await, 2);
     });
 }
 

@@ -10,6 +10,11 @@
     clippy::unused_self,
     reason = "these are public only for generated code"
 )]
+#![allow(
+    clippy::manual_map,
+    clippy::type_complexity,
+    reason = "it is less to compile"
+)]
 
 mod background;
 mod batch;

@@ -103,7 +103,7 @@ impl<E> Errors<E> {
         match (self.not_found, result.result) {
             (Some((_, is)), Err(error)) if is(error) => result.result = Ok(None),
             (Some((build, is)), Err(_)) if !is(&build()) => {
-                cache.mistakes.report_not_found_mismatch()
+                cache.mistakes.report_not_found_mismatch();
             }
             _ => {}
         }

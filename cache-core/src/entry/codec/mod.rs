@@ -145,10 +145,7 @@ fn read_back<T: Serialize + DeserializeOwned>(
     payload: &Payload,
     outline: Option<&Outline>,
 ) -> Option<DecodeError> {
-    match decode_with::<T>(payload, outline) {
-        Ok(_) => None,
-        Err(error) => Some(error),
-    }
+    decode_with::<T>(payload, outline).err()
 }
 
 /// With an `outline`, this is the second decoding of the [check of fields](fields).
