@@ -1,6 +1,6 @@
 //! `explain` for a key that is given as text.
 
-use crate::entry::{Owner, ValueType};
+use crate::entry::Owner;
 use crate::instance::CacheView;
 use crate::manager::CacheManager;
 use crate::read;
@@ -24,12 +24,7 @@ impl CacheManager {
             cache: &cache,
             policy: &policy,
         };
-        let value_type = cache
-            .value_type
-            .get()
-            .copied()
-            .unwrap_or(ValueType::UNKNOWN);
         let key = Key::new([&cache.prefix, key].concat());
-        Some(read::explain(view, (&key, Owner::ANY), &[], value_type).await)
+        Some(read::explain(view, (&key, Owner::ANY), &[], cache.value_type()).await)
     }
 }

@@ -87,6 +87,18 @@ pub(super) fn encode_key<N: KeyedBy<K>, K: ?Sized>(binding: &Binding, key: &K) -
     Some(encode_with_order::<N, K>(binding, key)?.to_key())
 }
 
+/// [`encode_key`] for a pending write, which cannot record the order of a map.
+pub(super) fn encode_pending_key<N: KeyedBy<K>, K: ?Sized>(
+    binding: &Binding,
+    key: &K,
+) -> Option<Key> {
+    let key = encode_with_order::<N, K>(binding, key)?;
+    if key.order().is_some() {
+        binding.cache.mistakes.report_pending_map_order();
+    }
+    Some(key.to_key())
+}
+
 /// [`encode_key`] for a caller that also needs the key's [`order`](EncodedKey::order).
 pub(super) fn encode_with_order<N: KeyedBy<K>, K: ?Sized>(
     binding: &Binding,

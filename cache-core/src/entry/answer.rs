@@ -19,6 +19,8 @@ pub(crate) struct Answer {
     /// `None` says that there is no such thing.
     pub(crate) value: Option<AnyValue>,
     pub(crate) storable: bool,
+    /// Whether the caller's closures have given it its tags and its TTL.
+    pub(crate) follows_rules: bool,
     /// Tags that only the result could name.
     pub(crate) tags: Result<Vec<EncodedKey>, KeyError>,
     /// A TTL of the value's own, which only ever shortens the cache's.
@@ -31,6 +33,7 @@ impl Answer {
         Self {
             value,
             storable: true,
+            follows_rules: false,
             tags: Ok(Vec::new()),
             ttl: Duration::MAX,
             row_version: None,

@@ -1,11 +1,13 @@
 //! An entry in the process: a decoded value, or the knowledge that there is none.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use super::idle::IdleTimer;
+use super::key::EncodedKey;
 use super::lifetime::Lifetime;
 use super::owner::Owner;
-use super::rules::{Inspected, PassedRules, Required, RulesId};
+use super::rules::{Inspected, PassedRules, Required, Rules, RulesId};
 use super::stamp::Stamps;
 use super::value::AnyValue;
 use crate::runtime::{EarliestTime, MonoTime, TtlTime};
@@ -51,34 +53,27 @@ impl Entry {
         self.is_negative() || self.passed_rules.contains(id)
     }
 
-    /// What to apply a reader's rules to. `None` if nobody may be served it any more.
-    pub(crate) fn inspected(&self, now: TtlTime) -> Option<Inspected<'_>> {
-        let value = self
-            .value
-            .as_ref()
-            .filter(|_| !self.lifetime.usable_for(now).is_zero())?;
-        Some(Inspected {
-            value,
+    /// What `rules` ask of it. `None` if nobody may be served it any more, or if they panic on a
+    /// value that their own function did not make.
+    pub(crate) fn apply_rules(&self, rules: Rules<'_>, now: TtlTime) -> Option<Required> {
+        let is_usable = !self.lifetime.usable_for(now).is_zero();
+        let inspected = Inspected {
+            value: self.value.as_ref().filter(|_| is_usable)?,
             needs_ttl: !self.lifetime.has_outlived_own_ttl(now),
-        })
+        };
+        catch_unwind(AssertUnwindSafe(|| rules(inspected))).ok()?
     }
 
-    /// Notes that it has passed the rules `id`, if it is as they require.
-    pub(crate) fn check_rules(&self, id: RulesId, required: Option<Required>, now: TtlTime) {
+    /// Whether it has the tags and the TTL that a reader's rules require.
+    pub(super) fn meets(&self, Required { tags, ttl }: &Required, now: TtlTime) -> bool {
         let carried: foldhash::HashSet<&str> = self
             .stamps
             .iter()
             .filter_map(|it| Some(&**it.group().tag()?))
             .collect();
-        if let Some(Required {
-            tags: Ok(tags),
-            ttl,
-        }) = required
-            && tags.iter().all(|tag| carried.contains(tag.as_str()))
-            && self.lifetime.is_within(ttl, now)
-        {
-            self.passed_rules.insert(id);
-        }
+        let is_carried = |tag: &EncodedKey| carried.contains(tag.as_str());
+        tags.as_ref().is_ok_and(|it| it.iter().all(is_carried))
+            && self.lifetime.is_within(*ttl, now)
     }
 
     /// When an invalidation of its key, its cache or one of its tags first reached it.

@@ -1,5 +1,6 @@
-//! The one rule for whether an entry may be served. It reads no clock and changes nothing.
+//! Decides whether a decoded entry may be served. It reads no clock and changes nothing.
 
+use super::checked::CheckedEntries;
 use super::decoded::Entry;
 use super::lifetime::Freshness;
 use super::owner::Owner;
@@ -22,7 +23,7 @@ pub(crate) struct Reader {
 }
 
 impl Reader {
-    /// Whether `entry` has this caller's type and owner, carries its `tags` and has passed its rules.
+    /// Whether `entry` has this caller's type and owner, and carries its `tags`.
     #[inline]
     pub(crate) fn accepts(&self, entry: &Entry, tags: &[EncodedKey]) -> bool {
         let has_type = |value| self.value_type.describes(value);
@@ -30,7 +31,12 @@ impl Reader {
         entry.value.as_ref().map_or(self.takes_negative, has_type)
             && self.owner.shares_with(entry.owner)
             && tags.iter().all(has_tag)
-            && self.rules.is_none_or(|id| entry.has_passed(id))
+    }
+
+    /// Whether `entry` remembers that it has passed this caller's rules, if there are any.
+    #[inline]
+    pub(crate) fn has_checked(&self, entry: &Entry) -> bool {
+        self.rules.is_none_or(|id| entry.has_passed(id))
     }
 }
 
@@ -39,6 +45,7 @@ impl Reader {
 pub(crate) struct Criteria<'a> {
     pub(crate) reader: Reader,
     pub(crate) tags: &'a [EncodedKey],
+    pub(crate) checked: &'a CheckedEntries,
     pub(crate) policy: &'a Policy,
     /// The entry must reflect every write before this.
     pub(crate) floor: MonoTime,
@@ -101,6 +108,7 @@ pub(crate) fn judge(
     if as_of < wanted.floor
         || entry.version != policy.version
         || !wanted.reader.accepts(entry, wanted.tags)
+        || !(wanted.reader.has_checked(entry) || wanted.checked.contains(entry))
     {
         return Verdict::Miss;
     }

@@ -1,6 +1,7 @@
 //! An entry and its parts: keys, values, codecs, the stored format, and who may be served it when.
 
 mod answer;
+mod checked;
 pub(crate) mod codec;
 mod decoded;
 mod format;
@@ -14,6 +15,7 @@ mod stamp;
 mod value;
 
 pub(crate) use answer::{Answer, Failure};
+pub(crate) use checked::CheckedEntries;
 pub(crate) use decoded::Entry;
 pub(crate) use format::{Envelope, FormatError, MAX_TAGS, RecordedStamp};
 pub(crate) use idle::IdleTimer;
@@ -21,8 +23,7 @@ pub(crate) use judge::{Criteria, EarlyRefresh, Reader, Source, Verdict, judge};
 pub use key::Secret;
 pub(crate) use lifetime::{Lifetime, Times, stale_window};
 pub(crate) use owner::Owner;
-pub(crate) use rules::{Inspected, Required};
-pub(crate) use rules::{PassedRules, Rules, RulesId};
+pub(crate) use rules::{Inspected, PassedRules, Required, Rules, RulesId};
 pub(crate) use stamp::{FetchedStamp, Stamp, StampTable, Stamps, any_superseded, groups};
 pub use value::Value;
 pub(crate) use value::{AnyValue, ValueType};

@@ -2,7 +2,7 @@
 //!
 //! An entry that a put or other code has stored may lack them, and would then outlive an evict of
 //! the tag. So a reader with such *rules* applies them to an entry's value before it takes it. The
-//! entry remembers whose rules it has passed.
+//! entry remembers whose rules it has passed, unless those can differ from call to call.
 
 #![allow(
     missing_debug_implementations,
@@ -18,6 +18,12 @@ use super::value::AnyValue;
 /// Names the rules of one attribute or handle, within the process.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct RulesId(pub(crate) u64);
+
+impl RulesId {
+    /// Rules that capture something other than the key. What they said in one call does not hold
+    /// in the next.
+    pub(crate) const PER_CALL: Self = Self(u64::MAX);
+}
 
 /// What a reader's rules ask of the entry of one value.
 pub struct Required {
@@ -48,6 +54,9 @@ impl PassedRules {
     }
 
     pub(crate) fn insert(&self, id: RulesId) {
+        if id == RulesId::PER_CALL {
+            return;
+        }
         let (first, rest) = &**self.0.get_or_init(|| Box::new((id, Self::default())));
         if *first != id {
             rest.insert(id);

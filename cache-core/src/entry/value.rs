@@ -102,6 +102,10 @@ impl ValueType {
         self.id.is_none_or(|id| id == value.as_any().type_id())
     }
 
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+
     pub(crate) fn decode(self, payload: &Payload) -> Result<AnyValue, DecodeError> {
         codec::catch_panic(payload, || (self.decode)(payload))
     }

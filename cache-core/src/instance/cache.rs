@@ -1,6 +1,6 @@
 //! What an instance keeps for one cache.
 
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use super::mistakes::Mistakes;
@@ -30,8 +30,9 @@ pub(crate) struct CacheState {
     pub(crate) mistakes: Mistakes,
     /// Whether a handle writes behind this cache, which call sites with other settings must heed too.
     pub(crate) has_write_behind_handle: AtomicBool,
-    /// The type that code first asked it for, for an `explain` that is given none.
-    pub(crate) value_type: OnceLock<ValueType>,
+    /// The type that code first asked it for.
+    value_type: OnceLock<ValueType>,
+    has_several_types: AtomicBool,
 }
 
 impl CacheState {
@@ -50,8 +51,25 @@ impl CacheState {
             mistakes: Mistakes::new(name.into(), Arc::clone(&counters)),
             has_write_behind_handle: AtomicBool::new(false),
             value_type: OnceLock::new(),
+            has_several_types: AtomicBool::new(false),
             counters,
         }
+    }
+
+    pub(crate) fn note_value_type(&self, value_type: ValueType) {
+        if !self.value_type.get_or_init(|| value_type).is(&value_type) {
+            self.has_several_types.store(true, Ordering::Relaxed);
+        }
+    }
+
+    /// The type of its values, if code has asked for just one.
+    pub(crate) fn value_type(&self) -> ValueType {
+        let is_only = |_: &_| !self.has_several_types.load(Ordering::Relaxed);
+        self.value_type
+            .get()
+            .copied()
+            .filter(is_only)
+            .unwrap_or(ValueType::UNKNOWN)
     }
 
     pub(crate) fn target(&self) -> Target {

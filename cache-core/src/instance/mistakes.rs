@@ -29,6 +29,7 @@ enum Mistake {
     UnencodableKey,
     KeySpelling,
     MapOrder,
+    PendingMapOrder,
     CannotFail,
     NotFoundMismatch,
     TtlCut,
@@ -90,8 +91,10 @@ impl Mistakes {
     pub(crate) fn check_spelling(&self, key_type: &str, key: &str) {
         let has_trailing_zero =
             |part: &str| part.contains('.') && part.ends_with('0') && part.parse::<f64>().is_ok();
-        let has_offset =
-            |part: &str| part.matches("%3A").count() == 3 && !part.ends_with("+00%3A00");
+        let has_offset = |part: &str| {
+            let is_time = part.as_bytes().get(10) == Some(&b'T');
+            is_time && part.matches("%3A").count() == 3 && !part.ends_with("+00%3A00")
+        };
         let any_part = |test: &dyn Fn(&str) -> bool| key.split([':', ',', '(', ')']).any(test);
         if (key_type.contains("Decimal") && any_part(&has_trailing_zero))
             || (key_type.contains("DateTime") && any_part(&has_offset))
@@ -108,8 +111,18 @@ impl Mistakes {
     pub(crate) fn report_map_order(&self) {
         self.warn_once(
             Mistake::MapOrder,
-            "two keys differ only in the order of a map, so their values replace each other; put a \
-             list of pairs in the key if the order matters, and a `BTreeMap` if it does not",
+            "two keys differ only in the order of a map, such as an `IndexMap` or a flattened \
+             `HashMap`, so their values replace each other; put a list of pairs in the key if the \
+             order matters, and a `BTreeMap` if it does not",
+        );
+    }
+
+    #[cold]
+    pub(crate) fn report_pending_map_order(&self) {
+        self.warn_once(
+            Mistake::PendingMapOrder,
+            "a write-behind key has a map, and all its orders share one pending write; put a list \
+             of pairs in the key if the order matters, and a `BTreeMap` if it does not",
         );
     }
 
@@ -132,8 +145,8 @@ impl Mistakes {
     pub(crate) fn report_not_found_mismatch(&self) {
         self.warn_once(
             Mistake::NotFoundMismatch,
-            "`not_found` builds an error that differs from the one that it is meant to match, so \
-             nothing is cached as absent; give it the same values inside as the body does",
+            "the body gave the `not_found` variant with other values inside, and it has never \
+             matched; if that error means \"absent\", give `not_found` the body's values",
         );
     }
 

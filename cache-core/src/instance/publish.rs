@@ -67,7 +67,7 @@ impl Instance {
         for invalidation in &invalidations {
             self.caches.journal.record(invalidation.target(), author);
         }
-        let outgoing = l2.follower.sending(&invalidations);
+        let outgoing = l2.subscriber.sending(&invalidations);
         let receipt = self.write_to_l2(l2, &invalidations, &puts, budget).await;
         unsent.1 = &[];
         let delivery = match &receipt {
@@ -81,7 +81,7 @@ impl Instance {
         self.put_in_l1(puts, receipt.as_ref().map_or(&[], |it| &it.stored), author);
 
         if let Some(receipt) = &receipt {
-            l2.follower.leases.wait_for_holders(receipt).await;
+            l2.subscriber.leases.wait_for_holders(receipt).await;
         }
         delivery
     }

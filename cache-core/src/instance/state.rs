@@ -56,7 +56,7 @@ impl Instance {
     pub(crate) fn confirmed(&self) -> MonoTime {
         self.l2
             .as_ref()
-            .map_or(MonoTime::MAX, |l2| l2.follower.confirmed())
+            .map_or(MonoTime::MAX, |l2| l2.subscriber.confirmed())
     }
 
     /// A call that begins `now` must be given a value that reflects every write before this time.
@@ -113,12 +113,12 @@ impl Instance {
             .begin(expected_keys, stamp, self.clock.event_time())
     }
 
-    /// Never, for a cache that needs no lease.
+    /// When the lease ends, or `MAX` if the cache needs none.
     fn lease_end(&self, policy: &Policy) -> MonoTime {
         let strict = self
             .l2
             .as_ref()
             .filter(|_| policy.consistency == Consistency::Strict);
-        strict.map_or(MonoTime::MAX, |l2| l2.follower.leases.own_until.get())
+        strict.map_or(MonoTime::MAX, |l2| l2.subscriber.leases.own_until.get())
     }
 }

@@ -7,8 +7,8 @@ use parking_lot::Mutex;
 use tokio::time::sleep;
 
 use super::client::{StoreClient, Unanswered};
-use super::follower::Inbox;
 use super::queue::InvalidationQueue;
+use super::subscriber::Inbox;
 use crate::runtime::{LatestTime, MonoTime};
 use crate::store::Write;
 

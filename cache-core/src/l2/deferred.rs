@@ -1,4 +1,4 @@
-//! Store operations that nobody waits for. Drop guards and the listener cannot await, and must not
+//! Store operations that nobody waits for. Drop guards and the subscriber cannot await, and must not
 //! spawn, so they leave them here for the background task.
 
 use futures_util::future::join_all;

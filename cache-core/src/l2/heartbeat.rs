@@ -12,8 +12,8 @@ use tokio::time::timeout;
 use super::backlog::Backlog;
 use super::budget::Budget;
 use super::client::{BACKGROUND_TIMEOUT, StoreClient, Unanswered};
-use super::follower::Follower;
 use super::leases::LEASE;
+use super::subscriber::Subscriber;
 use crate::config::{Consistency, Policy};
 use crate::runtime::MonoTime;
 use crate::store::{Beat, Group, Invalidation, StoreError, StoreErrorKind, Target};
@@ -31,14 +31,14 @@ const STOPPED: &str = "the cache's background task does not run, so this instanc
 
 pub(crate) struct Heartbeat {
     client: Arc<StoreClient>,
-    follower: Arc<Follower>,
+    subscriber: Arc<Subscriber>,
     backlog: Arc<Backlog>,
     /// The longest interval that suits every cache in use, and whether one of them is strict.
     needs: Mutex<(Duration, bool)>,
     history: Mutex<History>,
     /// Caches whose L1 is good only until the store is back.
     clear_on_recovery: Mutex<BTreeSet<Group>>,
-    /// Set once the background task has been dropped with its runtime. It runs when that is logged.
+    /// Set once the background task has been dropped with its runtime. The `Once` logs that a single time.
     task_dropped: OnceLock<Once>,
 }
 
@@ -56,12 +56,12 @@ struct History {
 impl Heartbeat {
     pub(super) fn new(
         client: Arc<StoreClient>,
-        follower: Arc<Follower>,
+        subscriber: Arc<Subscriber>,
         backlog: Arc<Backlog>,
     ) -> Self {
         Self {
             client,
-            follower,
+            subscriber,
             backlog,
             needs: Mutex::new((INTERVAL, false)),
             history: Mutex::default(),
@@ -79,7 +79,7 @@ impl Heartbeat {
             needs.1 || policy.consistency == Consistency::Strict,
         );
         if replace(&mut *needs, more) != more {
-            self.follower.beat_due.notify_one();
+            self.subscriber.beat_due.notify_one();
         }
     }
 
@@ -96,7 +96,10 @@ impl Heartbeat {
                 // The first heartbeat also waits for connections, so its speed says little.
                 self.close_breaker();
                 budget
-                    .spend(BACKGROUND_TIMEOUT, self.follower.wait_until_confirmed(sent))
+                    .spend(
+                        BACKGROUND_TIMEOUT,
+                        self.subscriber.wait_until_confirmed(sent),
+                    )
                     .await;
                 Ok(())
             }
@@ -107,14 +110,14 @@ impl Heartbeat {
 
     /// Tries to hear of every write before `time`, which costs a round trip. Says whether it has.
     pub(crate) async fn confirm(&self, time: MonoTime, budget: &Budget) -> bool {
-        let follower = &self.follower;
-        if follower.confirmed() < time && self.client.breaker.is_closed() && self.is_hearing() {
-            follower.beat_due.notify_one();
+        let subscriber = &self.subscriber;
+        if subscriber.confirmed() < time && self.client.breaker.is_closed() && self.is_hearing() {
+            subscriber.beat_due.notify_one();
             budget
-                .spend(budget.left() / 2, follower.wait_until_confirmed(time))
+                .spend(budget.left() / 2, subscriber.wait_until_confirmed(time))
                 .await;
         }
-        follower.confirmed() >= time
+        subscriber.confirmed() >= time
     }
 
     /// If the store is down, says so, and has this instance drop `cache` when it is back.
@@ -167,11 +170,12 @@ impl Heartbeat {
             }
 
             let (mut interval, wants_lease) = *self.needs.lock();
-            let lacks_lease = self.client.clock.mono_time() >= self.follower.leases.own_until.get();
+            let lacks_lease =
+                self.client.clock.mono_time() >= self.subscriber.leases.own_until.get();
             if state != State::Healthy || (wants_lease && lacks_lease) {
                 interval = interval.min(INTERVAL_IN_TROUBLE);
             }
-            _ = timeout(interval, self.follower.beat_due.notified()).await;
+            _ = timeout(interval, self.subscriber.beat_due.notified()).await;
             // A store that is too slow for calls can still take the backlog.
             let budget = if self.client.breaker.is_closed() {
                 Budget::new(self.client.timeout())
@@ -184,7 +188,7 @@ impl Heartbeat {
 
     /// One heartbeat. Gives the time that its echo will confirm.
     async fn beat(&self, budget: &Budget) -> Result<MonoTime, Unanswered> {
-        let (client, leases) = (&self.client, &self.follower.leases);
+        let (client, leases) = (&self.client, &self.subscriber.leases);
         let (sent, sent_at) = (client.clock.event_time(), client.clock.ttl_time());
         // An instance that cannot hear cannot acknowledge: its lease would only delay writers.
         let wants_lease = self.needs.lock().1;
@@ -204,7 +208,7 @@ impl Heartbeat {
             .offset
             .observe(pulse.time, sent_at, client.clock.ttl_time());
         if fast_enough_for_calls {
-            self.follower.deferred.trim_suspects();
+            self.subscriber.deferred.trim_suspects();
         }
         if pulse.leases {
             leases.note_use();
@@ -229,7 +233,7 @@ impl Heartbeat {
         }
         history.failures_in_a_row = 0;
         self.backlog.last_heartbeat.raise(sent);
-        if self.follower.confirmed() >= history.awaited.0 {
+        if self.subscriber.confirmed() >= history.awaited.0 {
             history.awaited = (sent, self.client.clock.mono_time());
         }
     }
@@ -259,14 +263,15 @@ impl Heartbeat {
     /// Whether echoes arrive.
     fn is_hearing(&self) -> bool {
         let (sent, answered) = self.history.lock().awaited;
-        self.follower.confirmed() >= sent || self.client.clock.mono_time().since(answered) < OVERDUE
+        self.subscriber.confirmed() >= sent
+            || self.client.clock.mono_time().since(answered) < OVERDUE
     }
 
     fn close_breaker(&self) {
         let mut caches = self.clear_on_recovery.lock();
         let clear = |cache| Invalidation::Evict(Target::Group(cache));
         let clears: Vec<_> = take(&mut *caches).into_iter().map(clear).collect();
-        self.follower.inbox.drop_covered(&mut clears.iter());
+        self.subscriber.inbox.drop_covered(&mut clears.iter());
         self.client.breaker.close();
     }
 }

@@ -10,15 +10,15 @@ use super::backlog::Backlog;
 use super::claims::Claims;
 use super::client::StoreClient;
 use super::deferred::DeferredOps;
-use super::follower::{Follower, Inbox};
 use super::heartbeat::Heartbeat;
+use super::subscriber::{Inbox, Subscriber};
 use super::touches::Touches;
 use crate::runtime::{CHECK_INTERVAL, Clock};
 use crate::store::{InstanceId, Member, Store, StoreError};
 
 pub(crate) struct L2 {
     pub(crate) client: Arc<StoreClient>,
-    pub(crate) follower: Arc<Follower>,
+    pub(crate) subscriber: Arc<Subscriber>,
     pub(crate) backlog: Arc<Backlog>,
     pub(crate) heartbeat: Heartbeat,
     pub(crate) touches: Touches,
@@ -37,15 +37,15 @@ impl L2 {
         inbox: Arc<dyn Inbox>,
     ) -> Result<Self, StoreError> {
         let deferred = Arc::<DeferredOps>::default();
-        let follower = Arc::new(Follower::new(
+        let subscriber = Arc::new(Subscriber::new(
             id,
             clock.clone(),
             inbox.clone(),
             deferred.clone(),
         ));
         let listener = Arc::new({
-            let follower = follower.clone();
-            move |event| follower.hear(event)
+            let subscriber = subscriber.clone();
+            move |event| subscriber.hear(event)
         });
         let session = store
             .open(Member::new(namespace.clone(), id, clock.clone(), listener))
@@ -54,11 +54,11 @@ impl L2 {
         let client = Arc::new(StoreClient::new(session, namespace, clock.clone(), timeout));
         let backlog = Arc::new(Backlog::new(client.clone(), inbox));
         Ok(Self {
-            heartbeat: Heartbeat::new(client.clone(), follower.clone(), backlog.clone()),
+            heartbeat: Heartbeat::new(client.clone(), subscriber.clone(), backlog.clone()),
             touches: Touches::default(),
             claims: Arc::new(Claims::new(id, deferred.clone())),
             client,
-            follower,
+            subscriber,
             backlog,
             deferred,
         })

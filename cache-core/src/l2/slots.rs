@@ -51,6 +51,16 @@ impl L2Cache<'_> {
         Err(Unavailable)
     }
 
+    /// Reads a slot, and does nothing about what it finds there.
+    pub(crate) async fn peek(
+        &self,
+        key: &Key,
+        budget: &Budget,
+    ) -> Result<Option<Stored>, Unavailable> {
+        self.check_backlog(Some(key), &[])?;
+        self.call("read", budget, self.session().read(key)).await
+    }
+
     /// A token for a claim on `key`, which is renewed for as long as `holder` is polled.
     pub(crate) fn claim_guard(&self, key: &Key, holder: &Arc<PollWatchdog>) -> ClaimGuard {
         self.level

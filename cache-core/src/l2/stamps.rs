@@ -93,7 +93,7 @@ impl L2Cache<'_> {
     /// `None` if what this instance knows is older than `floor`, or would expire before a new entry.
     fn known_snapshot(&self, stamps: &[Arc<Stamp>], floor: MonoTime) -> Option<StampSnapshot> {
         // Read before the stamps are: whatever it vouches for has then been applied to them.
-        let confirmed = self.level.follower.confirmed();
+        let confirmed = self.level.subscriber.confirmed();
         let needed_until = self.clock().ttl_time() + self.stamp_ttl();
         let (mut values, mut as_of) = (SmallVec::new(), MonoTime::MAX);
         for stamp in stamps {

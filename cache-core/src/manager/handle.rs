@@ -86,7 +86,7 @@ impl CacheManager {
                 state
             },
             backlog: l2.map_or(0, |l2| l2.backlog.queue.len()),
-            gaps: l2.map_or(0, |l2| l2.follower.gaps()),
+            gaps: l2.map_or(0, |l2| l2.subscriber.gaps()),
             error: l2
                 .filter(|_| !self.instance().is_closed())
                 .and_then(|l2| l2.heartbeat.error()),

@@ -65,7 +65,7 @@ fn deadline(call: &Call, leaders: &[Leader<'_>]) -> Option<MonoTime> {
     if call.is_detached()
         || leaders
             .iter()
-            .all(|it| it.call.instead_of_waiting(&it.flight).is_some())
+            .all(|it| it.call.stale_while_loading(&it.flight).is_some())
     {
         return Some(MonoTime::default());
     }

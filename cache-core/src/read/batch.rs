@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 
 use super::call::Call;
 use super::leader::Leader;
-use super::lookup::Hit;
+use super::lookup::UsableEntry;
 use super::waiting::{Busy, Wait};
 use crate::entry::Entry;
 
@@ -23,7 +23,7 @@ const SIDE_BY_SIDE: usize = 1024;
 
 /// How far one key has come.
 pub(super) enum Found<'a> {
-    Hit(Hit),
+    Hit(UsableEntry),
     Miss(Leader<'a>),
 }
 

@@ -2,13 +2,13 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::lookup::{Hit, Lookup};
+use super::lookup::{Lookup, UsableEntry};
 use super::request::{OnMiss, Request};
 use super::rules::RuleQuestions;
 use crate::config::Policy;
 use crate::context::{Context, ReadMode};
 use crate::entry::key::EncodedKey;
-use crate::entry::{Criteria, EarlyRefresh, Entry, Reader, Stamps, groups};
+use crate::entry::{CheckedEntries, Criteria, EarlyRefresh, Entry, Reader, Stamps, groups};
 use crate::instance::{CacheState, CacheView, Instance};
 use crate::l1::{Author, Entries};
 use crate::l2::Budget;
@@ -23,7 +23,7 @@ pub(crate) struct Call {
     pub(crate) cache: Arc<CacheState>,
     pub(super) policy: Arc<Policy>,
     pub(super) reader: Reader,
-    pub(super) access: Access,
+    pub(super) access: CacheAccess,
     pub(super) on_miss: OnMiss,
     /// `None` unless the reader has rules.
     pub(super) questions: Option<Arc<RuleQuestions>>,
@@ -32,6 +32,7 @@ pub(crate) struct Call {
     pub(super) floor: MonoTime,
     pub(super) budget: Budget,
     tags: Box<[EncodedKey]>,
+    checked: CheckedEntries,
     early_refresh: EarlyRefresh,
     context: Context,
     /// Replaces `context` once the caller has been answered and the load goes on without it.
@@ -40,7 +41,7 @@ pub(crate) struct Call {
 
 /// How much of the cache a call may use.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Access {
+pub(super) enum CacheAccess {
     Shared,
     /// It takes fresh entries, but shares no load. Either it has no body, or it is in a transaction,
     /// where its body may see uncommitted rows or an old snapshot.
@@ -55,7 +56,7 @@ impl Call {
         request: &Request<'_>,
         policy: Arc<Policy>,
         context: Context,
-        access: Access,
+        access: CacheAccess,
         floor: Option<MonoTime>,
         early_refresh: EarlyRefresh,
     ) -> Box<Self> {
@@ -65,7 +66,7 @@ impl Call {
         if request.on_miss == OnMiss::LoadWithoutLoadError {
             cache.mistakes.report_cannot_fail(&policy);
         }
-        cache.value_type.get_or_init(|| request.reader.value_type);
+        cache.note_value_type(request.reader.value_type);
         Box::new(Self {
             key,
             index: 0,
@@ -80,6 +81,7 @@ impl Call {
             floor: floor.unwrap_or(began),
             budget: instance.budget(),
             tags: request.tags.into(),
+            checked: CheckedEntries::default(),
             early_refresh,
             context,
             detached: OnceLock::new(),
@@ -87,14 +89,14 @@ impl Call {
     }
 
     pub(crate) fn shares_loads(&self) -> bool {
-        self.access == Access::Shared
+        self.access == CacheAccess::Shared
     }
 
     pub(super) fn can_fail(&self) -> bool {
         self.on_miss == OnMiss::LoadOrFail
     }
 
-    /// What comes once, before the call's first step.
+    /// Purges the key in `Refresh` mode, and catches up to the floor of an outer load.
     pub(super) async fn prepare(&self) {
         let instance = &self.instance;
         if self.context.mode == ReadMode::Refresh && self.shares_loads() {
@@ -108,8 +110,8 @@ impl Call {
         }
     }
 
-    pub(super) async fn in_l1(&self) -> Option<Hit> {
-        if self.access == Access::OriginOnly {
+    pub(super) async fn in_l1(&self) -> Option<UsableEntry> {
+        if self.access == CacheAccess::OriginOnly {
             return None;
         }
         if self.questions.is_some() {
@@ -125,11 +127,11 @@ impl Call {
             && !entry.has_passed(id)
         {
             let required = questions.ask(entry, self.now()).await;
-            entry.check_rules(id, required, self.now());
+            self.checked.check(entry, id, required, self.now());
         }
     }
 
-    pub(super) fn serve(&self, hit: Hit) -> (usize, Arc<Entry>) {
+    pub(super) fn serve(&self, hit: UsableEntry) -> (usize, Arc<Entry>) {
         self.lookup().serve(&hit, self.now());
         (self.index, hit.entry)
     }
@@ -142,6 +144,7 @@ impl Call {
             criteria: Criteria {
                 reader: self.reader,
                 tags: &self.tags,
+                checked: &self.checked,
                 policy: &self.policy,
                 floor: self.floor,
                 early_refresh: self.early_refresh,

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::lookup::{Hit, Lookup};
+use super::lookup::{Lookup, UsableEntry};
 use crate::config::Policy;
 use crate::context::Context;
 use crate::entry::key::EncodedKey;
-use crate::entry::{Criteria, EarlyRefresh, Owner, Reader, Source, ValueType};
+use crate::entry::{CheckedEntries, Criteria, EarlyRefresh, Owner, Reader, Source, ValueType};
 use crate::instance::CacheView;
 use crate::l1::Entries;
 use crate::l2::Fetched;
@@ -77,7 +77,7 @@ impl Sighting {
         self.tags.iter().map(String::as_str)
     }
 
-    fn new(Hit { entry, verdict, .. }: Hit, policy: &Policy, now: TtlTime) -> Self {
+    fn new(UsableEntry { entry, verdict, .. }: UsableEntry, policy: &Policy, now: TtlTime) -> Self {
         let fresh_for = (!verdict.is_stale()).then(|| entry.lifetime.fresh_for(policy, now));
         let tags = entry.stamps.iter().filter_map(|stamp| stamp.group().tag());
         Self {
@@ -113,6 +113,7 @@ pub(crate) async fn explain(
                 rules: None,
             },
             tags,
+            checked: &CheckedEntries::default(),
             policy,
             floor: instance.floor(policy, began).unwrap_or(began),
             early_refresh: EarlyRefresh::Never,
@@ -124,10 +125,7 @@ pub(crate) async fn explain(
         .map(sighting);
     let l2 = async {
         let l2 = view.l2()?;
-        let stored = &l2
-            .get(key, &[], MonoTime::default(), &budget)
-            .await
-            .ok()??;
+        let stored = &l2.peek(key, &budget).await.ok()??;
         let entry = l2
             .decode(
                 Fetched { key, stored, began },

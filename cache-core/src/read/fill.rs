@@ -36,8 +36,9 @@ impl Leader<'_> {
     ) -> Arc<Entry> {
         let (call, instance) = (self.call, &*self.call.instance);
         answer.storable &= call.shares_loads();
+        let follows_rules = answer.follows_rules;
         let draft = Draft::new(call.view(), &call.key, take(&mut self.stamps), answer, from);
-        if let Some(id) = call.reader.rules {
+        if let Some(id) = call.reader.rules.filter(|_| follows_rules) {
             draft.entry.passed_rules.insert(id);
         }
         let accepted_by_l2 = if draft.is_held_off(instance, start.at.ttl) {

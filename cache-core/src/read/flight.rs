@@ -7,24 +7,24 @@ use tokio::time::timeout;
 
 use super::call::Call;
 use super::leader::{FillTarget, Leader};
-use super::lookup::Hit;
+use super::lookup::UsableEntry;
 use super::waiting::{Busy, Wait};
 use crate::entry::{Source, Stamps};
 use crate::l1::{FlightGuard, FlightResult, NextStep};
 use crate::runtime::{CHECK_INTERVAL, MonoTime, PollWatchdog};
 use crate::telemetry::Level;
 
-pub(super) enum Role<'a> {
+pub(super) enum JoinOutcome<'a> {
     Leader(Leader<'a>),
     /// With the leader's value or a stale entry, or with `None` if the call must start over.
-    Follower(Option<Hit>),
+    Follower(Option<UsableEntry>),
 }
 
 pub(super) async fn join_or_lead<'a>(
     call: &'a Call,
     watchdog: &'a Arc<PollWatchdog>,
     wait: Wait,
-) -> Result<Role<'a>, Busy> {
+) -> Result<JoinOutcome<'a>, Busy> {
     let confirmed = call.instance.confirmed();
     let (mut flight, stamps) = join(call, confirmed);
     let shared = Arc::clone(flight.shared());
@@ -40,14 +40,14 @@ pub(super) async fn join_or_lead<'a>(
             }
             NextStep::Take(result) => {
                 call.check_rules(&result.entry).await;
-                return Ok(Role::Follower(judge_result(
+                return Ok(JoinOutcome::Follower(judge_result(
                     call, result, &flight, confirmed,
                 )));
             }
             NextStep::Wait => {}
         }
-        if let Some(stale) = call.instead_of_waiting(&flight) {
-            return Ok(Role::Follower(Some(stale)));
+        if let Some(stale) = call.stale_while_loading(&flight) {
+            return Ok(JoinOutcome::Follower(Some(stale)));
         }
         if wait == Wait::Forbidden {
             return Err(Busy);
@@ -62,14 +62,14 @@ pub(super) async fn join_or_lead<'a>(
                 FlightResult::found(hit.entry.clone(), Level::L1, hit.entry.as_of),
                 false,
             );
-            return Ok(Role::Follower(Some(hit)));
+            return Ok(JoinOutcome::Follower(Some(hit)));
         }
         Some(stale) if call.shares_loads() => {
             shared.set_stale_entry(Some((stale.entry, Level::L1)));
         }
         _ => {}
     }
-    Ok(Role::Leader(Leader {
+    Ok(JoinOutcome::Leader(Leader {
         call,
         watchdog,
         stamps,
@@ -107,7 +107,7 @@ pub(super) fn judge_result(
     result: FlightResult,
     flight: &FlightGuard<'_>,
     confirmed: MonoTime,
-) -> Option<Hit> {
+) -> Option<UsableEntry> {
     // A tag that the flight learned from its result did not keep callers from joining. If that tag
     // has been invalidated, this call may have come after that.
     let is_watched = |stamp| {

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use super::call::Access;
+use super::call::CacheAccess;
 use super::leader::{FillTarget, Leader, Seen};
-use super::lookup::Hit;
+use super::lookup::UsableEntry;
 use super::waiting::{Busy, Wait};
 use crate::entry::{EarlyRefresh, Source};
 use crate::l1::FlightResult;
@@ -28,12 +28,12 @@ const MOST_REJECTED: u32 = 4;
 
 impl Leader<'_> {
     /// L2's entry, if that needs no load. It then fills L1 and ends the flight.
-    pub(super) async fn get_from_l2(&mut self) -> Option<Hit> {
+    pub(super) async fn get_from_l2(&mut self) -> Option<UsableEntry> {
         let call = self.call;
-        if let Some(stale) = call.instead_of_retrying(&self.flight) {
+        if let Some(stale) = call.stale_until_retry(&self.flight) {
             return Some(stale);
         }
-        if call.access == Access::OriginOnly || call.has_timed_out(&self.flight) {
+        if call.access == CacheAccess::OriginOnly || call.has_timed_out(&self.flight) {
             self.target = FillTarget::Nowhere;
             return None;
         }
@@ -43,7 +43,7 @@ impl Leader<'_> {
             .await
             .ok()?;
         let hit = self
-            .examine(&l2, stored.as_ref(), began, Level::L2)
+            .judge_stored(&l2, stored.as_ref(), began, Level::L2)
             .await
             .ok()?;
         if hit.is_none() {
@@ -55,7 +55,7 @@ impl Leader<'_> {
     }
 
     /// Takes the right to fill L2. If another instance has it, this waits for that one's value.
-    pub(super) async fn claim_or_wait(&mut self, wait: Wait) -> Result<Option<Hit>, Busy> {
+    pub(super) async fn claim_or_wait(&mut self, wait: Wait) -> Result<Option<UsableEntry>, Busy> {
         let call = self.call;
         if !call.shares_loads() {
             self.flight = call
@@ -65,19 +65,19 @@ impl Leader<'_> {
             self.target = FillTarget::Nowhere;
         } else if let Some((l2, seen)) = call.view().l2().zip(self.seen.take()) {
             // Without an answer from L2, the load goes ahead and fills L1 alone.
-            return Box::pin(self.contend(&l2, seen, wait))
+            return Box::pin(self.claim_loop(&l2, seen, wait))
                 .await
                 .unwrap_or(Ok(None));
         }
         Ok(None)
     }
 
-    async fn contend(
+    async fn claim_loop(
         &mut self,
         l2: &L2Cache<'_>,
         mut seen: Seen,
         wait: Wait,
-    ) -> Result<Result<Option<Hit>, Busy>, Unavailable> {
+    ) -> Result<Result<Option<UsableEntry>, Busy>, Unavailable> {
         let (call, flight) = (self.call, self.flight.shared().clone());
         let (key, budget, clock) = (&call.key, &call.budget, &call.instance.clock);
         let mut rejected = u32::from(seen.fingerprint.is_some());
@@ -105,13 +105,13 @@ impl Leader<'_> {
                 && rejected < MOST_REJECTED
             {
                 let level = other_load.map_or(Level::L2, |_| Level::Origin);
-                if let Some(hit) = self.examine(l2, Some(stored), began, level).await? {
+                if let Some(hit) = self.judge_stored(l2, Some(stored), began, level).await? {
                     return Ok(Ok(Some(hit)));
                 }
                 (seen.fingerprint, rejected) = (Some(stored.fingerprint()), rejected + 1);
                 continue;
             }
-            if let Some(stale) = call.instead_of_waiting(&self.flight) {
+            if let Some(stale) = call.stale_while_loading(&self.flight) {
                 return Ok(Ok(Some(stale)));
             }
             let token = match claimed {
@@ -144,13 +144,13 @@ impl Leader<'_> {
 
     /// Judges what a read that `began` then found in the slot. If that does not answer the call, it
     /// becomes the flight's stale entry, in the place of L1's.
-    async fn examine(
+    async fn judge_stored(
         &self,
         l2: &L2Cache<'_>,
         stored: Option<&Stored>,
         began: MonoTime,
         level: Level,
-    ) -> Result<Option<Hit>, Unavailable> {
+    ) -> Result<Option<UsableEntry>, Unavailable> {
         let (call, key) = (self.call, &self.call.key);
         let decoded = match stored {
             Some(stored) => {
@@ -192,7 +192,7 @@ impl Leader<'_> {
             stale => {
                 self.flight
                     .replace_stale_entry(stale.map(|it| it.entry), call.policy.l1);
-                call.instead_of_retrying(&self.flight)
+                call.stale_until_retry(&self.flight)
             }
         })
     }

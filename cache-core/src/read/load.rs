@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use tokio::sync::oneshot;
+use tokio::task::unconstrained;
 use tokio::time::timeout;
 
 use super::admit::admit;
@@ -13,7 +14,7 @@ use super::call::Call;
 use super::fill::LoadResult;
 use super::flight::judge_result;
 use super::leader::{FillTarget, Leader};
-use super::lookup::Hit;
+use super::lookup::UsableEntry;
 use super::running::RunningLoad;
 use crate::context::{Body, FrameKind, HeldPermit};
 use crate::entry::{Answer, Entry, Failure};
@@ -36,7 +37,7 @@ pub(super) struct Loader {
 
 pub(super) enum NotLoaded {
     /// An entry for each key: another leader's value, or a stale one.
-    Instead(Served),
+    Served(Served),
     /// `None` if the error is the body's own, or if there is no body.
     Error(Option<LoadError>),
 }
@@ -56,7 +57,7 @@ pub(super) async fn load(
         return Err(NotLoaded::Error(None));
     };
     if let Some(handover) = handover {
-        _ = handover.send(load.answer_ahead());
+        _ = handover.send(load.serve_stale_and_detach());
         tokio::task::yield_now().await;
     }
     let result = match load.admit().await {
@@ -78,10 +79,10 @@ struct Load<'l, 'a> {
 
 impl Load<'_, '_> {
     /// The stale entry with which the caller of a background load need not wait for it.
-    fn answer_ahead(&self) -> Option<Arc<Entry>> {
+    fn serve_stale_and_detach(&self) -> Option<Arc<Entry>> {
         let (_, entry) = self
             .call
-            .serve(self.call.instead_of_waiting(&self.leaders[0].flight)?);
+            .serve(self.call.stale_while_loading(&self.leaders[0].flight)?);
         self.call.detach();
         Some(entry)
     }
@@ -99,7 +100,7 @@ impl Load<'_, '_> {
                 )
             };
             if let Some(hits) = self.for_every_key(result) {
-                return Err(NotLoaded::Instead(
+                return Err(NotLoaded::Served(
                     hits.map(|(call, hit)| call.serve(hit)).collect(),
                 ));
             }
@@ -154,14 +155,15 @@ impl Load<'_, '_> {
 
         let outcome = match policy.load_timeout {
             None => body.await,
-            Some(limit) => match timeout(limit, &mut body).await {
+            // A busy body spends the task's budget, and the timer would then never be looked at.
+            Some(limit) => match unconstrained(timeout(limit, &mut body)).await {
                 Ok(outcome) => outcome,
                 Err(_) => match self.give_up(LoadErrorKind::TimedOut) {
                     None => body.await,
                     Some(instead) => {
                         cache.counters.add(Count::LoadTimeout);
                         self.fail(Failure::Fault, "timeout");
-                        // The body is at the origin until its caller drops it, after this read.
+                        // Holds the permit until the claims are released.
                         self.leaders[0].permit = permit;
                         return Err(instead);
                     }
@@ -197,19 +199,19 @@ impl Load<'_, '_> {
     }
 
     fn fallbacks(&self) -> Option<NotLoaded> {
-        let report = |(call, hit): (&Call, Hit)| {
+        let report = |(call, hit): (&Call, UsableEntry)| {
             call.lookup().report(&hit, call.now());
             (call.index, hit.entry)
         };
         let hits = self.for_every_key(|it| it.call.fallback(&it.flight))?;
-        Some(NotLoaded::Instead(hits.map(report).collect()))
+        Some(NotLoaded::Served(hits.map(report).collect()))
     }
 
     /// What `find` gives for each key, if that is something for all of them and the caller still waits.
     fn for_every_key(
         &self,
-        find: impl Fn(&Leader<'_>) -> Option<Hit>,
-    ) -> Option<impl Iterator<Item = (&Call, Hit)>> {
+        find: impl Fn(&Leader<'_>) -> Option<UsableEntry>,
+    ) -> Option<impl Iterator<Item = (&Call, UsableEntry)>> {
         let hits = self.leaders.iter().map(|it| Some((it.call, find(it)?)));
         let hits: Vec<_> = hits.collect::<Option<_>>()?;
         (!self.call.is_detached()).then(|| hits.into_iter())

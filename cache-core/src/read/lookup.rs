@@ -20,7 +20,7 @@ pub(super) struct Lookup<'a> {
 }
 
 /// An entry that is of some use to a read.
-pub(super) struct Hit {
+pub(super) struct UsableEntry {
     pub(super) entry: Arc<Entry>,
     pub(super) level: Level,
     /// Never `Miss`.
@@ -29,7 +29,7 @@ pub(super) struct Hit {
     pub(super) as_of: MonoTime,
 }
 
-impl Hit {
+impl UsableEntry {
     pub(super) fn needs_no_load(&self) -> bool {
         self.verdict == Verdict::Serve
     }
@@ -44,7 +44,7 @@ impl Lookup<'_> {
         source: Source,
         as_of: MonoTime,
         now: TtlTime,
-    ) -> Option<Hit> {
+    ) -> Option<UsableEntry> {
         let verdict = judge(&entry, source, as_of, &self.criteria, now);
         if verdict == Verdict::Miss && self.criteria.reader.owner.has_other_order(entry.owner) {
             self.view.cache.mistakes.report_map_order();
@@ -52,7 +52,7 @@ impl Lookup<'_> {
         let covers = |it: &dyn Uncommitted| it.covers(self.view.instance.id, &entry);
         let is_miss =
             verdict == Verdict::Miss || self.context.transaction.as_deref().is_some_and(covers);
-        (!is_miss).then_some(Hit {
+        (!is_miss).then_some(UsableEntry {
             entry,
             level,
             verdict,
@@ -66,7 +66,7 @@ impl Lookup<'_> {
         &self,
         look: impl FnOnce(&Entries, &str) -> Option<Arc<Entry>>,
         now: TtlTime,
-    ) -> Option<Hit> {
+    ) -> Option<UsableEntry> {
         if !self.view.policy.l1 {
             return None;
         }
@@ -78,15 +78,15 @@ impl Lookup<'_> {
     }
 
     /// Judges what the caller's own transaction has put, which no floor makes too old.
-    pub(super) fn judge_own_put(&self, entry: Arc<Entry>, now: TtlTime) -> Option<Hit> {
+    pub(super) fn judge_own_put(&self, entry: Arc<Entry>, now: TtlTime) -> Option<UsableEntry> {
         let as_of = entry.as_of;
         let hit = self.judge((entry, Level::L1), Source::JustMade, MonoTime::MAX, now)?;
-        Some(Hit { as_of, ..hit })
+        Some(UsableEntry { as_of, ..hit })
     }
 
     /// Counts and reports a read that is answered without a load of the caller's own.
     #[inline]
-    pub(super) fn serve(&self, hit: &Hit, now: TtlTime) {
+    pub(super) fn serve(&self, hit: &UsableEntry, now: TtlTime) {
         let counters = &self.view.cache.counters;
         match hit.level {
             Level::L1 => counters.add(Count::L1Hit),
@@ -104,7 +104,7 @@ impl Lookup<'_> {
 
     /// Tells `idle_ttl`, the body around the call and `with_info` that the caller gets `hit`.
     #[inline]
-    pub(super) fn report(&self, hit: &Hit, now: TtlTime) {
+    pub(super) fn report(&self, hit: &UsableEntry, now: TtlTime) {
         let stale = hit.verdict.is_stale();
         if stale {
             self.view.cache.counters.add(Count::Stale);

@@ -8,9 +8,9 @@ use smallvec::SmallVec;
 use super::batch::{Found, Served, for_each_key};
 use super::call::Call;
 use super::fill::fill;
-use super::flight::{Role, join_or_lead};
+use super::flight::{JoinOutcome, join_or_lead};
 use super::load::{Handover, LoadOutcome, Loader, NotLoaded, load};
-use super::lookup::Hit;
+use super::lookup::UsableEntry;
 use super::request::OnMiss;
 use super::rules::RuleQuestions;
 use crate::context::{Driver, PollBody};
@@ -22,13 +22,13 @@ use crate::runtime::PollWatchdog;
 async fn read(calls: &[Box<Call>], watchdog: &Arc<PollWatchdog>, body: Option<Loader>) -> Reply {
     let (hits, mut leaders) = for_each_key(calls, |call, wait| async move {
         let mut leader = loop {
-            if let Some(hit) = call.in_l1().await.filter(Hit::needs_no_load) {
+            if let Some(hit) = call.in_l1().await.filter(UsableEntry::needs_no_load) {
                 return Ok(Found::Hit(hit));
             }
             match join_or_lead(call, watchdog, wait).await? {
-                Role::Leader(leader) => break leader,
-                Role::Follower(Some(hit)) => return Ok(Found::Hit(hit)),
-                Role::Follower(None) => {} // The leader's value will not do for this caller.
+                JoinOutcome::Leader(leader) => break leader,
+                JoinOutcome::Follower(Some(hit)) => return Ok(Found::Hit(hit)),
+                JoinOutcome::Follower(None) => {} // The leader's value will not do for this caller.
             }
         };
         if let Some(hit) = leader.get_from_l2().await {
@@ -51,7 +51,7 @@ async fn read(calls: &[Box<Call>], watchdog: &Arc<PollWatchdog>, body: Option<Lo
     if !leaders.is_empty() {
         match Box::pin(load(&mut leaders, body)).await {
             Ok(result) => fill(&mut leaders, result).await,
-            Err(NotLoaded::Instead(entries)) => reply.entries.extend(entries),
+            Err(NotLoaded::Served(entries)) => reply.entries.extend(entries),
             Err(NotLoaded::Error(error)) => reply.error = error,
         }
     }

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use super::leader::{FillTarget, Leader};
-use super::lookup::Hit;
+use super::lookup::UsableEntry;
 use super::running::LoadStart;
 use crate::entry::{Answer, Verdict};
 use crate::instance::{PendingValue, Provenance};
@@ -15,7 +15,7 @@ use crate::telemetry::{Count, Level};
 
 impl Leader<'_> {
     /// The key's pending value, with which it has filled the cache.
-    pub(super) async fn pending_write(&mut self) -> Option<Hit> {
+    pub(super) async fn pending_write(&mut self) -> Option<UsableEntry> {
         let (call, instance) = (self.call, &self.call.instance);
         let values = instance
             .pending_values
@@ -39,7 +39,7 @@ impl Leader<'_> {
                     took: Duration::ZERO,
                 };
                 let entry = Box::pin(self.fill(Answer::new(Some(value)), from, start)).await;
-                return Some(Hit {
+                return Some(UsableEntry {
                     entry,
                     level: Level::L2,
                     verdict: Verdict::Serve,

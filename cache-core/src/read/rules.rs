@@ -28,7 +28,7 @@ impl RuleQuestions {
         let questions = std::mem::take(&mut *self.0.lock());
         let any = !questions.is_empty();
         for (entry, now, reply) in questions {
-            _ = reply.send(entry.inspected(now).and_then(rules));
+            _ = reply.send(entry.apply_rules(rules, now));
         }
         any
     }

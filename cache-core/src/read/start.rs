@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::call::{Access, Call};
+use super::call::{CacheAccess, Call};
 use super::lookup::Lookup;
 use super::request::{OnHit, OnMiss, Request};
 use super::thread_cache;
 use crate::context::{Context, ReadMode, UncommittedWrite};
-use crate::entry::{Criteria, EarlyRefresh, Entry};
+use crate::entry::{CheckedEntries, Criteria, EarlyRefresh, Entry};
 use crate::instance::CacheView;
 use crate::l1::Entries;
 use crate::runtime::TtlTime;
@@ -46,10 +46,11 @@ fn look_in_l1(request: &Request<'_>, on_hit: OnHit<'_>) -> Option<Box<Call>> {
     let transaction = context.open_transaction();
     let uncommitted = transaction.and_then(|it| it.write_to(instance.id, &request.key.to_key()));
     let access = match (transaction, request.on_miss) {
-        (None, on_miss) if on_miss != OnMiss::Return => Access::Shared,
-        _ if context.mode == ReadMode::Cached && uncommitted.is_none() => Access::FreshOnly,
-        _ => Access::OriginOnly,
+        (None, on_miss) if on_miss != OnMiss::Return => CacheAccess::Shared,
+        _ if context.mode == ReadMode::Cached && uncommitted.is_none() => CacheAccess::FreshOnly,
+        _ => CacheAccess::OriginOnly,
     };
+    let checked = &CheckedEntries::default();
     let mut lookup = Lookup {
         view: CacheView {
             instance,
@@ -61,25 +62,26 @@ fn look_in_l1(request: &Request<'_>, on_hit: OnHit<'_>) -> Option<Box<Call>> {
         criteria: Criteria {
             reader: request.reader,
             tags: request.tags,
+            checked,
             policy: &policy,
             floor: floor.unwrap_or_default(),
             early_refresh: match policy.early_refresh {
-                Some(_) if access == Access::Shared => EarlyRefresh::Chance(fastrand::f64()),
+                Some(_) if access == CacheAccess::Shared => EarlyRefresh::Chance(fastrand::f64()),
                 _ => EarlyRefresh::Never,
             },
         },
     };
 
     if !policy.bypass && context.mode == ReadMode::Cached {
-        let checked = |entry| check_rules(request, entry, now.ttl);
+        let check = |entry| check_rules(request, checked, entry, now.ttl);
         let mut from_moka = false;
         let in_l1 = |l1: &Entries, key: &str| {
             let entry = thread_cache::entry(request).map(|it| Arc::clone(&it));
             from_moka = entry.is_none();
-            entry.or_else(|| l1.get(key)).map(checked)
+            entry.or_else(|| l1.get(key)).map(check)
         };
         let hit = match uncommitted {
-            Some(UncommittedWrite::Put(entry)) => lookup.judge_own_put(checked(entry), now.ttl),
+            Some(UncommittedWrite::Put(entry)) => lookup.judge_own_put(check(entry), now.ttl),
             None if floor.is_some() => lookup.in_l1(in_l1, now.ttl),
             _ => None,
         };
@@ -122,11 +124,16 @@ fn look_in_l1(request: &Request<'_>, on_hit: OnHit<'_>) -> Option<Box<Call>> {
 }
 
 #[inline]
-fn check_rules(request: &Request<'_>, entry: Arc<Entry>, now: TtlTime) -> Arc<Entry> {
+fn check_rules(
+    request: &Request<'_>,
+    checked: &CheckedEntries,
+    entry: Arc<Entry>,
+    now: TtlTime,
+) -> Arc<Entry> {
     if let Some((id, rules)) = request.reader.rules.zip(request.rules)
         && !entry.has_passed(id)
     {
-        entry.check_rules(id, entry.inspected(now).and_then(rules), now);
+        checked.check(&entry, id, entry.apply_rules(rules, now), now);
     }
     entry
 }

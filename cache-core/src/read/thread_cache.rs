@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use parking_lot::MappedMutexGuard;
 
-use super::lookup::{Hit, Lookup};
+use super::lookup::{Lookup, UsableEntry};
 use super::request::Request;
 use crate::context::Context;
 use crate::entry::{Entry, any_superseded};
@@ -29,7 +29,10 @@ pub(super) fn get<'a>(request: &Request<'a>) -> Option<MappedMutexGuard<'a, Arc<
     }
     let (cache, entry) = (&request.binding.cache, entry(request)?);
     // Callers that share a binding share its policy, but not their types or tags.
-    if any_superseded(&entry.stamps) || !request.reader.accepts(&entry, request.tags) {
+    if any_superseded(&entry.stamps)
+        || !request.reader.accepts(&entry, request.tags)
+        || !request.reader.has_checked(&entry)
+    {
         return None;
     }
     cache.counters.add(Count::L1Hit);
@@ -52,7 +55,7 @@ pub(super) fn insert(
     lookup: &Lookup<'_>,
     binding: &Binding,
     generation: KeyGeneration,
-    hit: &Hit,
+    hit: &UsableEntry,
     now: Now,
 ) {
     let CacheView {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::call::Call;
-use super::lookup::Hit;
+use super::lookup::UsableEntry;
 use crate::context::ReadMode;
 use crate::entry::{Source, Verdict};
 use crate::l1::FlightGuard;
@@ -21,7 +21,7 @@ pub(super) struct Busy;
 
 impl Call {
     /// The stale entry, if it may be served in the place of a load that fails.
-    pub(super) fn fallback(&self, flight: &FlightGuard<'_>) -> Option<Hit> {
+    pub(super) fn fallback(&self, flight: &FlightGuard<'_>) -> Option<UsableEntry> {
         let confirmed = self.instance.confirmed();
         let allowed = self.shares_loads() && self.context().mode != ReadMode::Refresh;
         let stale_entry = flight.stale_entry().filter(|_| allowed)?;
@@ -31,7 +31,7 @@ impl Call {
     }
 
     /// The stale entry, if it may be served in the place of waiting for a load.
-    pub(super) fn instead_of_waiting(&self, flight: &FlightGuard<'_>) -> Option<Hit> {
+    pub(super) fn stale_while_loading(&self, flight: &FlightGuard<'_>) -> Option<UsableEntry> {
         let (hit, policy) = (self.fallback(flight)?, &self.policy);
         let at_once = match hit.verdict {
             // What a load makes of a stale value is not stored, so a nested call had better wait.
@@ -43,7 +43,7 @@ impl Call {
     }
 
     /// The stale entry, if its last refresh failed less than `retry_interval` ago.
-    pub(super) fn instead_of_retrying(&self, flight: &FlightGuard<'_>) -> Option<Hit> {
+    pub(super) fn stale_until_retry(&self, flight: &FlightGuard<'_>) -> Option<UsableEntry> {
         let hit = self.fallback(flight)?;
         (self.since_failed_refresh(&hit)? < self.policy.retry_interval).then_some(hit)
     }
@@ -82,7 +82,7 @@ impl Call {
     }
 
     /// `None` if no load of the key has failed since the entry was written.
-    fn since_failed_refresh(&self, hit: &Hit) -> Option<Duration> {
+    fn since_failed_refresh(&self, hit: &UsableEntry) -> Option<Duration> {
         let (failed, now) = (self.cache.limits.failing.failed_at(&self.key)?, self.now());
         Some(now.since(failed)).filter(|&since| since <= hit.entry.lifetime.age(now))
     }

@@ -1,8 +1,10 @@
 //! What the library needs from the async runtime: clocks, and a way to notice an unpolled future.
 
 mod clock;
+mod opaque;
 mod poll_watchdog;
 
 pub use clock::{Clock, ManualClock};
 pub(crate) use clock::{CoarseTime, EarliestTime, LatestTime, MonoTime, Now, TtlTime, nanos};
+pub(crate) use opaque::Opaque;
 pub(crate) use poll_watchdog::{CHECK_INTERVAL, PollWatchdog};

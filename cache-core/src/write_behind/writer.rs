@@ -92,11 +92,11 @@ impl Writer {
         queue.call(queue.store().ok()?.pending(key)).await.ok()
     }
 
-    /// Whether this instance has heard the evicts that came before so many `confirmations`.
+    /// Whether this instance has applied the evicts that came before so many `confirmations`.
     ///
-    /// A worker evicts a tally and then confirms the increments that it lacks. Whoever finds them
-    /// gone must not take that tally from L1 because the evict is still on its way.
-    pub(crate) async fn has_heard(&self, confirmations: u64) -> bool {
+    /// A worker evicts the cached total and then confirms the increments that it lacks. Whoever finds them
+    /// gone must not take that total from L1 because the evict is still on its way.
+    pub(crate) async fn has_applied_evicts(&self, confirmations: u64) -> bool {
         let PendingQueue {
             instance, heard, ..
         } = self.queue();

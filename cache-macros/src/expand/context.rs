@@ -5,6 +5,7 @@ use syn::Type;
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
 
+use super::key;
 use crate::attribute::CacheAttribute;
 use crate::function::Function;
 use crate::generate::generate;
@@ -33,11 +34,12 @@ impl<'a> Context<'a> {
             }));
             bind_cache = Some(generate!(let __cache = #cache;));
         }
+        let has_rules_per_call = key::leaves_out_argument_of_rules(self.function, attribute);
         let transaction = self.function.takes_transaction();
         let transaction = transaction.then(|| generate!(__site.expect_transaction();));
         generate! {
             let __site = {
-                static __CACHE_SITE: __cache_core::Site = __cache_core::Site::new(#function, #spec);
+                static __CACHE_SITE: __cache_core::Site = __cache_core::Site::new(#function, #spec, #has_rules_per_call);
                 &__CACHE_SITE
             };
             #bind_cache

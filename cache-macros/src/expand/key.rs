@@ -1,10 +1,12 @@
 //! Keys and tags as expressions that borrow what they name.
 
 use proc_macro2::TokenStream;
+use quote::ToTokens;
 use syn::spanned::Spanned;
 use syn::{Expr, ExprCall};
 
-use crate::arguments::ungroup_expr;
+use crate::arguments::{ValueClosure, ungroup_expr};
+use crate::attribute::{CacheAttribute, Key};
 use crate::function::Function;
 use crate::generate::generate;
 use crate::tags::Tag;
@@ -30,6 +32,30 @@ pub(super) fn arguments(cache: &Expr, key: &Expr) -> TokenStream {
         (Check::EachPart, _) | (_, Expr::Tuple(_)) => generate!(@key.span()=> __cache, &#parts),
         (Check::ByCache, _) => generate!(@key.span()=> __cache, #parts),
     }
+}
+
+/// Whether the closures that take tags or a TTL from the value name an argument that is not a whole
+/// part of the key. Two calls may then want different things of one entry.
+pub(super) fn leaves_out_argument_of_rules(function: &Function, read: &CacheAttribute) -> bool {
+    let Some(Key::FromArguments(key)) = read.target.as_ref().map(|it| &it.key) else {
+        return false;
+    };
+    let parts = match ungroup_expr(key.clone()) {
+        Expr::Tuple(tuple) => tuple.elems.into_iter().map(ungroup_expr).collect(),
+        part => vec![part],
+    };
+    let mut rules = read.ttl_from_value.to_token_stream();
+    if let Some(ValueClosure { setup, tail, .. }) = &read.tags.from_result {
+        let tags = tail.iter().map(|(Tag::One(tag) | Tag::Many(tag))| tag);
+        rules.extend(generate!(#(#setup)* #(#tags),*));
+    }
+    let is_part = |name| {
+        parts
+            .iter()
+            .any(|it| matches!(it, Expr::Path(it) if it.path.is_ident(name)))
+    };
+    let mut names = function.variables.iter().map(|it| &it.name);
+    names.any(|name| !is_part(name) && variables::mentions(rules.clone(), name))
 }
 
 /// The key of a function that states none, as its author would have written it.

@@ -97,7 +97,8 @@ impl Primary {
     /// Call this after finding no usable connection, to learn how long there has been none.
     pub(super) fn outage(&self) -> Outage {
         match self.connection() {
-            // It has only just closed, and the task has yet to notice. Or it has just been verified.
+            // The connection is still marked as good, so it either closed or came up a moment ago.
+            // In both cases the outage is no older than now.
             Ok(connection) if connection.verified.load(SeqCst) => Outage::begin(),
             _ => *self.state.outage.lock(),
         }

@@ -128,6 +128,9 @@ async fn an_explanation_shows_the_levels_and_tags_and_not_the_value(fleet: Fleet
     _ = b.caches.cache::<String>("texts");
     let there = b.caches.explain("texts", "acme:7").await.unwrap();
     assert!(there.l1().is_none() && there.l2().is_some());
+    b.caches.cache::<u64>("texts").put(&8, 1).await;
+    let other_type = b.caches.explain("texts", "8").await.unwrap();
+    assert!(other_type.l1().is_some() && other_type.l2().is_some());
     b.caches.invalidate().tag(&("shelf", 3)).await;
     for key in ["acme:7", "{a} b"] {
         assert_eq!(b.caches.explain("texts", key).await.unwrap().l2(), None);

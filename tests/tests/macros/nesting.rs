@@ -2,6 +2,7 @@
 //! this compiles within the default recursion limit is most of the test.
 
 use std::io::Result;
+use std::pin::Pin;
 
 use cache_core::{cache_evict, cache_put, cacheable, inherit};
 
@@ -28,7 +29,9 @@ async fn origin(id: u64) -> Result<u64> {
     Ok(id + 100 * run())
 }
 
+/// It adds nothing to the type of `call`, which could shorten the compiler's proof that it is `Send`.
 async fn spawned(call: impl Future<Output = Result<u64>> + Send + 'static) -> u64 {
+    let call: Pin<Box<dyn Future<Output = _> + Send>> = Box::pin(call);
     tokio::spawn(inherit(call)).await.unwrap().unwrap()
 }
 

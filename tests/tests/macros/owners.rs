@@ -136,3 +136,19 @@ fn the_order_counts_wherever_the_map_is_in_the_key() {
         assert!(shares(&caches, BTreeMap::from_iter).await);
     });
 }
+
+#[test]
+fn a_write_behind_key_that_loses_its_order_is_logged() {
+    let logs = Logs::capture();
+    unscoped(async {
+        let caches = manager("[caches.sorted]\nwrite_behind = true", &MemoryStore::new()).await;
+        let writes = caches
+            .cache::<u8>("sorted")
+            .write_behind::<Order>()
+            .unwrap();
+        for columns in ["ab", "ba"] {
+            writes.set(&order(columns), &1).await.unwrap();
+        }
+    });
+    assert_eq!(logs.count("share one pending write"), 1);
+}

@@ -166,3 +166,37 @@ fn a_ttl_that_counts_down_is_a_hit_to_its_end_and_is_not_asked_after_it() {
         }
     });
 }
+
+#[test]
+fn rules_that_name_more_than_the_key_are_applied_in_each_call() {
+    stage(async |caches| {
+        let handle = |tenant: &'static str| {
+            let books = caches.cache::<Book>("books");
+            books.with_tags_from(move |book, tags| tags.add(&(tenant, book.0)))
+        };
+        let read = async |reader: u64, tenant: &'static str| match reader {
+            0 => book(tenant.into(), 0).await.1,
+            1 => books(tenant, &[1]).await[&1].1,
+            _ => handle(tenant).get_or_load(&2, async || (3, run())).await.1,
+        };
+        for reader in 0..3 {
+            let first = read(reader, "acme").await;
+            assert_eq!(read(reader, "acme").await, first);
+            read(reader, "zeta").await;
+            caches.invalidate().tag(&("zeta", 3)).await;
+            assert_eq!(read(reader, "zeta").await, first + 2, "reader {reader}");
+        }
+    });
+}
+
+#[test]
+fn a_ttl_closure_that_panics_on_a_stored_value_makes_it_a_miss() {
+    #[cacheable(cache = "leases", key = id, ttl = |ends| seconds(ends.checked_sub(10).unwrap()))]
+    async fn lease(id: u64) -> u64 {
+        100
+    }
+    stage(async |caches| {
+        caches.cache::<u64>("leases").put(&1, 5).await;
+        assert_eq!(lease(1).await, 100);
+    });
+}

@@ -271,3 +271,19 @@ fn an_attribute_and_a_declaration_can_describe_the_whole_cache() {
         }
     });
 }
+
+#[tokio::test]
+async fn a_body_that_is_always_busy_times_out_too() {
+    #[cacheable(cache = "streams", load_timeout = "20ms")]
+    async fn drain() -> Result<u64, cache_core::LoadError> {
+        // Far longer than the timeout, and then an end, so that the test fails and does not hang.
+        let began = std::time::Instant::now();
+        while began.elapsed().as_secs() < 20 {
+            tokio::task::consume_budget().await;
+        }
+        Ok(1)
+    }
+    let caches = crate::stage::manager("", &cache_core::MemoryStore::new()).await;
+    let error = caches.scope(drain()).await.unwrap_err();
+    assert_eq!(error.kind(), cache_core::LoadErrorKind::TimedOut);
+}

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::backlog::{DeadLetter, backlog_methods};
 use crate::api::handle::Cache;
-use crate::api::naming::{KeyedBy, encode_key};
+use crate::api::naming::{KeyedBy, encode_pending_key};
 use crate::context::ReadMode;
 use crate::entry::{Value, codec};
 use crate::store::behind::{Item, Part};
@@ -88,7 +88,7 @@ impl<K: Value, N: KeyedBy<K>> Counters<K, N> {
     /// Unless the store has said that it has the increment.
     pub async fn add(&self, key: &K, amount: i64) -> Result<(), Error> {
         let writer = &self.writer;
-        let name = writer.require_key(encode_key::<N, K>(&writer.binding, key))?;
+        let name = writer.require_key(encode_pending_key::<N, K>(&writer.binding, key))?;
         writer.add(&name, writer.encode(key)?, amount).await
     }
 
@@ -103,12 +103,12 @@ impl<K: Value, N: KeyedBy<K>> Counters<K, N> {
         F: Future<Output = Result<Tally, E>>,
     {
         // In this order, a part that is flushed in between is seen twice, and never missed.
-        let pending = match encode_key::<N, K>(&self.writer.binding, key) {
+        let pending = match encode_pending_key::<N, K>(&self.writer.binding, key) {
             Some(name) => self.writer.pending(&name).await,
             None => None,
         };
         let tally = match &pending {
-            Some(pending) if !self.writer.has_heard(pending.confirmations).await => {
+            Some(pending) if !self.writer.has_applied_evicts(pending.confirmations).await => {
                 let read = self.tallies.get_or_load(key, load);
                 ReadMode::Bypass.scope(read).await?
             }

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use super::backlog::{DeadLetter, backlog_methods};
 use crate::api::handle::Cache;
-use crate::api::naming::{KeyedBy, encode_key};
+use crate::api::naming::{KeyedBy, encode_pending_key};
 use crate::entry::{Value, codec};
 use crate::instance::Binding;
 use crate::manager::CacheManager;
@@ -43,7 +43,7 @@ impl<T: Value, N, X> Cache<T, N, X> {
                 &self.binding,
             )?,
             manager: self.manager.clone(),
-            encode_key: encode_key::<N, K>,
+            encode_key: encode_pending_key::<N, K>,
             value: PhantomData,
         })
     }

@@ -5,7 +5,7 @@ use std::future::{pending, poll_fn};
 use std::marker::PhantomData;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Poll, ready};
+use std::task::Poll;
 
 use futures_util::FutureExt;
 use tokio::sync::oneshot;
@@ -22,13 +22,13 @@ use crate::entry::{Inspected, Required, Value};
 use crate::manager::CacheManager;
 
 /// A read that has come as far as its load, on its way to the task.
-pub struct Task<R, T, E, A> {
+pub struct BackgroundLoad<R, T, E, A> {
     kind: ReturnKind<R, T, E>,
     read: PendingRead,
     not_found: A,
 }
 
-impl<R: Loaded<T, Error = E>, T: Value, E, A: MaybeNotFound<R>> Task<R, T, E, A> {
+impl<R: Loaded<T, Error = E>, T: Value, E, A: MaybeNotFound<R>> BackgroundLoad<R, T, E, A> {
     /// `None` only if nobody awaits the output.
     pub async fn run(
         self,
@@ -57,13 +57,13 @@ impl<R: Loaded<T, Error = E> + Send + 'static, T: Value, E> ReturnKind<R, T, E> 
         miss: Miss,
         mut not_found: A,
         rules: impl Fn(Inspected<'_>) -> Option<Required>,
-        start: impl FnOnce(Task<R, T, E, A>) -> F,
+        start: impl FnOnce(BackgroundLoad<R, T, E, A>) -> F,
     ) -> (PhantomData<F>, Pin<Box<impl Future<Output = R>>>) {
         let load = Box::pin(async move {
             let (mut read, span) = read_until_load(miss, rules).await;
             let served = self.output_for(&read, &mut not_found);
             (read.reply, read.is_awaited) = (None, served.is_none());
-            let task = Task {
+            let task = BackgroundLoad {
                 kind: self,
                 read,
                 not_found,
@@ -112,7 +112,10 @@ async fn read_until_load(
         if polled.poll(task, &rules, &mut |_| Poll::Pending).is_ready() {
             return Poll::Ready(None);
         }
-        let stale = ready!(handed_over.poll_unpin(task)).ok().flatten();
+        // It needs no waker: the read sends it during the poll above.
+        let Ok(stale) = handed_over.try_recv() else {
+            return Poll::Pending;
+        };
         polled.reply = stale.map(Ok);
         Poll::Ready(cache.as_ref().map(|cache| match polled.reply {
             Some(_) => refresh_span(cache),

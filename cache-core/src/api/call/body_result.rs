@@ -42,6 +42,7 @@ impl EntryOptions {
         Answer {
             value,
             storable: self.storable,
+            follows_rules: true,
             tags,
             ttl,
             row_version: self.row_version,

@@ -14,17 +14,18 @@ use crate::entry::{Answer, Entry, Failure, Inspected, Required, Rules, Value};
 use crate::origin::LoadError;
 use crate::read;
 use crate::read::{Handover, ReadDriver};
+use crate::runtime::Opaque;
 
 /// Both fields are boxed, so that the caller's future grows by two pointers and no more.
-pub struct Load<R, T, E, F, A, C, D> {
-    /// It comes first, so that it is dropped before its claim and its permit are released.
+pub struct ReadFuture<R, T, E, F, A, C, D> {
+    /// It comes first, so that a cancelled body is gone before its claim and permit are released.
     body: Pin<Box<F>>,
-    state: Box<LoadState<R, T, E, A, C, D>>,
+    state: Box<ReadState<R, T, E, A, C, D>>,
 }
 
-struct LoadState<R, T, E, A, C, D> {
+struct ReadState<R, T, E, A, C, D> {
     kind: ReturnKind<R, T, E>,
-    read: PendingRead,
+    read: Opaque<PendingRead>,
     not_found: A,
     rules: C,
     /// Applies the user's closures to the body's result.
@@ -43,14 +44,14 @@ impl<R: Loaded<T, Error = E>, T: Value, E> ReturnKind<R, T, E> {
         rules: C,
         body: F,
         describe: D,
-    ) -> (PhantomData<F>, Load<R, T, E, F, A, C, D>)
+    ) -> (PhantomData<F>, ReadFuture<R, T, E, F, A, C, D>)
     where
         F: Future<Output = R>,
         D: FnOnce(&mut BodyResult<'_, T, E>),
     {
-        let state = Box::new(LoadState {
+        let state = Box::new(ReadState {
             kind: self,
-            read,
+            read: read.into_opaque(),
             not_found,
             rules,
             describe: Some(describe),
@@ -58,7 +59,7 @@ impl<R: Loaded<T, Error = E>, T: Value, E> ReturnKind<R, T, E> {
         });
         (
             PhantomData,
-            Load {
+            ReadFuture {
                 body: Box::pin(body),
                 state,
             },
@@ -79,7 +80,7 @@ impl<R: Loaded<T, Error = E>, T: Value, E> ReturnKind<R, T, E> {
     }
 }
 
-impl<R, T, E, F, A, C, D> Future for Load<R, T, E, F, A, C, D>
+impl<R, T, E, F, A, C, D> Future for ReadFuture<R, T, E, F, A, C, D>
 where
     R: Loaded<T, Error = E>,
     T: Value,
@@ -92,7 +93,7 @@ where
 
     fn poll(self: Pin<&mut Self>, task: &mut task::Context<'_>) -> Poll<R> {
         let Self { body, state } = self.get_mut();
-        let LoadState {
+        let ReadState {
             kind,
             read,
             not_found,
@@ -120,14 +121,14 @@ where
     }
 }
 
-impl<R, T, E, F, A, C, D> Load<R, T, E, F, A, C, D> {
+impl<R, T, E, F, A, C, D> ReadFuture<R, T, E, F, A, C, D> {
     /// True if nobody awaits it and its read has ended, after which it never gives an output.
     pub(super) fn is_abandoned(&self) -> bool {
         !self.state.read.is_awaited && self.state.read.driver.is_none()
     }
 }
 
-/// The part of a [`Load`] that is not generic.
+/// The part of a read's future that is not generic.
 pub struct PendingRead {
     /// `None` once the read has ended, or if the body is to run without the cache.
     driver: Option<ReadDriver>,
@@ -149,6 +150,10 @@ impl PendingRead {
             reply: None,
             is_awaited: true,
         }
+    }
+
+    pub(super) fn into_opaque(self) -> Opaque<Self> {
+        Opaque::new(self)
     }
 
     pub(crate) fn poll(

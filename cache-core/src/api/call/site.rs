@@ -21,6 +21,8 @@ pub struct Site {
     function: &'static str,
     /// `None` for an evict of tags alone.
     cache: Option<fn() -> CacheSpec>,
+    /// Its closures over the result name an argument that is not part of the key.
+    has_rules_per_call: bool,
     warned_of_manager: AtomicBool,
     warned_of_transaction: AtomicBool,
 }
@@ -36,18 +38,23 @@ impl CacheSpec {
 }
 
 #[derive(Clone, Copy)]
-enum Access {
+enum SiteKind {
     Read,
     Write,
 }
 
 impl Site {
     #[must_use]
-    pub const fn new(function: &'static str, cache: Option<fn() -> CacheSpec>) -> Self {
+    pub const fn new(
+        function: &'static str,
+        cache: Option<fn() -> CacheSpec>,
+        has_rules_per_call: bool,
+    ) -> Self {
         Self {
             id: SiteId::new(),
             function,
             cache,
+            has_rules_per_call,
             warned_of_manager: AtomicBool::new(false),
             warned_of_transaction: AtomicBool::new(false),
         }
@@ -79,7 +86,7 @@ impl Site {
         Batch::new(
             kind,
             cached
-                .then(|| self.with_manager(manager, Access::Read, bind))
+                .then(|| self.with_manager(manager, SiteKind::Read, bind))
                 .flatten(),
             self.rules_id(),
         )
@@ -90,7 +97,7 @@ impl Site {
         manager: Option<&CacheManager>,
         writes: &mut Writes,
     ) -> Option<Mutation> {
-        self.with_manager(manager, Access::Write, |manager| {
+        self.with_manager(manager, SiteKind::Write, |manager| {
             Some(writes.add(manager, self.binding(manager).cloned()))
         })
     }
@@ -116,7 +123,7 @@ impl Site {
         read: &mut Read<'_>,
         on_hit: OnHit<'_>,
     ) -> Option<Box<Call>> {
-        self.with_manager(manager, Access::Read, |manager| {
+        self.with_manager(manager, SiteKind::Read, |manager| {
             let binding = self.binding(manager)?;
             if let Some(closure) = implicit {
                 let function = Function {
@@ -134,7 +141,11 @@ impl Site {
     }
 
     fn rules_id(&self) -> RulesId {
-        RulesId(self.address() as u64)
+        if self.has_rules_per_call {
+            RulesId::PER_CALL
+        } else {
+            RulesId(self.address() as u64)
+        }
     }
 
     /// Calls `act` with the manager that the attribute states, or else with the current one.
@@ -142,7 +153,7 @@ impl Site {
     fn with_manager<R>(
         &self,
         stated: Option<&CacheManager>,
-        access: Access,
+        access: SiteKind,
         act: impl FnOnce(&CacheManager) -> Option<R>,
     ) -> Option<R> {
         match stated {
@@ -164,16 +175,16 @@ impl Site {
 
     /// A private fallback cache would swallow evictions that are meant for the fleet.
     #[cold]
-    fn no_manager(&self, access: Access) -> Option<&'static CacheManager> {
+    fn no_manager(&self, access: SiteKind) -> Option<&'static CacheManager> {
         const FIX: &str = "call `install()` on one, or name one with `manager =`";
         let function = self.function;
         match access {
             _ if self.warned_of_manager.swap(true, Ordering::Relaxed) => {}
-            Access::Read => tracing::warn!(
+            SiteKind::Read => tracing::warn!(
                 function,
                 "no cache manager is installed, so this function runs uncached; {FIX}"
             ),
-            Access::Write => tracing::error!(
+            SiteKind::Write => tracing::error!(
                 function,
                 "no cache manager is installed, so this function's put or evict is lost, and other \
                  instances keep the old value; {FIX}",

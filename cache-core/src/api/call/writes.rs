@@ -15,6 +15,7 @@ use crate::entry::key::EncodedKey;
 use crate::entry::{Answer, Failure, Value};
 use crate::instance::{Binding, Delivery};
 use crate::manager::CacheManager;
+use crate::runtime::Opaque;
 use crate::store::Target;
 use crate::write;
 use crate::write::{PutId, When, WriteDriver, WriteOutcome, WritePlan};
@@ -113,15 +114,15 @@ impl Writes {
         self,
         body: F,
         describe: D,
-    ) -> (PhantomData<F>, Around<F::Output, F, D>) {
-        let state = AroundState {
+    ) -> (PhantomData<F>, WriteFuture<F::Output, F, D>) {
+        let state = WriteState {
             write: RunningWrite::new(self),
             describe: Some(describe),
             output: None,
         };
         (
             PhantomData,
-            Around {
+            WriteFuture {
                 body: Box::pin(body),
                 state: Box::new(state),
             },
@@ -226,25 +227,25 @@ impl<R, T: Value, E> ReturnKind<R, T, E> {
 }
 
 /// A future that lends the caller's body to the write path.
-pub struct Around<R, F, D> {
+pub struct WriteFuture<R, F, D> {
     /// It comes first, so that a cancelled body is gone before its keys are evicted.
     body: Pin<Box<F>>,
-    state: Box<AroundState<R, D>>,
+    state: Box<WriteState<R, D>>,
 }
 
-struct AroundState<R, D> {
+struct WriteState<R, D> {
     write: RunningWrite,
     /// Applies the user's closures to the body's result.
     describe: Option<D>,
     output: Option<R>,
 }
 
-impl<R, F: Future<Output = R>, D: FnOnce(&R, &mut AfterBody)> Future for Around<R, F, D> {
+impl<R, F: Future<Output = R>, D: FnOnce(&R, &mut AfterBody)> Future for WriteFuture<R, F, D> {
     type Output = R;
 
     fn poll(self: Pin<&mut Self>, task: &mut task::Context<'_>) -> Poll<R> {
         let Self { body, state } = self.get_mut();
-        let AroundState {
+        let WriteState {
             write,
             describe,
             output,
@@ -260,12 +261,12 @@ impl<R, F: Future<Output = R>, D: FnOnce(&R, &mut AfterBody)> Future for Around<
     }
 }
 
-/// The part of an [`Around`] that is not generic.
-struct RunningWrite(WriteDriver);
+/// The part of an [`WriteFuture`] that is not generic.
+struct RunningWrite(Opaque<WriteDriver>);
 
 impl RunningWrite {
     fn new(writes: Writes) -> Self {
-        Self(write::drive(writes.0))
+        Self(Opaque::new(write::drive(writes.0)))
     }
 
     fn poll(

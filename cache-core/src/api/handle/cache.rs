@@ -1,6 +1,6 @@
 //! The handle itself, and the rules that it can be given.
 
-use std::any::{Any, TypeId};
+use std::any::TypeId;
 use std::fmt;
 use std::hash::BuildHasher;
 use std::marker::PhantomData;
@@ -82,7 +82,7 @@ impl CacheManager {
 
 impl<T: Value, N> Cache<T, N> {
     fn new(manager: &CacheManager, binding: Arc<Binding>) -> Self {
-        binding.cache.value_type.get_or_init(ValueType::of::<T>);
+        binding.cache.note_value_type(ValueType::of::<T>());
         Self {
             manager: manager.clone(),
             binding,
@@ -124,16 +124,16 @@ impl<T: Value, N, X> Cache<T, N, X> {
     /// Gives each entry the tags that `add` finds in its value, and takes none that lacks them.
     #[must_use]
     pub fn with_tags_from(mut self, add: impl Fn(&T, &mut Tags) + Send + Sync + 'static) -> Self {
-        self.add_to_rules_id(add.type_id());
+        self.add_to_rules_id(&add);
         self.rules.push(Rule::Tags(Arc::new(add)));
         self
     }
 
     /// Ends each value's freshness after the time that `ttl` gives, if that is before the cache's
-    /// own. It takes no entry that was stored for longer.
+    /// own. It takes no entry that a put without such a TTL has stored for longer.
     #[must_use]
     pub fn with_ttl_from(mut self, ttl: impl Fn(&T) -> Duration + Send + Sync + 'static) -> Self {
-        self.add_to_rules_id(ttl.type_id());
+        self.add_to_rules_id(&ttl);
         self.rules.push(Rule::Ttl(Arc::new(ttl)));
         self
     }
@@ -188,9 +188,14 @@ impl<T: Value, N, X> Cache<T, N, X> {
         apply(&self.rules, result);
     }
 
-    fn add_to_rules_id(&mut self, closure: TypeId) {
-        let hash = foldhash::quality::FixedState::default().hash_one((self.rules_id, closure));
-        self.rules_id = RulesId(hash);
+    /// A closure that captures nothing is known by its type.
+    fn add_to_rules_id<F: 'static>(&mut self, _closure: &F) {
+        self.rules_id = if size_of::<F>() > 0 || self.rules_id == RulesId::PER_CALL {
+            RulesId::PER_CALL
+        } else {
+            let hasher = foldhash::quality::FixedState::default();
+            RulesId(hasher.hash_one((self.rules_id, TypeId::of::<F>())))
+        };
     }
 
     /// Its rules, as the read path takes them.

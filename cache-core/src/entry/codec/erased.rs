@@ -403,7 +403,7 @@ impl<'de> Visitor<'de> for &mut Relay<'_, 'de> {
         let (len, target) = (entries.size_hint(), self.visitor.value_type_name());
         let level = self.level.enter_map(self.length, len, target)?;
         let mut entries = Entries(entries, level);
-        if let Request::Struct(_, fields) = self.request
+        if let Request::Struct(name, fields) = self.request
             && let id = StructId::new(target, fields)
             && !id.is_checked()
         {
@@ -411,6 +411,7 @@ impl<'de> Visitor<'de> for &mut Relay<'_, 'de> {
                 let mut entries = ProbedEntries {
                     entries,
                     outline,
+                    name,
                     fields,
                     read: Some(0),
                 };
@@ -465,6 +466,7 @@ impl<'de, A: MapAccess<'de>> ErasedAccess<'de> for Entries<'_, A> {
 struct ProbedEntries<'a, A> {
     entries: Entries<'a, A>,
     outline: &'a Outline,
+    name: &'static str,
     fields: Names,
     /// How many entries have been read, until they end.
     read: Option<usize>,
@@ -477,7 +479,7 @@ impl<'de, A: MapAccess<'de>> ErasedAccess<'de> for ProbedEntries<'_, A> {
         let key = entries.next_key_seed(Seed(seed, *level));
         self.read = key.map_err(|_| Failed)?.map(|()| read + 1);
         if self.read.is_none() {
-            let index = fields::count_serialized(self.outline, self.fields, read);
+            let index = fields::count_serialized(self.outline, self.name, self.fields, read);
             // If the key is refused, as by `deny_unknown_fields`, the struct sees the entries end.
             let _ = seed.run(&mut Probe(index as u64));
         }

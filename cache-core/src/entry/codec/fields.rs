@@ -51,9 +51,18 @@ impl StructId {
 
 /// How many of `fields` a struct accounts for in `Serialize`, if it wrote `written` entries.
 ///
-/// A struct's name can differ between the two directions, so it is recognized by its fields.
-pub(super) fn count_serialized(outline: &Outline, fields: Names, written: usize) -> usize {
-    let candidates = outline.structs.iter().filter(|it| it.written == written);
+/// Its `name` can differ between the two directions. Then it is recognized by its fields alone.
+pub(super) fn count_serialized(
+    outline: &Outline,
+    name: &str,
+    fields: Names,
+    written: usize,
+) -> usize {
+    let is_named = outline.structs.iter().any(|it| it.name == name);
+    let candidates = outline
+        .structs
+        .iter()
+        .filter(|it| it.written == written && (it.name == name || !is_named));
     let counts = candidates.map(|it| it.names.iter().filter(|it| fields.contains(it)).count());
     match counts.max().unwrap_or(0) {
         // A hand-written `Serialize` may have written the struct as a map.

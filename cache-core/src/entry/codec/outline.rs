@@ -21,6 +21,8 @@ pub(super) struct Outline {
 
 #[derive(Default, PartialEq, Eq, Hash)]
 pub(super) struct StructOutline {
+    /// Empty for a variant of an enum.
+    pub(super) name: &'static str,
     /// Includes the fields that `skip_serializing_if` left out.
     pub(super) names: Vec<&'static str>,
     /// How many of them were written.
@@ -79,7 +81,12 @@ impl Serializer for Walker<'_> {
     ignore! { Self, std::convert::identity;
         serialize_seq(Option<usize>) serialize_tuple(usize)
         serialize_tuple_struct(&str, usize) serialize_tuple_variant(&str, u32, &str, usize)
-        serialize_struct(&str, usize) serialize_struct_variant(&str, u32, &str, usize)
+        serialize_struct_variant(&str, u32, &str, usize)
+    }
+
+    fn serialize_struct(mut self, name: &'static str, _: usize) -> Result<Self, EncodeError> {
+        self.fields.name = name;
+        Ok(self)
     }
 
     fn serialize_map(self, _: Option<usize>) -> Result<Self, EncodeError> {

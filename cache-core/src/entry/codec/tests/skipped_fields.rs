@@ -34,6 +34,18 @@ fn is_accepted<T: Serialize + DeserializeOwned + PartialEq + Debug + Sync>(value
 version!(Login { name: String, #[serde(skip_serializing)] token: Option<u8> });
 
 #[test]
+fn a_struct_with_the_same_fields_does_not_vouch_for_another() {
+    version!(Lossy { id: u8, #[serde(skip_serializing)] name: Option<u8> });
+    version!(Sparse { id: u8, #[serde(skip_serializing_if = "Option::is_none")] name: Option<u8> });
+    let lossy = || Lossy {
+        id: 1,
+        name: Some(2),
+    };
+    is_refused(&(Sparse { id: 1, name: None }, lossy()));
+    is_refused(&lossy());
+}
+
+#[test]
 fn an_unwritten_field_is_refused_whatever_its_type_and_neighbours() {
     version!(First {
         #[serde(skip_serializing, default)]

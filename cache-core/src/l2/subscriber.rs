@@ -28,7 +28,7 @@ pub(crate) trait Inbox: Send + Sync {
     fn claim_ended(&self, key: &Key);
 }
 
-pub(crate) struct Follower {
+pub(crate) struct Subscriber {
     id: InstanceId,
     clock: Clock,
     pub(super) inbox: Arc<dyn Inbox>,
@@ -44,7 +44,7 @@ pub(crate) struct Follower {
     gaps: AtomicU64,
 }
 
-impl Follower {
+impl Subscriber {
     pub(super) fn new(
         id: InstanceId,
         clock: Clock,
@@ -132,7 +132,7 @@ impl Follower {
             *outgoing.entry(invalidation.target().clone()).or_default() += 1;
         }
         OutgoingWrite {
-            follower: self,
+            subscriber: self,
             invalidations,
         }
     }
@@ -159,13 +159,13 @@ impl Follower {
 }
 
 pub(crate) struct OutgoingWrite<'a> {
-    follower: &'a Follower,
+    subscriber: &'a Subscriber,
     invalidations: &'a [Invalidation],
 }
 
 impl Drop for OutgoingWrite<'_> {
     fn drop(&mut self) {
-        let mut outgoing = self.follower.outgoing.lock();
+        let mut outgoing = self.subscriber.outgoing.lock();
         for target in self.invalidations.iter().map(Invalidation::target) {
             match outgoing.get_mut(target) {
                 Some(times) if *times > 1 => *times -= 1,
