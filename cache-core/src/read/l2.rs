@@ -23,6 +23,10 @@ const SLOWEST_POLL: Duration = Duration::from_millis(250);
 /// After this many failed loads in the fleet, instances stop taking turns.
 const FAILURES_BEFORE_LOADING_ALONGSIDE: u32 = 2;
 
+/// A claim that ends before the first poll may be one that a batch gave back without loading. This
+/// many of those count as one failed load.
+const BRIEF_CLAIMS_PER_FAILURE: u32 = 4;
+
 /// A slot that keeps changing to entries that this caller cannot use is left to their writers.
 const MOST_REJECTED: u32 = 4;
 
@@ -81,7 +85,7 @@ impl Leader<'_> {
         let (call, flight) = (self.call, self.flight.shared().clone());
         let (key, budget, clock) = (&call.key, &call.budget, &call.instance.clock);
         let mut rejected = u32::from(seen.fingerprint.is_some());
-        let (mut other_load, mut failed_elsewhere, mut polls) = (None, 0, 0);
+        let (mut other_load, mut brief_claims, mut polls) = (None, 0, 0);
         self.target = loop {
             // A claim under outdated stamps would displace a load that began after the invalidation.
             let snapshot = Box::new(l2.snapshot(&self.stamps, call.floor, budget).await?);
@@ -118,9 +122,19 @@ impl Leader<'_> {
                 Claimed::Loading(token) if !call.has_timed_out(&self.flight) => token,
                 _ => break FillTarget::Nowhere,
             };
-            // A new token means that the last load ended and left no entry.
-            failed_elsewhere += u32::from(other_load.replace(token).is_some_and(|it| it != token));
-            let (failures, now) = (failed_elsewhere + flight.failures(), clock.mono_time());
+            let now = clock.mono_time();
+            let (earlier, since) = *other_load.get_or_insert((token, now));
+            // A new token means that the last claim ended and left no entry.
+            if earlier != token {
+                let was_brief = now.since(since) < FIRST_POLL;
+                brief_claims += if was_brief {
+                    1
+                } else {
+                    BRIEF_CLAIMS_PER_FAILURE
+                };
+                other_load = Some((token, now));
+            }
+            let failures = brief_claims / BRIEF_CLAIMS_PER_FAILURE + flight.failures();
             if call.has_waited_enough(&self.flight, now)
                 || failures >= FAILURES_BEFORE_LOADING_ALONGSIDE
             {
