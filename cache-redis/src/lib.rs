@@ -11,6 +11,7 @@
 //! The `tls` feature adds `rediss://` URLs.
 
 mod connection;
+mod credentials;
 mod error;
 mod format;
 #[cfg(test)]
@@ -22,4 +23,5 @@ mod store;
 mod tasks;
 mod topology;
 
+pub use credentials::Credentials;
 pub use store::{RedisStore, RedisStoreBuilder};

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use percent_encoding::percent_decode_str;
 use url::Url;
 
+use crate::credentials::Credentials;
 use crate::error::{Result, misconfigured};
 
 const REDIS_PORT: u16 = 6379;
@@ -54,18 +55,6 @@ pub(crate) enum Topology {
         service: String,
     },
     Cluster(Vec<Address>),
-}
-
-#[derive(Clone, Default, PartialEq, Eq)]
-pub(crate) struct Credentials {
-    pub(crate) user: Option<String>,
-    pub(crate) password: Option<String>,
-}
-
-impl fmt::Debug for Credentials {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Credentials").finish_non_exhaustive()
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -115,10 +104,10 @@ impl RedisUrl {
         let user = Some(url.username()).filter(|user| !user.is_empty());
         Ok(Self {
             topology,
-            credentials: Credentials {
-                user: user.map(decode).transpose()?,
-                password: url.password().map(decode).transpose()?,
-            },
+            credentials: Credentials::fixed(
+                user.map(decode).transpose()?,
+                url.password().map(decode).transpose()?,
+            ),
             database: self::database(database)?,
             tls: scheme.starts_with("rediss"),
         })
@@ -130,7 +119,7 @@ impl RedisUrl {
         }
         let mut parsed = Self {
             topology: Topology::Standalone(Address::Unix(decode(url.path())?.into())),
-            credentials: Credentials::default(),
+            credentials: Credentials::NONE,
             database: 0,
             tls: false,
         };
@@ -257,7 +246,7 @@ mod tests {
             "redis://a+b:c+d%20e=@host",
             "unix:///redis.sock?user=a+b&password=c+d%20e=",
         ] {
-            let Credentials { user, password } = RedisUrl::parse(url).unwrap().credentials;
+            let Credentials { user, password, .. } = RedisUrl::parse(url).unwrap().credentials;
             assert_eq!([user.unwrap(), password.unwrap()], ["a+b", "c+d e="]);
         }
     }

@@ -1,16 +1,18 @@
 //! The store, and how it is configured.
 
 use std::fmt;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use cache_core::store::{Member, Session, Store, StoreError};
 
-use crate::connection::Dialer;
 #[cfg(feature = "tls")]
 use crate::connection::TlsOptions;
+use crate::connection::{AddressMap, Dialer};
+use crate::credentials::{Credentials, Login};
 use crate::error::misconfigured;
-use crate::redis_url::{Credentials, RedisUrl, Topology};
+use crate::redis_url::{RedisUrl, Topology};
 use crate::session::RedisSession;
 use crate::topology::ConnectOptions;
 
@@ -46,8 +48,9 @@ impl RedisStore {
     pub fn builder(url: impl AsRef<str>) -> RedisStoreBuilder {
         RedisStoreBuilder {
             url: RedisUrl::parse(url.as_ref()),
-            credentials: Credentials::default(),
-            sentinel_credentials: Credentials::default(),
+            login: Login::new(Credentials::NONE),
+            sentinel_credentials: Credentials::NONE,
+            address_map: None,
             #[cfg(feature = "tls")]
             tls: TlsOptions::default(),
         }
@@ -86,8 +89,9 @@ impl fmt::Debug for RedisStore {
 #[must_use]
 pub struct RedisStoreBuilder {
     url: Result<RedisUrl, StoreError>,
-    credentials: Credentials,
+    login: Login,
     sentinel_credentials: Credentials,
+    address_map: Option<AddressMap>,
     #[cfg(feature = "tls")]
     tls: TlsOptions,
 }
@@ -95,13 +99,47 @@ pub struct RedisStoreBuilder {
 impl RedisStoreBuilder {
     /// The ACL user, in place of the URL's.
     pub fn user(mut self, user: impl Into<String>) -> Self {
-        self.credentials.user = Some(user.into());
+        self.login.fixed.user = Some(user.into());
         self
     }
 
     /// The password, in place of the URL's. It needs no percent-encoding here.
     pub fn password(mut self, password: impl Into<String>) -> Self {
-        self.credentials.password = Some(password.into());
+        self.login.fixed.password = Some(password.into());
+        self
+    }
+
+    /// Logs in with what `fetch` gives, in place of a fixed password. It is called for each new
+    /// connection, and for each open one before its credentials [expire](Credentials::expires_in).
+    /// While it fails, Redis counts as unreachable; its error is logged, so keep secrets out of it.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use cache_redis::{Credentials, RedisStore};
+    /// # async fn token() -> std::io::Result<String> { Ok(String::new()) }
+    /// let store = RedisStore::builder("redis://shop@cache.internal").credentials(|| async {
+    ///     let credentials = Credentials::new(token().await?);
+    ///     Ok::<_, std::io::Error>(credentials.expires_in(Duration::from_secs(900)))
+    /// });
+    /// ```
+    pub fn credentials<F, E: fmt::Display>(
+        mut self,
+        fetch: impl Fn() -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Credentials, E>> + Send + 'static,
+    {
+        self.login.set_callback(fetch);
+        self
+    }
+
+    /// Connects to `map(host, port)` where a Sentinel or a Cluster announces `host` and `port`, as
+    /// is needed behind NAT or Docker. The addresses in the URL are used as they are.
+    pub fn map_address(
+        mut self,
+        map: impl Fn(&str, u16) -> (String, u16) + Send + Sync + 'static,
+    ) -> Self {
+        self.address_map = Some(AddressMap(Arc::new(AssertUnwindSafe(Box::new(map)))));
         self
     }
 
@@ -121,6 +159,22 @@ impl RedisStoreBuilder {
     #[cfg(feature = "tls")]
     pub fn ca_certificates(mut self, pem: impl Into<Vec<u8>>) -> Self {
         self.tls.ca_certificates = Some(pem.into());
+        self
+    }
+
+    /// Trusts only a server that has one of the certificates in this PEM text, such as a self-signed
+    /// one. Its names and dates are not checked.
+    #[cfg(feature = "tls")]
+    pub fn pinned_certificate(mut self, pem: impl Into<Vec<u8>>) -> Self {
+        self.tls.pinned_certificate = Some(pem.into());
+        self
+    }
+
+    /// Accepts any certificate. Whoever is on the network path can then read the password, and read
+    /// and change the values.
+    #[cfg(feature = "tls")]
+    pub fn danger_skip_certificate_check(mut self) -> Self {
+        self.tls.skip_check = true;
         self
     }
 
@@ -151,7 +205,7 @@ impl RedisStoreBuilder {
     pub fn build(self) -> Result<RedisStore, StoreError> {
         let url = self.url?;
         let has_sentinels = matches!(url.topology, Topology::Sentinel { .. });
-        if !has_sentinels && self.sentinel_credentials != Credentials::default() {
+        if !has_sentinels && self.sentinel_credentials != Credentials::NONE {
             return Err(misconfigured(
                 "Sentinel credentials need a redis-sentinel:// URL",
             ));
@@ -162,17 +216,25 @@ impl RedisStoreBuilder {
                 "a rediss:// or valkeys:// URL needs the `tls` feature of cache-redis",
             ));
         }
+        let mut login = self.login;
+        login.fixed.user = login.fixed.user.or(url.credentials.user);
+        login.fixed.password = login.fixed.password.or(url.credentials.password);
         let server_dialer = Dialer {
-            credentials: Credentials {
-                user: self.credentials.user.or(url.credentials.user),
-                password: self.credentials.password.or(url.credentials.password),
+            login,
+            address_map: self.address_map,
+            seeds: match &url.topology {
+                Topology::Standalone(address) => vec![address.clone()],
+                Topology::Sentinel {
+                    sentinels: seeds, ..
+                }
+                | Topology::Cluster(seeds) => seeds.clone(),
             },
             database: url.database,
             #[cfg(feature = "tls")]
             tls: self.tls.build(url.tls)?,
         };
         let mut sentinel_dialer = server_dialer.clone();
-        sentinel_dialer.credentials = self.sentinel_credentials;
+        sentinel_dialer.login = Login::new(self.sentinel_credentials);
         sentinel_dialer.database = 0;
         let options = Arc::new(ConnectOptions {
             topology: url.topology,

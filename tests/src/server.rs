@@ -258,6 +258,13 @@ impl Server {
         self.info("master_link_status").as_deref() == Some("up") && offset(self) >= wanted
     }
 
+    /// Waits until it serves keys, which a Cluster node does two seconds after its start.
+    pub fn wait_until_serving(&self) {
+        wait_until("the server serves keys", || {
+            self.try_command::<()>(&["EXISTS", "any"]).is_ok()
+        });
+    }
+
     /// Ends the server at once, as a crash would.
     pub fn kill(&self) {
         if let Some(mut child) = self.process.lock().take() {

@@ -49,17 +49,24 @@ impl Contents for Config {
                 Ok(Scalar::Text(name)) => check_namespace(self.namespace.insert(name)),
                 _ => Err(Problem::Expected("text")),
             },
-            "store_timeout" => {
-                let scalar = Scalar::deserialize(value).ok();
-                TimeSpan::read(scalar.as_ref().map(Scalar::as_str))
-                    .map(|timeout| self.store_timeout = Some(timeout))
-            }
+            "store_timeout" => duration(value).map(|it| self.store_timeout = Some(it)),
+            "heartbeat_interval" => duration(value).map(|it| self.heartbeat_interval = Some(it)),
             _ => Err(Problem::Unknown {
-                known: &["namespace", "store_timeout", "[defaults]", "[caches.NAME]"],
+                known: &[
+                    "namespace",
+                    "store_timeout",
+                    "heartbeat_interval",
+                    "[defaults]",
+                    "[caches.NAME]",
+                ],
             }),
         };
         read.map_err(|problem| D::Error::custom(Section::Top.error(name, problem)))
     }
+}
+
+fn duration<'de>(value: impl Deserializer<'de>) -> Result<std::time::Duration, Problem> {
+    TimeSpan::read(Scalar::deserialize(value).ok().as_ref().map(Scalar::as_str))
 }
 
 impl Contents for BTreeMap<String, Settings> {

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
+use super::choice::Consistency;
 use super::error::{ConfigError, Problem, Section};
 use super::kind::{Kind, TimeSpan};
 use super::settings::{Policy, Settings};
+use crate::store::HEARTBEAT_INTERVAL;
 
 const STORE_TIMEOUT: Duration = Duration::from_millis(250);
 
@@ -39,6 +41,7 @@ const STORE_TIMEOUT: Duration = Duration::from_millis(250);
 pub struct Config {
     pub(super) namespace: Option<String>,
     pub(super) store_timeout: Option<Duration>,
+    pub(super) heartbeat_interval: Option<Duration>,
     pub(super) defaults: Settings,
     pub(super) caches: BTreeMap<String, Settings>,
 }
@@ -79,6 +82,14 @@ impl Config {
         self
     }
 
+    /// Sets how often an idle instance checks on its store. 500 ms by default. It can be at most a
+    /// third of each `degraded_ttl`, and no longer than the default with a strict cache.
+    #[must_use]
+    pub fn heartbeat_interval(mut self, interval: Duration) -> Self {
+        self.heartbeat_interval = Some(interval);
+        self
+    }
+
     /// Merges `settings` into `[defaults]`, overriding what both set.
     #[must_use]
     pub fn defaults(mut self, settings: Settings) -> Self {
@@ -107,7 +118,40 @@ impl Config {
         self.caches.iter().try_for_each(|(name, settings)| {
             settings.check(Section::Cache(name))?;
             settings.check_combination(self.defaults, Section::Cache(name))
-        })
+        })?;
+        self.check_heartbeat()
+            .map_err(|problem| Section::Top.error("heartbeat_interval", problem))
+    }
+
+    fn check_heartbeat(&self) -> Result<(), Problem> {
+        let Some(interval) = self.heartbeat_interval else {
+            return Ok(());
+        };
+        TimeSpan::check(interval)?;
+        for policy in self.policies() {
+            if interval > policy.degraded_ttl / 3 {
+                return Err(Problem::Conflicts(
+                    "a `degraded_ttl` of less than three times its length; raise that, as L1 would go unused between heartbeats",
+                ));
+            }
+            if interval > HEARTBEAT_INTERVAL && policy.consistency == Consistency::Strict {
+                return Err(Problem::Conflicts(
+                    "a strict cache, whose lease needs a heartbeat every 500ms",
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// The policy of each cache that it names, and that of any other, before code has had its say.
+    pub(crate) fn policies(&self) -> impl Iterator<Item = Policy> {
+        self.cache_names()
+            .chain([""])
+            .map(|name| self.policy(name, &Settings::new()))
+    }
+
+    pub(crate) fn interval(&self) -> Duration {
+        self.heartbeat_interval.unwrap_or(HEARTBEAT_INTERVAL)
     }
 
     /// Warns of each name that looks like another one, with which it shares nothing. To mend the
@@ -139,6 +183,9 @@ impl Config {
     pub(crate) fn check_reload(&self, next: &Self) -> Result<(), ConfigError> {
         if self.namespace != next.namespace {
             return Err(Section::Top.error("namespace", Problem::NeedsRestart));
+        }
+        if self.interval() != next.interval() {
+            return Err(Section::Top.error("heartbeat_interval", Problem::NeedsRestart));
         }
         let (old, new) = (self.defaults.or_built_in(), next.defaults.or_built_in());
         old.check_reload(&new, Section::Defaults)?;

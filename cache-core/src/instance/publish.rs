@@ -118,10 +118,11 @@ impl Instance {
             &l2.client,
             ("write", caches.first().map(|cache| &*cache.name)),
         );
-        client
+        let receipt = client
             .traced_call(span, &counters, budget, client.session.write(&write))
-            .await
-            .ok()
+            .await;
+        l2.backlog.note_write(&receipt);
+        receipt.ok()
     }
 
     /// `stored` says of each put that went to L2 whether it was stored. It is empty without an answer.

@@ -10,7 +10,7 @@ use super::client::{StoreClient, Unanswered};
 use super::queue::InvalidationQueue;
 use super::subscriber::Inbox;
 use crate::runtime::{LatestTime, MonoTime};
-use crate::store::Write;
+use crate::store::{StoreError, Write};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_millis(800);
@@ -27,6 +27,7 @@ pub(crate) struct Backlog {
     /// The failed deliveries in a row that each came after a further answered heartbeat, and
     /// `last_heartbeat` at the latest of them.
     failures: Mutex<(u32, MonoTime)>,
+    last_error: Mutex<Option<StoreError>>,
     client: Arc<StoreClient>,
     inbox: Arc<dyn Inbox>,
 }
@@ -37,9 +38,25 @@ impl Backlog {
             queue: InvalidationQueue::new(client.clock.clone()),
             last_heartbeat: LatestTime::default(),
             failures: Mutex::default(),
+            last_error: Mutex::default(),
             client,
             inbox,
         }
+    }
+
+    /// Notes how a write has ended, for [`Self::cause`].
+    pub(crate) fn note_write<T>(&self, result: &Result<T, Unanswered>) {
+        if let Err(failure @ (Unanswered::Failed(_) | Unanswered::TimedOut)) = result {
+            *self.last_error.lock() = Some(failure.to_error());
+        }
+    }
+
+    /// Why the store last failed a write, for as long as some are queued.
+    pub(super) fn cause(&self) -> Option<StoreError> {
+        self.last_error
+            .lock()
+            .clone()
+            .filter(|_| self.queue.len() > 0)
     }
 
     pub(super) async fn keep_delivering(&self) {
@@ -73,11 +90,13 @@ impl Backlog {
         let sent = client
             .call_past_breaker(&budget, client.session.write(&write))
             .await;
+        self.note_write(&sent);
         match &sent {
             Ok(_) => {
                 // Keys may have become a clear that this instance has not applied to itself yet.
                 self.inbox.drop_covered(&mut write.invalidations.iter());
                 self.queue.remove(&queued);
+                self.last_error.lock().take();
                 *self.failures.lock() = Default::default();
             }
             Err(failure) => self.note_failure(failure),

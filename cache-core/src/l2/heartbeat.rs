@@ -16,11 +16,14 @@ use super::leases::LEASE;
 use super::subscriber::Subscriber;
 use crate::config::{Consistency, Policy};
 use crate::runtime::MonoTime;
-use crate::store::{Beat, Group, Invalidation, StoreError, StoreErrorKind, Target};
+use crate::store::{
+    Beat, Group, HEARTBEAT_INTERVAL, Invalidation, StoreError, StoreErrorKind, Target,
+};
 use crate::telemetry::State;
 
-const INTERVAL: Duration = Duration::from_millis(500);
-const INTERVAL_IN_TROUBLE: Duration = Duration::from_millis(100);
+/// In trouble there are this many heartbeats in each `heartbeat_interval`, or in each 500 ms if that
+/// is longer.
+const BEATS_IN_TROUBLE: u32 = 5;
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
 
 /// An echo or a delivery that takes this long is taken to be stuck.
@@ -33,6 +36,8 @@ pub(crate) struct Heartbeat {
     client: Arc<StoreClient>,
     subscriber: Arc<Subscriber>,
     backlog: Arc<Backlog>,
+    /// The `heartbeat_interval`.
+    interval: Duration,
     /// The longest interval that suits every cache in use, and whether one of them is strict.
     needs: Mutex<(Duration, bool)>,
     history: Mutex<History>,
@@ -58,34 +63,42 @@ impl Heartbeat {
         client: Arc<StoreClient>,
         subscriber: Arc<Subscriber>,
         backlog: Arc<Backlog>,
+        interval: Duration,
     ) -> Self {
+        let interval = interval.max(SHORTEST_INTERVAL);
         Self {
             client,
             subscriber,
             backlog,
-            needs: Mutex::new((INTERVAL, false)),
+            interval,
+            needs: Mutex::new((interval, false)),
             history: Mutex::default(),
             clear_on_recovery: Mutex::default(),
             task_dropped: OnceLock::new(),
         }
     }
 
-    /// Beats often enough for a cache with this policy, and takes a lease if it is strict.
-    pub(crate) fn require(&self, policy: &Policy) {
+    /// Beats often enough for a cache with this policy, and takes a lease if it is strict. Gives the
+    /// longest interval that suits the cache.
+    pub(crate) fn require(&self, policy: &Policy) -> Duration {
+        let is_strict = policy.consistency == Consistency::Strict;
+        let longest = if is_strict {
+            HEARTBEAT_INTERVAL
+        } else {
+            Duration::MAX
+        };
+        let interval = (policy.degraded_ttl / 3).clamp(SHORTEST_INTERVAL, longest);
         let mut needs = self.needs.lock();
-        let interval = (policy.degraded_ttl / 3).clamp(SHORTEST_INTERVAL, needs.0);
-        let more = (
-            interval,
-            needs.1 || policy.consistency == Consistency::Strict,
-        );
+        let more = (interval.min(needs.0), needs.1 || is_strict);
         if replace(&mut *needs, more) != more {
             self.subscriber.beat_due.notify_one();
         }
+        interval
     }
 
     /// Forgets what [`Self::require`] was told.
     pub(crate) fn reset_requirements(&self) {
-        *self.needs.lock() = (INTERVAL, false);
+        *self.needs.lock() = (self.interval, false);
     }
 
     /// The first heartbeat and its echo. A store that is only unreachable is no error.
@@ -144,12 +157,13 @@ impl Heartbeat {
         }
     }
 
-    /// Why the latest heartbeat failed, if it did.
+    /// Why the latest heartbeat failed, or else why writes are queued.
     pub(crate) fn error(&self) -> Option<StoreError> {
         let stopped = || StoreError::new(StoreErrorKind::Unavailable, STOPPED);
         self.has_stopped()
             .then(stopped)
             .or_else(|| self.history.lock().last_error.clone())
+            .or_else(|| self.backlog.cause())
     }
 
     pub(super) async fn keep_beating(&self) {
@@ -173,7 +187,12 @@ impl Heartbeat {
             let lacks_lease =
                 self.client.clock.mono_time() >= self.subscriber.leases.own_until.get();
             if state != State::Healthy || (wants_lease && lacks_lease) {
-                interval = interval.min(INTERVAL_IN_TROUBLE);
+                let usual = if wants_lease {
+                    HEARTBEAT_INTERVAL
+                } else {
+                    self.interval.max(HEARTBEAT_INTERVAL)
+                };
+                interval = interval.min(usual / BEATS_IN_TROUBLE);
             }
             _ = timeout(interval, self.subscriber.beat_due.notified()).await;
             // A store that is too slow for calls can still take the backlog.
@@ -251,7 +270,7 @@ impl Heartbeat {
 
     /// Whether heartbeats have stopped, because their runtime is gone or nothing drives it.
     fn has_stopped(&self) -> bool {
-        let longest_gap = INTERVAL + self.client.background_budget().left() + OVERDUE;
+        let longest_gap = self.interval + self.client.background_budget().left() + OVERDUE;
         let gap = self
             .client
             .clock

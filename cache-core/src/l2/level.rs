@@ -1,7 +1,6 @@
 //! An instance's L2, put together from its parts.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::future::join5;
 use tokio::time::sleep;
@@ -13,6 +12,8 @@ use super::deferred::DeferredOps;
 use super::heartbeat::Heartbeat;
 use super::subscriber::{Inbox, Subscriber};
 use super::touches::Touches;
+use crate::config::Config;
+use crate::entry::key;
 use crate::runtime::{CHECK_INTERVAL, Clock};
 use crate::store::{InstanceId, Member, Store, StoreError};
 
@@ -31,8 +32,7 @@ impl L2 {
     pub(crate) async fn open(
         store: &dyn Store,
         id: InstanceId,
-        namespace: Option<Arc<str>>,
-        timeout: Duration,
+        config: &Config,
         clock: &Clock,
         inbox: Arc<dyn Inbox>,
     ) -> Result<Self, StoreError> {
@@ -47,14 +47,25 @@ impl L2 {
             let subscriber = subscriber.clone();
             move |event| subscriber.hear(event)
         });
-        let session = store
-            .open(Member::new(namespace.clone(), id, clock.clone(), listener))
-            .await?;
+        let namespace = config.namespace_name().map(key::escape);
+        let mut member = Member::new(namespace.clone(), id, clock.clone(), listener);
+        member.heartbeat_interval = config.interval();
+        let session = store.open(member).await?;
         let namespace = namespace.unwrap_or_default();
-        let client = Arc::new(StoreClient::new(session, namespace, clock.clone(), timeout));
+        let client = Arc::new(StoreClient::new(
+            session,
+            namespace,
+            clock.clone(),
+            config.timeout(),
+        ));
         let backlog = Arc::new(Backlog::new(client.clone(), inbox));
         Ok(Self {
-            heartbeat: Heartbeat::new(client.clone(), subscriber.clone(), backlog.clone()),
+            heartbeat: Heartbeat::new(
+                client.clone(),
+                subscriber.clone(),
+                backlog.clone(),
+                config.interval(),
+            ),
             touches: Touches::default(),
             claims: Arc::new(Claims::new(id, deferred.clone())),
             client,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::config::{Config, Policy, Settings};
 use crate::instance::{Binding, CacheState, Instance, MAX_CACHES};
 use crate::l1::Author;
-use crate::store::Invalidation;
+use crate::store::{HEARTBEAT_INTERVAL, Invalidation};
 
 /// How many unused bindings a cache keeps. A handle that is made anew for each request then finds
 /// its binding again, and with it its hits in the thread caches.
@@ -66,8 +66,15 @@ impl Bindings {
         if *code != code.without_l1_layout() && policy.l1_layout() != cache.l1_layout {
             cache.mistakes.report_l1_layout();
         }
-        if let Some(l2) = &instance.l2 {
-            l2.heartbeat.require(&policy);
+        if let Some(l2) = &instance.l2
+            && l2.heartbeat.require(&policy) < self.config.interval()
+            && self.config.interval() > HEARTBEAT_INTERVAL
+        {
+            tracing::warn!(
+                cache = name,
+                "the code makes this cache strict or shortens its `degraded_ttl`, so heartbeats come \
+                 more often than `heartbeat_interval`",
+            );
         }
         let bound = self.by_cache.entry(Arc::clone(&cache.name)).or_default();
         let binding = Binding::new(cache, code, policy);
@@ -108,8 +115,7 @@ impl Bindings {
             policies.push(policy);
         }
         if let Some(l2) = &instance.l2 {
-            let names = self.config.cache_names().chain([""]);
-            policies.extend(names.map(|name| self.config.policy(name, &Settings::new())));
+            policies.extend(self.config.policies());
             l2.client.set_timeout(self.config.timeout());
             l2.heartbeat.reset_requirements();
             for policy in &policies {

@@ -10,7 +10,6 @@ use super::handle::{CacheManager, Shared};
 use super::sites::Sites;
 use super::worker::Worker;
 use crate::config::{Config, ConfigError};
-use crate::entry::key;
 use crate::instance::{Caches, Instance, PendingValues};
 use crate::l2::L2;
 use crate::runtime::Clock;
@@ -99,18 +98,7 @@ impl CacheManagerBuilder {
         let caches = Arc::new(Caches::new(clock.clone()));
         let mut l2 = None;
         if let Some(store) = store {
-            let namespace = config.namespace_name().map(key::escape);
-            l2 = Some(
-                L2::open(
-                    &*store,
-                    id,
-                    namespace,
-                    config.timeout(),
-                    &clock,
-                    caches.clone(),
-                )
-                .await?,
-            );
+            l2 = Some(L2::open(&*store, id, &config, &clock, caches.clone()).await?);
         }
         let instance = Arc::new(Instance::new(id, clock, caches, l2, PENDING_VALUES));
         let bindings = Bindings::new(&instance, config);

@@ -27,6 +27,9 @@ pub struct Position {
 /// Takes a session's events, in the order of the store. It does not block or call the store.
 pub type Listener = Arc<dyn Fn(Event) + Send + Sync>;
 
+/// The default of `heartbeat_interval`, and the longest that renews a strict lease in time.
+pub(crate) const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(500);
+
 /// An instance that joins a namespace.
 #[derive(Clone)]
 #[non_exhaustive]
@@ -39,6 +42,8 @@ pub struct Member {
     pub clock: Clock,
     /// Where its events go.
     pub listener: Listener,
+    /// How often it sends a heartbeat when idle. A store should be no busier with its own checks.
+    pub heartbeat_interval: Duration,
 }
 
 impl fmt::Debug for Member {
@@ -114,7 +119,8 @@ constructors! {
     /// The place of broadcast number `count` in `epoch`.
     Position::new(epoch: u64, count: u64);
     /// An instance that is about to join.
-    Member::new(namespace: Option<Arc<str>>, id: InstanceId, clock: Clock, listener: Listener);
+    Member::new(namespace: Option<Arc<str>>, id: InstanceId, clock: Clock, listener: Listener)
+        { heartbeat_interval: HEARTBEAT_INTERVAL };
     /// A heartbeat.
     Beat::new(id: u64, lease: Option<Duration>);
     /// The answer to a heartbeat.

@@ -27,6 +27,7 @@ mod time;
 mod write;
 
 pub use error::{StoreError, StoreErrorKind};
+pub(crate) use fleet::HEARTBEAT_INTERVAL;
 pub use fleet::{Beat, Event, InstanceId, Listener, Member, Position, Pulse};
 pub use invalidation::{Invalidation, Target};
 pub use name::{Group, Key};

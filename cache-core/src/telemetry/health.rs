@@ -50,7 +50,8 @@ impl Health {
         self.gaps
     }
 
-    /// Why the latest heartbeat failed or none was sent, if so.
+    /// Why the latest heartbeat failed or none was sent, or else why the store has not taken the
+    /// writes that are queued.
     #[must_use]
     pub fn error(&self) -> Option<&StoreError> {
         self.error.as_ref()

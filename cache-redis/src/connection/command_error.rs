@@ -22,6 +22,10 @@ pub(crate) enum CommandError {
         command: bool,
     },
     UnknownCommand,
+    /// CROSSSLOT: the keys are on several shards.
+    CrossSlot,
+    /// An error reply that names no passing cause. It holds the part that is safe to log.
+    Rejected(String),
     /// The connection failed before a reply came. The command may or may not have run.
     Disconnected(StoreError),
     Other(StoreError),
@@ -75,14 +79,22 @@ impl CommandError {
             Self::Denied { command }
         } else if has("ERR unknown command") {
             Self::UnknownCommand
+        } else if safe.contains("CROSSSLOT") {
+            Self::CrossSlot
         } else if has("OOM") {
             Self::Other(refused(format!("Redis at {server} is out of memory")))
         } else if let Some((_, cause)) = MISCONFIGURATIONS.iter().find(|(code, _)| has(code)) {
             Self::Other(misconfigured(format!("Redis at {server} {cause}")))
         } else if OUTAGES.iter().any(|code| has(code)) {
             Self::Other(unavailable(message()))
-        } else {
+        } else if has("WRONGTYPE")
+            || QUOTAS
+                .iter()
+                .any(|words| safe.to_lowercase().contains(words))
+        {
             Self::Other(refused(message()))
+        } else {
+            Self::Rejected(message())
         }
     }
 }
@@ -130,6 +142,9 @@ const OUTAGES: [&str; 7] = [
     "ERR max number of clients",
 ];
 
+/// Words by which a rented service says that a quota is used up, or that it is busy.
+const QUOTAS: [&str; 5] = ["limit", "quota", "throttl", "timeout", "try again"];
+
 /// Classifies an I/O or TLS error by its text, since fred keeps only its `Debug` output.
 fn from_transport(text: &str, server: &Address) -> StoreError {
     let after = |start: &str| text.split_once(start).map(|(_, rest)| rest);
@@ -137,7 +152,8 @@ fn from_transport(text: &str, server: &Address) -> StoreError {
         |rest: &str| -> String { rest.chars().take_while(char::is_ascii_alphabetic).collect() };
     if let Some(cause) = after("InvalidCertificate(").map(word) {
         misconfigured(format!(
-            "the TLS certificate of Redis at {server} is not trusted: {cause}"
+            "the TLS certificate of Redis at {server} is not trusted: {cause}; check the store's \
+             `ca_certificates`, `server_name` or `pinned_certificate`"
         ))
     } else if let Some(alert) = after("AlertReceived(").map(word)
         && (alert.contains("Certificate") || alert == "UnknownCA")
@@ -163,6 +179,8 @@ impl From<CommandError> for StoreError {
             CommandError::Moved(_) | CommandError::Ask(_) | CommandError::TryAgain => {
                 refused("the key's Cluster slot is on the move")
             }
+            CommandError::CrossSlot => refused("Redis has turned out to have several shards"),
+            CommandError::Rejected(message) => refused(message),
             CommandError::NoScript => refused("Redis does not keep scripts"),
             CommandError::ReadOnly => unavailable("Redis is a read-only replica"),
             CommandError::Denied { command: true } => {

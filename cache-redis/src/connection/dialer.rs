@@ -1,5 +1,6 @@
 //! Opens connections.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use fred::clients::Client;
@@ -13,8 +14,9 @@ use tokio::sync::oneshot;
 use super::client::{Connection, send};
 use super::command_error::CommandError;
 use super::keepalive::Keepalive;
+use crate::credentials::{Credentials, Login};
 use crate::error::{Result, misconfigured, unavailable};
-use crate::redis_url::{Address, Credentials};
+use crate::redis_url::Address;
 use crate::tasks::{TaskGroup, ticks};
 
 /// Attempts are staggered and overlap. So a slow network has seconds for its handshakes, while an
@@ -28,38 +30,65 @@ const MESSAGE_BACKLOG: usize = 4096;
 /// The credentials, database and TLS settings with which to connect to any address.
 #[derive(Clone)]
 pub(crate) struct Dialer {
-    pub(crate) credentials: Credentials,
+    pub(crate) login: Login,
+    pub(crate) address_map: Option<AddressMap>,
+    /// The addresses in the URL, which are not mapped.
+    pub(crate) seeds: Vec<Address>,
     pub(crate) database: u8,
     #[cfg(feature = "tls")]
     pub(crate) tls: Option<super::tls::Tls>,
 }
 
+type MapAddress = Box<dyn Fn(&str, u16) -> (String, u16) + Send + Sync>;
+
+/// Turns the host and port that a server announces into those at which it can be reached.
+#[derive(Clone)]
+pub(crate) struct AddressMap(pub(crate) Arc<AssertUnwindSafe<MapAddress>>);
+
+impl std::fmt::Debug for AddressMap {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("AddressMap")
+    }
+}
+
 impl Dialer {
-    /// A connection for commands.
+    /// A connection for commands, which logs in again before its credentials expire.
     pub(crate) async fn dial(&self, address: &Address, tasks: &TaskGroup) -> Result<Connection> {
-        self.first_attempt(address, tasks, 1).await
+        let credentials = self.login.fetch().await?;
+        let connection = self.first_attempt(address, &credentials, tasks, 1).await?;
+        let renew = keep_logged_in(
+            connection.client.clone(),
+            address.clone(),
+            self.login.clone(),
+            credentials,
+        );
+        connection.tasks.spawn(renew);
+        Ok(connection)
     }
 
-    /// A connection that buffers pub/sub messages.
+    /// A connection that buffers pub/sub messages. It cannot log in again once it has subscribed.
     pub(crate) async fn dial_subscriber(
         &self,
         address: &Address,
+        credentials: &Credentials,
         tasks: &TaskGroup,
     ) -> Result<Connection> {
-        self.first_attempt(address, tasks, MESSAGE_BACKLOG).await
+        self.first_attempt(address, credentials, tasks, MESSAGE_BACKLOG)
+            .await
     }
 
     /// Returns the result of the first attempt that ends, whether it succeeded or failed.
     async fn first_attempt(
         &self,
         address: &Address,
+        credentials: &Credentials,
         tasks: &TaskGroup,
         backlog: usize,
     ) -> Result<Connection> {
         let attempts = select_all((0..ATTEMPTS).map(|index| {
             Box::pin(async move {
                 ticks(index * TICKS_BETWEEN_ATTEMPTS).await;
-                self.attempt(address, tasks, backlog).await
+                self.attempt(address, credentials, tasks, backlog).await
             })
         }));
         tokio::select! {
@@ -73,10 +102,11 @@ impl Dialer {
     async fn attempt(
         &self,
         address: &Address,
+        credentials: &Credentials,
         tasks: &TaskGroup,
         backlog: usize,
     ) -> Result<Connection> {
-        let client = self.client(address, backlog);
+        let client = self.client(address, credentials, backlog);
         let (own_tasks, close_on_drop) = tasks.child();
         let connection = Connection {
             address: address.clone(),
@@ -122,11 +152,17 @@ impl Dialer {
         Ok(connection)
     }
 
-    fn client(&self, address: &Address, backlog: usize) -> Client {
+    fn client(&self, address: &Address, credentials: &Credentials, backlog: usize) -> Client {
         let server = match address {
             Address::Unix(path) => ServerConfig::Unix { path: path.clone() },
             Address::Tcp { host, port } => {
-                let server = Server::new(host.as_str(), *port);
+                let map = self
+                    .address_map
+                    .as_ref()
+                    .filter(|_| !self.seeds.contains(address));
+                let (host, port) =
+                    map.map_or_else(|| (host.clone(), *port), |map| (map.0.0)(host, *port));
+                let server = Server::new(host, port);
                 #[cfg(feature = "tls")]
                 let server = Server {
                     tls_server_name: self.tls.as_ref().and_then(|tls| tls.server_name.clone()),
@@ -135,7 +171,7 @@ impl Dialer {
                 ServerConfig::Centralized { server }
             }
         };
-        let Credentials { user, password } = self.credentials.clone();
+        let Credentials { user, password, .. } = credentials.clone();
         let config = Config {
             server,
             // Without a password fred does not log in, and would act as the default user.
@@ -159,5 +195,24 @@ impl Dialer {
             ..ConnectionConfig::default()
         };
         Client::new(config, Some(performance), Some(connection), None)
+    }
+}
+
+async fn keep_logged_in(client: Client, address: Address, login: Login, mut current: Credentials) {
+    loop {
+        let next = login.successor(&current).await;
+        let words = next
+            .user
+            .iter()
+            .chain(&next.password)
+            .map(|it| it.clone().into());
+        match send(&client, "AUTH", &words.collect::<Vec<_>>()).await {
+            Ok(_) => current = next,
+            Err(error) => {
+                let error =
+                    cache_core::store::StoreError::from(CommandError::from_fred(&error, &address));
+                tracing::warn!(%error, "Redis did not take the renewed credentials");
+            }
+        }
     }
 }

@@ -13,11 +13,13 @@ mod keepalive;
 mod reply;
 #[cfg(feature = "tls")]
 mod tls;
+#[cfg(feature = "tls")]
+mod verifier;
 
-pub(crate) use client::{Connection, hash_slot};
+pub(crate) use client::{Connection, Messages, hash_slot};
 pub(crate) use command::Command;
 pub(crate) use command_error::CommandError;
-pub(crate) use dialer::Dialer;
+pub(crate) use dialer::{AddressMap, Dialer};
 pub(crate) use reply::Reply;
 #[cfg(feature = "tls")]
 pub(crate) use tls::TlsOptions;

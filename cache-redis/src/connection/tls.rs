@@ -10,12 +10,15 @@ use fred::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use fred::rustls::{ClientConfig, RootCertStore};
 use fred::types::config::TlsConfig;
 
+use super::verifier::Verifier;
 use crate::error::{Result, misconfigured};
 
 /// The TLS settings as the user gave them.
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct TlsOptions {
     pub(crate) ca_certificates: Option<Vec<u8>>,
+    pub(crate) pinned_certificate: Option<Vec<u8>>,
+    pub(crate) skip_check: bool,
     /// A certificate chain and its private key.
     pub(crate) identity: Option<(Vec<u8>, Vec<u8>)>,
     pub(crate) server_name: Option<String>,
@@ -40,10 +43,25 @@ impl TlsOptions {
             ServerName::try_from(name.as_str())
                 .map_err(|_| misconfigured("the TLS server name is not a host name"))?;
         }
-        let builder = ClientConfig::builder_with_provider(provider())
+        let (pinned, provider) = (self.pinned_certificate.as_deref(), provider());
+        let algorithms = provider.signature_verification_algorithms;
+        let builder = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
-            .map_err(|error| misconfigured(format!("cannot set up TLS: {error}")))?
-            .with_root_certificates(self.roots()?);
+            .map_err(|error| misconfigured(format!("cannot set up TLS: {error}")))?;
+        let builder = match (self.ca_certificates.is_some(), pinned, self.skip_check) {
+            (_, None, false) => builder.with_root_certificates(self.roots()?),
+            (false, Some(_), false) | (false, None, true) => {
+                let pinned = pinned.map(|pem| certificates(pem, "pinned")).transpose()?;
+                builder
+                    .dangerous()
+                    .with_custom_certificate_verifier(Arc::new(Verifier { pinned, algorithms }))
+            }
+            _ => {
+                return Err(misconfigured(
+                    "give only one of `ca_certificates`, `pinned_certificate` and `danger_skip_certificate_check`",
+                ));
+            }
+        };
         let config = match &self.identity {
             None => builder.with_no_client_auth(),
             Some((chain, key)) => {

@@ -1,6 +1,6 @@
 -- The control hash has a namespace's epoch, count (of broadcasts), born (when the epoch began),
--- generation (of its stamps), primaries, retired (their former replication ids), and
--- lease:<instance>. The leases are in the same key so that Redis cannot lose them and keep the
+-- generation (of its stamps), primaries, retired (their former replication ids), runs (their run
+-- ids), and lease:<instance>. The leases are in the same key so that Redis cannot lose them and keep the
 -- epoch.
 local CONTROL_TTL = 7 * 24 * 60 * 60 * 1000
 local ID_PATTERN = string.rep('%x', 16)
@@ -27,12 +27,14 @@ local function read_control(key)
   end
   return {
     key = key, epoch = epoch, generation = generation, count = count, born = born, leases = leases,
-    primaries = fields.primaries or '', retired = fields.retired or '',
+    primaries = fields.primaries or '', retired = fields.retired or '', runs = fields.runs,
   }
 end
 
+-- Nil on a server that does not serve INFO to scripts.
 local function replication_id()
-  local info = redis.call('INFO', 'replication')
+  local served, info = pcall(redis.call, 'INFO', 'replication')
+  if not served or type(info) ~= 'string' then return nil end
   return string.match(info, 'master_replid:(%x+)') or '0'
 end
 
@@ -41,10 +43,12 @@ local function begin_epoch(control, nonce)
   for holder in pairs(control.leases) do
     redis.call('HDEL', control.key, 'lease:' .. holder)
   end
-  control.epoch, control.generation, control.count, control.born = nonce, nonce, 0, now_us
+  -- Each epoch is born after the last, even if the clock has been set back.
+  control.born = math.max(now_us, (control.born or 0) + 1)
+  control.epoch, control.generation, control.count = nonce, nonce, 0
   control.leases = {}
   redis.call('HSET', control.key,
-    'epoch', nonce, 'generation', nonce, 'count', 0, 'born', format_int(now_us), 'primaries', control.primaries)
+    'epoch', nonce, 'generation', nonce, 'count', 0, 'born', format_int(control.born), 'primaries', control.primaries)
 end
 
 -- Renews the hash's TTL, and starts an epoch if there is none. PEXPIRE comes first so that the
@@ -54,7 +58,7 @@ local function ensure_epoch(control, nonce)
     redis.call('DEL', control.key)
   end
   if not control.epoch then
-    control.primaries = 'self=' .. replication_id()
+    control.primaries = 'self=' .. (replication_id() or '')
     begin_epoch(control, nonce)
     redis.call('PEXPIRE', control.key, CONTROL_TTL)
   end

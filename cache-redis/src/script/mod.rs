@@ -18,12 +18,12 @@ macro_rules! scripts {
             /// In the order of their discriminants, so `script as usize` is an index into it.
             pub(crate) const ALL: &[Self] = &[$($(#[$cfg])* Self::$name,)+];
 
-            pub(crate) fn source(self) -> Bytes {
-                Bytes::from(match self {
+            fn text(self) -> &'static str {
+                match self {
                     $($(#[$cfg])* Self::$name => {
                         concat!(include_str!("clock.lua"), $(include_str!($file)),+)
                     })+
-                })
+                }
             }
         }
     };
@@ -36,7 +36,7 @@ scripts! {
     Trim: "slot.lua", "trim.lua";
     Settle: "slot.lua", "settle.lua";
     Stamps: "control.lua", "stamps.lua";
-    Heartbeat: "control.lua", "primaries.lua", "heartbeat.lua";
+    Heartbeat: "control.lua", "primaries.lua", "servers.lua", "heartbeat.lua";
     Write: "slot.lua", "control.lua", "write.lua";
     #[cfg(feature = "write-behind")]
     Append: "behind/rows.lua", "behind/append.lua";
@@ -50,4 +50,18 @@ scripts! {
     Measure: "behind/rows.lua", "behind/measure.lua";
     #[cfg(feature = "write-behind")]
     Dead: "behind/rows.lua", "behind/dead.lua";
+}
+
+impl Script {
+    /// With `is_given_time`, it takes the time from its last argument, in microseconds. That is for
+    /// a server that does not serve TIME to scripts.
+    pub(crate) fn source(self, is_given_time: bool) -> Bytes {
+        if is_given_time {
+            self.text()
+                .replacen("redis.call('TIME')", "{ 0, table.remove(ARGV) }", 1)
+                .into()
+        } else {
+            self.text().into()
+        }
+    }
 }

@@ -15,7 +15,8 @@ local function parse_primaries(text)
 end
 
 -- Records an instance's view of the primaries, and says whether it shows a restart or a failover.
-local function record_primaries(control, text)
+-- `is_current` says that the script has just read the view itself.
+local function record_primaries(control, text, is_current)
   local known, view = parse_primaries(control.primaries), parse_primaries(text)
   -- `ensure_epoch` records only its own server, as `self`. A Cluster's view replaces that record.
   if not view.self then known.self = nil end
@@ -25,7 +26,7 @@ local function record_primaries(control, text)
   for node, id in pairs(view) do
     if id == '' or id == known[node] then
       outdated = outdated or not known[node]
-    elseif node ~= 'self' and string.find(retired, id, 1, true) then
+    elseif not is_current and #id > 1 and string.find(retired, id, 1, true) then
       -- This instance has yet to notice a change that is on record. It must not undo that.
       outdated = true
     elseif known[node] then

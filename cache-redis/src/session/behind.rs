@@ -178,7 +178,8 @@ impl PendingWrites for RedisSession {
         let mut risks = Vec::new();
         let memory = self.info(cache, "memory").await?;
         if let Some(policy) = info_field(&memory, "maxmemory_policy")
-            && policy.starts_with("allkeys")
+            && policy != "noeviction"
+            && !policy.starts_with("volatile")
         {
             risks.push(format!(
                 "Redis may evict them under `maxmemory-policy {policy}`; use `volatile-lru`"

@@ -2,7 +2,6 @@
 
 #[cfg(feature = "write-behind")]
 mod behind;
-mod clock;
 mod nonce;
 mod parse;
 mod read_batcher;
@@ -10,7 +9,7 @@ mod state;
 mod write;
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use cache_core::store::{
@@ -32,6 +31,7 @@ const CLOSE_TIMEOUT: Duration = Duration::from_millis(250);
 impl Session for RedisSession {
     async fn heartbeat(&self, beat: Beat) -> Result<Pulse> {
         let (keyspace, snapshot) = (self.keyspace(), self.router.snapshot()?);
+        let (progress, sent) = (&self.router.context.progress, Instant::now());
         self.has_leased.fetch_or(beat.lease.is_some(), Relaxed);
         let lost_write_age = snapshot
             .lost_write
@@ -41,16 +41,23 @@ impl Session for RedisSession {
             snapshot.primaries.clone().into(),
             lost_write_age.unwrap_or_default().into(),
             hex(self.instance().0).into(),
-            beat.lease.map(millis).unwrap_or_default().into(),
+            // A script that is given its time may be given one that is a little behind.
+            beat.lease
+                .map(|lease| millis(lease + snapshot.clock_error))
+                .unwrap_or_default()
+                .into(),
             keyspace.instance_channel(self.instance()).into(),
             message::echo(beat).into(),
             keyspace.fleet_channel().into(),
             message::LEASED.into(),
+            snapshot.runs.clone().into(),
+            progress.as_argument().into(),
         ];
         let keys = vec![keyspace.control()];
         let reply = self.eval(Script::Heartbeat, RequestKind::Heartbeat, keys, args);
-        let (pulse, position) = parse::pulse(&reply.await?).ok_or_else(malformed)?;
-        self.clock.set(pulse.time);
+        let (pulse, position, born) = parse::pulse(&reply.await?).ok_or_else(malformed)?;
+        self.clock.set(pulse.time, sent);
+        progress.note_heartbeat(position, born);
         self.router.context.report_epoch(position);
         self.router.mark_verified(&snapshot);
         Ok(pulse)

@@ -16,6 +16,10 @@ pub(super) struct Nonces {
 
 impl Nonces {
     pub(super) fn next(&self) -> Bytes {
-        hex(self.key.hash_one(self.counter.fetch_add(1, Relaxed))).into()
+        hex(self.number()).into()
+    }
+
+    pub(super) fn number(&self) -> u64 {
+        self.key.hash_one(self.counter.fetch_add(1, Relaxed))
     }
 }

@@ -13,13 +13,13 @@ fn position(epoch: &Reply, count: &Reply) -> Option<Position> {
     Some(Position::new(from_hex(epoch.text()?)?, count.number()?))
 }
 
-/// The reply of `heartbeat.lua`.
-pub(super) fn pulse(reply: &Reply) -> Option<(Pulse, Position)> {
-    let [time, epoch, count, leases] = reply.items()? else {
+/// The reply of `heartbeat.lua`, whose last part is when the epoch began.
+pub(super) fn pulse(reply: &Reply) -> Option<(Pulse, Position, u64)> {
+    let [time, epoch, count, leases, born] = reply.items()? else {
         return None;
     };
     let pulse = Pulse::new(from_micros(time.number()?), *leases == Reply::Integer(1));
-    Some((pulse, position(epoch, count)?))
+    Some((pulse, position(epoch, count)?, born.number()?))
 }
 
 /// The reply of `claim.lua`.

@@ -7,7 +7,6 @@ use bytes::Bytes;
 use cache_core::store::{InstanceId, Key, Member, Record, Token};
 use tokio_util::sync::DropGuard;
 
-use super::clock::ServerClock;
 use super::nonce::Nonces;
 use super::read_batcher::ReadBatcher;
 use crate::connection::{Command, Reply};
@@ -15,7 +14,7 @@ use crate::error::{Result, misconfigured};
 use crate::format::{Keyspace, hex, message, slot};
 use crate::script::Script;
 use crate::tasks::TaskGroup;
-use crate::topology::{ConnectOptions, Context, Request, RequestKind, Router};
+use crate::topology::{ConnectOptions, Context, Request, RequestKind, Router, ServerClock};
 
 /// One instance's connections to Redis. Dropping it ends them and their tasks.
 pub(crate) struct RedisSession {
@@ -30,14 +29,14 @@ pub(crate) struct RedisSession {
 
 impl RedisSession {
     pub(crate) async fn open(options: Arc<ConnectOptions>, member: Member) -> Result<Self> {
-        let namespace = member.namespace.filter(|name| !name.is_empty());
+        let namespace = member.namespace.clone().filter(|name| !name.is_empty());
         let namespace = namespace.ok_or_else(|| {
             misconfigured(
                 "Redis needs a `namespace` in the config, to keep this service's keys apart",
             )
         })?;
         let keyspace = Keyspace::new(namespace, options.server_dialer.database);
-        let context = Context::new(options, keyspace, member.id, member.listener);
+        let context = Context::new(options, keyspace, member);
         let (tasks, stop_on_drop) = TaskGroup::default().child();
         let router = Router::open(context, tasks).await?;
         Ok(Self {

@@ -1,12 +1,16 @@
-//! Applies a write: in one script, or on a Cluster in steps.
+//! Applies a write: in one script, or in steps where the keys are on several shards.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bytes::Bytes;
-use cache_core::store::{Guard, Invalidation, Put, Receipt, StoreError, Target, Write};
-use futures_util::StreamExt;
-use futures_util::stream::FuturesUnordered;
+use cache_core::store::{
+    Claim, Guard, Intent, Invalidation, Put, Receipt, Session, StoreError, StoreErrorKind, Target,
+    Token, Write,
+};
+use futures_util::future::join_all;
+use futures_util::{StreamExt, stream};
 
 use super::parse;
 use super::state::RedisSession;
@@ -15,6 +19,12 @@ use crate::error::{Result, malformed};
 use crate::format::{hex, message, millis, slot};
 use crate::script::Script;
 use crate::topology::RequestKind;
+
+/// How long loads wait for a put that has claimed its key and then died.
+const PUT_CLAIM_TTL: Duration = Duration::from_secs(3);
+
+/// How many scripts of one write are on their way at once, so that other calls get in between.
+const SCRIPTS_AT_ONCE: usize = 128;
 
 /// What `write.lua` does to one key.
 #[derive(Clone)]
@@ -41,7 +51,8 @@ struct Broadcast {
 }
 
 pub(super) async fn apply(session: &RedisSession, write: &Write) -> Result<Receipt> {
-    let keyspace = session.keyspace();
+    let claimed = claim_in_place_of_deadlines(session, write).await?;
+    let (write, keyspace) = (claimed.as_ref().unwrap_or(write), session.keyspace());
     let put_keys = write.puts.iter().map(|put| &put.key);
     let mut broadcast = Broadcast {
         message: message::written(session.instance(), put_keys, &write.invalidations)?.into(),
@@ -73,8 +84,9 @@ pub(super) async fn apply(session: &RedisSession, write: &Write) -> Result<Recei
         }
     }
 
-    let receipt = if session.router.context.is_cluster() && !slots.is_empty() {
-        apply_on_cluster(session, slots, &stamps, &broadcast, write.puts.len()).await?
+    let is_sharded = session.router.context.scripts_keep_to_a_slot.load(Relaxed);
+    let receipt = if is_sharded && !slots.is_empty() {
+        apply_on_shards(session, slots, &stamps, &broadcast, write.puts.len()).await?
     } else {
         slots.append(&mut stamps);
         apply_and_broadcast(session, &slots, &broadcast).await?
@@ -83,20 +95,64 @@ pub(super) async fn apply(session: &RedisSession, write: &Write) -> Result<Recei
     complete.then_some(receipt).ok_or_else(malformed)
 }
 
-/// On a Cluster, entries are in other hash slots than the control hash, so one script cannot both
+/// A script that is given its time cannot tell that it runs late, so a put that was held up could
+/// undo a later evict. There, a put with a deadline first takes a claim, which that evict removes.
+async fn claim_in_place_of_deadlines(
+    session: &RedisSession,
+    write: &Write,
+) -> Result<Option<Write>> {
+    let needs_claim = |put: &Put| {
+        matches!(put.guard, Guard::Before(deadline) if session.clock.now() < deadline)
+            && session
+                .router
+                .gives_time(session.router.hash_slot(&session.keyspace().slot(&put.key)))
+    };
+    if !write.puts.iter().any(needs_claim) {
+        return Ok(None);
+    }
+    let mut write = write.clone();
+    let claims = write
+        .puts
+        .iter_mut()
+        .filter(|put| needs_claim(put))
+        .map(async |put| {
+            let token = Token(session.nonces.number());
+            put.guard = Guard::Token(token);
+            session
+                .claim(&put.key, Claim::new(token, PUT_CLAIM_TTL, Intent::Put))
+                .await
+        });
+    // A claim that is refused, as by a full server, leaves a put that evicts.
+    for claimed in join_all(claims.collect::<Vec<_>>()).await {
+        if let Err(error) = claimed
+            && error.kind() != StoreErrorKind::Refused
+        {
+            return Err(error);
+        }
+    }
+    Ok(Some(write))
+}
+
+/// On shards, entries are in other hash slots than the control hash, so one script cannot both
 /// change them and broadcast. This broadcasts before and after it changes them, as `Session::write`
 /// requires.
-async fn apply_on_cluster(
+async fn apply_on_shards(
     session: &RedisSession,
     slots: Vec<Change<'_>>,
     stamps: &[Change<'_>],
     broadcast: &Broadcast,
     puts: usize,
 ) -> Result<Receipt> {
-    let mut groups: BTreeMap<u16, Vec<Change<'_>>> = BTreeMap::new();
-    for change in slots {
-        let hash_slot = session.router.hash_slot(&change.key);
-        groups.entry(hash_slot).or_default().push(change);
+    let mut groups: BTreeMap<usize, Vec<Change<'_>>> = BTreeMap::new();
+    for (index, change) in slots.into_iter().enumerate() {
+        // Behind one address, keys may be hashed in any way, so each goes alone.
+        let is_cluster = session.router.context.is_cluster();
+        let group = if is_cluster {
+            session.router.hash_slot(&change.key).into()
+        } else {
+            index
+        };
+        groups.entry(group).or_default().push(change);
     }
     let mut groups: Vec<_> = groups.into_values().collect();
     let mut stored = vec![false; puts];
@@ -131,10 +187,9 @@ async fn apply_groups(
     groups: &[Vec<Change<'_>>],
     stored: &mut [bool],
 ) -> Result<()> {
-    let mut replies = FuturesUnordered::new();
-    for group in groups {
-        replies.push(async move { (group, eval_write(session, group, None).await) });
-    }
+    let apply = |group| async move { (group, eval_write(session, group, None).await) };
+    let replies: Vec<_> = groups.iter().map(Vec::as_slice).map(apply).collect();
+    let mut replies = stream::iter(replies).buffer_unordered(SCRIPTS_AT_ONCE);
     let mut outcome = Ok(());
     while let Some((group, reply)) = replies.next().await {
         let flags = reply.and_then(|reply| parse::stored_flags(&reply).ok_or_else(malformed));
@@ -156,8 +211,14 @@ async fn apply_and_broadcast(
     changes: &[Change<'_>],
     broadcast: &Broadcast,
 ) -> Result<Receipt> {
+    let context = &session.router.context;
+    let seen = context.progress.seen();
     let reply = eval_write(session, changes, Some(broadcast)).await?;
-    parse::receipt(&reply, session.instance()).ok_or_else(malformed)
+    let receipt = parse::receipt(&reply, session.instance()).ok_or_else(malformed)?;
+    if context.progress.note_write(seen, receipt.position) {
+        context.request_heartbeat();
+    }
+    Ok(receipt)
 }
 
 /// Runs `write.lua`, whose header describes the arguments.

@@ -6,30 +6,32 @@ use cache_core::store::StoreError;
 
 use crate::error::is_misconfigured;
 
-/// Linear back-off that starts at zero, with jitter so that a fleet does not reconnect all at once.
+/// Exponential back-off that starts at zero, with jitter so that a fleet does not reconnect all at once.
 #[derive(Default)]
 pub(super) struct Backoff {
-    failures: u32,
+    next: Duration,
 }
 
 impl Backoff {
-    const STEP: Duration = Duration::from_millis(20);
-    const MAX: Duration = Duration::from_millis(250);
-    const AFTER_MISCONFIGURATION: Duration = Duration::from_secs(1);
+    pub(super) const STAYED_UP: Duration = Duration::from_secs(1);
+    const FIRST: Duration = Duration::from_millis(20);
+    const LONGEST: Duration = Duration::from_secs(1);
+    const LONGEST_IF_MISCONFIGURED: Duration = Duration::from_secs(8);
 
-    /// Call this once a connection has stayed up for a while.
+    /// Call this once a connection has stayed up for [`Self::STAYED_UP`].
     pub(super) fn reset(&mut self) {
-        self.failures = 0;
+        self.next = Duration::ZERO;
     }
 
     pub(super) async fn wait(&mut self, error: &StoreError) {
         tracing::debug!(%error, "connecting to Redis again");
         let pause = if is_misconfigured(error) {
-            Self::AFTER_MISCONFIGURATION
+            self.next
+                .clamp(Self::LONGEST, Self::LONGEST_IF_MISCONFIGURED)
         } else {
-            Self::STEP.saturating_mul(self.failures).min(Self::MAX)
+            self.next.min(Self::LONGEST)
         };
-        self.failures = self.failures.saturating_add(1);
+        self.next = Self::FIRST.max(pause * 3 / 2);
         tokio::time::sleep(pause.mul_f64(1.0 - fastrand::f64() / 2.0)).await;
     }
 }

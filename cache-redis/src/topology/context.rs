@@ -3,15 +3,19 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use cache_core::store::{Event, InstanceId, Listener, Position};
+use cache_core::store::{Event, InstanceId, Listener, Member, Position};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use super::progress::Progress;
 use crate::connection::Dialer;
 use crate::format::Keyspace;
 use crate::redis_url::Topology;
+
+/// A faster heartbeat does not make the checks of the servers faster than this.
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Where Redis is, and how to connect to it.
 pub(crate) struct ConnectOptions {
@@ -25,6 +29,13 @@ pub(crate) struct Context {
     pub(crate) options: Arc<ConnectOptions>,
     pub(crate) keyspace: Keyspace,
     pub(crate) instance: InstanceId,
+    /// The instance's `heartbeat_interval`, which also paces the checks of the servers.
+    pub(super) interval: Duration,
+    pub(crate) progress: Progress,
+    /// True on a Cluster, and once a server has shown that it has shards behind one address.
+    pub(crate) scripts_keep_to_a_slot: AtomicBool,
+    /// The same for MGET, which some such servers spread over their shards.
+    pub(crate) reads_keep_to_a_slot: AtomicBool,
     listener: Listener,
     /// The latest epochs that the listener was given, newest first. The lock is held while calling
     /// the listener, which keeps these events in order.
@@ -45,17 +56,17 @@ pub(crate) struct Context {
 impl Context {
     const EPOCHS_KEPT: usize = 8;
 
-    pub(crate) fn new(
-        options: Arc<ConnectOptions>,
-        keyspace: Keyspace,
-        instance: InstanceId,
-        listener: Listener,
-    ) -> Self {
+    pub(crate) fn new(options: Arc<ConnectOptions>, keyspace: Keyspace, member: Member) -> Self {
+        let is_cluster = matches!(options.topology, Topology::Cluster(_));
         Self {
             options,
             keyspace,
-            instance,
-            listener,
+            instance: member.id,
+            interval: member.heartbeat_interval.max(SHORTEST_INTERVAL),
+            progress: Progress::default(),
+            scripts_keep_to_a_slot: AtomicBool::new(is_cluster),
+            reads_keep_to_a_slot: AtomicBool::new(is_cluster),
+            listener: member.listener,
             epochs: Mutex::default(),
             opened: AtomicBool::new(false),
             reached: AtomicBool::new(false),
@@ -83,11 +94,14 @@ impl Context {
         if let Event::Echo { position, .. } = event {
             self.emit_epoch(position, |reported| !reported.contains(&position.epoch));
         }
+        if let Event::Written { position, .. } = event {
+            self.progress.note_broadcast(position);
+        }
         (self.listener)(event);
     }
 
-    /// Asks the instance for a heartbeat now, after a reconnect or a change of replication id.
-    pub(super) fn request_heartbeat(&self) {
+    /// Asks the instance for a heartbeat now, after a reconnect or a sign of a rollback.
+    pub(crate) fn request_heartbeat(&self) {
         if self.opened.load(SeqCst) {
             self.emit(Event::Doubt);
         }

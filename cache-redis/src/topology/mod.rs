@@ -6,19 +6,23 @@
 //! delays only the requests that are meant for it.
 
 mod backoff;
+mod clock;
 mod context;
 mod discovery;
+mod identity;
 mod last_attempt;
 mod primary;
 mod primary_connection;
 mod probe;
+mod progress;
 mod router;
 mod routing_table;
 mod slot_map;
 mod subscription;
 
+pub(crate) use clock::ServerClock;
 pub(crate) use context::{ConnectOptions, Context};
-pub(crate) use primary_connection::Request;
 #[cfg(feature = "write-behind")]
-pub(crate) use probe::info_field;
+pub(crate) use identity::info_field;
+pub(crate) use primary_connection::Request;
 pub(crate) use router::{RequestKind, Router};

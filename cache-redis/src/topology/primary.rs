@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use cache_core::store::StoreError;
 use parking_lot::Mutex;
@@ -10,15 +10,12 @@ use tokio_util::sync::DropGuard;
 
 use super::backoff::Backoff;
 use super::context::Context;
+use super::identity::Identity;
 use super::last_attempt::LastAttempt;
 use super::primary_connection::PrimaryConnection;
-use super::probe;
 use crate::error::{Result, is_misconfigured};
 use crate::redis_url::Address;
 use crate::tasks::TaskGroup;
-
-/// How often a primary's role and replication id are checked.
-const ROLE_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The handle of one primary. Dropping it ends the task that keeps it connected.
 pub(super) struct Primary {
@@ -74,7 +71,7 @@ impl Primary {
             state: state.clone(),
             context: context.clone(),
             tasks: tasks.clone(),
-            replication_id: None,
+            identity: None,
             backoff: Backoff::default(),
         };
         tasks.spawn(task.run());
@@ -123,8 +120,8 @@ struct ReconnectTask {
     state: Arc<SharedState>,
     context: Arc<Context>,
     tasks: TaskGroup,
-    /// The latest id seen at this address. It is kept across connections, to notice a change.
-    replication_id: Option<String>,
+    /// The latest one seen at this address. It is kept across connections, to notice a change.
+    identity: Option<Identity>,
     backoff: Backoff,
 }
 
@@ -151,10 +148,13 @@ impl ReconnectTask {
 
     /// Publishes the connection to the router, waits until it fails, and returns the cause.
     async fn serve(&mut self, connection: Arc<PrimaryConnection>) -> StoreError {
-        let id = connection.replication_id.lock().clone();
-        // Behind a DNS name or a floating address, a failover shows only as a new replication id at
-        // the same address.
-        if (self.replication_id.replace(id.clone())).is_some_and(|before| before != id) {
+        let (identity, opened) = (connection.identity.lock().clone(), Instant::now());
+        if identity.run_id.is_none() {
+            // Nothing shows whether this server has restarted, so all before now may be lost.
+            self.context.record_lost_write(Some(opened));
+        }
+        // Behind a DNS name or a floating address, a failover shows only as a new identity.
+        if (self.identity.replace(identity.clone())).is_some_and(|before| before != identity) {
             self.context
                 .record_lost_write(self.state.last_write.lock().take());
         }
@@ -165,27 +165,40 @@ impl ReconnectTask {
 
         let error = tokio::select! {
             () = connection.inner.closed() => connection.inner.lost_error(),
-            error = self.watch_role(&connection) => error,
+            error = self.watch(&connection) => error,
         };
         connection.inner.close();
         if connection.verified.load(SeqCst) {
             *self.state.outage.lock() = Outage::begin();
+            if opened.elapsed() > Backoff::STAYED_UP {
+                self.backoff.reset();
+            }
         }
         self.context.refresh.notify_one();
         error
     }
 
-    /// Returns when the server is no longer a primary, or the check fails. A new replication id
-    /// triggers a heartbeat.
-    async fn watch_role(&mut self, connection: &PrimaryConnection) -> StoreError {
+    /// Returns when the server is no longer a primary, or the check fails. A new identity triggers a
+    /// heartbeat.
+    async fn watch(&mut self, connection: &PrimaryConnection) -> StoreError {
         loop {
-            tokio::time::sleep(ROLE_CHECK_INTERVAL).await;
-            self.backoff.reset();
-            match probe::replication_id(&connection.inner).await {
-                Ok(id) if self.replication_id.as_ref() == Some(&id) => {}
-                Ok(id) => {
-                    connection.replication_id.lock().clone_from(&id);
-                    self.replication_id = Some(id);
+            tokio::time::sleep(2 * self.context.interval).await;
+            let identity = Identity::of_primary(&connection.inner, self.context.is_cluster());
+            match tokio::try_join!(identity, connection.read_clock()) {
+                Ok((identity, ())) if self.identity.as_ref() == Some(&identity) => {}
+                Ok((identity, ())) => {
+                    // With the same run id it is the same process, which has lost no write.
+                    let run_id = identity.run_id.clone();
+                    if self
+                        .identity
+                        .as_ref()
+                        .is_some_and(|before| before.run_id != run_id)
+                    {
+                        self.context
+                            .record_lost_write(self.state.last_write.lock().take());
+                    }
+                    connection.identity.lock().clone_from(&identity);
+                    self.identity = Some(identity);
                     self.context.request_heartbeat();
                 }
                 Err(error) => return error,

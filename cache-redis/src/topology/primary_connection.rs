@@ -1,15 +1,19 @@
 //! A connection to a primary that is ready for requests.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Instant;
 
 use bytes::Bytes;
 use futures_util::future::try_join_all;
 use parking_lot::Mutex;
 
+use super::clock::ServerClock;
 use super::context::Context;
+use super::identity::Identity;
 use super::probe;
 use crate::connection::{Command, CommandError, Connection, Reply};
 use crate::error::{Result, malformed};
+use crate::format::from_micros;
 use crate::redis_url::Address;
 use crate::script::Script;
 use crate::tasks::TaskGroup;
@@ -26,8 +30,10 @@ pub(crate) enum Request {
 
 pub(super) struct PrimaryConnection {
     pub(super) inner: Connection,
-    pub(super) replication_id: Mutex<String>,
-    /// Whether a heartbeat has compared this server's replication id with the one on record. Until
+    pub(super) identity: Mutex<Identity>,
+    /// The time to give to scripts, on a server that does not serve TIME to them.
+    pub(super) given_time: Option<ServerClock>,
+    /// Whether a heartbeat has compared this server's identity with the one on record. Until
     /// then it may hold evicted values that a restart or a failover brought back.
     pub(super) verified: AtomicBool,
     /// The SHA-1 of each script, in the order of [`Script::ALL`].
@@ -35,7 +41,7 @@ pub(super) struct PrimaryConnection {
 }
 
 impl PrimaryConnection {
-    /// Connects, checks the server's topology, ACL and role, and loads the scripts.
+    /// Connects, finds out what the server is and what it can do, and loads the scripts.
     pub(super) async fn open(
         address: &Address,
         context: &Context,
@@ -43,22 +49,43 @@ impl PrimaryConnection {
     ) -> Result<Self> {
         let connection = context.options.server_dialer.dial(address, tasks).await?;
         context.reached.store(true, SeqCst);
+        // First and alone, since a replica is asked this again and again.
+        let identity = Identity::of_primary(&connection, context.is_cluster()).await?;
+        let shards = async {
+            if !context.is_cluster() {
+                probe::shards(&connection, context).await;
+            }
+        };
+        let (commands, has_time, ()) = tokio::join!(
+            probe::commands(&connection, context),
+            probe::has_time_in_scripts(&connection, context),
+            shards
+        );
+        commands?;
         let digests = Script::ALL
             .iter()
-            .map(|script| load_script(&connection, *script));
-        let (topology, permissions, replication_id, digests) = tokio::join!(
-            probe::topology(&connection, context),
-            probe::permissions(&connection, context),
-            probe::replication_id(&connection),
-            try_join_all(digests),
-        );
-        topology.and(permissions)?;
-        Ok(Self {
-            digests: digests?,
-            replication_id: Mutex::new(replication_id?),
+            .map(|script| load_script(&connection, script.source(!has_time)));
+        let this = Self {
+            digests: try_join_all(digests).await?,
+            identity: Mutex::new(identity),
+            given_time: (!has_time).then(ServerClock::default),
             verified: AtomicBool::new(false),
             inner: connection,
-        })
+        };
+        this.read_clock().await?;
+        Ok(this)
+    }
+
+    /// Brings [`Self::given_time`] up to date, if there is one.
+    pub(super) async fn read_clock(&self) -> Result<()> {
+        if let Some(clock) = &self.given_time {
+            let sent = Instant::now();
+            let reply = self.inner.call("TIME", &[]).await?;
+            let part = |index: usize| reply.items()?.get(index)?.text()?.parse::<u64>().ok();
+            let micros = || part(0)?.checked_mul(1_000_000)?.checked_add(part(1)?);
+            clock.set(from_micros(micros().ok_or_else(malformed)?), sent);
+        }
+        Ok(())
     }
 
     /// Sends a request, after ASKING if `asking`. On NOSCRIPT it sends the source of the script.
@@ -73,9 +100,12 @@ impl PrimaryConnection {
                 let digest = self.digests[*script as usize].clone();
                 let mut eval_args =
                     [&[digest, keys.len().to_string().into()], &keys[..], args].concat();
+                let micros =
+                    |clock: &ServerClock| (clock.now().as_nanos() / 1000).to_string().into();
+                eval_args.extend(self.given_time.as_ref().map(micros));
                 match self.call("EVALSHA", &eval_args, asking).await {
                     Err(CommandError::NoScript) => {
-                        eval_args[0] = script.source();
+                        eval_args[0] = script.source(self.given_time.is_some());
                         self.call("EVAL", &eval_args, asking).await
                     }
                     reply => reply,
@@ -98,8 +128,8 @@ impl PrimaryConnection {
     }
 }
 
-async fn load_script(connection: &Connection, script: Script) -> Result<Bytes> {
-    let args = ["LOAD".into(), script.source()];
+async fn load_script(connection: &Connection, source: Bytes) -> Result<Bytes> {
+    let args = ["LOAD".into(), source];
     let reply = connection.call("SCRIPT", &args).await;
     let digest = reply.map_err(|error| probe::name_command("SCRIPT|LOAD", error))?;
     digest.into_bytes().ok_or_else(malformed)

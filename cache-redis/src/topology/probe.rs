@@ -1,45 +1,69 @@
-//! Checks that a server is of the topology that the URL names, and that its ACL allows all that the
-//! store needs.
+//! Asks a server what it can do, and checks that it serves all that the store needs.
+
+use std::sync::atomic::Ordering::Relaxed;
 
 use cache_core::store::StoreError;
 use futures_util::future::join_all;
 
 use super::context::Context;
-use crate::connection::{Command, CommandError, Connection};
-use crate::error::{Result, malformed, misconfigured, unavailable};
+use crate::connection::{Command, CommandError, Connection, hash_slot};
+use crate::error::{Result, misconfigured};
+
+const REMEDY: &str = "the cache needs it, so turn it on or choose a service that has it";
+
+/// Runs the command in its arguments.
+const RUN_ARGUMENTS: &str = "return redis.call(unpack(ARGV))";
 
 /// Sends each command that the store and its scripts use, in a form that changes nothing.
-pub(super) async fn permissions(connection: &Connection, context: &Context) -> Result<()> {
+pub(super) async fn commands(connection: &Connection, context: &Context) -> Result<()> {
     let name = &*context.keyspace.probe();
-    let mut probes = vec![
-        Command::new("MGET", &[name]),
-        Command::new("GET", &[name]),
-        Command::new("GETRANGE", &[name, "0", "0"]),
-        Command::new("SET", &[name, "", "XX", "KEEPTTL"]),
-        Command::new("SETRANGE", &[name, "0", ""]),
-        Command::new("DEL", &[name]),
-        Command::new("PTTL", &[name]),
-        Command::new("PEXPIRE", &[name, "1"]),
-        Command::new("HGETALL", &[name]),
+    let in_scripts: [(_, &[&str]); 11] = [
+        ("GET", &[name]),
+        ("GETRANGE", &[name, "0", "0"]),
+        ("SET", &[name, "", "XX", "KEEPTTL"]),
+        ("SETRANGE", &[name, "0", ""]),
+        ("DEL", &[name]),
+        ("PTTL", &[name]),
+        ("PEXPIRE", &[name, "1"]),
+        ("HGETALL", &[name]),
         // A field without a value: Redis checks the ACL first, and then rejects the command.
-        Command::new("HSET", &[name, "", "", ""]),
-        Command::new("HDEL", &[name, ""]),
-        Command::new("PUBLISH", &[name, ""]),
+        ("HSET", &[name, "", "", ""]),
+        ("HDEL", &[name, ""]),
+        ("PUBLISH", &[name, ""]),
+    ];
+    let direct = [
+        Command::new("MGET", &[name]),
         Command::new("TIME", &[]),
-        Command::new("EVAL", &["return", "0"]),
+        Command::new("EVAL", &["return", "1", name]),
         // The digest of the script above.
         Command::new(
             "EVALSHA",
-            &["63143b6f8007b98c53ca2149822777b3566f9241", "0"],
+            &["63143b6f8007b98c53ca2149822777b3566f9241", "1", name],
         ),
     ];
-    if context.is_cluster() {
-        probes.extend([Command::new("ASKING", &[]), Command::new("PING", &[])]);
-    }
-    let calls = probes.iter().map(|it| connection.call(it.name, &it.args));
-    for (probe, reply) in probes.iter().zip(join_all(calls).await) {
+    // Each comes with its name for an error. Outside a script, a denial says more of its cause.
+    let direct = direct
+        .into_iter()
+        .chain(in_scripts.map(|(command, args)| Command::new(command, args)));
+    let scripted = in_scripts.map(|(command, args)| {
+        let args = [&[RUN_ARGUMENTS, "1", name, command], args].concat();
+        (
+            format!("{command} in a script"),
+            Command::new("EVAL", &args),
+        )
+    });
+    let probes: Vec<_> = direct
+        .map(|it| (it.name.to_owned(), it))
+        .chain(scripted)
+        .collect();
+
+    let calls = probes
+        .iter()
+        .map(|(_, it)| connection.call(it.name, &it.args));
+    let mut has_peers = false;
+    for ((name, _), reply) in probes.iter().zip(join_all(calls).await) {
         match reply {
-            Err(CommandError::Denied { command: false }) if probe.name == "PUBLISH" => {
+            Err(CommandError::Denied { command: false }) if name == "PUBLISH" => {
                 return Err(denied_channels(context));
             }
             Err(CommandError::Denied { command: false }) => {
@@ -48,16 +72,68 @@ pub(super) async fn permissions(connection: &Connection, context: &Context) -> R
                     &format!("~{}", context.keyspace.pattern()),
                 ));
             }
-            Err(error @ (CommandError::Denied { .. } | CommandError::UnknownCommand)) => {
-                return Err(name_command(probe.name, error));
+            Err(CommandError::Rejected(text)) if text.to_lowercase().contains("wrong number") => {}
+            Err(
+                error @ (CommandError::Denied { .. }
+                | CommandError::UnknownCommand
+                | CommandError::Rejected(_)),
+            ) => {
+                return Err(name_command(name, error));
             }
+            Err(CommandError::Moved(_)) => has_peers = true,
             _ => {}
         }
+    }
+    // A server that lacks ASKING never sends the redirect that needs it, but an ACL may forget it.
+    if has_peers && let Err(error @ CommandError::Denied { .. }) = asking(connection).await {
+        return Err(name_command("ASKING", error));
     }
     Ok(())
 }
 
-/// Converts the error. If `command` was denied or is unknown, the text names it as an ACL rule
+/// The PING uses up the permission that ASKING gives.
+async fn asking(connection: &Connection) -> Result<(), CommandError> {
+    connection.call("ASKING", &[]).await?;
+    connection.call("PING", &[]).await.map(drop)
+}
+
+/// Whether a script can read the clock. One form is for a server that wants a key in each script,
+/// and the other for a Cluster node that does not have that key.
+pub(super) async fn has_time_in_scripts(connection: &Connection, context: &Context) -> bool {
+    let keyed = Command::new(
+        "EVAL",
+        &[RUN_ARGUMENTS, "1", &context.keyspace.probe(), "TIME"],
+    );
+    let keyless = Command::new("EVAL", &[RUN_ARGUMENTS, "0", "TIME"]);
+    connection.call("EVAL", &keyed.args).await.is_ok()
+        || connection.call("EVAL", &keyless.args).await.is_ok()
+}
+
+/// Notes which commands must keep to one hash slot, on a server that has shards behind one address.
+pub(super) async fn shards(connection: &Connection, context: &Context) {
+    let first = context.keyspace.probe();
+    let others = (0..8).map(|number| format!("{first}:{number}"));
+    // Several, since a proxy may object only to keys that are on different shards.
+    let others: Vec<_> = others
+        .filter(|it| hash_slot(it.as_bytes()) != hash_slot(first.as_bytes()))
+        .collect();
+    let keys: Vec<&str> = others.iter().chain([&first]).map(String::as_str).collect();
+    let count = keys.len().to_string();
+    let script = Command::new("EVAL", &[&["return", &count], &keys[..]].concat());
+    let read = Command::new("MGET", &keys);
+    for (probe, limit) in [
+        (script, &context.scripts_keep_to_a_slot),
+        (read, &context.reads_keep_to_a_slot),
+    ] {
+        if let Err(CommandError::CrossSlot | CommandError::Rejected(_)) =
+            connection.call(probe.name, &probe.args).await
+        {
+            limit.store(true, Relaxed);
+        }
+    }
+}
+
+/// Converts the error. If `command` was denied, rejected or is unknown, the text names it as an ACL rule
 /// does.
 pub(super) fn name_command(command: &str, error: CommandError) -> StoreError {
     let command = command.to_lowercase();
@@ -65,7 +141,12 @@ pub(super) fn name_command(command: &str, error: CommandError) -> StoreError {
         CommandError::Denied { .. } => {
             denied(&format!("the command {command}"), &format!("+{command}"))
         }
-        CommandError::UnknownCommand => misconfigured(format!("Redis has no command {command}")),
+        CommandError::UnknownCommand => {
+            misconfigured(format!("Redis has no command {command}: {REMEDY}"))
+        }
+        CommandError::Rejected(text) => {
+            misconfigured(format!("{text}, to the command {command}: {REMEDY}"))
+        }
         error => error.into(),
     }
 }
@@ -77,44 +158,4 @@ pub(super) fn denied_channels(context: &Context) -> StoreError {
 
 fn denied(what: &str, rule: &str) -> StoreError {
     misconfigured(format!("the Redis user's ACL denies {what}: add {rule}"))
-}
-
-/// Fails if the server belongs to another topology than the URL's.
-pub(super) async fn topology(connection: &Connection, context: &Context) -> Result<()> {
-    let info = info(connection, "server").await?;
-    let mode = info_field(&info, "redis_mode").or_else(|| info_field(&info, "server_mode"));
-    let (kind, scheme) = match mode {
-        Some("sentinel") => ("a Sentinel", "redis-sentinel"),
-        Some("cluster") if !context.is_cluster() => ("a Cluster node", "redis-cluster"),
-        _ => return Ok(()),
-    };
-    let address = connection.address();
-    Err(misconfigured(format!(
-        "Redis at {address} is {kind}: use a {scheme}:// URL"
-    )))
-}
-
-/// The replication id of a primary. A replica counts as unavailable and not as misconfigured, since
-/// it may yet be promoted.
-pub(super) async fn replication_id(connection: &Connection) -> Result<String> {
-    let info = info(connection, "replication").await?;
-    if info_field(&info, "role") != Some("master") {
-        let address = connection.address();
-        return Err(unavailable(format!(
-            "Redis at {address} is a read-only replica"
-        )));
-    }
-    Ok(info_field(&info, "master_replid").unwrap_or("0").to_owned())
-}
-
-async fn info(connection: &Connection, section: &'static str) -> Result<String> {
-    let reply = connection.call("INFO", &[section.into()]).await;
-    let bytes = reply.map_err(|it| name_command("INFO", it))?.into_bytes();
-    Ok(String::from_utf8_lossy(&bytes.ok_or_else(malformed)?).into())
-}
-
-/// The value of a `name:value` line in a reply to `INFO`.
-pub(crate) fn info_field<'a>(info: &'a str, name: &str) -> Option<&'a str> {
-    info.lines()
-        .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
 }

@@ -2,25 +2,27 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use super::backoff::Backoff;
+use super::clock::ServerClock;
 use super::context::Context;
 use super::discovery::Discovery;
 use super::last_attempt::LastAttempt;
 use super::primary::{Attempt, Outage, Primary};
 use super::primary_connection::{PrimaryConnection, Request};
+use super::probe;
 use super::routing_table::RoutingTable;
 use crate::connection::{CommandError, Reply, hash_slot};
 use crate::error::{Result, closed, is_misconfigured, unavailable};
 use crate::redis_url::{Address, Topology};
 use crate::tasks::{TaskGroup, ticks};
 
-/// The pause between refreshes of the slot map: normally, while a connection is down, and when a
-/// redirect or a disconnect asks for one early.
-const REFRESH_INTERVAL: Duration = Duration::from_millis(500);
+/// The slot map is refreshed with each heartbeat interval. These are the pauses while a connection
+/// is down, and when a redirect or a disconnect asks for a refresh early.
 const REFRESH_INTERVAL_ON_ERROR: Duration = Duration::from_millis(200);
 const MIN_REFRESH_INTERVAL: Duration = Duration::from_millis(20);
 
@@ -82,9 +84,12 @@ pub(crate) struct Router {
 pub(crate) struct PrimariesSnapshot {
     /// The open connections, which count as verified once the heartbeat has succeeded.
     connections: Vec<Arc<PrimaryConnection>>,
-    /// The `node=id` list for `primaries.lua`. Empty outside a Cluster, where the script runs on
-    /// the only primary and reads its id itself.
+    /// The `node=id` list for `primaries.lua`.
     pub(crate) primaries: String,
+    /// The list of their run ids, for `servers.lua`.
+    pub(crate) runs: String,
+    /// How far behind Redis's clock the time may be that a script is given.
+    pub(crate) clock_error: Duration,
     /// When this instance last wrote to a primary that has since been replaced.
     pub(crate) lost_write: Option<Instant>,
 }
@@ -138,8 +143,10 @@ impl Router {
     async fn refresh_routes(self: Arc<Self>) {
         let context = &self.context;
         let mut discovery = Discovery::new(context.clone(), self.tasks.clone());
+        let mut backoff = Backoff::default();
         loop {
             let slot_map = discovery.slot_map().await;
+            let failure = slot_map.as_ref().err().cloned();
             let before = self.routes.get().ok();
             let routes = slot_map.and_then(|slot_map| match &before {
                 Some(before) if before.slot_map == slot_map => Ok(before.clone()),
@@ -159,8 +166,12 @@ impl Router {
             let pause = if has_errors() {
                 REFRESH_INTERVAL_ON_ERROR
             } else {
-                REFRESH_INTERVAL
+                context.interval
             };
+            match &failure {
+                Some(error) => backoff.wait(error).await,
+                None => backoff.reset(),
+            }
             tokio::time::sleep(MIN_REFRESH_INTERVAL).await;
             let _ = tokio::time::timeout(pause, context.refresh.notified()).await;
             if has_errors() {
@@ -169,9 +180,16 @@ impl Router {
         }
     }
 
-    /// The hash slot of a key, or 0 outside a Cluster. Keys with the same one can share a request.
+    /// Whether the scripts for `hash_slot` are given their time, and so cannot tell that they are late.
+    pub(crate) fn gives_time(&self, hash_slot: u16) -> bool {
+        let connection = || self.routes()?.owner(hash_slot)?.connection();
+        connection().is_ok_and(|it| it.given_time.is_some())
+    }
+
+    /// The hash slot of a key, or 0 where that makes no difference. Keys with the same one can share
+    /// an MGET.
     pub(crate) fn hash_slot(&self, key: &[u8]) -> u16 {
-        if self.context.is_cluster() {
+        if self.context.reads_keep_to_a_slot.load(Relaxed) {
             hash_slot(key)
         } else {
             0
@@ -222,6 +240,18 @@ impl Router {
                 Err(CommandError::Moved(address)) => self.follow_moved(&address, kind),
                 Err(CommandError::Ask(address)) => self.follow_ask(address),
                 Err(CommandError::TryAgain) => None,
+                // The database has been given shards since this connection asked.
+                Err(CommandError::CrossSlot) => {
+                    let limit = match request {
+                        Request::Command(_) => &self.context.reads_keep_to_a_slot,
+                        Request::Script { .. } => &self.context.scripts_keep_to_a_slot,
+                    };
+                    limit.store(true, Relaxed);
+                    return Err(CommandError::CrossSlot);
+                }
+                Err(error @ CommandError::Rejected(_)) if kind == RequestKind::Heartbeat => {
+                    return Err(probe::name_command("EVALSHA of the heartbeat", error).into());
+                }
                 Err(error) => {
                     if error.ends_connection() {
                         connection.inner.close();
@@ -308,11 +338,11 @@ impl Router {
             Err(error) if is_misconfigured(&error) => return Err(error),
             Err(_) => {}
         }
-        let (connections, mut primaries) = routes.snapshot();
-        if !self.context.is_cluster() {
-            primaries.clear();
-        }
+        let (connections, primaries, runs) = routes.snapshot();
+        let clocks = connections.iter().filter_map(|it| it.given_time.as_ref());
         Ok(PrimariesSnapshot {
+            clock_error: clocks.map(ServerClock::error).max().unwrap_or_default(),
+            runs,
             connections,
             primaries,
             // Read after the connections. A lost write is recorded before the connection to the new

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use cache_core::store::StoreError;
 
 use super::context::Context;
+use super::identity::Identity;
 use super::primary::Primary;
 use super::primary_connection::PrimaryConnection;
 use super::slot_map::SlotMap;
@@ -83,17 +84,24 @@ impl RoutingTable {
         Ok(&self.primaries[self.owners[range]].1)
     }
 
-    /// The open connections, and the `node=id` list that `primaries.lua` takes.
-    pub(super) fn snapshot(&self) -> (Vec<Arc<PrimaryConnection>>, String) {
-        let (mut connections, mut text) = (Vec::new(), String::new());
+    /// The open connections, the list that `primaries.lua` takes, and the one for `servers.lua`.
+    pub(super) fn snapshot(&self) -> (Vec<Arc<PrimaryConnection>>, String, String) {
+        let (mut connections, mut primaries, mut runs) = (Vec::new(), String::new(), String::new());
         for (node, primary) in &self.primaries {
-            let _ = write!(text, " {node}=");
+            let _ = write!(primaries, " {node}=");
             if let Ok(connection) = primary.connection() {
-                text.push_str(&connection.replication_id.lock());
+                let Identity {
+                    replication_id,
+                    run_id,
+                } = connection.identity.lock().clone();
+                primaries.push_str(&replication_id);
+                if let Some(run_id) = run_id {
+                    let _ = write!(runs, " {node}={replication_id}/{run_id}");
+                }
                 connections.push(connection);
             }
         }
-        (connections, text)
+        (connections, primaries, runs)
     }
 }
 

@@ -18,7 +18,7 @@ pub(super) struct SlotMap {
 pub(super) struct SlotRange {
     pub(super) slots: RangeInclusive<u16>,
     pub(super) address: Address,
-    /// The primary's node id. Empty outside a Cluster.
+    /// The primary's node id. `self` outside a Cluster.
     pub(super) node_id: String,
 }
 
@@ -28,7 +28,7 @@ impl SlotMap {
         let range = SlotRange {
             slots: 0..=u16::MAX,
             address,
-            node_id: String::new(),
+            node_id: "self".to_owned(),
         };
         Self {
             ranges: vec![range],

@@ -39,6 +39,15 @@ impl Frame {
         Some(Self { bytes, words })
     }
 
+    /// A command on the wire.
+    pub(super) fn encode(words: &[Bytes]) -> Bytes {
+        let mut bytes = format!("*{}\r\n", words.len()).into_bytes();
+        for word in words {
+            bytes.extend([format!("${}\r\n", word.len()).as_bytes(), word, b"\r\n"].concat());
+        }
+        bytes.into()
+    }
+
     pub(super) fn starts_with(&self, word: &str) -> bool {
         let first = self.words.first();
         first.is_some_and(|first| first.eq_ignore_ascii_case(word.as_bytes()))

@@ -1,7 +1,8 @@
-//! A loopback proxy that breaks the path to a server on demand.
+//! A loopback proxy that breaks the path to a server on demand, or makes it look like a rented one.
 
 mod command;
 mod frame;
+mod imitation;
 mod relay;
 
 use std::net::{SocketAddr, TcpListener};
@@ -14,6 +15,7 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 pub use command::Command;
+pub use imitation::Imitation;
 use relay::{Admission, Connection, State};
 
 use crate::server::{Port, Server};
@@ -31,12 +33,18 @@ pub struct Proxy {
 
 impl Proxy {
     /// Starts a healthy proxy in front of `server`.
+    #[must_use]
+    pub fn start(server: &Server) -> Self {
+        Self::imitating(server, Imitation::STOCK)
+    }
+
+    /// Starts one in front of the [server](Imitation::server) of `imitation`.
     ///
     /// # Panics
     ///
     /// If the system has no thread or socket to spare.
     #[must_use]
-    pub fn start(server: &Server) -> Self {
+    pub fn imitating(server: &Server, imitation: Imitation) -> Self {
         // A child that another thread is starting can hold a port that looked free.
         let (listener, port) = std::iter::repeat_with(Port::reserve)
             .take(5)
@@ -44,6 +52,7 @@ impl Proxy {
             .expect("a free port");
         listener.set_nonblocking(true).expect("a socket");
         let state = Arc::new(Mutex::new(State::default()));
+        state.lock().imitation = imitation;
         let (stop, stopped) = oneshot::channel();
         let server = Arc::new(Mutex::new(server.address()));
         let (shared, target) = (state.clone(), server.clone());
@@ -73,6 +82,12 @@ impl Proxy {
     #[must_use]
     pub fn url(&self) -> String {
         format!("redis://{}", self.address())
+    }
+
+    /// What it makes the server look like.
+    #[must_use]
+    pub fn imitation(&self) -> Imitation {
+        self.state.lock().imitation
     }
 
     /// Where it listens.

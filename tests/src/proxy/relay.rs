@@ -16,6 +16,7 @@ use tokio::time::Instant;
 
 use super::Command;
 use super::frame::Frame;
+use super::imitation::Imitation;
 
 /// What becomes of a new connection.
 #[derive(Clone, Copy, Debug, Default)]
@@ -30,6 +31,7 @@ pub(super) enum Admission {
 #[derive(Debug, Default)]
 pub(super) struct State {
     pub(super) admission: Admission,
+    pub(super) imitation: Imitation,
     pub(super) delay: Duration,
     pub(super) drop_all_messages: bool,
     /// Each drops the next message that starts with it.
@@ -119,8 +121,8 @@ async fn relay(
         let (from_client, to_client) = client.split();
         let (from_server, to_server) = server.split();
         tokio::select! {
-            _ = pump(from_client, to_server, connection, state, State::passes_command) => {}
-            _ = pump(from_server, to_client, connection, state, State::passes_reply) => {}
+            _ = pump(from_client, to_server, connection, state, State::passes_command, Imitation::command) => {}
+            _ = pump(from_server, to_client, connection, state, State::passes_reply, Imitation::reply) => {}
         }
     }
     // The end of the server's side does not get through a black hole either.
@@ -136,6 +138,7 @@ async fn pump(
     connection: &Connection,
     state: &Mutex<State>,
     passes: fn(&mut State, &Connection, &Frame) -> bool,
+    rewrite: fn(Imitation, Frame) -> Bytes,
 ) -> io::Result<()> {
     let (sender, mut in_transit) = mpsc::unbounded_channel::<(Option<Instant>, Bytes)>();
     let read = async move {
@@ -145,7 +148,7 @@ async fn pump(
                 let mut state = state.lock();
                 if !connection.silent.load(SeqCst) && passes(&mut state, connection, &frame) {
                     let due = (!state.delay.is_zero()).then(|| Instant::now() + state.delay);
-                    let _ = sender.send((due, frame.bytes));
+                    let _ = sender.send((due, rewrite(state.imitation, frame)));
                 }
             }
         }

@@ -8,6 +8,7 @@ use cache_core::store::{InstanceId, Member, Session, Store};
 use cache_core::{CacheManager, CacheStats, Clock, Config, MemoryStore};
 use cache_redis::RedisStore;
 use cache_tests::cluster::Cluster;
+use cache_tests::proxy::{Imitation, Proxy};
 use cache_tests::sentinel::Sentinels;
 use cache_tests::server::Server;
 
@@ -18,6 +19,8 @@ macro_rules! everywhere {
         everywhere!(@each standalone, false, $($case)+);
         everywhere!(@all sentinel, $($case)+);
         everywhere!(@all cluster, $($case)+);
+        everywhere!(@all redis_cloud, $($case)+);
+        everywhere!(@all no_time_in_scripts, $($case)+);
     };
     (@each $kind:ident, $paused:tt, $($case:ident)+) => {
         mod $kind {
@@ -78,6 +81,20 @@ impl Fleet {
     pub(crate) fn cluster() -> Self {
         let cluster = Cluster::start();
         Self::new(Backend::Redis(cluster.url()), cluster)
+    }
+
+    pub(crate) fn redis_cloud() -> Self {
+        Self::rented(Imitation::REDIS_CLOUD)
+    }
+
+    pub(crate) fn no_time_in_scripts() -> Self {
+        Self::rented(Imitation::NO_TIME_IN_SCRIPTS)
+    }
+
+    fn rented(imitation: Imitation) -> Self {
+        let server = imitation.server();
+        let proxy = Proxy::imitating(&server, imitation);
+        Self::new(Backend::Redis(proxy.url()), (proxy, server))
     }
 
     pub(crate) fn at(url: String) -> Self {

@@ -54,6 +54,7 @@ fn a_duration_needs_a_unit_and_a_sane_length() {
         "caches.products.l2_ttl",
         "defaults.negative_ttl",
         "store_timeout",
+        "heartbeat_interval",
     ] {
         refuses_all(path, &values, "a duration with a unit");
     }
@@ -121,4 +122,21 @@ fn a_value_where_a_table_belongs_is_named() {
     refused("defaults = 5", "`defaults` to be a table");
     refused("caches = ['a']", "`caches` to be a table");
     refused("caches.l2_ttl = 'hunter2'", "`caches.l2_ttl` to be a table");
+}
+
+#[test]
+fn a_heartbeat_must_suit_degraded_ttl_and_leases() {
+    let slow = "heartbeat_interval = '10s'\n[defaults]\ndegraded_ttl = '30s'";
+    Config::from_toml(slow).unwrap();
+    for (setting, cause) in [
+        ("degraded_ttl = '29s'", "`degraded_ttl`"),
+        ("consistency = 'strict'", "lease"),
+    ] {
+        let error = Config::from_toml(&format!("{slow}\n[caches.rows]\n{setting}"));
+        let error = error.unwrap_err().to_string();
+        assert!(
+            error.contains("`heartbeat_interval`") && error.contains(cause),
+            "{error}"
+        );
+    }
 }

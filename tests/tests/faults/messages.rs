@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use cache_core::{State, cache_evict, cacheable, inherit};
-use cache_tests::rig::{Fault, Fleet, Hearing, Instance, eventually, millis, seconds, timed};
+use cache_tests::rig::{Fault, Fleet, Hearing, Instance, Op, eventually, millis, seconds, timed};
 use cache_tests::run_on;
 use tokio::time::sleep;
 
@@ -121,4 +121,24 @@ async fn no_load_begins_between_the_evicts_of_one_write() {
         stale
     });
     assert_eq!(stale.unwrap(), None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_heartbeat_keeps_l1_in_use_and_the_instance_healthy() {
+    let fleet = Fleet::memory();
+    let config = fleet.config("degraded_ttl = '1m'\nttl = '1h'");
+    let a = fleet
+        .join_with(config.heartbeat_interval(seconds(20)))
+        .await;
+    a.read(1).await;
+    let before = a.tap.count(Op::Heartbeat);
+    for _ in 0..605 {
+        sleep(seconds(1)).await;
+        a.read(1).await;
+        assert_eq!(a.state(), State::Healthy);
+    }
+    assert_eq!(
+        (a.tap.count(Op::Heartbeat) - before, a.stats().l1_hits),
+        (30, 605)
+    );
 }

@@ -106,12 +106,22 @@ async fn control_keys_share_a_hash_tag_and_every_key_has_a_ttl() {
 
     let control: BTreeMap<String, String> = server.command(&["HGETALL", CONTROL]);
     let lease = format!("lease:{:016x}", instance.id.0);
-    let fields = ["born", "count", "epoch", "generation", &lease, "primaries"];
+    let fields = [
+        "born",
+        "count",
+        "epoch",
+        "generation",
+        &lease,
+        "primaries",
+        "runs",
+    ];
     assert!(control.keys().eq(fields), "{control:?}");
     assert_eq!(control["epoch"], format!("{:016x}", position.epoch));
     assert_eq!(control["count"], "1");
     let replication_id = server.info("master_replid").unwrap();
     assert_eq!(control["primaries"], format!("self={replication_id}"));
+    let run_id = server.info("run_id").unwrap();
+    assert_eq!(control["runs"], format!("self={replication_id}/{run_id}/"));
     let stamp = format!("{} {:016x} 0 0 0", control["generation"], stamps[1].id);
     assert_eq!(server.command::<String>(&["GET", tag]), stamp);
 }

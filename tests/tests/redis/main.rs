@@ -1,6 +1,7 @@
 //! `RedisStore` on real servers, in every topology.
 
 mod cluster;
+mod credentials;
 mod end_to_end;
 mod fleet;
 mod foreign;
@@ -12,6 +13,7 @@ mod instance;
 mod mistakes;
 mod reconnects;
 mod recovery;
+mod rented;
 mod rollback;
 mod round_trips;
 mod sentinel;

@@ -125,6 +125,21 @@ async fn a_fleet_works_over_tls_in_every_topology() {
     }
 }
 
+#[tokio::test]
+async fn a_pinned_certificate_is_the_only_one_trusted_unless_the_check_is_skipped() {
+    let authority = Authority::new("nobody's");
+    let server = Server::with_config(&authority.config("elsewhere.test", false));
+    let store = || RedisStore::builder(server.url().replacen("redis", "rediss", 1));
+    let own = fs::read(authority.folder.path().join("tls-cert-file")).unwrap();
+    let (sibling, _) = authority.issue("127.0.0.1");
+
+    assert_serves(store().pinned_certificate(own)).await;
+    let other = store().pinned_certificate(sibling).build().unwrap();
+    assert_refused(&other, "not trusted").await;
+    assert_refused(&store().build().unwrap(), "`pinned_certificate`").await;
+    assert_serves(store().danger_skip_certificate_check()).await;
+}
+
 #[test]
 fn bad_tls_settings_are_named() {
     let authority = Authority::new("ours");
@@ -139,6 +154,7 @@ fn bad_tls_settings_are_named() {
             store().client_certificate(certificate, "secret"),
             "not a private key",
         ),
+        (store().danger_skip_certificate_check(), "only one"),
         (store().server_name("not a name"), "not a host name"),
         (
             RedisStore::builder("redis://host").server_name("host"),

@@ -88,20 +88,23 @@ async fn an_echo_reaches_its_sender_alone(backend: &Backend) {
 }
 
 async fn the_first_epoch_is_told_once(backend: &Backend) {
-    let (a, b) = (backend.peer().await, backend.peer().await);
+    let a = backend.peer().await;
     let told = epochs(&a);
     assert_eq!(told, [a.catch_up().await.epoch]);
     assert_eq!(epochs(&a), told);
-    assert_eq!(epochs(&b), told);
+    let b = backend.peer().await;
+    assert_eq!(epochs(&b), [a.catch_up().await.epoch]);
+    assert_eq!(epochs(&b) != told, backend.lacks_identity);
 }
 
 async fn clearing_the_namespace_keeps_the_epoch(backend: &Backend) {
     let (writer, holder) = (backend.peer().await, backend.peer().await);
+    let epoch = writer.catch_up().await.epoch;
     holder.beat(Some(LONG)).await;
-    let before = writer.evict(Target::Namespace).await;
+    let (told, before) = (epochs(&writer), writer.evict(Target::Namespace).await);
     writer.outwait(SHORT).await;
     let after = writer.evict(Target::Key(key(1))).await;
-    assert_eq!(epochs(&writer), [after.position.epoch]);
+    assert_eq!((epochs(&writer), after.position.epoch), (told, epoch));
     assert!(after.position.count > before.position.count);
     assert!(after.epoch_age >= before.epoch_age.saturating_add(SHORT));
     assert_eq!(after.leases.len(), 1);

@@ -6,6 +6,7 @@ use cache_core::store::Store;
 use cache_core::{Clock, MemoryStore};
 use cache_redis::RedisStore;
 use cache_tests::cluster::Cluster;
+use cache_tests::proxy::{Imitation, Proxy};
 use cache_tests::sentinel::Sentinels;
 use cache_tests::server::Server;
 
@@ -18,6 +19,26 @@ macro_rules! contract {
         contract!(@each standalone, false, $($case)+);
         contract!(@all sentinel, $($case)+);
         contract!(@all cluster, $($case)+);
+        contract!(@rented [
+            NO_REPLICATION_ID ZERO_REPLICATION_ID CONSTANT_REPLICATION_ID NO_IDENTITY NO_ROLE
+            ACTIVE_REPLICA SHARDS NO_INFO_IN_SCRIPTS NO_TIME_IN_SCRIPTS NO_ASKING SERVERLESS
+            REDIS_CLOUD
+        ] $($case)+);
+    };
+    (@rented [$($imitation:ident)+] $($case:ident)+) => {
+        #[tokio::test]
+        async fn every_case_holds_on_each_imitation() {
+            let imitations = [$(cache_tests::proxy::Imitation::$imitation),+];
+            let backends = crate::matrix::Backend::rented(&imitations);
+            futures_util::future::join_all(backends.iter().zip(imitations).map(async |(backend, imitation)| {
+                $(
+                    println!("{} on {}", stringify!($case), imitation.name());
+                    backend.flush();
+                    Box::pin($case(backend)).await;
+                )+
+            }))
+            .await;
+        }
     };
     (@each $backend:ident, $paused:tt, $($case:ident)+) => {
         mod $backend {
@@ -49,6 +70,8 @@ macro_rules! contract {
 pub(crate) struct Backend {
     store: Arc<dyn Store>,
     flush: Box<dyn Fn()>,
+    /// Nothing shows a restart of its server, so each new peer starts an epoch.
+    pub(crate) lacks_identity: bool,
 }
 
 impl Backend {
@@ -57,6 +80,7 @@ impl Backend {
         Self {
             store: Arc::new(store.clone()),
             flush: Box::new(move || store.wipe()),
+            lacks_identity: false,
         }
     }
 
@@ -77,10 +101,34 @@ impl Backend {
         })
     }
 
+    /// Starts them side by side, since one with slots takes two seconds.
+    pub(crate) fn rented(imitations: &[Imitation]) -> Vec<Self> {
+        let servers: Vec<_> = std::thread::scope(|scope| {
+            let starts: Vec<_> = imitations
+                .iter()
+                .map(|it| scope.spawn(|| it.server()))
+                .collect();
+            starts.into_iter().map(|it| it.join().unwrap()).collect()
+        });
+        let backend = |(server, imitation): (Server, &Imitation)| {
+            let proxy = Proxy::imitating(&server, *imitation);
+            Self {
+                store: Arc::new(imitation.store(proxy.address().port()).build().unwrap()),
+                lacks_identity: imitation.lacks_identity(),
+                flush: Box::new(move || {
+                    proxy.take_commands();
+                    flush_all(&server);
+                }),
+            }
+        };
+        servers.into_iter().zip(imitations).map(backend).collect()
+    }
+
     fn redis(url: &str, flush: impl Fn() + 'static) -> Self {
         Self {
             store: Arc::new(RedisStore::new(url).unwrap()),
             flush: Box::new(flush),
+            lacks_identity: false,
         }
     }
 

@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
+use cache_tests::proxy::Imitation;
 use cache_tests::rig::seconds;
 use cache_tests::server::{Server, wait_until};
 
 use crate::build;
-use crate::fleet::{Peer, control, in_both_directions};
+use crate::fleet::{Peer, control, in_both_directions, in_both_directions_on};
 
 #[test]
 fn a_read_waits_for_the_others_load() {
@@ -97,7 +98,20 @@ fn await_heartbeats(server: &Server) {
 
 #[test]
 fn a_mixed_fleet_keeps_its_cache_while_instances_write_join_and_leave() {
-    in_both_directions("", |first, second, server| {
+    for imitation in [
+        Imitation::STOCK,
+        Imitation::NO_REPLICATION_ID,
+        Imitation::ZERO_REPLICATION_ID,
+        Imitation::CONSTANT_REPLICATION_ID,
+    ] {
+        keeps_its_cache_on(imitation);
+    }
+}
+
+fn keeps_its_cache_on(imitation: Imitation) {
+    in_both_directions_on(imitation, "", |first, second, server| {
+        // Without a replication id, the first instance that records a run id starts one epoch.
+        await_heartbeats(server);
         let reads = ["price 7", "product acme 7"];
         for read in reads {
             first.warm(read, 1);
@@ -112,7 +126,7 @@ fn a_mixed_fleet_keeps_its_cache_while_instances_write_join_and_leave() {
             }
         }
         for program in build::releases().iter().chain([&build::working_tree()]) {
-            let mut newcomer = Peer::start(program, server, "");
+            let mut newcomer = Peer::start(program, &first.url, "");
             for read in reads {
                 newcomer.expect(&format!("read {read} 2"), "1 from l2");
             }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
+use cache_tests::proxy::{Imitation, Proxy};
 use cache_tests::server::{Server, wait_until};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 
@@ -24,16 +25,31 @@ const CONFIG: &str = "
 ///
 /// Neither peer may meet a message or an entry that it cannot read.
 pub(crate) fn in_both_directions(config: &str, case: impl Fn(&mut Peer, &mut Peer, &Server)) {
+    in_both_directions_on(Imitation::STOCK, config, case);
+}
+
+pub(crate) fn in_both_directions_on(
+    imitation: Imitation,
+    config: &str,
+    case: impl Fn(&mut Peer, &mut Peer, &Server),
+) {
     let working_tree = build::working_tree();
     for release in build::releases() {
         for programs in [[release, &working_tree], [&working_tree, release]] {
             let [first, second] = programs.map(|it| &it.version);
             println!("the first peer is {first}, the second {second}");
-            let server = Server::start();
-            let [mut first, mut second] = programs.map(|it| Peer::start(it, &server, config));
+            let server = imitation.server();
+            let proxy = Proxy::imitating(&server, imitation);
+            let [mut first, mut second] = programs.map(|it| Peer::start(it, &proxy.url(), config));
             case(&mut first, &mut second, &server);
-            for peer in [&mut first, &mut second] {
-                peer.expect("health", "Healthy, 0 gaps, 0 unreadable, 0 store errors");
+            // Where the replication id tells nothing, the first record of a run id starts an epoch.
+            let lacks_id = [Imitation::NO_REPLICATION_ID, Imitation::ZERO_REPLICATION_ID];
+            let first_gaps = lacks_id.contains(&imitation) && std::ptr::eq(programs[0], release);
+            for (peer, gaps) in [(&mut first, u8::from(first_gaps)), (&mut second, 0)] {
+                peer.expect(
+                    "health",
+                    &format!("Healthy, {gaps} gaps, 0 unreadable, 0 store errors"),
+                );
             }
         }
     }
@@ -46,20 +62,25 @@ pub(crate) fn control(server: &Server) -> HashMap<String, String> {
 
 /// A running peer. Dropping it kills it.
 pub(crate) struct Peer {
+    pub(crate) url: String,
     child: Child,
     output: BufReader<ChildStdout>,
 }
 
 impl Peer {
-    pub(crate) fn start(program: &Program, server: &Server, config: &str) -> Self {
+    pub(crate) fn start(program: &Program, url: &str, config: &str) -> Self {
         let mut child = Command::new(&program.path)
-            .args([server.url(), format!("{CONFIG}\n{config}")])
+            .args([url, &format!("{CONFIG}\n{config}")])
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()
             .unwrap();
         let output = BufReader::new(child.stdout.take().unwrap());
-        let mut peer = Self { child, output };
+        let mut peer = Self {
+            url: url.into(),
+            child,
+            output,
+        };
         let version = peer.receive();
         assert!(version.ends_with(&program.version), "{version} is running");
         peer

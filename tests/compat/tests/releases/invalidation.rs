@@ -82,7 +82,7 @@ fn an_older_row_does_not_replace_the_others_newer_one() {
     in_both_directions("", |newer, older, server| {
         newer.write("put-product acme 7 9");
         older.write("put-product acme 7 8");
-        let mut newcomer = Peer::start(&working_tree(), server, "");
+        let mut newcomer = Peer::start(&working_tree(), &server.url(), "");
         let answer = newcomer.ask("read product acme 7 9");
         assert!(answer.starts_with("9 from"), "{answer}");
     });

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use cache_tests::history::{Event, Instance};
-use cache_tests::proxy::Proxy;
+use cache_tests::proxy::{Imitation, Proxy};
 use cache_tests::server::Server;
 use parking_lot::Mutex;
 
@@ -46,9 +46,13 @@ struct Orders {
 }
 
 impl Crew {
-    pub(crate) fn start(server: &Server, court: &Arc<Court>) -> anyhow::Result<Self> {
+    pub(crate) fn start(
+        server: &Server,
+        imitation: Imitation,
+        court: &Arc<Court>,
+    ) -> anyhow::Result<Self> {
         let seat = |id| {
-            let proxy = Proxy::start(server);
+            let proxy = Proxy::imitating(server, imitation);
             let worker = Mutex::new(Worker::start(Instance(id), &proxy, court)?);
             anyhow::Ok(Seat { proxy, worker })
         };
@@ -101,7 +105,12 @@ impl Seat {
 impl Worker {
     fn start(instance: Instance, proxy: &Proxy, court: &Arc<Court>) -> anyhow::Result<Self> {
         let mut child = Command::new(std::env::current_exe()?)
-            .args([worker::MODE, &instance.0.to_string(), &proxy.url()])
+            .args([
+                worker::MODE,
+                &instance.0.to_string(),
+                proxy.imitation().name(),
+            ])
+            .arg(proxy.address().port().to_string())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()?;

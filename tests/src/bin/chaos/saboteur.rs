@@ -5,7 +5,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use cache_tests::history::{Event, Fault};
-use cache_tests::proxy::Proxy;
+use cache_tests::proxy::{Imitation, Proxy};
 use cache_tests::server::{Port, Server};
 
 use crate::court::Court;
@@ -51,13 +51,19 @@ impl<'a> Saboteur<'a> {
     }
 
     /// Deals whole rounds of every blow, with calm after each, until `span` has passed.
-    pub(crate) fn run(&self, span: Duration) -> anyhow::Result<BTreeMap<Blow, u32>> {
+    pub(crate) fn run(
+        &self,
+        span: Duration,
+        imitation: Imitation,
+    ) -> anyhow::Result<BTreeMap<Blow, u32>> {
         let start = Instant::now();
         let longest = (span / 16).clamp(Duration::from_millis(500), Duration::from_secs(5));
         let some_time = || longest.mul_f64(fastrand::f64());
         let mut dealt = BTreeMap::new();
         while dealt.is_empty() || start.elapsed() < span {
-            let mut round = BLOWS;
+            let mut round = BLOWS.to_vec();
+            // A Cluster node takes no REPLICAOF.
+            round.retain(|it| !imitation.has_slots() || *it != Blow::Fault(Fault::ReadOnly));
             fastrand::shuffle(&mut round);
             for blow in round {
                 sleep(some_time());
@@ -92,6 +98,7 @@ impl<'a> Saboteur<'a> {
                 server.kill();
                 sleep(span);
                 server.restart();
+                server.wait_until_serving();
             }
             Fault::Frozen => {
                 server.freeze();

@@ -6,17 +6,31 @@ use std::time::Duration;
 use cache_core::CacheManager;
 use cache_redis::RedisStore;
 use cache_tests::history::{Call, Event, Instance, Op, Reader, Setup, peek};
+use cache_tests::proxy::{Imitation, Proxy};
+use cache_tests::server::Server;
 
 use crate::court::{self, Court};
 
 const INTERVAL: Duration = Duration::from_millis(100);
 
-pub(crate) fn run(url: &str, court: &Court, over: &AtomicBool) -> anyhow::Result<()> {
+pub(crate) fn run(
+    server: &Server,
+    imitation: Imitation,
+    court: &Court,
+    over: &AtomicBool,
+) -> anyhow::Result<()> {
+    // On such a server each of its new managers would void the cache.
+    if imitation.lacks_identity() {
+        return Ok(());
+    }
+    let proxy = Proxy::imitating(server, imitation);
+    let store = imitation.store(proxy.address().port()).build()?;
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     runtime.enable_all().build()?.block_on(async {
         while !over.load(Ordering::Relaxed) {
             for setup in court::setups().filter(|setup| setup.flavours[0].has_l2()) {
-                inspect(url, court, &setup).await?;
+                inspect(&store, court, &setup).await?;
+                proxy.take_commands();
                 tokio::time::sleep(INTERVAL).await;
             }
         }
@@ -25,7 +39,7 @@ pub(crate) fn run(url: &str, court: &Court, over: &AtomicBool) -> anyhow::Result
 }
 
 /// The reads begin before their manager exists, so no stamp that it holds is older than they are.
-async fn inspect(url: &str, court: &Court, setup: &Setup) -> anyhow::Result<()> {
+async fn inspect(store: &RedisStore, court: &Court, setup: &Setup) -> anyhow::Result<()> {
     let instance = Instance::WITNESS;
     let calls = (0..).map(|number| Call { instance, number });
     let reads: Vec<_> = calls.zip(setup.cells()).collect();
@@ -34,7 +48,7 @@ async fn inspect(url: &str, court: &Court, setup: &Setup) -> anyhow::Result<()> 
         court.record(setup.fleet, Event::Began(call, op, Duration::ZERO));
     }
     let caches = CacheManager::builder().config(setup.witness_config());
-    let caches = caches.store(RedisStore::new(url)?).build().await?;
+    let caches = caches.store(store.clone()).build().await?;
     for (call, cell) in reads {
         let outcome = peek(&caches, cell).await;
         court.record(setup.fleet, Event::Ended(call, outcome));

@@ -25,13 +25,13 @@ const PAUSE_MILLIS: u64 = 100;
 type Waiter = oneshot::Sender<Option<Revision>>;
 
 /// Runs until the input ends.
-pub(crate) fn run(instance: Instance, url: &str) -> anyhow::Result<()> {
+pub(crate) fn run(instance: Instance, store: &RedisStore) -> anyhow::Result<()> {
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     let runtime = runtime.worker_threads(2).enable_all().build()?;
     let (waiters, waiting) = mpsc::channel::<Waiter>();
     for setup in court::setups() {
         let caches = CacheManager::builder().config(setup.config(instance));
-        let caches = runtime.block_on(caches.store(RedisStore::new(url)?).build())?;
+        let caches = runtime.block_on(caches.store(store.clone()).build())?;
         let pipe = Arc::new(Pipe {
             fleet: setup.fleet,
             instance,
