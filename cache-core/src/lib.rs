@@ -57,7 +57,7 @@ pub use api::{
     Tags, Warmup, WarmupState, inherit,
 };
 pub use cache_macros::{cache_evict, cache_put, cacheable, declare_cache};
-pub use config::{Codec, Config, ConfigError, Consistency, L1Policy, Settings};
+pub use config::{AfterFailover, Codec, Config, ConfigError, Consistency, L1Policy, Settings};
 pub use context::{ReadMode, with_info};
 pub use entry::{Secret, Value};
 pub use instance::Delivery;

@@ -42,6 +42,7 @@ const SETTINGS: &[(&str, &str, ValueParser)] = &[
     ("l2", "false", boolean),
     ("jitter", "0.2", fraction),
     ("degraded_ttl", "\"5s\"", duration),
+    ("outage_ttl", "\"10m\"", duration_or_off),
     ("codec", "\"json\"", codec),
     ("max_value_bytes", "\"1MiB\"", value_size),
     ("l1_max_entries", "50000", count),

@@ -54,6 +54,12 @@ impl Sentinels {
         &self.sentinels
     }
 
+    /// The two data servers.
+    #[must_use]
+    pub fn servers(&self) -> &[Server] {
+        &self.servers
+    }
+
     /// The server that the first Sentinel takes for the primary.
     #[must_use]
     pub fn primary(&self) -> &Server {

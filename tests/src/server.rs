@@ -250,6 +250,12 @@ impl Server {
             .map(str::to_owned)
     }
 
+    /// Whether it is up, and takes writes.
+    #[must_use]
+    pub fn is_primary(&self) -> bool {
+        self.info("role").as_deref() == Some("master")
+    }
+
     /// Whether it is a replica that has all that `primary` had when this was called.
     #[must_use]
     pub fn follows(&self, primary: &Self) -> bool {

@@ -13,6 +13,18 @@ pub enum Consistency {
     Strict,
 }
 
+/// What becomes of the entries of a server that may have lost writes in a failover or a restart.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum AfterFailover {
+    /// They are void.
+    #[default]
+    Clear,
+    /// They stay, and the instances make the lost invalidations again. One that only dead processes
+    /// knew of stays lost. Those of a strict cache are void all the same.
+    Replay,
+}
+
 /// Which entries a full L1 keeps.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]

@@ -9,6 +9,7 @@ use std::fmt;
 
 use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, MapAccess, Visitor};
 
+use super::choice::AfterFailover;
 use super::error::{Problem, Section};
 use super::kind::{Kind, TimeSpan};
 use super::layers::{Config, check_namespace};
@@ -51,11 +52,16 @@ impl Contents for Config {
             },
             "store_timeout" => duration(value).map(|it| self.store_timeout = Some(it)),
             "heartbeat_interval" => duration(value).map(|it| self.heartbeat_interval = Some(it)),
+            "after_failover" => {
+                AfterFailover::read(Scalar::deserialize(value).ok().as_ref().map(Scalar::as_str))
+                    .map(|it| self.after_failover = Some(it))
+            }
             _ => Err(Problem::Unknown {
                 known: &[
                     "namespace",
                     "store_timeout",
                     "heartbeat_interval",
+                    "after_failover",
                     "[defaults]",
                     "[caches.NAME]",
                 ],

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytesize::{ByteSize, TIB};
 
-use super::choice::{Codec, Consistency, L1Policy};
+use super::choice::{AfterFailover, Codec, Consistency, L1Policy};
 use super::error::Problem;
 
 /// Redis counts in milliseconds.
@@ -213,6 +213,11 @@ words!(bool, "true or false", {
 words!(Consistency, r#""eventual" or "strict""#, {
     "eventual" => Self::Eventual,
     "strict" => Self::Strict,
+});
+
+words!(AfterFailover, r#""clear" or "replay""#, {
+    "clear" => Self::Clear,
+    "replay" => Self::Replay,
 });
 
 words!(L1Policy, r#""tinylfu" or "lru""#, {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-use super::choice::Consistency;
+use super::choice::{AfterFailover, Consistency};
 use super::error::{ConfigError, Problem, Section};
 use super::kind::{Kind, TimeSpan};
 use super::settings::{Policy, Settings};
@@ -42,6 +42,7 @@ pub struct Config {
     pub(super) namespace: Option<String>,
     pub(super) store_timeout: Option<Duration>,
     pub(super) heartbeat_interval: Option<Duration>,
+    pub(super) after_failover: Option<AfterFailover>,
     pub(super) defaults: Settings,
     pub(super) caches: BTreeMap<String, Settings>,
 }
@@ -90,6 +91,13 @@ impl Config {
         self
     }
 
+    /// Sets what a failover or a restart of the store does to its entries. It clears them by default.
+    #[must_use]
+    pub fn after_failover(mut self, choice: AfterFailover) -> Self {
+        self.after_failover = Some(choice);
+        self
+    }
+
     /// Merges `settings` into `[defaults]`, overriding what both set.
     #[must_use]
     pub fn defaults(mut self, settings: Settings) -> Self {
@@ -128,7 +136,7 @@ impl Config {
             return Ok(());
         };
         TimeSpan::check(interval)?;
-        for policy in self.policies() {
+        for (_, policy) in self.policies() {
             if interval > policy.degraded_ttl / 3 {
                 return Err(Problem::Conflicts(
                     "a `degraded_ttl` of less than three times its length; raise that, as L1 would go unused between heartbeats",
@@ -143,11 +151,15 @@ impl Config {
         Ok(())
     }
 
-    /// The policy of each cache that it names, and that of any other, before code has had its say.
-    pub(crate) fn policies(&self) -> impl Iterator<Item = Policy> {
+    /// The policy of each cache that it names, and under `""` that of any other, before code has had its say.
+    pub(crate) fn policies(&self) -> impl Iterator<Item = (&str, Policy)> {
         self.cache_names()
             .chain([""])
-            .map(|name| self.policy(name, &Settings::new()))
+            .map(|name| (name, self.policy(name, &Settings::new())))
+    }
+
+    pub(crate) fn replays(&self) -> bool {
+        self.after_failover == Some(AfterFailover::Replay)
     }
 
     pub(crate) fn interval(&self) -> Duration {
@@ -186,6 +198,9 @@ impl Config {
         }
         if self.interval() != next.interval() {
             return Err(Section::Top.error("heartbeat_interval", Problem::NeedsRestart));
+        }
+        if self.replays() != next.replays() {
+            return Err(Section::Top.error("after_failover", Problem::NeedsRestart));
         }
         let (old, new) = (self.defaults.or_built_in(), next.defaults.or_built_in());
         old.check_reload(&new, Section::Defaults)?;

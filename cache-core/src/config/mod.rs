@@ -11,7 +11,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-pub use choice::{Codec, Consistency, L1Policy};
+pub use choice::{AfterFailover, Codec, Consistency, L1Policy};
 pub use error::ConfigError;
 pub use layers::Config;
 pub(crate) use settings::Policy;

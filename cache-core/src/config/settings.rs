@@ -37,8 +37,8 @@ settings! {
     /// How many entries L1 holds. 10,000 by default, and at most a billion.
     l1_max_entries: u64 as Count = 10_000, OnRestart;
 
-    /// How many bytes L1 holds, by the encoded size of its values. 64 MiB by default, and at most
-    /// 1 TiB.
+    /// How many bytes L1 holds, by an estimate of the memory that its values take. 64 MiB by default,
+    /// and at most 1 TiB.
     l1_max_bytes: u64 as CacheSize = 64 << 20, OnRestart;
 
     /// Which entries a full L1 keeps. TinyLFU by default.
@@ -55,6 +55,10 @@ settings! {
     /// How old an L1 entry may be while the instance cannot confirm that it receives every
     /// invalidation. 5 seconds by default.
     degraded_ttl: Duration as TimeSpan = Duration::from_secs(5), Live;
+
+    /// Takes the place of a shorter [`degraded_ttl`](Self::degraded_ttl) while the store is down,
+    /// unless the cache is strict. Off by default.
+    outage_ttl: Option<Duration> as OrOff<TimeSpan> = None, Live;
 
     /// When the other instances see a write. Eventually by default.
     consistency: Consistency as Consistency = Consistency::Eventual, Live;
@@ -157,6 +161,13 @@ impl Settings {
         {
             let with = "a shorter `l2_ttl`, which ends an entry however often it is read";
             return Err(section.error("idle_ttl", Problem::Conflicts(with)));
+        }
+        if let (Some(outage_ttl), Some(degraded_ttl)) =
+            (self.outage_ttl.flatten(), all.degraded_ttl)
+            && outage_ttl < degraded_ttl
+        {
+            let with = "a longer `degraded_ttl`, which holds in an outage too";
+            return Err(section.error("outage_ttl", Problem::Conflicts(with)));
         }
         if self.write_behind == Some(true) && !cfg!(feature = "write-behind") {
             let with =

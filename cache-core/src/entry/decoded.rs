@@ -34,6 +34,8 @@ pub(crate) struct Entry {
     pub(crate) as_of: MonoTime,
     /// The size of the encoded value.
     pub(crate) size: usize,
+    /// The bytes that it counts for in L1.
+    pub(crate) weight: u32,
     pub(crate) passed_rules: PassedRules,
 }
 

@@ -13,6 +13,7 @@ mod owner;
 mod rules;
 mod stamp;
 mod value;
+mod weighers;
 
 pub(crate) use answer::{Answer, Failure};
 pub(crate) use checked::CheckedEntries;
@@ -27,3 +28,4 @@ pub(crate) use rules::{Inspected, PassedRules, Required, Rules, RulesId};
 pub(crate) use stamp::{FetchedStamp, Stamp, StampTable, Stamps, any_superseded, groups};
 pub use value::Value;
 pub(crate) use value::{AnyValue, ValueType};
+pub(crate) use weighers::Weighers;

@@ -7,13 +7,14 @@
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use crate::entry::key::EncodedKey;
-use crate::runtime::{EarliestTime, MonoTime, TtlTime};
+use crate::runtime::{EarliestTime, LatestTime, MonoTime, TtlTime};
 use crate::store::{Group, StampValue, Target};
 
 /// The stamps that an entry depends on: its cache's, then its tags'.
@@ -28,6 +29,8 @@ pub(crate) struct Stamp {
     /// reaches the purged entries too.
     void: Arc<AtomicBool>,
     fetched: Mutex<Option<FetchedStamp>>,
+    /// When the store was last asked for it, or was about to be.
+    last_read: LatestTime,
 }
 
 /// What the store said of a stamp.
@@ -47,6 +50,7 @@ impl Stamp {
             superseded: EarliestTime::never(),
             void,
             fetched: Mutex::new(None),
+            last_read: LatestTime::default(),
         })
     }
 
@@ -76,10 +80,20 @@ impl Stamp {
     }
 
     pub(crate) fn set_fetched(&self, latest: FetchedStamp) {
+        self.last_read.raise(latest.asked);
         let mut fetched = self.fetched.lock();
         if fetched.is_none_or(|fetched| fetched.asked < latest.asked) {
             *fetched = Some(latest);
         }
+    }
+
+    /// Whether it has not been read for `interval`. If so, the caller is to see to that.
+    pub(crate) fn is_due_for_reread(&self, now: MonoTime, interval: Duration) -> bool {
+        let is_due = now.since(self.last_read.get()) >= interval;
+        if is_due {
+            self.last_read.raise(now);
+        }
+        is_due
     }
 
     fn void(&self) {

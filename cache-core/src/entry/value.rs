@@ -29,7 +29,7 @@ trait Erased: Any + Send + Sync {
         purpose: Purpose,
         codec: Codec,
         max_bytes: usize,
-    ) -> Result<Payload, EncodeError>;
+    ) -> Result<(Payload, usize), EncodeError>;
 }
 
 impl<T: Value> Erased for T {
@@ -38,7 +38,7 @@ impl<T: Value> Erased for T {
         purpose: Purpose,
         codec: Codec,
         max_bytes: usize,
-    ) -> Result<Payload, EncodeError> {
+    ) -> Result<(Payload, usize), EncodeError> {
         codec::encode_for(purpose, self, codec, max_bytes)
     }
 }
@@ -59,12 +59,13 @@ impl AnyValue {
         self.as_any().downcast_ref()
     }
 
+    /// Also gives an estimate of the memory that the value takes.
     pub(crate) fn encode(
         &self,
         purpose: Purpose,
         codec: Codec,
         max_bytes: usize,
-    ) -> Result<Payload, EncodeError> {
+    ) -> Result<(Payload, usize), EncodeError> {
         self.0.encode(purpose, codec, max_bytes)
     }
 
@@ -79,14 +80,14 @@ impl AnyValue {
 pub(crate) struct ValueType {
     /// `None` stands for any type.
     id: Option<TypeId>,
-    decode: fn(&Payload) -> Result<AnyValue, DecodeError>,
+    decode: fn(&Payload) -> Result<(AnyValue, usize), DecodeError>,
 }
 
 impl ValueType {
     /// For a look at entries whose type no code has stated. Every value decodes, as `()`.
     pub(crate) const UNKNOWN: Self = Self {
         id: None,
-        decode: |_| Ok(AnyValue::new(())),
+        decode: |_| Ok((AnyValue::new(()), 0)),
     };
 
     #[inline]
@@ -106,14 +107,15 @@ impl ValueType {
         self.id == other.id
     }
 
-    pub(crate) fn decode(self, payload: &Payload) -> Result<AnyValue, DecodeError> {
+    /// Also gives an estimate of the memory that the value takes.
+    pub(crate) fn decode(self, payload: &Payload) -> Result<(AnyValue, usize), DecodeError> {
         codec::catch_panic(payload, || (self.decode)(payload))
     }
 }
 
-fn decode_as<T: Value>(payload: &Payload) -> Result<AnyValue, DecodeError> {
+fn decode_as<T: Value>(payload: &Payload) -> Result<(AnyValue, usize), DecodeError> {
     match codec::decode_or_panic::<T>(payload) {
-        Ok(value) => Ok(AnyValue::new(value)),
+        Ok((value, memory)) => Ok((AnyValue::new(value), memory)),
         Err(error) => Err(error),
     }
 }

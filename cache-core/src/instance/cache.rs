@@ -33,6 +33,8 @@ pub(crate) struct CacheState {
     /// The type that code first asked it for.
     value_type: OnceLock<ValueType>,
     has_several_types: AtomicBool,
+    /// Whether a call to L2 has ever run out of time.
+    pub(super) has_timed_out: AtomicBool,
 }
 
 impl CacheState {
@@ -52,6 +54,7 @@ impl CacheState {
             has_write_behind_handle: AtomicBool::new(false),
             value_type: OnceLock::new(),
             has_several_types: AtomicBool::new(false),
+            has_timed_out: AtomicBool::new(false),
             counters,
         }
     }

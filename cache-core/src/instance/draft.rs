@@ -87,14 +87,18 @@ impl Draft {
         }
         let value = answer.value.as_ref().filter(|_| storable);
         let purpose = l2.map_or(Purpose::Measure, |_| Purpose::Store);
-        let payload = value
+        let encoded = value
             .map(|it| it.encode(purpose, policy.codec, policy.max_value_bytes))
             .transpose();
-        let payload = payload.unwrap_or_else(|error| {
+        let encoded = encoded.unwrap_or_else(|error| {
             storable = false;
             report_unstorable(cache, &error);
             None
         });
+        let (payload, memory) = encoded.unzip();
+        let weight = instance
+            .weighers
+            .weigh(answer.value.as_ref(), memory.unwrap_or(0));
         let idle = |ttl| Arc::new(IdleTimer::new(ttl, now, ttl, usable_for));
         let entry = Arc::new(Entry {
             key: key.clone(),
@@ -108,6 +112,7 @@ impl Draft {
             idle: policy.idle_ttl.map(idle),
             as_of: from.as_of,
             passed_rules: PassedRules::default(),
+            weight,
             size: payload.as_ref().map_or(0, |it| it.bytes.len()),
         });
         Self {

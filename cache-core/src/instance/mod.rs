@@ -4,6 +4,7 @@ mod binding;
 mod cache;
 mod caches;
 mod draft;
+mod floor;
 mod mistakes;
 mod pending;
 mod publish;

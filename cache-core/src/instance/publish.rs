@@ -71,7 +71,10 @@ impl Instance {
         let receipt = self.write_to_l2(l2, &invalidations, &puts, budget).await;
         unsent.1 = &[];
         let delivery = match &receipt {
-            Some(_) => Delivery::Applied,
+            Some(receipt) => {
+                l2.subscriber.note_sent(receipt.position, &invalidations);
+                self.enqueue_undelivered(&invalidations, &receipt.undelivered)
+            }
             None => self.enqueue(&invalidations),
         };
 
@@ -81,7 +84,10 @@ impl Instance {
         self.put_in_l1(puts, receipt.as_ref().map_or(&[], |it| &it.stored), author);
 
         if let Some(receipt) = &receipt {
-            l2.subscriber.leases.wait_for_holders(receipt).await;
+            l2.subscriber
+                .leases
+                .wait_for_holders(receipt, &invalidations)
+                .await;
         }
         delivery
     }
@@ -136,6 +142,22 @@ impl Instance {
                 put.cache.l1.put_unless(entry, crossed);
             }
         }
+    }
+
+    fn enqueue_undelivered(&self, invalidations: &[Invalidation], keys: &[Key]) -> Delivery {
+        if keys.is_empty() {
+            return Delivery::Applied;
+        }
+        let keys: foldhash::HashSet<&Key> = keys.iter().collect();
+        let is_owed =
+            |it: &&Invalidation| matches!(it.target(), Target::Key(key) if keys.contains(key));
+        self.enqueue(
+            &invalidations
+                .iter()
+                .filter(is_owed)
+                .cloned()
+                .collect::<Vec<_>>(),
+        )
     }
 
     fn enqueue(&self, invalidations: &[Invalidation]) -> Delivery {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::caches::Caches;
 use super::pending::PendingValues;
-use crate::config::{Consistency, Policy};
+use crate::entry::Weighers;
 use crate::l2::{Budget, Inbox, InvalidationQueue, L2};
 use crate::origin::Nesting;
 use crate::runtime::{Clock, MonoTime};
@@ -23,6 +23,7 @@ pub(crate) struct Instance {
     /// Invalidations to make again, because a commit may still have been on its way.
     pub(crate) repeats: InvalidationQueue,
     pub(crate) nesting: Nesting,
+    pub(crate) weighers: Weighers,
     /// What the clones of the manager share. The instance is shut down when that is dropped.
     pub(crate) manager: OnceLock<Weak<dyn Send + Sync>>,
     closed: AtomicBool,
@@ -38,6 +39,7 @@ impl Instance {
         caches: Arc<Caches>,
         l2: Option<L2>,
         pending_values: Option<&'static dyn PendingValues>,
+        weighers: Weighers,
     ) -> Self {
         Self {
             id,
@@ -47,6 +49,7 @@ impl Instance {
             l2,
             pending_values,
             nesting: Nesting::default(),
+            weighers,
             manager: OnceLock::new(),
             closed: AtomicBool::new(false),
         }
@@ -57,17 +60,6 @@ impl Instance {
         self.l2
             .as_ref()
             .map_or(MonoTime::MAX, |l2| l2.subscriber.confirmed())
-    }
-
-    /// A call that begins `now` must be given a value that reflects every write before this time.
-    /// `None` if that means every write so far: the cache is strict, and there is no lease.
-    pub(crate) fn floor(&self, policy: &Policy, now: MonoTime) -> Option<MonoTime> {
-        (now < self.lease_end(policy)).then(|| now.window_start(policy.degraded_ttl))
-    }
-
-    /// Until when a value that reflects every write before `as_of` is above the [`floor`](Self::floor).
-    pub(crate) fn above_floor_until(&self, policy: &Policy, as_of: MonoTime) -> MonoTime {
-        (as_of + policy.degraded_ttl).min(self.lease_end(policy))
     }
 
     /// How long one call may wait for the store.
@@ -111,14 +103,5 @@ impl Instance {
         cache
             .filter
             .begin(expected_keys, stamp, self.clock.event_time())
-    }
-
-    /// When the lease ends, or `MAX` if the cache needs none.
-    fn lease_end(&self, policy: &Policy) -> MonoTime {
-        let strict = self
-            .l2
-            .as_ref()
-            .filter(|_| policy.consistency == Consistency::Strict);
-        strict.map_or(MonoTime::MAX, |l2| l2.subscriber.leases.own_until.get())
     }
 }

@@ -27,6 +27,8 @@ impl<'a> CacheView<'a> {
             name: &cache.name,
             group: &cache.group,
             counters: &cache.counters,
+            weighers: &instance.weighers,
+            has_timed_out: &cache.has_timed_out,
             policy,
         })
     }

@@ -44,7 +44,7 @@ impl Entries {
         let capacity = policy.l1_max_entries.min(u64::from(u32::MAX)) * SLOT;
         let max_bytes = u128::from(policy.l1_max_bytes.max(1));
         let weigh = move |_: &Key, entry: &Arc<Entry>| {
-            let share = (entry.size as u128 * u128::from(capacity)).div_ceil(max_bytes);
+            let share = (u128::from(entry.weight) * u128::from(capacity)).div_ceil(max_bytes);
             u32::try_from(share.max(SLOT.into())).unwrap_or(u32::MAX)
         };
         let stripes = u16::try_from(policy.l1_max_entries / KEYS_PER_STRIPE);
@@ -125,7 +125,7 @@ impl Entries {
     }
 
     pub(super) fn insert(&self, entry: Arc<Entry>) {
-        self.counters.add_many(Count::BytesIn, entry.size as u64);
+        self.counters.add_many(Count::BytesIn, entry.weight.into());
         self.moka.insert(entry.key.clone(), entry);
     }
 
@@ -183,7 +183,7 @@ fn hash(hasher: &RandomState, key: &str) -> u32 {
 }
 
 fn count_removal(counters: &Counters, clock: &Clock, entry: &Entry, cause: RemovalCause) {
-    counters.add_many(Count::BytesOut, entry.size as u64);
+    counters.add_many(Count::BytesOut, entry.weight.into());
     match cause {
         RemovalCause::Size => counters.add(Count::EvictedForSize),
         RemovalCause::Replaced => {}

@@ -7,10 +7,10 @@ use parking_lot::Mutex;
 use tokio::time::sleep;
 
 use super::client::{StoreClient, Unanswered};
-use super::queue::InvalidationQueue;
-use super::subscriber::Inbox;
+use super::queue::{InvalidationQueue, MAX_TARGETS, Queued};
+use super::subscriber::Subscriber;
 use crate::runtime::{LatestTime, MonoTime};
-use crate::store::{StoreError, Write};
+use crate::store::{Key, Receipt, StoreError, StoreErrorKind, Target, Write};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_millis(800);
@@ -21,7 +21,7 @@ const FAILURES_PER_TIMEOUT: u32 = 3;
 
 pub(crate) struct Backlog {
     /// Nothing that these cover is read from the store.
-    pub(crate) queue: InvalidationQueue,
+    pub(crate) queue: Arc<InvalidationQueue>,
     /// When the latest heartbeat that the store answered was sent.
     pub(super) last_heartbeat: LatestTime,
     /// The failed deliveries in a row that each came after a further answered heartbeat, and
@@ -29,26 +29,32 @@ pub(crate) struct Backlog {
     failures: Mutex<(u32, MonoTime)>,
     last_error: Mutex<Option<StoreError>>,
     client: Arc<StoreClient>,
-    inbox: Arc<dyn Inbox>,
+    subscriber: Arc<Subscriber>,
 }
 
 impl Backlog {
-    pub(super) fn new(client: Arc<StoreClient>, inbox: Arc<dyn Inbox>) -> Self {
+    pub(super) fn new(client: Arc<StoreClient>, subscriber: Arc<Subscriber>) -> Self {
         Self {
-            queue: InvalidationQueue::new(client.clock.clone()),
+            queue: Arc::clone(&subscriber.backlog),
             last_heartbeat: LatestTime::default(),
             failures: Mutex::default(),
             last_error: Mutex::default(),
             client,
-            inbox,
+            subscriber,
         }
     }
 
     /// Notes how a write has ended, for [`Self::cause`].
-    pub(crate) fn note_write<T>(&self, result: &Result<T, Unanswered>) {
-        if let Err(failure @ (Unanswered::Failed(_) | Unanswered::TimedOut)) = result {
-            *self.last_error.lock() = Some(failure.to_error());
-        }
+    pub(crate) fn note_write(&self, result: &Result<Receipt, Unanswered>) {
+        let error = match result {
+            Err(failure @ (Unanswered::Failed(_) | Unanswered::TimedOut)) => failure.to_error(),
+            Ok(receipt) if !receipt.undelivered.is_empty() => StoreError::new(
+                StoreErrorKind::Unavailable,
+                "a shard of the store is out of reach",
+            ),
+            _ => return,
+        };
+        *self.last_error.lock() = Some(error);
     }
 
     /// Why the store last failed a write, for as long as some are queued.
@@ -67,7 +73,7 @@ impl Backlog {
                 self.queue.pushed.notified().await;
             }
             // While the breaker is open it is the heartbeat that delivers, before it closes it.
-            if !self.client.breaker.is_closed() {
+            if !self.client.breaker.is_closed() || !self.has_deliverable() {
                 sleep(FIRST_PAUSE).await;
             } else if !self.deliver().await {
                 sleep(pause).await;
@@ -76,36 +82,68 @@ impl Backlog {
         }
     }
 
-    /// Sends the whole backlog as one write, which keeps together what was evicted together.
+    /// What is owed to a shard waits for that shard, and is not broadcast again meanwhile.
+    fn is_deliverable(&self, queued: &Queued) -> bool {
+        let is_blocked = |key| queued.is_owed && !self.client.session.reaches(key);
+        !matches!(queued.invalidation.target(), Target::Key(key) if is_blocked(key))
+    }
+
+    fn has_deliverable(&self) -> bool {
+        self.queue.any(|it| self.is_deliverable(it))
+    }
+
+    /// Sends the backlog as one write, which keeps together what was evicted together. Says whether
+    /// all that it sent was taken.
     pub(super) async fn deliver(&self) -> bool {
-        let (client, queued) = (&self.client, self.queue.up_to(MonoTime::MAX));
+        let mut queued = self.queue.up_to(MonoTime::MAX);
+        queued.retain(|it| self.is_deliverable(it));
         if queued.is_empty() {
             return true;
         }
-        let invalidations = queued.iter().map(|it| it.invalidation.clone()).collect();
-        let (write, budget) = (
-            Write::new(Vec::new(), invalidations),
-            client.background_budget(),
-        );
+        // If it takes several writes, a load in between may compute one key from the old value of
+        // another. So all but the last are sent twice.
+        let parts = queued.chunks(MAX_TARGETS);
+        let mut undelivered = foldhash::HashSet::default();
+        for part in parts.clone().chain(parts.rev().skip(1)) {
+            match self.send(part).await {
+                Ok(keys) => undelivered.extend(keys),
+                Err(failure) => {
+                    self.note_failure(&failure);
+                    return false;
+                }
+            }
+        }
+        self.queue.settle(&queued, &undelivered);
+        self.last_error.lock().take_if(|_| self.queue.len() == 0);
+        *self.failures.lock() = Default::default();
+        undelivered.is_empty()
+    }
+
+    /// Gives the keys whose shards did not get it.
+    async fn send(&self, part: &[Queued]) -> Result<Vec<Key>, Unanswered> {
+        let invalidations = part.iter().map(|it| it.invalidation.clone()).collect();
+        let write = Write {
+            puts: Vec::new(),
+            invalidations,
+            waits_for_shards: false,
+        };
+        let (client, budget) = (&self.client, self.client.background_budget());
         let sent = client
             .call_past_breaker(&budget, client.session.write(&write))
             .await;
         self.note_write(&sent);
-        match &sent {
-            Ok(_) => {
-                // Keys may have become a clear that this instance has not applied to itself yet.
-                self.inbox.drop_covered(&mut write.invalidations.iter());
-                self.queue.remove(&queued);
-                self.last_error.lock().take();
-                *self.failures.lock() = Default::default();
-            }
-            Err(failure) => self.note_failure(failure),
-        }
-        sent.is_ok()
+        let receipt = sent?;
+        // Keys may have become a clear that this instance has not applied to itself yet.
+        self.subscriber
+            .inbox
+            .drop_covered(&mut write.invalidations.iter());
+        self.subscriber
+            .note_sent(receipt.position, &write.invalidations);
+        Ok(receipt.undelivered)
     }
 
     /// A store that answers heartbeats may still never take the backlog: it is too large for the
-    /// network, or one node of a Cluster is gone. Clears need a few bytes, and one node.
+    /// network, or some key is refused. Clears need a few bytes, and one key each.
     fn note_failure(&self, failure: &Unanswered) {
         let ((count, after_heartbeat), answered) =
             (&mut *self.failures.lock(), self.last_heartbeat.get());

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 use crate::runtime::MonoTime;
 
@@ -19,6 +20,8 @@ pub(super) struct Breaker {
     /// Lets a success skip the lock while there is no streak of failures.
     failing: AtomicBool,
     streak: Mutex<Option<Streak>>,
+    /// Wakes the heartbeat.
+    pub(super) opened: Notify,
 }
 
 struct Streak {
@@ -37,7 +40,9 @@ impl Breaker {
     }
 
     pub(super) fn open(&self) {
-        self.closed.store(false, Ordering::Release);
+        if self.closed.swap(false, Ordering::AcqRel) {
+            self.opened.notify_one();
+        }
     }
 
     pub(super) fn succeeded(&self) {

@@ -2,12 +2,14 @@
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::budget::Budget;
+use super::client::Unanswered;
 use super::level::L2;
 use super::span_outcome::SpanOutcome;
 use crate::config::Policy;
-use crate::entry::{Stamp, StampTable};
+use crate::entry::{Stamp, StampTable, Weighers};
 use crate::runtime::{Clock, TtlTime};
 use crate::store::{Group, Key, Session, StoreError, StoreTime, Target};
 use crate::telemetry::Counters;
@@ -24,6 +26,9 @@ pub(crate) struct L2Cache<'a> {
     pub(crate) group: &'a Group,
     pub(crate) counters: &'a Counters,
     pub(crate) policy: &'a Policy,
+    pub(crate) weighers: &'a Weighers,
+    /// Whether a timeout has been logged.
+    pub(crate) has_timed_out: &'a AtomicBool,
 }
 
 impl<'a> L2Cache<'a> {
@@ -63,7 +68,16 @@ impl<'a> L2Cache<'a> {
     ) -> Result<T, Unavailable> {
         let (client, counters, operation) = (&self.level.client, [self.counters], pin!(operation));
         let result = client.traced_call((name, Some(self.name)), &counters, budget, operation);
-        result.await.map_err(|_| Unavailable)
+        let result = result.await;
+        if matches!(result, Err(Unanswered::TimedOut)) && !self.has_timed_out.swap(true, Relaxed) {
+            tracing::warn!(
+                cache = self.name,
+                operation = name,
+                "L2 did not answer within `store_timeout`, so a call went on without it; further ones \
+                 are only counted. If the cache has large values or batches, raise that setting",
+            );
+        }
+        result.map_err(|_| Unavailable)
     }
 
     pub(super) fn session(&self) -> &'a dyn Session {

@@ -15,6 +15,9 @@ use crate::store::{InstanceId, Key, Token};
 pub(super) const CLAIM_TTL: Duration = Duration::from_secs(3);
 const RENEW_AFTER: Duration = Duration::from_secs(1);
 
+/// A huge batch lets its further claims lapse, rather than flood the store. They still guard its fills.
+const RENEWALS_PER_HOLDER: usize = 128;
+
 pub(super) struct Claims {
     /// Starts at the instance's random id, which keeps the tokens of instances apart.
     next_token: AtomicU64,
@@ -60,13 +63,18 @@ impl Claims {
 
     /// Renews the claims that are due, and releases those whose holders nobody polls.
     pub(super) fn renew(&self, now: MonoTime) {
+        let mut renewals = foldhash::HashMap::<_, usize>::default();
         self.held.lock().retain(|&token, held| {
             let (key, token) = (held.key.clone(), Token(token));
             if held.holder.is_abandoned(now) {
                 self.deferred.push(DeferredOp::Release(key, token));
                 return false;
             }
-            if now.since(held.renewed) >= RENEW_AFTER {
+            if now.since(held.renewed) >= RENEW_AFTER
+                && let count = renewals.entry(Arc::as_ptr(&held.holder)).or_default()
+                && *count < RENEWALS_PER_HOLDER
+            {
+                *count += 1;
                 held.renewed = now;
                 self.deferred.push(DeferredOp::Renew(key, token, CLAIM_TTL));
             }

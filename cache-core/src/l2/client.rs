@@ -10,8 +10,9 @@ use super::breaker::Breaker;
 use super::budget::Budget;
 use super::offset::ClockOffset;
 use super::span_outcome::SpanOutcome;
+use crate::entry::{FetchedStamp, Stamp};
 use crate::runtime::Clock;
-use crate::store::{Session, StoreError, StoreErrorKind};
+use crate::store::{Session, StampValue, StoreError, StoreErrorKind};
 use crate::telemetry::{Count, Counters};
 
 /// The least that background work waits for the store, since no caller is waiting for it.
@@ -62,6 +63,11 @@ impl StoreClient {
             breaker: Breaker::default(),
             timeout: Mutex::new(timeout),
         }
+    }
+
+    /// Whether calls skip the store.
+    pub(crate) fn is_down(&self) -> bool {
+        !self.breaker.is_closed()
     }
 
     /// The `store_timeout` in force.
@@ -140,6 +146,25 @@ impl StoreClient {
             _ => self.breaker.succeeded(),
         }
         result
+    }
+
+    /// Reads `stamps`, has the store keep them for `ttl`, and notes their values in them.
+    pub(super) async fn fetch_stamps(
+        &self,
+        stamps: &[Arc<Stamp>],
+        ttl: Duration,
+    ) -> Result<Vec<StampValue>, StoreError> {
+        let (lasts_until, asked) = (self.clock.ttl_time() + ttl, self.clock.event_time());
+        let groups: Vec<_> = stamps.iter().map(|it| it.group().clone()).collect();
+        let values = self.session.stamps(&groups, ttl).await?;
+        for (stamp, &value) in stamps.iter().zip(&values) {
+            stamp.set_fetched(FetchedStamp {
+                value,
+                asked,
+                lasts_until,
+            });
+        }
+        Ok(values)
     }
 
     fn check_available(&self, budget: &Budget) -> Result<(), Unanswered> {

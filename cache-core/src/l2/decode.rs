@@ -8,18 +8,23 @@ use smallvec::SmallVec;
 use super::budget::Budget;
 use super::cache::L2Cache;
 use super::stamps::StampSnapshot;
-use crate::entry::codec::DecodeError;
+use crate::config::Consistency;
+use crate::entry::codec::{DecodeError, Payload};
 use crate::entry::{
-    Entry, Envelope, FormatError, IdleTimer, Lifetime, PassedRules, RecordedStamp, Stamps,
-    ValueType,
+    AnyValue, Entry, Envelope, FormatError, IdleTimer, Lifetime, PassedRules, RecordedStamp,
+    Stamps, Times, ValueType,
 };
 use crate::runtime::{EarliestTime, MonoTime};
 use crate::store::{Group, Key, StoreTime, Stored};
 use crate::telemetry::Count;
 
+/// To decode this much could keep the other tasks of a thread waiting for milliseconds.
+const LARGE_VALUE: usize = 2 << 20;
+
 /// Why stored bytes gave no entry.
 pub(crate) enum NoEntry {
-    /// They have another `version`, or their cache or one of their tags has been evicted.
+    /// They have another `version`, their cache or one of their tags has been evicted, or their
+    /// server has lost writes.
     Outdated,
     Unreadable(UnreadableEntry),
     Unavailable,
@@ -59,7 +64,16 @@ impl L2Cache<'_> {
     ) -> Result<Arc<Entry>, NoEntry> {
         let (policy, namespace) = (self.policy, &self.level.client.namespace);
         let envelope = Envelope::decode(stored.bytes.clone(), namespace, key)?;
-        if envelope.version != policy.version {
+        let mut void_before = stored.void_before;
+        if policy.consistency == Consistency::Strict {
+            void_before = void_before.max(stored.replayed_before);
+        }
+        let Times {
+            written, load_time, ..
+        } = envelope.times;
+        if envelope.version != policy.version
+            || (void_before != StoreTime::default() && written < void_before + load_time)
+        {
             return Err(NoEntry::Outdated);
         }
         let (stamps, as_of, purged_at) = self.check_stamps(&envelope, floor, budget).await?;
@@ -67,10 +81,12 @@ impl L2Cache<'_> {
         if size > policy.max_value_bytes {
             return Err(UnreadableEntry::TooLarge.into());
         }
-        let value = envelope
-            .payload
-            .map(|it| value_type.decode(&it))
-            .transpose()?;
+        let decoded = match envelope.payload {
+            Some(payload) if size >= LARGE_VALUE => Some(decode_aside(value_type, payload).await?),
+            payload => payload.map(|it| value_type.decode(&it)).transpose()?,
+        };
+        let (value, memory) = decoded.unzip();
+        let weight = self.weighers.weigh(value.as_ref(), memory.unwrap_or(0));
 
         let now = self.clock().ttl_time();
         let (mut times, store_now) = (envelope.times, self.store_time(now));
@@ -91,6 +107,7 @@ impl L2Cache<'_> {
             idle: policy.idle_ttl.map(idle).map(Arc::new),
             as_of: began.min(as_of),
             size,
+            weight,
             passed_rules: PassedRules::default(),
         }))
     }
@@ -145,4 +162,13 @@ impl L2Cache<'_> {
         }
         Err(NoEntry::Outdated)
     }
+}
+
+/// Decodes on a thread that may block.
+async fn decode_aside(
+    value_type: ValueType,
+    payload: Payload,
+) -> Result<(AnyValue, usize), NoEntry> {
+    let decoded = tokio::task::spawn_blocking(move || value_type.decode(&payload)).await;
+    Ok(decoded.map_err(|_| NoEntry::Unavailable)??)
 }

@@ -1,12 +1,20 @@
 //! Store operations that nobody waits for. Drop guards and the subscriber cannot await, and must not
 //! spawn, so they leave them here for the background task.
 
-use futures_util::future::join_all;
+use std::collections::BTreeMap;
+use std::mem::take;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::{join, join_all};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
 
 use super::budget::Budget;
 use super::client::StoreClient;
+use crate::entry::Stamp;
+use crate::runtime::{CHECK_INTERVAL, MonoTime};
 use crate::store::{InstanceId, Key, Position, Token};
 
 /// An operation past this is dropped, which costs only time: claims lapse and leases run out.
@@ -16,8 +24,16 @@ const MAX_DEFERRED: usize = 16_384;
 /// behind a huge one time out after it, so the first few keys include it.
 const MAX_SUSPECTS: usize = 16;
 
+/// A release or an acknowledgement that fails is sent again after this pause. Others wait for it,
+/// until the claim has lapsed or the lease has run out.
+const RETRY_PAUSE: Duration = Duration::from_millis(50);
+const RETRY_FOR: Duration = Duration::from_secs(3);
+
+/// How many stamps are read in one request.
+const STAMPS_AT_ONCE: usize = 256;
+
 pub(super) enum DeferredOp {
-    Renew(Key, Token, std::time::Duration),
+    Renew(Key, Token, Duration),
     Release(Key, Token),
     /// Removes the entry at the key if it is longer than this.
     Trim(Key, usize),
@@ -26,7 +42,10 @@ pub(super) enum DeferredOp {
 
 #[derive(Default)]
 pub(super) struct DeferredOps {
-    waiting: Mutex<Vec<DeferredOp>>,
+    /// Each with when it was first sent, if that failed.
+    waiting: Mutex<Vec<(DeferredOp, Option<MonoTime>)>>,
+    /// Stamps in use that the store should see in use too, by the TTL to ask for.
+    rereads: Mutex<BTreeMap<Duration, Vec<Arc<Stamp>>>>,
     /// The keys of reads that timed out, each with the length of the longest entry that it may have.
     suspects: Mutex<foldhash::HashMap<Key, usize>>,
     pushed: Notify,
@@ -36,8 +55,16 @@ impl DeferredOps {
     pub(super) fn push(&self, operation: DeferredOp) {
         let mut waiting = self.waiting.lock();
         if waiting.len() < MAX_DEFERRED {
-            waiting.push(operation);
+            waiting.push((operation, None));
             self.pushed.notify_one();
+        }
+    }
+
+    pub(super) fn reread(&self, stamp: &Arc<Stamp>, ttl: Duration) {
+        let mut rereads = self.rereads.lock();
+        let stamps = rereads.entry(ttl).or_default();
+        if stamps.len() < MAX_DEFERRED {
+            stamps.push(Arc::clone(stamp));
         }
     }
 
@@ -51,30 +78,69 @@ impl DeferredOps {
 
     /// For when the store has shown that it is not slow, and so can take the extra work.
     pub(super) fn trim_suspects(&self) {
-        for (key, max_len) in std::mem::take(&mut *self.suspects.lock()) {
+        for (key, max_len) in take(&mut *self.suspects.lock()) {
             self.push(DeferredOp::Trim(key, max_len));
         }
     }
 
     pub(super) async fn keep_sending(&self, client: &StoreClient) {
-        loop {
-            self.pushed.notified().await;
-            self.send(client).await;
-        }
-    }
-
-    pub(super) async fn send(&self, client: &StoreClient) {
-        let session = &client.session;
-        let send = |operation| async move {
-            match operation {
-                DeferredOp::Renew(key, token, ttl) => session.renew(&key, token, ttl).await,
-                DeferredOp::Release(key, token) => session.release(&key, token).await,
-                DeferredOp::Trim(key, max_len) => session.trim(&key, max_len).await,
-                DeferredOp::Acknowledge(writer, at) => session.acknowledge(writer, at).await,
+        let operations = async {
+            loop {
+                self.pushed.notified().await;
+                while !self.send(client).await {
+                    _ = timeout(RETRY_PAUSE, self.pushed.notified()).await;
+                }
             }
         };
-        let waiting = std::mem::take(&mut *self.waiting.lock());
-        let (all, timeout) = (join_all(waiting.into_iter().map(send)), client.timeout());
-        Budget::new(timeout).spend(timeout, all).await;
+        let rereads = async {
+            loop {
+                sleep(CHECK_INTERVAL).await;
+                self.send_rereads(client).await;
+            }
+        };
+        join(operations, rereads).await;
+    }
+
+    /// Says whether nothing is left to send again.
+    pub(super) async fn send(&self, client: &StoreClient) -> bool {
+        let (session, now) = (&client.session, client.clock.mono_time());
+        let send = |(operation, first_sent): (DeferredOp, Option<MonoTime>)| async move {
+            let sent = match &operation {
+                DeferredOp::Renew(key, token, ttl) => session.renew(key, *token, *ttl),
+                DeferredOp::Release(key, token) => session.release(key, *token),
+                DeferredOp::Trim(key, max_len) => session.trim(key, *max_len),
+                DeferredOp::Acknowledge(writer, at) => session.acknowledge(*writer, *at),
+            };
+            let sent = Budget::new(client.timeout())
+                .spend(client.timeout(), sent)
+                .await;
+            let first_sent = first_sent.unwrap_or(now);
+            let is_awaited = matches!(
+                operation,
+                DeferredOp::Release(..) | DeferredOp::Acknowledge(..)
+            );
+            let is_repeated = is_awaited && now.since(first_sent) < RETRY_FOR;
+            (is_repeated && !matches!(sent, Some(Ok(())))).then_some((operation, Some(first_sent)))
+        };
+        let waiting = take(&mut *self.waiting.lock());
+        let failed = join_all(waiting.into_iter().map(send)).await;
+        let mut waiting = self.waiting.lock();
+        let room = MAX_DEFERRED - waiting.len();
+        waiting.extend(failed.into_iter().flatten().take(room));
+        waiting.is_empty()
+    }
+
+    async fn send_rereads(&self, client: &StoreClient) {
+        let rereads = take(&mut *self.rereads.lock());
+        for (ttl, stamps) in rereads {
+            for stamps in stamps.chunks(STAMPS_AT_ONCE) {
+                _ = client
+                    .call(
+                        &client.background_budget(),
+                        client.fetch_stamps(stamps, ttl),
+                    )
+                    .await;
+            }
+        }
     }
 }

@@ -3,9 +3,11 @@
 
 use std::collections::BTreeSet;
 use std::mem::{replace, take};
+use std::pin::pin;
 use std::sync::{Arc, Once, OnceLock};
 use std::time::Duration;
 
+use futures_util::future::select;
 use parking_lot::Mutex;
 use tokio::time::timeout;
 
@@ -13,11 +15,13 @@ use super::backlog::Backlog;
 use super::budget::Budget;
 use super::client::{BACKGROUND_TIMEOUT, StoreClient, Unanswered};
 use super::leases::LEASE;
+use super::queue::MAX_TARGETS;
 use super::subscriber::Subscriber;
 use crate::config::{Consistency, Policy};
+use crate::entry::key;
 use crate::runtime::MonoTime;
 use crate::store::{
-    Beat, Group, HEARTBEAT_INTERVAL, Invalidation, StoreError, StoreErrorKind, Target,
+    Beat, Group, HEARTBEAT_INTERVAL, Invalidation, LeaseScope, StoreError, StoreErrorKind, Target,
 };
 use crate::telemetry::State;
 
@@ -79,8 +83,8 @@ impl Heartbeat {
     }
 
     /// Beats often enough for a cache with this policy, and takes a lease if it is strict. Gives the
-    /// longest interval that suits the cache.
-    pub(crate) fn require(&self, policy: &Policy) -> Duration {
+    /// longest interval that suits the cache. An empty name stands for all caches.
+    pub(crate) fn require(&self, cache: &str, policy: &Policy) -> Duration {
         let is_strict = policy.consistency == Consistency::Strict;
         let longest = if is_strict {
             HEARTBEAT_INTERVAL
@@ -90,7 +94,16 @@ impl Heartbeat {
         let interval = (policy.degraded_ttl / 3).clamp(SHORTEST_INTERVAL, longest);
         let mut needs = self.needs.lock();
         let more = (interval.min(needs.0), needs.1 || is_strict);
-        if replace(&mut *needs, more) != more {
+        let scope = match cache {
+            _ if !is_strict => LeaseScope::default(),
+            "" => LeaseScope::ALL,
+            name => LeaseScope::of(&key::escape(name)),
+        };
+        let has_grown = self
+            .subscriber
+            .leases
+            .widen_scope(scope, &self.client.clock);
+        if replace(&mut *needs, more) != more || has_grown {
             self.subscriber.beat_due.notify_one();
         }
         interval
@@ -142,6 +155,14 @@ impl Heartbeat {
     }
 
     pub(crate) fn state(&self) -> State {
+        match self.link_state() {
+            State::Healthy if self.client.session.trouble().is_some() => State::Degraded,
+            state => state,
+        }
+    }
+
+    /// The state but for the store's own trouble, which more heartbeats would not mend.
+    fn link_state(&self) -> State {
         let now = self.client.clock.mono_time();
         let stuck = |queued| now.since(queued) >= OVERDUE;
         if !self.client.breaker.is_closed() {
@@ -157,13 +178,19 @@ impl Heartbeat {
         }
     }
 
-    /// Why the latest heartbeat failed, or else why writes are queued.
+    /// Why the latest heartbeat failed, or else why writes are queued, or else what ails the store.
     pub(crate) fn error(&self) -> Option<StoreError> {
         let stopped = || StoreError::new(StoreErrorKind::Unavailable, STOPPED);
         self.has_stopped()
             .then(stopped)
             .or_else(|| self.history.lock().last_error.clone())
             .or_else(|| self.backlog.cause())
+            .or_else(|| self.client.session.trouble())
+            .or_else(|| {
+                self.client
+                    .is_down()
+                    .then(|| Unanswered::TimedOut.to_error())
+            })
     }
 
     pub(super) async fn keep_beating(&self) {
@@ -184,9 +211,11 @@ impl Heartbeat {
             }
 
             let (mut interval, wants_lease) = *self.needs.lock();
-            let lacks_lease =
-                self.client.clock.mono_time() >= self.subscriber.leases.own_until.get();
-            if state != State::Healthy || (wants_lease && lacks_lease) {
+            let lacks_lease = self.client.clock.mono_time() >= self.subscriber.leases.own_until();
+            // Under a slow heartbeat, even one failure must not cost a whole interval.
+            let is_retry =
+                self.interval > HEARTBEAT_INTERVAL && self.history.lock().failures_in_a_row > 0;
+            if is_retry || self.link_state() != State::Healthy || (wants_lease && lacks_lease) {
                 let usual = if wants_lease {
                     HEARTBEAT_INTERVAL
                 } else {
@@ -194,7 +223,11 @@ impl Heartbeat {
                 };
                 interval = interval.min(usual / BEATS_IN_TROUBLE);
             }
-            _ = timeout(interval, self.subscriber.beat_due.notified()).await;
+            let (due, opened) = (
+                self.subscriber.beat_due.notified(),
+                self.client.breaker.opened.notified(),
+            );
+            _ = timeout(interval, select(pin!(due), pin!(opened))).await;
             // A store that is too slow for calls can still take the backlog.
             let budget = if self.client.breaker.is_closed() {
                 Budget::new(self.client.timeout())
@@ -216,7 +249,11 @@ impl Heartbeat {
             leases.requested(sent);
         }
         let (heartbeat, allowed) = (
-            client.session.heartbeat(Beat::new(sent.0, lease)),
+            client.session.heartbeat(Beat {
+                id: sent.0,
+                lease,
+                scope: leases.scope(),
+            }),
             budget.left(),
         );
         let pulse = client.call_past_breaker(budget, heartbeat).await;
@@ -233,7 +270,10 @@ impl Heartbeat {
             leases.note_use();
         }
         if !client.breaker.is_closed() {
-            self.backlog.deliver().await;
+            // A long delivery must not hold up heartbeats, unless nobody else would make it.
+            if !fast_enough_for_calls || self.backlog.queue.len() <= MAX_TARGETS {
+                self.backlog.deliver().await;
+            }
             if fast_enough_for_calls {
                 self.close_breaker();
             }

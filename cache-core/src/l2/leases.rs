@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use crate::runtime::{LatestTime, MonoTime};
-use crate::store::{InstanceId, Position, Receipt};
+use crate::runtime::{Clock, LatestTime, MonoTime};
+use crate::store::{InstanceId, Invalidation, Lease, LeaseScope, Position, Receipt};
 
 /// How long a dead or cut-off instance can delay writers. Every release must agree on it.
 pub(super) const LEASE: Duration = Duration::from_secs(2);
@@ -20,8 +20,12 @@ const DRIFT: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 pub(crate) struct Leases {
-    /// Until when this instance may serve strict caches from L1.
-    pub(crate) own_until: LatestTime,
+    /// When the latest lease of this instance ends.
+    renewed_until: LatestTime,
+    /// The caches that this instance has had as strict ones.
+    scope: Mutex<LeaseScope>,
+    /// A lease that ends earlier was asked for with a narrower scope.
+    in_scope_from: LatestTime,
     /// Until when the store may list this instance as a holder, so that writers wait for it.
     listed_until: LatestTime,
     /// Whether anyone in the namespace has ever been seen to use leases.
@@ -31,6 +35,33 @@ pub(crate) struct Leases {
 }
 
 impl Leases {
+    /// Until when this instance may serve strict caches from L1.
+    #[inline]
+    pub(crate) fn own_until(&self) -> MonoTime {
+        let until = self.renewed_until.get();
+        if until > self.in_scope_from.get() {
+            until
+        } else {
+            MonoTime::default()
+        }
+    }
+
+    pub(super) fn scope(&self) -> LeaseScope {
+        *self.scope.lock()
+    }
+
+    /// Says whether the scope has grown. There is then no lease until a later heartbeat renews it.
+    pub(super) fn widen_scope(&self, more: LeaseScope, clock: &Clock) -> bool {
+        let mut scope = self.scope.lock();
+        let has_grown = scope.with(more) != *scope;
+        if has_grown {
+            *scope = scope.with(more);
+            self.in_scope_from
+                .raise(clock.event_time() + LEASE.saturating_sub(DRIFT));
+        }
+        has_grown
+    }
+
     pub(super) fn is_listed(&self, now: MonoTime) -> bool {
         now < self.listed_until.get()
     }
@@ -42,7 +73,7 @@ impl Leases {
 
     /// The heartbeat that was `sent` with a request has come back, and no write before it is missed.
     pub(super) fn renewed(&self, sent: MonoTime, lease: Duration) {
-        self.own_until.raise(sent + lease.saturating_sub(DRIFT));
+        self.renewed_until.raise(sent + lease.saturating_sub(DRIFT));
     }
 
     pub(super) fn note_use(&self) {
@@ -63,8 +94,9 @@ impl Leases {
         self.acknowledgement.notify_waiters();
     }
 
-    /// Returns once each leaseholder has followed the write, or its lease has run out.
-    pub(crate) async fn wait_for_holders(&self, receipt: &Receipt) {
+    /// Returns once each leaseholder that the write can affect has followed it, or its lease has
+    /// run out.
+    pub(crate) async fn wait_for_holders(&self, receipt: &Receipt, written: &[Invalidation]) {
         let received = Instant::now();
         if !receipt.leases.is_empty() {
             self.note_use();
@@ -74,7 +106,12 @@ impl Leases {
         if !unlisted.is_zero() && self.in_use.load(Ordering::Acquire) {
             sleep(unlisted).await;
         }
-        for lease in &receipt.leases {
+        let is_affected = |lease: &&Lease| {
+            written
+                .iter()
+                .any(|it| lease.scope.is_affected_by(it.target()))
+        };
+        for lease in receipt.leases.iter().filter(is_affected) {
             let followed = self.followed(lease.holder, receipt.position);
             _ = timeout_at(received + lease.remaining.min(LEASE), followed).await;
         }

@@ -40,8 +40,9 @@ impl L2 {
         let subscriber = Arc::new(Subscriber::new(
             id,
             clock.clone(),
-            inbox.clone(),
+            inbox,
             deferred.clone(),
+            config.replays(),
         ));
         let listener = Arc::new({
             let subscriber = subscriber.clone();
@@ -50,6 +51,7 @@ impl L2 {
         let namespace = config.namespace_name().map(key::escape);
         let mut member = Member::new(namespace.clone(), id, clock.clone(), listener);
         member.heartbeat_interval = config.interval();
+        member.replays = config.replays();
         let session = store.open(member).await?;
         let namespace = namespace.unwrap_or_default();
         let client = Arc::new(StoreClient::new(
@@ -58,7 +60,7 @@ impl L2 {
             clock.clone(),
             config.timeout(),
         ));
-        let backlog = Arc::new(Backlog::new(client.clone(), inbox));
+        let backlog = Arc::new(Backlog::new(client.clone(), subscriber.clone()));
         Ok(Self {
             heartbeat: Heartbeat::new(
                 client.clone(),

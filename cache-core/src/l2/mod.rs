@@ -14,6 +14,7 @@ mod leases;
 mod level;
 mod offset;
 mod queue;
+mod recent_writes;
 mod sequence;
 mod slots;
 mod span_outcome;

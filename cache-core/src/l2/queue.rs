@@ -7,10 +7,16 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use crate::runtime::{Clock, MonoTime};
-use crate::store::{Group, Invalidation, Target};
+use crate::store::{Group, Invalidation, Key, Target};
+
+/// The most that one write to the store has.
+pub(crate) const MAX_TARGETS: usize = 10_000;
 
 /// Past this, a key becomes a clear of its cache, and a tag a clear of the namespace.
-pub(crate) const MAX_TARGETS: usize = 10_000;
+const MAX_BYTES: usize = 32 << 20;
+
+/// What an item takes beside its name: about 190,000 short keys fill the queue.
+const ITEM_BYTES: usize = 160;
 
 /// So many tags are no burden to any network.
 const FEW_TAGS: usize = 100;
@@ -20,6 +26,28 @@ const FEW_TAGS: usize = 100;
 pub(crate) struct Queued {
     pub(crate) invalidation: Invalidation,
     pub(crate) at: MonoTime,
+    /// The fleet has heard of it, and only its key's shard has not.
+    pub(super) is_owed: bool,
+}
+
+impl Queued {
+    fn new(invalidation: Invalidation, at: MonoTime) -> Self {
+        Self {
+            invalidation,
+            at,
+            is_owed: false,
+        }
+    }
+}
+
+/// About how many bytes it takes to keep `invalidation`.
+pub(super) fn memory_of(invalidation: &Invalidation) -> usize {
+    ITEM_BYTES
+        + match invalidation.target() {
+            Target::Key(key) => key.as_str().len(),
+            Target::Group(Group::Cache(name) | Group::Tag(name)) => name.len(),
+            Target::Namespace => 0,
+        }
 }
 
 type Items = IndexMap<Target, Queued, foldhash::fast::RandomState>;
@@ -30,6 +58,8 @@ pub(crate) struct InvalidationQueue {
     items: Mutex<Items>,
     /// Lets readers skip the lock while nothing waits, which is nearly always.
     len: AtomicUsize,
+    /// The [`memory_of`] all items. It changes only under their lock.
+    bytes: AtomicUsize,
     /// Whether an overflow has been logged since the queue was last empty.
     overflowed: AtomicBool,
     pub(crate) pushed: Notify,
@@ -41,6 +71,7 @@ impl InvalidationQueue {
             clock,
             items: Mutex::default(),
             len: AtomicUsize::new(0),
+            bytes: AtomicUsize::new(0),
             overflowed: AtomicBool::new(false),
             pushed: Notify::new(),
         }
@@ -55,15 +86,23 @@ impl InvalidationQueue {
         let at = self.clock.event_time();
         for invalidation in invalidations {
             let target = invalidation.target();
-            let invalidation = match items.get(target) {
-                Some(queued) => queued.invalidation.merge(invalidation),
-                None if items.len() >= MAX_TARGETS => {
-                    self.report_overflow(target);
-                    widen_in(&mut items, invalidation)
+            if let Some(queued) = items.get_mut(target) {
+                *queued = Queued::new(queued.invalidation.merge(invalidation), at);
+            } else if self
+                .bytes
+                .fetch_add(memory_of(invalidation), Ordering::Relaxed)
+                < MAX_BYTES
+            {
+                items.insert(target.clone(), Queued::new(invalidation.clone(), at));
+            } else {
+                self.report_overflow(target);
+                widen_in(&mut items, invalidation, at);
+                // What fills the queue may be of other caches.
+                if self.recount(&items) >= MAX_BYTES / 2 {
+                    widen_all_in(&mut items, at);
+                    self.recount(&items);
                 }
-                None => invalidation.clone(),
-            };
-            items.insert(invalidation.target().clone(), Queued { invalidation, at });
+            }
         }
         self.len.store(items.len(), Ordering::SeqCst);
         self.pushed.notify_one();
@@ -73,21 +112,9 @@ impl InvalidationQueue {
     /// there were any.
     pub(crate) fn widen_all(&self) -> bool {
         let mut items = self.items.lock();
-        let at = self.clock.event_time();
-        let mut widened = false;
-        loop {
-            let is_key = |it: &&Queued| matches!(it.invalidation.target(), Target::Key(_));
-            let is_tag =
-                |it: &&Queued| matches!(it.invalidation.target(), Target::Group(Group::Tag(_)));
-            let surplus_tag = || items.values().filter(is_tag).nth(FEW_TAGS);
-            let Some(narrow) = items.values().find(is_key).or_else(surplus_tag).cloned() else {
-                self.len.store(items.len(), Ordering::SeqCst);
-                return widened;
-            };
-            let invalidation = widen_in(&mut items, &narrow.invalidation);
-            items.insert(invalidation.target().clone(), Queued { invalidation, at });
-            widened = true;
-        }
+        let widened = widen_all_in(&mut items, self.clock.event_time());
+        self.recount(&items);
+        widened
     }
 
     /// Whether something here is aimed at one of `targets`, or at everything.
@@ -98,6 +125,10 @@ impl InvalidationQueue {
         let items = self.items.lock();
         let mut targets = targets.into_iter().chain([Target::Namespace]);
         targets.any(|target| items.contains_key(&target))
+    }
+
+    pub(super) fn any(&self, test: impl Fn(&Queued) -> bool) -> bool {
+        self.items.lock().values().any(test)
     }
 
     pub(crate) fn oldest(&self) -> Option<MonoTime> {
@@ -113,15 +144,33 @@ impl InvalidationQueue {
 
     /// Removes those of `done` that were not queued again meanwhile.
     pub(crate) fn remove(&self, done: &[Queued]) {
+        self.settle(done, &foldhash::HashSet::default());
+    }
+
+    /// Like [`Self::remove`], but the `undelivered` keys stay, as owed to their shards.
+    pub(super) fn settle(&self, done: &[Queued], undelivered: &foldhash::HashSet<Key>) {
         let done: foldhash::HashMap<_, _> = done
             .iter()
             .map(|queued| (queued.invalidation.target(), queued.at))
             .collect();
         let mut items = self.items.lock();
-        items.retain(|target, queued| done.get(target) != Some(&queued.at));
-        self.len.store(items.len(), Ordering::SeqCst);
+        items.retain(|target, queued| {
+            let is_done = done.get(target) == Some(&queued.at);
+            let is_owed = matches!(target, Target::Key(key) if undelivered.contains(key));
+            queued.is_owed |= is_done && is_owed;
+            is_owed || !is_done
+        });
+        self.recount(&items);
         self.overflowed
             .fetch_and(!items.is_empty(), Ordering::Relaxed);
+    }
+
+    /// Brings the length and the bytes up to date, and gives the bytes.
+    fn recount(&self, items: &Items) -> usize {
+        let bytes = items.values().map(|it| memory_of(&it.invalidation)).sum();
+        self.bytes.store(bytes, Ordering::Relaxed);
+        self.len.store(items.len(), Ordering::SeqCst);
+        bytes
     }
 
     fn report_overflow(&self, target: &Target) {
@@ -130,23 +179,38 @@ impl InvalidationQueue {
             let cleared = cache.map_or("every cache in the namespace", |_| "a whole cache");
             tracing::warn!(
                 cache,
-                "a transaction, a write or the backlog of an outage has more than {MAX_TARGETS} keys \
-                 and tags, so {cleared} is cleared; evict one tag that the entries share, or commit \
-                 in smaller parts",
+                "a transaction, a write or the backlog of an outage has more than {} MiB of keys and \
+                 tags, so {cleared} is cleared; evict one tag that the entries share, or commit in \
+                 smaller parts",
+                MAX_BYTES >> 20,
             );
         }
     }
 }
 
-/// The clear that covers `invalidation`. It takes the place of all the `items` that it covers.
-fn widen_in(items: &mut Items, invalidation: &Invalidation) -> Invalidation {
+/// Says whether there was anything to widen.
+fn widen_all_in(items: &mut Items, at: MonoTime) -> bool {
+    let is_key = |it: &&Queued| matches!(it.invalidation.target(), Target::Key(_));
+    let is_tag = |it: &&Queued| matches!(it.invalidation.target(), Target::Group(Group::Tag(_)));
+    let mut widened = false;
+    loop {
+        let surplus_tag = || items.values().filter(is_tag).nth(FEW_TAGS);
+        let Some(narrow) = items.values().find(is_key).or_else(surplus_tag).cloned() else {
+            return widened;
+        };
+        widen_in(items, &narrow.invalidation, at);
+        widened = true;
+    }
+}
+
+/// Puts the clear that covers `invalidation` in the place of all the `items` that it covers.
+fn widen_in(items: &mut Items, invalidation: &Invalidation, at: MonoTime) {
     let wider = widen(invalidation.target());
-    let covered = |it: &Target| wider == Target::Namespace || widen(it) == wider;
+    let covered = |it: &Target| wider == Target::Namespace || it.cache() == wider.cache();
     let clear = Invalidation::Evict(wider.clone()).merge(invalidation);
     let covered = items.extract_if(.., |target, _| covered(target));
-    covered.fold(clear, |clear, (_, queued)| {
-        clear.merge(&queued.invalidation)
-    })
+    let clear = covered.fold(clear, |clear, (_, it)| clear.merge(&it.invalidation));
+    items.insert(wider, Queued::new(clear, at));
 }
 
 fn widen(target: &Target) -> Target {
@@ -157,7 +221,6 @@ fn widen(target: &Target) -> Target {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::store::Key;
 
     fn evict(cache: &str, id: usize) -> Invalidation {
         Invalidation::Evict(Target::Key(Key::new(format!("{cache}:{id}"))))
@@ -184,20 +247,23 @@ mod tests {
     fn overflow_clears_only_the_cache_that_overflowed() {
         let queue = InvalidationQueue::new(Clock::default());
         queue.push(&[evict("b", 0)]);
-        queue.push(
-            &(0..MAX_TARGETS)
-                .map(|id| evict("a", id))
-                .collect::<Vec<_>>(),
-        );
+        let (evicts, fitting) = ((0..).map(|id| evict("a", id)), MAX_BYTES / (ITEM_BYTES + 8));
+        queue.push(&evicts.clone().take(fitting).collect::<Vec<_>>());
+        assert_eq!(queue.len(), 1 + fitting);
+        queue.push(&evicts.take(MAX_BYTES / ITEM_BYTES).collect::<Vec<_>>());
         let clear = Target::Group(Group::Cache("a".into()));
-        assert_eq!(targets(&queue), [evict("b", 0).target().clone(), clear]);
+        assert_eq!(
+            targets(&queue)[..2],
+            [evict("b", 0).target().clone(), clear]
+        );
     }
 
     #[test]
     fn an_overflow_of_tags_clears_the_namespace() {
         let queue = InvalidationQueue::new(Clock::default());
         let tag = |id: usize| Invalidation::Evict(Target::Group(Group::Tag(id.to_string().into())));
-        queue.push(&(0..=MAX_TARGETS).map(tag).collect::<Vec<_>>());
-        assert_eq!(targets(&queue), [Target::Namespace]);
+        queue.push(&(0..MAX_BYTES / ITEM_BYTES).map(tag).collect::<Vec<_>>());
+        assert_eq!(targets(&queue)[0], Target::Namespace);
+        assert!(queue.len() < MAX_TARGETS);
     }
 }

@@ -9,16 +9,16 @@ use xxhash_rust::xxh3::Xxh3Default;
 use super::budget::Budget;
 use super::cache::{L2Cache, Unavailable};
 use super::span_outcome::SpanOutcome;
-use crate::entry::{FetchedStamp, Stamp, stale_window};
+use crate::entry::{Stamp, stale_window};
 use crate::runtime::MonoTime;
-use crate::store::{Group, StampValue, StoreError, StoreTime};
+use crate::store::{StampValue, StoreError, StoreTime};
 
 /// A stamp is asked to outlive the entries that record it by this much, which covers their loads.
 const STAMP_MARGIN: Duration = Duration::from_secs(60);
 
 /// A store that evicts by use would drop an idle stamp first, and with it all the entries that are
-/// in use. So a cache's stamp is read again after this long.
-const REREAD_AFTER: Duration = Duration::from_secs(5);
+/// in use. So a stamp that is used here is read again, in the background, this often.
+const REREAD_AFTER: Duration = Duration::from_secs(1);
 
 /// The values of some stamps at one time, in the order of their [`Stamps`](crate::entry::Stamps).
 pub(crate) struct StampSnapshot {
@@ -57,33 +57,35 @@ impl L2Cache<'_> {
     ) -> Result<StampSnapshot, Unavailable> {
         self.check_backlog(None, stamps)?;
         match self.known_snapshot(stamps, floor) {
-            Some(snapshot) => Ok(snapshot),
+            Some(snapshot) => {
+                let now = self.clock().mono_time();
+                for stamp in stamps
+                    .iter()
+                    .filter(|it| it.is_due_for_reread(now, REREAD_AFTER))
+                {
+                    self.level.deferred.reread(stamp, 2 * self.stamp_ttl());
+                }
+                Ok(snapshot)
+            }
             None => Box::pin(self.call("stamps", budget, self.fetch_snapshot(stamps))).await,
         }
     }
 
     /// Whether a read of an entry should fetch `stamps` in the same round trip.
     pub(super) fn should_fetch(&self, stamps: &[Arc<Stamp>], floor: MonoTime) -> bool {
-        let recent = self.clock().mono_time().window_start(REREAD_AFTER);
-        let of_cache = stamps.first().and_then(|stamp| stamp.fetched());
-        of_cache.is_some_and(|it| it.asked < recent) || self.known_snapshot(stamps, floor).is_none()
+        self.known_snapshot(stamps, floor).is_none()
     }
 
     pub(super) async fn fetch_snapshot(
         &self,
         stamps: &[Arc<Stamp>],
     ) -> Result<StampSnapshot, StoreError> {
-        let ttl = 2 * self.stamp_ttl();
-        let (lasts_until, asked) = (self.clock().ttl_time() + ttl, self.clock().event_time());
-        let groups: Vec<Group> = stamps.iter().map(|it| it.group().clone()).collect();
-        let values = self.session().stamps(&groups, ttl).await?;
-        for (stamp, &value) in stamps.iter().zip(&values) {
-            stamp.set_fetched(FetchedStamp {
-                value,
-                asked,
-                lasts_until,
-            });
-        }
+        let asked = self.clock().event_time();
+        let values = self
+            .level
+            .client
+            .fetch_stamps(stamps, 2 * self.stamp_ttl())
+            .await?;
         Ok(StampSnapshot {
             values: values.into(),
             as_of: asked,

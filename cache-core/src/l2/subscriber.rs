@@ -10,9 +10,11 @@ use tokio::sync::Notify;
 
 use super::deferred::{DeferredOp, DeferredOps};
 use super::leases::Leases;
+use super::queue::InvalidationQueue;
+use super::recent_writes::RecentWrites;
 use super::sequence::{Sequence, Step};
 use crate::runtime::{Clock, LatestTime, MonoTime};
-use crate::store::{Event, InstanceId, Invalidation, Key, Target};
+use crate::store::{Event, InstanceId, Invalidation, Key, Position, Target};
 
 /// What the fleet's messages reach on this instance.
 pub(crate) trait Inbox: Send + Sync {
@@ -37,6 +39,9 @@ pub(crate) struct Subscriber {
     sequence: Mutex<Sequence>,
     /// What this instance is writing right now, and how many times over.
     outgoing: Mutex<HashMap<Target, usize>>,
+    /// `None` unless `after_failover` is `replay`.
+    recent: Option<Mutex<RecentWrites>>,
+    pub(super) backlog: Arc<InvalidationQueue>,
     confirmed: LatestTime,
     echoed: Notify,
     pub(super) beat_due: Notify,
@@ -50,8 +55,11 @@ impl Subscriber {
         clock: Clock,
         inbox: Arc<dyn Inbox>,
         deferred: Arc<DeferredOps>,
+        replays: bool,
     ) -> Self {
         Self {
+            recent: replays.then(Mutex::default),
+            backlog: Arc::new(InvalidationQueue::new(clock.clone())),
             id,
             clock,
             inbox,
@@ -95,18 +103,23 @@ impl Subscriber {
                 writer,
                 invalidations,
             } => {
-                self.drop_l1_on_gap(sequence.broadcast(position));
+                let before = Position::new(position.epoch, position.count.saturating_sub(1));
+                self.drop_l1_on_gap(sequence.broadcast(position), before);
                 if writer == self.id {
-                    return self.apply_own(&invalidations);
+                    self.apply_own(&invalidations);
+                } else {
+                    self.inbox.receive(&invalidations);
+                    if self.leases.is_listed(now) {
+                        self.deferred
+                            .push(DeferredOp::Acknowledge(writer, position));
+                    }
                 }
-                self.inbox.receive(&invalidations);
-                if self.leases.is_listed(now) {
-                    self.deferred
-                        .push(DeferredOp::Acknowledge(writer, position));
+                if let Some(recent) = &self.recent {
+                    recent.lock().push(position, invalidations);
                 }
             }
             Event::Echo { beat, position } => {
-                self.drop_l1_on_gap(sequence.echo(position));
+                self.drop_l1_on_gap(sequence.echo(position), position);
                 // Anyone who may publish can forge an echo; none may vouch for the future.
                 let sent = MonoTime(beat.id).min(self.clock.event_time());
                 self.confirmed.raise(sent);
@@ -115,11 +128,17 @@ impl Subscriber {
                 }
                 self.echoed.notify_waiters();
             }
-            Event::Epoch(position) => self.drop_l1_on_gap(sequence.epoch(position)),
+            Event::Epoch(position) => self.drop_l1_on_gap(sequence.epoch(position), position),
             Event::Settled(key) => self.inbox.claim_ended(&key),
             Event::Leased => self.leases.note_use(),
             Event::Acknowledged { holder, position } => {
                 self.leases.acknowledge(holder, position, now);
+            }
+            Event::RolledBack { kept } => {
+                if let Some(kept) = kept {
+                    self.replay_after(kept);
+                }
+                self.inbox.drop_all();
             }
             Event::Doubt => self.beat_due.notify_one(),
         }
@@ -137,13 +156,58 @@ impl Subscriber {
         }
     }
 
-    fn drop_l1_on_gap(&self, step: Step) {
+    /// Keeps a write of this instance for a replay, in case its broadcast never arrives.
+    pub(crate) fn note_sent(&self, position: Position, invalidations: &[Invalidation]) {
+        if let Some(recent) = &self.recent {
+            recent.lock().push(position, invalidations.to_vec());
+        }
+    }
+
+    /// Queues the writes that the store may have lost. Until they are delivered, this instance reads
+    /// nothing from the store that they cover.
+    fn replay_after(&self, kept: Position) {
+        // Read first: a write leaves these only once it is among the recent ones. One that is being
+        // sent from the backlog is queued anew, so that its receipt does not remove it.
+        let mut lost: Vec<_> = self
+            .outgoing
+            .lock()
+            .keys()
+            .cloned()
+            .map(Invalidation::Evict)
+            .collect();
+        lost.extend(
+            self.backlog
+                .up_to(MonoTime::MAX)
+                .into_iter()
+                .map(|it| it.invalidation),
+        );
+        if let Some(later) = self.recent.as_ref().and_then(|it| it.lock().after(kept)) {
+            let invalidations = later.len();
+            tracing::info!(
+                invalidations,
+                "the cache store has failed over; replaying what it may have lost"
+            );
+            lost.extend(later);
+        } else {
+            tracing::warn!(
+                "the cache store has failed over, and this instance cannot tell what it lost, so the namespace is cleared"
+            );
+            lost.push(Invalidation::Evict(Target::Namespace));
+        }
+        self.backlog.push(&lost);
+    }
+
+    /// At a gap, writes up to `missed` may be unknown.
+    fn drop_l1_on_gap(&self, step: Step, missed: Position) {
         if step == Step::Gap {
             self.gaps.fetch_add(1, Ordering::Relaxed);
             tracing::info!("the cache may have missed an invalidation, and has dropped L1");
         }
         if step != Step::InOrder {
             self.inbox.drop_all();
+            if let Some(recent) = &self.recent {
+                recent.lock().may_lack_up_to(missed);
+            }
         }
     }
 

@@ -67,7 +67,7 @@ impl Bindings {
             cache.mistakes.report_l1_layout();
         }
         if let Some(l2) = &instance.l2
-            && l2.heartbeat.require(&policy) < self.config.interval()
+            && l2.heartbeat.require(name, &policy) < self.config.interval()
             && self.config.interval() > HEARTBEAT_INTERVAL
         {
             tracing::warn!(
@@ -107,20 +107,20 @@ impl Bindings {
 
     /// Gives each binding its policy, and the heartbeat what those and the config ask of it.
     fn refresh(&self, instance: &Instance) {
-        let mut policies = Vec::new();
-        for binding in self.by_cache.values().flatten() {
-            let policy = self.config.policy(&binding.cache.name, &binding.code);
-            binding.policy.store(Arc::new(policy.clone()));
-            binding.cache.l1.entries.clear_thread_caches();
-            policies.push(policy);
-        }
+        let bindings = self.by_cache.values().flatten();
+        let policy = |it: &Binding| self.config.policy(&it.cache.name, &it.code);
+        // The heartbeat comes first: a cache must be in the lease's scope before it is strict.
         if let Some(l2) = &instance.l2 {
-            policies.extend(self.config.policies());
             l2.client.set_timeout(self.config.timeout());
             l2.heartbeat.reset_requirements();
-            for policy in &policies {
-                l2.heartbeat.require(policy);
+            let bound = bindings.clone().map(|it| (&*it.cache.name, policy(it)));
+            for (name, policy) in self.config.policies().chain(bound) {
+                l2.heartbeat.require(name, &policy);
             }
+        }
+        for binding in bindings {
+            binding.policy.store(Arc::new(policy(binding)));
+            binding.cache.l1.entries.clear_thread_caches();
         }
     }
 }

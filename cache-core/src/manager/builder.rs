@@ -10,6 +10,7 @@ use super::handle::{CacheManager, Shared};
 use super::sites::Sites;
 use super::worker::Worker;
 use crate::config::{Config, ConfigError};
+use crate::entry::{Value, Weighers};
 use crate::instance::{Caches, Instance, PendingValues};
 use crate::l2::L2;
 use crate::runtime::Clock;
@@ -27,6 +28,7 @@ pub struct CacheManagerBuilder {
     config: Config,
     store: Option<Box<dyn Store>>,
     clock: Clock,
+    weighers: Weighers,
 }
 
 /// Why a [`CacheManager`] could not be built.
@@ -73,6 +75,21 @@ impl CacheManagerBuilder {
         self
     }
 
+    /// Has `weigh` say how many bytes of memory a value of type `T` takes, in any cache. Without it,
+    /// `l1_max_bytes` counts an estimate from what serde shows.
+    ///
+    /// ```
+    /// # use cache_core::CacheManager;
+    /// let builder = CacheManager::builder().weigher(|page: &String| page.capacity());
+    /// ```
+    pub fn weigher<T: Value>(
+        mut self,
+        weigh: impl Fn(&T) -> usize + Send + Sync + 'static,
+    ) -> Self {
+        self.weighers.add(weigh);
+        self
+    }
+
     /// Joins the fleet. When this returns, the invalidations of other instances reach this one. If
     /// the store is unreachable, the manager starts without it and joins later.
     ///
@@ -86,6 +103,7 @@ impl CacheManagerBuilder {
             config,
             store,
             clock,
+            weighers,
         } = self;
         config.validate()?;
         config.warn_of_lookalike_names();
@@ -100,7 +118,14 @@ impl CacheManagerBuilder {
         if let Some(store) = store {
             l2 = Some(L2::open(&*store, id, &config, &clock, caches.clone()).await?);
         }
-        let instance = Arc::new(Instance::new(id, clock, caches, l2, PENDING_VALUES));
+        let instance = Arc::new(Instance::new(
+            id,
+            clock,
+            caches,
+            l2,
+            PENDING_VALUES,
+            weighers,
+        ));
         let bindings = Bindings::new(&instance, config);
         if let Some(l2) = &instance.l2 {
             l2.heartbeat.first().await?;

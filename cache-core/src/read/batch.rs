@@ -19,7 +19,7 @@ use super::waiting::{Busy, Wait};
 use crate::entry::Entry;
 
 /// How many keys ask the store at once, so that each is answered within its timeout.
-const SIDE_BY_SIDE: usize = 1024;
+pub(super) const SIDE_BY_SIDE: usize = 1024;
 
 /// How far one key has come.
 pub(super) enum Found<'a> {

@@ -115,7 +115,7 @@ pub(crate) async fn explain(
             tags,
             checked: &CheckedEntries::default(),
             policy,
-            floor: instance.floor(policy, began).unwrap_or(began),
+            floor: instance.floor(policy, key.as_str(), began).unwrap_or(began),
             early_refresh: EarlyRefresh::Never,
         },
     };

@@ -2,9 +2,11 @@
 
 use std::mem::take;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::{BoxFuture, join_all};
 
+use super::batch::SIDE_BY_SIDE;
 use super::leader::{FillTarget, Leader};
 use super::running::LoadStart;
 use crate::entry::{Answer, Entry, any_superseded};
@@ -21,10 +23,24 @@ pub(super) struct LoadResult {
 }
 
 pub(super) fn fill<'l>(leaders: &'l mut [Leader<'_>], loaded: LoadResult) -> BoxFuture<'l, ()> {
-    let fills = leaders.iter_mut().zip(loaded.answers);
-    let fills =
-        join_all(fills.map(|(leader, answer)| leader.fill(answer, loaded.from, loaded.start)));
-    Box::pin(async { _ = fills.await })
+    let LoadResult {
+        answers,
+        from,
+        start,
+    } = loaded;
+    Box::pin(async move {
+        let mut answers = answers.into_iter();
+        let mut is_stalled = false;
+        for leaders in leaders.chunks_mut(SIDE_BY_SIDE) {
+            // Once the store has kept a whole part waiting in vain, the rest do not ask it.
+            for leader in leaders.iter().filter(|_| is_stalled) {
+                leader.call.budget.reset(Duration::ZERO);
+            }
+            let fills = leaders.iter_mut().zip(&mut answers);
+            join_all(fills.map(|(leader, answer)| leader.fill(answer, from, start))).await;
+            is_stalled = leaders.iter().all(|it| it.call.budget.left().is_zero());
+        }
+    })
 }
 
 impl Leader<'_> {

@@ -41,7 +41,7 @@ fn look_in_l1(request: &Request<'_>, on_hit: OnHit<'_>) -> Option<Box<Call>> {
         .map(|outer| outer.floor)
         .unwrap_or_default();
     let floor = instance
-        .floor(&policy, now.mono)
+        .floor(&policy, key, now.mono)
         .map(|it| it.max(outer_floor));
     let transaction = context.open_transaction();
     let uncommitted = transaction.and_then(|it| it.write_to(instance.id, &request.key.to_key()));

@@ -6,5 +6,5 @@ mod poll_watchdog;
 
 pub use clock::{Clock, ManualClock};
 pub(crate) use clock::{CoarseTime, EarliestTime, LatestTime, MonoTime, Now, TtlTime, nanos};
-pub(crate) use opaque::Opaque;
+pub(crate) use opaque::{Opaque, OpaqueArc};
 pub(crate) use poll_watchdog::{CHECK_INTERVAL, PollWatchdog};

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::constructors::constructors;
 use super::invalidation::Invalidation;
 use super::name::Key;
+use super::scope::LeaseScope;
 use super::time::StoreTime;
 use crate::runtime::Clock;
 
@@ -44,6 +45,9 @@ pub struct Member {
     pub listener: Listener,
     /// How often it sends a heartbeat when idle. A store should be no busier with its own checks.
     pub heartbeat_interval: Duration,
+    /// Whether it keeps recent writes, so that a store may ask for a replay with [`Event::RolledBack`]
+    /// where it would otherwise void entries.
+    pub replays: bool,
 }
 
 impl fmt::Debug for Member {
@@ -63,6 +67,8 @@ pub struct Beat {
     pub id: u64,
     /// Registers a lease that runs this long from now. `None` leaves an earlier one to run out.
     pub lease: Option<Duration>,
+    /// What the lease is for. It comes back in each [`Lease`](super::Lease), and need not in the echo.
+    pub scope: LeaseScope,
 }
 
 /// The answer to a [`Beat`].
@@ -75,8 +81,8 @@ pub struct Pulse {
     pub leases: bool,
 }
 
-/// What an instance receives from its store. Any event but [`Event::Epoch`] may be lost. A gap in
-/// the positions reveals a lost write.
+/// What an instance receives from its store. Most events may be lost. A gap in the positions
+/// reveals a lost write.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Event {
@@ -113,6 +119,13 @@ pub enum Event {
     },
     /// A heartbeat is due now: the session has reconnected, or may have lost a message.
     Doubt,
+    /// A server may have lost writes, and the stamps were kept. Like [`Event::Epoch`], this is never
+    /// lost, and comes before anything is read from that server.
+    RolledBack {
+        /// The latest write that surely remains. The instance makes later ones again. With `None`, the
+        /// store itself keeps old entries from being used, by [`Stored::void_before`](super::Stored).
+        kept: Option<Position>,
+    },
 }
 
 constructors! {
@@ -120,9 +133,9 @@ constructors! {
     Position::new(epoch: u64, count: u64);
     /// An instance that is about to join.
     Member::new(namespace: Option<Arc<str>>, id: InstanceId, clock: Clock, listener: Listener)
-        { heartbeat_interval: HEARTBEAT_INTERVAL };
+        { heartbeat_interval: HEARTBEAT_INTERVAL, replays: false };
     /// A heartbeat.
-    Beat::new(id: u64, lease: Option<Duration>);
+    Beat::new(id: u64, lease: Option<Duration>) { scope: LeaseScope::ALL };
     /// The answer to a heartbeat.
     Pulse::new(time: StoreTime, leases: bool);
 }

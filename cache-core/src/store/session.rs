@@ -46,7 +46,8 @@ pub trait Session: Send + Sync + 'static {
     /// [`Event::Echo`] over the same channel as [`Event::Written`].
     ///
     /// A store that may have gone back in time (a failover, a restart from a snapshot) starts a
-    /// new epoch here, which invalidates every stamp and so every entry.
+    /// new epoch here, which invalidates every stamp and so every entry. Or it keeps the stamps, and
+    /// sends [`Event::RolledBack`].
     async fn heartbeat(&self, beat: Beat) -> Result<Pulse, StoreError>;
 
     /// The entry in a slot, whatever its claim. One round trip.
@@ -88,6 +89,16 @@ pub trait Session: Send + Sync + 'static {
     /// the slots. A put that learns its key late relies on that: it claims the slot and then
     /// listens, and must either receive a concurrent write or lose its claim to it.
     async fn write(&self, write: &Write) -> Result<Receipt, StoreError>;
+
+    /// False while the shard of `key` is known to be out of reach.
+    fn reaches(&self, _key: &Key) -> bool {
+        true
+    }
+
+    /// Why a store that answers is serving badly, as when it is out of memory.
+    fn trouble(&self) -> Option<StoreError> {
+        None
+    }
 
     /// Sends `writer` an [`Event::Acknowledged`].
     async fn acknowledge(&self, writer: InstanceId, position: Position) -> Result<(), StoreError>;

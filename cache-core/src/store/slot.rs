@@ -39,6 +39,10 @@ pub struct Stored {
     pub bytes: Bytes,
     /// When a soft purge first marked the entry stale.
     pub purged_at: Option<StoreTime>,
+    /// The slot's server may have lost writes until then, so an entry whose load began earlier is void.
+    pub void_before: StoreTime,
+    /// The same for a strict cache, which does not trust a replay of those writes.
+    pub replayed_before: StoreTime,
 }
 
 impl Stored {
@@ -114,7 +118,8 @@ constructors! {
     /// `bytes`, to be kept for `ttl`.
     Record::new(bytes: Bytes, ttl: Duration) { row_version: None };
     /// What was found in a slot.
-    Stored::new(bytes: Bytes, purged_at: Option<StoreTime>);
+    Stored::new(bytes: Bytes, purged_at: Option<StoreTime>)
+        { void_before: StoreTime::default(), replayed_before: StoreTime::default() };
     /// A request for a claim.
     Claim::new(token: Token, ttl: Duration, intent: Intent);
 }

@@ -6,6 +6,7 @@ use super::constructors::constructors;
 use super::fleet::{InstanceId, Position};
 use super::invalidation::Invalidation;
 use super::name::Key;
+use super::scope::LeaseScope;
 use super::slot::{Record, Token};
 use super::time::StoreTime;
 
@@ -41,6 +42,9 @@ pub struct Write {
     pub puts: Vec<Put>,
     /// Applied second.
     pub invalidations: Vec<Invalidation>,
+    /// Whether to wait for a shard that is reconnecting, before its keys count as
+    /// [undelivered](Receipt::undelivered).
+    pub waits_for_shards: bool,
 }
 
 /// The right of an instance to serve strict caches from L1. A strict write waits until the holder
@@ -52,6 +56,8 @@ pub struct Lease {
     pub holder: InstanceId,
     /// How long it still runs, rounded up.
     pub remaining: Duration,
+    /// As in its holder's latest heartbeat.
+    pub scope: LeaseScope,
 }
 
 /// The answer to a [`Write`].
@@ -67,15 +73,18 @@ pub struct Receipt {
     /// How long ago the epoch began. Leases from an earlier epoch may still run, but are not in
     /// `leases`. A store that knows that there was no earlier epoch may give [`Duration::MAX`].
     pub epoch_age: Duration,
+    /// The keys whose shard could not be reached. The write was broadcast, and all else is applied.
+    pub undelivered: Vec<Key>,
 }
 
 constructors! {
     /// A guarded put.
     Put::new(key: Key, guard: Guard, record: Record);
     /// A write of these puts and invalidations.
-    Write::new(puts: Vec<Put>, invalidations: Vec<Invalidation>);
+    Write::new(puts: Vec<Put>, invalidations: Vec<Invalidation>) { waits_for_shards: true };
     /// A lease that still runs.
-    Lease::new(holder: InstanceId, remaining: Duration);
+    Lease::new(holder: InstanceId, remaining: Duration) { scope: LeaseScope::ALL };
     /// The answer to a write.
-    Receipt::new(position: Position, stored: Vec<bool>, leases: Vec<Lease>, epoch_age: Duration);
+    Receipt::new(position: Position, stored: Vec<bool>, leases: Vec<Lease>, epoch_age: Duration)
+        { undelivered: Vec::new() };
 }

@@ -30,7 +30,7 @@ impl PendingValues for StoredValues {
             return Ok(PendingValue::None);
         };
         let value = PendingWrite::decode(latest)
-            .and_then(|write| Ok(value_type.decode(write.value(version)?)?));
+            .and_then(|write| Ok(value_type.decode(write.value(version)?)?.0));
         Ok(value.map_or(PendingValue::Unreadable, PendingValue::Value))
     }
 }

@@ -31,6 +31,11 @@ impl Connection {
         &self.address
     }
 
+    /// Those that end when it closes.
+    pub(crate) fn tasks(&self) -> &TaskGroup {
+        &self.tasks
+    }
+
     pub(crate) async fn call(
         &self,
         name: &'static str,

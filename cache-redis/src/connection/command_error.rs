@@ -28,6 +28,7 @@ pub(crate) enum CommandError {
     Rejected(String),
     /// The connection failed before a reply came. The command may or may not have run.
     Disconnected(StoreError),
+    OutOfMemory(StoreError),
     Other(StoreError),
 }
 
@@ -82,7 +83,10 @@ impl CommandError {
         } else if safe.contains("CROSSSLOT") {
             Self::CrossSlot
         } else if has("OOM") {
-            Self::Other(refused(format!("Redis at {server} is out of memory")))
+            Self::OutOfMemory(refused(format!(
+                "Redis at {server} is out of memory and stores nothing new; give it more, or set \
+                 `maxmemory-policy` to `allkeys-lru` or `volatile-lru`"
+            )))
         } else if let Some((_, cause)) = MISCONFIGURATIONS.iter().find(|(code, _)| has(code)) {
             Self::Other(misconfigured(format!("Redis at {server} {cause}")))
         } else if OUTAGES.iter().any(|code| has(code)) {
@@ -192,7 +196,9 @@ impl From<CommandError> for StoreError {
             CommandError::UnknownCommand => {
                 misconfigured("Redis lacks a command that the cache needs")
             }
-            CommandError::Disconnected(error) | CommandError::Other(error) => error,
+            CommandError::Disconnected(error)
+            | CommandError::OutOfMemory(error)
+            | CommandError::Other(error) => error,
         }
     }
 }

@@ -62,6 +62,11 @@ impl Keyspace {
             .into()
     }
 
+    /// One of the keys that can say how far a Cluster node has come. Each is in another hash slot.
+    pub(crate) fn progress(&self, number: u32) -> Bytes {
+        format!("{}:{{{number}}}:progress", self.namespace).into()
+    }
+
     pub(crate) fn fleet_channel(&self) -> String {
         [&self.channel_prefix, "fleet"].concat()
     }

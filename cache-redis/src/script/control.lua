@@ -1,7 +1,6 @@
 -- The control hash has a namespace's epoch, count (of broadcasts), born (when the epoch began),
--- generation (of its stamps), primaries, retired (their former replication ids), runs (their run
--- ids), and lease:<instance>. The leases are in the same key so that Redis cannot lose them and keep the
--- epoch.
+-- generation (of its stamps), lease:<instance> and scope:<instance>, and the fields of `servers.lua`
+-- and `losses.lua`. The leases are in the same key so that Redis cannot lose them and keep the epoch.
 local CONTROL_TTL = 7 * 24 * 60 * 60 * 1000
 local ID_PATTERN = string.rep('%x', 16)
 
@@ -23,32 +22,37 @@ local function read_control(key)
   local epoch, generation = field('epoch', ID_PATTERN), field('generation', ID_PATTERN)
   local count, born = tonumber(field('count', '%d+') or ''), tonumber(field('born', '%d+') or '')
   if not (epoch and generation and count and born) or count > 2 ^ 52 then
-    return { key = key, leases = {}, primaries = '', retired = '' }
+    return { key = key, leases = {}, primaries = '', retired = '', losses = '', fields = {} }
   end
   return {
     key = key, epoch = epoch, generation = generation, count = count, born = born, leases = leases,
-    primaries = fields.primaries or '', retired = fields.retired or '', runs = fields.runs,
+    primaries = fields.primaries or '', retired = fields.retired or '', losses = fields.losses or '', fields = fields,
   }
 end
 
--- Nil on a server that does not serve INFO to scripts.
+-- The server's replication id and its former one. Nil if it does not serve INFO to scripts.
 local function replication_id()
   local served, info = pcall(redis.call, 'INFO', 'replication')
   if not served or type(info) ~= 'string' then return nil end
-  return string.match(info, 'master_replid:(%x+)') or '0'
+  return string.match(info, 'master_replid:(%x+)') or '0', string.match(info, 'master_replid2:(%x+)')
 end
 
--- Starts a new epoch and generation, which voids every stamp, and drops all leases.
-local function begin_epoch(control, nonce)
+-- Starts a new epoch, and drops all leases. A new generation voids every stamp.
+local function begin_epoch(control, nonce, generation)
+  if generation ~= control.generation and control.losses ~= '' then
+    control.losses = ''
+    redis.call('HDEL', control.key, 'losses')
+  end
   for holder in pairs(control.leases) do
     redis.call('HDEL', control.key, 'lease:' .. holder)
   end
   -- Each epoch is born after the last, even if the clock has been set back.
   control.born = math.max(now_us, (control.born or 0) + 1)
-  control.epoch, control.generation, control.count = nonce, nonce, 0
+  control.epoch, control.generation, control.count = nonce, generation, 0
   control.leases = {}
   redis.call('HSET', control.key,
-    'epoch', nonce, 'generation', nonce, 'count', 0, 'born', format_int(control.born), 'primaries', control.primaries)
+    'epoch', nonce, 'generation', generation, 'count', 0, 'born', format_int(control.born),
+    'primaries', control.primaries)
 end
 
 -- Renews the hash's TTL, and starts an epoch if there is none. PEXPIRE comes first so that the
@@ -59,7 +63,7 @@ local function ensure_epoch(control, nonce)
   end
   if not control.epoch then
     control.primaries = 'self=' .. (replication_id() or '')
-    begin_epoch(control, nonce)
+    begin_epoch(control, nonce, nonce)
     redis.call('PEXPIRE', control.key, CONTROL_TTL)
   end
 end

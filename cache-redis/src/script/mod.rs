@@ -36,7 +36,7 @@ scripts! {
     Trim: "slot.lua", "trim.lua";
     Settle: "slot.lua", "settle.lua";
     Stamps: "control.lua", "stamps.lua";
-    Heartbeat: "control.lua", "primaries.lua", "servers.lua", "heartbeat.lua";
+    Heartbeat: "control.lua", "servers.lua", "losses.lua", "heartbeat.lua";
     Write: "slot.lua", "control.lua", "write.lua";
     #[cfg(feature = "write-behind")]
     Append: "behind/rows.lua", "behind/append.lua";

@@ -1,41 +1,125 @@
--- Finds the restarts and failovers that leave a server's replication id as it was, or that a proxy
--- hides. Release 1 knows nothing of this, so none of it may go in the field `primaries`.
+-- Notices that a primary has restarted or been replaced, and so may have lost writes.
+--
+-- The control hash records the primaries twice. `servers` is "node=replication id/run id ..".
+-- `primaries` is "node=replication id ..", for release 1, which clears when it sees another id than
+-- that. So `primaries` is left behind for as long as release 1 would have to clear. The node is
+-- `self` outside a Cluster.
 
--- Records an instance's view, "node=replication id/run id ..", and says whether it shows a restart
--- that `record_primaries` cannot see. The record has each node's former run id as a third part.
-local function record_runs(control, text)
-  local known, list, restarted = {}, {}, false
-  for node, id, run, former in string.gmatch(control.runs or '', '(%w+)=(%x+)/(%w+)/(%w*)') do
-    known[node] = { id = id, run = run, former = former }
+-- Room for 32 former identities.
+local RETIRED_LEN = 32 * 82
+-- For this long after a change, a view with a former identity is taken to be outdated. After that it
+-- counts as a new change.
+local GRACE_US = 30 * 1000000
+
+-- An instance's view of the primaries: `view.rs` writes it, and explains its parts.
+local function parse_view(text)
+  local view = {}
+  for node, id, run, flags, uptime, slots, kept, lost_write_age in
+    string.gmatch(text, '(%w+),(%x*),(%w*),(%a*),(%d*),([%d+-]*),([%x/]*),(%d*)') do
+    local function has(flag) return string.find(flags, flag) ~= nil end
+    view[node] = {
+      id = id, run = run, slots = slots, kept = kept, uptime = tonumber(uptime),
+      lost_write_age = tonumber(lost_write_age), has_control = has('c'), is_unreported = has('u'),
+      is_new_connection = has('n'), was_never_promoted = has('f'),
+    }
   end
-  for node, id, run in string.gmatch(text, '(%w+)=(%x+)/(%w+)') do
-    local before = known[node]
-    if not before then
-      -- Whoever began this epoch recorded nothing that a restart would have changed.
-      restarted = restarted or not string.find(id, '[^0]')
-      known[node] = { id = id, run = run, former = '' }
-    elseif before.run == run then
-      before.id = id
-    elseif before.former ~= run or now_us - control.born >= GRACE_US then
-      restarted = restarted or before.id == id
-      known[node] = { id = id, run = run, former = before.run }
-    end
-  end
-  for node in pairs(parse_primaries(control.primaries)) do
-    local it = known[node]
-    if it then list[#list + 1] = node .. '=' .. it.id .. '/' .. it.run .. '/' .. it.former end
-  end
-  table.sort(list)
-  local runs = table.concat(list, ' ')
-  if runs ~= (control.runs or '') then redis.call('HSET', control.key, 'runs', runs) end
-  return restarted
+  return view
 end
 
--- Whether the hash is behind what the instance has seen of it, which is "epoch born count".
-local function went_back(control, seen)
-  local epoch, born, count = string.match(seen, '^(%x+) (%d+) (%d+)$')
-  if not epoch then return false end
-  if epoch == control.epoch then return control.count < tonumber(count) end
-  return control.born < tonumber(born)
+-- Replaces the view of the server that runs this script with what it says now, if it will say.
+local function refresh_own(own)
+  local id, former = replication_id()
+  if id and id ~= own.id then
+    local served, info = pcall(redis.call, 'INFO', 'server')
+    own.run = served and string.match(info, 'run_id:(%w+)') or own.run
+    own.id, own.was_never_promoted, own.is_unreported = id, former == string.rep('0', 40), true
+  end
+  own.is_current = id ~= nil
+end
+
+-- The primaries on record. Their run ids are nil where only `primaries` has them.
+local function read_servers(control)
+  local servers, known = {}, {}
+  for node, id, run in string.gmatch(control.fields.servers or '', '(%w+)=(%x*)/(%w*)') do
+    servers[node] = { id = id, run = run ~= '' and run or nil }
+  end
+  if control.fields.servers_for == control.primaries then return servers end
+  for node, id in string.gmatch(control.primaries, '(%w+)=(%x*)') do
+    known[node] = servers[node] and servers[node].id == id and servers[node] or { id = id }
+  end
+  return known
+end
+
+local function list_servers(known, with_runs)
+  local list = {}
+  for node, it in pairs(known) do
+    list[#list + 1] = node .. '=' .. it.id .. (with_runs and '/' .. (it.run or '') or '')
+  end
+  table.sort(list)
+  return table.concat(list, ' ')
+end
+
+-- Whether the primary that is `now` at a node still has all that the one `before` had.
+local function has_lost_nothing(before, now, control)
+  -- Redis takes a new replication id when it gets its first replica.
+  if before.run then return before.run == now.run and (before.id == now.id or now.was_never_promoted) end
+  -- Release 1 began the epoch. A replication id may be constant, so look at the server's age too.
+  local has_restarted = now.uptime and now_us - (now.uptime + 2) * 1000000 > control.born
+  return before.id == now.id and string.find(now.id, '[^0]') and not has_restarted
+end
+
+-- Brings `known` up to date with an instance's view. Returns the primaries that may have lost
+-- writes, and the former identities if the record has changed.
+local function compare(known, view, control)
+  local changed_at = math.max(control.born, tonumber(control.fields.changed) or 0)
+  local retired = now_us - changed_at < GRACE_US and control.retired or ''
+  local suspects, newcomers, changed, joined, left, outdated = {}, {}, false, false, false, false
+  local function retire(it) retired = it.id .. '/' .. (it.run or '') .. ' ' .. retired end
+  local function is_retired(it)
+    return string.find(retired, it.id .. '/' .. it.run .. ' ', 1, true)
+      or #it.id > 1 and string.find(retired, it.id .. ' ', 1, true)
+  end
+  -- `ensure_epoch` records only its own server, as `self`. A Cluster's view replaces that record.
+  if not view.self then known.self = nil end
+
+  for node, now in pairs(view) do
+    local before = known[node]
+    if not before then
+      if now.id == '' or is_retired(now) then
+        outdated = true
+      else
+        joined, known[node] = true, now
+      end
+      if now.id == '' or known[node] then newcomers[node] = now end
+    elseif now.id == '' or before.id == now.id and (before.run or '') == now.run then
+      -- The instance cannot reach it, or it is the same.
+    elseif now.is_unreported or not before.run and before.id == now.id
+      or before.id ~= now.id and (now.is_current or not is_retired(now)) then
+      if not has_lost_nothing(before, now, control) then suspects[node] = now end
+      if before.id ~= now.id then retire(before) end
+      changed, known[node] = true, now
+    else
+      -- This instance has yet to notice a change that is on record. It must not undo that.
+      outdated = true
+    end
+  end
+  -- Resharding only adds a primary, or only removes one. A failover does both.
+  for node, before in pairs(known) do
+    if not view[node] and (joined or not outdated) then
+      left, known[node] = true, nil
+      if joined then retire(before) end
+    end
+  end
+  if joined and left then
+    for node, now in pairs(newcomers) do suspects[node] = now end
+  end
+  return suspects, (changed or joined or left) and string.sub(retired, 1, RETIRED_LEN)
+end
+
+local function write_servers(control, known, retired, tell_release_1)
+  if tell_release_1 then control.primaries = list_servers(known, false) end
+  redis.call('HSET', control.key, 'primaries', control.primaries, 'servers_for', control.primaries,
+    'servers', list_servers(known, true))
+  if retired then redis.call('HSET', control.key, 'retired', retired, 'changed', format_int(now_us)) end
 end
 

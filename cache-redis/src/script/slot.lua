@@ -70,7 +70,8 @@ end
 -- out of memory.
 local function write_slot(slot, entry)
   local needs_no_prefix = slot.kind == '-' and slot.purged_at == 0 and not survives_evict(slot)
-  local bytes = (needs_no_prefix and '' or prefix_of(slot)) .. (entry or entry_of(slot))
+  local bytes = entry or entry_of(slot)
+  if not needs_no_prefix then bytes = prefix_of(slot) .. bytes end
   return redis.pcall('SET', slot.key, bytes, 'PX', ttl_of(slot))
 end
 

@@ -94,6 +94,7 @@ redis.call('PUBLISH', channel, message .. ' ' .. control.epoch .. ' ' .. format_
 
 local leases = {}
 for holder, expiry in pairs(control.leases) do
-  if expiry > now_us then leases[#leases + 1] = { math.min(expiry - now_us, 2 ^ 52), holder } end
+  local scope = control.fields['scope:' .. holder] or ''
+  if expiry > now_us then leases[#leases + 1] = { math.min(expiry - now_us, 2 ^ 52), holder, scope } end
 end
 return { stored, control.epoch, control.count, math.max(now_us - control.born, 0), leases }

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "write-behind")]
 mod behind;
+mod large_caches;
 mod nonce;
 mod parse;
 mod read_batcher;
@@ -13,16 +14,17 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use cache_core::store::{
-    Beat, Claim, Claimed, Group, InstanceId, Intent, Key, Position, Pulse, Receipt, Record,
+    Beat, Claim, Claimed, Event, Group, InstanceId, Intent, Key, Position, Pulse, Receipt, Record,
     Session, StampValue, StoreError, Stored, Token, Write,
 };
 
 pub(crate) use state::RedisSession;
 
+use crate::connection::Reply;
 use crate::error::{Result, malformed};
 use crate::format::{hex, message, millis, slot};
 use crate::script::Script;
-use crate::topology::RequestKind;
+use crate::topology::{LARGE, RequestKind};
 
 /// How long `close` waits for Redis to release the lease.
 const CLOSE_TIMEOUT: Duration = Duration::from_millis(250);
@@ -30,42 +32,52 @@ const CLOSE_TIMEOUT: Duration = Duration::from_millis(250);
 #[async_trait]
 impl Session for RedisSession {
     async fn heartbeat(&self, beat: Beat) -> Result<Pulse> {
-        let (keyspace, snapshot) = (self.keyspace(), self.router.snapshot()?);
-        let (progress, sent) = (&self.router.context.progress, Instant::now());
+        let (context, view) = (&self.router.context, self.router.view().await?);
+        let (keyspace, sent) = (self.keyspace(), Instant::now());
         self.has_leased.fetch_or(beat.lease.is_some(), Relaxed);
-        let lost_write_age = snapshot
-            .lost_write
-            .map(|at| at.elapsed().as_micros().to_string());
+        // A script that is given its time may be given one that is a little behind.
+        let lease = beat.lease.map(|lease| millis(lease + view.clock_error()));
         let args = vec![
             self.nonces.next(),
-            snapshot.primaries.clone().into(),
-            lost_write_age.unwrap_or_default().into(),
+            view.as_argument().into(),
+            context.progress.as_argument(self.clock.now()).into(),
+            context.losses.as_argument().into(),
+            if context.replays { "replay" } else { "" }.into(),
             hex(self.instance().0).into(),
-            // A script that is given its time may be given one that is a little behind.
-            beat.lease
-                .map(|lease| millis(lease + snapshot.clock_error))
-                .unwrap_or_default()
-                .into(),
+            lease.unwrap_or_default().into(),
+            format!("{:x}", beat.scope.0).into(),
             keyspace.instance_channel(self.instance()).into(),
             message::echo(beat).into(),
             keyspace.fleet_channel().into(),
             message::LEASED.into(),
-            snapshot.runs.clone().into(),
-            progress.as_argument().into(),
         ];
         let keys = vec![keyspace.control()];
-        let reply = self.eval(Script::Heartbeat, RequestKind::Heartbeat, keys, args);
-        let (pulse, position, born) = parse::pulse(&reply.await?).ok_or_else(malformed)?;
-        self.clock.set(pulse.time, sent);
-        progress.note_heartbeat(position, born);
-        self.router.context.report_epoch(position);
-        self.router.mark_verified(&snapshot);
-        Ok(pulse)
+        let reply = self
+            .eval(Script::Heartbeat, RequestKind::Heartbeat, keys, args)
+            .await?;
+        let reply = parse::heartbeat(&reply).ok_or_else(malformed)?;
+        self.clock.set(reply.pulse.time, sent);
+        context.progress.note_heartbeat(reply.position, reply.born);
+        for kept in reply
+            .losses
+            .into_iter()
+            .flat_map(|it| context.losses.update(it))
+        {
+            context.emit(Event::RolledBack { kept });
+        }
+        context.report_epoch(reply.position);
+        view.mark_verified();
+        view.record_progress(reply.position, context, &self.router.tasks);
+        Ok(reply.pulse)
     }
 
     async fn read(&self, key: &Key) -> Result<Option<Stored>> {
         let bytes = self.read_batcher.read(self.keyspace().slot(key)).await?;
-        Ok(bytes.and_then(|bytes| slot::entry(bytes, || self.clock.now())))
+        let mut stored = bytes.and_then(|bytes| slot::entry(bytes, || self.clock.now()));
+        if let Some(stored) = &mut stored {
+            self.mark_losses(stored, key);
+        }
+        Ok(stored)
     }
 
     async fn claim(&self, key: &Key, claim: Claim) -> Result<Claimed> {
@@ -77,7 +89,12 @@ impl Session for RedisSession {
         let (token, ttl) = (hex(claim.token.0), millis(claim.ttl));
         let mut args = vec![kind.into(), token.into(), ttl.into(), hex(basis).into()];
         args.extend(seen);
-        parse::claimed(&self.eval_on_key(Script::Claim, key, args).await?).ok_or_else(malformed)
+        let reply = self.eval_on_key(Script::Claim, key, args).await?;
+        let mut claimed = parse::claimed(&reply).ok_or_else(malformed)?;
+        if let Claimed::Found(stored) = &mut claimed {
+            self.mark_losses(stored, key);
+        }
+        Ok(claimed)
     }
 
     async fn renew(&self, key: &Key, token: Token, ttl: Duration) -> Result<()> {
@@ -91,8 +108,12 @@ impl Session for RedisSession {
     }
 
     async fn trim(&self, key: &Key, max_len: usize) -> Result<()> {
-        let args = vec![max_len.min(u32::MAX as usize).to_string().into()];
-        self.eval_on_key(Script::Trim, key, args).await.map(drop)
+        let args = [max_len.min(u32::MAX as usize), LARGE].map(|it| it.to_string().into());
+        if self.eval_on_key(Script::Trim, key, args.into()).await? == Reply::Integer(1) {
+            self.read_batcher
+                .note_length(&self.keyspace().slot(key), LARGE);
+        }
+        Ok(())
     }
 
     async fn release(&self, key: &Key, token: Token) -> Result<()> {
@@ -100,6 +121,8 @@ impl Session for RedisSession {
     }
 
     async fn fill(&self, key: &Key, token: Token, record: Record) -> Result<bool> {
+        self.read_batcher
+            .note_length(&self.keyspace().slot(key), record.bytes.len());
         self.settle(key, token, Some(record)).await
     }
 
@@ -123,6 +146,15 @@ impl Session for RedisSession {
 
     async fn write(&self, write: &Write) -> Result<Receipt> {
         write::apply(self, write).await
+    }
+
+    fn reaches(&self, key: &Key) -> bool {
+        self.router
+            .reaches(self.router.hash_slot(&self.keyspace().slot(key)))
+    }
+
+    fn trouble(&self) -> Option<StoreError> {
+        self.router.context.trouble.get()
     }
 
     async fn acknowledge(&self, writer: InstanceId, position: Position) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use cache_core::store::{
-    Claimed, InstanceId, Lease, Position, Pulse, Receipt, StampValue, Stored, Token,
+    Claimed, InstanceId, Lease, LeaseScope, Position, Pulse, Receipt, StampValue, Stored, Token,
 };
 
 use crate::connection::Reply;
@@ -13,13 +13,26 @@ fn position(epoch: &Reply, count: &Reply) -> Option<Position> {
     Some(Position::new(from_hex(epoch.text()?)?, count.number()?))
 }
 
-/// The reply of `heartbeat.lua`, whose last part is when the epoch began.
-pub(super) fn pulse(reply: &Reply) -> Option<(Pulse, Position, u64)> {
-    let [time, epoch, count, leases, born] = reply.items()? else {
+/// The reply of `heartbeat.lua`.
+pub(super) struct Heartbeat<'a> {
+    pub(super) pulse: Pulse,
+    pub(super) position: Position,
+    /// When the epoch began, in microseconds.
+    pub(super) born: u64,
+    /// `None` if the instance knows them.
+    pub(super) losses: Option<&'a str>,
+}
+
+pub(super) fn heartbeat(reply: &Reply) -> Option<Heartbeat<'_>> {
+    let [time, epoch, count, leases, born, losses] = reply.items()? else {
         return None;
     };
-    let pulse = Pulse::new(from_micros(time.number()?), *leases == Reply::Integer(1));
-    Some((pulse, position(epoch, count)?, born.number()?))
+    Some(Heartbeat {
+        pulse: Pulse::new(from_micros(time.number()?), *leases == Reply::Integer(1)),
+        position: position(epoch, count)?,
+        born: born.number()?,
+        losses: losses.text(),
+    })
 }
 
 /// The reply of `claim.lua`.
@@ -68,10 +81,12 @@ pub(super) fn receipt(reply: &Reply, writer: InstanceId) -> Option<Receipt> {
 }
 
 fn lease(reply: &Reply) -> Option<Lease> {
-    let [remaining, holder] = reply.items()? else {
+    let [remaining, holder, scope] = reply.items()? else {
         return None;
     };
     let holder = InstanceId(from_hex(holder.text()?)?);
     let remaining = Duration::from_micros(remaining.number()?);
-    Some(Lease::new(holder, remaining))
+    let mut lease = Lease::new(holder, remaining);
+    lease.scope = u128::from_str_radix(scope.text()?, 16).map_or(LeaseScope::ALL, LeaseScope);
+    Some(lease)
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use bytes::Bytes;
-use cache_core::store::{InstanceId, Key, Member, Record, Token};
+use cache_core::store::{InstanceId, Key, Member, Record, Stored, Token};
 use tokio_util::sync::DropGuard;
 
 use super::nonce::Nonces;
@@ -89,7 +89,7 @@ impl RedisSession {
         self.router.run_with_retry(hash_slot, kind, request).await
     }
 
-    /// Runs a script on the slot of one cache key.
+    /// Runs a script on the slot of one cache key. All of those are safe to run twice.
     pub(super) async fn eval_on_key(
         &self,
         script: Script,
@@ -97,7 +97,13 @@ impl RedisSession {
         args: Vec<Bytes>,
     ) -> Result<Reply> {
         let keys = vec![self.keyspace().slot(key)];
-        self.eval(script, RequestKind::Data, keys, args).await
+        self.eval_with_retry(script, RequestKind::Data, keys, || args.clone())
+            .await
+    }
+
+    pub(super) fn mark_losses(&self, stored: &mut Stored, key: &Key) {
+        let losses = &self.router.context.losses;
+        losses.mark(stored, || self.keyspace().slot(key));
     }
 
     /// Sends a command to the primary that has the control hash, and so the subscriptions.

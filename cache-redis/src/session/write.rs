@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use cache_core::store::{
-    Claim, Guard, Intent, Invalidation, Put, Receipt, Session, StoreError, StoreErrorKind, Target,
-    Token, Write,
+    Claim, Guard, Intent, Invalidation, Key, Put, Receipt, Session, StoreError, StoreErrorKind,
+    Target, Token, Write,
 };
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
@@ -30,6 +30,8 @@ const SCRIPTS_AT_ONCE: usize = 128;
 #[derive(Clone)]
 struct Change<'a> {
     key: Bytes,
+    /// `None` for a stamp.
+    name: Option<&'a Key>,
     action: Action<'a>,
 }
 
@@ -61,7 +63,11 @@ pub(super) async fn apply(session: &RedisSession, write: &Write) -> Result<Recei
     let (mut slots, mut stamps) = (Vec::new(), Vec::new());
     for (index, put) in write.puts.iter().enumerate() {
         let (key, action) = (keyspace.slot(&put.key), Action::Put(index, put));
-        slots.push(Change { key, action });
+        slots.push(Change {
+            key,
+            name: Some(&put.key),
+            action,
+        });
     }
     for invalidation in &write.invalidations {
         let hold = match invalidation {
@@ -73,10 +79,12 @@ pub(super) async fn apply(session: &RedisSession, write: &Write) -> Result<Recei
         match invalidation.target() {
             Target::Key(key) => slots.push(Change {
                 key: keyspace.slot(key),
+                name: Some(key),
                 action: hold.map_or(Action::Purge, Action::Evict),
             }),
             Target::Group(group) => stamps.push(Change {
                 key: keyspace.stamp(group)?,
+                name: None,
                 action: hold.map_or(Action::PurgeStamp, Action::EvictStamp),
             }),
             Target::Namespace => broadcast.clear = true,
@@ -86,7 +94,7 @@ pub(super) async fn apply(session: &RedisSession, write: &Write) -> Result<Recei
 
     let is_sharded = session.router.context.scripts_keep_to_a_slot.load(Relaxed);
     let receipt = if is_sharded && !slots.is_empty() {
-        apply_on_shards(session, slots, &stamps, &broadcast, write.puts.len()).await?
+        apply_on_shards(session, slots, &stamps, &broadcast, write).await?
     } else {
         slots.append(&mut stamps);
         apply_and_broadcast(session, &slots, &broadcast).await?
@@ -141,7 +149,7 @@ async fn apply_on_shards(
     slots: Vec<Change<'_>>,
     stamps: &[Change<'_>],
     broadcast: &Broadcast,
-    puts: usize,
+    write: &Write,
 ) -> Result<Receipt> {
     let mut groups: BTreeMap<usize, Vec<Change<'_>>> = BTreeMap::new();
     for (index, change) in slots.into_iter().enumerate() {
@@ -155,16 +163,30 @@ async fn apply_on_shards(
         groups.entry(group).or_default().push(change);
     }
     let mut groups: Vec<_> = groups.into_values().collect();
-    let mut stored = vec![false; puts];
+    let mut outcome = Outcome {
+        stored: vec![false; write.puts.len()],
+        undelivered: Vec::new(),
+        failure: None,
+    };
+    if !write.waits_for_shards {
+        let router = &session.router;
+        let is_out_of_reach =
+            |group: &mut Vec<Change<'_>>| !router.reaches(router.hash_slot(&group[0].key));
+        groups
+            .extract_if(.., is_out_of_reach)
+            .for_each(|it| outcome.leave_out(&it));
+    }
 
     apply_and_broadcast(session, stamps, broadcast).await?;
-    let mut outcome = apply_groups(session, &groups, &mut stored).await;
+    apply_groups(session, &mut groups, &mut outcome).await;
     if groups.len() > 1 {
         // The groups did not change atomically, so meanwhile a load may have computed one key from
         // the old value of another. Repeat every change but the puts that were stored; a put that
         // was not becomes an evict.
         for group in &mut groups {
-            group.retain(|change| !matches!(change.action, Action::Put(index, _) if stored[index]));
+            group.retain(
+                |change| !matches!(change.action, Action::Put(index, _) if outcome.stored[index]),
+            );
             for change in group {
                 if let Action::Put(..) = change.action {
                     change.action = Action::Evict(Duration::ZERO);
@@ -172,37 +194,55 @@ async fn apply_on_shards(
             }
         }
         groups.retain(|group| !group.is_empty());
-        outcome = outcome.and(apply_groups(session, &groups, &mut stored).await);
+        apply_groups(session, &mut groups, &mut outcome).await;
     }
     // Broadcast even if a node was down: the fleet must hear of what changed on the others.
     let mut receipt = apply_and_broadcast(session, stamps, broadcast).await?;
-    receipt.stored = stored;
-    outcome.map(|()| receipt)
+    (receipt.stored, receipt.undelivered) = (outcome.stored, outcome.undelivered);
+    outcome.failure.map_or(Ok(receipt), Err)
 }
 
-/// Applies each hash slot's changes concurrently, and goes on if some fail. Sets `stored` for each
-/// put.
+/// How the changes on the shards have gone.
+struct Outcome {
+    /// For each put of the write.
+    stored: Vec<bool>,
+    undelivered: Vec<Key>,
+    /// An error of a shard that was reached.
+    failure: Option<StoreError>,
+}
+
+impl Outcome {
+    fn leave_out(&mut self, group: &[Change<'_>]) {
+        self.undelivered
+            .extend(group.iter().filter_map(|it| it.name.cloned()));
+    }
+}
+
+/// Applies each hash slot's changes concurrently, and goes on if some fail. Only the groups that were
+/// applied remain.
 async fn apply_groups(
     session: &RedisSession,
-    groups: &[Vec<Change<'_>>],
-    stored: &mut [bool],
-) -> Result<()> {
-    let apply = |group| async move { (group, eval_write(session, group, None).await) };
-    let replies: Vec<_> = groups.iter().map(Vec::as_slice).map(apply).collect();
+    groups: &mut Vec<Vec<Change<'_>>>,
+    outcome: &mut Outcome,
+) {
+    let apply = |group: Vec<_>| async move { (eval_write(session, &group, None).await, group) };
+    let replies: Vec<_> = groups.drain(..).map(apply).collect();
     let mut replies = stream::iter(replies).buffer_unordered(SCRIPTS_AT_ONCE);
-    let mut outcome = Ok(());
-    while let Some((group, reply)) = replies.next().await {
-        let flags = reply.and_then(|reply| parse::stored_flags(&reply).ok_or_else(malformed));
-        outcome = outcome.and(flags.map(|flags| {
-            // Puts come first in a group, as in the write.
-            for (change, flag) in group.iter().zip(flags) {
-                if let Action::Put(index, _) = change.action {
-                    stored[index] = flag;
+    while let Some((reply, group)) = replies.next().await {
+        match reply.and_then(|reply| parse::stored_flags(&reply).ok_or_else(malformed)) {
+            Ok(flags) => {
+                // Puts come first in a group, as in the write.
+                for (change, flag) in group.iter().zip(flags) {
+                    if let Action::Put(index, _) = change.action {
+                        outcome.stored[index] = flag;
+                    }
                 }
+                groups.push(group);
             }
-        }));
+            Err(error) if error.kind() == StoreErrorKind::Unavailable => outcome.leave_out(&group),
+            Err(error) => outcome.failure = Some(error),
+        }
     }
-    outcome
 }
 
 /// Applies `changes` and broadcasts, in one script.

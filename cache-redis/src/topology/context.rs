@@ -3,13 +3,15 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use cache_core::store::{Event, InstanceId, Listener, Member, Position};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use super::losses::Losses;
 use super::progress::Progress;
+use super::trouble::Trouble;
 use crate::connection::Dialer;
 use crate::format::Keyspace;
 use crate::redis_url::Topology;
@@ -31,7 +33,11 @@ pub(crate) struct Context {
     pub(crate) instance: InstanceId,
     /// The instance's `heartbeat_interval`, which also paces the checks of the servers.
     pub(super) interval: Duration,
+    /// Whether `after_failover` is `replay`.
+    pub(crate) replays: bool,
     pub(crate) progress: Progress,
+    pub(crate) losses: Losses,
+    pub(crate) trouble: Trouble,
     /// True on a Cluster, and once a server has shown that it has shards behind one address.
     pub(crate) scripts_keep_to_a_slot: AtomicBool,
     /// The same for MGET, which some such servers spread over their shards.
@@ -49,8 +55,6 @@ pub(crate) struct Context {
     pub(super) attempt_ended: Notify,
     /// Makes the router refresh its slot map early.
     pub(super) refresh: Notify,
-    /// When this instance last wrote to a primary that has since been replaced.
-    pub(super) lost_write: Mutex<Option<Instant>>,
 }
 
 impl Context {
@@ -72,7 +76,9 @@ impl Context {
             reached: AtomicBool::new(false),
             attempt_ended: Notify::new(),
             refresh: Notify::new(),
-            lost_write: Mutex::default(),
+            replays: member.replays,
+            losses: Losses::default(),
+            trouble: Trouble::default(),
         }
     }
 
@@ -88,7 +94,7 @@ impl Context {
     }
 
     /// Passes an event to the listener. An echo from a new epoch reports that epoch first.
-    pub(super) fn emit(&self, event: Event) {
+    pub(crate) fn emit(&self, event: Event) {
         // An echo can arrive before its heartbeat's reply, or after the reply to a later heartbeat.
         // So its epoch is new only if it is none of the recent ones.
         if let Event::Echo { position, .. } = event {
@@ -105,12 +111,6 @@ impl Context {
         if self.opened.load(SeqCst) {
             self.emit(Event::Doubt);
         }
-    }
-
-    /// Records the last write to a replaced primary, unless a later one is on record.
-    pub(super) fn record_lost_write(&self, written: Option<Instant>) {
-        let mut lost = self.lost_write.lock();
-        *lost = written.max(*lost);
     }
 
     fn emit_epoch(&self, position: Position, is_new: impl FnOnce(&VecDeque<u64>) -> bool) {

@@ -10,7 +10,9 @@ mod clock;
 mod context;
 mod discovery;
 mod identity;
+mod large;
 mod last_attempt;
+mod losses;
 mod primary;
 mod primary_connection;
 mod probe;
@@ -19,10 +21,13 @@ mod router;
 mod routing_table;
 mod slot_map;
 mod subscription;
+mod trouble;
+mod view;
 
 pub(crate) use clock::ServerClock;
 pub(crate) use context::{ConnectOptions, Context};
 #[cfg(feature = "write-behind")]
 pub(crate) use identity::info_field;
+pub(crate) use large::LARGE;
 pub(crate) use primary_connection::Request;
 pub(crate) use router::{RequestKind, Router};

@@ -1,5 +1,6 @@
 //! Keeps one primary connected.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
@@ -10,7 +11,7 @@ use tokio_util::sync::DropGuard;
 
 use super::backoff::Backoff;
 use super::context::Context;
-use super::identity::Identity;
+use super::identity::{Identity, info};
 use super::last_attempt::LastAttempt;
 use super::primary_connection::PrimaryConnection;
 use crate::error::{Result, is_misconfigured};
@@ -28,7 +29,10 @@ pub(super) struct Primary {
 /// What the handle shares with its task.
 struct SharedState {
     connection: LastAttempt<PrimaryConnection>,
+    /// When it last acknowledged a write.
     last_write: Mutex<Option<Instant>>,
+    /// The same for a primary that it has replaced, until a heartbeat has reported that.
+    lost_write: Mutex<Option<Instant>>,
     /// The latest outage. It is over while `connection` is open and verified.
     outage: Mutex<Outage>,
 }
@@ -64,6 +68,7 @@ impl Primary {
         let state = Arc::new(SharedState {
             connection: LastAttempt::pending(),
             last_write: Mutex::default(),
+            lost_write: Mutex::default(),
             outage: Mutex::new(Outage::begin()),
         });
         let task = ReconnectTask {
@@ -72,6 +77,7 @@ impl Primary {
             context: context.clone(),
             tasks: tasks.clone(),
             identity: None,
+            evicted_keys: None,
             backoff: Backoff::default(),
         };
         tasks.spawn(task.run());
@@ -101,16 +107,36 @@ impl Primary {
         }
     }
 
-    /// Call this before sending a write. Then [`Primary::retire`] either returns its time, or
-    /// closes the connection before it is sent.
+    /// Call this when a write has been acknowledged. If the connection is still open afterwards,
+    /// [`Primary::retire`] returns its time.
     pub(super) fn record_write(&self) {
         *self.state.last_write.lock() = Some(Instant::now());
     }
 
-    /// Disconnects for good, and says when the last write was sent.
+    /// Disconnects for good, and says when the last write was made that may be lost with it.
     pub(super) fn retire(&self) -> Option<Instant> {
         self.tasks.stop();
-        *self.state.last_write.lock()
+        self.lost_write().max(*self.state.last_write.lock())
+    }
+
+    pub(super) fn lost_write(&self) -> Option<Instant> {
+        *self.state.lost_write.lock()
+    }
+
+    pub(super) fn record_lost_write(&self, written: Option<Instant>) {
+        self.state.record_lost_write(written);
+    }
+
+    /// Forgets the lost write that a heartbeat has `reported`, unless there is a later one.
+    pub(super) fn forget_lost_write(&self, reported: Option<Instant>) {
+        (self.state.lost_write.lock()).take_if(|lost| Some(*lost) == reported);
+    }
+}
+
+impl SharedState {
+    fn record_lost_write(&self, written: Option<Instant>) {
+        let mut lost = self.lost_write.lock();
+        *lost = written.max(*lost);
     }
 }
 
@@ -122,6 +148,7 @@ struct ReconnectTask {
     tasks: TaskGroup,
     /// The latest one seen at this address. It is kept across connections, to notice a change.
     identity: Option<Identity>,
+    evicted_keys: Option<u64>,
     backoff: Backoff,
 }
 
@@ -149,13 +176,13 @@ impl ReconnectTask {
     /// Publishes the connection to the router, waits until it fails, and returns the cause.
     async fn serve(&mut self, connection: Arc<PrimaryConnection>) -> StoreError {
         let (identity, opened) = (connection.identity.lock().clone(), Instant::now());
-        if identity.run_id.is_none() {
+        if identity.is_blank() {
             // Nothing shows whether this server has restarted, so all before now may be lost.
-            self.context.record_lost_write(Some(opened));
+            self.state.record_lost_write(Some(opened));
         }
         // Behind a DNS name or a floating address, a failover shows only as a new identity.
         if (self.identity.replace(identity.clone())).is_some_and(|before| before != identity) {
-            self.context
+            self.state
                 .record_lost_write(self.state.last_write.lock().take());
         }
         self.state.outage.lock().last_attempt = Attempt::NotFailed;
@@ -165,7 +192,7 @@ impl ReconnectTask {
 
         let error = tokio::select! {
             () = connection.inner.closed() => connection.inner.lost_error(),
-            error = self.watch(&connection) => error,
+            Err(error) = self.watch(&connection) => error,
         };
         connection.inner.close();
         if connection.verified.load(SeqCst) {
@@ -180,28 +207,24 @@ impl ReconnectTask {
 
     /// Returns when the server is no longer a primary, or the check fails. A new identity triggers a
     /// heartbeat.
-    async fn watch(&mut self, connection: &PrimaryConnection) -> StoreError {
+    async fn watch(&mut self, connection: &PrimaryConnection) -> Result<Infallible> {
         loop {
             tokio::time::sleep(2 * self.context.interval).await;
-            let identity = Identity::of_primary(&connection.inner, self.context.is_cluster());
-            match tokio::try_join!(identity, connection.read_clock()) {
-                Ok((identity, ())) if self.identity.as_ref() == Some(&identity) => {}
-                Ok((identity, ())) => {
-                    // With the same run id it is the same process, which has lost no write.
-                    let run_id = identity.run_id.clone();
-                    if self
-                        .identity
-                        .as_ref()
-                        .is_some_and(|before| before.run_id != run_id)
-                    {
-                        self.context
-                            .record_lost_write(self.state.last_write.lock().take());
-                    }
-                    connection.identity.lock().clone_from(&identity);
-                    self.identity = Some(identity);
-                    self.context.request_heartbeat();
+            let (info, ()) = tokio::try_join!(info(&connection.inner), connection.read_clock())?;
+            self.context.trouble.check(&info, &mut self.evicted_keys);
+            let identity = Identity::of_primary(&info, &self.address, self.context.is_cluster())?;
+            if let Some(before) = self
+                .identity
+                .replace(identity.clone())
+                .filter(|it| *it != identity)
+            {
+                // With the same run id it is the same process, which has lost no write.
+                if before.run_id != identity.run_id {
+                    self.state
+                        .record_lost_write(self.state.last_write.lock().take());
                 }
-                Err(error) => return error,
+                *connection.identity.lock() = identity;
+                self.context.request_heartbeat();
             }
         }
     }

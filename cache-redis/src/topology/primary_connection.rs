@@ -1,15 +1,18 @@
 //! A connection to a primary that is ready for requests.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use cache_core::store::Position;
 use futures_util::future::try_join_all;
 use parking_lot::Mutex;
 
 use super::clock::ServerClock;
 use super::context::Context;
-use super::identity::Identity;
+use super::identity::{Identity, info, info_field};
+use super::large::{LARGE, LargeConnection};
 use super::probe;
 use crate::connection::{Command, CommandError, Connection, Reply};
 use crate::error::{Result, malformed};
@@ -21,6 +24,8 @@ use crate::tasks::TaskGroup;
 /// A command, or a script with its keys and arguments.
 pub(crate) enum Request {
     Command(Command),
+    /// One whose reply is known to be large.
+    LargeRead(Command),
     Script {
         script: Script,
         keys: Vec<Bytes>,
@@ -36,6 +41,13 @@ pub(super) struct PrimaryConnection {
     /// Whether a heartbeat has compared this server's identity with the one on record. Until
     /// then it may hold evicted values that a restart or a failover brought back.
     pub(super) verified: AtomicBool,
+    /// The identity that a heartbeat last reported.
+    pub(super) reported: Mutex<Option<Identity>>,
+    /// What this instance last wrote to the server's progress key, and when.
+    pub(super) recorded_progress: Mutex<Option<(Position, Instant)>>,
+    /// How long the server had run at some time.
+    uptime: Option<(Duration, Instant)>,
+    large: LargeConnection,
     /// The SHA-1 of each script, in the order of [`Script::ALL`].
     digests: Vec<Bytes>,
 }
@@ -44,13 +56,16 @@ impl PrimaryConnection {
     /// Connects, finds out what the server is and what it can do, and loads the scripts.
     pub(super) async fn open(
         address: &Address,
-        context: &Context,
+        context: &Arc<Context>,
         tasks: &TaskGroup,
     ) -> Result<Self> {
         let connection = context.options.server_dialer.dial(address, tasks).await?;
         context.reached.store(true, SeqCst);
         // First and alone, since a replica is asked this again and again.
-        let identity = Identity::of_primary(&connection, context.is_cluster()).await?;
+        let info = info(&connection).await?;
+        let identity = Identity::of_primary(&info, address, context.is_cluster())?;
+        let uptime = info_field(&info, "uptime_in_seconds").and_then(|it| it.parse::<u32>().ok());
+        let uptime = uptime.map(|it| (Duration::from_secs(it.into()), Instant::now()));
         let shards = async {
             if !context.is_cluster() {
                 probe::shards(&connection, context).await;
@@ -70,10 +85,18 @@ impl PrimaryConnection {
             identity: Mutex::new(identity),
             given_time: (!has_time).then(ServerClock::default),
             verified: AtomicBool::new(false),
+            reported: Mutex::default(),
+            recorded_progress: Mutex::default(),
+            uptime,
+            large: LargeConnection::new(context),
             inner: connection,
         };
         this.read_clock().await?;
         Ok(this)
+    }
+
+    pub(super) fn uptime(&self) -> Option<Duration> {
+        self.uptime.map(|(then, at)| then + at.elapsed())
     }
 
     /// Brings [`Self::given_time`] up to date, if there is one.
@@ -95,7 +118,12 @@ impl PrimaryConnection {
         asking: bool,
     ) -> Result<Reply, CommandError> {
         match request {
-            Request::Command(command) => self.call(command.name, &command.args, asking).await,
+            Request::Command(command) => {
+                self.call(command.name, &command.args, asking, false).await
+            }
+            Request::LargeRead(command) => {
+                self.call(command.name, &command.args, asking, true).await
+            }
             Request::Script { script, keys, args } => {
                 let digest = self.digests[*script as usize].clone();
                 let mut eval_args =
@@ -103,10 +131,11 @@ impl PrimaryConnection {
                 let micros =
                     |clock: &ServerClock| (clock.now().as_nanos() / 1000).to_string().into();
                 eval_args.extend(self.given_time.as_ref().map(micros));
-                match self.call("EVALSHA", &eval_args, asking).await {
+                let is_large = args.iter().any(|it| it.len() >= LARGE);
+                match self.call("EVALSHA", &eval_args, asking, is_large).await {
                     Err(CommandError::NoScript) => {
                         eval_args[0] = script.source(self.given_time.is_some());
-                        self.call("EVAL", &eval_args, asking).await
+                        self.call("EVAL", &eval_args, asking, is_large).await
                     }
                     reply => reply,
                 }
@@ -114,14 +143,26 @@ impl PrimaryConnection {
         }
     }
 
+    /// `None` if a second connection could not be told to reach the same server.
+    fn known_identity(&self) -> Option<Identity> {
+        Some(self.identity.lock().clone()).filter(|it| !it.is_blank())
+    }
+
     async fn call(
         &self,
         name: &'static str,
         args: &[Bytes],
         asking: bool,
+        is_large: bool,
     ) -> Result<Reply, CommandError> {
         if asking {
             self.inner.call_asking(name, args).await
+        } else if is_large && let Some(identity) = self.known_identity() {
+            Box::pin(
+                self.large
+                    .call((&self.inner, identity), name, args.to_vec()),
+            )
+            .await
         } else {
             self.inner.call(name, args).await
         }

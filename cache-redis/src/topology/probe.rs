@@ -60,6 +60,11 @@ pub(super) async fn commands(connection: &Connection, context: &Context) -> Resu
     let calls = probes
         .iter()
         .map(|(_, it)| connection.call(it.name, &it.args));
+    let is_only_in_scripts = |name| {
+        in_scripts
+            .iter()
+            .any(|it| it.0 == name && name != "PUBLISH")
+    };
     let mut has_peers = false;
     for ((name, _), reply) in probes.iter().zip(join_all(calls).await) {
         match reply {
@@ -73,6 +78,8 @@ pub(super) async fn commands(connection: &Connection, context: &Context) -> Resu
                 ));
             }
             Err(CommandError::Rejected(text)) if text.to_lowercase().contains("wrong number") => {}
+            Err(CommandError::UnknownCommand | CommandError::Rejected(_))
+                if is_only_in_scripts(name) => {}
             Err(
                 error @ (CommandError::Denied { .. }
                 | CommandError::UnknownCommand

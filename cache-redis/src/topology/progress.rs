@@ -3,7 +3,7 @@
 //! A proxy can hide a failover, so that neither the connection nor any id changes. The count of
 //! broadcasts then falls below one that this instance has seen.
 
-use cache_core::store::Position;
+use cache_core::store::{Position, StoreTime};
 use parking_lot::Mutex;
 
 use crate::format::hex;
@@ -24,10 +24,12 @@ impl Progress {
         *self.0.lock()
     }
 
-    /// What `went_back` in `servers.lua` takes.
-    pub(crate) fn as_argument(&self) -> String {
-        let text =
-            |Seen { position, born }| format!("{} {born} {}", hex(position.epoch), position.count);
+    /// What `parse_seen` in `losses.lua` takes. `now` is the instance's estimate of Redis's clock.
+    pub(crate) fn as_argument(&self, now: StoreTime) -> String {
+        let micros = now.as_nanos() / 1000;
+        let text = |Seen { position, born }| {
+            format!("{} {born} {} {micros}", hex(position.epoch), position.count)
+        };
         self.seen().map(text).unwrap_or_default()
     }
 

@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::backoff::Backoff;
-use super::clock::ServerClock;
 use super::context::Context;
 use super::discovery::Discovery;
 use super::last_attempt::LastAttempt;
@@ -16,6 +15,7 @@ use super::primary::{Attempt, Outage, Primary};
 use super::primary_connection::{PrimaryConnection, Request};
 use super::probe;
 use super::routing_table::RoutingTable;
+use super::view::View;
 use crate::connection::{CommandError, Reply, hash_slot};
 use crate::error::{Result, closed, is_misconfigured, unavailable};
 use crate::redis_url::{Address, Topology};
@@ -50,7 +50,7 @@ pub(crate) enum RequestKind {
     /// Needs a verified connection.
     Data,
     /// Like `Data`, and its time is recorded. If the primary turns out to have been replaced, the
-    /// write may be lost, and the next heartbeat can start a new epoch for that.
+    /// write may be lost, and the next heartbeat reports that.
     Write,
 }
 
@@ -77,21 +77,6 @@ pub(crate) struct Router {
     /// Targets of an ASK redirect that own no hash slot yet, and so are not in the slot map, each
     /// with the time when it was added.
     importing_nodes: Mutex<HashMap<Address, (Arc<Primary>, Instant)>>,
-}
-
-/// The primaries as they are just before a heartbeat, which compares them with Redis's record to
-/// detect a restart or a failover.
-pub(crate) struct PrimariesSnapshot {
-    /// The open connections, which count as verified once the heartbeat has succeeded.
-    connections: Vec<Arc<PrimaryConnection>>,
-    /// The `node=id` list for `primaries.lua`.
-    pub(crate) primaries: String,
-    /// The list of their run ids, for `servers.lua`.
-    pub(crate) runs: String,
-    /// How far behind Redis's clock the time may be that a script is given.
-    pub(crate) clock_error: Duration,
-    /// When this instance last wrote to a primary that has since been replaced.
-    pub(crate) lost_write: Option<Instant>,
 }
 
 impl Router {
@@ -186,6 +171,12 @@ impl Router {
         connection().is_ok_and(|it| it.given_time.is_some())
     }
 
+    /// Whether a request for `hash_slot` would be sent at once.
+    pub(crate) fn reaches(&self, hash_slot: u16) -> bool {
+        let connection = || usable_connection(self.routes()?.owner(hash_slot)?, RequestKind::Data);
+        connection().is_ok()
+    }
+
     /// The hash slot of a key, or 0 where that makes no difference. Keys with the same one can share
     /// an MGET.
     pub(crate) fn hash_slot(&self, key: &[u8]) -> u16 {
@@ -232,18 +223,29 @@ impl Router {
         let (mut primary, mut connection) = self.wait_for_owner(hash_slot, kind).await?;
         let mut asking = false;
         for _ in 0..MAX_ATTEMPTS {
-            if kind == RequestKind::Write {
-                primary.record_write();
-            }
             let next = match connection.send(request, asking).await {
+                Ok(reply) if kind == RequestKind::Write => {
+                    primary.record_write();
+                    // Its primary may have been retired before the write was on record.
+                    if connection.inner.is_closed() {
+                        return Err(CommandError::Disconnected(connection.inner.lost_error()));
+                    }
+                    return Ok(reply);
+                }
                 Ok(reply) => return Ok(reply),
+                Err(CommandError::OutOfMemory(error)) => {
+                    self.context.trouble.note(error.clone());
+                    return Err(CommandError::OutOfMemory(error));
+                }
                 Err(CommandError::Moved(address)) => self.follow_moved(&address, kind),
                 Err(CommandError::Ask(address)) => self.follow_ask(address),
                 Err(CommandError::TryAgain) => None,
                 // The database has been given shards since this connection asked.
                 Err(CommandError::CrossSlot) => {
                     let limit = match request {
-                        Request::Command(_) => &self.context.reads_keep_to_a_slot,
+                        Request::Command(_) | Request::LargeRead(_) => {
+                            &self.context.reads_keep_to_a_slot
+                        }
                         Request::Script { .. } => &self.context.scripts_keep_to_a_slot,
                     };
                     limit.store(true, Relaxed);
@@ -331,34 +333,14 @@ impl Router {
 
     /// Call this before each heartbeat. It also makes the subscription expect the heartbeat's echo,
     /// so that a dead subscription is noticed and replaced.
-    pub(crate) fn snapshot(&self) -> Result<PrimariesSnapshot> {
+    pub(crate) async fn view(&self) -> Result<View> {
         let routes = self.routes()?;
         match routes.subscription.connection.get() {
             Ok(subscriber) => subscriber.expect_message(),
             Err(error) if is_misconfigured(&error) => return Err(error),
             Err(_) => {}
         }
-        let (connections, primaries, runs) = routes.snapshot();
-        let clocks = connections.iter().filter_map(|it| it.given_time.as_ref());
-        Ok(PrimariesSnapshot {
-            clock_error: clocks.map(ServerClock::error).max().unwrap_or_default(),
-            runs,
-            connections,
-            primaries,
-            // Read after the connections. A lost write is recorded before the connection to the new
-            // primary is published, so a snapshot that has that connection also has the write.
-            lost_write: *self.context.lost_write.lock(),
-        })
-    }
-
-    /// Call this after a heartbeat has succeeded. It lets all requests use the snapshot's
-    /// connections, and forgets the lost write that the heartbeat reported.
-    pub(crate) fn mark_verified(&self, snapshot: &PrimariesSnapshot) {
-        let lost_write = &self.context.lost_write;
-        (lost_write.lock()).take_if(|lost| Some(*lost) == snapshot.lost_write);
-        for connection in &snapshot.connections {
-            connection.verified.store(true, SeqCst);
-        }
+        Ok(View::of(routes, &self.context).await)
     }
 }
 

@@ -1,14 +1,13 @@
 //! A slot map, with the connections to its primaries and the subscription.
 
-use std::fmt::Write;
-use std::sync::Arc;
+use std::ops::RangeInclusive;
+use std::sync::{Arc, OnceLock};
 
+use bytes::Bytes;
 use cache_core::store::StoreError;
 
 use super::context::Context;
-use super::identity::Identity;
 use super::primary::Primary;
-use super::primary_connection::PrimaryConnection;
 use super::slot_map::SlotMap;
 use super::subscription::Subscription;
 use crate::connection::hash_slot;
@@ -16,13 +15,27 @@ use crate::error::{Result, unavailable};
 use crate::redis_url::Address;
 use crate::tasks::TaskGroup;
 
+/// If a primary with more ranges than this loses writes, the whole namespace is cleared.
+const MAX_LISTED_RANGES: usize = 32;
+
+/// Enough to find a key in any one hash slot.
+const PROGRESS_KEYS: u32 = 1 << 18;
+
 pub(super) struct RoutingTable {
     pub(super) slot_map: SlotMap,
-    /// Each primary once, with its node id.
-    primaries: Vec<(String, Arc<Primary>)>,
-    /// For each range of the slot map, the index of its owner in `primaries`.
+    pub(super) shards: Vec<Shard>,
+    /// For each range of the slot map, the index of its owner in `shards`.
     owners: Vec<usize>,
     pub(super) subscription: Arc<Subscription>,
+}
+
+/// A primary, and what it serves.
+pub(super) struct Shard {
+    pub(super) node_id: String,
+    pub(super) primary: Arc<Primary>,
+    pub(super) has_control: bool,
+    slots: Vec<RangeInclusive<u16>>,
+    progress_key: OnceLock<Option<Bytes>>,
 }
 
 impl RoutingTable {
@@ -35,44 +48,61 @@ impl RoutingTable {
     ) -> Result<Self> {
         let control = slot_map.find(hash_slot(&context.keyspace.control()));
         let control = &slot_map.ranges[control.ok_or_else(slot_not_served)?].address;
+        let (mut shards, mut owners, mut joined) = (Vec::<Shard>::new(), Vec::new(), false);
+        for range in &slot_map.ranges {
+            let known = shards
+                .iter()
+                .position(|it| it.primary.address == range.address);
+            let index = known.unwrap_or_else(|| {
+                let kept = before.and_then(|before| before.at(&range.address)).cloned();
+                joined |= kept.is_none();
+                shards.push(Shard {
+                    node_id: range.node_id.clone(),
+                    primary: kept
+                        .unwrap_or_else(|| Primary::start(range.address.clone(), context, tasks)),
+                    has_control: range.address == *control,
+                    slots: Vec::new(),
+                    progress_key: OnceLock::new(),
+                });
+                shards.len() - 1
+            });
+            shards[index].slots.push(range.slots.clone());
+            owners.push(index);
+        }
+        let primary = shards
+            .iter()
+            .find(|it| it.has_control)
+            .ok_or_else(slot_not_served)?;
         let subscription = before
             .map(|before| before.subscription.clone())
             .filter(|subscription| subscription.address == *control)
-            .unwrap_or_else(|| Subscription::start(control.clone(), context, tasks));
-
-        let mut primaries: Vec<(String, Arc<Primary>)> = Vec::new();
-        let mut joined = false;
-        let owners = slot_map.ranges.iter().map(|range| {
-            let mut known = primaries.iter();
-            let index = known.position(|(_, primary)| primary.address == range.address);
-            index.unwrap_or_else(|| {
-                let kept = before.and_then(|before| before.at(&range.address)).cloned();
-                joined |= kept.is_none();
-                let start = || Primary::start(range.address.clone(), context, tasks);
-                primaries.push((range.node_id.clone(), kept.unwrap_or_else(start)));
-                primaries.len() - 1
-            })
-        });
+            .unwrap_or_else(|| Subscription::start(&primary.primary, context, tasks));
         let routes = Self {
-            owners: owners.collect(),
-            primaries,
             slot_map,
+            shards,
+            owners,
             subscription,
         };
 
-        for primary in before.into_iter().flat_map(Self::primaries) {
-            if routes.at(&primary.address).is_none() {
-                let last_write = primary.retire();
+        for former in before.into_iter().flat_map(|it| &it.shards) {
+            if routes.at(&former.primary.address).is_none() {
+                let last_write = former.primary.retire();
                 // If no primary joined, this is resharding and not a failover: the one that left
                 // has migrated its keys, so no write was lost.
-                context.record_lost_write(last_write.filter(|_| joined));
+                let successors = former
+                    .slots
+                    .iter()
+                    .filter_map(|it| routes.owner(*it.start()).ok());
+                successors
+                    .filter(|_| joined)
+                    .for_each(|it| it.record_lost_write(last_write));
             }
         }
         Ok(routes)
     }
 
     pub(super) fn primaries(&self) -> impl Iterator<Item = &Arc<Primary>> {
-        self.primaries.iter().map(|(_, primary)| primary)
+        self.shards.iter().map(|it| &it.primary)
     }
 
     pub(super) fn at(&self, address: &Address) -> Option<&Arc<Primary>> {
@@ -81,27 +111,34 @@ impl RoutingTable {
 
     pub(super) fn owner(&self, hash_slot: u16) -> Result<&Arc<Primary>> {
         let range = self.slot_map.find(hash_slot).ok_or_else(slot_not_served)?;
-        Ok(&self.primaries[self.owners[range]].1)
+        Ok(&self.shards[self.owners[range]].primary)
+    }
+}
+
+impl Shard {
+    /// Such as `0-5460+7000-7001`, or empty if there are too many.
+    pub(super) fn slots_as_text(&self) -> String {
+        let listed = self
+            .slots
+            .iter()
+            .filter(|_| self.slots.len() <= MAX_LISTED_RANGES);
+        let ranges: Vec<_> = listed
+            .map(|it| format!("{}-{}", it.start(), it.end()))
+            .collect();
+        ranges.join("+")
     }
 
-    /// The open connections, the list that `primaries.lua` takes, and the one for `servers.lua`.
-    pub(super) fn snapshot(&self) -> (Vec<Arc<PrimaryConnection>>, String, String) {
-        let (mut connections, mut primaries, mut runs) = (Vec::new(), String::new(), String::new());
-        for (node, primary) in &self.primaries {
-            let _ = write!(primaries, " {node}=");
-            if let Ok(connection) = primary.connection() {
-                let Identity {
-                    replication_id,
-                    run_id,
-                } = connection.identity.lock().clone();
-                primaries.push_str(&replication_id);
-                if let Some(run_id) = run_id {
-                    let _ = write!(runs, " {node}={replication_id}/{run_id}");
-                }
-                connections.push(connection);
-            }
-        }
-        (connections, primaries, runs)
+    /// The key on this shard that says up to which write it is complete. Only a replay needs one, and
+    /// the control hash has its own count.
+    pub(super) fn progress_key(&self, context: &Context) -> Option<Bytes> {
+        let is_here = |key: &Bytes| self.slots.iter().any(|it| it.contains(&hash_slot(key)));
+        let find = || {
+            (0..PROGRESS_KEYS)
+                .map(|it| context.keyspace.progress(it))
+                .find(is_here)
+        };
+        (context.replays && !self.has_control)
+            .then(|| self.progress_key.get_or_init(find).clone())?
     }
 }
 

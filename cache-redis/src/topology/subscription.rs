@@ -4,7 +4,7 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use cache_core::store::Event;
@@ -13,6 +13,7 @@ use tokio_util::sync::DropGuard;
 use super::backoff::Backoff;
 use super::context::Context;
 use super::last_attempt::LastAttempt;
+use super::primary::Primary;
 use super::probe;
 use crate::connection::{CommandError, Connection, Messages};
 use crate::error::Result;
@@ -23,6 +24,8 @@ use crate::tasks::{TaskGroup, ticks};
 /// How long a new connection waits for the one that it replaces to catch up.
 const HAND_OVER_TICKS: u32 = 3;
 
+const PRIMARY_POLL: Duration = Duration::from_millis(10);
+
 pub(super) struct Subscription {
     pub(super) address: Address,
     pub(super) connection: Arc<LastAttempt<Connection>>,
@@ -30,7 +33,12 @@ pub(super) struct Subscription {
 }
 
 impl Subscription {
-    pub(super) fn start(address: Address, context: &Arc<Context>, tasks: &TaskGroup) -> Arc<Self> {
+    pub(super) fn start(
+        primary: &Arc<Primary>,
+        context: &Arc<Context>,
+        tasks: &TaskGroup,
+    ) -> Arc<Self> {
+        let (address, primary) = (primary.address.clone(), Arc::downgrade(primary));
         let (tasks, stop_on_drop) = tasks.child();
         let subscription = Arc::new(Self {
             address: address.clone(),
@@ -50,6 +58,10 @@ impl Subscription {
                     backoff.reset();
                 }
                 backoff.wait(&error).await;
+                // The first message may show a gap, which drops L1. By then L2 should be readable.
+                while primary.upgrade().is_some_and(|it| it.connection().is_err()) {
+                    tokio::time::sleep(PRIMARY_POLL).await;
+                }
             }
         });
         subscription

@@ -111,6 +111,12 @@ pub enum Fault {
     Lossy,
     /// Messages come late.
     Lagging,
+    /// A primary dies, and a replica that lacks its last writes takes over.
+    Failover,
+    /// A replica is promoted while its primary lives, and may take writes for a moment more.
+    Switchover,
+    /// One primary of several stops for a long time.
+    ShardFrozen,
 }
 
 impl Fault {
@@ -119,7 +125,14 @@ impl Fault {
     pub fn is_global(self) -> bool {
         matches!(
             self,
-            Self::Restart | Self::Frozen | Self::OutOfMemory | Self::ReadOnly | Self::Flush
+            Self::Restart
+                | Self::Frozen
+                | Self::OutOfMemory
+                | Self::ReadOnly
+                | Self::Flush
+                | Self::Failover
+                | Self::Switchover
+                | Self::ShardFrozen
         )
     }
 

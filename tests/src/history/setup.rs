@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use cache_core::{Config, Consistency, Settings};
+use cache_core::{AfterFailover, Config, Consistency, Settings};
 
 use super::model::{Cache, Cell, Instance, Row, Table};
 use super::options::Options;
@@ -57,6 +57,8 @@ pub struct Setup {
     pub degraded_ttl: Duration,
     /// The `max_wait` of every cache.
     pub max_wait: Duration,
+    /// Whether `after_failover` is `replay`.
+    pub replays: bool,
     /// Its optional features.
     pub options: Options,
 }
@@ -79,6 +81,7 @@ impl Setup {
             l2_ttl: Duration::from_secs(60),
             degraded_ttl: Duration::from_secs(2),
             max_wait: Duration::from_secs(10),
+            replays: false,
             options: Options::default(),
         }
     }
@@ -118,6 +121,11 @@ impl Setup {
         let config = Config::default()
             .namespace(format!("fleet{}", self.fleet))
             .store_timeout(Self::STORE_TIMEOUT)
+            .after_failover(if self.replays {
+                AfterFailover::Replay
+            } else {
+                AfterFailover::Clear
+            })
             .defaults(defaults);
         Cache::ALL.into_iter().fold(config, |config, cache| {
             config.cache(cache.name(), settings(self.flavour(cache)))

@@ -116,12 +116,17 @@ impl Imitation {
         server
     }
 
-    /// A store that reaches the server only through the proxy at `port`.
-    pub fn store(self, port: u16) -> RedisStoreBuilder {
+    /// The URL of the proxy at `port`.
+    #[must_use]
+    pub fn url(self, port: u16) -> String {
         let is_cluster = self.has_slots() && !self.restrictions.contains(&STANDALONE[0]);
         let scheme = if is_cluster { "redis-cluster" } else { "redis" };
-        RedisStore::builder(format!("{scheme}://127.0.0.1:{port}"))
-            .map_address(move |_, _| ("127.0.0.1".into(), port))
+        format!("{scheme}://127.0.0.1:{port}")
+    }
+
+    /// A store that reaches the server only through that proxy.
+    pub fn store(self, port: u16) -> RedisStoreBuilder {
+        RedisStore::builder(self.url(port)).map_address(move |_, _| ("127.0.0.1".into(), port))
     }
 
     /// What the server is sent in the place of `command`.

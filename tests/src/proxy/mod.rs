@@ -84,12 +84,6 @@ impl Proxy {
         format!("redis://{}", self.address())
     }
 
-    /// What it makes the server look like.
-    #[must_use]
-    pub fn imitation(&self) -> Imitation {
-        self.state.lock().imitation
-    }
-
     /// Where it listens.
     #[must_use]
     pub fn address(&self) -> SocketAddr {

@@ -43,6 +43,8 @@ pub enum Fault {
     SlowCalls(Duration),
     /// A write of more invalidations than this is never answered. All else is well.
     Narrow(usize),
+    /// Calls are answered one after another, and each takes this long.
+    Queue(Duration),
 }
 
 /// What becomes of the fleet's messages.
@@ -66,6 +68,7 @@ pub struct Tap(Arc<Mutex<State>>);
 #[derive(Default)]
 struct State {
     fault: Option<Fault>,
+    busy_until: Option<tokio::time::Instant>,
     hearing: Hearing,
     listener: Option<Listener>,
     unheard: Vec<Event>,
@@ -182,6 +185,12 @@ impl Tap {
             Some(Fault::Frozen) => std::future::pending().await,
             Some(Fault::SlowCalls(_)) if op == Op::Heartbeat => {}
             Some(Fault::Slow(delay) | Fault::SlowCalls(delay)) => tokio::time::sleep(delay).await,
+            Some(Fault::Queue(each)) => {
+                let now = tokio::time::Instant::now();
+                let idle_from = self.0.lock().busy_until.map_or(now, |it| it.max(now));
+                self.0.lock().busy_until = Some(idle_from + each);
+                tokio::time::sleep_until(idle_from + each).await;
+            }
             Some(Fault::Narrow(_)) | None => {}
         }
         let answer = operation.await?;
@@ -271,6 +280,14 @@ impl Session for Tapped<Arc<dyn Session>> {
     async fn acknowledge(&self, writer: InstanceId, position: Position) -> Result<(), StoreError> {
         let acknowledge = self.1.acknowledge(writer, position);
         self.0.relay(Op::Acknowledge, acknowledge).await
+    }
+
+    fn reaches(&self, key: &Key) -> bool {
+        self.1.reaches(key)
+    }
+
+    fn trouble(&self) -> Option<StoreError> {
+        self.1.trouble()
     }
 
     async fn close(&self) {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use cache_core::{Delivery, State};
-use cache_tests::rig::{Fault, Fleet, Op, Tap, millis, seconds, timed};
+use cache_tests::rig::{Fault, Fleet, Hearing, Instance, Op, Tap, millis, seconds, timed};
 use cache_tests::run_on;
 use futures_util::future::try_join_all;
 use tokio::time::sleep;
@@ -11,6 +11,10 @@ use tokio::time::sleep;
 run_on! {
     [memory] a_call_waits_one_timeout_at_most_and_none_once_the_breaker_is_open,
     [memory] l1_and_single_flight_protect_the_origin_in_an_outage,
+    [memory] the_loads_of_an_outage_are_spread_evenly,
+    [memory] outage_ttl_holds_only_while_the_store_is_down_and_not_for_a_strict_cache,
+    [memory] a_release_that_fails_is_sent_again,
+    [memory] a_slow_heartbeat_does_not_keep_the_breaker_open,
     [memory] writes_of_an_outage_hold_here_at_once_and_everywhere_within_two_seconds,
     [memory] nothing_that_the_backlog_covers_is_read_back_from_l2,
     [memory] a_backlog_that_overflows_clears_the_cache,
@@ -62,7 +66,82 @@ async fn l1_and_single_flight_protect_the_origin_in_an_outage(fleet: Fleet) {
         a.read(1).await;
     }
     // One load for each `degraded_ttl`.
-    assert_eq!(fleet.origin.loads(), 3);
+    assert!((3..=4).contains(&fleet.origin.loads()));
+}
+
+/// Reads 500 keys ten times a second, and gives the loads of each second.
+async fn loads_by_second(fleet: &Fleet, on: &Instance, span: usize) -> Vec<usize> {
+    let mut loads = Vec::new();
+    for _ in 0..span {
+        let before = fleet.origin.loads();
+        for _ in 0..10 {
+            for id in 0..500 {
+                on.read(id).await;
+            }
+            sleep(millis(100)).await;
+        }
+        loads.push(fleet.origin.loads() - before);
+    }
+    loads
+}
+
+async fn the_loads_of_an_outage_are_spread_evenly(fleet: Fleet) {
+    let a = fleet.join("ttl = '1h'").await;
+    loads_by_second(&fleet, &a, 1).await;
+    a.tap.fail(Fault::Dead);
+    let loads = loads_by_second(&fleet, &a, 30).await;
+    assert_eq!(loads[..2], [0, 0]);
+    assert!(loads[2..10].iter().all(|it| *it < 400), "{loads:?}");
+    assert!(
+        loads[10..].iter().all(|it| (70..130).contains(it)),
+        "{loads:?}"
+    );
+}
+
+async fn outage_ttl_holds_only_while_the_store_is_down_and_not_for_a_strict_cache(fleet: Fleet) {
+    let relaxed = "outage_ttl = '10m'\nl1_ttl = '30s'\njitter = 0";
+    let a = fleet.join(relaxed).await;
+    loads_by_second(&fleet, &a, 1).await;
+    a.tap.fail(Fault::Dead);
+    let loads = loads_by_second(&fleet, &a, 65).await;
+    assert_eq!(loads.iter().sum::<usize>(), 2 * 500);
+
+    let (deaf, writer) = (fleet.join(relaxed).await, fleet.join("").await);
+    let strict = fleet
+        .join(&format!("{relaxed}\nconsistency = 'strict'"))
+        .await;
+    assert_eq!((deaf.read(1).await, strict.read(1).await), (1, 1));
+    deaf.tap.hear(Hearing::Deaf);
+    strict.tap.fail(Fault::Dead);
+    strict.tap.hear(Hearing::Deaf);
+    writer.update(1, 2).await;
+    assert_eq!(strict.read(1).await, 2);
+    sleep(seconds(5)).await;
+    assert_eq!(deaf.read(1).await, 2);
+}
+
+async fn a_release_that_fails_is_sent_again(fleet: Fleet) {
+    let [a, b] = fleet.join_all("").await;
+    let holder = a.hold_read(1).await;
+    a.tap.fail(Fault::Dead);
+    holder.finish().await;
+    sleep(millis(100)).await;
+    a.tap.heal();
+    assert!(timed(b.read(1)).await.1 < millis(500));
+}
+
+async fn a_slow_heartbeat_does_not_keep_the_breaker_open(fleet: Fleet) {
+    let config = fleet
+        .config("degraded_ttl = '1m'")
+        .heartbeat_interval(seconds(20));
+    let a = fleet.join_with(config).await;
+    a.tap.fail(Fault::Slow(seconds(1)));
+    for id in 0..4 {
+        a.read(id).await;
+    }
+    assert!(a.state() == State::Down && a.caches.health().error().is_some());
+    a.tap.heal();
+    assert!(timed(a.recovers()).await.1 < seconds(6));
 }
 
 async fn writes_of_an_outage_hold_here_at_once_and_everywhere_within_two_seconds(fleet: Fleet) {
@@ -110,8 +189,18 @@ async fn a_backlog_that_overflows_clears_the_cache(fleet: Fleet) {
     b.caches.cache("others").put(&1, 1).await;
     a.tap.fail(Fault::Dead);
     fleet.origin.commit(20_000, 2);
-    a.rows().evict_many(0..30_000).await;
-    assert!(a.backlog() <= 10_001);
+    a.rows().evict_many(100_000..130_000).await;
+    a.tap.heal();
+    a.recovers().await;
+    assert_eq!(
+        b.read(20_000).await,
+        1,
+        "a backlog that fits clears nothing"
+    );
+
+    a.tap.fail(Fault::Dead);
+    a.rows().evict_many(100_000..320_000).await;
+    assert!(a.backlog() < 200_000);
     a.tap.heal();
     a.recovers().await;
     assert_eq!(

@@ -12,6 +12,7 @@ run_on! {
     [redis] a_half_open_connection_loses_no_eviction,
     [redis] a_read_only_server_loses_no_eviction,
     [redis] a_full_server_stores_nothing_and_still_invalidates,
+    [redis] a_full_server_that_evicts_at_random_is_reported,
     [redis] an_instance_starts_without_redis_and_joins_it_later,
     [redis] a_password_that_turns_out_wrong_is_logged_once_and_shows_in_health,
     [redis] a_huge_foreign_value_is_removed_unread,
@@ -110,7 +111,37 @@ async fn a_full_server_stores_nothing_and_still_invalidates(fleet: Fleet) {
         (b.read(1).await, b.read(2).await, b.read(2).await),
         (2, 2, 2)
     );
-    assert_eq!((a.state(), b.stats().l1_hits), (State::Healthy, 1));
+    assert_eq!((a.state(), b.stats().l1_hits), (State::Degraded, 1));
+    assert!(
+        a.caches
+            .health()
+            .error()
+            .unwrap()
+            .to_string()
+            .contains("out of memory")
+    );
+    eventually("it is logged", async || {
+        fleet.logs.count("out of memory") > 0
+    })
+    .await;
+}
+
+async fn a_full_server_that_evicts_at_random_is_reported(fleet: Fleet) {
+    let a = fleet.join("").await;
+    let server = fleet.server();
+    server.run(&["CONFIG", "SET", "maxmemory-policy", "allkeys-random"]);
+    server.run(&["CONFIG", "SET", "maxmemory", "4mb"]);
+    let (filler, mut names) = ("x".repeat(50_000), 0..);
+    eventually("health and the log name the policy", async || {
+        _ = server.try_command::<()>(&["SET", &format!("{:?}", names.next()), &filler]);
+        let is_named = a
+            .caches
+            .health()
+            .error()
+            .is_some_and(|it| it.to_string().contains("allkeys-random"));
+        is_named && a.state() == State::Degraded && fleet.logs.count("allkeys-random") > 0
+    })
+    .await;
 }
 
 async fn an_instance_starts_without_redis_and_joins_it_later(fleet: Fleet) {

@@ -1,6 +1,6 @@
 //! `consistency = "strict"`.
 
-use cache_core::Delivery;
+use cache_core::{Consistency, Delivery, Settings};
 use cache_tests::rig::{Fault, Fleet, Hearing, Instance, Op, eventually, millis, seconds, timed};
 use cache_tests::run_on;
 use tokio::time::sleep;
@@ -9,6 +9,8 @@ run_on! {
     [memory, redis] no_instance_serves_the_old_value_once_a_write_has_returned,
     [memory] hits_stay_local_and_a_write_waits_only_for_the_acknowledgement,
     [memory] an_instance_that_cannot_follow_delays_writers_only_until_its_lease_ends,
+    [memory, redis] a_write_waits_only_for_leases_on_what_it_can_affect,
+    [memory] a_cache_that_becomes_strict_has_no_lease_until_writers_know_of_it,
     [memory] after_the_store_has_lost_the_leases_a_writer_waits_one_out,
     [memory] a_write_that_cannot_reach_the_store_holds_only_on_its_own_instance,
 }
@@ -98,4 +100,41 @@ async fn a_write_that_cannot_reach_the_store_holds_only_on_its_own_instance(flee
     writer.tap.heal();
     writer.recovers().await;
     assert_eq!(reader.read(1).await, 2);
+}
+
+async fn a_write_waits_only_for_leases_on_what_it_can_affect(fleet: Fleet) {
+    let reader = fleet.join("[caches.rows]\nconsistency = 'strict'").await;
+    let writer = fleet.join("").await;
+    // This one waits out the leases that an earlier epoch may have had.
+    writer.update(1, 2).await;
+    cache_under_lease(&reader, 1).await;
+    let _stalled = [(); 64].map(|()| reader.tap.hold_request(Op::Acknowledge));
+
+    let unrelated = writer.caches.cache::<u64>("others");
+    let mut quickest = seconds(60);
+    for _ in 0..5 {
+        quickest = quickest.min(timed(unrelated.evict(&1)).await.1);
+    }
+    assert!(quickest < seconds(1));
+    assert!(timed(writer.update(1, 3)).await.1 > seconds(1));
+    assert!(
+        timed(writer.caches.invalidate().tag("any").into_future())
+            .await
+            .1
+            > seconds(1)
+    );
+}
+
+async fn a_cache_that_becomes_strict_has_no_lease_until_writers_know_of_it(fleet: Fleet) {
+    let reader = fleet.join("[caches.others]\nconsistency = 'strict'").await;
+    let writer = fleet.join("").await;
+    sleep(seconds(3)).await;
+    reader.read(1).await;
+    reader.tap.hear(Hearing::Lagging);
+    let _unsent = reader.tap.hold_request(Op::Heartbeat);
+    let strict = reader
+        .rows()
+        .with_settings(Settings::new().consistency(Consistency::Strict));
+    writer.update(1, 2).await;
+    assert_eq!(strict.get(&1).await, None);
 }

@@ -1,7 +1,7 @@
 //! Tags, clears, soft purges and versions.
 
 use cache_core::{Cache, cache_evict, cacheable};
-use cache_tests::rig::{Failure, Fleet, Gate, Hearing, Instance, Op, seconds};
+use cache_tests::rig::{Failure, Fleet, Gate, Hearing, Instance, Op, eventually, seconds};
 use cache_tests::run_on;
 
 run_on! {
@@ -12,7 +12,8 @@ run_on! {
     [memory, redis] a_body_names_further_targets_for_the_same_message,
     [redis] a_group_costs_redis_the_same_for_ten_entries_as_for_ten_thousand,
     [redis] a_stamp_that_redis_evicts_revives_nothing_and_each_expires,
-    [memory] reads_keep_the_stamp_of_their_cache_in_use,
+    [memory] reads_keep_their_stamps_in_use_at_most_once_a_second,
+    [redis] redis_sees_the_stamp_of_a_tag_in_use,
     [memory, redis] a_purged_value_can_stand_in_and_an_evicted_one_never,
     [memory, redis] a_new_version_retires_entries_and_still_shares_evictions,
 }
@@ -21,13 +22,33 @@ fn shelved(on: &Instance, cache: &str, shelf: u64) -> Cache<u64> {
     on.caches.cache(cache).with_tag(&("shelf", shelf))
 }
 
-async fn reads_keep_the_stamp_of_their_cache_in_use(fleet: Fleet) {
+async fn reads_keep_their_stamps_in_use_at_most_once_a_second(fleet: Fleet) {
     let a = fleet.join("l1 = false").await;
-    for _ in 0..60 {
+    for _ in 0..600 {
         a.read(1).await;
-        tokio::time::sleep(seconds(1)).await;
+        tokio::time::sleep(seconds(1) / 10).await;
     }
-    assert!((10..=12).contains(&a.tap.count(Op::Stamps)));
+    assert!((40..=61).contains(&a.tap.count(Op::Stamps)));
+    tokio::time::sleep(seconds(1)).await;
+    a.tap.take_calls();
+    tokio::time::sleep(seconds(60)).await;
+    assert_eq!(a.tap.take_calls(), []);
+}
+
+async fn redis_sees_the_stamp_of_a_tag_in_use(fleet: Fleet) {
+    let a = fleet.join("l1 = false").await;
+    let rows = a
+        .rows()
+        .with_tags_from(|row, tags| tags.add(&("shelf", row)));
+    rows.put(&1, 3).await;
+    let idle = || {
+        fleet
+            .server()
+            .command::<u64>(&["OBJECT", "IDLETIME", "shop:{shop}:tag:shelf:3"])
+    };
+    eventually("the stamp is idle", async || idle() >= 3).await;
+    assert_eq!(rows.get(&1).await, Some(3));
+    eventually("the stamp is in use", async || idle() < 3).await;
 }
 
 async fn evict_shelf(on: &Instance, shelf: u64) {

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use cache_core::store::{Event, StoreErrorKind, Write};
+use cache_core::store::{Event, StoreTime, Write};
 use cache_tests::cluster::Cluster;
 use cache_tests::server::Server;
 
-use crate::instance::{CONTROL, Instance, eventually, evict, put, until};
+use crate::instance::{CONTROL, Instance, eventually, evict, key, put, until};
 use crate::mistakes::{assert_url_refused, documented_user};
 
 pub(crate) fn slot_of(cluster: &Cluster, id: u32) -> u16 {
@@ -68,7 +68,7 @@ async fn every_operation_follows_a_slot_through_its_migration_to_a_new_node() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
-async fn a_dead_node_fails_only_its_own_keys_and_its_restart_starts_one_epoch() {
+async fn a_dead_node_fails_only_its_own_keys_and_its_restart_voids_only_those() {
     let cluster = Cluster::start();
     let url = cluster.url();
     let control = control_node(&cluster);
@@ -87,22 +87,37 @@ async fn a_dead_node_fails_only_its_own_keys_and_its_restart_starts_one_epoch() 
 
     cluster.nodes()[doomed].kill();
     let write = Write::new(vec![], vec![evict(far), evict(near)]);
-    let error = writer.session.write(&write).await.unwrap_err();
-    assert_eq!(error.kind(), StoreErrorKind::Unavailable);
+    let receipt = writer.session.write(&write).await.unwrap();
+    assert_eq!(receipt.undelivered, [key(far)]);
+    assert!(writer.session.reaches(&key(near)) && !writer.session.reaches(&key(far)));
+    writer.load(near, "new").await;
+    writer.write(vec![], vec![evict(near)]).await;
     assert_eq!(other.read(near).await, None);
     assert_eq!(
         other.catch_up().await.count,
-        4,
-        "both writes were told, before and after"
+        6,
+        "all writes were told, before and after"
     );
     assert_eq!(Instance::join(&url).await.stamp().await, stamp);
 
     cluster.nodes()[doomed].restart_from_snapshot();
     for instance in fleet.iter().chain(&fleet) {
         assert_eq!(instance.reach(far).await.unwrap(), "old");
-        assert_ne!(instance.stamp().await, stamp);
-        assert_eq!(instance.epochs(), 2);
+        assert!(is_void(instance, far).await);
+        assert_eq!((instance.stamp().await, instance.epochs()), (stamp, 1));
+        assert_eq!(
+            instance.count(|it| *it == Event::RolledBack { kept: None }),
+            1
+        );
     }
+    writer.load(near, "new").await;
+    assert!(!is_void(writer, near).await);
+}
+
+/// Whether the entries that the slot had until now are void.
+async fn is_void(instance: &Instance, id: u32) -> bool {
+    let stored = instance.session.read(&key(id)).await.unwrap().unwrap();
+    stored.void_before != StoreTime::default()
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
@@ -112,8 +127,12 @@ async fn a_failover_is_noticed_by_an_instance_that_came_after_it() {
     let id = id_on(&cluster, deposed, 0..100);
     let successor = cluster.add_replica(deposed);
     let earlier = Instance::join(&cluster.url()).await;
-    let stamp = earlier.stamp().await;
+    earlier.load(id, "old").await;
     earlier.session.close().await;
+    until("the replica is in step", || {
+        cluster.nodes()[successor].follows(&cluster.nodes()[deposed])
+    })
+    .await;
 
     cluster.nodes()[successor].run(&["CLUSTER", "FAILOVER", "TAKEOVER"]);
     let slot = slot_of(&cluster, id);
@@ -124,7 +143,7 @@ async fn a_failover_is_noticed_by_an_instance_that_came_after_it() {
 
     let later = Instance::join(&cluster.url()).await;
     later.reach(id).await;
-    assert_ne!(later.stamp().await, stamp);
+    assert!(is_void(&later, id).await);
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]

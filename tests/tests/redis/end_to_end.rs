@@ -11,7 +11,7 @@ use crate::instance::{CONTROL, until};
 use crate::mistakes::documented_user;
 
 /// Kills `primary` after an update of `id` that `replica` never gets.
-async fn lose_an_update(fleet: &Fleet, id: u32, primary: &Server, replica: &Server) {
+pub(crate) async fn lose_an_update(fleet: &Fleet, id: u32, primary: &Server, replica: &Server) {
     until("the replica is in step", || replica.follows(primary)).await;
     replica.freeze();
     primary.run(&["CLIENT", "KILL", "TYPE", "replica"]);
@@ -20,7 +20,7 @@ async fn lose_an_update(fleet: &Fleet, id: u32, primary: &Server, replica: &Serv
     replica.thaw();
 }
 
-fn assert_holds(server: &Server, id: u32) {
+pub(crate) fn assert_holds(server: &Server, id: u32) {
     let keys: Vec<String> = server.command(&["KEYS", &format!("shop:products:{id}")]);
     assert_eq!(keys.len(), 1, "the evicted entry did not come back");
 }

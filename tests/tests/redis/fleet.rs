@@ -34,7 +34,7 @@ struct Origin {
 
 #[derive(Clone)]
 pub(crate) struct Service {
-    caches: CacheManager,
+    pub(crate) caches: CacheManager,
     origin: Arc<Origin>,
 }
 
@@ -68,6 +68,19 @@ impl Service {
         .await;
     }
 
+    /// Waits until its writes reach every node again, and none is queued.
+    pub(crate) async fn recovers(&self) {
+        // Keys that nobody reads, so as to mend nothing.
+        let spare = self.caches.cache::<u64>("spare");
+        for id in 0..FIRST_QUIET_KEY {
+            eventually("an evict is applied", async || {
+                (spare.evict(&id).await == Delivery::Applied).then_some(())
+            })
+            .await;
+        }
+        self.wait_until_healthy().await;
+    }
+
     async fn follow(&self, id: u32) {
         eventually("the instance serves the latest version", async || {
             (self.read(id).await == self.version(id)).then_some(())
@@ -79,10 +92,12 @@ impl Service {
 pub(crate) struct Fleet {
     pub(crate) services: [Service; 2],
     store: RedisStore,
+    config: &'static str,
 }
 
-async fn join(store: &RedisStore, origin: &Arc<Origin>) -> Service {
-    let builder = CacheManager::builder().config(Config::from_toml(CONFIG).unwrap());
+async fn join(store: &RedisStore, config: &str, origin: &Arc<Origin>) -> Service {
+    let builder =
+        CacheManager::builder().config(Config::from_toml(&format!("{config}\n{CONFIG}")).unwrap());
     let caches = builder.store(store.clone()).build().await.unwrap();
     let origin = origin.clone();
     let service = Service { caches, origin };
@@ -92,12 +107,24 @@ async fn join(store: &RedisStore, origin: &Arc<Origin>) -> Service {
 
 impl Fleet {
     pub(crate) async fn start(store: RedisStore) -> Self {
+        Self::with_config(store, "").await
+    }
+
+    /// `config` has lines for the top of the file.
+    pub(crate) async fn with_config(store: RedisStore, config: &'static str) -> Self {
         let origin = Arc::new(Origin {
             versions: (0..KEYS).map(|_| AtomicU64::new(0)).collect(),
             loads: AtomicU64::new(0),
         });
-        let services = [join(&store, &origin).await, join(&store, &origin).await];
-        Self { services, store }
+        let services = [
+            join(&store, config, &origin).await,
+            join(&store, config, &origin).await,
+        ];
+        Self {
+            services,
+            store,
+            config,
+        }
     }
 
     pub(crate) async fn at(url: &str) -> Self {
@@ -106,7 +133,7 @@ impl Fleet {
 
     /// An instance with an empty L1, which shows what Redis holds.
     pub(crate) async fn newcomer(&self) -> Service {
-        join(&self.store, &self.services[0].origin).await
+        join(&self.store, self.config, &self.services[0].origin).await
     }
 
     pub(crate) fn loads(&self) -> u64 {
@@ -132,15 +159,7 @@ impl Fleet {
     /// Waits until writes reach Redis again, and then finds no old version anywhere.
     pub(crate) async fn assert_current(&self) {
         for service in &self.services {
-            for id in 0..FIRST_QUIET_KEY {
-                // A key that nobody reads, so as to mend nothing.
-                let spare = service.caches.cache::<u64>("spare");
-                eventually("an evict is applied", async || {
-                    (spare.evict(&id).await == Delivery::Applied).then_some(())
-                })
-                .await;
-            }
-            service.wait_until_healthy().await;
+            service.recovers().await;
         }
         for id in 0..KEYS {
             for service in &self.services {

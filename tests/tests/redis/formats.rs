@@ -106,14 +106,19 @@ async fn control_keys_share_a_hash_tag_and_every_key_has_a_ttl() {
 
     let control: BTreeMap<String, String> = server.command(&["HGETALL", CONTROL]);
     let lease = format!("lease:{:016x}", instance.id.0);
+    let scope = lease.replace("lease", "scope");
     let fields = [
         "born",
+        "changed",
         "count",
         "epoch",
         "generation",
         &lease,
         "primaries",
-        "runs",
+        "retired",
+        &scope,
+        "servers",
+        "servers_for",
     ];
     assert!(control.keys().eq(fields), "{control:?}");
     assert_eq!(control["epoch"], format!("{:016x}", position.epoch));
@@ -121,7 +126,12 @@ async fn control_keys_share_a_hash_tag_and_every_key_has_a_ttl() {
     let replication_id = server.info("master_replid").unwrap();
     assert_eq!(control["primaries"], format!("self={replication_id}"));
     let run_id = server.info("run_id").unwrap();
-    assert_eq!(control["runs"], format!("self={replication_id}/{run_id}/"));
+    assert_eq!(
+        control["servers"],
+        format!("self={replication_id}/{run_id}")
+    );
+    assert_eq!(control["servers_for"], control["primaries"]);
+    assert_eq!(control[&scope], "f".repeat(32));
     let stamp = format!("{} {:016x} 0 0 0", control["generation"], stamps[1].id);
     assert_eq!(server.command::<String>(&["GET", tag]), stamp);
 }

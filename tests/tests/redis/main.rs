@@ -3,6 +3,7 @@
 mod cluster;
 mod credentials;
 mod end_to_end;
+mod failovers;
 mod fleet;
 mod foreign;
 mod formats;

@@ -179,8 +179,11 @@ async fn writes_stop_waiting_for_a_cluster_node_that_stays_down() {
     let instance = Instance::join(&cluster.url()).await;
 
     cluster.nodes()[node].kill();
-    instance.session.write(&write).await.unwrap_err();
+    instance.session.write(&write).await.unwrap();
 
     let (result, took) = timed(instance.session.write(&write)).await;
-    assert!(result.is_err() && took < millis(1500), "{took:?}");
+    assert!(
+        result.unwrap().undelivered.len() == 1 && took < millis(1500),
+        "{took:?}"
+    );
 }

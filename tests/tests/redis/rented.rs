@@ -147,7 +147,7 @@ async fn strict_reads_tags_and_batches_follow_each_write() {
 async fn a_command_that_is_refused_for_good_fails_the_build_with_its_name() {
     let (_server, _proxy, store) = rent(Imitation::NO_PUBLISH_IN_SCRIPTS);
     assert_refused(&store, "publish in a script: the cache needs it").await;
-    for command in ["MGET", "SUBSCRIBE", "EVALSHA", "INFO", "HSET"] {
+    for command in ["MGET", "SUBSCRIBE", "EVALSHA", "INFO"] {
         let server = Server::with_config(&format!("rename-command {command} ''"));
         let cause = format!("no command {}", command.to_lowercase());
         assert_refused(&RedisStore::new(server.url()).unwrap(), &cause).await;

@@ -1,4 +1,4 @@
-//! Instances that see a Cluster differently for a moment do not fight over its epoch.
+//! Instances that see a Cluster differently for a moment do not void its entries over and over.
 //!
 //! Real nodes cannot be made to disagree on cue, so these give the heartbeat's script the views.
 
@@ -9,27 +9,38 @@ use crate::instance::{CONTROL, unique};
 const HEARTBEAT: &str = concat!(
     include_str!("../../../cache-redis/src/script/clock.lua"),
     include_str!("../../../cache-redis/src/script/control.lua"),
-    include_str!("../../../cache-redis/src/script/primaries.lua"),
+    include_str!("../../../cache-redis/src/script/servers.lua"),
+    include_str!("../../../cache-redis/src/script/losses.lua"),
     include_str!("../../../cache-redis/src/script/heartbeat.lua"),
 );
 
-/// Says whether a heartbeat with this view of the primaries started an epoch.
-fn starts_epoch(server: &Server, view: &str) -> bool {
-    let nonce = format!("{:016x}", unique());
-    let words = [
-        "EVAL", HEARTBEAT, "1", CONTROL, &nonce, view, "", "1", "", "own", "echo",
-    ];
-    let (_, epoch, _, _): (u64, String, u64, u64) = server.command(&words);
-    epoch == nonce
+/// Says whether a heartbeat with this view of the primaries recorded a loss. The view is "node=id ..",
+/// and each node has been reported before.
+fn records_loss(server: &Server, view: &str) -> bool {
+    let primary = |(node, id): (&str, &str)| {
+        let (flags, run) = (if node == "a" { "c" } else { "" }, id.to_uppercase());
+        format!("{node},{id},{run},{flags},,1-2,, ")
+    };
+    let view: String = view
+        .split(' ')
+        .filter_map(|it| it.split_once('='))
+        .map(primary)
+        .collect();
+    let record = || server.command::<[Option<String>; 2]>(&["HMGET", CONTROL, "epoch", "losses"]);
+    let (before, nonce) = (record(), format!("{:016x}", unique()));
+    server.run(&[
+        "EVAL", HEARTBEAT, "1", CONTROL, &nonce, &view, "", "", "", "1", "", "", "own", "echo",
+    ]);
+    record() != before
 }
 
-/// The first view starts the first epoch. Those marked `!` must start another.
+/// The first view starts the first epoch. Those marked `!` must record a loss.
 fn check(views: &[&str]) -> Server {
     let server = Server::start();
     for (index, view) in views.iter().enumerate() {
         let expected = index == 0 || view.starts_with('!');
         assert_eq!(
-            starts_epoch(&server, view),
+            records_loss(&server, view),
             expected,
             "view {index}: {view}"
         );
@@ -82,6 +93,8 @@ fn adding_or_removing_a_primary_does_not_count() {
 #[test]
 fn a_view_that_differs_for_long_is_believed() {
     let server = check(&["a=a1 b=b1", "! a=a1 c=c1", "a=a1 b=b1"]);
-    server.run(&["HINCRBY", CONTROL, "born", "-31000000"]);
-    assert!(starts_epoch(&server, "a=a1 b=b1"));
+    for field in ["born", "changed"] {
+        server.run(&["HINCRBY", CONTROL, field, "-31000000"]);
+    }
+    assert!(records_loss(&server, "a=a1 b=b1"));
 }

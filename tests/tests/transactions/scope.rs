@@ -314,7 +314,7 @@ async fn the_last_handle_may_go_before_the_commit(fleet: Fleet) {
 
 async fn an_overflow_into_a_clear_is_logged_once(fleet: Fleet) {
     let a = fleet.join("").await;
-    for (rows, warnings) in [(10_000, 0), (25_000, 1)] {
+    for (rows, warnings) in [(25_000, 0), (220_000, 1)] {
         let import = transaction(async |effects| {
             a.rows().evict_many(0..rows).await;
             effects.commit(async { Ok::<_, ()>(()) }).await

@@ -23,6 +23,7 @@ use crate::instance::Binding;
 use crate::manager::CacheManager;
 use crate::read;
 use crate::read::{Call, OnMiss};
+use crate::runtime::Opaque;
 use crate::store::Key;
 
 #[diagnostic::on_unimplemented(
@@ -37,12 +38,12 @@ impl<I, T, M: IntoIterator<Item = (I, T)> + FromIterator<(I, T)>> Map<I, T> for 
 /// The ids of one batch, and what is known of each so far.
 pub struct Batch<I, T> {
     /// `None` if the body is to run without the cache.
-    cache: Option<(CacheManager, Arc<Binding>)>,
+    cache: Opaque<Option<(CacheManager, Arc<Binding>)>>,
     on_miss: OnMiss,
     rules_id: RulesId,
     ids: IndexMap<I, IdState<T>, foldhash::fast::RandomState>,
     /// The ids that L1 could not answer. The index of each call is the position of its id.
-    calls: foldhash::HashMap<Key, Box<Call>>,
+    calls: Opaque<foldhash::HashMap<Key, Box<Call>>>,
 }
 
 enum IdState<T> {
@@ -89,7 +90,8 @@ impl<R: Loaded<M, Error = E>, M, E> ReturnKind<R, M, E> {
                 };
 
             if !batch.calls.is_empty() {
-                let mut driver = read::drive(take(&mut batch.calls).into_values().collect(), None);
+                let calls = take(&mut *batch.calls).into_values().collect();
+                let mut driver = Opaque::new(read::drive(calls, None));
                 let reply = poll_fn(|task| {
                     driver.poll(task, &rules, &mut |task, missing| {
                         Poll::Ready(
@@ -156,11 +158,11 @@ impl<I, T> Batch<I, T> {
         rules_id: RulesId,
     ) -> Self {
         Self {
-            cache,
+            cache: Opaque::new(cache),
             on_miss: kind.on_miss(),
             rules_id,
             ids: IndexMap::default(),
-            calls: foldhash::HashMap::default(),
+            calls: Opaque::new(foldhash::HashMap::default()),
         }
     }
 }
@@ -197,7 +199,7 @@ impl<I: Clone + Eq + Hash, T: Value> Batch<I, T> {
                 self.on_miss,
             ),
         );
-        if let Some((manager, binding)) = &self.cache
+        if let Some((manager, binding)) = &*self.cache
             && let Some(mut call) = read.start(manager, binding, key, self.rules_id, &mut |value| state = IdState::Known(cloned(value)))
             // Two ids with one key would make the batch wait for itself.
             && !self.calls.contains_key(&call.key)

@@ -33,7 +33,7 @@ impl Miss {
     pub fn not_found<R>(&self, build: impl FnOnce() -> NotFound<R>) -> Option<NotFound<R>> {
         let cache = Arc::clone(&self.0.as_ref()?.cache);
         let mut not_found = build();
-        not_found.cache = Some(cache);
+        not_found.cache = Some(cache.into());
         Some(not_found)
     }
 }

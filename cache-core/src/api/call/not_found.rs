@@ -1,8 +1,7 @@
 //! The error that stands for "there is no such thing".
 
-use std::sync::Arc;
-
 use crate::instance::CacheState;
+use crate::runtime::OpaqueArc;
 
 /// It is built before the body, which may consume the arguments that it names.
 pub struct NotFound<R> {
@@ -10,7 +9,7 @@ pub struct NotFound<R> {
     /// Whether two errors have the same values inside, or `None` if they are other variants.
     same: fn(&R, &R) -> Option<bool>,
     /// Who hears of an error that differs only in its values.
-    pub(super) cache: Option<Arc<CacheState>>,
+    pub(super) cache: Option<OpaqueArc<CacheState>>,
 }
 
 impl<R> NotFound<R> {

@@ -15,7 +15,7 @@ use crate::entry::key::EncodedKey;
 use crate::entry::{Answer, Failure, Value};
 use crate::instance::{Binding, Delivery};
 use crate::manager::CacheManager;
-use crate::runtime::Opaque;
+use crate::runtime::{Opaque, OpaqueArc};
 use crate::store::Target;
 use crate::write;
 use crate::write::{PutId, When, WriteDriver, WriteOutcome, WritePlan};
@@ -29,7 +29,7 @@ pub struct Mutation {
     /// The position of its plan.
     plan: usize,
     /// `None` for an evict of tags alone.
-    binding: Option<Arc<Binding>>,
+    binding: Option<OpaqueArc<Binding>>,
     when: When,
     mode: EvictMode,
     put: Option<PutId>,
@@ -63,7 +63,7 @@ impl Writes {
             });
         Mutation {
             plan,
-            binding,
+            binding: binding.map(OpaqueArc::from),
             when: When::After,
             mode: EvictMode::Evict,
             put: None,

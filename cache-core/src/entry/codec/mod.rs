@@ -14,6 +14,7 @@ mod error;
 mod fields;
 mod guard;
 mod limits;
+mod memory;
 mod outline;
 mod payload;
 mod shape;
@@ -30,6 +31,7 @@ use serde::de::DeserializeOwned;
 
 use self::fields::FieldCheck;
 use self::outline::Outline;
+use self::shape::Shape;
 use crate::config::Codec;
 
 /// What a value is encoded for.
@@ -48,16 +50,17 @@ pub(crate) fn encode<T: Serialize + DeserializeOwned>(
     preferred: Codec,
     max_bytes: usize,
 ) -> Result<Payload, EncodeError> {
-    encode_for(Purpose::Store, value, preferred, max_bytes)
+    Ok(encode_for(Purpose::Store, value, preferred, max_bytes)?.0)
 }
 
-/// Encodes `value` with `preferred`, or else with the first codec that serves the purpose.
+/// Encodes `value` with `preferred`, or else with the first codec that serves the purpose. Also gives
+/// an estimate of the memory that the value takes.
 pub(crate) fn encode_for<T: Serialize + DeserializeOwned>(
     purpose: Purpose,
     value: &T,
     preferred: Codec,
     max_bytes: usize,
-) -> Result<Payload, EncodeError> {
+) -> Result<(Payload, usize), EncodeError> {
     // First, because the codecs themselves would recurse without limit.
     let shape = shape::of(value, max_bytes);
     encode_erased(purpose, value, shape, preferred, max_bytes, read_back::<T>)
@@ -67,12 +70,15 @@ pub(crate) fn encode_for<T: Serialize + DeserializeOwned>(
 fn encode_erased(
     purpose: Purpose,
     value: &dyn wire::Writable,
-    shape: Result<u64, EncodeError>,
+    shape: Result<Shape, EncodeError>,
     preferred: Codec,
     max_bytes: usize,
     read_back: ReadBack,
-) -> Result<Payload, EncodeError> {
-    let shape = shape?;
+) -> Result<(Payload, usize), EncodeError> {
+    let Shape {
+        hash: shape,
+        memory,
+    } = shape?;
     let mut failure = EncodeError::Unfaithful;
     for codec in preferred.and_fallbacks() {
         let bytes = match wire::write(codec, value, max_bytes) {
@@ -91,10 +97,10 @@ fn encode_erased(
             bytes,
         };
         if purpose == Purpose::Measure {
-            return Ok(payload);
+            return Ok((payload, memory));
         }
         match catch_panic(&payload, || read_back(&payload, None).map_or(Ok(()), Err)).err() {
-            None => return Ok(payload),
+            None => return Ok((payload, memory)),
             Some(DecodeError::UnwrittenField) => return Err(EncodeError::UnwrittenField),
             Some(_) => {}
         }
@@ -104,7 +110,7 @@ fn encode_erased(
 
 #[cfg(test)]
 pub(crate) fn decode<T: Serialize + DeserializeOwned>(payload: &Payload) -> Result<T, DecodeError> {
-    catch_panic(payload, || decode_or_panic(payload))
+    catch_panic(payload, || Ok(decode_or_panic(payload)?.0))
 }
 
 /// Decodes a pending write, without the [check of fields](fields). To refuse one that release 1 has
@@ -116,7 +122,7 @@ pub(crate) fn decode_pending<T: Serialize + DeserializeOwned>(
     catch_panic(payload, || {
         let value = wire::read(payload.codec, &payload.bytes, &FieldCheck::default());
         let value = value.ok_or(DecodeError::Malformed(payload.codec))?;
-        let is_same = shape::of(&value, usize::MAX) == Ok(payload.shape);
+        let is_same = shape::of(&value, usize::MAX).is_ok_and(|it| it.hash == payload.shape);
         is_same.then_some(value).ok_or(DecodeError::Changed)
     })
 }
@@ -126,7 +132,7 @@ pub(crate) fn decode_pending<T: Serialize + DeserializeOwned>(
 /// For a caller that erases the type, and so needs only one copy of [`catch_panic`].
 pub(crate) fn decode_or_panic<T: Serialize + DeserializeOwned>(
     payload: &Payload,
-) -> Result<T, DecodeError> {
+) -> Result<(T, usize), DecodeError> {
     decode_with(payload, None)
 }
 
@@ -153,7 +159,7 @@ fn read_back<T: Serialize + DeserializeOwned>(
 fn decode_with<T: Serialize + DeserializeOwned>(
     payload: &Payload,
     outline: Option<&Outline>,
-) -> Result<T, DecodeError> {
+) -> Result<(T, usize), DecodeError> {
     let check = FieldCheck {
         outline,
         ..FieldCheck::default()
@@ -168,26 +174,28 @@ fn decode_with<T: Serialize + DeserializeOwned>(
         &check,
         read_back::<T>,
     ) {
-        Ok(()) => Ok(value),
+        Ok(memory) => Ok((value, memory)),
         Err(error) => Err(error),
     }
 }
 
-/// Checks that `value`, which was decoded from `payload`, is all of the value that was encoded.
+/// Checks that `value`, which was decoded from `payload`, is all of the value that was encoded. Gives
+/// the memory that it takes.
 #[inline(never)] // It is compiled once for all types.
 fn verify(
     value: &dyn wire::Writable,
-    shape: Result<u64, EncodeError>,
+    shape: Result<Shape, EncodeError>,
     payload: &Payload,
     check: &FieldCheck<'_>,
     read_back: ReadBack,
-) -> Result<(), DecodeError> {
-    if shape != Ok(payload.shape) {
-        return Err(DecodeError::Changed);
-    }
+) -> Result<usize, DecodeError> {
+    let shape = shape
+        .ok()
+        .filter(|it| it.hash == payload.shape)
+        .ok_or(DecodeError::Changed)?;
     let passes = |outline| read_back(payload, Some(&outline)).is_none();
     if check.is_needed.get() && !Outline::of(value).is_ok_and(passes) {
         return Err(DecodeError::UnwrittenField);
     }
-    Ok(())
+    Ok(shape.memory)
 }

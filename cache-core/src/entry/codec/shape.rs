@@ -6,6 +6,8 @@
 //! order of a sequence or a map, since a set is presented as a sequence.
 //!
 //! The hash is stored, so a change to it turns every stored entry into a miss.
+//!
+//! The same walk adds up the [`memory`] that the value takes.
 
 use std::fmt::Display;
 use std::io::Write;
@@ -18,16 +20,41 @@ use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::error::{EncodeError, MAX_DEPTH};
+use super::memory;
 
 type Hashed = Result<u64, EncodeError>;
 
+/// What one walk over a value finds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Shape {
+    pub(super) hash: u64,
+    /// An estimate of the bytes that the value takes in the process.
+    pub(super) memory: usize,
+}
+
 /// Hashes `value`, giving up as soon as it is clear that it would not fit in `max_bytes`.
 #[inline(never)] // Encoding and decoding share one copy per type.
-pub(super) fn of<T: Serialize>(value: &T, mut max_bytes: usize) -> Hashed {
-    value.serialize(Hasher {
-        bytes_left: &mut max_bytes,
+pub(super) fn of<T: Serialize>(value: &T, max_bytes: usize) -> Result<Shape, EncodeError> {
+    let mut sizes = Sizes {
+        bytes_left: max_bytes,
+        memory: 0,
+    };
+    match value.serialize(Hasher {
+        sizes: &mut sizes,
         depth: 0,
-    })
+    }) {
+        Ok(hash) => Ok(Shape {
+            hash,
+            memory: sizes.memory.max(size_of::<T>()),
+        }),
+        Err(error) => Err(error),
+    }
+}
+
+struct Sizes {
+    /// Spent only on what takes room in every codec: text, and a byte for each element.
+    bytes_left: usize,
+    memory: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -65,15 +92,15 @@ fn variant(index: u32, name: &str) -> u64 {
 }
 
 struct Hasher<'a> {
-    /// Spent only on what takes room in every codec: text, and a byte for each element.
-    bytes_left: &'a mut usize,
+    sizes: &'a mut Sizes,
     depth: u8,
 }
 
 impl<'a> Hasher<'a> {
     #[inline]
     fn spend(&mut self, bytes: usize) -> Result<(), EncodeError> {
-        *self.bytes_left = self
+        self.sizes.bytes_left = self
+            .sizes
             .bytes_left
             .checked_sub(bytes)
             .ok_or(EncodeError::TooLarge)?;
@@ -83,6 +110,7 @@ impl<'a> Hasher<'a> {
     #[inline]
     fn text(mut self, kind: Kind, bytes: &[u8]) -> Hashed {
         self.spend(bytes.len())?;
+        self.sizes.memory += memory::text(bytes.len());
         Ok(kind.with(xxh3_64(bytes)))
     }
 
@@ -98,9 +126,15 @@ impl<'a> Hasher<'a> {
     #[inline]
     fn child<T: Serialize + ?Sized>(&mut self, value: &T) -> Hashed {
         value.serialize(Hasher {
-            bytes_left: self.bytes_left,
+            sizes: self.sizes,
             depth: self.depth,
         })
+    }
+
+    /// Notes that what was walked since the memory was `before` takes at least `least` bytes.
+    #[inline]
+    fn takes_at_least(&mut self, before: usize, least: usize) {
+        self.sizes.memory = self.sizes.memory.max(before + least);
     }
 
     #[inline]
@@ -112,7 +146,8 @@ impl<'a> Hasher<'a> {
     }
 
     #[inline]
-    fn unordered(self) -> Result<Unordered<'a>, EncodeError> {
+    fn unordered(self, memory: usize) -> Result<Unordered<'a>, EncodeError> {
+        self.sizes.memory += memory;
         Ok(Unordered {
             hasher: self.deeper()?,
             key: 0,
@@ -125,6 +160,7 @@ macro_rules! scalars {
     ($($method:ident($value:ident: $type:ty) => $hash:expr,)*) => {$(
         #[inline]
         fn $method(self, $value: $type) -> Hashed {
+            self.sizes.memory += size_of::<$type>();
             Ok($hash)
         }
     )*};
@@ -209,12 +245,13 @@ impl<'a> Serializer for Hasher<'a> {
 
     #[inline]
     fn serialize_seq(self, _: Option<usize>) -> Result<Unordered<'a>, EncodeError> {
-        self.unordered()
+        self.unordered(memory::LIST)
     }
 
     #[inline]
-    fn serialize_map(self, _: Option<usize>) -> Result<Unordered<'a>, EncodeError> {
-        self.unordered()
+    fn serialize_map(self, len: Option<usize>) -> Result<Unordered<'a>, EncodeError> {
+        // A map of no stated length is a flattened struct.
+        self.unordered(len.map_or(0, |len| memory::map(len.min(u32::MAX as usize))))
     }
 
     #[inline]
@@ -302,7 +339,9 @@ macro_rules! structs {
                 name: &'static str,
                 value: &T,
             ) -> Result<(), EncodeError> {
+                let before = self.hasher.sizes.memory;
                 let field = mix(xxh3_64(name.as_bytes()), self.hasher.child(value)?);
+                self.hasher.takes_at_least(before, size_of_val(value));
                 self.state = mix(self.state, field);
                 Ok(())
             }
@@ -344,7 +383,10 @@ impl SerializeSeq for Unordered<'_> {
 
     #[inline]
     fn serialize_element<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), EncodeError> {
+        let before = self.hasher.sizes.memory;
         let element = self.hasher.child(value)?;
+        self.hasher
+            .takes_at_least(before, memory::least_element::<T>());
         self.add(element)
     }
 
@@ -364,7 +406,9 @@ impl SerializeMap for Unordered<'_> {
     }
 
     fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), EncodeError> {
+        let before = self.hasher.sizes.memory;
         let entry = mix(self.key, self.hasher.child(value)?);
+        self.hasher.takes_at_least(before, size_of_val(value));
         self.add(entry)
     }
 

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
 use crate::runtime::MonoTime;
-use crate::store::{Event, InstanceId, Lease, Member, Position};
+use crate::store::{Event, InstanceId, Lease, LeaseScope, Member, Position};
 
 /// The part of a fleet that a wipe erases: the numbering of writes, and the leases.
 pub(super) struct Epoch {
     pub(super) position: Position,
     pub(super) began: MonoTime,
-    leases: BTreeMap<InstanceId, MonoTime>,
+    leases: BTreeMap<InstanceId, (MonoTime, LeaseScope)>,
 }
 
 impl Epoch {
@@ -24,16 +24,26 @@ impl Epoch {
 
     /// The leases that still run.
     pub(super) fn leases(&mut self, now: MonoTime) -> impl Iterator<Item = Lease> {
-        self.leases.retain(|_, ends| now < *ends);
+        self.leases.retain(|_, (ends, _)| now < *ends);
         self.leases
             .iter()
-            .map(move |(holder, ends)| Lease::new(*holder, ends.since(now)))
+            .map(move |(&holder, &(ends, scope))| Lease {
+                holder,
+                remaining: ends.since(now),
+                scope,
+            })
     }
 
     /// Registers a lease, and says whether its holder had none.
-    pub(super) fn lease(&mut self, holder: InstanceId, now: MonoTime, ends: MonoTime) -> bool {
-        let earlier = self.leases.insert(holder, ends);
-        earlier.is_none_or(|ended| ended <= now)
+    pub(super) fn lease(
+        &mut self,
+        holder: InstanceId,
+        now: MonoTime,
+        ends: MonoTime,
+        scope: LeaseScope,
+    ) -> bool {
+        let earlier = self.leases.insert(holder, (ends, scope));
+        earlier.is_none_or(|(ended, _)| ended <= now)
     }
 }
 

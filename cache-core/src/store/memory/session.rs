@@ -60,7 +60,7 @@ impl Session for MemorySession {
             let position = epoch.position;
             let first_lease = beat
                 .lease
-                .is_some_and(|span| epoch.lease(self.member.id, now, now + span));
+                .is_some_and(|span| epoch.lease(self.member.id, now, now + span, beat.scope));
             let leases = epoch.leases(now).next().is_some();
 
             if self.epoch.lock().replace(position.epoch) != Some(position.epoch) {

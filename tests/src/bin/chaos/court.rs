@@ -1,5 +1,6 @@
 //! The fleets of a run, and the ledger of each.
 
+use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
 use cache_tests::history::{
@@ -23,10 +24,11 @@ const ALLOWANCE: Allowance = Allowance {
 };
 
 /// The fleets use the same keys, each in its own namespace of one server.
-pub(crate) fn setups() -> impl Iterator<Item = Setup> {
+pub(crate) fn setups(replays: bool) -> impl Iterator<Item = Setup> {
     let plain = FLAVOURS.map(|flavour| (flavour, Options::default()));
     let fleets = (0..).zip(plain.into_iter().chain(featured()));
-    fleets.map(|(fleet, (flavour, options))| Setup {
+    fleets.map(move |(fleet, (flavour, options))| Setup {
+        replays,
         options,
         ..Setup::new(fleet, ROWS, [flavour; 3])
     })
@@ -63,14 +65,22 @@ pub(crate) fn workload(setup: &Setup) -> Workload {
 }
 
 pub(crate) struct Court {
+    pub(crate) replays: bool,
     ledgers: Vec<Mutex<Ledger>>,
+    /// Of the keys that nobody writes.
+    pub(crate) quiet_loads: AtomicU32,
+    /// The faults that have cost the origin more than they may.
+    pub(crate) storms: Mutex<Vec<String>>,
 }
 
 impl Court {
-    pub(crate) fn new() -> Self {
+    pub(crate) fn new(replays: bool) -> Self {
         let ledger = |setup| Mutex::new(Ledger::new(setup, ALLOWANCE));
         Self {
-            ledgers: setups().map(ledger).collect(),
+            replays,
+            ledgers: setups(replays).map(ledger).collect(),
+            quiet_loads: AtomicU32::new(0),
+            storms: Mutex::default(),
         }
     }
 
@@ -94,14 +104,20 @@ impl Court {
 
     pub(crate) fn violations(&self) -> u64 {
         let ledgers = self.ledgers.iter();
-        ledgers.map(|ledger| ledger.lock().violations()).sum()
+        ledgers
+            .map(|ledger| ledger.lock().violations())
+            .sum::<u64>()
+            + self.storms.lock().len() as u64
     }
 
     /// The events that led to the first violation of each fleet that has one.
     pub(crate) fn evidence(&self) -> impl Iterator<Item = String> {
-        setups().zip(&self.ledgers).filter_map(|(setup, ledger)| {
-            let ledger = ledger.lock();
-            ledger.violation().map(|_| format!("{setup:?}\n{ledger}"))
-        })
+        let broken = setups(self.replays)
+            .zip(&self.ledgers)
+            .filter_map(|(setup, ledger)| {
+                let ledger = ledger.lock();
+                ledger.violation().map(|_| format!("{setup:?}\n{ledger}"))
+            });
+        broken.chain(self.storms.lock().clone())
     }
 }

@@ -9,12 +9,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use cache_tests::history::{Event, Instance};
-use cache_tests::proxy::{Imitation, Proxy};
-use cache_tests::server::Server;
+use cache_tests::proxy::Proxy;
 use parking_lot::Mutex;
 
 use crate::court::{self, Court};
-use crate::worker;
+use crate::deployment::Deployment;
+use crate::{quiet, worker};
 
 pub(crate) const SEATS: usize = 3;
 
@@ -27,7 +27,9 @@ pub(crate) struct Crew {
 }
 
 pub(crate) struct Seat {
-    pub(crate) proxy: Proxy,
+    pub(crate) proxies: Vec<Proxy>,
+    /// The worker's [`Route`](crate::deployment::Route), in JSON.
+    route: String,
     worker: Mutex<Worker>,
 }
 
@@ -46,15 +48,16 @@ struct Orders {
 }
 
 impl Crew {
-    pub(crate) fn start(
-        server: &Server,
-        imitation: Imitation,
-        court: &Arc<Court>,
-    ) -> anyhow::Result<Self> {
+    pub(crate) fn start(servers: &Deployment, court: &Arc<Court>) -> anyhow::Result<Self> {
         let seat = |id| {
-            let proxy = Proxy::imitating(server, imitation);
-            let worker = Mutex::new(Worker::start(Instance(id), &proxy, court)?);
-            anyhow::Ok(Seat { proxy, worker })
+            let proxies = servers.proxies();
+            let route = serde_json::to_string(&servers.route(&proxies))?;
+            let worker = Mutex::new(Worker::start(Instance(id), &route, court)?);
+            anyhow::Ok(Seat {
+                proxies,
+                route,
+                worker,
+            })
         };
         Ok(Self {
             seats: (1..).take(SEATS).map(seat).collect::<Result<_, _>>()?,
@@ -74,14 +77,14 @@ impl Crew {
         let mut worker = seat.worker.lock();
         worker.dismiss()?;
         let next = Instance(worker.instance.0 + 1);
-        *worker = Worker::start(next, &seat.proxy, &self.court)?;
+        *worker = Worker::start(next, &seat.route, &self.court)?;
         Ok(())
     }
 
     /// The proxies log commands, which would pass for a leak.
     pub(crate) fn forget_commands(&self) {
-        for seat in &self.seats {
-            seat.proxy.take_commands();
+        for proxy in self.seats.iter().flat_map(|seat| &seat.proxies) {
+            proxy.take_commands();
         }
     }
 
@@ -103,14 +106,10 @@ impl Seat {
 }
 
 impl Worker {
-    fn start(instance: Instance, proxy: &Proxy, court: &Arc<Court>) -> anyhow::Result<Self> {
+    fn start(instance: Instance, route: &str, court: &Arc<Court>) -> anyhow::Result<Self> {
         let mut child = Command::new(std::env::current_exe()?)
-            .args([
-                worker::MODE,
-                &instance.0.to_string(),
-                proxy.imitation().name(),
-            ])
-            .arg(proxy.address().port().to_string())
+            .args([worker::MODE, &instance.0.to_string(), route])
+            .arg(court.replays.to_string())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()?;
@@ -160,10 +159,15 @@ fn serve(
     court: &Court,
     orders: &Orders,
 ) -> anyhow::Result<()> {
-    let claiming = court::setups().filter(|setup| setup.flavours[0].has_l2());
+    let claiming = court::setups(court.replays).filter(|setup| setup.flavours[0].has_l2());
     let claiming: Vec<u8> = claiming.map(|setup| setup.fleet).collect();
     for line in BufReader::new(events).lines() {
-        let (fleet, event) = serde_json::from_str(&line?)?;
+        let line = line?;
+        if let Some(loads) = line.strip_prefix(quiet::LOADS) {
+            court.quiet_loads.fetch_add(loads.parse()?, SeqCst);
+            continue;
+        }
+        let (fleet, event) = serde_json::from_str(&line)?;
         let answer = court.record(fleet, event);
         let holds_claim = matches!(event, Event::Loading(..)) && claiming.contains(&fleet);
         if orders.at_once.load(SeqCst) || (holds_claim && orders.at_next_load.load(SeqCst)) {

@@ -1,10 +1,12 @@
-//! `chaos SECONDS [IMITATION]` runs a fleet of processes on a real Redis, breaks things, and judges each read.
+//! `chaos SECONDS [SERVERS [replay]]` runs a fleet of processes on a real Redis, breaks things, and judges each read.
 //!
 //! This process holds the origins, the judges, the server and a proxy for each worker. A worker is
 //! this program again, with one manager in each of several namespaces.
 
 mod court;
 mod crew;
+mod deployment;
+mod quiet;
 mod report;
 mod saboteur;
 mod witness;
@@ -18,45 +20,42 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 use cache_tests::history::Instance;
-use cache_tests::proxy::Imitation;
 
 use court::Court;
 use crew::Crew;
+use deployment::{Deployment, Route};
 use report::Report;
 use saboteur::Saboteur;
 
 fn main() -> anyhow::Result<ExitCode> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    match &arguments[..] {
-        [mode, instance, imitation, port] if mode == worker::MODE => {
-            let store = imitation
-                .parse::<Imitation>()?
-                .store(port.parse()?)
-                .build()?;
-            worker::run(Instance(instance.parse()?), &store)?;
-            Ok(ExitCode::SUCCESS)
+    let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
+    let (seconds, servers, replays) = match arguments[..] {
+        [worker::MODE, instance, route, replays] => {
+            let store = serde_json::from_str::<Route>(route)?.store()?;
+            worker::run(Instance(instance.parse()?), &store, replays.parse()?)?;
+            return Ok(ExitCode::SUCCESS);
         }
-        [seconds] | [seconds, _] => {
-            let seconds: u32 = seconds.parse().context("SECONDS is not a whole number")?;
-            let imitation = arguments
-                .get(1)
-                .map_or(Ok(Imitation::STOCK), |it| it.parse())?;
-            conduct(Duration::from_secs(seconds.into()), imitation)
-        }
-        _ => bail!("usage: chaos SECONDS [IMITATION]"),
-    }
+        [seconds] => (seconds, "stock", false),
+        [seconds, servers] => (seconds, servers, false),
+        [seconds, servers, "replay"] => (seconds, servers, true),
+        _ => bail!("usage: chaos SECONDS [SERVERS [replay]]"),
+    };
+    let seconds: u32 = seconds.parse().context("SECONDS is not a whole number")?;
+    let servers =
+        Deployment::start(servers).context("SERVERS is sentinel, cluster or an imitation")?;
+    conduct(Duration::from_secs(seconds.into()), &servers, replays)
 }
 
-fn conduct(span: Duration, imitation: Imitation) -> anyhow::Result<ExitCode> {
-    let server = imitation.server();
-    let court = Arc::new(Court::new());
-    let crew = Crew::start(&server, imitation, &court)?;
-    let report = Report::new(&server, &court, &crew);
+fn conduct(span: Duration, servers: &Deployment, replays: bool) -> anyhow::Result<ExitCode> {
+    let court = Arc::new(Court::new(replays));
+    let crew = Crew::start(servers, &court)?;
+    let report = Report::new(&servers.servers()[0], &court, &crew);
     let over = AtomicBool::new(false);
 
     let faults = thread::scope(|scope| {
-        let witness = scope.spawn(|| witness::run(&server, imitation, &court, &over));
-        let saboteur = scope.spawn(|| Saboteur::new(&server, &court, &crew).run(span, imitation));
+        let witness = scope.spawn(|| witness::run(servers, &court, &over));
+        let saboteur = scope.spawn(|| Saboteur::new(servers, &court, &crew).run(span));
         let interval = (span / 10).clamp(Duration::from_secs(2), Duration::from_secs(60));
         let mut next_line = Instant::now() + interval;
         while !saboteur.is_finished() {

@@ -56,6 +56,13 @@ impl<'a> Report<'a> {
         println!("\nreads: {}", tally.reads);
         println!("writes: {}", tally.writes);
         println!("loads: {}", tally.loads);
+        println!(
+            "loads of the {} keys that nobody writes: {}",
+            crate::quiet::KEYS,
+            self.court
+                .quiet_loads
+                .load(std::sync::atomic::Ordering::SeqCst)
+        );
         println!("cancellations: {}", tally.cancellations);
         println!("faults: {}", blows.values().sum::<u32>());
         for (blow, count) in blows {

@@ -6,31 +6,27 @@ use std::time::Duration;
 use cache_core::CacheManager;
 use cache_redis::RedisStore;
 use cache_tests::history::{Call, Event, Instance, Op, Reader, Setup, peek};
-use cache_tests::proxy::{Imitation, Proxy};
-use cache_tests::server::Server;
 
 use crate::court::{self, Court};
+use crate::deployment::Deployment;
 
 const INTERVAL: Duration = Duration::from_millis(100);
 
-pub(crate) fn run(
-    server: &Server,
-    imitation: Imitation,
-    court: &Court,
-    over: &AtomicBool,
-) -> anyhow::Result<()> {
+pub(crate) fn run(servers: &Deployment, court: &Court, over: &AtomicBool) -> anyhow::Result<()> {
     // On such a server each of its new managers would void the cache.
-    if imitation.lacks_identity() {
+    if servers.imitation().lacks_identity() {
         return Ok(());
     }
-    let proxy = Proxy::imitating(server, imitation);
-    let store = imitation.store(proxy.address().port()).build()?;
+    let proxies = servers.proxies();
+    let store = servers.route(&proxies).store()?;
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     runtime.enable_all().build()?.block_on(async {
         while !over.load(Ordering::Relaxed) {
-            for setup in court::setups().filter(|setup| setup.flavours[0].has_l2()) {
+            for setup in court::setups(court.replays).filter(|setup| setup.flavours[0].has_l2()) {
                 inspect(&store, court, &setup).await?;
-                proxy.take_commands();
+                for proxy in &proxies {
+                    proxy.take_commands();
+                }
                 tokio::time::sleep(INTERVAL).await;
             }
         }

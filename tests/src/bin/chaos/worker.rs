@@ -5,14 +5,14 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, UNIX_EPOCH};
 
 use async_trait::async_trait;
-use cache_core::CacheManager;
+use cache_core::{AfterFailover, CacheManager};
 use cache_redis::RedisStore;
 use cache_tests::history::{Caller, Event, Instance, Op, Recorder, Revision, Setup};
 use fastrand::Rng;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use crate::court;
+use crate::{court, quiet};
 
 /// The first argument of a worker.
 pub(crate) const MODE: &str = "--worker";
@@ -25,11 +25,11 @@ const PAUSE_MILLIS: u64 = 100;
 type Waiter = oneshot::Sender<Option<Revision>>;
 
 /// Runs until the input ends.
-pub(crate) fn run(instance: Instance, store: &RedisStore) -> anyhow::Result<()> {
+pub(crate) fn run(instance: Instance, store: &RedisStore, replays: bool) -> anyhow::Result<()> {
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     let runtime = runtime.worker_threads(2).enable_all().build()?;
     let (waiters, waiting) = mpsc::channel::<Waiter>();
-    for setup in court::setups() {
+    for setup in court::setups(replays) {
         let caches = CacheManager::builder().config(setup.config(instance));
         let caches = runtime.block_on(caches.store(store.clone()).build())?;
         let pipe = Arc::new(Pipe {
@@ -44,6 +44,15 @@ pub(crate) fn run(instance: Instance, store: &RedisStore) -> anyhow::Result<()> 
             runtime.spawn(client(caller.clone(), setup));
         }
     }
+    let choice = if replays {
+        AfterFailover::Replay
+    } else {
+        AfterFailover::Clear
+    };
+    let caches = CacheManager::builder().config(quiet::config().after_failover(choice));
+    runtime.spawn(quiet::keep_reading(
+        runtime.block_on(caches.store(store.clone()).build())?,
+    ));
     for line in io::stdin().lines() {
         // A call that was cancelled no longer waits.
         _ = waiting.recv()?.send(serde_json::from_str(&line?)?);

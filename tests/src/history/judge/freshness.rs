@@ -12,7 +12,9 @@ use std::time::Duration;
 use super::replica::Replica;
 use super::scene::Scene;
 use super::{Promise, Rule, Verdict};
-use crate::history::{Call, Cell, Event, Instance, Op, Outcome, Reader, Row, Setup, Version};
+use crate::history::{
+    Call, Cell, Event, Fault, Instance, Op, Outcome, Reader, Row, Setup, Version,
+};
 
 /// A row's plain puts that are remembered. Forgetting one can only make the judge stricter.
 const KEPT_PUTS: usize = 256;
@@ -138,7 +140,15 @@ impl Freshness {
             }
             _ => return,
         };
-        for (promise, floor) in floors {
+        // "An evicted value can show until an instance notices", or until the replay has arrived.
+        let is_excused = match scene.weather.global_fault() {
+            Some(Fault::Switchover) => true,
+            Some(Fault::Failover) => {
+                scene.setup.replays && !scene.setup.flavour(cell.cache).is_strict()
+            }
+            _ => false,
+        };
+        for (promise, floor) in floors.into_iter().filter(|_| !is_excused) {
             let broken = match self.answers {
                 Answers::Fresh => promise,
                 Answers::Stale => Promise::NeverEvicted,

@@ -79,6 +79,11 @@ impl Weather {
             .any(|(fault, began)| fault.isolates() && began < since)
     }
 
+    /// The fault that the servers have now.
+    pub(super) fn global_fault(&self) -> Option<Fault> {
+        Some(self.spells.get(&None)?.fault?.0)
+    }
+
     fn over(&self, instance: Instance) -> impl Iterator<Item = &Spell> {
         [None, Some(instance)]
             .into_iter()

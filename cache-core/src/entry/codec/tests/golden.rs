@@ -63,7 +63,7 @@ fn the_shape_hash_is_pinned() {
         },
     }
     fn hash(value: &impl Serialize) -> String {
-        format!("{:016x}", shape::of(value, ROOMY).unwrap())
+        format!("{:016x}", shape::of(value, ROOMY).unwrap().hash)
     }
     let hashes = [
         hash(&Item {

@@ -142,7 +142,7 @@ fn measuring_gives_the_stored_size_and_reads_nothing_back() {
         let stored = encode(&product(), codec, ROOMY).unwrap();
         let measure = |max_bytes| encode_for(Purpose::Measure, &product(), codec, max_bytes);
         assert_eq!(measure(stored.bytes.len() - 1), Err(EncodeError::TooLarge));
-        assert_eq!(measure(ROOMY), Ok(stored));
+        assert_eq!(measure(ROOMY).unwrap().0, stored);
         assert!(encode_for(Purpose::Measure, &Lossy { total: 9 }, codec, ROOMY).is_ok());
     }
 }

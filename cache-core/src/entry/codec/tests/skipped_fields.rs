@@ -15,7 +15,7 @@ fn is_refused<T: Serialize + DeserializeOwned>(value: &T) {
     for &codec in Codec::ALL {
         assert_eq!(carrier(value, codec), Err(EncodeError::UnwrittenField));
         let unverified = encode_for(Purpose::Measure, value, codec, ROOMY).unwrap();
-        assert!(decode::<T>(&unverified).is_err(), "{codec:?}");
+        assert!(decode::<T>(&unverified.0).is_err(), "{codec:?}");
     }
 }
 
@@ -243,6 +243,6 @@ fn a_pending_write_with_an_unwritten_field_still_opens() {
         Codec::MessagePack,
         ROOMY,
     );
-    let login: Login = crate::entry::codec::decode_pending(&stored.unwrap()).unwrap();
+    let login: Login = crate::entry::codec::decode_pending(&stored.unwrap().0).unwrap();
     assert_eq!((&*login.name, login.token), ("ann", None));
 }

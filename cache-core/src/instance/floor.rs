@@ -1,0 +1,68 @@
+//! How old a value may be: a call must be given one that reflects every write before its *floor*.
+
+use std::time::Duration;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::state::Instance;
+use crate::config::{Consistency, Policy};
+use crate::runtime::{MonoTime, nanos};
+
+/// For this share of the allowed age, the last heartbeat vouches for every key. In the rest of it,
+/// keys give up on that one after another.
+const SURE_SHARE: f64 = 0.6;
+
+impl Instance {
+    /// The floor of a call for `key` that begins `now`. `None` if that means every write so far: the
+    /// cache is strict, and there is no lease.
+    #[inline]
+    pub(crate) fn floor(&self, policy: &Policy, key: &str, now: MonoTime) -> Option<MonoTime> {
+        if now >= self.lease_end(policy) {
+            return None;
+        }
+        let confirmed = self.confirmed();
+        if now.since(confirmed) <= policy.degraded_ttl / 2 {
+            return Some(now.window_start(policy.degraded_ttl));
+        }
+        Some(unconfirmed_floor(
+            self.allowed_age(policy),
+            confirmed,
+            key,
+            now,
+        ))
+    }
+
+    /// Until when a value that reflects every write before `as_of` is surely above the floor.
+    pub(crate) fn above_floor_until(&self, policy: &Policy, as_of: MonoTime) -> MonoTime {
+        (as_of.min(self.confirmed()) + policy.degraded_ttl / 2).min(self.lease_end(policy))
+    }
+
+    fn allowed_age(&self, policy: &Policy) -> Duration {
+        let is_down = self.l2.as_ref().is_some_and(|l2| l2.client.is_down());
+        let is_relaxed = is_down && policy.consistency != Consistency::Strict;
+        let relaxed = policy.outage_ttl.filter(|_| is_relaxed);
+        relaxed.unwrap_or_default().max(policy.degraded_ttl)
+    }
+
+    /// When the lease ends, or `MAX` if the cache needs none.
+    fn lease_end(&self, policy: &Policy) -> MonoTime {
+        let is_strict = policy.consistency == Consistency::Strict;
+        let strict = self.l2.as_ref().filter(|_| is_strict);
+        strict.map_or(MonoTime::MAX, |l2| l2.subscriber.leases.own_until())
+    }
+}
+
+/// A floor that is at most `age` ago. It moves in steps of `age`, at times that differ from key to
+/// key, so that the loads of an outage are spread evenly.
+#[cold]
+fn unconfirmed_floor(age: Duration, confirmed: MonoTime, key: &str, now: MonoTime) -> MonoTime {
+    let hash = xxh3_64(key.as_bytes());
+    let share = f64::from((hash >> 32) as u32) / f64::from(u32::MAX);
+    if now.since(confirmed) <= age.mul_f64(SURE_SHARE + (1.0 - SURE_SHARE) * share) {
+        return now.window_start(age);
+    }
+    // The first step comes as the heartbeat stops vouching, and the second at the key's own time.
+    let since_step = (nanos(now.since(confirmed)) + hash % nanos(age).max(1)) % nanos(age).max(1);
+    let step = now.window_start(Duration::from_nanos(since_step));
+    step.max(confirmed + Duration::from_nanos(1))
+}
