@@ -27,3 +27,10 @@ pub(crate) fn malformed() -> StoreError {
 pub(crate) fn closed() -> StoreError {
     unavailable("the session with Redis is closed")
 }
+
+pub(crate) fn out_of_memory() -> StoreError {
+    refused(
+        "Redis is out of memory and stores nothing new; give it more, or set `maxmemory-policy` to \
+         `allkeys-lru` or `volatile-lru`",
+    )
+}

@@ -88,6 +88,7 @@ pub(super) fn encode_key<N: KeyedBy<K>, K: ?Sized>(binding: &Binding, key: &K) -
 }
 
 /// [`encode_key`] for a pending write, which cannot record the order of a map.
+#[cfg(feature = "write-behind")]
 pub(super) fn encode_pending_key<N: KeyedBy<K>, K: ?Sized>(
     binding: &Binding,
     key: &K,

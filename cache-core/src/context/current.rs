@@ -66,16 +66,17 @@ impl Context {
         CURRENT.try_with(Self::clone).unwrap_or_default()
     }
 
-    /// True outside `with_info`, a read mode, another cached function's body and a transaction.
+    /// Calls `act` inside `with_info`, a read mode, another cached function's body or a transaction.
     #[inline]
-    pub(crate) fn is_plain() -> bool {
-        let is_empty = |it: &Self| {
-            it.mode == ReadMode::Cached
+    pub(crate) fn unless_plain<T>(act: impl FnOnce(&Self) -> T) -> Option<T> {
+        let act = |it: &Self| {
+            let is_plain = it.mode == ReadMode::Cached
                 && it.transaction.is_none()
                 && it.observer.is_none()
-                && it.innermost.is_none()
+                && it.innermost.is_none();
+            (!is_plain).then(|| act(it))
         };
-        CURRENT.try_with(is_empty).unwrap_or(true)
+        CURRENT.try_with(act).ok()?
     }
 
     pub(crate) fn scope<F: Future>(self, future: F) -> impl Future<Output = F::Output> {

@@ -33,7 +33,7 @@ pub(crate) struct Entry {
     /// It reflects every write that had reached the store by then.
     pub(crate) as_of: MonoTime,
     /// The size of the encoded value.
-    pub(crate) size: usize,
+    pub(crate) size: u32,
     /// The bytes that it counts for in L1.
     pub(crate) weight: u32,
     pub(crate) passed_rules: PassedRules,

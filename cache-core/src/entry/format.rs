@@ -1,7 +1,6 @@
 //! An entry as the store keeps it. The manual's page on the architecture has the layout.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes, TryGetError};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
@@ -82,7 +81,7 @@ impl Envelope {
         for time in [times.written, times.fresh_until, times.usable_until] {
             out.put_u64(time.as_nanos());
         }
-        out.put_u32(times.load_time.as_micros().try_into().unwrap_or(u32::MAX));
+        out.put_u32(times.load_micros);
         out.put_u64(self.owner.0);
         out.put_u32(self.version);
         put_stamp(&mut out, self.cache_stamp);
@@ -129,7 +128,7 @@ impl Envelope {
                 written: StoreTime::from_nanos(bytes.try_get_u64()?),
                 fresh_until: StoreTime::from_nanos(bytes.try_get_u64()?),
                 usable_until: StoreTime::from_nanos(bytes.try_get_u64()?),
-                load_time: Duration::from_micros(bytes.try_get_u32()?.into()),
+                load_micros: bytes.try_get_u32()?,
             },
             owner: Owner(bytes.try_get_u64()?),
             version: bytes.try_get_u32()?,

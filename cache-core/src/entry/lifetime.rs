@@ -36,7 +36,8 @@ pub(crate) struct Times {
     pub(crate) written: StoreTime,
     pub(crate) fresh_until: StoreTime,
     pub(crate) usable_until: StoreTime,
-    pub(crate) load_time: Duration,
+    /// How long the load took.
+    pub(crate) load_micros: u32,
 }
 
 impl Times {
@@ -59,13 +60,16 @@ impl Times {
             written,
             fresh_until,
             usable_until: fresh_until + stale_window(policy, negative),
-            load_time: Duration::from_micros(micros.into()),
+            load_micros: micros,
         }
     }
 
+    pub(crate) fn load_time(&self) -> Duration {
+        Duration::from_micros(self.load_micros.into())
+    }
+
     fn has_own_ttl(&self) -> bool {
-        let mark = u128::from(OWN_TTL_MARK);
-        self.load_time.as_micros() & mark == mark
+        self.load_micros & OWN_TTL_MARK == OWN_TTL_MARK
     }
 }
 
@@ -220,7 +224,7 @@ impl Lifetime {
 
     /// How many seconds early XFetch refreshes.
     fn lead(&self, beta: f64, random: f64) -> f64 {
-        self.times.load_time.max(SHORTEST_LOAD).as_secs_f64() * beta * -(1.0 - random).ln()
+        self.times.load_time().max(SHORTEST_LOAD).as_secs_f64() * beta * -(1.0 - random).ln()
     }
 
     fn past_fresh(&self, policy: &Policy, by: Duration) -> Freshness {

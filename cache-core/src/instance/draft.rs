@@ -113,7 +113,9 @@ impl Draft {
             as_of: from.as_of,
             passed_rules: PassedRules::default(),
             weight,
-            size: payload.as_ref().map_or(0, |it| it.bytes.len()),
+            size: payload
+                .as_ref()
+                .map_or(0, |it| it.bytes.len().try_into().unwrap_or(u32::MAX)),
         });
         Self {
             entry,

@@ -29,6 +29,7 @@ enum Mistake {
     UnencodableKey,
     KeySpelling,
     MapOrder,
+    #[cfg(feature = "write-behind")]
     PendingMapOrder,
     CannotFail,
     NotFoundMismatch,
@@ -118,6 +119,7 @@ impl Mistakes {
     }
 
     #[cold]
+    #[cfg(feature = "write-behind")]
     pub(crate) fn report_pending_map_order(&self) {
         self.warn_once(
             Mistake::PendingMapOrder,

@@ -73,7 +73,7 @@ impl Instance {
         let delivery = match &receipt {
             Some(receipt) => {
                 l2.subscriber.note_sent(receipt.position, &invalidations);
-                self.enqueue_undelivered(&invalidations, &receipt.undelivered)
+                self.enqueue_undelivered(l2, &invalidations, &receipt.undelivered)
             }
             None => self.enqueue(&invalidations),
         };
@@ -144,10 +144,16 @@ impl Instance {
         }
     }
 
-    fn enqueue_undelivered(&self, invalidations: &[Invalidation], keys: &[Key]) -> Delivery {
+    fn enqueue_undelivered(
+        &self,
+        l2: &L2,
+        invalidations: &[Invalidation],
+        keys: &[Key],
+    ) -> Delivery {
         if keys.is_empty() {
             return Delivery::Applied;
         }
+        l2.backlog.note_companions(invalidations);
         let keys: foldhash::HashSet<&Key> = keys.iter().collect();
         let is_owed =
             |it: &&Invalidation| matches!(it.target(), Target::Key(key) if keys.contains(key));

@@ -27,7 +27,8 @@ const KEYS_PER_STRIPE: u64 = 16;
 const MOST_STRIPES: u16 = 4096;
 
 pub(crate) struct Entries {
-    moka: moka::sync::Cache<Key, Arc<Entry>, RandomState>,
+    /// By the hash of the key, which the entry has itself. Two keys with one hash replace each other.
+    moka: moka::sync::Cache<u64, Arc<Entry>, RandomState>,
     thread_caches: ThreadLocal<Aligned>,
     generations: Arc<Generations>,
     hasher: RandomState,
@@ -43,7 +44,7 @@ impl Entries {
     pub(crate) fn new(policy: &Policy, clock: &Clock, counters: &Arc<Counters>) -> Self {
         let capacity = policy.l1_max_entries.min(u64::from(u32::MAX)) * SLOT;
         let max_bytes = u128::from(policy.l1_max_bytes.max(1));
-        let weigh = move |_: &Key, entry: &Arc<Entry>| {
+        let weigh = move |_: &u64, entry: &Arc<Entry>| {
             let share = (u128::from(entry.weight) * u128::from(capacity)).div_ceil(max_bytes);
             u32::try_from(share.max(SLOT.into())).unwrap_or(u32::MAX)
         };
@@ -55,14 +56,14 @@ impl Entries {
         );
         let removed = {
             let (counters, generations) = (Arc::clone(counters), Arc::clone(&generations));
-            let (clock, hasher) = (clock.clone(), hasher.clone());
-            move |key: Arc<Key>, entry: Arc<Entry>, cause| {
+            let clock = clock.clone();
+            move |key: Arc<u64>, entry: Arc<Entry>, cause| {
                 count_removal(&counters, &clock, &entry, cause);
                 let slots = match cause {
                     RemovalCause::Size => u64::from(weigh(&key, &entry)) / SLOT,
                     _ => 1,
                 };
-                generations.advance_from(hash(&hasher, key.as_str()), slots);
+                generations.advance_from(short(*key), slots);
             }
         };
         let builder = moka::sync::Cache::builder()
@@ -92,8 +93,7 @@ impl Entries {
     ) -> Option<MappedMutexGuard<'_, Arc<Entry>>> {
         let thread_cache = self.thread_caches.get()?.0.try_lock()?;
         let hit = MutexGuard::try_map(thread_cache, |thread_cache| {
-            let entry =
-                thread_cache.get(&self.generations, hash(&self.hasher, key), binding, now)?;
+            let entry = thread_cache.get(&self.generations, short(self.hash(key)), binding, now)?;
             (entry.key.as_str() == key).then_some(entry)
         });
         hit.ok()
@@ -101,7 +101,7 @@ impl Entries {
 
     /// To be read before anything that the verdict of a remembered hit depends on.
     pub(crate) fn generation(&self, key: &str) -> KeyGeneration {
-        self.generations.generation(hash(&self.hasher, key))
+        self.generations.generation(short(self.hash(key)))
     }
 
     pub(crate) fn remember(&self, hit: CachedHit<Entry>) {
@@ -116,24 +116,27 @@ impl Entries {
 
     /// The entry at `key`. It counts as a use, even if there is none.
     pub(crate) fn get(&self, key: &str) -> Option<Arc<Entry>> {
-        self.moka.get(key)
+        let entry = self.moka.get(&self.hash(key));
+        entry.filter(|it| it.key.as_str() == key)
     }
 
     /// Like [`Self::get`], but it does not make a missing key seem more popular.
     pub(crate) fn peek(&self, key: &str) -> Option<Arc<Entry>> {
-        self.moka.contains_key(key).then(|| self.get(key))?
+        self.moka
+            .contains_key(&self.hash(key))
+            .then(|| self.get(key))?
     }
 
     pub(super) fn insert(&self, entry: Arc<Entry>) {
         self.counters.add_many(Count::BytesIn, entry.weight.into());
-        self.moka.insert(entry.key.clone(), entry);
+        self.moka.insert(self.hash(entry.key.as_str()), entry);
     }
 
     /// The listener is not enough: moka may have dropped the entry and not have told it yet.
     pub(super) fn remove(&self, key: &Key) {
-        let remove = || self.moka.invalidate(key);
+        let hash = self.hash(key.as_str());
         self.generations
-            .advance(hash(&self.hasher, key.as_str()), remove);
+            .advance(short(hash), || self.moka.invalidate(&hash));
     }
 
     pub(super) fn purge(&self, key: &Key, now: TtlTime) {
@@ -143,7 +146,7 @@ impl Entries {
                 .inspect(|entry| entry.purged.set(now));
         };
         self.generations
-            .advance(hash(&self.hasher, key.as_str()), purge);
+            .advance(short(self.hash(key.as_str())), purge);
     }
 
     /// Only frees memory. What keeps the entries from being served is that their cache's stamp is void.
@@ -171,14 +174,18 @@ impl Entries {
         self.moka.run_pending_tasks();
         self.moka.entry_count()
     }
+
+    #[inline]
+    pub(super) fn hash(&self, key: &str) -> u64 {
+        let mut hasher = self.hasher.build_hasher();
+        hasher.write(key.as_bytes());
+        hasher.finish()
+    }
 }
 
 #[inline]
 #[expect(clippy::cast_possible_truncation, reason = "any half of a hash is one")]
-fn hash(hasher: &RandomState, key: &str) -> u32 {
-    let mut hasher = hasher.build_hasher();
-    hasher.write(key.as_bytes());
-    let hash = hasher.finish();
+fn short(hash: u64) -> u32 {
     (hash ^ (hash >> 32)) as u32
 }
 

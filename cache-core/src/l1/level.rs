@@ -1,13 +1,12 @@
 //! One cache's L1: its entries and its flights, kept in step under one lock per key.
 
-use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::entries::Entries;
 use super::flight::{Flight, FlightResult, NextStep, Role, StaleEntry};
+use super::flights::Flights;
 use crate::config::Policy;
 use crate::entry::{Entry, Stamps, any_superseded};
 use crate::runtime::{Clock, MonoTime, PollWatchdog, TtlTime};
@@ -19,15 +18,11 @@ const SHARDS: u64 = 16;
 /// How many entries [`L1::remove_expired`] looks at before it lets other tasks run.
 const SCAN_STEP: u32 = 256;
 
-/// A flight that is not in here is *poisoned*: nobody new can find it, and it cannot fill L1.
-type Flights = HashMap<Key, Arc<Flight>>;
-
 pub(crate) struct L1 {
     pub(crate) entries: Entries,
     /// A shard's lock also guards every change to the entries of its keys, which makes the check
     /// for poison and the insert one step.
     shards: Box<[Mutex<Flights>]>,
-    hasher: foldhash::fast::RandomState,
 }
 
 impl L1 {
@@ -35,7 +30,6 @@ impl L1 {
         Self {
             entries: Entries::new(policy, clock, counters),
             shards: (0..SHARDS).map(|_| Mutex::default()).collect(),
-            hasher: foldhash::fast::RandomState::default(),
         }
     }
 
@@ -55,7 +49,7 @@ impl L1 {
             .cloned()
             .unwrap_or_else(|| {
                 let flight = Flight::new(now, stamps.clone());
-                flights.insert(key.clone(), Arc::clone(&flight));
+                flights.insert(key, Arc::clone(&flight));
                 flight
             });
         FlightGuard::join(self, key, flight)
@@ -113,23 +107,19 @@ impl L1 {
         seen
     }
 
-    /// Wakes the leader of `key`, if it waits for another instance's claim.
+    /// Wakes the leaders of `key` that wait for another instance's claim.
     pub(crate) fn claim_ended(&self, key: &Key) {
-        if let Some(flight) = self.shard(key).get(key) {
-            flight.claim_ended.notify_waiters();
-        }
+        self.shard(key).wake_leaders(key);
     }
 
     fn poison(&self, key: &Key) -> MutexGuard<'_, Flights> {
         let mut flights = self.shard(key);
-        if let Some(flight) = flights.remove(key) {
-            flight.claim_ended.notify_waiters();
-        }
+        flights.poison(key);
         flights
     }
 
     fn shard(&self, key: &Key) -> MutexGuard<'_, Flights> {
-        self.shards[(self.hasher.hash_one(key) % SHARDS) as usize].lock()
+        self.shards[((self.entries.hash(key.as_str()) >> 32) % SHARDS) as usize].lock()
     }
 }
 
@@ -179,8 +169,9 @@ impl<'a> FlightGuard<'a> {
     /// unless an invalidation has crossed the flight. Says whether none has.
     pub(crate) fn finish(&self, result: FlightResult, fill_l1: bool) -> bool {
         let mut flights = self.l1.shard(self.key);
-        let clean =
-            self.unlist(&mut flights) && !result.overtaken && !any_superseded(&result.entry.stamps);
+        let clean = flights.remove(self.key, &self.flight)
+            && !result.overtaken
+            && !any_superseded(&result.entry.stamps);
         if clean && fill_l1 {
             self.l1.entries.insert(Arc::clone(&result.entry));
         }
@@ -192,7 +183,9 @@ impl<'a> FlightGuard<'a> {
     /// The entry that the flight is to replace. A poisoned flight has none: it may be evicted.
     pub(crate) fn stale_entry(&self) -> Option<StaleEntry> {
         let stale_entry = self.flight.stale_entry()?;
-        self.is_listed(&self.l1.shard(self.key))
+        self.l1
+            .shard(self.key)
+            .is_listed(self.key, &self.flight)
             .then_some(stale_entry)
     }
 
@@ -202,7 +195,7 @@ impl<'a> FlightGuard<'a> {
             return;
         }
         let flights = self.l1.shard(self.key);
-        if self.is_listed(&flights) {
+        if flights.is_listed(self.key, &self.flight) {
             match in_l2.clone().filter(|_| fill_l1) {
                 Some(entry) => self.l1.entries.insert(entry),
                 None => self.l1.entries.remove(self.key),
@@ -211,23 +204,13 @@ impl<'a> FlightGuard<'a> {
                 .set_stale_entry(in_l2.map(|entry| (entry, Level::L2)));
         }
     }
-
-    fn is_listed(&self, flights: &Flights) -> bool {
-        flights
-            .get(self.key)
-            .is_some_and(|listed| Arc::ptr_eq(listed, &self.flight))
-    }
-
-    fn unlist(&self, flights: &mut Flights) -> bool {
-        self.is_listed(flights) && flights.remove(self.key).is_some()
-    }
 }
 
 impl Drop for FlightGuard<'_> {
     fn drop(&mut self) {
         let mut flights = self.l1.shard(self.key);
         if self.flight.leave(self.role) {
-            self.unlist(&mut flights);
+            flights.remove(self.key, &self.flight);
         }
     }
 }

@@ -6,6 +6,7 @@ mod atomic;
 mod bloom;
 mod entries;
 mod flight;
+mod flights;
 mod hold_offs;
 #[cfg(test)]
 mod interleavings;

@@ -10,7 +10,7 @@ use super::client::{StoreClient, Unanswered};
 use super::queue::{InvalidationQueue, MAX_TARGETS, Queued};
 use super::subscriber::Subscriber;
 use crate::runtime::{LatestTime, MonoTime};
-use crate::store::{Key, Receipt, StoreError, StoreErrorKind, Target, Write};
+use crate::store::{Invalidation, Key, Receipt, StoreError, StoreErrorKind, Target, Write};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_millis(800);
@@ -22,6 +22,9 @@ const FAILURES_PER_TIMEOUT: u32 = 3;
 pub(crate) struct Backlog {
     /// Nothing that these cover is read from the store.
     pub(crate) queue: Arc<InvalidationQueue>,
+    /// What was written together with a key that is owed. Until that key's shard has it, a load can
+    /// compute one of these from its old value. So they are evicted again afterwards.
+    companions: InvalidationQueue,
     /// When the latest heartbeat that the store answered was sent.
     pub(super) last_heartbeat: LatestTime,
     /// The failed deliveries in a row that each came after a further answered heartbeat, and
@@ -36,6 +39,7 @@ impl Backlog {
     pub(super) fn new(client: Arc<StoreClient>, subscriber: Arc<Subscriber>) -> Self {
         Self {
             queue: Arc::clone(&subscriber.backlog),
+            companions: InvalidationQueue::new(client.clock.clone()),
             last_heartbeat: LatestTime::default(),
             failures: Mutex::default(),
             last_error: Mutex::default(),
@@ -55,6 +59,13 @@ impl Backlog {
             _ => return,
         };
         *self.last_error.lock() = Some(error);
+    }
+
+    /// Notes that a shard did not get its part of `written`.
+    pub(crate) fn note_companions(&self, written: &[Invalidation]) {
+        if written.len() > 1 {
+            self.companions.push(written);
+        }
     }
 
     /// Why the store last failed a write, for as long as some are queued.
@@ -114,9 +125,37 @@ impl Backlog {
             }
         }
         self.queue.settle(&queued, &undelivered);
+        let is_paid = |it: &Queued| {
+            it.is_owed
+                && !matches!(it.invalidation.target(), Target::Key(key) if undelivered.contains(key))
+        };
+        if queued.iter().any(is_paid) || !self.queue.any(|it| it.is_owed) {
+            self.queue_companions();
+        }
         self.last_error.lock().take_if(|_| self.queue.len() == 0);
         *self.failures.lock() = Default::default();
         undelivered.is_empty()
+    }
+
+    fn queue_companions(&self) {
+        let companions = self.companions.up_to(MonoTime::MAX);
+        if !companions.is_empty() {
+            self.queue
+                .push(companions.iter().map(|it| &it.invalidation));
+            self.companions.remove(&companions);
+        }
+    }
+
+    /// For a shutdown. What is owed to a shard becomes clears, which need only the control keys.
+    pub(super) async fn deliver_all(&self) {
+        self.deliver().await;
+        if self.queue.any(|it| it.is_owed) {
+            self.queue_companions();
+            self.queue.widen_all();
+        }
+        if self.client.breaker.is_closed() {
+            self.deliver().await;
+        }
     }
 
     /// Gives the keys whose shards did not get it.
@@ -139,6 +178,9 @@ impl Backlog {
             .drop_covered(&mut write.invalidations.iter());
         self.subscriber
             .note_sent(receipt.position, &write.invalidations);
+        if !receipt.undelivered.is_empty() {
+            self.note_companions(&write.invalidations);
+        }
         Ok(receipt.undelivered)
     }
 

@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, timeout_at};
 
 use crate::runtime::nanos;
 
@@ -31,18 +31,28 @@ impl Budget {
 
     /// Waits for `future` for up to `most` of what is left.
     pub(crate) async fn spend<F: Future>(&self, most: Duration, future: F) -> Option<F::Output> {
+        self.spend_timed(most, future).await.0
+    }
+
+    /// Also says how long it has waited.
+    pub(super) async fn spend_timed<F: Future>(
+        &self,
+        most: Duration,
+        future: F,
+    ) -> (Option<F::Output>, Duration) {
         let (mut left, mut future) = (self.left(), pin!(future));
-        let reserve = left.saturating_sub(most);
+        let (reserve, began) = (left.saturating_sub(most), Instant::now());
+        let mut now = began;
         while left > reserve {
-            let slice = SLICE.min(left.saturating_sub(reserve));
-            let began = Instant::now();
-            let result = timeout(slice, &mut future).await;
-            left = left.saturating_sub(began.elapsed().min(slice + TIMER_GRAIN));
+            let (slice, slice_began) = (SLICE.min(left.saturating_sub(reserve)), now);
+            let result = timeout_at(now + slice, &mut future).await;
+            now = Instant::now();
+            left = left.saturating_sub((now - slice_began).min(slice + TIMER_GRAIN));
             self.0.fetch_min(nanos(left), Ordering::Relaxed);
             if let Ok(output) = result {
-                return Some(output);
+                return (Some(output), now - began);
             }
         }
-        None
+        (None, now - began)
     }
 }

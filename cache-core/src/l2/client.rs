@@ -104,12 +104,12 @@ impl StoreClient {
         self.check_available(budget)?;
         let outcome = tracing::field::Empty;
         let span = tracing::info_span!("cache.l2", cache, operation = name, outcome);
-        let began = self.clock.mono_time();
-        let result = self
-            .call_past_breaker(budget, operation)
-            .instrument(span.clone())
-            .await;
-        let took = self.clock.mono_time().since(began);
+        let allowed = budget.left();
+        let waited = budget
+            .spend_timed(allowed, operation)
+            .instrument(span.clone());
+        let (result, took) = waited.await;
+        let result = self.tell_breaker(result, allowed, budget);
         let outcome = match &result {
             Ok(reply) => reply.outcome(),
             Err(Unanswered::TimedOut) => "timeout",
@@ -132,7 +132,18 @@ impl StoreClient {
         operation: impl Future<Output = Result<T, StoreError>>,
     ) -> Result<T, Unanswered> {
         let allowed = budget.left();
-        let result = match budget.spend(allowed, operation).await {
+        let (result, _) = budget.spend_timed(allowed, operation).await;
+        self.tell_breaker(result, allowed, budget)
+    }
+
+    /// `result` is `None` if the operation has run out of the time that it was `allowed`.
+    fn tell_breaker<T>(
+        &self,
+        result: Option<Result<T, StoreError>>,
+        allowed: Duration,
+        budget: &Budget,
+    ) -> Result<T, Unanswered> {
+        let result = match result {
             Some(result) => result.map_err(Unanswered::Failed),
             None => Err(Unanswered::TimedOut),
         };

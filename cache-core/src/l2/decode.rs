@@ -12,7 +12,7 @@ use crate::config::Consistency;
 use crate::entry::codec::{DecodeError, Payload};
 use crate::entry::{
     AnyValue, Entry, Envelope, FormatError, IdleTimer, Lifetime, PassedRules, RecordedStamp,
-    Stamps, Times, ValueType,
+    Stamps, ValueType,
 };
 use crate::runtime::{EarliestTime, MonoTime};
 use crate::store::{Group, Key, StoreTime, Stored};
@@ -68,9 +68,7 @@ impl L2Cache<'_> {
         if policy.consistency == Consistency::Strict {
             void_before = void_before.max(stored.replayed_before);
         }
-        let Times {
-            written, load_time, ..
-        } = envelope.times;
+        let (written, load_time) = (envelope.times.written, envelope.times.load_time());
         if envelope.version != policy.version
             || (void_before != StoreTime::default() && written < void_before + load_time)
         {
@@ -106,7 +104,7 @@ impl L2Cache<'_> {
             purged: EarliestTime::never(),
             idle: policy.idle_ttl.map(idle).map(Arc::new),
             as_of: began.min(as_of),
-            size,
+            size: size.try_into().unwrap_or(u32::MAX),
             weight,
             passed_rules: PassedRules::default(),
         }))

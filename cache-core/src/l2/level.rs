@@ -97,7 +97,7 @@ impl L2 {
 
     /// Sends what is waiting, and leaves the fleet.
     pub(crate) async fn close(&self) {
-        self.backlog.deliver().await;
+        self.backlog.deliver_all().await;
         self.deferred.send(&self.client).await;
         self.client.breaker.open();
         self.client.session.close().await;

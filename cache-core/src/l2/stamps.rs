@@ -10,7 +10,7 @@ use super::budget::Budget;
 use super::cache::{L2Cache, Unavailable};
 use super::span_outcome::SpanOutcome;
 use crate::entry::{Stamp, stale_window};
-use crate::runtime::MonoTime;
+use crate::runtime::{MonoTime, TtlTime};
 use crate::store::{StampValue, StoreError, StoreTime};
 
 /// A stamp is asked to outlive the entries that record it by this much, which covers their loads.
@@ -56,12 +56,12 @@ impl L2Cache<'_> {
         budget: &Budget,
     ) -> Result<StampSnapshot, Unavailable> {
         self.check_backlog(None, stamps)?;
-        match self.known_snapshot(stamps, floor) {
+        let now = self.clock().now();
+        match self.known_snapshot(stamps, floor, now.ttl) {
             Some(snapshot) => {
-                let now = self.clock().mono_time();
                 for stamp in stamps
                     .iter()
-                    .filter(|it| it.is_due_for_reread(now, REREAD_AFTER))
+                    .filter(|it| it.is_due_for_reread(now.mono, REREAD_AFTER))
                 {
                     self.level.deferred.reread(stamp, 2 * self.stamp_ttl());
                 }
@@ -73,7 +73,8 @@ impl L2Cache<'_> {
 
     /// Whether a read of an entry should fetch `stamps` in the same round trip.
     pub(super) fn should_fetch(&self, stamps: &[Arc<Stamp>], floor: MonoTime) -> bool {
-        self.known_snapshot(stamps, floor).is_none()
+        self.known_snapshot(stamps, floor, self.clock().ttl_time())
+            .is_none()
     }
 
     pub(super) async fn fetch_snapshot(
@@ -93,10 +94,15 @@ impl L2Cache<'_> {
     }
 
     /// `None` if what this instance knows is older than `floor`, or would expire before a new entry.
-    fn known_snapshot(&self, stamps: &[Arc<Stamp>], floor: MonoTime) -> Option<StampSnapshot> {
+    fn known_snapshot(
+        &self,
+        stamps: &[Arc<Stamp>],
+        floor: MonoTime,
+        now: TtlTime,
+    ) -> Option<StampSnapshot> {
         // Read before the stamps are: whatever it vouches for has then been applied to them.
         let confirmed = self.level.subscriber.confirmed();
-        let needed_until = self.clock().ttl_time() + self.stamp_ttl();
+        let needed_until = now + self.stamp_ttl();
         let (mut values, mut as_of) = (SmallVec::new(), MonoTime::MAX);
         for stamp in stamps {
             let fetched = stamp.fetched().filter(|_| stamp.superseded().is_none())?;

@@ -106,13 +106,12 @@ impl Subscriber {
                 let before = Position::new(position.epoch, position.count.saturating_sub(1));
                 self.drop_l1_on_gap(sequence.broadcast(position), before);
                 if writer == self.id {
-                    self.apply_own(&invalidations);
-                } else {
-                    self.inbox.receive(&invalidations);
-                    if self.leases.is_listed(now) {
-                        self.deferred
-                            .push(DeferredOp::Acknowledge(writer, position));
-                    }
+                    return self.apply_own(&invalidations);
+                }
+                self.inbox.receive(&invalidations);
+                if self.leases.is_listed(now) {
+                    self.deferred
+                        .push(DeferredOp::Acknowledge(writer, position));
                 }
                 if let Some(recent) = &self.recent {
                     recent.lock().push(position, invalidations);
@@ -156,7 +155,7 @@ impl Subscriber {
         }
     }
 
-    /// Keeps a write of this instance for a replay, in case its broadcast never arrives.
+    /// Keeps a write of this instance for a replay. Its broadcast may never arrive.
     pub(crate) fn note_sent(&self, position: Position, invalidations: &[Invalidation]) {
         if let Some(recent) = &self.recent {
             recent.lock().push(position, invalidations.to_vec());

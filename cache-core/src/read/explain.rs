@@ -84,7 +84,7 @@ impl Sighting {
             age: entry.lifetime.age(now),
             fresh_for: fresh_for.unwrap_or_default(),
             negative: entry.is_negative(),
-            size: entry.size,
+            size: entry.size as usize,
             tags: tags.map(ToString::to_string).collect(),
         }
     }

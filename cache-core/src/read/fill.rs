@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures_util::future::{BoxFuture, join_all};
 
 use super::batch::SIDE_BY_SIDE;
+use super::info::info;
 use super::leader::{FillTarget, Leader};
 use super::running::LoadStart;
 use crate::entry::{Answer, Entry, any_superseded};
@@ -82,9 +83,14 @@ impl Leader<'_> {
         lookup.tell_outer_body(entry.as_of, entry.from_stale);
         lookup.context.report(|| {
             Some(
-                lookup
-                    .info(&entry, Level::Origin, entry.from_stale, call.now())
-                    .with_stored(stored),
+                info(
+                    lookup.view,
+                    &entry,
+                    Level::Origin,
+                    entry.from_stale,
+                    call.now(),
+                )
+                .with_stored(stored),
             )
         });
         self.release_claim().await;

@@ -1,15 +1,14 @@
 //! What every step of a read does with an entry: has it judged, and serves it.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use super::info::info;
 use crate::context::{Context, Uncommitted};
 use crate::entry::{Criteria, Entry, Source, Verdict, judge};
 use crate::instance::CacheView;
 use crate::l1::Entries;
 use crate::runtime::{MonoTime, TtlTime};
-use crate::store::StoreTime;
-use crate::telemetry::{Count, Level, ReadInfo};
+use crate::telemetry::{Count, Level};
 
 /// One read of one key. It only borrows, so that a hit in L1 allocates nothing.
 pub(super) struct Lookup<'a> {
@@ -117,38 +116,13 @@ impl Lookup<'_> {
         }
         self.tell_outer_body(hit.as_of, stale);
         self.context
-            .report(|| Some(self.info(&hit.entry, hit.level, stale, now)));
+            .report(|| Some(info(self.view, &hit.entry, hit.level, stale, now)));
     }
 
     #[inline]
     pub(super) fn tell_outer_body(&self, as_of: MonoTime, stale: bool) {
         if let Some(outer) = self.context.frame(self.view.instance.id) {
             outer.note_read(as_of, stale);
-        }
-    }
-
-    pub(super) fn info(&self, entry: &Entry, level: Level, stale: bool, now: TtlTime) -> ReadInfo {
-        let (lifetime, policy) = (&entry.lifetime, self.view.policy);
-        let window = |it: Option<Duration>| it.filter(|_| !entry.is_negative()).unwrap_or_default();
-        // Until the store has answered a heartbeat, entries bear no time of day.
-        let is_undated =
-            self.view.l2().is_some() && self.view.instance.confirmed() == MonoTime::default();
-        let loaded_at = if is_undated {
-            SystemTime::now().checked_sub(lifetime.age(now))
-        } else {
-            Some(UNIX_EPOCH + lifetime.times.written.since(StoreTime::default()))
-        };
-        let fresh_for = (!stale).then(|| lifetime.fresh_for(policy, now));
-        ReadInfo {
-            level,
-            age: lifetime.age(now),
-            fresh_for: fresh_for.unwrap_or_default(),
-            stale,
-            stale_for: lifetime.stale_for(policy, now),
-            stale_while_revalidate: window(policy.stale_while_revalidate),
-            stale_if_error: window(policy.stale_if_error),
-            loaded_at: loaded_at.unwrap_or(UNIX_EPOCH),
-            stored: true,
         }
     }
 
@@ -180,7 +154,8 @@ impl Lookup<'_> {
             cache.counters.add(count);
         }
         self.tell_outer_body(as_of, false);
-        self.context.report(|| Some(ReadInfo::filtered()));
+        self.context
+            .report(|| Some(crate::telemetry::ReadInfo::filtered()));
         true
     }
 }

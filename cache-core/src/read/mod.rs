@@ -6,6 +6,7 @@ mod call;
 mod explain;
 mod fill;
 mod flight;
+mod info;
 mod l2;
 mod leader;
 mod load;

@@ -1,4 +1,4 @@
-//! The read path: L1, the key's flight, L2, the claim, the origin, and the fill.
+//! The read path after `start` has missed in L1: the key's flight, L2, the claim, the origin, and the fill.
 
 use std::sync::Arc;
 use std::task::{self, Poll};
@@ -10,7 +10,6 @@ use super::call::Call;
 use super::fill::fill;
 use super::flight::{JoinOutcome, join_or_lead};
 use super::load::{Handover, LoadOutcome, Loader, NotLoaded, load};
-use super::lookup::UsableEntry;
 use super::request::OnMiss;
 use super::rules::RuleQuestions;
 use crate::context::{Driver, PollBody};
@@ -22,9 +21,6 @@ use crate::runtime::PollWatchdog;
 async fn read(calls: &[Box<Call>], watchdog: &Arc<PollWatchdog>, body: Option<Loader>) -> Reply {
     let (hits, mut leaders) = for_each_key(calls, |call, wait| async move {
         let mut leader = loop {
-            if let Some(hit) = call.in_l1().await.filter(UsableEntry::needs_no_load) {
-                return Ok(Found::Hit(hit));
-            }
             match join_or_lead(call, watchdog, wait).await? {
                 JoinOutcome::Leader(leader) => break leader,
                 JoinOutcome::Follower(Some(hit)) => return Ok(Found::Hit(hit)),

@@ -9,14 +9,15 @@ use std::time::Duration;
 
 use parking_lot::MappedMutexGuard;
 
+use super::info::info;
 use super::lookup::{Lookup, UsableEntry};
 use super::request::Request;
-use crate::context::Context;
+use crate::context::{Context, ReadMode};
 use crate::entry::{Entry, any_superseded};
 use crate::instance::{Binding, CacheView};
 use crate::l1::{CachedHit, KeyGeneration};
 use crate::runtime::Now;
-use crate::telemetry::Count;
+use crate::telemetry::{Count, Level};
 
 /// Remembered hits end by themselves, which makes room in a full table and empties an idle one.
 const LONGEST_LIFE: Duration = Duration::from_secs(5);
@@ -24,26 +25,66 @@ const LONGEST_LIFE: Duration = Duration::from_secs(5);
 /// It allocates nothing, and writes to nothing that another thread reads on a hit.
 #[inline]
 pub(super) fn get<'a>(request: &Request<'a>) -> Option<MappedMutexGuard<'a, Arc<Entry>>> {
-    if !Context::is_plain() {
-        return None;
-    }
-    let (cache, entry) = (&request.binding.cache, entry(request)?);
-    // Callers that share a binding share its policy, but not their types or tags.
-    if any_superseded(&entry.stamps)
-        || !request.reader.accepts(&entry, request.tags)
-        || !request.reader.has_checked(&entry)
-    {
-        return None;
-    }
-    cache.counters.add(Count::L1Hit);
+    let entry = match Context::unless_plain(|context| get_and_report(request, context)) {
+        None => accepted(request)?,
+        Some(reported) => reported?,
+    };
+    let counters = &request.binding.cache.counters;
+    counters.add(Count::L1Hit);
     if entry.is_negative() {
-        cache.counters.add(Count::NegativeHit);
+        counters.add(Count::NegativeHit);
     }
     Some(entry)
 }
 
-/// The entry that L1 has at the key, if this thread remembers it. A call that is not plain has it
-/// judged anew, and still saves asking moka.
+#[inline]
+fn accepted<'a>(request: &Request<'a>) -> Option<MappedMutexGuard<'a, Arc<Entry>>> {
+    // Callers that share a binding share its policy, but not their types or tags.
+    entry(request).filter(|entry| {
+        !any_superseded(&entry.stamps)
+            && request.reader.accepts(entry, request.tags)
+            && request.reader.has_checked(entry)
+    })
+}
+
+/// For a call inside `with_info` or another load, which wants to hear of the hit.
+#[inline(never)]
+fn get_and_report<'a>(
+    request: &Request<'a>,
+    context: &Context,
+) -> Option<MappedMutexGuard<'a, Arc<Entry>>> {
+    let &Request {
+        instance, binding, ..
+    } = request;
+    if context.mode != ReadMode::Cached || context.transaction.is_some() {
+        return None;
+    }
+    // Read before the entry is: whatever it vouches for has then been applied to the entry.
+    let confirmed = instance.confirmed();
+    let entry = accepted(request)?;
+    if let Some(outer) = context.frame(instance.id) {
+        let as_of = Some(entry.as_of.max(confirmed)).filter(|it| *it >= outer.floor)?;
+        outer.note_read(as_of, false);
+    }
+    context.report(|| {
+        let view = CacheView {
+            instance,
+            cache: &binding.cache,
+            policy: &binding.policy.load(),
+        };
+        Some(info(
+            view,
+            &entry,
+            Level::L1,
+            false,
+            instance.clock.ttl_time(),
+        ))
+    });
+    Some(entry)
+}
+
+/// The entry that L1 has at the key, if this thread remembers it. A call that [`get`] cannot answer
+/// has it judged anew, and still saves asking moka.
 #[inline]
 pub(super) fn entry<'a>(request: &Request<'a>) -> Option<MappedMutexGuard<'a, Arc<Entry>>> {
     let (Binding { id, cache, .. }, now) = (request.binding, request.instance.clock.coarse_time());

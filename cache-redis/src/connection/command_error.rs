@@ -3,7 +3,7 @@
 use cache_core::store::StoreError;
 use fred::error::{Error, ErrorKind};
 
-use crate::error::{misconfigured, refused, unavailable};
+use crate::error::{misconfigured, out_of_memory, refused, unavailable};
 use crate::redis_url::Address;
 
 #[derive(Debug)]
@@ -28,7 +28,7 @@ pub(crate) enum CommandError {
     Rejected(String),
     /// The connection failed before a reply came. The command may or may not have run.
     Disconnected(StoreError),
-    OutOfMemory(StoreError),
+    OutOfMemory,
     Other(StoreError),
 }
 
@@ -83,10 +83,7 @@ impl CommandError {
         } else if safe.contains("CROSSSLOT") {
             Self::CrossSlot
         } else if has("OOM") {
-            Self::OutOfMemory(refused(format!(
-                "Redis at {server} is out of memory and stores nothing new; give it more, or set \
-                 `maxmemory-policy` to `allkeys-lru` or `volatile-lru`"
-            )))
+            Self::OutOfMemory
         } else if let Some((_, cause)) = MISCONFIGURATIONS.iter().find(|(code, _)| has(code)) {
             Self::Other(misconfigured(format!("Redis at {server} {cause}")))
         } else if OUTAGES.iter().any(|code| has(code)) {
@@ -185,6 +182,7 @@ impl From<CommandError> for StoreError {
             }
             CommandError::CrossSlot => refused("Redis has turned out to have several shards"),
             CommandError::Rejected(message) => refused(message),
+            CommandError::OutOfMemory => out_of_memory(),
             CommandError::NoScript => refused("Redis does not keep scripts"),
             CommandError::ReadOnly => unavailable("Redis is a read-only replica"),
             CommandError::Denied { command: true } => {
@@ -196,9 +194,7 @@ impl From<CommandError> for StoreError {
             CommandError::UnknownCommand => {
                 misconfigured("Redis lacks a command that the cache needs")
             }
-            CommandError::Disconnected(error)
-            | CommandError::OutOfMemory(error)
-            | CommandError::Other(error) => error,
+            CommandError::Disconnected(error) | CommandError::Other(error) => error,
         }
     }
 }

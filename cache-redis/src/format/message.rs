@@ -19,6 +19,8 @@ use cache_core::store::{
 use super::number::{from_hex, hex};
 use crate::error::Result;
 
+/// `settle.lua` adds the key.
+pub(crate) const SETTLED: &str = "1 settled ";
 pub(crate) const LEASED: &str = "1 leased";
 
 pub(crate) fn written<'a>(
@@ -59,10 +61,6 @@ pub(crate) fn echo(beat: Beat) -> String {
 pub(crate) fn acknowledged(holder: InstanceId, position: Position) -> String {
     let (holder, epoch) = (hex(holder.0), hex(position.epoch));
     format!("1 ack {holder} {epoch} {}", position.count)
-}
-
-pub(crate) fn settled(key: &Key) -> String {
-    format!("1 settled {}", key.as_str())
 }
 
 pub(crate) fn parse(message: &[u8]) -> Option<Event> {

@@ -43,6 +43,16 @@ local function read_slot(key)
   return slot
 end
 
+-- Whether `token` has the claim, and a store needs nothing else from the slot: nobody waits, and
+-- there is no hold and no row version. That is the usual case, and cheaper to see than `read_slot`.
+local NO_HOLD_OR_VERSION = string.rep('0', PREFIX_LEN - 78)
+local function is_plain_claim(key, token)
+  local prefix = redis.pcall('GETRANGE', key, 0, PREFIX_LEN - 1)
+  return type(prefix) == 'string' and string.sub(prefix, 4, 20) == '-' .. token
+    and string.sub(prefix, 79) == NO_HOLD_OR_VERSION and string.byte(prefix) == 0
+    and (tonumber(string.sub(prefix, 37, 49)) or 0) + LINGER > now_ms
+end
+
 local function entry_of(slot)
   return slot.expiry and redis.call('GETRANGE', slot.key, slot.offset, -1) or ''
 end

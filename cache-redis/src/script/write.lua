@@ -43,7 +43,11 @@ end
 
 -- The slots of puts that hold the claim but have an outdated row version. Only the claim is ended.
 local outdated = {}
-local function put(slot, change, guard, version, ttl, entry)
+local function put(key, change, guard, version, ttl, entry)
+  if change == 'put-token' and version == '' and is_plain_claim(key, guard) then
+    if not is_error(redis.pcall('SET', key, entry, 'PX', ttl)) then return 1 end
+  end
+  local slot = read_slot(key)
   local claimed = change == 'put-token' and slot.token == guard
   if not accept_version(slot, version, ttl) then
     if claimed then outdated[#outdated + 1] = slot end
@@ -59,7 +63,12 @@ local stored, at = {}, 5
 for index = 1, control and #KEYS - 1 or #KEYS do
   local key, change = KEYS[index], ARGV[at]
   if change == 'evict' then
-    evict(read_slot(key), tonumber(ARGV[at + 1]))
+    -- Only a slot with a prefix can have something that survives.
+    if ARGV[at + 1] == '0' and redis.pcall('GETRANGE', key, 0, 0) ~= '\0' then
+      evicted[#evicted + 1] = key
+    else
+      evict(read_slot(key), tonumber(ARGV[at + 1]))
+    end
     at = at + 1
   elseif change == 'evict-stamp' then
     evict_stamp(key, tonumber(ARGV[at + 1]))
@@ -69,7 +78,7 @@ for index = 1, control and #KEYS - 1 or #KEYS do
   elseif change == 'purge-stamp' then
     purge_stamp(key)
   else
-    stored[#stored + 1] = put(read_slot(key), change, unpack(ARGV, at + 1, at + 4))
+    stored[#stored + 1] = put(key, change, unpack(ARGV, at + 1, at + 4))
     at = at + 4
   end
   at = at + 1

@@ -26,14 +26,16 @@ impl RedisSession {
         cache: &str,
         args: Vec<Bytes>,
     ) -> Result<Reply> {
-        let keys = self.keyspace().pending_writes(cache);
-        self.eval(script, RequestKind::Data, keys, args).await
+        let keys = self.sender.keyspace().pending_writes(cache);
+        self.sender
+            .eval(script, RequestKind::Data, keys, args)
+            .await
     }
 
     /// Tries the commands that only write-behind needs, in forms that change nothing.
     async fn check_permissions(&self) -> Result<()> {
-        let name = &*self.keyspace().probe();
-        let hash_slot = self.router.hash_slot(name.as_bytes());
+        let name = &*self.sender.keyspace().probe();
+        let hash_slot = self.sender.router.hash_slot(name.as_bytes());
         for probe in [
             Command::new("HGET", &[name, ""]),
             Command::new("HMGET", &[name, ""]),
@@ -46,6 +48,7 @@ impl RedisSession {
         ] {
             let (command, request) = (probe.name.to_lowercase(), Request::Command(probe));
             match self
+                .sender
                 .router
                 .run(hash_slot, RequestKind::Data, &request)
                 .await
@@ -61,10 +64,13 @@ impl RedisSession {
 
     /// A section of `INFO`, from the primary that has the cache's pending writes.
     async fn info(&self, cache: &str, section: &str) -> Result<String> {
-        let keys = self.keyspace().pending_writes(cache);
-        let hash_slot = keys.first().map_or(0, |key| self.router.hash_slot(key));
+        let keys = self.sender.keyspace().pending_writes(cache);
+        let hash_slot = keys
+            .first()
+            .map_or(0, |key| self.sender.router.hash_slot(key));
         let request = Request::Command(Command::new("INFO", &[section]));
         let reply = self
+            .sender
             .router
             .run(hash_slot, RequestKind::Data, &request)
             .await?;

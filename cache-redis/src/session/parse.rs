@@ -35,9 +35,9 @@ pub(super) fn heartbeat(reply: &Reply) -> Option<Heartbeat<'_>> {
     })
 }
 
-/// The reply of `claim.lua`.
+/// One item in the reply of `claim.lua`.
 pub(super) fn claimed(reply: &Reply) -> Option<Claimed> {
-    Some(match reply.items()? {
+    Some(match reply.items().unwrap_or(std::slice::from_ref(reply)) {
         [Reply::Integer(0)] => Claimed::Granted,
         [Reply::Integer(1), Reply::Bytes(entry), purged] => {
             let purged = Some(purged.number()?).filter(|micros| *micros != 0);

@@ -1,19 +1,20 @@
 //! Applies a write: in one script, or in steps where the keys are on several shards.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bytes::Bytes;
 use cache_core::store::{
-    Claim, Guard, Intent, Invalidation, Key, Put, Receipt, Session, StoreError, StoreErrorKind,
-    Target, Token, Write,
+    Claim, Guard, Intent, Invalidation, Key, Put, Receipt, StoreError, StoreErrorKind, Target,
+    Token, Write,
 };
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 
+use super::batcher::{Batched, hash};
+use super::claims::TakeClaim;
 use super::parse;
-use super::state::RedisSession;
+use super::sender::Sender;
 use crate::connection::Reply;
 use crate::error::{Result, malformed};
 use crate::format::{hex, message, millis, slot};
@@ -25,6 +26,9 @@ const PUT_CLAIM_TTL: Duration = Duration::from_secs(3);
 
 /// How many scripts of one write are on their way at once, so that other calls get in between.
 const SCRIPTS_AT_ONCE: usize = 128;
+
+/// A write with more than this goes alone.
+const FEW_TARGETS: usize = 8;
 
 /// What `write.lua` does to one key.
 #[derive(Clone)]
@@ -52,12 +56,60 @@ struct Broadcast {
     clear: bool,
 }
 
-pub(super) async fn apply(session: &RedisSession, write: &Write) -> Result<Receipt> {
-    let claimed = claim_in_place_of_deadlines(session, write).await?;
-    let (write, keyspace) = (claimed.as_ref().unwrap_or(write), session.keyspace());
+/// Small writes that are ready together become one: one script, and one message.
+pub(super) struct Apply(pub(super) Write);
+
+impl Batched for Apply {
+    type Answer = Receipt;
+
+    /// On shards a write would wait for the shards of the others.
+    fn group(&self, sender: &Sender) -> Option<u16> {
+        let is_small = self.0.puts.len() + self.0.invalidations.len() <= FEW_TARGETS;
+        (is_small && !sender.is_sharded()).then_some(0)
+    }
+
+    fn targets(&self) -> impl Iterator<Item = u64> {
+        let puts = self
+            .0
+            .puts
+            .iter()
+            .map(|it| hash(&Target::Key(it.key.clone())));
+        puts.chain(self.0.invalidations.iter().map(|it| hash(it.target())))
+    }
+
+    fn bytes(&self) -> usize {
+        self.0.puts.iter().map(|it| it.record.bytes.len()).sum()
+    }
+
+    async fn send(sender: &Sender, batch: &[Self]) -> Result<Vec<Result<Receipt>>> {
+        if let [Self(write)] = batch {
+            return Ok(vec![apply(sender, write).await]);
+        }
+        let puts = batch.iter().flat_map(|it| &it.0.puts).cloned().collect();
+        let invalidations = batch
+            .iter()
+            .flat_map(|it| &it.0.invalidations)
+            .cloned()
+            .collect();
+        let mut shared = apply(sender, &Write::new(puts, invalidations)).await?;
+        let mut stored = std::mem::take(&mut shared.stored).into_iter();
+        let own = |Self(write): &Self| {
+            let mut receipt = shared.clone();
+            receipt
+                .stored
+                .extend(stored.by_ref().take(write.puts.len()));
+            Ok(receipt)
+        };
+        Ok(batch.iter().map(own).collect())
+    }
+}
+
+async fn apply(sender: &Sender, write: &Write) -> Result<Receipt> {
+    let claimed = claim_in_place_of_deadlines(sender, write).await?;
+    let (write, keyspace) = (claimed.as_ref().unwrap_or(write), sender.keyspace());
     let put_keys = write.puts.iter().map(|put| &put.key);
     let mut broadcast = Broadcast {
-        message: message::written(session.instance(), put_keys, &write.invalidations)?.into(),
+        message: message::written(sender.instance(), put_keys, &write.invalidations)?.into(),
         clear: false,
     };
     let (mut slots, mut stamps) = (Vec::new(), Vec::new());
@@ -92,12 +144,11 @@ pub(super) async fn apply(session: &RedisSession, write: &Write) -> Result<Recei
         }
     }
 
-    let is_sharded = session.router.context.scripts_keep_to_a_slot.load(Relaxed);
-    let receipt = if is_sharded && !slots.is_empty() {
-        apply_on_shards(session, slots, &stamps, &broadcast, write).await?
+    let receipt = if sender.is_sharded() && !slots.is_empty() {
+        apply_on_shards(sender, slots, &stamps, &broadcast, write).await?
     } else {
         slots.append(&mut stamps);
-        apply_and_broadcast(session, &slots, &broadcast).await?
+        apply_and_broadcast(sender, &slots, &broadcast).await?
     };
     let complete = receipt.stored.len() == write.puts.len();
     complete.then_some(receipt).ok_or_else(malformed)
@@ -105,15 +156,12 @@ pub(super) async fn apply(session: &RedisSession, write: &Write) -> Result<Recei
 
 /// A script that is given its time cannot tell that it runs late, so a put that was held up could
 /// undo a later evict. There, a put with a deadline first takes a claim, which that evict removes.
-async fn claim_in_place_of_deadlines(
-    session: &RedisSession,
-    write: &Write,
-) -> Result<Option<Write>> {
+async fn claim_in_place_of_deadlines(sender: &Sender, write: &Write) -> Result<Option<Write>> {
     let needs_claim = |put: &Put| {
-        matches!(put.guard, Guard::Before(deadline) if session.clock.now() < deadline)
-            && session
+        matches!(put.guard, Guard::Before(deadline) if sender.clock.now() < deadline)
+            && sender
                 .router
-                .gives_time(session.router.hash_slot(&session.keyspace().slot(&put.key)))
+                .gives_time(sender.router.hash_slot(&sender.keyspace().slot(&put.key)))
     };
     if !write.puts.iter().any(needs_claim) {
         return Ok(None);
@@ -124,11 +172,11 @@ async fn claim_in_place_of_deadlines(
         .iter_mut()
         .filter(|put| needs_claim(put))
         .map(async |put| {
-            let token = Token(session.nonces.number());
+            let token = Token(sender.nonces.number());
             put.guard = Guard::Token(token);
-            session
-                .claim(&put.key, Claim::new(token, PUT_CLAIM_TTL, Intent::Put))
-                .await
+            let claim = Claim::new(token, PUT_CLAIM_TTL, Intent::Put);
+            let claim = [TakeClaim::new(sender.keyspace().slot(&put.key), claim)?];
+            TakeClaim::send(sender, &claim).await
         });
     // A claim that is refused, as by a full server, leaves a put that evicts.
     for claimed in join_all(claims.collect::<Vec<_>>()).await {
@@ -145,7 +193,7 @@ async fn claim_in_place_of_deadlines(
 /// change them and broadcast. This broadcasts before and after it changes them, as `Session::write`
 /// requires.
 async fn apply_on_shards(
-    session: &RedisSession,
+    sender: &Sender,
     slots: Vec<Change<'_>>,
     stamps: &[Change<'_>],
     broadcast: &Broadcast,
@@ -154,9 +202,9 @@ async fn apply_on_shards(
     let mut groups: BTreeMap<usize, Vec<Change<'_>>> = BTreeMap::new();
     for (index, change) in slots.into_iter().enumerate() {
         // Behind one address, keys may be hashed in any way, so each goes alone.
-        let is_cluster = session.router.context.is_cluster();
+        let is_cluster = sender.router.context.is_cluster();
         let group = if is_cluster {
-            session.router.hash_slot(&change.key).into()
+            sender.router.hash_slot(&change.key).into()
         } else {
             index
         };
@@ -169,7 +217,7 @@ async fn apply_on_shards(
         failure: None,
     };
     if !write.waits_for_shards {
-        let router = &session.router;
+        let router = &sender.router;
         let is_out_of_reach =
             |group: &mut Vec<Change<'_>>| !router.reaches(router.hash_slot(&group[0].key));
         groups
@@ -177,8 +225,8 @@ async fn apply_on_shards(
             .for_each(|it| outcome.leave_out(&it));
     }
 
-    apply_and_broadcast(session, stamps, broadcast).await?;
-    apply_groups(session, &mut groups, &mut outcome).await;
+    apply_and_broadcast(sender, stamps, broadcast).await?;
+    apply_groups(sender, &mut groups, &mut outcome).await;
     if groups.len() > 1 {
         // The groups did not change atomically, so meanwhile a load may have computed one key from
         // the old value of another. Repeat every change but the puts that were stored; a put that
@@ -194,10 +242,10 @@ async fn apply_on_shards(
             }
         }
         groups.retain(|group| !group.is_empty());
-        apply_groups(session, &mut groups, &mut outcome).await;
+        apply_groups(sender, &mut groups, &mut outcome).await;
     }
     // Broadcast even if a node was down: the fleet must hear of what changed on the others.
-    let mut receipt = apply_and_broadcast(session, stamps, broadcast).await?;
+    let mut receipt = apply_and_broadcast(sender, stamps, broadcast).await?;
     (receipt.stored, receipt.undelivered) = (outcome.stored, outcome.undelivered);
     outcome.failure.map_or(Ok(receipt), Err)
 }
@@ -220,12 +268,8 @@ impl Outcome {
 
 /// Applies each hash slot's changes concurrently, and goes on if some fail. Only the groups that were
 /// applied remain.
-async fn apply_groups(
-    session: &RedisSession,
-    groups: &mut Vec<Vec<Change<'_>>>,
-    outcome: &mut Outcome,
-) {
-    let apply = |group: Vec<_>| async move { (eval_write(session, &group, None).await, group) };
+async fn apply_groups(sender: &Sender, groups: &mut Vec<Vec<Change<'_>>>, outcome: &mut Outcome) {
+    let apply = |group: Vec<_>| async move { (eval_write(sender, &group, None).await, group) };
     let replies: Vec<_> = groups.drain(..).map(apply).collect();
     let mut replies = stream::iter(replies).buffer_unordered(SCRIPTS_AT_ONCE);
     while let Some((reply, group)) = replies.next().await {
@@ -247,14 +291,14 @@ async fn apply_groups(
 
 /// Applies `changes` and broadcasts, in one script.
 async fn apply_and_broadcast(
-    session: &RedisSession,
+    sender: &Sender,
     changes: &[Change<'_>],
     broadcast: &Broadcast,
 ) -> Result<Receipt> {
-    let context = &session.router.context;
+    let context = &sender.router.context;
     let seen = context.progress.seen();
-    let reply = eval_write(session, changes, Some(broadcast)).await?;
-    let receipt = parse::receipt(&reply, session.instance()).ok_or_else(malformed)?;
+    let reply = eval_write(sender, changes, Some(broadcast)).await?;
+    let receipt = parse::receipt(&reply, sender.instance()).ok_or_else(malformed)?;
     if context.progress.note_write(seen, receipt.position) {
         context.request_heartbeat();
     }
@@ -263,19 +307,19 @@ async fn apply_and_broadcast(
 
 /// Runs `write.lua`, whose header describes the arguments.
 async fn eval_write(
-    session: &RedisSession,
+    sender: &Sender,
     changes: &[Change<'_>],
     broadcast: Option<&Broadcast>,
 ) -> Result<Reply> {
     let mut keys: Vec<Bytes> = changes.iter().map(|change| change.key.clone()).collect();
-    keys.extend(broadcast.map(|_| session.keyspace().control()));
+    keys.extend(broadcast.map(|_| sender.keyspace().control()));
     let header = || match broadcast {
         None => vec![Bytes::new(); 4],
         Some(broadcast) => {
             vec![
-                session.keyspace().fleet_channel().into(),
+                sender.keyspace().fleet_channel().into(),
                 broadcast.message.clone(),
-                session.nonces.next(),
+                sender.nonces.next(),
                 if broadcast.clear { "clear" } else { "" }.into(),
             ]
         }
@@ -299,7 +343,7 @@ async fn eval_write(
         }
     }
     let args = || [&header()[..], &args].concat();
-    session
+    sender
         .eval_with_retry(Script::Write, RequestKind::Write, keys, args)
         .await
 }

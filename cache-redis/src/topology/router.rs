@@ -233,9 +233,8 @@ impl Router {
                     return Ok(reply);
                 }
                 Ok(reply) => return Ok(reply),
-                Err(CommandError::OutOfMemory(error)) => {
-                    self.context.trouble.note(error.clone());
-                    return Err(CommandError::OutOfMemory(error));
+                Err(CommandError::OutOfMemory) => {
+                    return Err(self.context.trouble.note_out_of_memory().into());
                 }
                 Err(CommandError::Moved(address)) => self.follow_moved(&address, kind),
                 Err(CommandError::Ask(address)) => self.follow_ask(address),

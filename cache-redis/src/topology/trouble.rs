@@ -6,7 +6,7 @@ use cache_core::store::StoreError;
 use parking_lot::Mutex;
 
 use super::identity::info_field;
-use crate::error::refused;
+use crate::error::{out_of_memory, refused};
 
 /// How long after its last sign a trouble is still reported.
 const LASTS: Duration = Duration::from_secs(10);
@@ -20,7 +20,13 @@ impl Trouble {
         latest.filter(|(_, at)| at.elapsed() < LASTS).map(|it| it.0)
     }
 
-    pub(super) fn note(&self, error: StoreError) {
+    /// Gives the error for a request that Redis had no room for.
+    pub(crate) fn note_out_of_memory(&self) -> StoreError {
+        self.note(out_of_memory());
+        out_of_memory()
+    }
+
+    fn note(&self, error: StoreError) {
         *self.0.lock() = Some((error, Instant::now()));
     }
 

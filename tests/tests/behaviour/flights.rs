@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use cache_tests::rig::{
-    Failure, Fleet, Gate, Instance, Op, eventually, millis, seconds, start, timed,
+    Failure, Fleet, Gate, Hearing, Instance, Op, eventually, millis, seconds, start, timed,
 };
 use cache_tests::run_on;
 use futures_util::future::{join_all, try_join_all};
@@ -15,6 +15,7 @@ run_on! {
     [local, memory, redis] callers_on_one_instance_share_a_load,
     [memory, redis] callers_in_the_whole_fleet_share_a_load,
     [memory] a_message_wakes_a_remote_waiter_and_a_slow_load_keeps_its_claim,
+    [memory] a_message_wakes_a_remote_waiter_whose_flight_an_evict_has_crossed,
     [local, memory, redis] a_slow_key_blocks_no_other,
     [local, memory, redis] a_waiter_takes_over_from_a_cancelled_leader,
     [memory, redis] another_instance_takes_over_from_a_cancelled_leader,
@@ -62,6 +63,24 @@ async fn a_message_wakes_a_remote_waiter_and_a_slow_load_keeps_its_claim(fleet: 
     leader.finish().await;
     let (_, waited) = timed(join_all(waiters)).await;
     assert_eq!((waited, fleet.origin.loads()), (millis(0), 1));
+}
+
+async fn a_message_wakes_a_remote_waiter_whose_flight_an_evict_has_crossed(fleet: Fleet) {
+    let [a, b] = fleet.join_all("max_wait = '2m'").await;
+    let _crossed = a.hold_read(1).await;
+    let waiters = wait_behind(&b, 1).await;
+    // The next load has its claim before the waiter hears of the evict and asks again.
+    b.tap.hear(Hearing::Lagging);
+    a.update(1, 2).await;
+    let leader = a.hold_read(1).await;
+    b.tap.hear(Hearing::Sound);
+    sleep(millis(10)).await;
+
+    leader.finish().await;
+
+    let (values, waited) = timed(try_join_all(waiters)).await;
+    assert_eq!((values.unwrap(), waited), (vec![2; 20], millis(0)));
+    assert_eq!(fleet.origin.loads(), 2);
 }
 
 async fn a_slow_key_blocks_no_other(fleet: Fleet) {

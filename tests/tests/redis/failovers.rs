@@ -190,3 +190,38 @@ async fn what_a_frozen_shard_is_owed_waits_for_it_and_clears_nothing() {
     cluster.nodes()[frozen].thaw();
     assert_eq!(cost_of_recovery(&fleet).await, 2);
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn what_is_owed_keeps_its_companions_and_survives_a_shutdown() {
+    let cluster = Cluster::with_config("cluster-node-timeout 60000");
+    let control = control_node(&cluster);
+    let [near, far] = [control, (control + 1) % 3].map(|node| id_on(&cluster, node, 0..KEYS));
+    let shard = &cluster.nodes()[(control + 1) % 3];
+    let fleet = warm(&cluster.url(), "").await;
+    let [writer, other] = &fleet.services;
+    let is_stored =
+        |id| cluster.nodes()[control].command(&["EXISTS", &format!("shop:products:{id}")]);
+
+    shard.freeze();
+    writer
+        .caches
+        .cache::<u64>("products")
+        .evict_many([near, far])
+        .await;
+    // This load might have read the key that is owed.
+    crate::instance::eventually("the other key is loaded", async || {
+        other.read(near).await;
+        bool::then_some(is_stored(near), ())
+    })
+    .await;
+    shard.thaw();
+    until("it is evicted again", || !is_stored(near)).await;
+    writer.recovers().await;
+
+    fleet.read_all().await;
+    shard.freeze();
+    assert_eq!(writer.update(far).await, Delivery::Queued);
+    assert_eq!(writer.caches.shutdown().await, Delivery::Applied);
+    shard.thaw();
+    assert_eq!(fleet.newcomer().await.read(far).await, 1);
+}

@@ -62,7 +62,8 @@ async fn everyone_hears_the_same_unbroken_sequence(backend: &Backend) {
     }
     for (id, receipt) in (0..).zip(receipts) {
         let (.., targets) = heard.iter().find(|it| it.0 == receipt.position).unwrap();
-        assert_eq!(*targets, [Evict(Target::Key(key(id)))]);
+        // Writes that are ready together may share a message.
+        assert!(targets.contains(&Evict(Target::Key(key(id)))));
     }
     assert_eq!(peers[1].catch_up().await, heard.last().unwrap().0);
 }

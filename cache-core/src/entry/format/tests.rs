@@ -11,7 +11,7 @@ fn envelope(tags: &[String], value: Option<Vec<u8>>) -> Envelope {
             written: StoreTime::from_nanos(1),
             fresh_until: StoreTime::from_nanos(2),
             usable_until: StoreTime::from_nanos(3),
-            load_time: Duration::from_micros(4),
+            load_micros: 4,
         },
 
         owner: Owner::function("product"),

@@ -1,0 +1,62 @@
+//! The flights of some keys, and which of them an invalidation has crossed.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::flight::Flight;
+use crate::store::Key;
+
+#[derive(Default)]
+pub(super) struct Flights {
+    listed: HashMap<Key, Arc<Flight>>,
+    /// Nobody new can join these, and they cannot fill L1. They are kept only to wake their leaders.
+    poisoned: HashMap<Key, Vec<Arc<Flight>>>,
+}
+
+impl Flights {
+    pub(super) fn get(&self, key: &Key) -> Option<&Arc<Flight>> {
+        self.listed.get(key)
+    }
+
+    pub(super) fn is_listed(&self, key: &Key, flight: &Arc<Flight>) -> bool {
+        self.get(key).is_some_and(|it| Arc::ptr_eq(it, flight))
+    }
+
+    /// Poisons the flight that it replaces.
+    pub(super) fn insert(&mut self, key: &Key, flight: Arc<Flight>) {
+        if let Some(earlier) = self.listed.insert(key.clone(), flight) {
+            self.poisoned.entry(key.clone()).or_default().push(earlier);
+        }
+    }
+
+    /// The invalidation has also removed the key's claim, so this wakes whoever waits for that.
+    pub(super) fn poison(&mut self, key: &Key) {
+        if let Some((key, flight)) = self.listed.remove_entry(key) {
+            self.poisoned.entry(key).or_default().push(flight);
+        }
+        self.wake_leaders(key);
+    }
+
+    /// Wakes the leaders of `key` that wait for another instance's claim.
+    pub(super) fn wake_leaders(&self, key: &Key) {
+        let poisoned = self.poisoned.get(key).into_iter().flatten();
+        for flight in poisoned.chain(self.get(key)) {
+            flight.claim_ended.notify_waiters();
+        }
+    }
+
+    /// Forgets a flight that has ended. Says whether it was listed until now.
+    pub(super) fn remove(&mut self, key: &Key, flight: &Arc<Flight>) -> bool {
+        if self.is_listed(key, flight) {
+            return self.listed.remove(key).is_some();
+        }
+        if let Some(poisoned) = self.poisoned.get_mut(key) {
+            poisoned.retain(|it| !Arc::ptr_eq(it, flight));
+            if poisoned.is_empty() {
+                self.poisoned.remove(key);
+            }
+        }
+        false
+    }
+}
