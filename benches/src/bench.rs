@@ -3,11 +3,13 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use cache_core::{CacheManager, Config};
+use amalgam::provider::{PostcardSerializer, RedisBackplane, RedisDistributedCache};
+use cache_core::{CacheManager, Config, Value};
 use cache_redis::RedisStore;
+use cached::AsyncRedisCache;
 use fred::prelude::{Builder, Client, ClientLike};
 use multi_tier_cache::{InvalidationConfig, L1Cache, L2Cache, MokaCacheConfig};
-use tokio::runtime::Runtime;
+use tokio::runtime::{Handle, Runtime};
 
 use crate::server::Server;
 
@@ -59,6 +61,10 @@ impl Bench {
 
     /// An instance on Redis. `defaults` are lines of its config's `[defaults]`.
     pub fn instance(&self, defaults: &str) -> CacheManager {
+        self.instance_on(self.runtime.handle(), defaults)
+    }
+
+    pub fn instance_on(&self, runtime: &Handle, defaults: &str) -> CacheManager {
         let config = format!(
             "namespace = 'bench'\nstore_timeout = '10s'\n\
              [defaults]\nl1_ttl = '1h'\nl2_ttl = '1h'\n{defaults}"
@@ -66,7 +72,7 @@ impl Bench {
         let builder = CacheManager::builder()
             .config(Config::from_toml(&config).expect("a config"))
             .store(RedisStore::new(&self.redis.url()).expect("a URL"));
-        self.run(builder.build()).expect("an instance")
+        runtime.block_on(builder.build()).expect("an instance")
     }
 
     pub fn fred(&self) -> Client {
@@ -95,6 +101,40 @@ impl Bench {
         Arc::new(self.run(manager).expect("multi-tier-cache"))
     }
 
+    /// `cached`'s Redis store, which has no first level.
+    pub fn cached<V: Value>(&self) -> AsyncRedisCache<u64, V> {
+        let store = AsyncRedisCache::builder("cached")
+            .ttl(TTL)
+            .connection_string(&self.redis.url());
+        self.run(store.build()).expect("cached's store")
+    }
+
+    /// With both levels and its backplane, and otherwise its defaults.
+    pub fn amalgam<V: Value>(&self, capacity: u64) -> amalgam::Cache<V> {
+        let build = async {
+            let url = self.redis.url();
+            amalgam::Cache::builder()
+                .distributed(Arc::new(RedisDistributedCache::connect(&url).await?))
+                .serializer(Arc::new(PostcardSerializer))
+                .backplane(Arc::new(RedisBackplane::connect(&url).await?))
+                .max_capacity(capacity)
+                .default_options(amalgam::EntryOptions::new(TTL))
+                .try_build_ready()
+                .await
+        };
+        self.run(build).expect("amalgam-cache")
+    }
+
+    /// It ships no Redis level.
+    pub fn cachet<V: Value>(&self, capacity: u64) -> cachet::Cache<u64, V> {
+        let _runtime = self.runtime.enter();
+        cachet::Cache::builder::<u64, V>(tick::Clock::new_tokio())
+            .memory_with(|it| it.max_capacity(capacity))
+            .ttl(TTL)
+            .stampede_protection()
+            .build()
+    }
+
     /// Empties Redis. No instance may be running.
     pub fn flush(&self) {
         self.redis.run(&["FLUSHALL"]);
@@ -106,4 +146,17 @@ pub fn moka<V: Clone + Send + Sync + 'static>(capacity: u64) -> moka::sync::Cach
         .max_capacity(capacity)
         .time_to_live(TTL)
         .build()
+}
+
+/// Reads through amalgam-cache, with a load that takes no time.
+pub async fn amalgam_read<V: Value>(
+    cache: &amalgam::Cache<V>,
+    (prefix, id): (&str, u64),
+    load: fn(u64) -> V,
+) -> V {
+    let load = amalgam::source::factory(move |context| async move {
+        Ok::<_, amalgam::FactoryError>(context.value(load(id)))
+    });
+    let value = cache.get_or_set(format!("{prefix}:{id}"), load);
+    value.await.expect("a value")
 }

@@ -41,13 +41,9 @@ impl<'a> Race<'a> {
         self
     }
 
-    /// Runs the rounds after one that warms up, and prints the result. For a profile, `ONLY` can
-    /// name a part of "title: contender".
+    /// Runs the rounds after one that warms up, and prints the result.
     pub fn run(mut self) -> Outcome {
-        if let Ok(only) = std::env::var("ONLY") {
-            self.contenders
-                .retain(|(name, _)| format!("{}: {name}", self.title).contains(&only));
-        }
+        self.contenders.retain(|it| is_chosen(&self.title, &it.0));
         let count = self.contenders.len();
         let mut costs = vec![Vec::new(); count];
         for round in 0..=ROUNDS {
@@ -69,6 +65,13 @@ impl<'a> Race<'a> {
             places: self.contenders.into_iter().zip(&costs).map(place).collect(),
         }
     }
+}
+
+/// For a profile, `ONLY` can name parts of "title: contender", with `|` between them.
+pub fn is_chosen(title: &str, contender: &str) -> bool {
+    let only = std::env::var("ONLY").unwrap_or_default();
+    let name = format!("{title}: {contender}");
+    only.split('|').any(|part| name.contains(part))
 }
 
 pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {

@@ -55,7 +55,7 @@ fn main() {
         ("moka", base),
         ("cache-core", ours(filled.bytes_current)),
         (
-            "cache-core, with one thread's front",
+            "cache-core, with one thread cache",
             ours(filled.bytes_current + read.bytes_current),
         ),
     ] {

@@ -6,7 +6,7 @@ use cache_benches::race::Outcome;
 use plotters::prelude::*;
 
 const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/speed.svg");
-const PANEL: (u32, u32) = (290, 150);
+const PANEL: (u32, u32) = (290, 200);
 const COLUMNS: usize = 3;
 
 pub fn draw(outcomes: &[Outcome]) -> Result<(), Box<dyn Error>> {

@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::sync::Barrier;
 use std::time::Instant;
 
-use cache_benches::bench::{Bench, TTL, moka};
+use cache_benches::bench::{Bench, TTL, amalgam_read, moka};
 use cache_benches::product::Product;
 use cache_benches::race::{Outcome, Race};
 use cache_core::{CacheManager, cacheable, with_info};
@@ -13,6 +13,7 @@ use multi_tier_cache::CacheStrategy;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use rand_distr::Zipf;
+use tokio::runtime::Handle;
 
 use crate::OURS;
 
@@ -45,6 +46,17 @@ async fn of_tenant(tenant: &str, id: u64) -> u64 {
     id + tenant.len() as u64
 }
 
+/// Runs `body` as its load, every time.
+#[cacheable(cache = "outer", key = 0, unless = |_| true)]
+async fn outer(body: impl Future<Output = f64>) -> f64 {
+    body.await
+}
+
+#[cacheable(cache = "numbers", key = id, manager = caches)]
+async fn number_of(caches: &CacheManager, id: u64) -> u64 {
+    id
+}
+
 #[concurrent_cached(max_size = 20_000, ttl_secs = 3600)]
 async fn cached_number(id: u64) -> u64 {
     id
@@ -75,11 +87,7 @@ impl Traffic {
         let ready = Barrier::new(self.0.len());
         let pass = async |keys: &[u32]| {
             ready.wait();
-            let start = Instant::now();
-            for &key in keys {
-                black_box(call(key.into()).await);
-            }
-            start.elapsed().as_nanos() as f64 / keys.len() as f64
+            time_each(keys, &call).await
         };
         let twice = |keys| {
             bench.run(pass(keys));
@@ -94,8 +102,26 @@ impl Traffic {
     }
 }
 
+async fn time_each<T>(keys: &[u32], call: impl AsyncFn(u64) -> T) -> f64 {
+    let start = Instant::now();
+    for &key in keys {
+        black_box(call(key.into()).await);
+    }
+    start.elapsed().as_nanos() as f64 / keys.len() as f64
+}
+
+/// A runtime of the kind that actix-web has, which a thread of its own keeps running.
+fn single_threaded_runtime() -> Handle {
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let runtime = runtime.enable_all().build().expect("a runtime");
+    let handle = runtime.handle().clone();
+    std::thread::spawn(move || runtime.block_on(std::future::pending::<()>()));
+    handle
+}
+
 pub fn run(bench: &Bench) -> Vec<Outcome> {
-    let caches = bench.instance(&format!("l1_max_entries = {CAPACITY}"));
+    let settings = format!("l1_max_entries = {CAPACITY}");
+    let caches = bench.instance(&settings);
     caches.install().expect("the only installed manager");
     let (numbers, products) = (moka(CAPACITY), moka(CAPACITY));
     for id in 0..KEYS.into() {
@@ -114,12 +140,24 @@ pub fn run(bench: &Bench) -> Vec<Outcome> {
         found.await.expect("a product")
     };
 
+    let amalgam = (bench.amalgam(CAPACITY), bench.amalgam(CAPACITY));
+    let amalgam_number = async |id| amalgam_read(&amalgam.0, ("n", id), |id| id).await;
+    let amalgam_product = async |id| amalgam_read(&amalgam.1, ("p", id), Product::new).await;
+    let cachet = (bench.cachet(CAPACITY), bench.cachet(CAPACITY));
+    let cachet_number = async |id| cachet.0.get_or_insert(&id, || async move { id }).await;
+    let cachet_product = async |id| {
+        let load = || async move { Product::new(id) };
+        cachet.1.get_or_insert(&id, load).await
+    };
+
     let of_numbers = |title: &str, traffic: Traffic| {
         Race::new(title)
             .with("moka", || traffic.time(bench, async |id| numbers.get(&id)))
             .with(OURS, || traffic.time(bench, number))
             .with("cached", || traffic.time(bench, cached_number))
             .with("multi-tier-cache", || traffic.time(bench, peer_number))
+            .with("amalgam-cache", || traffic.time(bench, amalgam_number))
+            .with("cachet", || traffic.time(bench, cachet_number))
             .run()
     };
     let uniform = Traffic::drawn(1, |random| random.random_range(0..KEYS));
@@ -132,6 +170,8 @@ pub fn run(bench: &Bench) -> Vec<Outcome> {
             .with(OURS, || uniform.time(bench, product))
             .with("cached", || uniform.time(bench, cached_product))
             .with("multi-tier-cache", || uniform.time(bench, peer_product))
+            .with("amalgam-cache", || uniform.time(bench, amalgam_product))
+            .with("cachet", || uniform.time(bench, cachet_product))
             .run(),
     ];
 
@@ -139,6 +179,7 @@ pub fn run(bench: &Bench) -> Vec<Outcome> {
     let timeless = moka::sync::Cache::new(CAPACITY);
     (0..KEYS.into()).for_each(|id: u64| timeless.insert(id, id));
     let by_handle = async |id| handle.get_or_load(&id, async || id).await;
+    let single_threaded = bench.instance_on(&single_threaded_runtime(), &settings);
     Race::new("L1 hit, Zipf, 1 thread, by kind of cache")
         .with("moka", || zipf.time(bench, async |id| numbers.get(&id)))
         .with("plain", || zipf.time(bench, number))
@@ -147,6 +188,15 @@ pub fn run(bench: &Bench) -> Vec<Outcome> {
         })
         .with("inside with_info", || {
             zipf.time(bench, |id| with_info(number(id)))
+        })
+        .with("inside another load", || {
+            bench.run(outer(async {
+                time_each(&zipf.0[0], number).await;
+                time_each(&zipf.0[0], number).await
+            }))
+        })
+        .with("on a single-threaded runtime", || {
+            zipf.time(bench, |id| number_of(&single_threaded, id))
         })
         .with("typed handle", || zipf.time(bench, by_handle))
         .with("key of a tenant and an id", || {
@@ -159,6 +209,11 @@ pub fn run(bench: &Bench) -> Vec<Outcome> {
     for (name, stats) in caches.stats().caches() {
         assert!(stats.loads <= KEYS.into(), "{name} did not hit");
     }
-    bench.run(caches.shutdown());
+    bench.run(async {
+        caches.shutdown().await;
+        single_threaded.shutdown().await;
+        amalgam.0.shutdown().await.expect("a shutdown");
+        amalgam.1.shutdown().await.expect("a shutdown");
+    });
     charted
 }

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use bincode::config::standard;
 use bytes::Bytes;
-use cache_benches::bench::{Bench, TTL};
+use cache_benches::bench::{Bench, TTL, amalgam_read};
 use cache_benches::product::Product;
 use cache_benches::race::{Outcome, Race};
 use cache_core::{CacheManager, Value, cacheable};
-use cached::{AsyncRedisCache, ConcurrentCachedAsync};
+use cached::ConcurrentCachedAsync;
 use fred::prelude::{Client, KeysInterface};
 use multi_tier_cache::CacheStrategy;
 
@@ -112,12 +112,20 @@ fn multi_tier(bench: &Bench, (tasks, calls): (usize, u64)) -> f64 {
     })
 }
 
+fn amalgam(bench: &Bench, (tasks, calls): (usize, u64)) -> f64 {
+    let peer = bench.amalgam(2 * KEYS);
+    let reader = peer.clone();
+    let cost = bench.time(tasks, calls, move |id| {
+        let peer = reader.clone();
+        async move { amalgam_read(&peer, ("p", id), Product::new).await }
+    });
+    bench.run(peer.shutdown()).expect("a shutdown");
+    cost
+}
+
 pub fn run(bench: &Bench) -> Vec<Outcome> {
     let raw = Raw::fill(bench, 200, KEYS, |_, id| Product::new(id));
-    let store = AsyncRedisCache::<u64, Product>::builder("cached")
-        .ttl(TTL)
-        .connection_string(&bench.redis.url());
-    let store = Arc::new(bench.run(store.build()).expect("cached's store"));
+    let store = Arc::new(bench.cached());
     for id in 0..KEYS {
         bench
             .run(store.async_cache_set(id, Product::new(id)))
@@ -142,6 +150,7 @@ pub fn run(bench: &Bench) -> Vec<Outcome> {
             .with(OURS, || cold(bench, "", load, product))
             .with("cached", || cached(load))
             .with("multi-tier-cache", || multi_tier(bench, load))
+            .with("amalgam-cache", || amalgam(bench, load))
             .run()
     };
     let charted = vec![

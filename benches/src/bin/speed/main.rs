@@ -5,6 +5,7 @@ mod chart;
 mod fleet;
 mod l1;
 mod l2;
+mod mixed;
 mod scale;
 mod service;
 mod trace;
@@ -19,7 +20,8 @@ const OURS: &str = "cache-core";
 /// A suite gives the outcomes that belong in the chart.
 type Suite = fn(&Bench) -> Vec<Outcome>;
 
-const SUITES: [(&str, Suite); 9] = [
+const SUITES: [(&str, Suite); 10] = [
+    ("mixed", mixed::run),
     ("l1", l1::run),
     ("l2", l2::run),
     ("writes", writes::run),
