@@ -22,7 +22,7 @@
 //!
 //! | To | See |
 //! |---|---|
-//! | Annotate functions | [`cacheable`], [`cache_put`], [`cache_evict`], [`declare_cache`] |
+//! | Annotate functions | [`cacheable`], [`cache_put`], [`cache_evict`], [`declare_cache`], [`declare_tag`] |
 //! | Do the same without macros | [`Cache`], [`Invalidate`] |
 //! | Set TTLs and limits | [`Config`], [`Settings`] |
 //! | Add an L2 | [`CacheManagerBuilder::store`], with `cache-redis` or a [`MemoryStore`] |
@@ -56,7 +56,7 @@ pub use api::{
     Cache, CacheName, Errors, ErrorsOf, Holds, Invalidate, KeyedBy, Loaded, Progress, Readiness,
     Tags, Warmup, WarmupState, inherit,
 };
-pub use cache_macros::{cache_evict, cache_put, cacheable, declare_cache};
+pub use cache_macros::{cache_evict, cache_put, cacheable, declare_cache, declare_tag};
 pub use config::{AfterFailover, Codec, Config, ConfigError, Consistency, L1Policy, Settings};
 pub use context::{ReadMode, with_info};
 pub use entry::{Secret, Value};

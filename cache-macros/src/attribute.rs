@@ -62,6 +62,7 @@ pub(crate) struct CacheAttribute {
     pub(crate) background: Option<Ident>,
     pub(crate) before: bool,
     pub(crate) soft: bool,
+    pub(crate) autocommit: bool,
 }
 
 impl CacheAttribute {
@@ -89,6 +90,7 @@ impl CacheAttribute {
             background: None,
             before: false,
             soft: false,
+            autocommit: false,
         };
         let mut all = None;
         if kind == AttributeKind::Evict {
@@ -113,6 +115,8 @@ impl CacheAttribute {
         if kind == AttributeKind::Cacheable {
             attribute.exempt = arguments.value("exempt", "|error| error.is_forbidden()")?;
             attribute.background = arguments.flag("background")?;
+        } else {
+            attribute.autocommit = arguments.flag("autocommit")?.is_some();
         }
         if kind != AttributeKind::Put {
             attribute.each = arguments.each();

@@ -6,8 +6,7 @@ use syn::parse::{Parse, ParseStream};
 use syn::visit::Visit;
 use syn::{
     AttrStyle, Attribute, Error, FnArg, GenericArgument, GenericParam, Ident, Pat, PathArguments,
-    PathSegment, ReceiverKind, Result, ReturnType, Signature, Stmt, Type, TypeImplTrait,
-    Visibility, token,
+    ReceiverKind, Result, ReturnType, Signature, Stmt, Type, TypeImplTrait, Visibility, token,
 };
 
 use crate::{async_trait, variables};
@@ -124,22 +123,6 @@ impl Function {
             GenericParam::Const(parameter) => Some(parameter.ident.span()),
             GenericParam::Lifetime(_) => None,
         }));
-        for input in &self.signature.inputs {
-            find.visit_fn_arg(input);
-        }
-        find.0
-    }
-
-    /// Whether a parameter's type is named like a database transaction.
-    pub(crate) fn takes_transaction(&self) -> bool {
-        struct FindTransaction(bool);
-        impl Visit<'_> for FindTransaction {
-            fn visit_path_segment(&mut self, segment: &PathSegment) {
-                self.0 |= segment.ident.to_string().ends_with("Transaction");
-            }
-        }
-
-        let mut find = FindTransaction(false);
         for input in &self.signature.inputs {
             find.visit_fn_arg(input);
         }

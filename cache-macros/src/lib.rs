@@ -9,6 +9,7 @@ mod attribute;
 mod background_check;
 mod cfg;
 mod check;
+mod connection;
 mod declaration;
 mod expand;
 mod function;
@@ -39,6 +40,7 @@ use crate::attribute::AttributeKind;
 /// | `not_found = Error::NotFound(id)` | The error that is a negative entry. |
 /// | `manager = self.caches` | By default, the manager scoped to the task, else the installed one. |
 /// | `ttl = \|token\| token.valid_for` | A TTL from the value, which only shortens the cache's. |
+/// | `follow_nested = true` | Whatever invalidates a cached read in the body invalidates this value too. |
 /// | `l2 = false`, `consistency = "strict"`, `stale_if_error = "1h"` | Any setting of a cache but `bypass`, written as in the config. |
 /// | `row_version = \|row\| row.version` | The row's version in the origin. An older one never replaces a newer one. |
 /// | `exempt = \|error\| error.is_forbidden()` | Errors for which no stale value stands in. |
@@ -52,13 +54,14 @@ pub fn cacheable(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// Runs an `async fn` and stores its result for the whole fleet. If it fails, panics or is
 /// cancelled, the entry is evicted instead.
 ///
-/// It takes the arguments of [`macro@cacheable`] other than `exempt`, `background` and `for`. Two
-/// of them differ:
+/// It takes the arguments of [`macro@cacheable`] other than `exempt`, `background` and `for`. These
+/// differ:
 ///
 /// | Argument | Meaning |
 /// |---|---|
 /// | `key = \|product\| (tenant, product.id)` | The key may come from the result. |
 /// | `unless = \|product\| product.draft` | When true, the entry is evicted. |
+/// | `autocommit` | The connection or executor that it takes is in no transaction. |
 #[proc_macro_attribute]
 pub fn cache_put(arguments: TokenStream, item: TokenStream) -> TokenStream {
     pipeline::expand(AttributeKind::Put, arguments.into(), item.into()).into()
@@ -76,6 +79,7 @@ pub fn cache_put(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// | `soft` | Makes the entries stale rather than gone. |
 /// | `hold_off = "2s"` | Stores no load that begins within this time, for replicas that lag. |
 /// | `before` | Evicts before the body as well as after it. |
+/// | `autocommit` | The connection or executor that it takes is in no transaction. |
 /// | `condition = !dry_run` | When false, nothing is evicted. |
 /// | `manager = self.caches` | By default, the manager scoped to the task, else the installed one. |
 #[proc_macro_attribute]
@@ -91,9 +95,24 @@ pub fn cache_evict(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// | Argument | Meaning |
 /// |---|---|
 /// | `name = "products"` | The name in keys, configuration and statistics. |
-/// | `tags = [("tenant", tenant)]` | Tags of every entry, from references to the parts of its key. |
+/// | `tags = [("tenant", tenant)]` | Tags of every entry, from references to the parts of its key. `\|value\| [..]` can use the value too. |
+/// | `ttl = \|token\| token.valid_for`, `unless`, `row_version` | As on [`macro@cacheable`], for every reader, put and handle. They can name the parts of the key. |
 /// | `ttl`, `l1_ttl`, `l2_ttl`, `negative_ttl`, and the other settings of [`macro@cacheable`] | Defaults, which an attribute can override. |
 #[proc_macro_attribute]
 pub fn declare_cache(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    declaration::expand(arguments.into(), item.into()).into()
+    declaration::cache::expand(arguments.into(), item.into()).into()
+}
+
+/// Declares a tag once, so that a misspelt name or a wrong part is a compile error.
+///
+/// It goes on a constant without a value, whose type lists the parts:
+/// `const SHELF: fn(tenant: &str, shelf: u32);`. `SHELF(tenant, 3)` then stands wherever a tag does,
+/// and is stored as `("shelf", tenant, 3)` is.
+///
+/// | Argument | Meaning |
+/// |---|---|
+/// | `name = "shelf"` | The tag's first part. |
+#[proc_macro_attribute]
+pub fn declare_tag(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    declaration::tag::expand(arguments.into(), item.into()).into()
 }

@@ -26,6 +26,7 @@ const SETTINGS: &[(&str, &str, ValueParser)] = &[
     ("l2_ttl", "\"5m\"", duration),
     ("negative_ttl", "\"10s\"", duration),
     ("consistency", "\"strict\"", consistency),
+    ("follow_nested", "true", boolean),
     ("version", "2", version),
     ("stale_while_revalidate", "\"1m\"", duration_or_off),
     ("stale_if_error", "\"1h\"", duration_or_off),

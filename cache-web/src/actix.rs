@@ -2,15 +2,18 @@
 
 use std::convert::Infallible;
 use std::future::{Ready, ready};
+use std::task::{Context, Poll};
 
 use actix_web::body::BoxBody;
-use actix_web::dev::Payload;
+use actix_web::dev::{Payload, Service, ServiceRequest, ServiceResponse, Transform};
+use actix_web::error::ErrorServiceUnavailable;
 use actix_web::http::{Method, StatusCode};
 use actix_web::web::{self, Bytes, ServiceConfig};
-use actix_web::{FromRequest, HttpRequest, HttpResponse, Responder};
+use actix_web::{Error, FromRequest, HttpRequest, HttpResponse, Responder};
+use futures_util::future::{Either, LocalBoxFuture};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use crate::{Conditions, Endpoint, Monitor, Reply};
+use crate::{Conditions, Endpoint, Monitor, Reply, RunToEnd};
 
 /// Every [`Endpoint`] of a [`Monitor`], or of a `&CacheManager`.
 ///
@@ -86,5 +89,53 @@ impl Responder for Reply {
 
     fn respond_to(self, _: &HttpRequest) -> HttpResponse {
         self.into()
+    }
+}
+
+impl<S, B: 'static> Transform<S, ServiceRequest> for RunToEnd
+where
+    S: Service<ServiceRequest, Response = ServiceResponse<B>, Error = Error, Future: 'static>,
+{
+    type Response = ServiceResponse<B>;
+    type Error = Error;
+    type Transform = RunToEndService<S>;
+    type InitError = ();
+    type Future = Ready<Result<Self::Transform, ()>>;
+
+    fn new_transform(&self, inner: S) -> Self::Future {
+        ready(Ok(RunToEndService(self.clone(), inner)))
+    }
+}
+
+/// A service inside [`RunToEnd`].
+#[derive(Debug)]
+pub struct RunToEndService<S>(RunToEnd, S);
+
+impl<S, B: 'static> Service<ServiceRequest> for RunToEndService<S>
+where
+    S: Service<ServiceRequest, Response = ServiceResponse<B>, Error = Error, Future: 'static>,
+{
+    type Response = ServiceResponse<B>;
+    type Error = Error;
+    type Future = Either<S::Future, LocalBoxFuture<'static, Result<Self::Response, Error>>>;
+
+    fn poll_ready(&self, task: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        self.1.poll_ready(task)
+    }
+
+    fn call(&self, request: ServiceRequest) -> Self::Future {
+        if request.method().is_safe() {
+            return Either::Left(self.1.call(request));
+        }
+        let admitted = self.0.admit().map(|it| (it, self.1.call(request)));
+        let response = async move {
+            let (admitted, handler) = admitted?;
+            let (caller, run) = admitted.run(handler);
+            caller.response(actix_web::rt::spawn(run)).await
+        };
+        let unavailable = || Err(ErrorServiceUnavailable(""));
+        Either::Right(Box::pin(async move {
+            response.await.unwrap_or_else(unavailable)
+        }))
     }
 }

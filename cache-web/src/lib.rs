@@ -5,7 +5,7 @@
 //!
 //! Both work on the types of the [`http`] crate. The features `axum` and `actix` each add a module
 //! of that name, which mounts a monitor and makes [`Conditions`] an extractor and [`Reply`] a
-//! response.
+//! response. With either, the middleware `RunToEnd` keeps a write running after its client has hung up.
 
 #[cfg(feature = "actix")]
 pub mod actix;
@@ -14,8 +14,12 @@ pub mod axum;
 mod cached;
 mod monitor;
 mod reply;
+#[cfg(any(feature = "actix", feature = "axum"))]
+mod run_to_end;
 
 pub use cached::{Cached, Conditions};
 pub use http;
 pub use monitor::{Endpoint, Inquiry, Monitor};
 pub use reply::Reply;
+#[cfg(any(feature = "actix", feature = "axum"))]
+pub use run_to_end::RunToEnd;

@@ -22,9 +22,7 @@ pub fn part<T: Encodable + ?Sized>(part: &T) -> &T {
 }
 
 /// What a caller may give for a declared part of type `T`.
-#[diagnostic::on_unimplemented(
-    message = "the cache's declaration has `{T}` in this part of its key, not `{Self}`"
-)]
+#[diagnostic::on_unimplemented(message = "the declaration has `{T}` in this part, not `{Self}`")]
 pub trait KeyPart<T: ?Sized> {
     fn lend(&self) -> &T;
 }

@@ -4,6 +4,7 @@
 #[cfg(feature = "write-behind")]
 pub mod behind;
 mod call;
+mod declared_tag;
 mod events;
 mod evict_mode;
 mod explain;
@@ -26,8 +27,10 @@ pub use tags::Tags;
 #[doc(hidden)]
 pub mod private {
     pub use super::call::*;
+    pub use super::declared_tag::TagPart;
     pub use super::key_part::{KeyPart, part};
     pub use super::naming::{CacheName, Encoded, Holds, KeyEncoder, KeyedBy};
     pub use super::tags::Tags;
+    pub use crate::entry::DeclaredRules;
     pub use crate::{Codec, Consistency, L1Policy, Secret, Settings};
 }

@@ -6,6 +6,7 @@ use serde::Serialize;
 use super::key_part::Encodable;
 use super::tags::Tags;
 use crate::config::Settings;
+use crate::entry::DeclaredRules;
 use crate::entry::key::{EncodedKey, KeyError};
 use crate::instance::Binding;
 use crate::store::Key;
@@ -40,12 +41,23 @@ pub trait Holds<T> {}
     note = "give all the parts that its `#[declare_cache]` states, in that order"
 )]
 pub trait KeyedBy<K: ?Sized> {
+    /// Names the declaration's closures that take tags or a TTL from a value. 0 if it has none.
+    #[doc(hidden)]
+    const RULES_ID: u64 = 0;
+
     #[doc(hidden)]
     fn encode(key: &K, encoder: KeyEncoder<'_>) -> Encoded;
 
     /// Adds the tags that the declaration derives from the key.
     #[doc(hidden)]
     fn tags(_key: &K, _tags: &mut Tags) {}
+
+    /// All the declaration's closures over a value at this key, if it has any.
+    #[doc(hidden)]
+    #[inline]
+    fn rules(_key: &K) -> Option<DeclaredRules> {
+        None
+    }
 }
 
 impl CacheName for &str {

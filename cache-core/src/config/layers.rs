@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-use super::choice::{AfterFailover, Consistency};
+use super::choice::AfterFailover;
 use super::error::{ConfigError, Problem, Section};
 use super::kind::{Kind, TimeSpan};
 use super::settings::{Policy, Settings};
@@ -142,7 +142,7 @@ impl Config {
                     "a `degraded_ttl` of less than three times its length; raise that, as L1 would go unused between heartbeats",
                 ));
             }
-            if interval > HEARTBEAT_INTERVAL && policy.consistency == Consistency::Strict {
+            if interval > HEARTBEAT_INTERVAL && policy.is_strict() {
                 return Err(Problem::Conflicts(
                     "a strict cache, whose lease needs a heartbeat every 500ms",
                 ));

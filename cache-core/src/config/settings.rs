@@ -63,6 +63,10 @@ settings! {
     /// When the other instances see a write. Eventually by default.
     consistency: Consistency as Consistency = Consistency::Eventual, Live;
 
+    /// Whether a value depends on the cached reads that its load makes, so that whatever invalidates
+    /// one of those invalidates it too. Off by default.
+    follow_nested: bool as bool = false, Live;
+
     /// The preferred encoding of values in the store.
     codec: Codec as Codec = Codec::default(), Live;
 
@@ -200,6 +204,10 @@ impl Settings {
 }
 
 impl Policy {
+    pub(crate) fn is_strict(&self) -> bool {
+        self.consistency == Consistency::Strict
+    }
+
     pub(crate) fn l1_layout(&self) -> (u64, u64, L1Policy) {
         (self.l1_max_entries, self.l1_max_bytes, self.l1_policy)
     }

@@ -34,6 +34,8 @@ macro_rules! settings {
         #[derive(Clone, Debug, PartialEq)]
         pub(crate) struct Policy {
             $(pub(crate) $name: $type,)*
+            /// Whether any layer has set `follow_nested`, to either value.
+            pub(crate) states_follow_nested: bool,
         }
 
         impl Settings {
@@ -62,7 +64,10 @@ macro_rules! settings {
             }
 
             pub(super) fn resolve(self) -> Policy {
-                Policy { $($name: self.$name.map_or($built_in, <$kind as Kind>::clamp),)* }
+                Policy {
+                    $($name: self.$name.map_or($built_in, <$kind as Kind>::clamp),)*
+                    states_follow_nested: self.follow_nested.is_some(),
+                }
             }
 
             pub(super) fn read(&mut self, name: &str, text: Option<&str>) -> Result<(), Problem> {

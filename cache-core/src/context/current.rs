@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::collector::Collector;
 use super::frame::{Frame, FrameKind};
 use super::uncommitted::Uncommitted;
 use crate::runtime::MonoTime;
@@ -99,6 +100,7 @@ impl Context {
         kind: FrameKind,
         began: MonoTime,
         claimed: bool,
+        collector: Option<Collector>,
     ) -> Arc<Frame> {
         let outer_floor = self
             .frame(instance)
@@ -111,6 +113,8 @@ impl Context {
             floor: if claimed { began } else { outer_floor },
             as_of: began.0.into(),
             used_stale: false.into(),
+            has_read: false.into(),
+            collector,
         });
         (self.observer, self.innermost) = (None, Some(Arc::clone(&frame)));
         frame
@@ -127,6 +131,22 @@ impl Context {
     pub(crate) fn frames(&self, instance: InstanceId) -> impl Iterator<Item = &Frame> {
         std::iter::successors(self.innermost.as_deref(), |frame| frame.outer.as_deref())
             .filter(move |frame| frame.instance == instance)
+    }
+
+    /// The bodies whose values may be made from the caller's read: the innermost load, and the writes
+    /// inside that. Those further out hear of it through that load's entry.
+    #[inline]
+    pub(crate) fn frames_that_use_a_read(
+        &self,
+        instance: InstanceId,
+    ) -> impl Iterator<Item = &Frame> {
+        let mut is_past_load = false;
+        self.frames(instance).take_while(move |frame| {
+            !std::mem::replace(
+                &mut is_past_load,
+                matches!(frame.kind, FrameKind::Load { .. }),
+            )
+        })
     }
 
     /// Tells [`with_info`], if the caller is in it, how a read was answered.

@@ -11,8 +11,9 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use super::collector::Collector;
 use crate::entry::Owner;
-use crate::instance::Provenance;
+use crate::instance::{CacheState, NestedReads, Provenance};
 use crate::origin::LoadPermits;
 use crate::runtime::MonoTime;
 use crate::store::{InstanceId, Invalidation, Key};
@@ -25,6 +26,9 @@ pub(crate) struct Frame {
     pub(crate) floor: MonoTime,
     pub(super) as_of: AtomicU64,
     pub(super) used_stale: AtomicBool,
+    pub(super) has_read: AtomicBool,
+    /// `None` unless it follows its nested reads.
+    pub(crate) collector: Option<Collector>,
 }
 
 pub(crate) enum FrameKind {
@@ -32,6 +36,8 @@ pub(crate) enum FrameKind {
         /// Sorted.
         keys: Vec<Key>,
         permit: Option<HeldPermit>,
+        /// Its cache and function, if nothing has said whether to follow nested reads.
+        undecided: Option<(Arc<CacheState>, &'static str)>,
     },
     /// With the invalidations that the body has added so far, or `None` once it has ended.
     Write(Mutex<Option<Vec<Invalidation>>>),
@@ -63,10 +69,19 @@ impl Frame {
         }
     }
 
+    #[inline]
+    pub(crate) fn note_nested_read(&self) {
+        self.has_read.store(true, Ordering::Release);
+    }
+
     /// The body was given a value that reflects only the writes before `as_of`.
-    pub(crate) fn note_read(&self, as_of: MonoTime, stale: bool) {
-        self.as_of.fetch_min(as_of.0, Ordering::AcqRel);
-        self.used_stale.fetch_or(stale, Ordering::AcqRel);
+    pub(crate) fn note_answer(&self, as_of: MonoTime, stale: bool) {
+        if as_of.0 < self.as_of.load(Ordering::Acquire) {
+            self.as_of.fetch_min(as_of.0, Ordering::AcqRel);
+        }
+        if stale {
+            self.used_stale.store(true, Ordering::Release);
+        }
     }
 
     pub(crate) fn provenance(&self, owner: Owner, took: Duration) -> Provenance {
@@ -75,6 +90,11 @@ impl Frame {
             as_of: MonoTime(self.as_of.load(Ordering::Acquire)),
             used_stale: self.used_stale.load(Ordering::Acquire),
             took,
+            nested: match &self.collector {
+                Some(collector) => collector.finish(),
+                None if self.has_read.load(Ordering::Acquire) => NestedReads::Unlisted,
+                None => NestedReads::None,
+            },
         }
     }
 }

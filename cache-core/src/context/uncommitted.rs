@@ -14,7 +14,7 @@ pub(crate) trait Uncommitted: Any + Send + Sync {
     /// Their latest write to `key`, if they have made one.
     fn write_to(&self, instance: InstanceId, key: &Key) -> Option<UncommittedWrite>;
 
-    /// Whether they have invalidated the cache or one of the tags of `entry`.
+    /// Whether they have invalidated the cache of `entry`, one of its tags or one of its dependencies.
     fn covers(&self, instance: InstanceId, entry: &Entry) -> bool;
 }
 

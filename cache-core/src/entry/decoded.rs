@@ -3,12 +3,13 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use super::dependencies::{AtomicPlacement, Dependencies};
 use super::idle::IdleTimer;
 use super::key::EncodedKey;
 use super::lifetime::Lifetime;
 use super::owner::Owner;
 use super::rules::{Inspected, PassedRules, Required, Rules, RulesId};
-use super::stamp::Stamps;
+use super::stamp::{Stamps, any_superseded};
 use super::value::AnyValue;
 use crate::runtime::{EarliestTime, MonoTime, TtlTime};
 use crate::store::Key;
@@ -25,6 +26,8 @@ pub(crate) struct Entry {
     /// Its load used a stale value. It goes to the callers that waited, and is stored nowhere.
     pub(crate) from_stale: bool,
     pub(crate) stamps: Stamps,
+    /// `None` unless its load made cached reads under `follow_nested`.
+    pub(crate) dependencies: Option<Arc<Dependencies>>,
     pub(crate) lifetime: Lifetime,
     /// When a soft purge of its key reached it.
     pub(crate) purged: EarliestTime,
@@ -37,6 +40,7 @@ pub(crate) struct Entry {
     /// The bytes that it counts for in L1.
     pub(crate) weight: u32,
     pub(crate) passed_rules: PassedRules,
+    pub(crate) placement: AtomicPlacement,
 }
 
 impl Entry {
@@ -44,9 +48,31 @@ impl Entry {
         self.value.is_none()
     }
 
-    /// Whether an evict of its cache or of one of its tags has reached it.
+    /// Whether an evict of its cache or of one of its tags has reached it, or it has lost a dependency.
     pub(crate) fn is_evicted(&self) -> bool {
-        self.stamps.iter().any(|stamp| stamp.is_void())
+        self.stamps.iter().any(|stamp| stamp.is_void()) || self.has_void_dependency()
+    }
+
+    /// The same, but a soft purge of its cache or of one of its tags counts too.
+    #[inline]
+    pub(crate) fn is_superseded(&self) -> bool {
+        any_superseded(&self.stamps) || self.has_void_dependency()
+    }
+
+    /// Whether any invalidation has reached an entry that it was made from.
+    #[inline]
+    pub(crate) fn has_void_dependency(&self) -> bool {
+        self.dependencies
+            .as_ref()
+            .is_some_and(|it| it.void.is_set())
+    }
+
+    /// Whether its dependencies make it strict, whatever its reader's settings.
+    #[inline]
+    pub(crate) fn is_strict(&self) -> bool {
+        self.dependencies
+            .as_ref()
+            .is_some_and(|it| it.list.is_strict)
     }
 
     /// Whether a reader with the rules `id` may take it. Rules do not apply to a negative entry.

@@ -50,6 +50,8 @@ pub(crate) struct Criteria<'a> {
     /// The entry must reflect every write before this.
     pub(crate) floor: MonoTime,
     pub(crate) early_refresh: EarlyRefresh,
+    /// Whether the entry must list the cached reads of its load, if that made any.
+    pub(crate) follows_nested: bool,
 }
 
 /// Which fresh entries a read refreshes before their time.
@@ -107,6 +109,7 @@ pub(crate) fn judge(
     let policy = wanted.policy;
     if as_of < wanted.floor
         || entry.version != policy.version
+        || (wanted.follows_nested && entry.lifetime.times.has_unlisted_reads())
         || !wanted.reader.accepts(entry, wanted.tags)
         || !(wanted.reader.has_checked(entry) || wanted.checked.contains(entry))
     {
@@ -142,6 +145,7 @@ fn freshness(entry: &Entry, source: Source, policy: &Policy, now: TtlTime) -> Fr
         Source::JustMade if entry.from_stale => Freshness::StaleIfError,
         Source::JustMade => Freshness::Fresh,
         Source::L2 => lifetime.freshness(policy, now, None),
+        _ if entry.has_void_dependency() => Freshness::Expired,
         _ if invalidated_at.is_some() && entry.is_evicted() => Freshness::Expired,
         Source::Replaced => lifetime.freshness(policy, now, invalidated_at),
         Source::L1 if is_idle() => Freshness::Expired,

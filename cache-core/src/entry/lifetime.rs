@@ -9,9 +9,13 @@ use crate::store::StoreTime;
 /// XFetch scales with the load time. A load that takes no time would never be refreshed early.
 const SHORTEST_LOAD: Duration = Duration::from_millis(10);
 
-/// The stored format has no field that says "this TTL came from the value". So the load time of such
-/// an entry is rounded to end in these bits, in microseconds, and that of no other entry does.
-const OWN_TTL_MARK: u32 = 0x3ff;
+/// Format 1 has no field for flags, so the low bits of the load time, in microseconds, stand in. An
+/// entry with a flag has all of these bits set but for the last two, and no other entry has.
+const FLAGGED: u32 = 0x3fc;
+/// One of the last two bits: its TTL came from the value.
+const OWN_TTL: u32 = 0b01;
+/// The other: its load made cached reads that it does not list.
+const UNLISTED_READS: u32 = 0b10;
 
 /// What a TTL that counts down to an expiry may be off by, through rounding and hosts' clocks.
 const COUNTDOWN_SLACK: Duration = Duration::from_secs(2);
@@ -38,6 +42,8 @@ pub(crate) struct Times {
     pub(crate) usable_until: StoreTime,
     /// How long the load took.
     pub(crate) load_micros: u32,
+    /// Whether the entry is a negative one, which has other TTLs.
+    pub(crate) negative: bool,
 }
 
 impl Times {
@@ -51,25 +57,47 @@ impl Times {
     ) -> Self {
         let fresh_until = written + jittered(ttl(policy, negative).min(longest), policy);
         let micros = u32::try_from(load_time.as_micros()).unwrap_or(u32::MAX);
-        let micros = if longest == Duration::MAX {
-            micros & !1
+        let flags = if longest == Duration::MAX {
+            0
         } else {
-            micros | OWN_TTL_MARK
+            FLAGGED | OWN_TTL
         };
         Self {
             written,
             fresh_until,
             usable_until: fresh_until + stale_window(policy, negative),
-            load_micros: micros,
+            load_micros: micros & !(OWN_TTL | UNLISTED_READS) | flags,
+            negative,
         }
+    }
+
+    /// Ends its freshness at `deadline` if that is earlier. Its stale window then begins there.
+    pub(crate) fn limit_to(&mut self, deadline: StoreTime, policy: &Policy) {
+        self.fresh_until = self.fresh_until.min(deadline);
+        self.usable_until = self.fresh_until + stale_window(policy, self.negative);
+    }
+
+    pub(crate) fn note_unlisted_reads(&mut self) {
+        self.load_micros |= FLAGGED | UNLISTED_READS;
     }
 
     pub(crate) fn load_time(&self) -> Duration {
         Duration::from_micros(self.load_micros.into())
     }
 
+    /// Whether its load made cached reads without `follow_nested`.
+    #[inline]
+    pub(crate) fn has_unlisted_reads(&self) -> bool {
+        self.has_flag(UNLISTED_READS)
+    }
+
     fn has_own_ttl(&self) -> bool {
-        self.load_micros & OWN_TTL_MARK == OWN_TTL_MARK
+        self.has_flag(OWN_TTL)
+    }
+
+    #[inline]
+    fn has_flag(&self, flag: u32) -> bool {
+        self.load_micros & (FLAGGED | flag) == FLAGGED | flag
     }
 }
 
@@ -80,29 +108,20 @@ pub(crate) struct Lifetime {
     /// When the entry came to this instance, on either clock.
     arrived: (TtlTime, StoreTime),
     l1_until: TtlTime,
-    negative: bool,
 }
 
 impl Lifetime {
-    pub(crate) fn new(
-        times: Times,
-        policy: &Policy,
-        negative: bool,
-        arrived: (TtlTime, StoreTime),
-    ) -> Self {
+    pub(crate) fn new(times: Times, policy: &Policy, arrived: (TtlTime, StoreTime)) -> Self {
         Self {
             times,
             arrived,
             l1_until: arrived.0 + jittered(policy.l1_ttl, policy),
-            negative,
         }
     }
 
     /// For an entry that only L1 has, and so ends with its L1 TTL.
     pub(crate) fn only_in_l1(mut self, policy: &Policy) -> Self {
-        let fresh_until = self.times.fresh_until.min(self.store_time(self.l1_until));
-        self.times.fresh_until = fresh_until;
-        self.times.usable_until = fresh_until + stale_window(policy, self.negative);
+        self.times.limit_to(self.store_time(self.l1_until), policy);
         self
     }
 
@@ -186,7 +205,7 @@ impl Lifetime {
     /// grows as the deadline nears. `random` is uniform in `[0, 1)`.
     pub(crate) fn is_refresh_due(&self, policy: &Policy, now: TtlTime, random: f64) -> bool {
         let is_due = |beta| self.lead(beta, random) >= self.fresh_for(policy, now).as_secs_f64();
-        !self.negative && policy.early_refresh.is_some_and(is_due)
+        !self.times.negative && policy.early_refresh.is_some_and(is_due)
     }
 
     /// For how long a fresh entry stays fresh in L1, and is certain not to be refreshed early.
@@ -215,7 +234,7 @@ impl Lifetime {
     fn fresh_until(&self, policy: &Policy) -> StoreTime {
         self.times
             .fresh_until
-            .min(self.times.written + ttl(policy, self.negative))
+            .min(self.times.written + ttl(policy, self.times.negative))
     }
 
     fn l1_until(&self, policy: &Policy) -> TtlTime {
@@ -228,7 +247,8 @@ impl Lifetime {
     }
 
     fn past_fresh(&self, policy: &Policy, by: Duration) -> Freshness {
-        let within = |window: Option<Duration>| !self.negative && window.is_some_and(|it| by < it);
+        let within =
+            |window: Option<Duration>| !self.times.negative && window.is_some_and(|it| by < it);
         if within(policy.stale_while_revalidate) {
             Freshness::StaleWhileRevalidate
         } else if within(policy.stale_if_error) {

@@ -3,7 +3,10 @@
 mod answer;
 mod checked;
 pub(crate) mod codec;
+mod declared;
 mod decoded;
+mod dependencies;
+mod dependents;
 mod format;
 mod idle;
 mod judge;
@@ -17,8 +20,13 @@ mod weighers;
 
 pub(crate) use answer::{Answer, Failure};
 pub(crate) use checked::CheckedEntries;
+pub use declared::DeclaredRules;
 pub(crate) use decoded::Entry;
-pub(crate) use format::{Envelope, FormatError, MAX_TAGS, RecordedStamp};
+pub(crate) use dependencies::{
+    AtomicPlacement, Dependencies, DependencyList, FillId, MAX_DEPENDENCIES, Placement,
+};
+pub(crate) use dependents::{Dependents, VoidFlag};
+pub(crate) use format::{Envelope, FormatError, LONGEST_HEADER, MAX_TAGS, RecordedStamp};
 pub(crate) use idle::IdleTimer;
 pub(crate) use judge::{Criteria, EarlyRefresh, Reader, Source, Verdict, judge};
 pub use key::Secret;

@@ -9,9 +9,11 @@
     reason = "these are public only for generated code"
 )]
 
-use std::sync::OnceLock;
 use std::time::Duration;
 
+use once_cell::race::OnceBox;
+
+use super::answer::Answer;
 use super::key::{EncodedKey, KeyError};
 use super::value::AnyValue;
 
@@ -23,12 +25,44 @@ impl RulesId {
     /// Rules that capture something other than the key. What they said in one call does not hold
     /// in the next.
     pub(crate) const PER_CALL: Self = Self(u64::MAX);
+
+    /// Names these rules together with those of a declaration, whose number is `declared`.
+    #[inline]
+    pub(crate) fn with_declared(self, declared: u64) -> Self {
+        if self == Self::PER_CALL {
+            self
+        } else {
+            Self(self.0 ^ declared)
+        }
+    }
 }
 
 /// What a reader's rules ask of the entry of one value.
 pub struct Required {
     pub(crate) tags: Result<Vec<EncodedKey>, KeyError>,
     pub(crate) ttl: Duration,
+}
+
+impl Required {
+    pub(crate) const NOTHING: Self = Self {
+        tags: Ok(Vec::new()),
+        ttl: Duration::MAX,
+    };
+
+    pub(super) fn of(answer: &Answer) -> Self {
+        Self {
+            tags: answer.tags.clone(),
+            ttl: answer.ttl,
+        }
+    }
+
+    /// The tags of both, and the shorter TTL.
+    pub(crate) fn and(self, other: Self) -> Self {
+        Self {
+            tags: self.tags.and_then(|tags| Ok([tags, other.tags?].concat())),
+            ttl: self.ttl.min(other.ttl),
+        }
+    }
 }
 
 /// A value to apply a reader's rules to.
@@ -45,7 +79,7 @@ pub(crate) type Rules<'a> = &'a dyn Fn(Inspected<'_>) -> Option<Required>;
 
 /// The rules that an entry has passed: a list that only grows, so that a hit reads it without a lock.
 #[derive(Default)]
-pub(crate) struct PassedRules(OnceLock<Box<(RulesId, PassedRules)>>);
+pub(crate) struct PassedRules(OnceBox<(RulesId, PassedRules)>);
 
 impl PassedRules {
     #[inline]
@@ -57,7 +91,7 @@ impl PassedRules {
         if id == RulesId::PER_CALL {
             return;
         }
-        let (first, rest) = &**self.0.get_or_init(|| Box::new((id, Self::default())));
+        let (first, rest) = self.0.get_or_init(|| Box::new((id, Self::default())));
         if *first != id {
             rest.insert(id);
         }

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::RwLock;
 
 use super::cache::CacheState;
-use crate::entry::{StampTable, key};
+use crate::entry::{Dependents, StampTable, key};
 use crate::l1::{Author, HoldOffs, Journal};
 use crate::l2::Inbox;
 use crate::runtime::{Clock, TtlTime};
@@ -25,6 +25,7 @@ pub(crate) struct Caches {
     /// Held for writing while the invalidations of one write are applied.
     applying: RwLock<()>,
     pub(crate) stamps: StampTable,
+    pub(crate) dependents: Dependents,
     pub(crate) journal: Journal,
     pub(crate) hold_offs: HoldOffs,
     /// Whether any cache has had a key filter, which must hear of tags.
@@ -41,6 +42,7 @@ impl Caches {
             by_name: RwLock::default(),
             applying: RwLock::default(),
             stamps: StampTable::default(),
+            dependents: Dependents::default(),
             journal: Journal::default(),
             hold_offs: HoldOffs::default(),
             #[cfg(feature = "bloom")]
@@ -96,6 +98,7 @@ impl Caches {
             Target::Group(group) => self.invalidate_group(group, purged),
             Target::Namespace => self.drop_all(),
         }
+        self.dependents.void(invalidation.target());
     }
 
     fn invalidate_key(&self, key: &Key, purged: Option<TtlTime>) {

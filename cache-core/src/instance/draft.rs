@@ -10,8 +10,8 @@ use super::view::CacheView;
 use crate::entry::codec::{Payload, Purpose};
 use crate::entry::key::EncodedKey;
 use crate::entry::{
-    Answer, Entry, Envelope, IdleTimer, Lifetime, MAX_TAGS, Owner, PassedRules, Stamp, Stamps,
-    Times, any_superseded,
+    Answer, AtomicPlacement, Dependencies, Entry, Envelope, IdleTimer, Lifetime, MAX_DEPENDENCIES,
+    MAX_TAGS, Owner, PassedRules, Placement, Stamp, Stamps, Times, any_superseded,
 };
 use crate::l1::{Author, JournalPosition};
 use crate::l2::{Budget, L2Cache, StampSnapshot, Unavailable};
@@ -31,7 +31,7 @@ pub(crate) struct Draft {
 }
 
 /// What is known of the body that gave an answer.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) struct Provenance {
     pub(crate) owner: Owner,
     /// The answer reflects every write before this.
@@ -39,6 +39,34 @@ pub(crate) struct Provenance {
     /// What is made from a stale value must not be stored as fresh.
     pub(crate) used_stale: bool,
     pub(crate) took: Duration,
+    pub(crate) nested: NestedReads,
+}
+
+/// The cached reads that a body made.
+#[derive(Clone)]
+pub(crate) enum NestedReads {
+    None,
+    /// There were some, and `follow_nested` is off.
+    Unlisted,
+    Followed {
+        dependencies: Arc<Dependencies>,
+        /// When the first of their entries stops being fresh.
+        fresh_until: TtlTime,
+        are_too_many: bool,
+    },
+}
+
+impl Provenance {
+    /// That of a value which no body gave.
+    pub(crate) fn without_body(owner: Owner, as_of: MonoTime) -> Self {
+        Self {
+            owner,
+            as_of,
+            used_stale: false,
+            took: Duration::ZERO,
+            nested: NestedReads::None,
+        }
+    }
 }
 
 impl Draft {
@@ -69,8 +97,11 @@ impl Draft {
 
         let (now, l2, negative) = (instance.clock.ttl_time(), view.l2(), answer.value.is_none());
         let written = l2.map_or_else(StoreTime::system_now, |l2| l2.store_time(now));
-        let times = Times::new(policy, negative, written, answer.ttl, from.took);
-        let mut lifetime = Lifetime::new(times, policy, negative, (now, written));
+        let mut times = Times::new(policy, negative, written, answer.ttl, from.took);
+        let mut storable =
+            answer.storable && tags.is_ok() && !answer.ttl.is_zero() && !from.used_stale;
+        let dependencies = from.nested.apply(view, key, now, &mut times, &mut storable);
+        let mut lifetime = Lifetime::new(times, policy, (now, written));
         if l2.is_none() {
             lifetime = lifetime.only_in_l1(policy);
         }
@@ -79,8 +110,6 @@ impl Draft {
             .mistakes
             .check_value_ttl(answer.ttl, policy, l2.is_some());
 
-        let mut storable =
-            answer.storable && tags.is_ok() && !answer.ttl.is_zero() && !from.used_stale;
         if stamps.len() > 1 + MAX_TAGS {
             storable = false;
             report_unstorable(cache, &format_args!("it has more than {MAX_TAGS} tags"));
@@ -98,7 +127,8 @@ impl Draft {
         let (payload, memory) = encoded.unzip();
         let weight = instance
             .weighers
-            .weigh(answer.value.as_ref(), memory.unwrap_or(0));
+            .weigh(answer.value.as_ref(), memory.unwrap_or(0))
+            .saturating_add(dependencies.as_ref().map_or(0, |it| it.list.weight()));
         let idle = |ttl| Arc::new(IdleTimer::new(ttl, now, ttl, usable_for));
         let entry = Arc::new(Entry {
             key: key.clone(),
@@ -107,11 +137,13 @@ impl Draft {
             version: policy.version,
             from_stale: from.used_stale,
             stamps,
+            dependencies,
             lifetime,
             purged: EarliestTime::never(),
             idle: policy.idle_ttl.map(idle),
             as_of: from.as_of,
             passed_rules: PassedRules::default(),
+            placement: AtomicPlacement::default(),
             weight,
             size: payload
                 .as_ref()
@@ -167,7 +199,8 @@ impl Draft {
         Ok(())
     }
 
-    /// Whether a late tag has been invalidated since the body began, when the journal was at `start`.
+    /// Whether a dependency or a late tag has been invalidated since the body began, when the journal
+    /// was at `start`.
     pub(crate) fn is_overtaken(
         &self,
         instance: &Instance,
@@ -180,15 +213,21 @@ impl Draft {
                 .journal
                 .touched(&stamp.target(), start, author)
         };
-        any_superseded(self.late_stamps()) || self.late_stamps().iter().any(touched)
+        self.entry.has_void_dependency()
+            || any_superseded(self.late_stamps())
+            || self.late_stamps().iter().any(touched)
     }
 
-    /// What L2 is to keep. `snapshot` has the values of all its stamps.
+    /// What L2 is to keep. `snapshot` has the values of all its stamps. `None` if L2 cannot have it.
     pub(crate) fn to_record(&self, l2: &L2Cache<'_>, snapshot: &StampSnapshot) -> Option<Record> {
         let (entry, values) = (&self.entry, &snapshot.values);
         let stamps = entry.stamps.iter().zip(values);
         let tags =
             stamps.filter_map(|(it, &value)| Some((it.group().tag()?.clone(), value.into())));
+        let dependencies = entry
+            .dependencies
+            .as_ref()
+            .map(|it| it.list.without(&entry.key));
         let envelope = Envelope {
             times: entry.lifetime.times,
             owner: entry.owner,
@@ -198,10 +237,49 @@ impl Draft {
                 .filter(|_| values.len() == entry.stamps.len())?)
             .into(),
             tags: tags.collect(),
+            dependencies: dependencies.filter(|it| !it.entries.is_empty()),
             payload: self.payload.clone(),
         };
         let bytes = envelope.encode(&l2.level.client.namespace, &entry.key)?;
+        entry
+            .placement
+            .set(Placement::InL2(Envelope::fill_id(&bytes)?));
         Some(Record::new(bytes, self.l2_ttl).with_row_version(self.row_version))
+    }
+}
+
+impl NestedReads {
+    /// Marks or shortens the `times` of the entry at `key`, and gives what that depends on.
+    fn apply(
+        self,
+        view: CacheView<'_>,
+        key: &Key,
+        now: TtlTime,
+        times: &mut Times,
+        storable: &mut bool,
+    ) -> Option<Arc<Dependencies>> {
+        let (dependencies, fresh_until, are_too_many) = match self {
+            Self::None => return None,
+            Self::Unlisted => {
+                times.note_unlisted_reads();
+                return None;
+            }
+            Self::Followed {
+                dependencies,
+                fresh_until,
+                are_too_many,
+            } => (dependencies, fresh_until, are_too_many),
+        };
+        if are_too_many {
+            let cause = format_args!("it depends on more than {MAX_DEPENDENCIES} keys and tags");
+            report_unstorable(view.cache, &cause);
+        }
+        *storable &= !are_too_many && fresh_until > now;
+        times.limit_to(times.written + fresh_until.since(now), view.policy);
+        if let Some(l2) = &view.instance.l2 {
+            l2.require_lease_for(&dependencies.list, key.cache());
+        }
+        Some(dependencies)
     }
 }
 

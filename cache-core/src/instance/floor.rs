@@ -5,7 +5,8 @@ use std::time::Duration;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::state::Instance;
-use crate::config::{Consistency, Policy};
+use crate::config::Policy;
+use crate::entry::Entry;
 use crate::runtime::{MonoTime, nanos};
 
 /// For this share of the allowed age, the last heartbeat vouches for every key. In the rest of it,
@@ -17,7 +18,7 @@ impl Instance {
     /// cache is strict, and there is no lease.
     #[inline]
     pub(crate) fn floor(&self, policy: &Policy, key: &str, now: MonoTime) -> Option<MonoTime> {
-        if now >= self.lease_end(policy) {
+        if now >= self.lease_end(policy.is_strict()) {
             return None;
         }
         let confirmed = self.confirmed();
@@ -32,21 +33,32 @@ impl Instance {
         ))
     }
 
-    /// Until when a value that reflects every write before `as_of` is surely above the floor.
-    pub(crate) fn above_floor_until(&self, policy: &Policy, as_of: MonoTime) -> MonoTime {
-        (as_of.min(self.confirmed()) + policy.degraded_ttl / 2).min(self.lease_end(policy))
+    /// Until when `entry`, which reflects every write before `as_of`, is surely above the floor.
+    pub(crate) fn above_floor_until(
+        &self,
+        policy: &Policy,
+        entry: &Entry,
+        as_of: MonoTime,
+    ) -> MonoTime {
+        let lease_end = self.lease_end(policy.is_strict() || entry.is_strict());
+        (as_of.min(self.confirmed()) + policy.degraded_ttl / 2).min(lease_end)
+    }
+
+    /// Whether every write to a strict cache that returned before `time` has been applied here.
+    pub(crate) fn has_had_lease_since(&self, time: MonoTime) -> bool {
+        let l2 = self.l2.as_ref();
+        l2.is_none_or(|l2| l2.subscriber.leases.is_held_since(time, &self.clock))
     }
 
     fn allowed_age(&self, policy: &Policy) -> Duration {
         let is_down = self.l2.as_ref().is_some_and(|l2| l2.client.is_down());
-        let is_relaxed = is_down && policy.consistency != Consistency::Strict;
+        let is_relaxed = is_down && !policy.is_strict();
         let relaxed = policy.outage_ttl.filter(|_| is_relaxed);
         relaxed.unwrap_or_default().max(policy.degraded_ttl)
     }
 
     /// When the lease ends, or `MAX` if the cache needs none.
-    fn lease_end(&self, policy: &Policy) -> MonoTime {
-        let is_strict = policy.consistency == Consistency::Strict;
+    fn lease_end(&self, is_strict: bool) -> MonoTime {
         let strict = self.l2.as_ref().filter(|_| is_strict);
         strict.map_or(MonoTime::MAX, |l2| l2.subscriber.leases.own_until())
     }

@@ -35,6 +35,7 @@ enum Mistake {
     NotFoundMismatch,
     TtlCut,
     L1Layout,
+    UnfollowedRead,
 }
 
 /// An annotated function, or one instantiation of it.
@@ -162,6 +163,25 @@ impl Mistakes {
                 cache = &*self.cache,
                 "a value asked for a longer TTL than `{setting}`, and gets only {limit:?}; raise \
                  that setting, or cap the value's TTL yourself",
+            );
+        }
+    }
+
+    /// The load of `function` has read another cache, through the function that comes with its name.
+    #[inline]
+    pub(crate) fn report_unfollowed_read(
+        &self,
+        function: &str,
+        (inner_cache, inner): (&str, &str),
+    ) {
+        if self.is_first(Mistake::UnfollowedRead) {
+            tracing::warn!(
+                cache = &*self.cache,
+                function,
+                inner_cache,
+                inner,
+                "a cached function reads another cache, and keeps its value when that one is \
+                 invalidated; set `follow_nested = true`, or `false` if your writers evict both",
             );
         }
     }

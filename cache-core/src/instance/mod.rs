@@ -14,7 +14,7 @@ mod view;
 pub(crate) use binding::Binding;
 pub(crate) use cache::CacheState;
 pub(crate) use caches::{Caches, MAX_CACHES};
-pub(crate) use draft::{Draft, Provenance};
+pub(crate) use draft::{Draft, NestedReads, Provenance};
 pub(crate) use mistakes::Function;
 pub(crate) use pending::{PendingValue, PendingValues};
 pub use publish::Delivery;

@@ -24,6 +24,7 @@ impl<'a> CacheView<'a> {
         Some(L2Cache {
             level: instance.l2.as_ref().filter(|_| policy.l2)?,
             stamps: &instance.caches.stamps,
+            dependents: &instance.caches.dependents,
             name: &cache.name,
             group: &cache.group,
             counters: &cache.counters,

@@ -2,12 +2,12 @@
 //!
 //! One of them leads. The others follow: they wait for its result, or for a turn to lead.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::entry::{Entry, Stamps};
+use crate::entry::{Entry, Stamps, VoidFlag, any_superseded};
 use crate::runtime::{MonoTime, PollWatchdog};
 use crate::telemetry::Level;
 
@@ -20,6 +20,8 @@ pub(crate) struct Flight {
     pub(super) began: MonoTime,
     /// Watched since `began`. Once one is superseded, the flight takes no new callers.
     pub(crate) stamps: Stamps,
+    /// That of its load, under `follow_nested`. It too keeps new callers away.
+    pub(crate) void: OnceLock<VoidFlag>,
     /// It is taken after the lock of the table of flights, never before.
     state: Mutex<FlightState>,
     /// Wakes followers: there is a result, a stale entry or a turn to lead.
@@ -51,7 +53,7 @@ pub(crate) struct FlightResult {
     pub(crate) began: MonoTime,
     /// The load was kept out of the cache, as by a hold-off, since it may have the old row.
     pub(crate) refused: bool,
-    /// A tag that only its result named was invalidated during the load.
+    /// A dependency, or a tag that only its result named, was invalidated during the load.
     pub(crate) overtaken: bool,
 }
 
@@ -91,6 +93,7 @@ impl Flight {
         Arc::new(Self {
             began,
             stamps,
+            void: OnceLock::new(),
             state: Mutex::new(FlightState {
                 turns: 1,
                 ..FlightState::default()
@@ -98,6 +101,10 @@ impl Flight {
             changed: Notify::new(),
             claim_ended: Notify::new(),
         })
+    }
+
+    pub(super) fn is_superseded(&self) -> bool {
+        any_superseded(&self.stamps) || self.void.get().is_some_and(VoidFlag::is_set)
     }
 
     pub(crate) fn failures(&self) -> u32 {

@@ -8,7 +8,7 @@ use super::entries::Entries;
 use super::flight::{Flight, FlightResult, NextStep, Role, StaleEntry};
 use super::flights::Flights;
 use crate::config::Policy;
-use crate::entry::{Entry, Stamps, any_superseded};
+use crate::entry::{Entry, Stamps};
 use crate::runtime::{Clock, MonoTime, PollWatchdog, TtlTime};
 use crate::store::Key;
 use crate::telemetry::{Counters, Level};
@@ -42,7 +42,7 @@ impl L1 {
         now: MonoTime,
     ) -> FlightGuard<'a> {
         let mut flights = self.shard(key);
-        let joinable = |it: &&Arc<Flight>| it.began >= not_before && !any_superseded(&it.stamps);
+        let joinable = |it: &&Arc<Flight>| it.began >= not_before && !it.is_superseded();
         let flight = flights
             .get(key)
             .filter(joinable)
@@ -82,7 +82,7 @@ impl L1 {
     /// Stores a put's entry. No evict comes between asking `crossed` and the insert.
     pub(crate) fn put_unless(&self, entry: Arc<Entry>, crossed: impl FnOnce() -> bool) {
         let _flights = self.shard(&entry.key);
-        if !crossed() && !any_superseded(&entry.stamps) {
+        if !crossed() && !entry.is_superseded() {
             self.entries.insert(entry);
         }
     }
@@ -171,7 +171,7 @@ impl<'a> FlightGuard<'a> {
         let mut flights = self.l1.shard(self.key);
         let clean = flights.remove(self.key, &self.flight)
             && !result.overtaken
-            && !any_superseded(&result.entry.stamps);
+            && !result.entry.is_superseded();
         if clean && fill_l1 {
             self.l1.entries.insert(Arc::clone(&result.entry));
         }

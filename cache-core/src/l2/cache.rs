@@ -9,7 +9,7 @@ use super::client::Unanswered;
 use super::level::L2;
 use super::span_outcome::SpanOutcome;
 use crate::config::Policy;
-use crate::entry::{Stamp, StampTable, Weighers};
+use crate::entry::{Dependents, Stamp, StampTable, Weighers};
 use crate::runtime::{Clock, TtlTime};
 use crate::store::{Group, Key, Session, StoreError, StoreTime, Target};
 use crate::telemetry::Counters;
@@ -17,11 +17,12 @@ use crate::telemetry::Counters;
 /// L2 cannot be used for the rest of this call. The cause has been counted.
 pub(crate) struct Unavailable;
 
-/// Its operations are in `stamps`, `slots` and `decode`.
+/// Its operations are in `stamps`, `slots`, `decode` and `dependencies`.
 #[derive(Clone, Copy)]
 pub(crate) struct L2Cache<'a> {
     pub(crate) level: &'a L2,
     pub(crate) stamps: &'a StampTable,
+    pub(crate) dependents: &'a Dependents,
     pub(crate) name: &'a str,
     pub(crate) group: &'a Group,
     pub(crate) counters: &'a Counters,

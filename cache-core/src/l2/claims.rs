@@ -8,6 +8,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::deferred::{DeferredOp, DeferredOps};
+use crate::entry::VoidFlag;
 use crate::runtime::{MonoTime, PollWatchdog};
 use crate::store::{InstanceId, Key, Token};
 
@@ -29,6 +30,7 @@ struct HeldClaim {
     key: Key,
     holder: Arc<PollWatchdog>,
     renewed: MonoTime,
+    void: Option<VoidFlag>,
 }
 
 impl Claims {
@@ -53,6 +55,7 @@ impl Claims {
             key,
             holder,
             renewed: now,
+            void: None,
         };
         self.held.lock().insert(token, held);
         ClaimGuard {
@@ -61,12 +64,12 @@ impl Claims {
         }
     }
 
-    /// Renews the claims that are due, and releases those whose holders nobody polls.
+    /// Renews the claims that are due, and releases those whose holders nobody polls or can fill nothing.
     pub(super) fn renew(&self, now: MonoTime) {
         let mut renewals = foldhash::HashMap::<_, usize>::default();
         self.held.lock().retain(|&token, held| {
             let (key, token) = (held.key.clone(), Token(token));
-            if held.holder.is_abandoned(now) {
+            if held.holder.is_abandoned(now) || held.void.as_ref().is_some_and(VoidFlag::is_set) {
                 self.deferred.push(DeferredOp::Release(key, token));
                 return false;
             }
@@ -92,6 +95,13 @@ pub(crate) struct ClaimGuard {
 impl ClaimGuard {
     pub(crate) fn token(&self) -> Token {
         self.token
+    }
+
+    /// Has the claim released once `void` is set, so that the fleet does not wait for a lost load.
+    pub(crate) fn release_when(&self, void: &VoidFlag) {
+        if let Some(held) = self.claims.held.lock().get_mut(&self.token.0) {
+            held.void = Some(void.clone());
+        }
     }
 
     /// Drops the guard without a release: the store has no such claim, or is about to lose it anyway.

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::join;
 use smallvec::SmallVec;
 
 use super::budget::Budget;
 use super::cache::L2Cache;
 use super::stamps::StampSnapshot;
-use crate::config::Consistency;
 use crate::entry::codec::{DecodeError, Payload};
 use crate::entry::{
-    AnyValue, Entry, Envelope, FormatError, IdleTimer, Lifetime, PassedRules, RecordedStamp,
-    Stamps, ValueType,
+    AnyValue, AtomicPlacement, DependencyList, Entry, Envelope, FormatError, IdleTimer, Lifetime,
+    PassedRules, RecordedStamp, Stamps, ValueType,
 };
 use crate::runtime::{EarliestTime, MonoTime};
 use crate::store::{Group, Key, StoreTime, Stored};
@@ -23,8 +23,8 @@ const LARGE_VALUE: usize = 2 << 20;
 
 /// Why stored bytes gave no entry.
 pub(crate) enum NoEntry {
-    /// They have another `version`, their cache or one of their tags has been evicted, or their
-    /// server has lost writes.
+    /// They have another `version`, their cache or one of their tags has been evicted, a
+    /// dependency is gone, or their server has lost writes.
     Outdated,
     Unreadable(UnreadableEntry),
     Unavailable,
@@ -51,30 +51,51 @@ pub(crate) struct Fetched<'a> {
     pub(crate) key: &'a Key,
     pub(crate) stored: &'a Stored,
     pub(crate) began: MonoTime,
+    /// When the call began that it is for.
+    pub(crate) call_began: MonoTime,
 }
 
 impl L2Cache<'_> {
     /// The entry's stamps are compared with values that reflect every write before `floor`.
     pub(crate) async fn decode(
         &self,
-        Fetched { key, stored, began }: Fetched<'_>,
+        Fetched {
+            key,
+            stored,
+            began,
+            call_began,
+        }: Fetched<'_>,
         value_type: ValueType,
         floor: MonoTime,
         budget: &Budget,
     ) -> Result<Arc<Entry>, NoEntry> {
         let (policy, namespace) = (self.policy, &self.level.client.namespace);
-        let envelope = Envelope::decode(stored.bytes.clone(), namespace, key)?;
-        let mut void_before = stored.void_before;
-        if policy.consistency == Consistency::Strict {
-            void_before = void_before.max(stored.replayed_before);
-        }
-        let (written, load_time) = (envelope.times.written, envelope.times.load_time());
-        if envelope.version != policy.version
-            || (void_before != StoreTime::default() && written < void_before + load_time)
-        {
+        let mut envelope = Envelope::decode(stored.bytes.clone(), namespace, key)?;
+        let is_strict = policy.is_strict()
+            || envelope
+                .dependencies
+                .as_ref()
+                .is_some_and(|it| it.is_strict);
+        if envelope.version != policy.version || envelope.may_lack_a_lost_write(stored, is_strict) {
             return Err(NoEntry::Outdated);
         }
-        let (stamps, as_of, purged_at) = self.check_stamps(&envelope, floor, budget).await?;
+        let watch = |list| {
+            self.watch_dependencies(key, list)
+                .map_err(|_| NoEntry::Unavailable)
+        };
+        let dependencies = envelope.dependencies.take().map(watch).transpose()?;
+        let (stamps, as_of, purged_at) = match &dependencies {
+            None => self.check_stamps(&envelope, floor, budget).await?,
+            Some(it) => {
+                Box::pin(self.check_with_dependencies(
+                    &envelope,
+                    &it.list,
+                    (floor, call_began),
+                    budget,
+                ))
+                .await?
+            }
+        };
         let size = envelope.payload.as_ref().map_or(0, |it| it.bytes.len());
         if size > policy.max_value_bytes {
             return Err(UnreadableEntry::TooLarge.into());
@@ -85,13 +106,14 @@ impl L2Cache<'_> {
         };
         let (value, memory) = decoded.unzip();
         let weight = self.weighers.weigh(value.as_ref(), memory.unwrap_or(0));
+        let weight = weight.saturating_add(dependencies.as_ref().map_or(0, |it| it.list.weight()));
 
         let now = self.clock().ttl_time();
         let (mut times, store_now) = (envelope.times, self.store_time(now));
         for purged_at in stored.purged_at.into_iter().chain(purged_at) {
             times.fresh_until = times.fresh_until.min(purged_at).min(store_now);
         }
-        let lifetime = Lifetime::new(times, policy, value.is_none(), (now, store_now));
+        let lifetime = Lifetime::new(times, policy, (now, store_now));
         let idle = |ttl| IdleTimer::new(ttl, now, Duration::ZERO, lifetime.usable_for(now));
         Ok(Arc::new(Entry {
             key: key.clone(),
@@ -100,6 +122,7 @@ impl L2Cache<'_> {
             version: envelope.version,
             from_stale: false,
             stamps,
+            dependencies,
             lifetime,
             purged: EarliestTime::never(),
             idle: policy.idle_ttl.map(idle).map(Arc::new),
@@ -107,6 +130,9 @@ impl L2Cache<'_> {
             size: size.try_into().unwrap_or(u32::MAX),
             weight,
             passed_rules: PassedRules::default(),
+            placement: Envelope::fill_id(&stored.bytes)
+                .map(AtomicPlacement::in_l2)
+                .unwrap_or_default(),
         }))
     }
 
@@ -119,6 +145,34 @@ impl L2Cache<'_> {
                  Unless a type has just changed, check that each type has a cache of its own",
             );
         }
+    }
+
+    /// [`Self::check_stamps`] for an entry that depends on `list`, in a call that `began` then.
+    async fn check_with_dependencies(
+        &self,
+        envelope: &Envelope,
+        list: &DependencyList,
+        (mut floor, began): (MonoTime, MonoTime),
+        budget: &Budget,
+    ) -> Result<(Stamps, MonoTime, Option<StoreTime>), NoEntry> {
+        // A lease that began during the call does not vouch for what was known before it.
+        if list.is_strict
+            && !self
+                .level
+                .subscriber
+                .leases
+                .is_held_since(began, self.clock())
+        {
+            floor = floor.max(began);
+        }
+        let is_strict = list.is_strict || self.policy.is_strict();
+        let inputs = self.check_dependencies(list, is_strict, floor, budget);
+        let (own, inputs) = join(self.check_stamps(envelope, floor, budget), inputs).await;
+        let (stamps, as_of, purged_at) = own?;
+        let inputs_as_of = inputs
+            .map_err(|_| NoEntry::Unavailable)?
+            .ok_or(NoEntry::Outdated)?;
+        Ok((stamps, as_of.min(inputs_as_of), purged_at))
     }
 
     /// Watches the entry's stamps, and compares what it recorded with the values in force. Also

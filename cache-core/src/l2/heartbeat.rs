@@ -17,7 +17,7 @@ use super::client::{BACKGROUND_TIMEOUT, StoreClient, Unanswered};
 use super::leases::LEASE;
 use super::queue::MAX_TARGETS;
 use super::subscriber::Subscriber;
-use crate::config::{Consistency, Policy};
+use crate::config::Policy;
 use crate::entry::key;
 use crate::runtime::MonoTime;
 use crate::store::{
@@ -85,24 +85,26 @@ impl Heartbeat {
     /// Beats often enough for a cache with this policy, and takes a lease if it is strict. Gives the
     /// longest interval that suits the cache. An empty name stands for all caches.
     pub(crate) fn require(&self, cache: &str, policy: &Policy) -> Duration {
-        let is_strict = policy.consistency == Consistency::Strict;
-        let longest = if is_strict {
-            HEARTBEAT_INTERVAL
-        } else {
-            Duration::MAX
-        };
-        let interval = (policy.degraded_ttl / 3).clamp(SHORTEST_INTERVAL, longest);
-        let mut needs = self.needs.lock();
-        let more = (interval.min(needs.0), needs.1 || is_strict);
         let scope = match cache {
-            _ if !is_strict => LeaseScope::default(),
-            "" => LeaseScope::ALL,
-            name => LeaseScope::of(&key::escape(name)),
+            _ if !policy.is_strict() => None,
+            "" => Some(LeaseScope::ALL),
+            name => Some(LeaseScope::of(&key::escape(name))),
         };
-        let has_grown = self
-            .subscriber
-            .leases
-            .widen_scope(scope, &self.client.clock);
+        self.add_need(scope, policy.degraded_ttl / 3)
+    }
+
+    /// Takes a lease that covers `scope` too.
+    pub(super) fn require_lease(&self, scope: LeaseScope) {
+        self.add_need(Some(scope), Duration::MAX);
+    }
+
+    fn add_need(&self, scope: Option<LeaseScope>, interval: Duration) -> Duration {
+        let longest = scope.map_or(Duration::MAX, |_| HEARTBEAT_INTERVAL);
+        let interval = interval.clamp(SHORTEST_INTERVAL, longest);
+        let mut needs = self.needs.lock();
+        let more = (interval.min(needs.0), needs.1 || scope.is_some());
+        let leases = &self.subscriber.leases;
+        let has_grown = leases.widen_scope(scope.unwrap_or_default(), &self.client.clock);
         if replace(&mut *needs, more) != more || has_grown {
             self.subscriber.beat_due.notify_one();
         }

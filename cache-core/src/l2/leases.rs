@@ -22,6 +22,8 @@ const DRIFT: Duration = Duration::from_millis(20);
 pub(crate) struct Leases {
     /// When the latest lease of this instance ends.
     renewed_until: LatestTime,
+    /// Since when its leases have followed each other without a gap.
+    unbroken_since: LatestTime,
     /// The caches that this instance has had as strict ones.
     scope: Mutex<LeaseScope>,
     /// A lease that ends earlier was asked for with a narrower scope.
@@ -44,6 +46,11 @@ impl Leases {
         } else {
             MonoTime::default()
         }
+    }
+
+    /// Whether this instance has a lease, and has had one of the same scope since `time`.
+    pub(crate) fn is_held_since(&self, time: MonoTime, clock: &Clock) -> bool {
+        clock.mono_time() < self.own_until() && self.unbroken_since.get() <= time
     }
 
     pub(super) fn scope(&self) -> LeaseScope {
@@ -72,7 +79,10 @@ impl Leases {
     }
 
     /// The heartbeat that was `sent` with a request has come back, and no write before it is missed.
-    pub(super) fn renewed(&self, sent: MonoTime, lease: Duration) {
+    pub(super) fn renewed(&self, sent: MonoTime, lease: Duration, now: MonoTime) {
+        if now >= self.own_until() {
+            self.unbroken_since.raise(now);
+        }
         self.renewed_until.raise(sent + lease.saturating_sub(DRIFT));
     }
 

@@ -13,9 +13,9 @@ use super::heartbeat::Heartbeat;
 use super::subscriber::{Inbox, Subscriber};
 use super::touches::Touches;
 use crate::config::Config;
-use crate::entry::key;
+use crate::entry::{DependencyList, key};
 use crate::runtime::{CHECK_INTERVAL, Clock};
-use crate::store::{InstanceId, Member, Store, StoreError};
+use crate::store::{InstanceId, LeaseScope, Member, Store, StoreError};
 
 pub(crate) struct L2 {
     pub(crate) client: Arc<StoreClient>,
@@ -75,6 +75,17 @@ impl L2 {
             backlog,
             deferred,
         })
+    }
+
+    /// If `list` makes an entry of the cache with this escaped name strict, has writers wait for this
+    /// instance when they name that cache or one that it depends on. It comes before anyone can find
+    /// the entry.
+    pub(crate) fn require_lease_for(&self, list: &DependencyList, cache: &str) {
+        if list.is_strict {
+            let scopes = list.caches().into_iter().map(LeaseScope::of);
+            self.heartbeat
+                .require_lease(scopes.fold(LeaseScope::of(cache), LeaseScope::with));
+        }
     }
 
     /// Its share of the instance's background task. It never ends.

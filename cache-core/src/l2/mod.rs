@@ -9,6 +9,7 @@ mod claims;
 mod client;
 mod decode;
 mod deferred;
+mod dependencies;
 mod heartbeat;
 mod leases;
 mod level;

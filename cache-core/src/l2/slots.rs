@@ -11,12 +11,9 @@ use super::claims::{CLAIM_TTL, ClaimGuard};
 use super::decode::UnreadableEntry;
 use super::deferred::DeferredOp;
 use super::stamps::StampSnapshot;
-use crate::entry::Stamp;
+use crate::entry::{LONGEST_HEADER, Stamp};
 use crate::runtime::{MonoTime, PollWatchdog};
 use crate::store::{Claim, Claimed, Intent, Key, Record, Stored, Token};
-
-/// More than an entry with all its tags adds to its value.
-const LONGEST_HEADER: usize = 1 << 20;
 
 impl L2Cache<'_> {
     /// Reads a slot. Those of the caller's `stamps` that are not known yet share the round trip.

@@ -123,7 +123,7 @@ impl Subscriber {
                 let sent = MonoTime(beat.id).min(self.clock.event_time());
                 self.confirmed.raise(sent);
                 if let Some(lease) = beat.lease {
-                    self.leases.renewed(sent, lease);
+                    self.leases.renewed(sent, lease, self.clock.event_time());
                 }
                 self.echoed.notify_waiters();
             }

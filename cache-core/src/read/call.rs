@@ -3,12 +3,15 @@
 use std::sync::{Arc, OnceLock};
 
 use super::lookup::{Lookup, UsableEntry};
+use super::nested;
 use super::request::{OnMiss, Request};
 use super::rules::RuleQuestions;
 use crate::config::Policy;
 use crate::context::{Context, ReadMode};
 use crate::entry::key::EncodedKey;
-use crate::entry::{CheckedEntries, Criteria, EarlyRefresh, Entry, Reader, Stamps, groups};
+use crate::entry::{
+    CheckedEntries, Criteria, DeclaredRules, EarlyRefresh, Entry, Reader, Required, Stamps, groups,
+};
 use crate::instance::{CacheState, CacheView, Instance};
 use crate::l1::{Author, Entries};
 use crate::l2::Budget;
@@ -25,8 +28,13 @@ pub(crate) struct Call {
     pub(super) reader: Reader,
     pub(super) access: CacheAccess,
     pub(super) on_miss: OnMiss,
-    /// `None` unless the reader has rules.
+    /// Whether the caller has rules of its own, beside those of its cache's declaration.
+    pub(crate) has_own_rules: bool,
+    /// `None` unless it has.
     pub(super) questions: Option<Arc<RuleQuestions>>,
+    pub(crate) declared: Option<DeclaredRules>,
+    pub(super) follows_nested: bool,
+    pub(super) function: &'static str,
     pub(super) began: MonoTime,
     /// The answer must reflect every write before this.
     pub(super) floor: MonoTime,
@@ -72,11 +80,15 @@ impl Call {
             index: 0,
             instance: Arc::clone(instance),
             cache: Arc::clone(cache),
+            follows_nested: policy.follow_nested || nested::is_followed(&context, instance),
+            function: request.function,
             policy,
             reader: request.reader,
             access,
             on_miss: request.on_miss,
+            has_own_rules: false,
             questions: None,
+            declared: None,
             began,
             floor: floor.unwrap_or(began),
             budget: instance.budget(),
@@ -99,9 +111,12 @@ impl Call {
     /// Purges the key in `Refresh` mode, and catches up to the floor of an outer load.
     pub(super) async fn prepare(&self) {
         let instance = &self.instance;
-        if self.context.mode == ReadMode::Refresh && self.shares_loads() {
-            let purge = vec![Invalidation::Purge(Target::Key(self.key.clone()))];
-            Box::pin(instance.publish(purge, Vec::new(), Author::Other, &self.budget)).await;
+        if self.context.mode == ReadMode::Refresh {
+            if self.shares_loads() {
+                let purge = vec![Invalidation::Purge(Target::Key(self.key.clone()))];
+                Box::pin(instance.publish(purge, Vec::new(), Author::Other, &self.budget)).await;
+            }
+            nested::announce(&self.context, self.view(), &self.key, &self.tags);
         }
         // A nested call can use what this instance holds once it has heard all writes up to the outer
         // claim. If that fails, the floor sends it on to L2.
@@ -114,7 +129,7 @@ impl Call {
         if self.access == CacheAccess::OriginOnly {
             return None;
         }
-        if self.questions.is_some() {
+        if self.reader.rules.is_some() {
             self.check_rules(&self.cache.l1.entries.peek(self.key.as_str())?)
                 .await;
         }
@@ -123,12 +138,20 @@ impl Call {
 
     /// Comes before `entry` is judged, since the verdict depends on whether it has passed.
     pub(super) async fn check_rules(&self, entry: &Arc<Entry>) {
-        if let Some((id, questions)) = self.reader.rules.zip(self.questions.as_ref())
-            && !entry.has_passed(id)
-        {
-            let required = questions.ask(entry, self.now()).await;
-            self.checked.check(entry, id, required, self.now());
+        let Some(id) = self.reader.rules.filter(|&id| !entry.has_passed(id)) else {
+            return;
+        };
+        let mut required = match &self.questions {
+            Some(questions) => questions.ask(entry, self.now()).await,
+            None => Some(Required::NOTHING),
+        };
+        if let Some(declared) = &self.declared {
+            let declared = entry.apply_rules(&|it| declared.required(it), self.now());
+            required = required
+                .zip(declared)
+                .map(|(own, declared)| own.and(declared));
         }
+        self.checked.check(entry, id, required, self.now());
     }
 
     pub(super) fn serve(&self, hit: UsableEntry) -> (usize, Arc<Entry>) {
@@ -141,6 +164,7 @@ impl Call {
             view: self.view(),
             context: self.context(),
             key: self.key.as_str(),
+            began: self.began,
             criteria: Criteria {
                 reader: self.reader,
                 tags: &self.tags,
@@ -148,6 +172,7 @@ impl Call {
                 policy: &self.policy,
                 floor: self.floor,
                 early_refresh: self.early_refresh,
+                follows_nested: self.follows_nested,
             },
         }
     }

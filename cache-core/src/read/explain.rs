@@ -31,6 +31,7 @@ pub struct Sighting {
     negative: bool,
     size: usize,
     tags: Vec<String>,
+    depends_on: Vec<String>,
 }
 
 impl Explanation {
@@ -77,15 +78,22 @@ impl Sighting {
         self.tags.iter().map(String::as_str)
     }
 
+    /// The entries that it was made from under `follow_nested`, at any depth, such as `roles:7`.
+    pub fn depends_on(&self) -> impl Iterator<Item = &str> {
+        self.depends_on.iter().map(String::as_str)
+    }
+
     fn new(UsableEntry { entry, verdict, .. }: UsableEntry, policy: &Policy, now: TtlTime) -> Self {
         let fresh_for = (!verdict.is_stale()).then(|| entry.lifetime.fresh_for(policy, now));
         let tags = entry.stamps.iter().filter_map(|stamp| stamp.group().tag());
+        let inputs = entry.dependencies.iter().flat_map(|it| &it.list.entries);
         Self {
             age: entry.lifetime.age(now),
             fresh_for: fresh_for.unwrap_or_default(),
             negative: entry.is_negative(),
             size: entry.size as usize,
             tags: tags.map(ToString::to_string).collect(),
+            depends_on: inputs.map(|(key, _)| key.as_str().to_owned()).collect(),
         }
     }
 }
@@ -105,6 +113,7 @@ pub(crate) async fn explain(
         view,
         context: &Context::default(),
         key: key.as_str(),
+        began,
         criteria: Criteria {
             reader: Reader {
                 value_type,
@@ -117,6 +126,7 @@ pub(crate) async fn explain(
             policy,
             floor: instance.floor(policy, key.as_str(), began).unwrap_or(began),
             early_refresh: EarlyRefresh::Never,
+            follows_nested: policy.follow_nested,
         },
     };
     let sighting = |hit| Sighting::new(hit, policy, instance.clock.ttl_time());
@@ -128,7 +138,12 @@ pub(crate) async fn explain(
         let stored = &l2.peek(key, &budget).await.ok()??;
         let entry = l2
             .decode(
-                Fetched { key, stored, began },
+                Fetched {
+                    key,
+                    stored,
+                    began,
+                    call_began: began,
+                },
                 value_type,
                 MonoTime::MAX,
                 &budget,

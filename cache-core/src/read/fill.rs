@@ -9,8 +9,9 @@ use futures_util::future::{BoxFuture, join_all};
 use super::batch::SIDE_BY_SIDE;
 use super::info::info;
 use super::leader::{FillTarget, Leader};
+use super::nested;
 use super::running::LoadStart;
-use crate::entry::{Answer, Entry, any_superseded};
+use crate::entry::{Answer, Entry, Placement};
 use crate::instance::{Draft, Provenance};
 use crate::l1::{Author, FlightResult};
 use crate::l2::Unavailable;
@@ -38,7 +39,7 @@ pub(super) fn fill<'l>(leaders: &'l mut [Leader<'_>], loaded: LoadResult) -> Box
                 leader.call.budget.reset(Duration::ZERO);
             }
             let fills = leaders.iter_mut().zip(&mut answers);
-            join_all(fills.map(|(leader, answer)| leader.fill(answer, from, start))).await;
+            join_all(fills.map(|(leader, answer)| leader.fill(answer, from.clone(), start))).await;
             is_stalled = leaders.iter().all(|it| it.call.budget.left().is_zero());
         }
     })
@@ -52,6 +53,9 @@ impl Leader<'_> {
         start: LoadStart,
     ) -> Arc<Entry> {
         let (call, instance) = (self.call, &*self.call.instance);
+        if let Some(declared) = &call.declared {
+            declared.apply_to(&mut answer);
+        }
         answer.storable &= call.shares_loads();
         let follows_rules = answer.follows_rules;
         let draft = Draft::new(call.view(), &call.key, take(&mut self.stamps), answer, from);
@@ -74,13 +78,22 @@ impl Leader<'_> {
             refused: !accepted,
             overtaken: draft.is_overtaken(instance, start.journal, Author::Other),
         };
+        if result.refused || result.overtaken {
+            draft.entry.placement.set(Placement::Refused);
+        }
         let is_wanted = draft.storable && accepted;
         let stored = self.flight.finish(result, is_wanted && call.policy.l1) && is_wanted;
         if draft.storable && !stored {
             call.cache.counters.add(Count::RefusedFill);
         }
         let (lookup, entry) = (call.lookup(), draft.entry);
-        lookup.tell_outer_body(entry.as_of, entry.from_stale);
+        nested::answer(
+            lookup.context,
+            lookup.view,
+            &entry,
+            entry.as_of,
+            entry.from_stale,
+        );
         lookup.context.report(|| {
             Some(
                 info(
@@ -114,7 +127,7 @@ impl Leader<'_> {
             draft.add_late_stamps(snapshot, &l2, budget).await?;
             l2.catch_up(budget).await?;
         }
-        if any_superseded(&draft.entry.stamps)
+        if draft.entry.is_superseded()
             || draft.is_overtaken(&call.instance, start.journal, Author::Other)
             || snapshot.is_held_off(l2.store_time(start.at.ttl))
         {

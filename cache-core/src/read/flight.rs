@@ -109,7 +109,7 @@ pub(super) fn judge_result(
     confirmed: MonoTime,
 ) -> Option<UsableEntry> {
     // A tag that the flight learned from its result did not keep callers from joining. If that tag
-    // has been invalidated, this call may have come after that.
+    // or a dependency has been invalidated, this call may have come after that.
     let is_watched = |stamp| {
         flight
             .shared()
@@ -122,7 +122,8 @@ pub(super) fn judge_result(
         .stamps
         .iter()
         .filter(|it| it.superseded().is_some());
-    let unguarded = result.overtaken || !superseded.all(is_watched);
+    let unguarded =
+        result.overtaken || result.entry.has_void_dependency() || !superseded.all(is_watched);
     // The body around a nested call may have begun after a hold-off, and would store the old row.
     if (unguarded || (result.refused && call.is_nested())) && result.began <= call.began {
         return None;

@@ -169,7 +169,12 @@ impl Leader<'_> {
         let decoded = match stored {
             Some(stored) => {
                 l2.decode(
-                    Fetched { key, stored, began },
+                    Fetched {
+                        key,
+                        stored,
+                        began,
+                        call_began: call.began,
+                    },
                     call.reader.value_type,
                     call.floor,
                     &call.budget,

@@ -16,7 +16,7 @@ use super::flight::judge_result;
 use super::leader::{FillTarget, Leader};
 use super::lookup::UsableEntry;
 use super::running::RunningLoad;
-use crate::context::{Body, FrameKind, HeldPermit};
+use crate::context::{Body, Collector, FrameKind, HeldPermit};
 use crate::entry::{Answer, Entry, Failure};
 use crate::origin::{LoadError, LoadErrorKind, LoadPermit};
 use crate::store::{Invalidation, Key};
@@ -138,6 +138,8 @@ impl Load<'_, '_> {
                 cache: cache.name.clone(),
                 lent: Arc::default(),
             }),
+            undecided: (!policy.states_follow_nested && !self.call.follows_nested)
+                .then(|| (Arc::clone(cache), self.call.function)),
         };
         let claimed = self
             .leaders
@@ -145,7 +147,7 @@ impl Load<'_, '_> {
             .any(|it| matches!(it.target, FillTarget::L2 { .. }));
         let running = RunningLoad::begin(self.call, self.leaders.len());
         let (start, mut context) = (running.start, self.call.context().clone());
-        let frame = context.enter(instance.id, kind, start.began, claimed);
+        let frame = context.enter(instance.id, kind, start.began, claimed, self.collector());
         let mut body = pin!(body.run(
             context,
             running.span.clone(),
@@ -188,6 +190,23 @@ impl Load<'_, '_> {
                 Err(stale.unwrap_or(NotLoaded::Error(None)))
             }
         }
+    }
+
+    /// What collects the body's reads, if it follows them. Once one of those is invalidated, nobody is
+    /// to wait for this load.
+    fn collector(&self) -> Option<Collector> {
+        let new = || Collector::new(self.call.policy.is_strict());
+        let collector = self.call.follows_nested.then(new)?;
+        for leader in self.leaders.iter() {
+            _ = leader.flight.shared().void.set(collector.void.clone());
+            if let FillTarget::L2 {
+                claim: Some(claim), ..
+            } = &leader.target
+            {
+                claim.release_when(&collector.void);
+            }
+        }
+        Some(collector)
     }
 
     /// What the caller gets when the load runs into `limit`. `None` if it has nothing else to answer

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::info::info;
+use super::nested;
 use crate::context::{Context, Uncommitted};
 use crate::entry::{Criteria, Entry, Source, Verdict, judge};
 use crate::instance::CacheView;
@@ -15,6 +16,8 @@ pub(super) struct Lookup<'a> {
     pub(super) view: CacheView<'a>,
     pub(super) context: &'a Context,
     pub(super) key: &'a str,
+    /// When the call began, or `MAX` if it has not waited for anything yet.
+    pub(super) began: MonoTime,
     pub(super) criteria: Criteria<'a>,
 }
 
@@ -35,7 +38,8 @@ impl UsableEntry {
 }
 
 impl Lookup<'_> {
-    /// Asks [`judge`], and then the caller's transaction whether it has invalidated the entry.
+    /// Asks [`judge`], and then the caller's transaction whether it has invalidated the entry. One that
+    /// is strict through its dependencies also needs a lease, unless it is as new as the call.
     #[inline]
     pub(super) fn judge(
         &self,
@@ -44,6 +48,12 @@ impl Lookup<'_> {
         as_of: MonoTime,
         now: TtlTime,
     ) -> Option<UsableEntry> {
+        if entry.is_strict()
+            && as_of < self.began
+            && !self.view.instance.has_had_lease_since(self.began)
+        {
+            return None;
+        }
         let verdict = judge(&entry, source, as_of, &self.criteria, now);
         if verdict == Verdict::Miss && self.criteria.reader.owner.has_other_order(entry.owner) {
             self.view.cache.mistakes.report_map_order();
@@ -114,16 +124,9 @@ impl Lookup<'_> {
         {
             l2.level.touches.push(self.key, timer, now);
         }
-        self.tell_outer_body(hit.as_of, stale);
+        nested::answer(self.context, self.view, &hit.entry, hit.as_of, stale);
         self.context
             .report(|| Some(info(self.view, &hit.entry, hit.level, stale, now)));
-    }
-
-    #[inline]
-    pub(super) fn tell_outer_body(&self, as_of: MonoTime, stale: bool) {
-        if let Some(outer) = self.context.frame(self.view.instance.id) {
-            outer.note_read(as_of, stale);
-        }
     }
 
     /// If the Bloom filter rules the key out, counts and reports that as the answer, and says so.
@@ -137,7 +140,12 @@ impl Lookup<'_> {
         ) = (self.view, &self.criteria);
         let confirmed = instance.confirmed();
         // A pending write may be to a key that the origin, and so the filter, does not have yet.
-        let applies = |_: &_| wanted.reader.takes_negative && !self.view.writes_behind();
+        // A body that follows this read needs an entry, which other instances can check.
+        let applies = |_: &_| {
+            wanted.reader.takes_negative
+                && !self.view.writes_behind()
+                && !nested::is_followed(self.context, instance)
+        };
         let Some(bloom) = cache.filter.current().filter(applies) else {
             return false;
         };
@@ -153,7 +161,9 @@ impl Lookup<'_> {
         for count in [Count::L1Hit, Count::NegativeHit, Count::Filtered] {
             cache.counters.add(count);
         }
-        self.tell_outer_body(as_of, false);
+        for frame in self.context.frames_that_use_a_read(instance.id) {
+            frame.note_answer(as_of, false);
+        }
         self.context
             .report(|| Some(crate::telemetry::ReadInfo::filtered()));
         true

@@ -11,6 +11,7 @@ mod l2;
 mod leader;
 mod load;
 mod lookup;
+mod nested;
 mod path;
 mod pending;
 mod request;

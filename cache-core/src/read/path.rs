@@ -75,7 +75,7 @@ pub(crate) fn drive(mut calls: Calls, handover: Option<Handover>) -> ReadDriver 
     let has_body = calls.iter().all(|call| call.on_miss != OnMiss::Return);
     let questions = calls
         .iter()
-        .any(|call| call.reader.rules.is_some())
+        .any(|call| call.has_own_rules)
         .then(Arc::default);
     for call in &mut calls {
         call.questions.clone_from(&questions);

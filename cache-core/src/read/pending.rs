@@ -3,8 +3,6 @@
 //! The store is asked after the claim, and a writer evicts after it has stored its value. So either
 //! this sees the value, or the fill that follows is refused.
 
-use std::time::Duration;
-
 use super::leader::{FillTarget, Leader};
 use super::lookup::UsableEntry;
 use super::running::LoadStart;
@@ -32,12 +30,7 @@ impl Leader<'_> {
             Ok(PendingValue::None) => {}
             Ok(PendingValue::Value(value)) => {
                 let as_of = start.began;
-                let from = Provenance {
-                    owner: call.reader.owner,
-                    as_of,
-                    used_stale: false,
-                    took: Duration::ZERO,
-                };
+                let from = Provenance::without_body(call.reader.owner, as_of);
                 let entry = Box::pin(self.fill(Answer::new(Some(value)), from, start)).await;
                 return Some(UsableEntry {
                     entry,

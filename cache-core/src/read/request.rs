@@ -15,6 +15,8 @@ pub(crate) struct Request<'a> {
     /// Those that `reader` names.
     pub(crate) rules: Option<Rules<'a>>,
     pub(crate) on_miss: OnMiss,
+    /// The path of the caller's function, for warnings.
+    pub(crate) function: &'static str,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use super::call::{CacheAccess, Call};
 use super::lookup::Lookup;
+use super::nested;
 use super::request::{OnHit, OnMiss, Request};
 use super::thread_cache;
 use crate::context::{Context, ReadMode, UncommittedWrite};
 use crate::entry::{CheckedEntries, Criteria, EarlyRefresh, Entry};
 use crate::instance::CacheView;
 use crate::l1::Entries;
-use crate::runtime::TtlTime;
+use crate::runtime::{MonoTime, TtlTime};
 use crate::telemetry::Count;
 
 /// Calls `on_hit` if the process has the answer, and otherwise gives the call that goes on down the
@@ -59,12 +60,14 @@ fn look_in_l1(request: &Request<'_>, on_hit: OnHit<'_>) -> Option<Box<Call>> {
         },
         context: &context,
         key,
+        began: MonoTime::MAX,
         criteria: Criteria {
             reader: request.reader,
             tags: request.tags,
             checked,
             policy: &policy,
             floor: floor.unwrap_or_default(),
+            follows_nested: policy.follow_nested || nested::is_followed(&context, instance),
             early_refresh: match policy.early_refresh {
                 Some(_) if access == CacheAccess::Shared => EarlyRefresh::Chance(fastrand::f64()),
                 _ => EarlyRefresh::Never,
@@ -110,6 +113,9 @@ fn look_in_l1(request: &Request<'_>, on_hit: OnHit<'_>) -> Option<Box<Call>> {
     let is_own_load = context.frames(instance.id).any(|it| it.is_loading(key));
     if policy.bypass || context.mode == ReadMode::Bypass || is_own_load || instance.is_closed() {
         cache.counters.add(Count::Bypassed);
+        if context.mode == ReadMode::Refresh {
+            nested::announce_request(request, &context);
+        }
         return None;
     }
     let early_refresh = lookup.criteria.early_refresh;

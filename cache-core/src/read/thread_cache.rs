@@ -2,7 +2,7 @@
 //!
 //! A thread remembers that [`judge`](crate::entry::judge) said `Serve`, and until when time alone
 //! cannot change that. Whatever else could change it either advances the key's generation (an
-//! evict, a purge, a new entry, a reload) or supersedes one of the entry's stamps.
+//! evict, a purge, a new entry, a reload) or supersedes one of the entry's stamps or dependencies.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,9 +11,10 @@ use parking_lot::MappedMutexGuard;
 
 use super::info::info;
 use super::lookup::{Lookup, UsableEntry};
+use super::nested;
 use super::request::Request;
 use crate::context::{Context, ReadMode};
-use crate::entry::{Entry, any_superseded};
+use crate::entry::Entry;
 use crate::instance::{Binding, CacheView};
 use crate::l1::{CachedHit, KeyGeneration};
 use crate::runtime::Now;
@@ -41,7 +42,7 @@ pub(super) fn get<'a>(request: &Request<'a>) -> Option<MappedMutexGuard<'a, Arc<
 fn accepted<'a>(request: &Request<'a>) -> Option<MappedMutexGuard<'a, Arc<Entry>>> {
     // Callers that share a binding share its policy, but not their types or tags.
     entry(request).filter(|entry| {
-        !any_superseded(&entry.stamps)
+        !entry.is_superseded()
             && request.reader.accepts(entry, request.tags)
             && request.reader.has_checked(entry)
     })
@@ -56,22 +57,28 @@ fn get_and_report<'a>(
     let &Request {
         instance, binding, ..
     } = request;
+    nested::begin(request, context);
     if context.mode != ReadMode::Cached || context.transaction.is_some() {
         return None;
     }
     // Read before the entry is: whatever it vouches for has then been applied to the entry.
     let confirmed = instance.confirmed();
     let entry = accepted(request)?;
-    if let Some(outer) = context.frame(instance.id) {
-        let as_of = Some(entry.as_of.max(confirmed)).filter(|it| *it >= outer.floor)?;
-        outer.note_read(as_of, false);
+    let as_of = entry.as_of.max(confirmed);
+    if context
+        .frame(instance.id)
+        .is_some_and(|outer| as_of < outer.floor)
+        || (entry.lifetime.times.has_unlisted_reads() && nested::is_followed(context, instance))
+    {
+        return None;
     }
+    let view = CacheView {
+        instance,
+        cache: &binding.cache,
+        policy: &binding.policy.load(),
+    };
+    nested::answer(context, view, &entry, as_of, false);
     context.report(|| {
-        let view = CacheView {
-            instance,
-            cache: &binding.cache,
-            policy: &binding.policy.load(),
-        };
         Some(info(
             view,
             &entry,
@@ -110,7 +117,7 @@ pub(super) fn insert(
     }
     let fresh_for = hit.entry.lifetime.surely_fresh_for(policy, now.ttl);
     let until = instance
-        .above_floor_until(policy, hit.as_of)
+        .above_floor_until(policy, &hit.entry, hit.as_of)
         .min(now.mono + fresh_for.min(LONGEST_LIFE));
     let until = instance.clock.coarse_time_before(until);
     cache.l1.entries.remember(CachedHit::new(

@@ -21,8 +21,6 @@ pub(super) struct Change {
     pub(super) put: Option<PlannedPut>,
     /// A commit may land after the invalidation, which is therefore to be made again.
     uncertain: bool,
-    /// An inner transaction made this change, and may have committed it on a connection of its own.
-    inherited: bool,
 }
 
 impl ChangeSet {
@@ -43,7 +41,6 @@ impl ChangeSet {
             invalidation,
             put,
             uncertain,
-            inherited: false,
         };
         for put in puts {
             if let Some(evict) = put.key.as_ref().map(Invalidation::evict_key) {
@@ -70,19 +67,11 @@ impl ChangeSet {
         }
     }
 
-    /// The changes pass to the transaction around their own.
-    pub(super) fn mark_inherited(&mut self) {
-        self.by_target
-            .values_mut()
-            .for_each(|it| it.inherited = true);
-    }
-
-    /// The changes were undone, but for any that an inner transaction committed by itself.
+    /// The transaction was undone. A write may have gone past it, so the evicts remain.
     pub(super) fn roll_back(&mut self) {
-        self.by_target.retain(|_, change| {
+        for change in self.by_target.values_mut() {
             change.put = None;
-            change.inherited
-        });
+        }
     }
 
     pub(super) fn puts(&mut self) -> impl Iterator<Item = &mut PlannedPut> {
@@ -105,7 +94,6 @@ impl ChangeSet {
 
     fn add(&mut self, mut change: Change) {
         if let Some(earlier) = self.by_target.get(change.invalidation.target()) {
-            change.inherited |= earlier.inherited;
             change.uncertain |= earlier.uncertain;
             change.invalidation = change.invalidation.merge(&earlier.invalidation);
         }

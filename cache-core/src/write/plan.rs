@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::changes::ChangeSet;
 use super::put::{PlannedPut, Protection};
 use super::uncommitted::Transaction;
-use crate::context::{Context, Frame, FrameKind};
+use crate::context::{Collector, Context, Frame, FrameKind};
 use crate::entry::Answer;
 use crate::entry::key::EncodedKey;
 use crate::instance::{Binding, Instance, KeepOpen, Provenance};
@@ -41,6 +41,8 @@ pub(crate) struct WritePlan {
     frame: Option<Arc<Frame>>,
     /// There is a body, and it has not succeeded. Its commit may land after the invalidations.
     uncertain: bool,
+    /// The body may write in a database transaction whose commit the cache does not hear of.
+    may_commit_later: bool,
     _open: KeepOpen,
 }
 
@@ -62,7 +64,7 @@ impl WriteOutcome {
             plans[plan].invalidations.push(invalidation);
         }
         for plan in plans {
-            plan.uncertain = self.failed;
+            plan.uncertain = self.failed || plan.may_commit_later;
         }
     }
 }
@@ -79,6 +81,7 @@ impl WritePlan {
             budget: instance.budget(),
             frame: None,
             uncertain: false,
+            may_commit_later: false,
             _open: instance.keep_open(),
         }
     }
@@ -107,6 +110,13 @@ impl WritePlan {
 
     pub(crate) fn answer(&mut self, put: PutId, key: Option<&EncodedKey>, answer: Answer) {
         self.puts[put.0].set_answer(key, answer);
+    }
+
+    /// For a body that is given a database connection. Says whether it is outside a transaction's
+    /// scope, in which case its puts evict, and its evicts are repeated.
+    pub(crate) fn expect_commit(&mut self) -> bool {
+        self.may_commit_later = self.transaction.is_none();
+        self.may_commit_later
     }
 
     pub(super) fn expect_body(&mut self) {
@@ -147,7 +157,11 @@ impl WritePlan {
             self.instance.clock.event_time(),
         );
         let claimed = self.puts.iter().any(PlannedPut::is_bound_for_l2);
-        self.frame = Some(context.enter(self.instance.id, kind, began, claimed));
+        let policies = || self.puts.iter().map(|put| &put.policy);
+        let collector = policies()
+            .any(|it| it.follow_nested)
+            .then(|| Collector::new(policies().any(|it| it.is_strict())));
+        self.frame = Some(context.enter(self.instance.id, kind, began, claimed, collector));
     }
 
     /// Turns the answers of its puts into entries.
@@ -157,12 +171,7 @@ impl WritePlan {
             let took = now.since(self.began);
             let from = match &self.frame {
                 Some(frame) => frame.provenance(put.owner, took),
-                None => Provenance {
-                    owner: put.owner,
-                    as_of: now,
-                    used_stale: false,
-                    took,
-                },
+                None => Provenance::without_body(put.owner, now),
             };
             put.draft(&self.instance, from);
         }

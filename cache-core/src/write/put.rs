@@ -14,7 +14,7 @@ use crate::store::{Group, Guard, Key, Put, Target};
 
 pub(super) struct PlannedPut {
     cache: Arc<CacheState>,
-    policy: Arc<Policy>,
+    pub(super) policy: Arc<Policy>,
     /// `None` until the result has named it.
     pub(super) key: Option<Key>,
     pub(super) owner: Owner,

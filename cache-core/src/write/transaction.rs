@@ -14,8 +14,8 @@ use crate::l1::Author;
 use crate::runtime::PollWatchdog;
 
 /// Runs `work` with the effects of its puts and evicts, on any manager, held back until it calls
-/// [`Effects::commit`]. If it ends in any other way than that or
-/// [`rollback`](Effects::rollback), all that it wrote is evicted.
+/// [`Effects::commit`]. If it ends in any other way, all that it wrote is evicted, so `work` may also
+/// ignore its argument and just commit.
 ///
 /// Reads inside see its own writes. What they load is shared with nobody and stored nowhere. A task
 /// that `work` spawns is outside.
@@ -33,15 +33,31 @@ use crate::runtime::PollWatchdog;
 /// ```
 pub async fn transaction<F: Future>(work: impl FnOnce(Effects) -> F) -> F::Output {
     let transaction = Transaction::begin();
-    let _undecided = Undecided(Effects(Arc::clone(&transaction)));
+    let undecided = Undecided(Effects(Arc::clone(&transaction)));
     let work = work(Effects(Arc::clone(&transaction)));
     let mut context = Context::current();
     context.transaction = Some(transaction);
-    context.scope(work).await
+    let output = context.scope(work).await;
+    apply(undecided.end()).await;
+    output
+}
+
+async fn apply(held: Vec<ChangeSet>) {
+    if held.is_empty() {
+        return;
+    }
+    let watchdog = Arc::<PollWatchdog>::default();
+    let apply = async |changes: ChangeSet| {
+        let author = Author::Write(changes.instance.clock.event_time());
+        let budget = changes.instance.budget();
+        commit_changes(changes, author, &watchdog, &budget).await
+    };
+    watchdog
+        .watch(pin!(join_all(held.into_iter().map(apply))))
+        .await;
 }
 
 /// The cache effects of a [`transaction`].
-#[must_use = "without `commit`, all that the transaction wrote is evicted and nothing is stored"]
 pub struct Effects(Arc<Transaction>);
 
 impl Effects {
@@ -57,21 +73,12 @@ impl Effects {
         if result.is_err() {
             held.iter_mut().for_each(ChangeSet::mark_uncertain);
         }
-        let watchdog = Arc::<PollWatchdog>::default();
-        let apply = async |changes: ChangeSet| {
-            let (author, budget) = (
-                Author::Write(changes.instance.clock.event_time()),
-                changes.instance.budget(),
-            );
-            commit_changes(changes, author, &watchdog, &budget).await
-        };
-        watchdog
-            .watch(pin!(join_all(self.pass_on(held).into_iter().map(apply))))
-            .await;
+        apply(self.pass_on(held)).await;
         result
     }
 
-    /// Discards the effects. Call it when the database has rolled back.
+    /// Stores nothing, and evicts all that was written, since a write may have gone to the pool and
+    /// past the transaction. Call it when the database has rolled back.
     pub fn rollback(self) {
         let mut held = self.0.end();
         held.iter_mut().for_each(ChangeSet::roll_back);
@@ -80,10 +87,7 @@ impl Effects {
 
     /// Gives back what no transaction around this one takes.
     fn pass_on(&self, held: Vec<ChangeSet>) -> Vec<ChangeSet> {
-        let pass_on = |mut changes: ChangeSet| {
-            changes.mark_inherited();
-            Transaction::hold(self.0.outer.as_ref(), changes)
-        };
+        let pass_on = |changes| Transaction::hold(self.0.outer.as_ref(), changes);
         held.into_iter().filter_map(pass_on).collect()
     }
 }
@@ -91,11 +95,18 @@ impl Effects {
 /// Ends a transaction that was neither committed nor rolled back.
 struct Undecided(Effects);
 
-impl Drop for Undecided {
-    fn drop(&mut self) {
+impl Undecided {
+    /// Gives the evicts that are left to apply.
+    fn end(&self) -> Vec<ChangeSet> {
         let mut held = self.0.0.end();
         held.iter_mut().for_each(ChangeSet::mark_uncertain);
-        drop(self.0.pass_on(held));
+        self.0.pass_on(held)
+    }
+}
+
+impl Drop for Undecided {
+    fn drop(&mut self) {
+        drop(self.end());
     }
 }
 

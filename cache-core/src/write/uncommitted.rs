@@ -89,10 +89,12 @@ impl Uncommitted for Transaction {
     }
 
     fn covers(&self, instance: InstanceId, entry: &Entry) -> bool {
+        let inputs = entry.dependencies.iter().flat_map(|it| it.list.targets());
         let mut targets = entry
             .stamps
             .iter()
             .map(|it| it.target())
+            .chain(inputs)
             .chain([Target::Namespace]);
         targets.any(|target| self.find(instance, &target, |_| ()).is_some())
     }

@@ -6,7 +6,8 @@ use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
 
 use super::key;
-use crate::attribute::CacheAttribute;
+use crate::attribute::{AttributeKind, CacheAttribute};
+use crate::connection::Database;
 use crate::function::Function;
 use crate::generate::generate;
 
@@ -35,7 +36,8 @@ impl<'a> Context<'a> {
             bind_cache = Some(generate!(let __cache = #cache;));
         }
         let has_rules_per_call = key::leaves_out_argument_of_rules(self.function, attribute);
-        let transaction = self.function.takes_transaction();
+        let transaction = attribute.kind == AttributeKind::Cacheable
+            && Database::of(&self.function.signature).is_transaction;
         let transaction = transaction.then(|| generate!(__site.expect_transaction();));
         generate! {
             let __site = {

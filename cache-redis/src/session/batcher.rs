@@ -122,9 +122,9 @@ async fn send_queued<R: Batched>(
         if is_sharded {
             waiting.make_contiguous().sort_by_key(|it| it.group);
         }
-        while !waiting.is_empty()
-            && (under_way.len() < BATCHES_AT_ONCE || waiting.len() >= MAX_REQUESTS || is_sharded)
-        {
+        let may_send =
+            under_way.len() < BATCHES_AT_ONCE || waiting.len() >= MAX_REQUESTS || is_sharded;
+        while may_send && !waiting.is_empty() {
             under_way.push(send_batch(&sender, take_batch(&mut waiting)));
         }
     }

@@ -171,12 +171,18 @@ async function poll() {
   setTimeout(poll, 1.1 * PERIOD - (performance.now() % PERIOD));
 }
 
+// An entry can depend on thousands of others.
+function some(names, shown = 20) {
+  const more = names.length > shown ? ` and ${names.length - shown} more` : "";
+  return names.slice(0, shown).join(", ") + more;
+}
+
 function explanationRow(level, it) {
-  let cells = ["none", "", "", "", ""];
+  let cells = ["none", "", "", "", "", ""];
   if (it) {
     const fresh = seconds(it.fresh_for);
     const kind = it.negative ? "negative" : "value";
-    cells = [kind, time(seconds(it.age)), fresh ? time(fresh) : "stale", bytes(it.size), it.tags.join(", ")];
+    cells = [kind, time(seconds(it.age)), fresh ? time(fresh) : "stale", bytes(it.size), it.tags.join(", "), some(it.depends_on)];
   }
   const row = document.createElement("tr");
   list(row, "td", [level, ...cells]);

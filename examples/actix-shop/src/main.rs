@@ -7,7 +7,7 @@ use actix_web::http::header::{ACCEPT_LANGUAGE, AUTHORIZATION};
 use actix_web::web::{Data, Json, Path, Query, resource};
 use actix_web::{App, HttpRequest, HttpResponse, HttpServer, ResponseError};
 use anyhow::Context;
-use cache_web::{Cached, Conditions, Reply};
+use cache_web::{Cached, Conditions, Reply, RunToEnd};
 use shop::{Environment, Error, Language, Paging, Price, Receipt, Shop, Views};
 
 fn main() -> anyhow::Result<()> {
@@ -19,8 +19,11 @@ async fn serve() -> anyhow::Result<()> {
     // Each worker has a runtime of its own. All share one manager, whose task lives on this one.
     let shop = Shop::open(&environment).await?;
     let shared = Data::new(shop.clone());
+    let writes = RunToEnd::new();
+    let middleware = writes.clone();
     let server = HttpServer::new(move || {
         App::new()
+            .wrap(middleware.clone())
             .app_data(shared.clone())
             .service(
                 resource("/shops/{tenant}/products/{id}")
@@ -42,6 +45,10 @@ async fn serve() -> anyhow::Result<()> {
     });
 
     let (address, signal) = (environment.address, shop::stop_requested()?);
+    let signal = async move {
+        signal.await;
+        writes.shutdown().await;
+    };
     let server = server.workers(4).shutdown_signal(signal).bind(address);
     let server = server.with_context(|| format!("cannot listen at {address}; set PORT"))?;
     server.addrs().into_iter().for_each(shop::announce);

@@ -7,7 +7,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, put};
 use axum::{Json, Router};
-use cache_web::{Cached, Conditions, Reply};
+use cache_web::{Cached, Conditions, Reply, RunToEnd};
 use shop::{Environment, Error, Language, Paging, Price, Receipt, Shop, Views};
 use tokio::net::TcpListener;
 
@@ -15,11 +15,13 @@ use tokio::net::TcpListener;
 async fn main() -> anyhow::Result<()> {
     let environment = Environment::read(3000)?;
     let shop = Shop::open(&environment).await?;
+    let writes = RunToEnd::new();
     let app = Router::new()
         .route("/shops/{tenant}/products/{id}", get(product))
         .route("/shops/{tenant}/products/{id}/views", get(views).post(view))
         .route("/shops/{tenant}/shelves/{shelf}", get(listing))
         .route("/shops/{tenant}/prices", put(reprice))
+        .layer(writes.clone())
         .merge(cache_web::axum::routes(shop.monitor()))
         .with_state(shop.clone());
 
@@ -28,7 +30,10 @@ async fn main() -> anyhow::Result<()> {
     let listener = listener.with_context(|| format!("cannot listen at {address}; set PORT"))?;
     shop::announce(listener.local_addr()?);
     let served = axum::serve(listener, app)
-        .with_graceful_shutdown(signal)
+        .with_graceful_shutdown(async move {
+            signal.await;
+            writes.shutdown().await;
+        })
         .await;
     shop.close().await;
     Ok(served?)

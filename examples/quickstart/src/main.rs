@@ -7,10 +7,13 @@ use cache_core::{CacheManager, Config, MemoryStore, with_info};
 use cache_redis::RedisStore;
 use futures_util::future::join_all;
 
-use crate::shop::{Database, Product, product, set_price};
+use crate::shop::{Database, Product, product, set_price, total};
 
 const CONFIG: &str = r#"
 namespace = "quickstart"
+
+[defaults]
+follow_nested = true # a value is dropped with the cached reads that it was made from
 
 [caches.products]
 l2_ttl = "1m"
@@ -44,9 +47,18 @@ async fn main() -> anyhow::Result<()> {
     show("A reads product 404", &db, a.scope(product(&db, 404))).await;
     show("A reads it again", &db, a.scope(product(&db, 404))).await;
 
+    println!(
+        "B adds up products 1 and 2: {}",
+        b.scope(total(&db, &[1, 2])).await
+    );
     a.scope(set_price(&db, 1, 199)).await;
     println!("A sets the price of product 1 to 199");
     show("B reads it", &db, b.scope(product(&db, 1))).await;
+
+    println!(
+        "B adds them up again, though no write named the total: {}",
+        b.scope(total(&db, &[1, 2])).await
+    );
 
     println!("\nInstance A\n{}\n\nInstance B\n{}", a.stats(), b.stats());
     a.shutdown().await;

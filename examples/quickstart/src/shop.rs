@@ -1,4 +1,4 @@
-//! The service's own code: a slow database, and two annotated functions.
+//! The service's own code: a slow database, and three annotated functions.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -19,6 +19,15 @@ pub(crate) async fn product(db: &Database, id: u64) -> Option<Product> {
     db.queries.fetch_add(1, Ordering::Relaxed);
     tokio::time::sleep(Duration::from_millis(50)).await;
     db.rows.lock().await.get(&id).cloned()
+}
+
+#[cacheable(cache = "totals", key = ids)]
+pub(crate) async fn total(db: &Database, ids: &[u64]) -> u32 {
+    let mut total = 0;
+    for &id in ids {
+        total += product(db, id).await.map_or(0, |it| it.price);
+    }
+    total
 }
 
 #[cache_put(cache = "products", key = id)]

@@ -2,22 +2,21 @@
 
 use std::collections::HashMap;
 
-use cache_core::{CacheManager, Readiness, cacheable, declare_cache};
+use cache_core::{CacheManager, Readiness, cacheable, declare_cache, declare_tag};
 use futures_util::stream;
 use serde::{Deserialize, Serialize};
 use sqlx::SqlitePool;
 
 use crate::{Language, Shop};
 
-const PAGE_SIZE: i64 = 20;
+const PAGE_SIZE: usize = 20;
 
-/// One tag covers a product in every language.
-#[declare_cache(name = "products", tags = [("product", tenant, id)])]
+/// Covers a product in every language.
+#[declare_tag(name = "product")]
+pub(crate) const PRODUCT: fn(tenant: &str, id: u32);
+
+#[declare_cache(name = "products", tags = [PRODUCT(tenant, id)])]
 const PRODUCTS: fn(tenant: &str, id: u32, language: Language) -> Product;
-
-/// One tag covers every page of a shelf.
-#[declare_cache(name = "listings", tags = [("shelf", tenant, shelf)])]
-const LISTINGS: fn(tenant: &str, shelf: u32, language: Language, page: u32) -> Vec<Product>;
 
 /// A product, in one language.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -49,16 +48,17 @@ impl Shop {
         id: u32,
         language: Language,
     ) -> sqlx::Result<Option<Product>> {
-        select(&self.db, tenant, id, language).await
+        Ok(select(&self.db, tenant, &[id], language).await?.remove(&id))
     }
 
-    /// One page of a shelf, cheapest first.
+    /// One page of a shelf, cheapest first. It is made from cached products, so under `follow_nested`
+    /// a write to any of them voids it, and no writer has to know of it.
     ///
     /// # Errors
     ///
     /// If the database fails.
     #[expect(clippy::similar_names, reason = "`shelf` is not `self`")]
-    #[cacheable(cache = LISTINGS, key = (tenant, shelf, language, page))]
+    #[cacheable(cache = "listings", key = (tenant, shelf, language, page))]
     pub async fn listing(
         &self,
         tenant: &str,
@@ -66,19 +66,23 @@ impl Shop {
         language: Language,
         page: u32,
     ) -> sqlx::Result<Vec<Product>> {
-        let sql = "SELECT id, shelf, name, cents FROM products JOIN names USING (tenant, id)
-            WHERE tenant = ? AND shelf = ? AND language = ? ORDER BY cents, id LIMIT ? OFFSET ?";
-        let query = sqlx::query_as(sql)
-            .bind(tenant)
-            .bind(shelf)
-            .bind(language.code());
-        let query = query.bind(PAGE_SIZE).bind(i64::from(page) * PAGE_SIZE);
-        Ok(query
-            .fetch_all(&self.db)
-            .await?
-            .into_iter()
-            .map(product)
-            .collect())
+        let ids = sqlx::query_scalar("SELECT id FROM products WHERE tenant = ? AND shelf = ?");
+        let ids = ids.bind(tenant).bind(shelf).fetch_all(&self.db).await?;
+        let products = self.products(tenant, &ids, language).await?;
+        let mut products: Vec<_> = products.into_values().collect();
+        products.sort_by_key(|it| (it.cents, it.id));
+        let page = products.chunks(PAGE_SIZE).nth(page as usize);
+        Ok(page.unwrap_or_default().to_vec())
+    }
+
+    #[cacheable(cache = PRODUCTS, for id in ids, key = (tenant, id, language))]
+    async fn products(
+        &self,
+        tenant: &str,
+        ids: &[u32],
+        language: Language,
+    ) -> sqlx::Result<HashMap<u32, Product>> {
+        select(&self.db, tenant, ids, language).await
     }
 }
 
@@ -109,7 +113,7 @@ async fn select_many(
 ) -> sqlx::Result<HashMap<(String, u32, Language), Product>> {
     let mut found = HashMap::new();
     for key in keys {
-        let product = select(db, &key.0, key.1, key.2).await?;
+        let product = select(db, &key.0, &[key.1], key.2).await?.remove(&key.1);
         found.extend(product.map(|product| (key, product)));
     }
     Ok(found)
@@ -118,23 +122,25 @@ async fn select_many(
 async fn select(
     db: &SqlitePool,
     tenant: &str,
-    id: u32,
+    ids: &[u32],
     language: Language,
-) -> sqlx::Result<Option<Product>> {
+) -> sqlx::Result<HashMap<u32, Product>> {
     let sql = "SELECT id, shelf, name, cents FROM products JOIN names USING (tenant, id)
-        WHERE tenant = ? AND id = ? AND language = ?";
+        WHERE tenant = ? AND id IN (SELECT value FROM json_each(?)) AND language = ?";
     let query = sqlx::query_as(sql)
         .bind(tenant)
-        .bind(id)
-        .bind(language.code());
-    Ok(query.fetch_optional(db).await?.map(product))
-}
-
-fn product((id, shelf, name, cents): (u32, u32, String, u32)) -> Product {
-    Product {
-        id,
-        shelf,
-        name,
-        cents,
-    }
+        .bind(serde_json::json!(ids).to_string());
+    let rows = query.bind(language.code()).fetch_all(db).await?;
+    let product = |(id, shelf, name, cents)| {
+        (
+            id,
+            Product {
+                id,
+                shelf,
+                name,
+                cents,
+            },
+        )
+    };
+    Ok(rows.into_iter().map(product).collect())
 }

@@ -4,6 +4,7 @@ use cache_core::{cache_evict, transaction};
 use serde::Deserialize;
 use sqlx::SqliteConnection;
 
+use crate::catalogue::PRODUCT;
 use crate::{Error, Shop};
 
 /// A product's new price.
@@ -22,14 +23,10 @@ impl Shop {
     ///
     /// If a product does not exist, or the database fails.
     pub async fn reprice(&self, tenant: &str, prices: &[Price]) -> Result<(), Error> {
-        let mut tx = self.db.begin().await?;
         transaction(|effects| async move {
+            let mut tx = self.db.begin().await?;
             for &price in prices {
-                if set_price(&mut tx, tenant, price).await?.is_none() {
-                    tx.rollback().await?;
-                    effects.rollback();
-                    return Err(Error::NoProduct(price.id));
-                }
+                set_price(&mut tx, tenant, price).await?;
             }
             Ok(effects.commit(tx.commit()).await?)
         })
@@ -37,18 +34,12 @@ impl Shop {
     }
 }
 
-/// Gives the product's shelf.
-#[cache_evict(tags = [("product", tenant, price.id)])]
-#[cache_evict(tags = |shelf| [("shelf", tenant, shelf)])]
-async fn set_price(
-    db: &mut SqliteConnection,
-    tenant: &str,
-    price: Price,
-) -> sqlx::Result<Option<u32>> {
-    let sql = "UPDATE products SET cents = ? WHERE tenant = ? AND id = ? RETURNING shelf";
-    let query = sqlx::query_scalar(sql)
-        .bind(price.cents)
-        .bind(tenant)
-        .bind(price.id);
-    query.fetch_optional(db).await
+#[cache_evict(tags = [PRODUCT(tenant, price.id)])]
+async fn set_price(db: &mut SqliteConnection, tenant: &str, price: Price) -> Result<(), Error> {
+    let query = sqlx::query("UPDATE products SET cents = ? WHERE tenant = ? AND id = ?");
+    let query = query.bind(price.cents).bind(tenant).bind(price.id);
+    match query.execute(db).await?.rows_affected() {
+        0 => Err(Error::NoProduct(price.id)),
+        _ => Ok(()),
+    }
 }

@@ -60,6 +60,13 @@ async fn purge_tenant(tenant: &str) {}
 #[cache_evict(tags = [("row", row)])]
 async fn evict_row(row: u64) {}
 
+/// A nested read of each kind of entry. Its value is 1 and the larger of the two.
+#[cacheable(cache = "totals", key = id)]
+async fn total(id: u64, row: u64) -> u64 {
+    let price = price(id, Some(row)).await.unwrap_or(0);
+    1 + price.max(product("acme", id, row).await)
+}
+
 #[cacheable(cache = "greetings")]
 async fn greeting(name: &str, times: u64) -> String {
     format!("{name}*{times}")
@@ -76,6 +83,7 @@ pub(crate) async fn read(caches: &CacheManager, what: &[&str]) -> String {
             format!("{:?}", BTreeMap::from_iter(found))
         }
         ["product", tenant, id, row] => product(tenant, number(id), number(row)).await.to_string(),
+        ["total", id, row] => total(number(id), number(row)).await.to_string(),
         ["greeting", name, times] => greeting(name, number(times)).await,
         ["key", kind, row] => read_by_key(caches, kind, number(row)).await.to_string(),
         ["value", cache, kind, row] => {

@@ -58,7 +58,7 @@ pub enum Cache {
     Items,
     /// Tagged by team.
     Roles,
-    /// Tagged by team, and loaded from [`Cache::Roles`].
+    /// Loaded from [`Cache::Roles`], and tagged by team unless it follows that read.
     Can,
 }
 

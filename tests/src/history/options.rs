@@ -32,6 +32,8 @@ pub struct Options {
     pub row_versions: bool,
     /// Loads read a replica that lags, so every write must hold off fills.
     pub lagging_replica: bool,
+    /// The setting of that name. Writers then name only `roles`, and `can` has no tag.
+    pub follow_nested: bool,
 }
 
 impl Options {
@@ -51,6 +53,7 @@ impl Options {
             tags_from_result: chance(rng, 35),
             row_versions: chance(rng, 45),
             lagging_replica: chance(rng, 15),
+            follow_nested: chance(rng, 50),
         }
     }
 
@@ -71,6 +74,7 @@ impl Options {
             .idle_ttl(self.idle_ttl)
             .load_timeout(self.load_timeout)
             .max_concurrent_loads(self.max_concurrent_loads)
+            .follow_nested(self.follow_nested)
             .version(self.version(instance))
     }
 }

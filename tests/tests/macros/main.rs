@@ -3,6 +3,7 @@
 mod background;
 mod batches;
 mod declarations;
+mod declared_rules;
 mod hygiene;
 mod interface;
 mod keys;

@@ -1,7 +1,7 @@
 //! What a transaction holds back, shows and applies, whatever the database.
 
 use cache_core::{Delivery, cache_evict, cacheable, transaction};
-use cache_tests::rig::{Failure, Fleet, Gate, Instance, eventually, seconds};
+use cache_tests::rig::{Failure, Fleet, Gate, Instance, Op, eventually, seconds};
 use cache_tests::run_on;
 
 run_on! {
@@ -9,7 +9,7 @@ run_on! {
     [memory] the_last_handle_may_go_before_the_commit,
     [memory] an_overflow_into_a_clear_is_logged_once,
     [local, memory, redis] a_put_is_stored_by_the_commit_and_not_before,
-    [local, memory, redis] a_rollback_stores_nothing_and_keeps_the_old_entry,
+    [local, memory, redis] a_rollback_stores_nothing_and_evicts_what_went_past_it,
     [local, memory, redis] a_failed_commit_evicts_now_and_again_later,
     [local, memory] ending_without_a_decision_evicts,
     [local, memory] a_cancelled_transaction_evicts,
@@ -20,8 +20,9 @@ run_on! {
     [local, memory] the_last_write_of_a_key_wins,
     [memory, redis] a_write_that_crosses_a_held_put_is_not_undone,
     [local, memory] an_inner_commit_waits_for_the_outer_one,
-    [local, memory] an_inner_rollback_leaves_the_outer_put,
+    [local, memory] an_inner_rollback_turns_the_outer_put_of_its_key_into_an_evict,
     [local, memory] an_outer_rollback_evicts_what_an_inner_transaction_committed,
+    [memory] a_scope_that_ignores_its_effects_has_delivered_them_when_it_returns,
     [memory] after_the_commit_the_scope_holds_nothing_back,
 }
 
@@ -68,14 +69,17 @@ async fn a_put_is_stored_by_the_commit_and_not_before(fleet: Fleet) {
     assert_eq!(one.peek(1).await, Some(2));
 }
 
-async fn a_rollback_stores_nothing_and_keeps_the_old_entry(fleet: Fleet) {
+async fn a_rollback_stores_nothing_and_evicts_what_went_past_it(fleet: Fleet) {
     let one = &warm(&fleet).await;
+    one.read(2).await;
     transaction(|effects| async move {
         put(one, 2).await;
+        // This write went to the pool, so the rollback does not undo it.
+        one.update(2, 5).await;
         effects.rollback();
     })
     .await;
-    assert_eq!(one.peek(1).await, Some(1));
+    assert_eq!((one.peek(1).await, one.read(2).await), (None, 5));
 }
 
 async fn a_failed_commit_evicts_now_and_again_later(fleet: Fleet) {
@@ -154,7 +158,7 @@ async fn reads_inside_see_its_own_writes(fleet: Fleet) {
         effects.rollback();
     })
     .await;
-    assert_eq!((one.peek(2).await, listing(one, 1, 99).await), (Some(1), 1));
+    assert_eq!((one.peek(2).await, listing(one, 1, 99).await), (None, 99));
 }
 
 async fn a_load_inside_is_shared_with_nobody_and_stored_nowhere(fleet: Fleet) {
@@ -239,7 +243,7 @@ async fn an_inner_commit_waits_for_the_outer_one(fleet: Fleet) {
     assert_eq!(one.peek(1).await, Some(2));
 }
 
-async fn an_inner_rollback_leaves_the_outer_put(fleet: Fleet) {
+async fn an_inner_rollback_turns_the_outer_put_of_its_key_into_an_evict(fleet: Fleet) {
     let one = &warm(&fleet).await;
     transaction(|outer| async move {
         put(one, 2).await;
@@ -253,7 +257,7 @@ async fn an_inner_rollback_leaves_the_outer_put(fleet: Fleet) {
         outer.commit(commit(one, 2)).await.unwrap();
     })
     .await;
-    assert_eq!(one.peek(1).await, Some(2));
+    assert_eq!((one.peek(1).await, one.read(1).await), (None, 2));
 }
 
 async fn an_outer_rollback_evicts_what_an_inner_transaction_committed(fleet: Fleet) {
@@ -275,6 +279,17 @@ async fn after_the_commit_the_scope_holds_nothing_back(fleet: Fleet) {
     })
     .await;
     assert_eq!(fleet.in_l2(1).await, Some(2));
+}
+
+async fn a_scope_that_ignores_its_effects_has_delivered_them_when_it_returns(fleet: Fleet) {
+    let one = &warm(&fleet).await;
+    let work = async |_| {
+        put(one, 2).await;
+        commit(one, 2).await
+    };
+    transaction(work).await.unwrap();
+    assert_eq!((one.backlog(), one.tap.count(Op::Write)), (0, 1));
+    assert_eq!(one.read(1).await, 2);
 }
 
 async fn before_evicts_and_holds_off_at_once(fleet: Fleet) {

@@ -1,10 +1,10 @@
 //! Real sqlx transactions on SQLite.
 
-use cache_core::{cache_put, cacheable, transaction};
-use cache_tests::rig::{Fleet, Instance};
+use cache_core::{cache_evict, cache_put, cacheable, transaction};
+use cache_tests::rig::{Fleet, Instance, eventually};
 use cache_tests::run_on;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode};
-use sqlx::{Connection, Sqlite, SqliteConnection, SqlitePool, Transaction};
+use sqlx::{Connection, Executor, Sqlite, SqliteConnection, SqlitePool, Transaction};
 use tempfile::TempDir;
 
 run_on! {
@@ -13,6 +13,8 @@ run_on! {
         [redis] a_commit_that_the_database_refuses_stores_nothing,
         [redis] a_savepoint_that_is_rolled_back_stores_nothing,
         [redis] a_transaction_parameter_outside_a_scope_is_logged_once,
+        [redis] a_connection_or_an_executor_outside_a_scope_is_logged_and_evicts_again,
+        [redis] autocommit_makes_it_an_ordinary_put,
 }
 
 struct Shop {
@@ -130,7 +132,8 @@ async fn a_savepoint_that_is_rolled_back_stores_nothing(fleet: Fleet) {
     })
     .await
     .unwrap();
-    assert_eq!(in_l2(&fleet).await, Some(250));
+    assert_eq!(in_l2(&fleet).await, None);
+    assert_eq!(shop.committed_price().await, 250);
 }
 
 async fn a_transaction_parameter_outside_a_scope_is_logged_once(fleet: Fleet) {
@@ -140,4 +143,63 @@ async fn a_transaction_parameter_outside_a_scope_is_logged_once(fleet: Fleet) {
         shop.reprice(&mut tx, 1, cents).await.unwrap();
     }
     assert_eq!(fleet.logs.count("outside"), 1);
+}
+
+async fn update(db: impl Executor<'_, Database = Sqlite>, cents: i64) -> i64 {
+    let query = sqlx::query_scalar("UPDATE prices SET cents = ? RETURNING cents");
+    query.bind(cents).fetch_all(db).await.unwrap()[0]
+}
+
+async fn a_connection_or_an_executor_outside_a_scope_is_logged_and_evicts_again(fleet: Fleet) {
+    #[cache_put(cache = "prices", key = 1, manager = on.caches)]
+    async fn by_connection(on: &Instance, db: &mut SqliteConnection, cents: i64) -> i64 {
+        update(db, cents).await
+    }
+
+    #[cache_evict(cache = "prices", key = 1, manager = on.caches)]
+    async fn by_executor(
+        on: &Instance,
+        db: impl Executor<'_, Database = Sqlite>,
+        cents: i64,
+    ) -> i64 {
+        update(db, cents).await
+    }
+
+    #[cache_evict(cache = "prices", key = 1, manager = on.caches)]
+    async fn by_bound<'a, E>(on: &Instance, db: E, cents: i64) -> i64
+    where
+        E: sqlx::SqliteExecutor<'a>,
+    {
+        update(db, cents).await
+    }
+
+    let shop = &Shop::open(&fleet).await;
+    for (warnings, cents) in [(1, 250), (2, 300), (3, 350)] {
+        let (mut tx, on) = (shop.pool.begin().await.unwrap(), &shop.instance);
+        match warnings {
+            1 => by_connection(on, &mut tx, cents).await,
+            2 => by_executor(on, &mut *tx, cents).await,
+            _ => by_bound(on, &mut *tx, cents).await,
+        };
+        assert_eq!(fleet.logs.count("outside"), warnings);
+        // A reader gets in before the commit. It sees no uncommitted price, and caches the old one.
+        assert_ne!(shop.committed_price().await, cents);
+        tx.commit().await.unwrap();
+        let repeats = || on.stats_of("prices").invalidations_queued;
+        eventually("the second evict", async || repeats() == warnings as u64).await;
+    }
+}
+
+async fn autocommit_makes_it_an_ordinary_put(fleet: Fleet) {
+    #[cache_put(cache = "prices", key = 1, autocommit, manager = on.caches)]
+    async fn reprice(on: &Instance, db: impl Executor<'_, Database = Sqlite>) -> i64 {
+        update(db, 250).await
+    }
+
+    let shop = Shop::open(&fleet).await;
+    reprice(&shop.instance, &shop.pool).await;
+    assert_eq!(
+        (in_l2(&fleet).await, fleet.logs.count("outside")),
+        (Some(250), 0)
+    );
 }

@@ -6,6 +6,7 @@ mod fleet;
 mod l1;
 mod l2;
 mod mixed;
+mod nested;
 mod scale;
 mod service;
 mod trace;
@@ -20,10 +21,11 @@ const OURS: &str = "cache-core";
 /// A suite gives the outcomes that belong in the chart.
 type Suite = fn(&Bench) -> Vec<Outcome>;
 
-const SUITES: [(&str, Suite); 10] = [
+const SUITES: [(&str, Suite); 11] = [
     ("mixed", mixed::run),
     ("l1", l1::run),
     ("l2", l2::run),
+    ("nested", nested::run),
     ("writes", writes::run),
     ("fleet", fleet::run),
     ("scale", scale::run),

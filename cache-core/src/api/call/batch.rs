@@ -41,6 +41,7 @@ pub struct Batch<I, T> {
     cache: Opaque<Option<(CacheManager, Arc<Binding>)>>,
     on_miss: OnMiss,
     rules_id: RulesId,
+    function: &'static str,
     ids: IndexMap<I, IdState<T>, foldhash::fast::RandomState>,
     /// The ids that L1 could not answer. The index of each call is the position of its id.
     calls: Opaque<foldhash::HashMap<Key, Box<Call>>>,
@@ -155,12 +156,13 @@ impl<I, T> Batch<I, T> {
     pub(crate) fn new<R: Loaded<M, Error = E>, M, E>(
         kind: ReturnKind<R, M, E>,
         cache: Option<(CacheManager, Arc<Binding>)>,
-        rules_id: RulesId,
+        (rules_id, function): (RulesId, &'static str),
     ) -> Self {
         Self {
             cache: Opaque::new(cache),
             on_miss: kind.on_miss(),
             rules_id,
+            function,
             ids: IndexMap::default(),
             calls: Opaque::new(foldhash::HashMap::default()),
         }
@@ -199,6 +201,7 @@ impl<I: Clone + Eq + Hash, T: Value> Batch<I, T> {
                 self.on_miss,
             ),
         );
+        read.function = self.function;
         if let Some((manager, binding)) = &*self.cache
             && let Some(mut call) = read.start(manager, binding, key, self.rules_id, &mut |value| state = IdState::Known(cloned(value)))
             // Two ids with one key would make the batch wait for itself.

@@ -8,7 +8,7 @@ use super::not_found::{MaybeNotFound, NotFound};
 use super::return_kind::ReturnKind;
 use crate::api::loaded::Loaded;
 use crate::api::tags::Tags;
-use crate::entry::{Answer, AnyValue, Failure, Value};
+use crate::entry::{Answer, AnyValue, DeclaredRules, Failure, Value};
 
 /// A body's result, and what the user's closures have said of it.
 pub struct BodyResult<'a, T, E> {
@@ -61,12 +61,26 @@ impl EntryOptions {
 pub(crate) fn erase_rules<T: 'static>(
     apply: impl Fn(&mut BodyResult<'_, T, ()>),
 ) -> impl Fn(Inspected<'_>) -> Option<Required> {
-    move |Inspected { value, needs_ttl }| {
-        let mut result = BodyResult::new(Ok(Some(value.downcast()?)));
-        result.options.ttl.take_if(|_| !needs_ttl);
-        apply(&mut result);
-        Some(result.options.required())
-    }
+    move |inspected| Some(describe(inspected, &apply)?.required())
+}
+
+/// Erases the closures of a declaration.
+pub fn declare_rules<T: 'static>(
+    apply: impl Fn(&mut BodyResult<'_, T, ()>) + Send + Sync + 'static,
+) -> DeclaredRules {
+    DeclaredRules(Box::new(move |inspected| {
+        Some(describe(inspected, &apply)?.answer(None))
+    }))
+}
+
+fn describe<T: 'static>(
+    Inspected { value, needs_ttl }: Inspected<'_>,
+    apply: &impl Fn(&mut BodyResult<'_, T, ()>),
+) -> Option<EntryOptions> {
+    let mut result = BodyResult::new(Ok(Some(value.downcast()?)));
+    result.options.ttl.take_if(|_| !needs_ttl);
+    apply(&mut result);
+    Some(result.options)
 }
 
 /// Those of a reader that takes nothing from values.

@@ -9,11 +9,16 @@ use crate::api::loaded::Loaded;
 use crate::api::naming::{Encoded, KeyEncoder, KeyedBy};
 use crate::api::tags::Tags;
 use crate::entry::key::EncodedKey;
-use crate::entry::{AnyValue, Owner, Reader, Rules, RulesId, Value, ValueType};
+use crate::entry::{
+    AnyValue, DeclaredRules, Inspected, Owner, Reader, Required, Rules, RulesId, Value, ValueType,
+};
 use crate::instance::Binding;
 use crate::manager::CacheManager;
 use crate::read;
 use crate::read::{Call, OnHit, OnMiss, Request};
+
+/// Stands for the function in a warning about a read through a handle.
+pub(crate) const HANDLE: &str = "a handle";
 
 /// All that a caller says of a read other than its key, with its types erased.
 pub struct Read<'a> {
@@ -21,6 +26,7 @@ pub struct Read<'a> {
     rules: Option<Rules<'a>>,
     pub(super) reader: Reader,
     on_miss: OnMiss,
+    pub(super) function: &'static str,
 }
 
 /// The rest of a read that was no hit. `None` if the body is to run without the cache.
@@ -77,8 +83,11 @@ impl<R: Loaded<T, Error = E>, T: Value, E> ReturnKind<R, T, E> {
 
 /// A key with its type erased.
 pub(crate) trait AnyKey {
-    /// Encodes it, and adds the tags that its cache's declaration derives from it.
-    fn encode(&self, encoder: KeyEncoder<'_>, tags: &mut Tags) -> Encoded;
+    /// Encodes it, and adds the tags that its cache's declaration derives from it. Also gives the
+    /// declaration's `RULES_ID`.
+    fn encode(&self, encoder: KeyEncoder<'_>, tags: &mut Tags) -> (Encoded, u64);
+
+    fn rules(&self) -> Option<DeclaredRules>;
 
     fn type_name(&self) -> &'static str;
 }
@@ -94,9 +103,13 @@ impl<'a, N, K: ?Sized> TypedKey<'a, N, K> {
 }
 
 impl<N: KeyedBy<K>, K: ?Sized> AnyKey for TypedKey<'_, N, K> {
-    fn encode(&self, encoder: KeyEncoder<'_>, tags: &mut Tags) -> Encoded {
+    fn encode(&self, encoder: KeyEncoder<'_>, tags: &mut Tags) -> (Encoded, u64) {
         N::tags(self.0, tags);
-        N::encode(self.0, encoder)
+        (N::encode(self.0, encoder), N::RULES_ID)
+    }
+
+    fn rules(&self) -> Option<DeclaredRules> {
+        N::rules(self.0)
     }
 
     fn type_name(&self) -> &'static str {
@@ -124,6 +137,7 @@ impl<'a> Read<'a> {
             rules,
             reader,
             on_miss,
+            function: HANDLE,
         }
     }
 
@@ -154,7 +168,7 @@ impl<'a> Read<'a> {
         on_hit: OnHit<'_>,
     ) -> Option<Box<Call>> {
         let (cache, mut encoded) = (&binding.cache, EncodedKey::empty());
-        let Encoded(written) = key.encode(
+        let (Encoded(written), declared_id) = key.encode(
             KeyEncoder {
                 prefix: &cache.prefix,
                 empty: &mut encoded,
@@ -166,25 +180,35 @@ impl<'a> Read<'a> {
             .inspect_err(|&error| cache.mistakes.report_unencodable_key(error))
             .ok()?;
         let Self {
-            rules,
+            rules: own_rules,
             mut reader,
             on_miss,
+            function,
             ..
         } = *self;
-        (reader.owner, reader.rules) =
-            (reader.owner.with_order(encoded.order()), rules.map(|_| id));
-        let call = read::start(
-            &Request {
-                instance: manager.instance(),
-                binding,
-                key: &encoded,
-                tags,
-                reader,
-                rules,
-                on_miss,
-            },
-            on_hit,
-        )?;
+        let with_declared = |inspected: Inspected<'_>| {
+            let own = own_rules.map_or(Some(Required::NOTHING), |rules| rules(inspected))?;
+            Some(own.and(key.rules()?.required(inspected)?))
+        };
+        let rules = if declared_id == 0 {
+            own_rules
+        } else {
+            Some(&with_declared as Rules<'_>)
+        };
+        reader.owner = reader.owner.with_order(encoded.order());
+        reader.rules = rules.map(|_| id.with_declared(declared_id));
+        let request = Request {
+            instance: manager.instance(),
+            binding,
+            key: &encoded,
+            tags,
+            reader,
+            rules,
+            on_miss,
+            function,
+        };
+        let mut call = read::start(&request, on_hit)?;
+        (call.has_own_rules, call.declared) = (own_rules.is_some(), key.rules());
         cache
             .mistakes
             .check_spelling(key.type_name(), encoded.as_str());

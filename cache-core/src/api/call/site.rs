@@ -88,7 +88,7 @@ impl Site {
             cached
                 .then(|| self.with_manager(manager, SiteKind::Read, bind))
                 .flatten(),
-            self.rules_id(),
+            (self.rules_id(), self.function),
         )
     }
 
@@ -102,7 +102,21 @@ impl Site {
         })
     }
 
-    /// For a function that takes a database transaction.
+    /// For a write that takes a database transaction, or a connection that may be in one.
+    pub fn expect_commit(&self, writes: &mut Writes, mutation: &Mutation) {
+        if writes.expect_commit(mutation)
+            && !self.warned_of_transaction.swap(true, Ordering::Relaxed)
+        {
+            tracing::warn!(
+                function = self.function,
+                "a put or an evict takes a connection or a transaction but runs outside \
+                 `cache_core::transaction`, so it evicts now and a second later, which may be before \
+                 the commit; wrap the transaction in that, or add `autocommit` if there is none",
+            );
+        }
+    }
+
+    /// For a read that takes a database transaction.
     pub fn expect_transaction(&self) {
         if Context::current().open_transaction().is_none()
             && !self.warned_of_transaction.swap(true, Ordering::Relaxed)
@@ -132,6 +146,7 @@ impl Site {
                 };
                 read.reader.owner = binding.cache.mistakes.owner_of_implicit_key(function)?;
             }
+            read.function = self.function;
             read.start_inline(manager, binding, key, self.rules_id(), on_hit)
         })
     }

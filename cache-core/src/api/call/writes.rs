@@ -12,7 +12,7 @@ use crate::api::evict_mode::EvictMode;
 use crate::api::naming::{KeyedBy, encode_with_order};
 use crate::api::tags::Tags;
 use crate::entry::key::EncodedKey;
-use crate::entry::{Answer, Failure, Value};
+use crate::entry::{Answer, DeclaredRules, Failure, Value};
 use crate::instance::{Binding, Delivery};
 use crate::manager::CacheManager;
 use crate::runtime::{Opaque, OpaqueArc};
@@ -35,6 +35,7 @@ pub struct Mutation {
     put: Option<PutId>,
     /// The key that the result has named.
     late_key: Option<Box<EncodedKey>>,
+    declared: Option<DeclaredRules>,
 }
 
 impl Writes {
@@ -68,6 +69,7 @@ impl Writes {
             mode: EvictMode::Evict,
             put: None,
             late_key: None,
+            declared: None,
         }
     }
 
@@ -88,9 +90,14 @@ impl Writes {
         tags: &mut Tags,
     ) {
         N::tags(key, tags);
+        put.declared = N::rules(key);
         if let Some(key) = put.encode::<N, K>(key) {
             self.plan_put(put, Some(&key), tags);
         }
+    }
+
+    pub(super) fn expect_commit(&mut self, mutation: &Mutation) -> bool {
+        self.0[mutation.plan].expect_commit()
     }
 
     pub fn put_unkeyed(&mut self, put: &mut Mutation, tags: &Tags) {
@@ -172,6 +179,7 @@ impl Mutation {
 
     pub(crate) fn put_at_as<N: KeyedBy<K>, K: ?Sized>(&mut self, key: &K, tags: &mut Tags) {
         N::tags(key, tags);
+        self.declared = N::rules(key);
         self.late_key = self.encode::<N, K>(key).map(Box::new);
     }
 
@@ -212,7 +220,12 @@ impl AfterBody {
     fn put(&mut self, put: Mutation, answer: Result<Answer, Failure>) {
         match (put.put, answer) {
             (_, Err(_)) => self.0.failed = true,
-            (Some(id), Ok(answer)) => self.0.answers.push((put.plan, id, put.late_key, answer)),
+            (Some(id), Ok(mut answer)) => {
+                if let Some(declared) = &put.declared {
+                    declared.apply_to(&mut answer);
+                }
+                self.0.answers.push((put.plan, id, put.late_key, answer));
+            }
             // One of its tags would not encode.
             (None, Ok(_)) => self.invalidate(put, &Tags::new()),
         }

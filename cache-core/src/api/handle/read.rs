@@ -8,7 +8,7 @@ use std::task::Poll;
 
 use super::cache::Cache;
 use super::errors::ErrorsOf;
-use crate::api::call::{Batch, Miss, NotFound, PendingRead, Read, TypedKey};
+use crate::api::call::{Batch, HANDLE, Miss, NotFound, PendingRead, Read, TypedKey};
 use crate::api::loaded::Loaded;
 use crate::api::naming::{KeyedBy, encode_with_order};
 use crate::entry::{AnyValue, Owner, Value, ValueType};
@@ -111,7 +111,7 @@ impl<T: Value, N, X> Cache<T, N, X> {
         let mut batch = Batch::new(
             kind,
             Some((self.manager.clone(), Arc::clone(&self.binding))),
-            self.rules_id,
+            (self.rules_id, HANDLE),
         );
         let rules = self.erased_rules();
         for key in keys {

@@ -119,10 +119,14 @@ impl<T: Value, N, X> Cache<T, N, X> {
             let (mut tags, mut result) = (self.tags(), BodyResult::<T, ()>::new(Ok(Some(value))));
             N::tags(key, &mut tags);
             self.apply_rules(&mut result);
+            let declared = N::rules(key);
             if let Some(key) = encode_with_order::<N, K>(&self.binding, key) {
                 // A put that gets no answer evicts.
                 let put = plan.put(&self.binding, Some(&key), tags.all().unwrap_or_default());
-                if let (Ok(answer), Ok(_)) = (result.answer(), tags.all()) {
+                if let (Ok(mut answer), Ok(_)) = (result.answer(), tags.all()) {
+                    if let Some(declared) = &declared {
+                        declared.apply_to(&mut answer);
+                    }
                     plan.answer(put, None, answer);
                 }
             }

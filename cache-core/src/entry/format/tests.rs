@@ -12,6 +12,7 @@ fn envelope(tags: &[String], value: Option<Vec<u8>>) -> Envelope {
             fresh_until: StoreTime::from_nanos(2),
             usable_until: StoreTime::from_nanos(3),
             load_micros: 4,
+            negative: value.is_none(),
         },
 
         owner: Owner::function("product"),
@@ -22,6 +23,7 @@ fn envelope(tags: &[String], value: Option<Vec<u8>>) -> Envelope {
             .iter()
             .map(|it| (it.as_str().into(), stamp(8)))
             .collect(),
+        dependencies: None,
         payload: value.map(|bytes| Payload {
             codec: Codec::Json,
             shape: 9,
@@ -60,11 +62,40 @@ const POSITIVE: &[&str] = &[
 ];
 const NEGATIVE_ENTRY: &[&str] = &["324c01972ea54b1364b010", HEADER, "0000", "00"];
 
+fn with_dependencies(mut envelope: Envelope) -> Envelope {
+    envelope.dependencies = Some(DependencyList {
+        entries: vec![(Key::new("roles:7"), Some(FillId(10)))],
+        tags: vec!["team:1".into()],
+        is_strict: true,
+    });
+    envelope
+}
+
+#[test]
+fn format_2_is_pinned() {
+    let envelope = with_dependencies(envelope(&["shelf:3".into()], Some(b"250".into())));
+    let (entries, tags) = (
+        "0001000000000000000a0007726f6c65733a37",
+        "000100067465616d3a31",
+    );
+    let golden = [
+        "324c02b7ba8c92148901af",
+        HEADER,
+        TAGS,
+        "01",
+        entries,
+        tags,
+        "030000000000000009323530",
+    ];
+    assert_eq!(format!("{:x}", seal(&envelope)), golden.concat());
+    assert_eq!(open(seal(&envelope)), Ok(envelope));
+}
+
 #[test]
 fn a_later_format_or_another_key_or_namespace_is_refused() {
     let bytes = seal(&envelope(&[], None));
-    let later = [b"2L\x02", &bytes[3..]].concat();
-    assert_eq!(open(later), Err(FormatError::Version(2)));
+    let later = [b"2L\x03", &bytes[3..]].concat();
+    assert_eq!(open(later), Err(FormatError::Version(3)));
     for (namespace, key) in [("shop", "products:8"), ("blog", "products:7")] {
         let opened = Envelope::decode(bytes.clone(), namespace, &Key::new(key));
         assert_eq!(opened, Err(FormatError::Misplaced));
@@ -97,7 +128,7 @@ proptest! {
     fn noise_under_a_good_checksum_is_refused_or_means_what_it_says(
         edits in vec((any::<prop::sample::Index>(), prop_oneof![0..4_u8, any::<u8>()]), 0..6), cut in 0..40_usize,
     ) {
-        let mut bytes = seal(&envelope(&["a".into(), "bc".into()], Some(vec![1]))).to_vec();
+        let mut bytes = seal(&with_dependencies(envelope(&["a".into(), "bc".into()], Some(vec![1])))).to_vec();
         for (at, byte) in edits {
             let at = 19 + at.index(bytes.len() - 19);
             bytes[at] = byte;

@@ -6,6 +6,7 @@ mod coordination;
 mod entries;
 mod fleet;
 mod invalidation;
+mod nested;
 
 /// The commit of each release. A new one needs only a line here.
 const RELEASES: &[&str] = &[

@@ -30,12 +30,22 @@ pub(crate) fn setups(replays: bool) -> impl Iterator<Item = Setup> {
     fleets.map(move |(fleet, (flavour, options))| Setup {
         replays,
         options,
-        ..Setup::new(fleet, ROWS, [flavour; 3])
+        ..Setup::new(fleet, ROWS, flavours(flavour, &options))
     })
 }
 
+/// Under `follow_nested` the roles are strict, which what is made from them must be too.
+fn flavours(flavour: Flavour, options: &Options) -> [Flavour; 3] {
+    let roles = if options.follow_nested {
+        Flavour::Strict
+    } else {
+        flavour
+    };
+    [flavour, roles, flavour]
+}
+
 /// Between them, these have every option.
-fn featured() -> [(Flavour, Options); 2] {
+fn featured() -> [(Flavour, Options); 3] {
     let fresh = Options {
         stale_while_revalidate: Some(Duration::from_secs(30)),
         early_refresh: Some(200.0),
@@ -52,7 +62,15 @@ fn featured() -> [(Flavour, Options); 2] {
         row_versions: true,
         ..Options::default()
     };
-    [(Flavour::Eventual, fresh), (Flavour::Strict, guarded)]
+    let nested = Options {
+        follow_nested: true,
+        ..Options::default()
+    };
+    [
+        (Flavour::Eventual, fresh),
+        (Flavour::Strict, guarded),
+        (Flavour::Eventual, nested),
+    ]
 }
 
 pub(crate) fn workload(setup: &Setup) -> Workload {

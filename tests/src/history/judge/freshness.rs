@@ -169,7 +169,9 @@ impl Floors {
             floors.extend(self.own.get(&reader).map(|v| (Promise::ReadYourWrites, *v)));
             // A strict cache that loads from an eventual one is as stale as its origin.
             let strict = |cache: &_| scene.setup.flavour(*cache).is_strict();
-            if cell.cache.chain().iter().all(strict) {
+            let inherits = scene.setup.options.follow_nested;
+            let chain = cell.cache.chain();
+            if chain.iter().all(strict) || (inherits && chain.last().is_some_and(strict)) {
                 floors.push((Promise::Strict, self.confirmed));
             }
             floors.push((Promise::BoundedStaleness, self.settled));

@@ -48,6 +48,10 @@ impl Load {
         if self.running {
             return options.load_timeout.is_none_or(|limit| age < limit);
         }
+        // What follows its nested read ends with that one's fill, which no event tells.
+        if cell.cache == Cache::Can && options.follow_nested {
+            return false;
+        }
         age < setup.shortest_life() && options.early_refresh.is_none() && !options.two_versions
     }
 }

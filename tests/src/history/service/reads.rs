@@ -56,6 +56,7 @@ impl Service {
             }
             (Cache::Items, _) => self.item(body.id, body).await,
             (Cache::Roles, _) => self.any_roles(body).await,
+            (Cache::Can, _) if self.options.follow_nested => self.can_untagged(body.id, body).await,
             (Cache::Can, false) => self.can(body.id, body).await,
             (Cache::Can, true) => self.can_tagged_late(body.id, body).await,
         }
@@ -77,6 +78,8 @@ impl Service {
         let handle = handle(&self.caches, cache);
         let handle = if cache == Cache::Items {
             self.items.clone()
+        } else if cache == Cache::Can && self.options.follow_nested {
+            handle
         } else if self.options.tags_from_result {
             handle.with_tags_from(|value, tags| tags.add(&("team", team(value.cell.id))))
         } else {
@@ -134,6 +137,11 @@ impl Service {
     )]
     async fn roles_tagged_late(&self, id: u8, body: &Body) -> Found {
         body.load(Cache::Roles).await
+    }
+
+    #[cacheable(cache = "can", key = id, manager = self.caches)]
+    async fn can_untagged(&self, id: u8, body: &Body) -> Found {
+        body.load_from(Cache::Can, self.any_roles(body)).await
     }
 
     #[cacheable(cache = "can", key = id, tags = [("team", team(id))], manager = self.caches)]

@@ -105,6 +105,10 @@ impl Service {
         }
     }
 
+    fn evicts_outer(&self) -> bool {
+        !self.options.follow_nested
+    }
+
     #[cache_put(cache = "items", key = id, manager = self.caches)]
     async fn put(&self, id: u8, body: &Body) -> Found {
         body.write(Cache::Items).await
@@ -141,7 +145,7 @@ impl Service {
     }
 
     #[cache_put(cache = "roles", key = id, tags = [("team", team(id))], manager = self.caches)]
-    #[cache_evict(cache = "can", key = id, manager = self.caches)]
+    #[cache_evict(cache = "can", key = id, condition = self.evicts_outer(), manager = self.caches)]
     async fn put_and_evict(&self, id: u8, body: &Body) -> Found {
         body.write(Cache::Roles).await
     }
@@ -152,18 +156,18 @@ impl Service {
         tags = |value| [("team", team(value.cell.id))],
         manager = self.caches,
     )]
-    #[cache_evict(cache = "can", key = id, manager = self.caches)]
+    #[cache_evict(cache = "can", key = id, condition = self.evicts_outer(), manager = self.caches)]
     async fn put_tagged_late_and_evict(&self, id: u8, body: &Body) -> Found {
         body.write(Cache::Roles).await
     }
 
-    #[cache_evict(cache = "can", key = id, manager = self.caches)]
+    #[cache_evict(cache = "can", key = id, condition = self.evicts_outer(), manager = self.caches)]
     #[cache_evict(cache = "roles", key = id, manager = self.caches)]
     async fn evict_both(&self, id: u8, body: &Body) -> Found {
         body.write(Cache::Roles).await
     }
 
-    #[cache_evict(cache = "can", key = id, manager = self.caches)]
+    #[cache_evict(cache = "can", key = if self.evicts_outer() { id } else { u8::MAX }, manager = self.caches)]
     async fn evict_after_body(&self, id: u8, body: &Body) -> Found {
         self.caches.invalidate().key("roles", &id).after_body();
         body.write(Cache::Roles).await
@@ -179,7 +183,7 @@ impl Service {
         body.write(Cache::Roles).await
     }
 
-    #[cache_evict(cache = "can", key = id, soft, manager = self.caches)]
+    #[cache_evict(cache = "can", key = id, soft, condition = self.evicts_outer(), manager = self.caches)]
     #[cache_evict(cache = "roles", key = id, soft, manager = self.caches)]
     async fn purge_both(&self, id: u8, body: &Body) -> Found {
         body.write(Cache::Roles).await
@@ -195,14 +199,14 @@ impl Service {
         body.write(Cache::Roles).await
     }
 
-    #[cache_evict(cache = "can", key = id, hold_off = "600ms", manager = self.caches)]
+    #[cache_evict(cache = "can", key = id, hold_off = "600ms", condition = self.evicts_outer(), manager = self.caches)]
     #[cache_evict(cache = "roles", key = id, hold_off = "600ms", manager = self.caches)]
     async fn hold_off_both(&self, id: u8, body: &Body) -> Found {
         body.write(Cache::Roles).await
     }
 
     #[cache_evict(cache = "roles", all, manager = self.caches)]
-    #[cache_evict(cache = "can", all, manager = self.caches)]
+    #[cache_evict(cache = "can", all, condition = self.evicts_outer(), manager = self.caches)]
     async fn clear_both(&self, body: &Body) -> Found {
         body.write(Cache::Roles).await
     }

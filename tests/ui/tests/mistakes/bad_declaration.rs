@@ -6,8 +6,8 @@ const UNNAMED: fn(id: u64) -> u64;
 #[declare_cache(name = "rows")]
 const NOT_A_SIGNATURE: u64;
 
-#[declare_cache(name = "rows", tags = |row| [row])]
-const TAGS_FROM_RESULT: fn(id: u64) -> u64;
+#[cache_core::declare_tag(name = "rows")]
+const TAG_WITH_A_VALUE: fn(id: u64) -> u64;
 
 struct Connection;
 

@@ -20,6 +20,7 @@ macro_rules! on_both {
 mod conditions;
 mod facade;
 mod freshness;
+mod hang_up;
 mod metrics;
 mod monitor;
 mod nginx;

@@ -88,7 +88,7 @@ fn the_page_explains_a_key_and_shows_markup_in_names_as_text() {
     let found = explain("acme:7", "Bearer secret");
     let rows: Vec<_> = found.as_str().unwrap().lines().collect();
     assert!(rows[0].starts_with("L1\tvalue") && rows[1].starts_with("L2\tvalue"));
-    assert!(rows[1].ends_with("tag") && !rows[1].contains("the value"));
+    assert!(rows[1].trim_end().ends_with("tag") && !rows[1].contains("the value"));
     let absent = explain("<img src=x>", "Bearer secret");
     assert!(absent.as_str().unwrap().starts_with("L1\tnone"));
     assert_eq!(

@@ -1,0 +1,79 @@
+//! What a read tells the bodies of the cached functions that it is inside.
+
+use std::sync::Arc;
+
+use super::request::Request;
+use crate::context::{Context, FrameKind, ReadMode};
+use crate::entry::key::EncodedKey;
+use crate::entry::{Entry, groups};
+use crate::instance::{CacheView, Instance};
+use crate::runtime::MonoTime;
+use crate::store::Key;
+
+/// Whether a body around the caller follows its nested reads. The caller then follows its own.
+#[inline]
+pub(super) fn is_followed(context: &Context, instance: &Instance) -> bool {
+    let mut frames = context.frames_that_use_a_read(instance.id);
+    frames.any(|it| it.collector.is_some())
+}
+
+/// Comes first in a read. It also warns a load that has never said whether to follow such reads.
+#[inline]
+pub(super) fn begin(request: &Request<'_>, context: &Context) {
+    for frame in context.frames_that_use_a_read(request.instance.id) {
+        frame.note_nested_read();
+        if let FrameKind::Load {
+            undecided: Some((outer, function)),
+            ..
+        } = &frame.kind
+            && !Arc::ptr_eq(outer, &request.binding.cache)
+        {
+            let inner = (&*request.binding.cache.name, request.function);
+            outer.mistakes.report_unfollowed_read(function, inner);
+        }
+    }
+    // A refresh purges its key first, which must not void the bodies. It announces itself after that.
+    if context.mode != ReadMode::Refresh {
+        announce_request(request, context);
+    }
+}
+
+#[inline]
+pub(super) fn announce_request(request: &Request<'_>, context: &Context) {
+    let Request {
+        instance, binding, ..
+    } = request;
+    if is_followed(context, instance) {
+        let view = CacheView {
+            instance,
+            cache: &binding.cache,
+            policy: &binding.policy.load(),
+        };
+        announce(context, view, &request.key.to_key(), request.tags);
+    }
+}
+
+/// Comes before the read looks at any level.
+pub(super) fn announce(context: &Context, view: CacheView<'_>, key: &Key, tags: &[EncodedKey]) {
+    let frames = context.frames_that_use_a_read(view.instance.id);
+    for collector in frames.filter_map(|it| it.collector.as_ref()) {
+        collector.announce(view, key, groups(&view.cache.group, tags));
+    }
+}
+
+/// The read gives `entry`, which is known to reflect every write before `as_of`.
+#[inline]
+pub(super) fn answer(
+    context: &Context,
+    view: CacheView<'_>,
+    entry: &Entry,
+    as_of: MonoTime,
+    stale: bool,
+) {
+    for frame in context.frames_that_use_a_read(view.instance.id) {
+        frame.note_answer(as_of, stale);
+        if let Some(collector) = &frame.collector {
+            collector.add_entry(view, entry);
+        }
+    }
+}
