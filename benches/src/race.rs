@@ -6,7 +6,7 @@ use std::time::Duration;
 const ROUNDS: usize = 11;
 
 /// A contender frees its memory in the background, which must not fall on the next.
-const SETTLE: Duration = Duration::from_millis(100);
+pub const SETTLE: Duration = Duration::from_millis(100);
 
 /// One comparison. The first contender is the baseline.
 pub struct Race<'a> {

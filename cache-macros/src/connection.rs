@@ -8,20 +8,20 @@ const EXECUTORS: [&str; 4] = ["Executor", "Acquire", "GenericClient", "Connectio
 
 /// What the names of a function's parameter types suggest.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Database {
-    pub(crate) is_transaction: bool,
-    /// It takes `&mut` of a connection, or an executor. A transaction can stand for either.
+pub(crate) struct Connection {
+    /// This may be a type of the domain too, so it is only worth a warning.
+    pub(crate) is_named_transaction: bool,
+    /// It takes a transaction of a database library, `&mut` of a connection, or an executor.
     pub(crate) may_be_transaction: bool,
 }
 
-impl Database {
+impl Connection {
     pub(crate) fn of(signature: &Signature) -> Self {
         let mut found = Self::default();
         found.visit_generics(&signature.generics);
         for input in &signature.inputs {
             found.visit_fn_arg(input);
         }
-        found.may_be_transaction |= found.is_transaction;
         found
     }
 }
@@ -31,10 +31,16 @@ fn ends_with(path: &Path, suffix: &str) -> bool {
     name.is_some_and(|it| it.ident.to_string().ends_with(suffix))
 }
 
-impl Visit<'_> for Database {
+impl Visit<'_> for Connection {
     /// It does not look inside type arguments: a `Vec<Transaction>` is a list of payments.
     fn visit_path(&mut self, path: &Path) {
-        self.is_transaction |= ends_with(path, "Transaction");
+        let is_named = ends_with(path, "Transaction");
+        let borrows = path
+            .segments
+            .last()
+            .is_some_and(|it| !it.arguments.is_none());
+        self.is_named_transaction |= is_named;
+        self.may_be_transaction |= (is_named && borrows) || ends_with(path, "DatabaseTransaction");
     }
 
     fn visit_type_reference(&mut self, reference: &TypeReference) {

@@ -9,6 +9,7 @@ use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 use parking_lot::Mutex;
 
+use crate::entry::key::escape;
 use crate::entry::{
     Dependencies, DependencyList, Dependents, Entry, FillId, MAX_DEPENDENCIES, Placement, VoidFlag,
 };
@@ -26,6 +27,8 @@ struct Collected {
     groups: IndexSet<Group, RandomState>,
     /// Added to those, and not watched yet.
     unwatched: Vec<Target>,
+    /// The latest dependencies that were added. The entries of a batch all have the same.
+    latest: Option<Arc<Dependencies>>,
     is_strict: bool,
     fresh_until: TtlTime,
 }
@@ -33,7 +36,8 @@ struct Collected {
 /// The reads of one key.
 #[derive(Default)]
 struct Reads {
-    /// Those that have given no entry so far: they failed, missed or went around the cache.
+    /// Those that have not been answered. They failed, were dropped or went around the cache, so
+    /// their tags and their own nested reads are unknown.
     unanswered: u32,
     /// What the others gave. Two different fills count as `Local`.
     placement: Option<Placement>,
@@ -48,6 +52,7 @@ impl Collector {
                 keys: IndexMap::default(),
                 groups: IndexSet::default(),
                 unwatched: Vec::new(),
+                latest: None,
                 is_strict,
                 fresh_until: TtlTime(u64::MAX),
             }),
@@ -75,14 +80,12 @@ impl Collector {
         self.add(&view.instance.caches.dependents, |collected| {
             let fresh_until = now + entry.lifetime.fresh_for(view.policy, now);
             collected.fresh_until = collected.fresh_until.min(fresh_until);
-            let reads = collected.reads_of(&entry.key);
-            reads.unanswered = reads.unanswered.saturating_sub(1);
-            reads.add(placement);
+            collected.reads_of(&entry.key).answer(placement);
             for stamp in &entry.stamps {
                 collected.add_group(stamp.group().clone());
             }
             if let Some(inner) = &entry.dependencies {
-                collected.add_list(&inner.list);
+                collected.add_dependencies(inner);
             }
         });
         if placement == Placement::Refused || entry.is_superseded() {
@@ -90,21 +93,39 @@ impl Collector {
         }
     }
 
-    pub(super) fn finish(&self) -> NestedReads {
+    /// A read that was announced has found nothing, and had no body to run.
+    pub(crate) fn add_absence(&self, key: &Key) {
+        if let Some(reads) = self.collected.lock().keys.get_mut(key) {
+            reads.answer(Placement::Local);
+        }
+    }
+
+    /// What the body's `values` depend on, which go to the cache of `view`.
+    pub(super) fn finish(&self, view: CacheView<'_>, values: usize) -> NestedReads {
         let collected = self.collected.lock();
-        if collected.keys.is_empty() {
+        if collected.keys.is_empty() && !self.void.is_set() {
             return NestedReads::None;
         }
-        let entries = collected.keys.iter();
+        if collected.keys.values().any(|it| it.unanswered > 0) {
+            self.void.set();
+        }
+        // In L2 each value has the list to itself, and each is checked by itself.
+        let fits_l2 = values.saturating_mul(collected.keys.len()) <= MAX_DEPENDENCIES;
+        if !fits_l2 && values > 1 && view.l2().is_some() {
+            view.cache.mistakes.report_large_nested_batch();
+        }
+        let entry = |(key, reads): (&Key, &Reads)| (key.clone(), reads.fill().filter(|_| fits_l2));
         let tags = collected.groups.iter().filter_map(Group::tag);
         let list = DependencyList {
-            entries: entries.map(|(key, it)| (key.clone(), it.fill())).collect(),
+            entries: collected.keys.iter().map(entry).collect(),
             tags: tags.cloned().collect(),
             is_strict: collected.is_strict,
         };
-        let void = self.void.clone();
+        if let Some(l2) = &view.instance.l2 {
+            l2.require_lease_for(&list, &escape(&view.cache.name));
+        }
         NestedReads::Followed {
-            dependencies: Arc::new(Dependencies { list, void }),
+            dependencies: Arc::new(Dependencies::new(list, self.void.clone(), values)),
             fresh_until: collected.fresh_until,
             are_too_many: collected.is_past_limit(),
         }
@@ -139,7 +160,12 @@ impl Collected {
         }
     }
 
-    fn add_list(&mut self, list: &DependencyList) {
+    fn add_dependencies(&mut self, inner: &Arc<Dependencies>) {
+        let earlier = self.latest.replace(Arc::clone(inner));
+        if earlier.is_some_and(|it| Arc::ptr_eq(&it, inner)) {
+            return;
+        }
+        let list = &inner.list;
         self.is_strict |= list.is_strict;
         for (key, fill) in &list.entries {
             let placement = fill.map_or(Placement::Local, Placement::InL2);
@@ -154,6 +180,11 @@ impl Collected {
 }
 
 impl Reads {
+    fn answer(&mut self, placement: Placement) {
+        self.unanswered = self.unanswered.saturating_sub(1);
+        self.add(placement);
+    }
+
     fn add(&mut self, placement: Placement) {
         if *self.placement.get_or_insert(placement) != placement {
             self.placement = Some(Placement::Local);
@@ -163,7 +194,7 @@ impl Reads {
     /// The one fill in L2 that they all gave, if there is one.
     fn fill(&self) -> Option<FillId> {
         match self.placement {
-            Some(Placement::InL2(fill)) if self.unanswered == 0 => Some(fill),
+            Some(Placement::InL2(fill)) => Some(fill),
             _ => None,
         }
     }

@@ -149,6 +149,22 @@ impl Context {
         })
     }
 
+    /// The caller reads something that no invalidation tells of, so a body that follows its reads must
+    /// not store its value.
+    #[cfg(feature = "write-behind")]
+    pub(crate) fn note_unfollowable_read(&self, instance: InstanceId) {
+        let frames = self.frames_that_use_a_read(instance);
+        frames
+            .filter_map(|it| it.collector.as_ref())
+            .for_each(|it| it.void.set());
+    }
+
+    /// Whether the caller is inside [`with_info`].
+    #[inline]
+    pub(crate) fn is_observed(&self) -> bool {
+        self.observer.is_some()
+    }
+
     /// Tells [`with_info`], if the caller is in it, how a read was answered.
     #[inline]
     pub(crate) fn report(&self, info: impl FnOnce() -> Option<ReadInfo>) {

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use super::collector::Collector;
 use crate::entry::Owner;
-use crate::instance::{CacheState, NestedReads, Provenance};
+use crate::instance::{CacheState, CacheView, NestedReads, Provenance};
 use crate::origin::LoadPermits;
 use crate::runtime::MonoTime;
 use crate::store::{InstanceId, Invalidation, Key};
@@ -37,7 +37,7 @@ pub(crate) enum FrameKind {
         keys: Vec<Key>,
         permit: Option<HeldPermit>,
         /// Its cache and function, if nothing has said whether to follow nested reads.
-        undecided: Option<(Arc<CacheState>, &'static str)>,
+        unstated: Option<(Arc<CacheState>, &'static str)>,
     },
     /// With the invalidations that the body has added so far, or `None` once it has ended.
     Write(Mutex<Option<Vec<Invalidation>>>),
@@ -84,14 +84,21 @@ impl Frame {
         }
     }
 
-    pub(crate) fn provenance(&self, owner: Owner, took: Duration) -> Provenance {
+    /// That of the `values` that the body has given for the cache of `view`.
+    pub(crate) fn provenance(
+        &self,
+        view: CacheView<'_>,
+        values: usize,
+        owner: Owner,
+        took: Duration,
+    ) -> Provenance {
         Provenance {
             owner,
             as_of: MonoTime(self.as_of.load(Ordering::Acquire)),
             used_stale: self.used_stale.load(Ordering::Acquire),
             took,
             nested: match &self.collector {
-                Some(collector) => collector.finish(),
+                Some(collector) => collector.finish(view, values),
                 None if self.has_read.load(Ordering::Acquire) => NestedReads::Unlisted,
                 None => NestedReads::None,
             },

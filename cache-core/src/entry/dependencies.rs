@@ -10,7 +10,7 @@ use crate::store::{Group, Key, Target};
 pub(crate) const MAX_DEPENDENCIES: usize = 10_000;
 
 /// About how many bytes of L1 each of those takes.
-const WEIGHT: u32 = 100;
+const WEIGHT: usize = 100;
 
 /// Tells one stored entry of a key from every other. It is the entry's checksum.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -86,16 +86,16 @@ impl DependencyList {
         keys.chain(self.groups().map(Target::Group))
     }
 
-    /// The list as L2 keeps it at `own`. A put may have read the entry that it replaces.
-    pub(crate) fn without(&self, own: &Key) -> Self {
-        let mut list = self.clone();
-        list.entries.retain(|(key, _)| key != own);
-        list
-    }
-
-    pub(crate) fn weight(&self) -> u32 {
-        let count = u32::try_from(self.entries.len() + self.tags.len());
-        count.unwrap_or(u32::MAX).saturating_mul(WEIGHT)
+    /// The list as L2 keeps it at `own`, since a put may have read the entry that it replaces. `None` if
+    /// L2 lacks one of the others.
+    pub(crate) fn for_l2(&self, own: &Key) -> Option<Self> {
+        let others = self.entries.iter().filter(|(key, _)| key != own);
+        let in_l2 = others.map(|(key, fill)| fill.map(|fill| (key.clone(), Some(fill))));
+        Some(Self {
+            entries: in_l2.collect::<Option<_>>()?,
+            tags: self.tags.clone(),
+            is_strict: self.is_strict,
+        })
     }
 }
 
@@ -103,4 +103,15 @@ pub(crate) struct Dependencies {
     pub(crate) list: DependencyList,
     /// Set once an invalidation has reached one of them on this instance.
     pub(crate) void: VoidFlag,
+    /// The bytes of L1 that they add to each entry that has them.
+    pub(crate) weight: u32,
+}
+
+impl Dependencies {
+    /// The entries of a batch share theirs.
+    pub(crate) fn new(list: DependencyList, void: VoidFlag, entries: usize) -> Self {
+        let weight = (list.entries.len() + list.tags.len()) * WEIGHT / entries.max(1);
+        let weight = weight.try_into().unwrap_or(u32::MAX);
+        Self { list, void, weight }
+    }
 }

@@ -100,7 +100,7 @@ impl Draft {
         let mut times = Times::new(policy, negative, written, answer.ttl, from.took);
         let mut storable =
             answer.storable && tags.is_ok() && !answer.ttl.is_zero() && !from.used_stale;
-        let dependencies = from.nested.apply(view, key, now, &mut times, &mut storable);
+        let dependencies = from.nested.apply(view, now, &mut times, &mut storable);
         let mut lifetime = Lifetime::new(times, policy, (now, written));
         if l2.is_none() {
             lifetime = lifetime.only_in_l1(policy);
@@ -128,7 +128,7 @@ impl Draft {
         let weight = instance
             .weighers
             .weigh(answer.value.as_ref(), memory.unwrap_or(0))
-            .saturating_add(dependencies.as_ref().map_or(0, |it| it.list.weight()));
+            .saturating_add(dependencies.as_ref().map_or(0, |it| it.weight));
         let idle = |ttl| Arc::new(IdleTimer::new(ttl, now, ttl, usable_for));
         let entry = Arc::new(Entry {
             key: key.clone(),
@@ -224,10 +224,10 @@ impl Draft {
         let stamps = entry.stamps.iter().zip(values);
         let tags =
             stamps.filter_map(|(it, &value)| Some((it.group().tag()?.clone(), value.into())));
-        let dependencies = entry
-            .dependencies
-            .as_ref()
-            .map(|it| it.list.without(&entry.key));
+        let dependencies = match &entry.dependencies {
+            Some(it) => Some(it.list.for_l2(&entry.key)?),
+            None => None,
+        };
         let envelope = Envelope {
             times: entry.lifetime.times,
             owner: entry.owner,
@@ -249,11 +249,10 @@ impl Draft {
 }
 
 impl NestedReads {
-    /// Marks or shortens the `times` of the entry at `key`, and gives what that depends on.
+    /// Marks or shortens the `times` of an entry, and gives what that depends on.
     fn apply(
         self,
         view: CacheView<'_>,
-        key: &Key,
         now: TtlTime,
         times: &mut Times,
         storable: &mut bool,
@@ -276,9 +275,6 @@ impl NestedReads {
         }
         *storable &= !are_too_many && fresh_until > now;
         times.limit_to(times.written + fresh_until.since(now), view.policy);
-        if let Some(l2) = &view.instance.l2 {
-            l2.require_lease_for(&dependencies.list, key.cache());
-        }
         Some(dependencies)
     }
 }

@@ -36,6 +36,7 @@ enum Mistake {
     TtlCut,
     L1Layout,
     UnfollowedRead,
+    LargeNestedBatch,
 }
 
 /// An annotated function, or one instantiation of it.
@@ -184,6 +185,14 @@ impl Mistakes {
                  invalidated; set `follow_nested = true`, or `false` if your writers evict both",
             );
         }
+    }
+
+    pub(crate) fn report_large_nested_batch(&self) {
+        self.warn_once(
+            Mistake::LargeNestedBatch,
+            "each key of a batch depends on all the cached reads of its body, and these are too many \
+             for L2, so the values stay in L1; keep keys times reads at or below 10,000",
+        );
     }
 
     pub(crate) fn report_l1_layout(&self) {

@@ -125,11 +125,11 @@ impl Backlog {
             }
         }
         self.queue.settle(&queued, &undelivered);
-        let is_paid = |it: &Queued| {
+        let has_reached_its_shard = |it: &Queued| {
             it.is_owed
                 && !matches!(it.invalidation.target(), Target::Key(key) if undelivered.contains(key))
         };
-        if queued.iter().any(is_paid) || !self.queue.any(|it| it.is_owed) {
+        if queued.iter().any(has_reached_its_shard) || !self.queue.any(|it| it.is_owed) {
             self.queue_companions();
         }
         self.last_error.lock().take_if(|_| self.queue.len() == 0);

@@ -23,9 +23,11 @@ const LARGE_VALUE: usize = 2 << 20;
 
 /// Why stored bytes gave no entry.
 pub(crate) enum NoEntry {
-    /// They have another `version`, their cache or one of their tags has been evicted, a
-    /// dependency is gone, or their server has lost writes.
+    /// They have another `version`, their cache or one of their tags has been evicted, or their
+    /// server has lost writes.
     Outdated,
+    /// An entry that they were made from has been invalidated, or has only expired.
+    DependencyGone,
     Unreadable(UnreadableEntry),
     Unavailable,
 }
@@ -106,7 +108,7 @@ impl L2Cache<'_> {
         };
         let (value, memory) = decoded.unzip();
         let weight = self.weighers.weigh(value.as_ref(), memory.unwrap_or(0));
-        let weight = weight.saturating_add(dependencies.as_ref().map_or(0, |it| it.list.weight()));
+        let weight = weight.saturating_add(dependencies.as_ref().map_or(0, |it| it.weight));
 
         let now = self.clock().ttl_time();
         let (mut times, store_now) = (envelope.times, self.store_time(now));
@@ -171,7 +173,7 @@ impl L2Cache<'_> {
         let (stamps, as_of, purged_at) = own?;
         let inputs_as_of = inputs
             .map_err(|_| NoEntry::Unavailable)?
-            .ok_or(NoEntry::Outdated)?;
+            .ok_or(NoEntry::DependencyGone)?;
         Ok((stamps, as_of.min(inputs_as_of), purged_at))
     }
 

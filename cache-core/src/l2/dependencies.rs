@@ -31,7 +31,7 @@ impl L2Cache<'_> {
             return Err(Unavailable);
         }
         self.level.require_lease_for(&list, key.cache());
-        Ok(Arc::new(Dependencies { list, void }))
+        Ok(Arc::new(Dependencies::new(list, void, 1)))
     }
 
     /// The time up to which the entries of `list` are known to be valid, or `None` if one is not. Their

@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 use std::mem::{replace, take};
 use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Once, OnceLock};
 use std::time::Duration;
 
@@ -49,6 +50,7 @@ pub(crate) struct Heartbeat {
     clear_on_recovery: Mutex<BTreeSet<Group>>,
     /// Set once the background task has been dropped with its runtime. The `Once` logs that a single time.
     task_dropped: OnceLock<Once>,
+    is_leaving: AtomicBool,
 }
 
 /// How the latest heartbeats have gone.
@@ -79,6 +81,7 @@ impl Heartbeat {
             history: Mutex::default(),
             clear_on_recovery: Mutex::default(),
             task_dropped: OnceLock::new(),
+            is_leaving: AtomicBool::new(false),
         }
     }
 
@@ -195,9 +198,14 @@ impl Heartbeat {
             })
     }
 
+    /// For a shutdown. A later heartbeat would renew the lease that it gives up.
+    pub(super) fn stop(&self) {
+        self.is_leaving.store(true, Ordering::SeqCst);
+    }
+
     pub(super) async fn keep_beating(&self) {
         let (mut logged_state, mut logged_refusal) = (State::Healthy, false);
-        loop {
+        while !self.is_leaving.load(Ordering::SeqCst) {
             let (state, error) = (self.state(), self.error());
             let cause = error.as_ref().map(tracing::field::display);
             if error.as_ref().is_some_and(is_misconfigured) && !replace(&mut logged_refusal, true) {
@@ -230,6 +238,9 @@ impl Heartbeat {
                 self.client.breaker.opened.notified(),
             );
             _ = timeout(interval, select(pin!(due), pin!(opened))).await;
+            if self.is_leaving.load(Ordering::SeqCst) {
+                break;
+            }
             // A store that is too slow for calls can still take the backlog.
             let budget = if self.client.breaker.is_closed() {
                 Budget::new(self.client.timeout())

@@ -110,6 +110,7 @@ impl L2 {
     pub(crate) async fn close(&self) {
         self.backlog.deliver_all().await;
         self.deferred.send(&self.client).await;
+        self.heartbeat.stop();
         self.client.breaker.open();
         self.client.session.close().await;
     }

@@ -198,7 +198,16 @@ impl Leader<'_> {
                 l2.report_unreadable(&cause);
                 None
             }
-            Err(NoEntry::Outdated) => None,
+            // If that was a write, its message voids L1's stale entry. Otherwise that may still stand in.
+            Err(NoEntry::DependencyGone)
+                if self
+                    .flight
+                    .stale_entry()
+                    .is_some_and(|it| it.0.dependencies.is_some()) =>
+            {
+                return Ok(call.stale_until_retry(&self.flight));
+            }
+            Err(NoEntry::Outdated | NoEntry::DependencyGone) => None,
             Err(NoEntry::Unavailable) => return Err(Unavailable),
         };
         Ok(match hit {

@@ -15,6 +15,7 @@ use super::fill::LoadResult;
 use super::flight::judge_result;
 use super::leader::{FillTarget, Leader};
 use super::lookup::UsableEntry;
+use super::nested;
 use super::running::RunningLoad;
 use crate::context::{Body, Collector, FrameKind, HeldPermit};
 use crate::entry::{Answer, Entry, Failure};
@@ -54,6 +55,9 @@ pub(super) async fn load(
     };
     let Some(Loader { body, handover }) = loader else {
         load.count_misses();
+        load.leaders.iter().for_each(|it| {
+            nested::answer_absent(it.call.context(), &it.call.instance, &it.call.key)
+        });
         return Err(NotLoaded::Error(None));
     };
     if let Some(handover) = handover {
@@ -138,7 +142,7 @@ impl Load<'_, '_> {
                 cache: cache.name.clone(),
                 lent: Arc::default(),
             }),
-            undecided: (!policy.states_follow_nested && !self.call.follows_nested)
+            unstated: (!policy.states_follow_nested && !self.call.follows_nested)
                 .then(|| (Arc::clone(cache), self.call.function)),
         };
         let claimed = self
@@ -178,7 +182,12 @@ impl Load<'_, '_> {
                 self.origin_worked();
                 Ok(LoadResult {
                     answers,
-                    from: frame.provenance(self.call.reader.owner, took),
+                    from: frame.provenance(
+                        self.call.view(),
+                        self.leaders.len(),
+                        self.call.reader.owner,
+                        took,
+                    ),
                     start,
                 })
             }

@@ -161,9 +161,7 @@ impl Lookup<'_> {
         for count in [Count::L1Hit, Count::NegativeHit, Count::Filtered] {
             cache.counters.add(count);
         }
-        for frame in self.context.frames_that_use_a_read(instance.id) {
-            frame.note_answer(as_of, false);
-        }
+        nested::answer_without_entry(self.context, instance, as_of);
         self.context
             .report(|| Some(crate::telemetry::ReadInfo::filtered()));
         true

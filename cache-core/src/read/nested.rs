@@ -17,13 +17,16 @@ pub(super) fn is_followed(context: &Context, instance: &Instance) -> bool {
     frames.any(|it| it.collector.is_some())
 }
 
-/// Comes first in a read. It also warns a load that has never said whether to follow such reads.
+/// Comes first in a read, and says whether that [is followed](is_followed). It also warns a load
+/// that has never said whether to follow such reads.
 #[inline]
-pub(super) fn begin(request: &Request<'_>, context: &Context) {
+pub(super) fn begin(request: &Request<'_>, context: &Context) -> bool {
+    let mut is_followed = false;
     for frame in context.frames_that_use_a_read(request.instance.id) {
         frame.note_nested_read();
+        is_followed |= frame.collector.is_some();
         if let FrameKind::Load {
-            undecided: Some((outer, function)),
+            unstated: Some((outer, function)),
             ..
         } = &frame.kind
             && !Arc::ptr_eq(outer, &request.binding.cache)
@@ -33,12 +36,12 @@ pub(super) fn begin(request: &Request<'_>, context: &Context) {
         }
     }
     // A refresh purges its key first, which must not void the bodies. It announces itself after that.
-    if context.mode != ReadMode::Refresh {
+    if is_followed && context.mode != ReadMode::Refresh {
         announce_request(request, context);
     }
+    is_followed
 }
 
-#[inline]
 pub(super) fn announce_request(request: &Request<'_>, context: &Context) {
     let Request {
         instance, binding, ..
@@ -75,5 +78,21 @@ pub(super) fn answer(
         if let Some(collector) = &frame.collector {
             collector.add_entry(view, entry);
         }
+    }
+}
+
+/// [`answer`] for a fresh one, where no body [follows](is_followed) the read.
+#[inline]
+pub(super) fn answer_without_entry(context: &Context, instance: &Instance, as_of: MonoTime) {
+    for frame in context.frames_that_use_a_read(instance.id) {
+        frame.note_answer(as_of, false);
+    }
+}
+
+/// A `get` has found no entry at `key`.
+pub(super) fn answer_absent(context: &Context, instance: &Instance, key: &Key) {
+    let frames = context.frames_that_use_a_read(instance.id);
+    for collector in frames.filter_map(|it| it.collector.as_ref()) {
+        collector.add_absence(key);
     }
 }

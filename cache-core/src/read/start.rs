@@ -16,7 +16,11 @@ use crate::telemetry::Count;
 
 /// Calls `on_hit` if the process has the answer, and otherwise gives the call that goes on down the
 /// path. If it does neither, the caller is to run its body and leave the cache alone.
-#[inline]
+#[expect(
+    clippy::inline_always,
+    reason = "calls are a tenth of the time of a hit"
+)]
+#[inline(always)]
 pub(crate) fn start(request: &Request<'_>, on_hit: OnHit<'_>) -> Option<Box<Call>> {
     if let Some(entry) = thread_cache::get(request) {
         on_hit(entry.value.as_ref());

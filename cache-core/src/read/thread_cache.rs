@@ -24,7 +24,11 @@ use crate::telemetry::{Count, Level};
 const LONGEST_LIFE: Duration = Duration::from_secs(5);
 
 /// It allocates nothing, and writes to nothing that another thread reads on a hit.
-#[inline]
+#[expect(
+    clippy::inline_always,
+    reason = "calls are a tenth of the time of a hit"
+)]
+#[inline(always)]
 pub(super) fn get<'a>(request: &Request<'a>) -> Option<MappedMutexGuard<'a, Arc<Entry>>> {
     let entry = match Context::unless_plain(|context| get_and_report(request, context)) {
         None => accepted(request)?,
@@ -38,7 +42,11 @@ pub(super) fn get<'a>(request: &Request<'a>) -> Option<MappedMutexGuard<'a, Arc<
     Some(entry)
 }
 
-#[inline]
+#[expect(
+    clippy::inline_always,
+    reason = "calls are a tenth of the time of a hit"
+)]
+#[inline(always)]
 fn accepted<'a>(request: &Request<'a>) -> Option<MappedMutexGuard<'a, Arc<Entry>>> {
     // Callers that share a binding share its policy, but not their types or tags.
     entry(request).filter(|entry| {
@@ -57,7 +65,7 @@ fn get_and_report<'a>(
     let &Request {
         instance, binding, ..
     } = request;
-    nested::begin(request, context);
+    let is_followed = nested::begin(request, context);
     if context.mode != ReadMode::Cached || context.transaction.is_some() {
         return None;
     }
@@ -68,25 +76,30 @@ fn get_and_report<'a>(
     if context
         .frame(instance.id)
         .is_some_and(|outer| as_of < outer.floor)
-        || (entry.lifetime.times.has_unlisted_reads() && nested::is_followed(context, instance))
+        || (entry.lifetime.times.has_unlisted_reads() && is_followed)
     {
         return None;
     }
-    let view = CacheView {
-        instance,
-        cache: &binding.cache,
-        policy: &binding.policy.load(),
-    };
-    nested::answer(context, view, &entry, as_of, false);
-    context.report(|| {
-        Some(info(
-            view,
-            &entry,
-            Level::L1,
-            false,
-            instance.clock.ttl_time(),
-        ))
-    });
+    // Only these need the policy, which is slow to load.
+    if context.is_observed() || is_followed {
+        let view = CacheView {
+            instance,
+            cache: &binding.cache,
+            policy: &binding.policy.load(),
+        };
+        nested::answer(context, view, &entry, as_of, false);
+        context.report(|| {
+            Some(info(
+                view,
+                &entry,
+                Level::L1,
+                false,
+                instance.clock.ttl_time(),
+            ))
+        });
+    } else {
+        nested::answer_without_entry(context, instance, as_of);
+    }
     Some(entry)
 }
 

@@ -12,7 +12,7 @@ use super::uncommitted::Transaction;
 use crate::context::{Collector, Context, Frame, FrameKind};
 use crate::entry::Answer;
 use crate::entry::key::EncodedKey;
-use crate::instance::{Binding, Instance, KeepOpen, Provenance};
+use crate::instance::{Binding, Instance, KeepOpen};
 use crate::l1::Author;
 use crate::l2::Budget;
 use crate::runtime::{MonoTime, PollWatchdog};
@@ -112,11 +112,10 @@ impl WritePlan {
         self.puts[put.0].set_answer(key, answer);
     }
 
-    /// For a body that is given a database connection. Says whether it is outside a transaction's
-    /// scope, in which case its puts evict, and its evicts are repeated.
-    pub(crate) fn expect_commit(&mut self) -> bool {
+    /// For a body that is given a database connection. Outside a transaction's scope, its puts then
+    /// evict, and its evicts are repeated.
+    pub(crate) fn note_connection(&mut self) {
         self.may_commit_later = self.transaction.is_none();
-        self.may_commit_later
     }
 
     pub(super) fn expect_body(&mut self) {
@@ -167,13 +166,7 @@ impl WritePlan {
     /// Turns the answers of its puts into entries.
     pub(super) fn draft_puts(&mut self) {
         for put in &mut self.puts {
-            let now = self.instance.clock.event_time();
-            let took = now.since(self.began);
-            let from = match &self.frame {
-                Some(frame) => frame.provenance(put.owner, took),
-                None => Provenance::without_body(put.owner, now),
-            };
-            put.draft(&self.instance, from);
+            put.draft(&self.instance, self.frame.as_deref(), self.began);
         }
     }
 

@@ -4,12 +4,13 @@ use std::mem::take;
 use std::sync::Arc;
 
 use crate::config::Policy;
+use crate::context::Frame;
 use crate::entry::key::EncodedKey;
 use crate::entry::{Answer, Entry, Owner, Stamps, groups};
 use crate::instance::{Binding, CacheState, CacheView, Draft, Instance, Provenance, ReadyPut};
 use crate::l1::{Author, JournalPosition};
 use crate::l2::{Budget, ClaimGuard, StampSnapshot};
-use crate::runtime::PollWatchdog;
+use crate::runtime::{MonoTime, PollWatchdog};
 use crate::store::{Group, Guard, Key, Put, Target};
 
 pub(super) struct PlannedPut {
@@ -17,7 +18,7 @@ pub(super) struct PlannedPut {
     pub(super) policy: Arc<Policy>,
     /// `None` until the result has named it.
     pub(super) key: Option<Key>,
-    pub(super) owner: Owner,
+    owner: Owner,
     groups: Vec<Group>,
     protection: Protection,
     /// Where the journal was before the body.
@@ -107,12 +108,17 @@ impl PlannedPut {
         self.answer = Some(answer).filter(|_| !self.policy.bypass);
     }
 
-    pub(super) fn draft(&mut self, instance: &Instance, from: Provenance) {
+    pub(super) fn draft(&mut self, instance: &Instance, body: Option<&Frame>, began: MonoTime) {
         if let (Some(key), Some(answer)) = (&self.key, self.answer.take()) {
             let view = CacheView {
                 instance,
                 cache: &self.cache,
                 policy: &self.policy,
+            };
+            let now = instance.clock.event_time();
+            let from = match body {
+                Some(frame) => frame.provenance(view, 1, self.owner, now.since(began)),
+                None => Provenance::without_body(self.owner, now),
             };
             let draft = Draft::new(view, key, take(&mut self.stamps), answer, from);
             self.draft = Some(draft).filter(|it| it.storable);

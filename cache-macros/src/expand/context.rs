@@ -7,7 +7,7 @@ use syn::visit_mut::{self, VisitMut};
 
 use super::key;
 use crate::attribute::{AttributeKind, CacheAttribute};
-use crate::connection::Database;
+use crate::connection::Connection;
 use crate::function::Function;
 use crate::generate::generate;
 
@@ -37,7 +37,7 @@ impl<'a> Context<'a> {
         }
         let has_rules_per_call = key::leaves_out_argument_of_rules(self.function, attribute);
         let transaction = attribute.kind == AttributeKind::Cacheable
-            && Database::of(&self.function.signature).is_transaction;
+            && Connection::of(&self.function.signature).is_named_transaction;
         let transaction = transaction.then(|| generate!(__site.expect_transaction();));
         generate! {
             let __site = {

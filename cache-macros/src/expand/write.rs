@@ -8,7 +8,7 @@ use super::kept::Kept;
 use super::{describe, key, not_found};
 use crate::arguments::ForEach;
 use crate::attribute::{AttributeKind, CacheAttribute, Key};
-use crate::connection::Database;
+use crate::connection::Connection;
 use crate::generate::generate;
 
 pub(super) fn expand(
@@ -68,8 +68,8 @@ fn plan(context: &Context<'_>, write: &CacheAttribute) -> TokenStream {
     if let Some(ForEach { item, list }) = &write.each {
         targets = generate!(for #item in (#list).iter() { #targets });
     }
-    if Database::of(&context.function.signature).may_be_transaction && !write.autocommit {
-        targets = generate!(__site.expect_commit(&mut __writes, __mutation); #targets);
+    if Connection::of(&context.function.signature).may_be_transaction && !write.autocommit {
+        targets = generate!(__site.note_connection(&mut __writes, __mutation); #targets);
     }
     let not_found = write.not_found.as_ref();
     let not_found = not_found.map(|error| option(Some(not_found::expand(context.function, error))));

@@ -6,6 +6,7 @@ use cache_tests::run_on;
 use tokio::time::sleep;
 
 run_on! {
+    [redis] a_shutdown_leaves_no_lease_for_writers_to_wait_out,
     [memory, redis] no_instance_serves_the_old_value_once_a_write_has_returned,
     [memory] hits_stay_local_and_a_write_waits_only_for_the_acknowledgement,
     [memory] an_instance_that_cannot_follow_delays_writers_only_until_its_lease_ends,
@@ -137,4 +138,18 @@ async fn a_cache_that_becomes_strict_has_no_lease_until_writers_know_of_it(fleet
         .with_settings(Settings::new().consistency(Consistency::Strict));
     writer.update(1, 2).await;
     assert_eq!(strict.get(&1).await, None);
+}
+
+async fn a_shutdown_leaves_no_lease_for_writers_to_wait_out(fleet: Fleet) {
+    let leases = || {
+        let fields: Vec<String> = fleet.server().command(&["HKEYS", "shop:{shop}:control"]);
+        fields.iter().filter(|it| it.starts_with("lease:")).count()
+    };
+    for _ in 0..5 {
+        let holder = fleet.join("consistency = 'strict'").await;
+        assert_eq!(leases(), 1);
+        holder.caches.shutdown().await;
+        assert_eq!(leases(), 0);
+    }
+    assert_eq!(fleet.logs.count("is down"), 0);
 }

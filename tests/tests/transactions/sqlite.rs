@@ -14,6 +14,7 @@ run_on! {
         [redis] a_savepoint_that_is_rolled_back_stores_nothing,
         [redis] a_transaction_parameter_outside_a_scope_is_logged_once,
         [redis] a_connection_or_an_executor_outside_a_scope_is_logged_and_evicts_again,
+        [memory] a_payment_is_no_database_transaction,
         [redis] autocommit_makes_it_an_ordinary_put,
 }
 
@@ -202,4 +203,16 @@ async fn autocommit_makes_it_an_ordinary_put(fleet: Fleet) {
         (in_l2(&fleet).await, fleet.logs.count("outside")),
         (Some(250), 0)
     );
+}
+
+async fn a_payment_is_no_database_transaction(fleet: Fleet) {
+    struct PaymentTransaction(i64);
+
+    #[cache_put(cache = "prices", key = 1, manager = on.caches)]
+    async fn record(on: &Instance, payment: &PaymentTransaction) -> i64 {
+        payment.0
+    }
+
+    record(&fleet.join("").await, &PaymentTransaction(250)).await;
+    assert_eq!(in_l2(&fleet).await, Some(250));
 }

@@ -9,6 +9,7 @@ use super::backlog::{DeadLetter, backlog_methods};
 use crate::api::handle::Cache;
 use crate::api::naming::{KeyedBy, encode_pending_key};
 use crate::context::ReadMode;
+use crate::context::Context;
 use crate::entry::{Value, codec};
 use crate::store::behind::{Item, Part};
 use crate::write_behind::{Error, PendingWrite, UnreadableWrite, Update, Writer, sink};
@@ -102,6 +103,7 @@ impl<K: Value, N: KeyedBy<K>> Counters<K, N> {
     where
         F: Future<Output = Result<Tally, E>>,
     {
+        Context::current().note_unfollowable_read(self.tallies.manager.instance().id);
         // In this order, a part that is flushed in between is seen twice, and never missed.
         let pending = match encode_pending_key::<N, K>(&self.writer.binding, key) {
             Some(name) => self.writer.pending(&name).await,

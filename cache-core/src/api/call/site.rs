@@ -103,8 +103,9 @@ impl Site {
     }
 
     /// For a write that takes a database transaction, or a connection that may be in one.
-    pub fn expect_commit(&self, writes: &mut Writes, mutation: &Mutation) {
-        if writes.expect_commit(mutation)
+    pub fn note_connection(&self, writes: &mut Writes, mutation: &Mutation) {
+        writes.note_connection(mutation);
+        if Context::current().open_transaction().is_none()
             && !self.warned_of_transaction.swap(true, Ordering::Relaxed)
         {
             tracing::warn!(

@@ -96,8 +96,8 @@ impl Writes {
         }
     }
 
-    pub(super) fn expect_commit(&mut self, mutation: &Mutation) -> bool {
-        self.0[mutation.plan].expect_commit()
+    pub(super) fn note_connection(&mut self, mutation: &Mutation) {
+        self.0[mutation.plan].note_connection();
     }
 
     pub fn put_unkeyed(&mut self, put: &mut Mutation, tags: &Tags) {

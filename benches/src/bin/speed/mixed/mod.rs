@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use cache_benches::bench::Bench;
-use cache_benches::race::{Outcome, is_chosen, median};
+use cache_benches::race::{Outcome, SETTLE, is_chosen, median};
 use futures_util::future::try_join_all;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
@@ -28,7 +28,8 @@ const ROUNDS: usize = 3;
 
 struct Figures {
     calls_per_second: f64,
-    p99: Duration,
+    read_p99: Duration,
+    write_p99: Duration,
     loads: u64,
     stale_reads: usize,
     /// The most that a read was behind.
@@ -49,31 +50,37 @@ async fn traffic<C: Contender>(
         let (origin, calls) = (Arc::clone(origin), Arc::clone(&calls));
         let mut random = StdRng::seed_from_u64(seed << 32 | number as u64);
         tokio::spawn(async move {
-            let (mut latencies, mut stale) = (Vec::new(), Vec::new());
+            let (mut reads, mut writes_took, mut stale) = (Vec::new(), Vec::new(), Vec::new());
             while calls.fetch_add(1, SeqCst) < CALLS {
                 let id = random.sample(zipf) as u64 - 1;
                 if random.random_bool(writes) {
+                    let began = Instant::now();
                     origin.write(id, instance.evict(id)).await;
+                    writes_took.push(began.elapsed());
                     continue;
                 }
                 let (returned, began) = (origin.returned(id), Instant::now());
                 let version = instance.read(&origin, id).await.version;
-                latencies.push(began.elapsed());
+                reads.push(began.elapsed());
                 if version < returned {
                     stale.push(origin.behind_by(id, version, began));
                 }
             }
-            (latencies, stale)
+            [reads, writes_took, stale]
         })
     };
     let tasks = try_join_all((0..INSTANCES * TASKS_PER_INSTANCE).map(task)).await;
     let took = start.elapsed();
-    let (latencies, stale): (Vec<_>, Vec<_>) = tasks.expect("a benchmark").into_iter().unzip();
-    let (mut latencies, stale) = (latencies.concat(), stale.concat());
-    latencies.sort_unstable();
+    let tasks = tasks.expect("a benchmark");
+    let [reads, writes, stale] = [0, 1, 2].map(|kind| {
+        let mut all: Vec<_> = tasks.iter().flat_map(|it| it[kind].clone()).collect();
+        all.sort_unstable();
+        all
+    });
     Figures {
         calls_per_second: CALLS as f64 / took.as_secs_f64(),
-        p99: latencies[latencies.len() * 99 / 100],
+        read_p99: reads[reads.len() * 99 / 100],
+        write_p99: writes[writes.len() * 99 / 100],
         loads: origin.loads.swap(0, SeqCst),
         stale_reads: stale.len(),
         stalest: stale.into_iter().max().unwrap_or_default(),
@@ -82,6 +89,7 @@ async fn traffic<C: Contender>(
 
 fn round<C: Contender>(bench: &Bench, writes: f64, instance: impl Fn() -> C) -> Figures {
     bench.flush();
+    std::thread::sleep(SETTLE);
     let instances: Vec<_> = (0..INSTANCES).map(|_| Arc::new(instance())).collect();
     let origin = Arc::new(Origin::new(KEYS));
     bench.run(async {
@@ -122,13 +130,16 @@ pub fn run(bench: &Bench) -> Vec<Outcome> {
                 figures.push(round(f64::from(percent) / 100.0));
             }
         }
-        println!("\n{title:<28} calls/s  read p99, ms     loads  stale reads  stalest, ms");
+        println!(
+            "\n{title:<28} calls/s  read p99, ms  write p99, ms     loads  stale reads  stalest, ms"
+        );
         for ((name, _), figures) in results {
             let typical = |figure: fn(&Figures) -> f64| median(figures.iter().map(figure));
             println!(
-                "  {name:<24} {:>9.0} {:>13.1} {:>9} {:>12} {:>12.1}",
+                "  {name:<24} {:>9.0} {:>13.1} {:>14.1} {:>9} {:>12} {:>12.1}",
                 typical(|it| it.calls_per_second),
-                typical(|it| it.p99.as_secs_f64() * 1e3),
+                typical(|it| it.read_p99.as_secs_f64() * 1e3),
+                typical(|it| it.write_p99.as_secs_f64() * 1e3),
                 typical(|it| it.loads as f64),
                 typical(|it| it.stale_reads as f64),
                 typical(|it| it.stalest.as_secs_f64() * 1e3),
