@@ -74,3 +74,33 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "Two functions share {{ $labels.cache }} and state no key, so one is not cached."
+
+  # These series exist only where a change feed runs.
+  - name: cache-feed
+    rules:
+      - alert: CacheFeedLate
+        expr: min by (job, feed) (cache_feed_lag_seconds) > 60
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.feed }} is over a minute behind: entries are stale, and the database's log grows."
+
+      - alert: CacheFeedHasNoLeader
+        expr: max by (job, feed) (cache_feed_leader) == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "No instance follows {{ $labels.feed }}."
+
+      - alert: CacheFeedErrors
+        expr: sum by (job, feed) (increase(cache_feed_errors_total[3m])) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.feed }} keeps meeting errors. The log has the cause."
+
+      - alert: CacheFeedClearsRepeat
+        expr: sum by (job, feed) (increase(cache_feed_clears_total[15m])) > 100
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.feed }} keeps clearing whole caches. The log has the reason."

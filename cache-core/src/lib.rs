@@ -66,5 +66,7 @@ pub use origin::{LoadError, LoadErrorKind};
 pub use read::{Explanation, Sighting};
 pub use runtime::{Clock, ManualClock};
 pub use store::memory::MemoryStore;
-pub use telemetry::{CacheStats, Health, Latency, Level, ReadInfo, State, Stats, TagStats};
+pub use telemetry::{
+    CacheStats, FeedHealth, FeedReporter, Health, Latency, Level, ReadInfo, State, Stats, TagStats,
+};
 pub use write::{Effects, transaction};

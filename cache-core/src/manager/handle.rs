@@ -11,7 +11,7 @@ use super::worker::Worker;
 use crate::config::{Config, ConfigError, Policy, Settings};
 use crate::entry::key;
 use crate::instance::{Binding, CacheState, Delivery, Instance};
-use crate::telemetry::{CacheStats, Health, State, Stats, TagStats};
+use crate::telemetry::{CacheStats, Feeds, Health, State, Stats, TagStats};
 
 /// All the caches of one instance. Clones are cheap and share it.
 ///
@@ -24,6 +24,7 @@ pub(super) struct Shared {
     pub(super) instance: Arc<Instance>,
     pub(super) bindings: Mutex<Bindings>,
     pub(super) sites: Sites,
+    pub(super) feeds: Feeds,
     pub(super) worker: Arc<Worker>,
 }
 
@@ -90,6 +91,7 @@ impl CacheManager {
             error: l2
                 .filter(|_| !self.instance().is_closed())
                 .and_then(|l2| l2.heartbeat.error()),
+            feeds: self.0.feeds.health(),
         }
     }
 

@@ -3,6 +3,7 @@
 mod bindings;
 mod builder;
 mod current;
+mod feeds;
 mod handle;
 #[cfg(any(feature = "metrics", feature = "prometheus"))]
 mod metrics;

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::feed::FeedHealth;
 use crate::store::StoreError;
 
 /// A snapshot of an instance's health.
@@ -13,6 +14,8 @@ pub struct Health {
     /// Not serialized: it names servers, and a health route may be public.
     #[serde(skip)]
     pub(crate) error: Option<StoreError>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) feeds: Vec<FeedHealth>,
 }
 
 /// The state of an instance's connection to its store. Cached calls are answered in every state.
@@ -55,5 +58,11 @@ impl Health {
     #[must_use]
     pub fn error(&self) -> Option<&StoreError> {
         self.error.as_ref()
+    }
+
+    /// The feeds that run on this instance, by name. They have no effect on the state.
+    #[must_use]
+    pub fn feeds(&self) -> &[FeedHealth] {
+        &self.feeds
     }
 }

@@ -1,6 +1,7 @@
 //! What an instance reports about itself: counters, health, metrics and how a read was answered.
 
 mod counters;
+mod feed;
 mod health;
 mod latency;
 #[cfg(any(feature = "metrics", feature = "prometheus"))]
@@ -10,6 +11,8 @@ mod stats;
 mod table;
 
 pub(crate) use counters::{Count, Counters};
+pub(crate) use feed::Feeds;
+pub use feed::{FeedHealth, FeedReporter};
 pub use health::{Health, State};
 pub use latency::Latency;
 pub use read_info::{Level, ReadInfo};

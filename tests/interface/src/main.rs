@@ -23,6 +23,7 @@ async fn main() -> anyhow::Result<()> {
     let builder = CacheManager::builder().store(MemoryStore::new());
     let caches = builder.build().await?;
     caches.cache::<u8>("any").get(&0).await;
+    let _feed = caches.register_feed("any");
 
     let sections = [
         items::list(docs)?,

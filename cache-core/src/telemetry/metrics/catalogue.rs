@@ -2,6 +2,7 @@
 
 use super::family::Reading::{Counter, Gauge, Histogram};
 use super::family::{Family, Series, float};
+use crate::telemetry::feed::FeedHealth;
 use crate::telemetry::health::{Health, State};
 use crate::telemetry::stats::{CacheStats, Stats};
 
@@ -24,13 +25,17 @@ macro_rules! families {
     };
 }
 
-/// The metrics of the instance, then those of its caches. Every family has at least one series.
-pub(super) fn families<'a>(stats: &'a Stats, health: &Health) -> Vec<Family<'a>> {
+/// The metrics of the instance, its caches and its feeds. Every family has at least one series.
+pub(super) fn families<'a>(stats: &'a Stats, health: &'a Health) -> Vec<Family<'a>> {
     let mut families = of_instance(stats, health);
-    for (cache, counts) in stats.caches() {
-        for mut family in of_cache(counts) {
+    let caches = stats
+        .caches()
+        .map(|(name, it)| (("cache", name), of_cache(it)));
+    let feeds = health.feeds().iter();
+    for (label, labelled) in caches.chain(feeds.map(|it| (("feed", it.name()), of_feed(it)))) {
+        for mut family in labelled {
             for series in &mut family.series {
-                series.labels.insert(0, ("cache", cache));
+                series.labels.insert(0, label);
             }
             match families.iter_mut().find(|it| it.name == family.name) {
                 Some(known) => known.series.append(&mut family.series),
@@ -60,6 +65,19 @@ fn of_instance<'a>(stats: &Stats, health: &Health) -> Vec<Family<'a>> {
             "Invalidations of tags that came from other instances.";
         "cache_tag_invalidations_queued_total" => Counter(stats.tags().queued),
             "Invalidations of tags that were queued for later delivery to the store.";
+    }
+}
+
+fn of_feed(it: &FeedHealth) -> Vec<Family<'_>> {
+    families! {
+        "cache_feed_leader" => Gauge(it.is_leader().into()),
+            "1 on the instance that reads the log for the fleet.";
+        "cache_feed_lag_seconds" => Gauge(it.lag().as_secs_f64()),
+            "Every change that is older than this is known to have been invalidated.";
+        "cache_feed_clears_total" => Counter(it.clears()),
+            "Times that the feed cleared caches because no row told what to evict.";
+        "cache_feed_errors_total" => Counter(it.errors()),
+            "Errors that the feed has met on this instance.";
     }
 }
 

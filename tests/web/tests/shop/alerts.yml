@@ -17,6 +17,10 @@ tests:
       - { series: 'cache_write_behind_age_seconds{job="ill"}', values: 0+60x40 }
       - { series: 'cache_write_behind_dead_letters{job="ill"}', values: 1+0x40 }
       - { series: 'cache_key_conflict{job="ill"}', values: 1+0x40 }
+      - { series: 'cache_feed_lag_seconds{job="ill"}', values: 0+60x40 }
+      - { series: 'cache_feed_leader{job="ill"}', values: 0+0x40 }
+      - { series: 'cache_feed_errors_total{job="ill"}', values: 0+60x40 }
+      - { series: 'cache_feed_clears_total{job="ill"}', values: 0+60x40 }
 
       - { series: 'cache_state{job="well", state="healthy"}', values: 1+0x40 }
       - { series: 'cache_state{job="well", state="down"}', values: 0+0x40 }
@@ -34,7 +38,12 @@ tests:
       - { series: 'cache_write_behind_age_seconds{job="well"}', values: 1+0x40 }
       - { series: 'cache_write_behind_dead_letters{job="well"}', values: 0+0x40 }
       - { series: 'cache_key_conflict{job="well"}', values: 0+0x40 }
+      - { series: 'cache_feed_lag_seconds{job="well"}', values: 1+0x40 }
+      - { series: 'cache_feed_leader{job="well", instance="a"}', values: 1+0x40 }
+      - { series: 'cache_feed_leader{job="well", instance="b"}', values: 0+0x40 }
+      - { series: 'cache_feed_errors_total{job="well"}', values: 0+0x38 3 3 }
+      - { series: 'cache_feed_clears_total{job="well"}', values: 0+1x40 }
     promql_expr_test:
       - expr: count by (job) (ALERTS{alertstate="firing"})
         eval_time: 40m
-        exp_samples: [{ labels: '{job="ill"}', value: 10 }]
+        exp_samples: [{ labels: '{job="ill"}', value: 14 }]

@@ -1,0 +1,164 @@
+//! Describing a feed, starting it, and keeping it running.
+
+use std::fmt;
+use std::sync::Arc;
+
+use cache_core::{CacheManager, CacheName, FeedReporter, Invalidate};
+
+use crate::error::FeedError;
+use crate::follow::{Feed, Report, Task};
+use crate::row::Row;
+use crate::setup::FeedName;
+use crate::table::{ClearCache, Table};
+use crate::wire::Server;
+
+/// The tables to follow, and what a change to each outdates.
+#[must_use = "it does nothing until it is started"]
+pub struct ChangeFeed {
+    server: Server,
+    name: Option<String>,
+    tables: Vec<Table>,
+    covered: Vec<(String, ClearCache)>,
+}
+
+impl ChangeFeed {
+    /// Takes the primary's `postgres://` URL, and does not connect yet. It reads the parameters
+    /// `sslmode`, `sslrootcert`, `sslcert`, `sslkey`, `host`, `port`, `user`, `password`, `dbname`,
+    /// `options` and `application_name`.
+    ///
+    /// # Errors
+    ///
+    /// If the URL is malformed, has another parameter, or names a certificate that cannot be read.
+    pub fn new(url: impl AsRef<str>) -> Result<Self, FeedError> {
+        Ok(Self {
+            server: Server::parse(url.as_ref())?,
+            name: None,
+            tables: Vec::new(),
+            covered: Vec::new(),
+        })
+    }
+
+    /// Follows a table, given as `name` or `schema.name`. Names are exact, and need no quotes.
+    ///
+    /// `describe` gets the `columns` of a changed row, and adds what that row outdates. It is called
+    /// for the old row and for the new one, or once if those columns did not change. It may be
+    /// called again for the same change, and must not block.
+    pub fn table<R: Row<N>, const N: usize>(
+        mut self,
+        table: &str,
+        columns: [&str; N],
+        describe: impl Fn(R, Invalidate) -> Invalidate + Send + Sync + 'static,
+    ) -> Self {
+        self.tables.push(Table::new(table, columns, describe));
+        self
+    }
+
+    /// Names a cache whose entries are made from `table`. Where no row tells what to evict, as after
+    /// a `TRUNCATE`, the feed clears the table's caches. If none is named, it clears the namespace.
+    pub fn covers(
+        mut self,
+        table: &str,
+        cache: impl CacheName + Clone + Send + Sync + 'static,
+    ) -> Self {
+        let clear = move |invalidate: Invalidate| invalidate.all(cache.clone());
+        self.covered.push((table.to_owned(), Arc::new(clear)));
+        self
+    }
+
+    /// Names the slot and the publication: up to 63 of `a-z`, `0-9` and `_`. Instances that share a
+    /// name share a feed, so they must share their store and namespace too. The default is made
+    /// from the namespace and the database's name.
+    pub fn name(mut self, name: &str) -> Self {
+        self.name = Some(name.to_owned());
+        self
+    }
+
+    /// Checks the set-up, creates the publication and the slot if they are missing, and follows in
+    /// the background for as long as the result lives. It never changes a table.
+    ///
+    /// To create the slot, PostgreSQL waits for the writing transactions that are open.
+    ///
+    /// # Errors
+    ///
+    /// If PostgreSQL is out of reach, or a setting, a right, a table or a column is wrong. The
+    /// error has the [SQL](FeedError::sql) to run, where there is any.
+    pub async fn start(mut self, caches: &CacheManager) -> Result<RunningFeed, FeedError> {
+        self.check_tables()?;
+        self.assign_caches()?;
+        let name = match &self.name {
+            Some(name) => FeedName::new(name)?,
+            None => FeedName::derive(
+                &caches.namespace().unwrap_or_default(),
+                self.server.database(),
+            ),
+        };
+        let reporter = Arc::new(caches.register_feed(name.as_str()));
+        let feed = Feed {
+            report: Report::new(&name, &reporter),
+            name: name.clone(),
+            server: self.server,
+            tables: self.tables,
+            caches: caches.clone(),
+        };
+        Ok(RunningFeed {
+            name,
+            _task: Task::start(feed).await?,
+            _reporter: reporter,
+        })
+    }
+
+    fn check_tables(&self) -> Result<(), FeedError> {
+        if self.tables.is_empty() {
+            return Err(FeedError::setup("the feed has no table to follow"));
+        }
+        let is_malformed = |it: &&Table| it.name.is_empty() || it.name.contains('\0');
+        match self.tables.iter().find(is_malformed) {
+            Some(Table { name, .. }) => Err(FeedError::setup(format!("{name:?} names no table"))),
+            None => Ok(()),
+        }
+    }
+
+    fn assign_caches(&mut self) -> Result<(), FeedError> {
+        for (name, clear) in &self.covered {
+            if !self.tables.iter().any(|it| it.name == *name) {
+                let message = format!("`covers` names {name:?}, which was not given to `table`");
+                return Err(FeedError::setup(message));
+            }
+            for table in self.tables.iter_mut().filter(|it| it.name == *name) {
+                table.caches.push(Arc::clone(clear));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for ChangeFeed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let tables: Vec<_> = self.tables.iter().map(|it| &it.name).collect();
+        f.debug_struct("ChangeFeed")
+            .field("server", &self.server)
+            .field("tables", &tables)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A feed that has started. [`CacheManager::health`] tells how it is doing.
+///
+/// Dropping it stops the feed on this instance. The slot stays, so that no change is missed, and
+/// holds PostgreSQL's log until an instance follows again.
+#[must_use = "the feed stops when this is dropped"]
+#[derive(Debug)]
+pub struct RunningFeed {
+    name: FeedName,
+    _task: Task,
+    /// The task has only a weak reference, so that the feed leaves the health at once.
+    _reporter: Arc<FeedReporter>,
+}
+
+impl RunningFeed {
+    /// The name of its slot and its publication, and its label in metrics.
+    #[must_use]
+    pub fn name(&self) -> &str {
+        self.name.as_str()
+    }
+}

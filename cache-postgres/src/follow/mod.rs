@@ -1,0 +1,16 @@
+//! The feed's task. Every instance watches the slot, and the one that holds it is the leader.
+
+mod batch;
+mod decoder;
+mod deference;
+mod feed;
+mod lag;
+mod leader;
+mod projection;
+mod report;
+mod task;
+mod watcher;
+
+pub(crate) use feed::Feed;
+pub(crate) use report::Report;
+pub(crate) use task::Task;

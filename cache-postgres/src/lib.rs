@@ -1,0 +1,30 @@
+//! Invalidates the caches of `cache-core` from PostgreSQL's log, so that no committed change is
+//! missed, whoever made it and whichever process died.
+//!
+//! ```no_run
+//! # async fn run(caches: cache_core::CacheManager) -> Result<(), cache_postgres::FeedError> {
+//! let feed = cache_postgres::ChangeFeed::new("postgres://app@localhost/shop")?
+//!     .table("products", ["tenant", "id"], |(tenant, id): (String, i64), invalidate| {
+//!         invalidate.key("products", &(tenant, id))
+//!     })
+//!     .start(&caches)
+//!     .await?;
+//! # Ok(()) }
+//! ```
+//!
+//! Every instance may start the feed, and one follows at a time. The feed has a replication slot,
+//! and **a slot that nobody reads fills the database's disk**. `docs/postgres.md` in the repository
+//! says how to cap that, and how to remove the feed.
+
+// Each of these imports only those after it: feed, follow, setup, table, row, wire, error.
+mod error;
+mod feed;
+mod follow;
+mod row;
+mod setup;
+mod table;
+mod wire;
+
+pub use error::FeedError;
+pub use feed::{ChangeFeed, RunningFeed};
+pub use row::{Column, Row};

@@ -1,0 +1,55 @@
+//! The advisory locks through which a feed's instances know of one another.
+//!
+//! The key of a lock is the feed's class and a table's id. Each instance holds a shared lock for
+//! each table that it follows. The id 0 is the lock on the set-up.
+
+use std::collections::BTreeSet;
+
+use super::name::FeedName;
+use crate::error::FeedError;
+use crate::wire::Connection;
+use crate::wire::pgoutput::Oid;
+
+/// Tells the other instances that this session now follows the tables `new`, and not `old`.
+pub(crate) async fn advertise(
+    sql: &mut Connection,
+    feed: &FeedName,
+    old: &BTreeSet<Oid>,
+    new: &BTreeSet<Oid>,
+) -> Result<(), FeedError> {
+    let class = feed.lock_class();
+    let call = |function: &str, table: &Oid| {
+        format!(
+            "SELECT {function}({class}, ({})::int);",
+            table.cast_signed()
+        )
+    };
+    let take = new.difference(old);
+    let take = take.map(|it| call("pg_advisory_lock_shared", it));
+    let release = old.difference(new);
+    let release = release.map(|it| call("pg_advisory_unlock_shared", it));
+    let statements: String = take.chain(release).collect();
+    if statements.is_empty() {
+        return Ok(());
+    }
+    sql.execute(&statements).await
+}
+
+/// The right to change the publication and the slot. It also ends with the connection.
+pub(crate) struct SetupLock(u64);
+
+impl SetupLock {
+    pub(crate) async fn try_take(
+        sql: &mut Connection,
+        feed: &FeedName,
+    ) -> Result<Option<Self>, FeedError> {
+        let class = feed.lock_class();
+        let query = format!("SELECT to_json(pg_try_advisory_lock({class}, 0))");
+        Ok(sql.fetch::<bool>(&query).await?.then_some(Self(class)))
+    }
+
+    pub(crate) async fn release(self, sql: &mut Connection) -> Result<(), FeedError> {
+        let query = format!("SELECT pg_advisory_unlock({}, 0)", self.0);
+        sql.execute(&query).await
+    }
+}

@@ -1,0 +1,106 @@
+//! The replication connection: the log comes in, and confirmations go out.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use pgwire_replication::Lsn;
+use pgwire_replication::protocol::framing::{MessageReader, write_copy_data};
+use pgwire_replication::protocol::{
+    ReplicationCopyData, encode_standby_status_update, parse_copy_data,
+};
+use postgres_protocol::escape::{escape_identifier, escape_literal};
+use tokio::io::{BufReader, ReadHalf, WriteHalf};
+use tokio::sync::watch;
+
+use super::connection::{Connection, receive};
+use super::pgoutput::{self, Message};
+use super::server::{Server, Socket};
+use crate::error::FeedError;
+
+/// Each confirmation also tells the server that the feed is alive.
+const CONFIRM_INTERVAL: Duration = Duration::from_millis(100);
+
+type Buffered = BufReader<Box<dyn Socket>>;
+
+/// A replication connection that has not taken the slot yet.
+pub(crate) struct LogStream {
+    connection: Connection,
+    /// The server process at the other end.
+    pub(crate) pid: i32,
+}
+
+pub(crate) enum Event {
+    Message(Message),
+    /// The server has sent all that it has to send up to this position.
+    Progress(Lsn),
+}
+
+impl LogStream {
+    pub(crate) async fn open(server: &Server) -> Result<Self, FeedError> {
+        let mut connection = Connection::open_with(server, &[("replication", "database")]).await?;
+        let pid = connection.fetch("SELECT pg_backend_pid()").await?;
+        Ok(Self { connection, pid })
+    }
+
+    /// Takes the slot `name`, and streams the publication `name` from where the slot stands.
+    pub(crate) async fn start(mut self, name: &str) -> Result<(LogReader, Confirmer), FeedError> {
+        let name = escape_identifier(name);
+        // Version 1 of the protocol sends a transaction only once it has committed.
+        let command = format!(
+            "START_REPLICATION SLOT {name} LOGICAL 0/0 \
+             (proto_version '1', publication_names {}, messages 'true')",
+            escape_literal(&name),
+        );
+        self.connection.start_streaming(&command).await?;
+        let Connection { socket, reader } = self.connection;
+        let (socket, writer) = tokio::io::split(socket);
+        Ok((LogReader { socket, reader }, Confirmer(writer)))
+    }
+}
+
+pub(crate) struct LogReader {
+    socket: ReadHalf<Buffered>,
+    reader: MessageReader,
+}
+
+impl LogReader {
+    /// A cancelled call loses nothing.
+    pub(crate) async fn next(&mut self) -> Result<Event, FeedError> {
+        loop {
+            let message = receive(&mut self.reader, &mut self.socket).await?;
+            if matches!(message.tag, b'c' | b'C') {
+                return Err(FeedError::network("the server ended the stream"));
+            }
+            if !message.is_copy_data() {
+                continue;
+            }
+            let event = match parse_copy_data(message.payload) {
+                Ok(ReplicationCopyData::XLogData { data, .. }) => {
+                    pgoutput::parse(data).map(Event::Message)
+                }
+                Ok(ReplicationCopyData::KeepAlive { wal_end, .. }) => {
+                    Some(Event::Progress(wal_end))
+                }
+                Err(_) => None,
+            };
+            return event.ok_or_else(|| FeedError::malformed("a change"));
+        }
+    }
+}
+
+pub(crate) struct Confirmer(WriteHalf<Buffered>);
+
+impl Confirmer {
+    /// Keeps telling the server that it may forget the log up to `position`.
+    pub(crate) async fn keep_confirming(
+        mut self,
+        position: watch::Receiver<Lsn>,
+    ) -> Result<Infallible, FeedError> {
+        loop {
+            let update = encode_standby_status_update(*position.borrow(), 0, false);
+            let sent = write_copy_data(&mut self.0, &update).await;
+            sent.map_err(FeedError::network)?;
+            tokio::time::sleep(CONFIRM_INTERVAL).await;
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! Servers that stop, slots that are lost, and what the feed reports meanwhile.
+
+use cache_postgres_tests::{Postgres, stock};
+use cache_tests::proxy::Proxy;
+use cache_tests::rig::{eventually, seconds};
+use cache_tests::server::Server;
+
+use crate::shop::{Shop, leads, log_is_released, reports, slot_has_passed_now};
+
+const SLOT_IS_FREE: &str = "SELECT NOT active FROM pg_replication_slots";
+
+#[tokio::test]
+async fn a_restart_of_postgres_shows_in_health_and_clears_nothing() {
+    let mut shop = Shop::new("").await;
+    let feed = shop.lead(shop.stock_feed()).await;
+    let series = |metric: &str| format!("cache_feed_{metric}{{feed=\"{}\"}}", feed.name());
+    let text = shop.caches.prometheus_text();
+    assert!(text.contains(&format!("{} 1", series("leader"))), "{text}");
+    assert!(
+        text.contains(&format!("{} 0", series("errors_total"))),
+        "{text}"
+    );
+    let alerts = include_str!("../../../../monitoring/alerts.yml");
+    let words = alerts.split(|it: char| !it.is_ascii_lowercase() && it != '_');
+    let metrics: Vec<_> = words
+        .filter_map(|it| it.strip_prefix("cache_feed_"))
+        .collect();
+    assert!(metrics.len() >= 3 && metrics.iter().all(|it| text.contains(&series(it))));
+
+    log_is_released(&shop.db).await;
+    shop.postgres.kill();
+    reports(&shop.caches, "the connection to PostgreSQL failed").await;
+    eventually("the lag grows", async || {
+        stock::health(&shop.caches).lag() > seconds(2)
+    })
+    .await;
+    assert!(!stock::health(&shop.caches).is_leader());
+    let json = serde_json::to_string(&shop.caches.health()).unwrap();
+    assert!(
+        json.contains(r#""failing":true"#) && !json.contains("127.0.0.1"),
+        "{json}"
+    );
+    let error = shop.stock_feed().start(&shop.caches).await.unwrap_err();
+    assert!(error.is_transient(), "{error}");
+
+    shop.postgres.restart();
+    shop.db = shop.postgres.connect().await;
+    assert_eq!(
+        shop.evicted_by("DELETE FROM stock WHERE id = 1").await,
+        "stock:1"
+    );
+    eventually("it is well again", async || {
+        let health = stock::health(&shop.caches);
+        health.error().is_none() && health.lag() < seconds(2)
+    })
+    .await;
+
+    drop(feed);
+    assert!(!shop.caches.prometheus_text().contains("cache_feed"));
+    shop.until(SLOT_IS_FREE).await;
+}
+
+#[tokio::test]
+async fn a_leader_without_redis_confirms_nothing_and_gives_way() {
+    let (shop, redis) = (Shop::new("").await, Server::start());
+    let proxy = Proxy::start(&redis);
+    let cut_off = stock::instance(&proxy.url()).await.unwrap();
+    let other = stock::instance(&redis.url()).await.unwrap();
+    let _first = shop.stock_feed().start(&cut_off).await.unwrap();
+    leads(&cut_off).await;
+    shop.caught_up().await;
+    let read = async || stock::version(&other, &shop.db, 1).await.unwrap();
+    assert_eq!(read().await, Some(0));
+
+    proxy.refuse();
+    shop.run("UPDATE stock SET version = 1 WHERE id = 1").await;
+    let passed = slot_has_passed_now(&shop.db).await;
+    reports(&cut_off, "does not take the feed's invalidations").await;
+    assert!(!shop.is(&passed).await);
+    assert_eq!(read().await, Some(0));
+
+    let _second = shop.stock_feed().start(&other).await.unwrap();
+    eventually("the other instance evicts it", async || {
+        read().await == Some(1)
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_idle_feed_holds_no_log() {
+    let shop = Shop::new("CREATE TABLE unfollowed (text text)").await;
+    let _feed = shop.lead(shop.stock_feed()).await;
+    shop.run("CREATE DATABASE elsewhere").await;
+    shop.run("INSERT INTO unfollowed SELECT repeat('x', 1000) FROM generate_series(1, 3000)")
+        .await;
+    log_is_released(&shop.db).await;
+    let held = "SELECT pg_current_wal_lsn() - restart_lsn FROM pg_replication_slots";
+    assert!(shop.is(&format!("({held}) < 1000000")).await);
+}
+
+#[tokio::test]
+async fn a_new_or_lost_slot_clears_what_the_feed_covers() {
+    let shop = Shop::on(Postgres::start("max_slot_wal_keep_size = 4MB"), "").await;
+    shop.fill().await;
+    let mut feed = shop.lead(shop.stock_feed()).await;
+    assert_eq!(shop.evicted().await, "stock:*");
+    let name = feed.name().to_owned();
+
+    let switch = "SELECT pg_logical_emit_message(false, '', ''), pg_switch_wal();";
+    for (damage, evicted) in [
+        (vec![String::new()], "stock:1"),
+        (
+            vec![format!("SELECT pg_drop_replication_slot('{name}')")],
+            "stock:*",
+        ),
+        (vec![switch.repeat(8), "CHECKPOINT".to_owned()], "stock:*"),
+        (vec![format!("DROP PUBLICATION {name}")], "stock:*"),
+    ] {
+        drop(feed);
+        shop.until(SLOT_IS_FREE).await;
+        shop.fill().await;
+        for sql in &damage {
+            shop.run(sql).await;
+        }
+        shop.run("UPDATE stock SET version = version + 1 WHERE id = 1")
+            .await;
+        feed = shop.lead(shop.stock_feed()).await;
+        assert_eq!(shop.evicted().await, evicted, "{damage:?}");
+        assert_eq!(
+            shop.evicted_by("UPDATE stock SET note = '' WHERE id = 2")
+                .await,
+            "stock:2"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_new_slot_is_cleared_for_even_if_its_maker_never_does() {
+    let (shop, redis) = (Shop::new("").await, Server::start());
+    let proxy = Proxy::start(&redis);
+    let maker = stock::instance(&proxy.url()).await.unwrap();
+    let other = stock::instance(&redis.url()).await.unwrap();
+    let cache = other.cache::<i64>("stock");
+    cache.put(&1, 0).await;
+    proxy.refuse();
+    drop(shop.stock_feed().start(&maker).await.unwrap());
+    assert_eq!(cache.get(&1).await, Some(0));
+
+    let _feed = shop.stock_feed().start(&other).await.unwrap();
+    shop.caught_up().await;
+    assert_eq!(cache.get(&1).await, None);
+}
+
+#[tokio::test]
+async fn the_slot_is_freed_when_the_manager_shuts_down() {
+    let shop = Shop::new("").await;
+    let _feed = shop.lead(shop.stock_feed()).await;
+    shop.caches.shutdown().await;
+    shop.run("DELETE FROM stock").await;
+    let passed = slot_has_passed_now(&shop.db).await;
+    shop.until(SLOT_IS_FREE).await;
+    assert!(!shop.is(&passed).await);
+}

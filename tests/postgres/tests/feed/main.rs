@@ -1,0 +1,11 @@
+//! The change feed, on a real PostgreSQL.
+
+mod changes;
+mod deploys;
+mod example;
+mod faults;
+mod history;
+mod login;
+mod process;
+mod setup;
+mod shop;
