@@ -55,6 +55,9 @@ impl ChangeFeed {
 
     /// Names a cache whose entries are made from `table`. Where no row tells what to evict, as after
     /// a `TRUNCATE`, the feed clears the table's caches. If none is named, it clears the namespace.
+    ///
+    /// It also clears named caches to catch up, once it has evicted 100,000 rows of the table and
+    /// is still behind.
     pub fn covers(
         mut self,
         table: &str,

@@ -10,7 +10,7 @@ use super::feed::Feed;
 use crate::table::Values;
 
 /// A batch is applied at either size, even in the middle of a transaction. That bounds memory.
-const MAX_ROWS: usize = 1024;
+const MAX_CHANGES: usize = 1024;
 const MAX_BYTES: usize = 4 << 20;
 
 /// How many rows `invalidate_from` puts in one message.
@@ -31,6 +31,7 @@ pub(super) struct Batch {
     pub(super) xids: Vec<u32>,
     /// Each row, with its table's place among the feed's.
     rows: Vec<(usize, Values)>,
+    changes: usize,
     bytes: usize,
     /// Each clear, with a reason for the log.
     clears: BTreeMap<Scope, &'static str>,
@@ -43,9 +44,15 @@ impl Batch {
         }
     }
 
-    pub(super) fn add_row(&mut self, table: usize, values: Values, message_bytes: usize) {
-        self.rows.push((table, values));
+    /// Counts a change towards the batch's size, whether or not it adds rows.
+    pub(super) fn count_change(&mut self, xid: u32, message_bytes: usize) {
+        self.add_xid(xid);
+        self.changes += 1;
         self.bytes += message_bytes;
+    }
+
+    pub(super) fn add_rows(&mut self, table: usize, rows: impl Iterator<Item = Values>) {
+        self.rows.extend(rows.map(|values| (table, values)));
     }
 
     pub(super) fn add_clear(&mut self, scope: Scope, reason: &'static str) {
@@ -57,7 +64,7 @@ impl Batch {
     }
 
     pub(super) fn is_full(&self) -> bool {
-        self.rows.len().max(self.xids.len()) >= MAX_ROWS || self.bytes >= MAX_BYTES
+        self.changes >= MAX_CHANGES || self.bytes >= MAX_BYTES
     }
 
     /// Invalidates all of it, and says whether that has reached the store. If not, the manager has

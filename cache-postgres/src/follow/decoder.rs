@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::batch::{Batch, Scope};
 use super::feed::Feed;
+use super::overload::{Overload, RowAction};
 use super::projection::Projection;
 use crate::error::FeedError;
 use crate::setup::{Catalog, Marker};
@@ -11,10 +12,12 @@ use crate::wire::pgoutput::{Change, Message, Oid, RelationColumn};
 use crate::wire::{Event, Lsn};
 
 const UNKNOWN_TABLE: &str = "the log names a table that this instance does not follow";
+const MISSING_COLUMN: &str = "a column is missing from the log, or from the replica identity";
 
 pub(super) struct Decoder<'a> {
     feed: &'a Feed,
     pub(super) batch: Batch,
+    pub(super) overload: Overload,
     /// What the tables cover that have joined the publication.
     pub(super) added: BTreeSet<Scope>,
     /// The transaction whose changes are arriving.
@@ -30,6 +33,7 @@ impl<'a> Decoder<'a> {
         Self {
             feed,
             batch: Batch::default(),
+            overload: Overload::new(feed.tables.len()),
             added: BTreeSet::new(),
             xid: None,
             position: Lsn::ZERO,
@@ -102,7 +106,7 @@ impl<'a> Decoder<'a> {
         let (Some(xid), Some(columns)) = (self.xid, self.columns.get(&oid)) else {
             return Err(FeedError::malformed("a row out of order"));
         };
-        self.batch.add_xid(xid);
+        self.batch.count_change(xid, change.bytes);
         let projections = self.projections.entry(oid).or_insert_with(|| {
             let project = |index| Projection::new(index, &self.feed.tables[index], columns);
             catalog.tables_of(oid).into_iter().map(project).collect()
@@ -111,13 +115,20 @@ impl<'a> Decoder<'a> {
             self.batch.add_clear(Scope::Namespace, UNKNOWN_TABLE);
         }
         for projection in projections {
-            let Some(rows) = projection.rows(change) else {
-                let reason = "a column is missing from the log, or from the replica identity";
-                self.batch.add_clear(Scope::Table(projection.table), reason);
-                continue;
+            let table = projection.table;
+            // Clearing the whole namespace would be too high a price for catching up.
+            let action = match self.feed.tables[table].caches[..] {
+                [] => RowAction::Evict,
+                _ => self.overload.action(table, xid),
             };
-            for values in rows.into_iter().flatten() {
-                self.batch.add_row(projection.table, values, change.bytes);
+            let rows = match action {
+                RowAction::Skip => continue,
+                RowAction::Clear => Err("rows change faster than they can be evicted"),
+                RowAction::Evict => projection.rows(change).ok_or(MISSING_COLUMN),
+            };
+            match rows {
+                Ok(rows) => self.batch.add_rows(table, rows.into_iter().flatten()),
+                Err(reason) => self.batch.add_clear(Scope::Table(table), reason),
             }
         }
         Ok(())

@@ -118,6 +118,12 @@ impl Leader<'_, '_> {
                     next = log.next().now_or_never();
                 }
             }
+            if self.decoder.batch.is_full() {
+                // With a backlog no read waits, so nothing else might let other tasks run.
+                tokio::task::yield_now().await;
+            } else if !self.is_check_due() && self.decoder.xid().is_none() {
+                self.decoder.overload.note_caught_up();
+            }
             self.check_if_due().await?;
             self.schedule_late_clear().await?;
             self.invalidate().await?;
@@ -144,10 +150,11 @@ impl Leader<'_, '_> {
         if batch.is_empty() {
             return Ok(());
         }
-        self.wait_until_visible(&batch.xids).await?;
+        let snapshot = self.wait_until_visible(&batch.xids).await?;
         if !batch.apply(self.watcher.feed).await {
             self.undelivered_since.get_or_insert_with(Instant::now);
         }
+        self.decoder.overload.note_applied(snapshot);
         Ok(())
     }
 
@@ -157,12 +164,12 @@ impl Leader<'_, '_> {
     /// 2. The feed evicts.
     /// 3. A reader misses, loads the old row and caches it.
     /// 4. The commit becomes visible, and nothing evicts again.
-    async fn wait_until_visible(&mut self, xids: &[u32]) -> Result<(), Stop> {
+    async fn wait_until_visible(&mut self, xids: &[u32]) -> Result<Snapshot, Stop> {
         let mut pause = Duration::ZERO;
         loop {
             let snapshot = Snapshot::take(&mut self.watcher.sql).await?;
             if xids.iter().all(|&it| snapshot.shows(it)) {
-                return Ok(());
+                return Ok(snapshot);
             }
             if !pause.is_zero() {
                 sleep(pause).await;

@@ -6,6 +6,7 @@ mod deference;
 mod feed;
 mod lag;
 mod leader;
+mod overload;
 mod projection;
 mod report;
 mod task;

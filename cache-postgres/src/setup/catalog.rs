@@ -105,7 +105,7 @@ impl Catalog {
     /// The tables that have gained or lost a partition since `earlier`. The log does not show the
     /// rows that come and go with one.
     pub(crate) fn repartitioned_since(&self, earlier: &Self) -> Vec<Oid> {
-        let ids = |table: &TableInfo| Vec::from_iter(table.children.iter().map(|it| it.oid));
+        let ids = |table: &TableInfo| table.children.iter().map(|it| it.oid).collect::<Vec<_>>();
         let pairs = self.tables.iter().zip(&earlier.tables);
         pairs
             .filter_map(|(now, then)| now.as_ref().zip(then.as_ref()))

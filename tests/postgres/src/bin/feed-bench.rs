@@ -5,7 +5,8 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use cache_core::CacheManager;
+use cache_core::{CacheManager, Invalidate};
+use cache_postgres::ChangeFeed;
 use cache_postgres_tests::server::Server;
 use cache_postgres_tests::{Postgres, peak_memory, stock};
 use tokio_postgres::Client;
@@ -32,7 +33,7 @@ async fn main() -> anyhow::Result<()> {
     println!("single rows, with no feed: {alone:.0} commits/s");
 
     let leader = stock::instance(&redis.url()).await?;
-    let _feed = stock::feed(&postgres.url()).start(&leader).await?;
+    let feed = stock::feed(&postgres.url()).start(&leader).await?;
     let mut delays = Vec::new();
     for _ in 0..1000 {
         delays.push(observer.commit_to_fresh().await?);
@@ -50,11 +51,20 @@ async fn main() -> anyhow::Result<()> {
              then {behind:.2?} behind"
         );
     }
+    println!(
+        "clears so far, with the new slot's: {}",
+        stock::health(&leader).clears()
+    );
     for (rows, statements) in [(1000, 2000), (ROWS, 1), (ROWS, 4)] {
-        bulk(&observer, rows, statements).await?;
+        bulk(&observer, &leader, rows, statements).await?;
     }
-    let health = stock::health(&leader);
-    println!("clears: {}, errors: {}", health.clears(), health.errors());
+
+    println!("without `covers`, so that every row is evicted:");
+    drop(feed);
+    let evict = |id: i64, invalidate: Invalidate| invalidate.key("stock", &id);
+    let feed = ChangeFeed::new(postgres.url())?.table("stock", ["id"], evict);
+    let _feed = feed.start(&leader).await?;
+    bulk(&observer, &leader, ROWS, 1).await?;
     Ok(())
 }
 
@@ -92,10 +102,15 @@ async fn pgbench(postgres: &Postgres, synchronous_commit: &str) -> anyhow::Resul
 }
 
 /// Runs `statements` updates of `rows` rows each, one right after the other.
-async fn bulk(observer: &Observer, rows: i64, statements: i64) -> anyhow::Result<()> {
+async fn bulk(
+    observer: &Observer,
+    leader: &CacheManager,
+    rows: i64,
+    statements: i64,
+) -> anyhow::Result<()> {
     observer.db.batch_execute("VACUUM stock").await?;
     observer.commit_to_fresh().await?;
-    let began = Instant::now();
+    let (began, clears) = (Instant::now(), stock::health(leader).clears());
     for turn in 0..statements {
         let first = 1 + turn * rows % ROWS;
         let range = format!("id >= {first} AND id < {first} + {rows}");
@@ -103,10 +118,11 @@ async fn bulk(observer: &Observer, rows: i64, statements: i64) -> anyhow::Result
         observer.db.batch_execute(&update).await?;
     }
     let (took, behind) = (began.elapsed(), observer.commit_to_fresh().await?);
+    let clears = stock::health(leader).clears() - clears;
     let memory = peak_memory(std::process::id()) >> 20;
     println!(
         "{statements} x {rows} rows: written in {took:.2?}, then {behind:.2?} behind; \
-         peak memory {memory} MiB"
+         {clears} clears; peak memory {memory} MiB"
     );
     Ok(())
 }

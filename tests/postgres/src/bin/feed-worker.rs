@@ -50,7 +50,7 @@ async fn instance(postgres: &str, redis: &str, rows: i64) -> anyhow::Result<()> 
         let versions = read_all(&caches, postgres, &mut db, rows).await;
         match request {
             Ok(Ok(Some(_))) => {
-                println!("{}", serde_json::json!([stock::health(&caches), versions]))
+                println!("{}", serde_json::json!([stock::health(&caches), versions]));
             }
             Ok(_) => return Ok(()),
             Err(_) => {}

@@ -284,3 +284,22 @@ async fn a_large_transaction_takes_bounded_memory() {
     let grown = peak_memory(instance.id()) - before;
     assert!(grown < 50 << 20, "it grew by {grown} bytes");
 }
+
+#[tokio::test]
+async fn a_bulk_load_clears_the_caches_of_its_table_once() {
+    let shop = Shop::new("CREATE TABLE orders (id int8 PRIMARY KEY)").await;
+    let feed = shop
+        .stock_feed()
+        .table("orders", ["id"], |id: i64, it| it.key("orders", &id));
+    let _feed = shop.lead(feed).await;
+    let clears = stock::health(&shop.caches).clears();
+    let load =
+        "INSERT INTO stock SELECT generate_series(100, 150000); INSERT INTO orders VALUES (3)";
+    assert_eq!(shop.evicted_by(load).await, "stock:* orders:3");
+    assert_eq!(stock::health(&shop.caches).clears(), clears + 1);
+    assert!(shop.caches.stats().cache("stock").unwrap().evicts < 101_000);
+    assert_eq!(
+        shop.evicted_by("DELETE FROM stock WHERE id = 1").await,
+        "stock:1"
+    );
+}
