@@ -1,5 +1,6 @@
 //! What each kind of change evicts.
 
+use std::io::Write;
 use std::process::Stdio;
 use std::sync::Arc;
 
@@ -8,7 +9,6 @@ use cache_postgres_tests::server::Server;
 use cache_postgres_tests::{Postgres, peak_memory, stock};
 use cache_tests::rig::{Logs, eventually, seconds};
 use parking_lot::Mutex;
-use tokio::io::AsyncWriteExt;
 use uuid::Uuid;
 
 use crate::process::Process;
@@ -57,17 +57,12 @@ async fn each_committed_change_evicts_its_rows_and_no_other() {
     }
 
     shop.fill().await;
-    let mut psql = tokio::process::Command::from(shop.postgres.command("psql"));
+    let mut psql = shop.postgres.command("psql");
     psql.args(["-Xqc", "COPY stock (id) FROM STDIN"])
         .stdin(Stdio::piped());
     let mut psql = psql.spawn().unwrap();
-    psql.stdin
-        .take()
-        .unwrap()
-        .write_all(b"13\n14\n")
-        .await
-        .unwrap();
-    assert!(psql.wait().await.unwrap().success());
+    psql.stdin.take().unwrap().write_all(b"13\n14\n").unwrap();
+    assert!(psql.wait().unwrap().success());
     shop.caught_up().await;
     assert_eq!(shop.evicted().await, "stock:13 stock:14");
 }

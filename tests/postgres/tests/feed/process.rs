@@ -1,14 +1,16 @@
 //! A `feed-worker` process.
 
-use std::process::Stdio;
+use std::io::Write;
+use std::process::{Child, Command, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
-use tokio::process::{Child, ChildStdout, Command};
+use tokio::io::{AsyncBufReadExt, BufReader, Lines};
+use tokio::process::ChildStdout;
 
 /// Dropping it is a `kill -9`.
 pub(crate) struct Process {
+    /// Not tokio's, whose handler of `SIGCHLD` would interrupt the blocking calls to Redis.
     child: Child,
     output: Lines<BufReader<ChildStdout>>,
 }
@@ -27,18 +29,19 @@ impl Process {
 
     fn spawn(arguments: [&str; 4]) -> Self {
         let mut command = Command::new(env!("CARGO_BIN_EXE_feed-worker"));
-        command.args(arguments).kill_on_drop(true);
+        command.args(arguments);
         let mut child = command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()
             .unwrap();
-        let output = BufReader::new(child.stdout.take().unwrap()).lines();
+        let output = ChildStdout::from_std(child.stdout.take().unwrap());
+        let output = BufReader::new(output.unwrap()).lines();
         Self { child, output }
     }
 
     pub(crate) fn id(&self) -> u32 {
-        self.child.id().unwrap()
+        self.child.id()
     }
 
     pub(crate) fn signal(&self, signal: Signal) {
@@ -53,13 +56,14 @@ impl Process {
 
     /// An instance's feed health, and what its cached reads give.
     pub(crate) async fn ask(&mut self) -> (Value, Vec<Option<i64>>) {
-        self.child
-            .stdin
-            .as_mut()
-            .unwrap()
-            .write_all(b"\n")
-            .await
-            .unwrap();
+        self.child.stdin.as_mut().unwrap().write_all(b"\n").unwrap();
         serde_json::from_str(&self.next_line().await.expect("the instance has ended")).unwrap()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
     }
 }
