@@ -12,6 +12,7 @@ everywhere! {
     increments_of_all_instances_add_up_to_one_update,
     a_redelivery_is_the_same_update_whatever_was_added_since,
     a_total_is_exact_at_each_step_of_a_flush,
+    a_value_that_follows_a_total_is_not_stored,
     a_dead_letter_that_did_land_is_not_counted_twice,
     an_increment_earns_its_dead_letter_another_attempt,
     sums_are_exact_to_64_bits_and_refuse_to_overflow,
@@ -80,6 +81,19 @@ async fn a_total_is_exact_at_each_step_of_a_flush(fleet: Fleet) {
     call.confirm();
     flush.await.unwrap();
     assert_eq!(table.total(&reader, 'A').await, 7);
+}
+
+async fn a_value_that_follows_a_total_is_not_stored(fleet: Fleet) {
+    let (node, table) = (fleet.join("").await, Table::default());
+    let follows = cache_core::Settings::new().follow_nested(true);
+    let (counters, outer) = (
+        node.counters(),
+        node.0.cache::<i64>("outer").with_settings(follows),
+    );
+    let read = || outer.get_or_load(&'A', || table.total(&counters, 'A'));
+    assert_eq!(read().await, 0);
+    counters.add(&'A', 5).await.unwrap();
+    assert_eq!(read().await, 5);
 }
 
 async fn a_dead_letter_that_did_land_is_not_counted_twice(fleet: Fleet) {
