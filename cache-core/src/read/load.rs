@@ -55,9 +55,9 @@ pub(super) async fn load(
     };
     let Some(Loader { body, handover }) = loader else {
         load.count_misses();
-        load.leaders.iter().for_each(|it| {
-            nested::answer_absent(it.call.context(), &it.call.instance, &it.call.key)
-        });
+        for call in load.leaders.iter().map(|it| it.call) {
+            nested::answer_absent(call.context(), &call.instance, &call.key);
+        }
         return Err(NotLoaded::Error(None));
     };
     if let Some(handover) = handover {
