@@ -1,4 +1,4 @@
-//! `explain` for a key that is given as text.
+//! `explain` for a key that is given as text, and examples of such text.
 
 use crate::entry::Owner;
 use crate::instance::CacheView;
@@ -9,13 +9,15 @@ use crate::store::Key;
 
 /// Longer than any key that the library writes.
 const MAX_KEY_LEN: usize = 512;
+/// All that the library writes in a key, beside letters and digits.
+const PUNCTUATION: &[u8] = b"-_.@+/%~:,()=#!|";
 
 impl CacheManager {
     /// What each level holds for a key that is written as in the store, such as `acme:7`. `None` if no
     /// code has used the cache.
     pub async fn explain(&self, cache: &str, key: &str) -> Option<Explanation> {
         let (cache, policy) = self.in_use(cache)?;
-        let can_be_in_key = |byte: u8| byte.is_ascii_graphic() && !b"{}".contains(&byte);
+        let can_be_in_key = |byte: u8| byte.is_ascii_alphanumeric() || PUNCTUATION.contains(&byte);
         if key.len() > MAX_KEY_LEN || !key.bytes().all(can_be_in_key) {
             return Some(Explanation::default());
         }
@@ -26,5 +28,15 @@ impl CacheManager {
         };
         let key = Key::new([&cache.prefix, key].concat());
         Some(read::explain(view, (&key, Owner::ANY), &[], cache.value_type()).await)
+    }
+
+    /// A made-up key, such as `text:123`, for each form of key that reads of the cache have missed L1
+    /// with on this instance, up to eight. It shows how to write a key for [`explain`](Self::explain),
+    /// and holds nothing of a real one.
+    #[must_use]
+    pub fn example_keys(&self, cache: &str) -> Vec<String> {
+        self.in_use(cache)
+            .map(|(cache, _)| cache.mistakes.key_forms.examples())
+            .unwrap_or_default()
     }
 }

@@ -1,10 +1,13 @@
 //! Notices code that uses a cache wrongly, and logs each kind of mistake once.
 
+mod key_forms;
+
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use self::key_forms::KeyForms;
 use crate::config::Policy;
 use crate::entry::Owner;
 use crate::entry::key::KeyError;
@@ -19,6 +22,7 @@ pub(crate) struct Mistakes {
     implicit_key_user: OnceLock<(Function, Owner)>,
     /// One bit for each number of key parts that a read has used, or that a write was warned about.
     key_lengths: AtomicU64,
+    pub(crate) key_forms: KeyForms,
     /// One bit for each [`Mistake`] that is not to be logged again.
     logged: AtomicU64,
 }
@@ -204,6 +208,13 @@ impl Mistakes {
     }
 
     pub(crate) fn note_read_key(&self, key: &Key) {
+        self.note_key_length(key);
+        if let Some((_cache, key)) = key.as_str().split_once(':') {
+            self.key_forms.note(key);
+        }
+    }
+
+    fn note_key_length(&self, key: &Key) {
         if let Some(parts) = parts(key)
             && self.key_lengths.load(Relaxed) >> parts & 1 == 0
         {
@@ -218,7 +229,7 @@ impl Mistakes {
             && known != 0
             && known >> parts & 1 == 0
         {
-            self.note_read_key(key);
+            self.note_key_length(key);
             tracing::warn!(
                 cache = &*self.cache,
                 parts,

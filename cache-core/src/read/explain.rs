@@ -5,13 +5,14 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::lookup::{Lookup, UsableEntry};
-use crate::config::Policy;
 use crate::context::Context;
 use crate::entry::key::EncodedKey;
-use crate::entry::{CheckedEntries, Criteria, EarlyRefresh, Owner, Reader, Source, ValueType};
+use crate::entry::{
+    CheckedEntries, Criteria, EarlyRefresh, Owner, Reader, Source, ValueType, judge,
+};
 use crate::instance::CacheView;
 use crate::l1::Entries;
-use crate::l2::Fetched;
+use crate::l2::{Budget, Fetched, NoEntry};
 use crate::runtime::{MonoTime, TtlTime};
 use crate::store::Key;
 use crate::telemetry::Level;
@@ -21,6 +22,26 @@ use crate::telemetry::Level;
 pub struct Explanation {
     l1: Option<Sighting>,
     l2: Option<Sighting>,
+    l2_status: L2Status,
+    /// Whether the key has a form that no read of the cache has used on this instance.
+    unknown_form: bool,
+}
+
+/// Whether the store said what it has for the key, and if not, why.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum L2Status {
+    Answered,
+    /// It is down, failed or took too long.
+    Unanswered,
+    /// This instance has yet to deliver an invalidation of the key, so the store is not asked.
+    InvalidationQueued,
+    /// The cache has `l2 = false`.
+    Off,
+    NoStore,
+    /// No entry can have this key, so neither level is asked.
+    #[default]
+    ImpossibleKey,
 }
 
 /// An entry that could still be served, fresh or stale.
@@ -28,6 +49,8 @@ pub struct Explanation {
 pub struct Sighting {
     age: Duration,
     fresh_for: Duration,
+    /// The value is still fresh, but L1's time for it is over: it is kept only as a stale one.
+    past_l1_ttl: bool,
     negative: bool,
     size: usize,
     tags: Vec<String>,
@@ -46,6 +69,16 @@ impl Explanation {
     pub fn l2(&self) -> Option<&Sighting> {
         self.l2.as_ref()
     }
+
+    /// Whether the store may have an entry that [`l2`](Self::l2) does not show: it did not answer, or
+    /// has yet to get this instance's invalidation of the key.
+    #[must_use]
+    pub fn is_l2_unknown(&self) -> bool {
+        matches!(
+            self.l2_status,
+            L2Status::Unanswered | L2Status::InvalidationQueued
+        )
+    }
 }
 
 impl Sighting {
@@ -55,7 +88,7 @@ impl Sighting {
         self.age
     }
 
-    /// How much longer it is fresh. Zero if it is stale.
+    /// How much longer its level serves it as fresh, which in L1 is at most `l1_ttl`. Zero after that.
     #[must_use]
     pub fn fresh_for(&self) -> Duration {
         self.fresh_for
@@ -83,13 +116,27 @@ impl Sighting {
         self.depends_on.iter().map(String::as_str)
     }
 
-    fn new(UsableEntry { entry, verdict, .. }: UsableEntry, policy: &Policy, now: TtlTime) -> Self {
-        let fresh_for = (!verdict.is_stale()).then(|| entry.lifetime.fresh_for(policy, now));
+    fn new(found: &UsableEntry, criteria: &Criteria<'_>, now: TtlTime) -> Self {
+        let policy = criteria.policy;
+        let (entry, is_stale) = (&found.entry, found.verdict.is_stale());
+        let is_in_l1 = found.level == Level::L1;
+        let fresh_for = if is_stale {
+            Duration::ZERO
+        } else if is_in_l1 {
+            // An early refresh replaces an entry, but does not end its freshness.
+            let mut policy = policy.clone();
+            policy.early_refresh = None;
+            entry.lifetime.surely_fresh_for(&policy, now)
+        } else {
+            entry.lifetime.fresh_for(policy, now)
+        };
+        let without_l1_ttl = judge(entry, Source::Replaced, found.as_of, criteria, now);
         let tags = entry.stamps.iter().filter_map(|stamp| stamp.group().tag());
         let inputs = entry.dependencies.iter().flat_map(|it| &it.list.entries);
         Self {
             age: entry.lifetime.age(now),
-            fresh_for: fresh_for.unwrap_or_default(),
+            fresh_for,
+            past_l1_ttl: is_in_l1 && is_stale && !without_l1_ttl.is_stale(),
             negative: entry.is_negative(),
             size: entry.size as usize,
             tags: tags.map(ToString::to_string).collect(),
@@ -129,36 +176,52 @@ pub(crate) async fn explain(
             follows_nested: policy.follow_nested,
         },
     };
-    let sighting = |hit| Sighting::new(hit, policy, instance.clock.ttl_time());
+    let sighting = |hit| Sighting::new(&hit, &lookup.criteria, instance.clock.ttl_time());
     let l1 = lookup
         .in_l1(Entries::peek, instance.clock.ttl_time())
         .map(sighting);
-    let l2 = async {
-        let l2 = view.l2()?;
-        let stored = &l2.peek(key, &budget).await.ok()??;
-        let entry = l2
-            .decode(
-                Fetched {
-                    key,
-                    stored,
-                    began,
-                    call_began: began,
-                },
-                value_type,
-                MonoTime::MAX,
-                &budget,
-            )
-            .await
-            .ok()?;
-        lookup.judge(
-            (entry, Level::L2),
-            Source::L2,
-            began,
-            instance.clock.ttl_time(),
-        )
+    let (l2, l2_status) = match in_l2(&lookup, key, &budget).await {
+        Ok(found) => (found.map(sighting), L2Status::Answered),
+        Err(status) => (None, status),
     };
+    let forms = &view.cache.mistakes.key_forms;
+    let parts = key.as_str().strip_prefix(&view.cache.prefix);
     Explanation {
         l1,
-        l2: l2.await.map(sighting),
+        l2,
+        l2_status,
+        unknown_form: parts.is_some_and(|it| forms.rules_out(it)),
+    }
+}
+
+/// The entry that the store has for a read, or why that is not known.
+async fn in_l2(
+    lookup: &Lookup<'_>,
+    key: &Key,
+    budget: &Budget,
+) -> Result<Option<UsableEntry>, L2Status> {
+    let (view, began) = (lookup.view, lookup.began);
+    view.instance.l2.as_ref().ok_or(L2Status::NoStore)?;
+    let l2 = view.l2().ok_or(L2Status::Off)?;
+    l2.check_backlog(Some(key), &[])
+        .map_err(|_| L2Status::InvalidationQueued)?;
+    let stored = l2.peek(key, budget).await;
+    let Some(stored) = &stored.map_err(|_| L2Status::Unanswered)? else {
+        return Ok(None);
+    };
+    let fetched = Fetched {
+        key,
+        stored,
+        began,
+        call_began: began,
+    };
+    let value_type = lookup.criteria.reader.value_type;
+    match l2.decode(fetched, value_type, MonoTime::MAX, budget).await {
+        Ok(entry) => {
+            let now = view.instance.clock.ttl_time();
+            Ok(lookup.judge((entry, Level::L2), Source::L2, began, now))
+        }
+        Err(NoEntry::Unavailable) => Err(L2Status::Unanswered),
+        Err(_) => Ok(None),
     }
 }
