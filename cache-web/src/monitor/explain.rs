@@ -3,10 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
-use cache_core::CacheManager;
+use cache_core::{CacheManager, Explanation};
 use futures_util::future::BoxFuture;
 use http::{HeaderMap, StatusCode};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::reply::Reply;
 
@@ -25,6 +25,15 @@ pub struct Inquiry {
 struct Subject {
     cache: String,
     key: String,
+}
+
+/// The JSON body of the answer.
+#[derive(Serialize)]
+struct Answer {
+    #[serde(flatten)]
+    explanation: Explanation,
+    /// For the `cachectl` commands that the page shows.
+    namespace: Option<String>,
 }
 
 impl Inquiry {
@@ -80,7 +89,13 @@ pub(super) async fn answer(
         return Reply::error(StatusCode::FORBIDDEN, "you may not inspect this key");
     }
     match caches.explain(&subject.cache, &subject.key).await {
-        Some(explanation) => Reply::json(StatusCode::OK, &explanation),
+        Some(explanation) => {
+            let answer = Answer {
+                explanation,
+                namespace: caches.namespace(),
+            };
+            Reply::json(StatusCode::OK, &answer)
+        }
         None => Reply::error(StatusCode::NOT_FOUND, "no cache of that name is in use"),
     }
 }

@@ -51,6 +51,9 @@ pub enum Endpoint {
     /// The page's style sheet.
     #[doc(hidden)]
     Style,
+    /// The page's path with a slash at its end, which redirects to the page.
+    #[doc(hidden)]
+    PageWithSlash,
 }
 
 impl Endpoint {
@@ -63,6 +66,7 @@ impl Endpoint {
         Self::Page,
         Self::Script,
         Self::Style,
+        Self::PageWithSlash,
     ];
 
     /// Its path. The page's links are relative, so all may share a prefix.
@@ -76,6 +80,7 @@ impl Endpoint {
             Self::Page => "/cache",
             Self::Script => "/cache/page.js",
             Self::Style => "/cache/page.css",
+            Self::PageWithSlash => "/cache/",
         }
     }
 
@@ -106,6 +111,8 @@ struct StatsBody<'a> {
     settings: BTreeMap<&'a str, Settings>,
     health: HealthBody,
     can_explain: bool,
+    /// Made-up keys for each cache. Empty unless keys can be explained.
+    example_keys: BTreeMap<&'a str, Vec<String>>,
 }
 
 impl Monitor {
@@ -146,6 +153,7 @@ impl Monitor {
             Endpoint::Page => page::document(),
             Endpoint::Script => page::script(),
             Endpoint::Style => page::style(),
+            Endpoint::PageWithSlash => page::redirect(),
         };
         reply.with_header(X_CONTENT_TYPE_OPTIONS, "nosniff")
     }
@@ -168,11 +176,15 @@ impl Monitor {
     fn stats(&self) -> Reply {
         let stats = self.caches.stats();
         let settings = |(name, _)| Some((name, self.caches.settings(name)?));
+        let can_explain = self.authorizer.is_some();
+        let explained = stats.caches().filter(|_| can_explain);
+        let examples = |(name, _)| (name, self.caches.example_keys(name));
         let body = StatsBody {
             stats: &stats,
             settings: stats.caches().filter_map(settings).collect(),
             health: self.health_body(),
-            can_explain: self.authorizer.is_some(),
+            can_explain,
+            example_keys: explained.map(examples).collect(),
         };
         Reply::json(StatusCode::OK, &body)
     }

@@ -59,9 +59,34 @@ impl Browser {
             browser.call(&format!("{domain}.enable"), &json!({}));
         }
         browser.resize(1200, 800);
-        browser.call("Page.navigate", &json!({ "url": url }));
-        browser.wait_for("location.protocol == 'http:' && document.readyState == 'complete'");
+        browser.load("Page.navigate", &json!({ "url": url }));
         browser
+    }
+
+    /// Loads the page again.
+    pub fn reload(&mut self) {
+        self.load("Page.reload", &json!({}));
+    }
+
+    /// Has the system prefer the colour scheme `light` or `dark`.
+    pub fn prefer(&mut self, scheme: &str) {
+        let features = json!({ "features": [{ "name": "prefers-color-scheme", "value": scheme }] });
+        self.call("Emulation.setEmulatedMedia", &features);
+    }
+
+    /// Presses Tab.
+    pub fn press_tab(&mut self) {
+        self.press(json!({ "key": "Tab", "windowsVirtualKeyCode": 9 }));
+    }
+
+    /// Presses Enter.
+    pub fn press_enter(&mut self) {
+        self.press(json!({ "key": "Enter", "windowsVirtualKeyCode": 13, "text": "\r" }));
+    }
+
+    /// Types into the field that has the focus.
+    pub fn type_text(&mut self, text: &str) {
+        self.call("Input.insertText", &json!({ "text": text }));
     }
 
     /// Sets the size of the window.
@@ -99,7 +124,31 @@ impl Browser {
         events.map(|event| &event["params"])
     }
 
+    fn load(&mut self, method: &str, parameters: &Value) {
+        self.evaluate("window.isPreviousPage = true");
+        self.call(method, parameters);
+        wait_until("the page has loaded", || {
+            let loaded = "!window.isPreviousPage && document.readyState == 'complete'";
+            // It fails while one page is replacing the other.
+            let answer = self.send("Runtime.evaluate", &json!({ "expression": loaded }));
+            answer["result"]["result"]["value"] == true
+        });
+    }
+
+    fn press(&mut self, mut key: Value) {
+        for event in ["keyDown", "keyUp"] {
+            key["type"] = event.into();
+            self.call("Input.dispatchKeyEvent", &key);
+        }
+    }
+
     fn call(&mut self, method: &str, parameters: &Value) -> Value {
+        let mut answer = self.send(method, parameters);
+        assert!(answer["error"].is_null(), "{method}: {answer}");
+        answer["result"].take()
+    }
+
+    fn send(&mut self, method: &str, parameters: &Value) -> Value {
         self.sent += 1;
         let mut command = json!({ "id": self.sent, "method": method, "params": parameters });
         if let Some(session) = &self.session {
@@ -114,10 +163,9 @@ impl Browser {
                 bytes.pop().is_some(),
                 "Chromium does not run; scripts/test installs it"
             );
-            let mut message: Value = serde_json::from_slice(&bytes).unwrap();
+            let message: Value = serde_json::from_slice(&bytes).unwrap();
             if message["id"] == self.sent {
-                assert!(message["error"].is_null(), "{method}: {message}");
-                return message["result"].take();
+                return message;
             }
             self.events.push(message);
         }

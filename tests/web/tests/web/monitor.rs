@@ -1,6 +1,8 @@
 //! Health, statistics and explanations.
 
-use cache_core::CacheManager;
+use std::time::Duration;
+
+use cache_core::{CacheManager, Config, ManualClock, MemoryStore};
 use cache_tests::server::{Server, wait_until};
 use cache_web::Monitor;
 use serde_json::json;
@@ -13,6 +15,7 @@ on_both! {
     no_key_is_explained_without_a_check,
     a_key_is_explained_to_whom_the_check_allows_and_without_its_value,
     the_endpoints_take_no_writes,
+    the_statistics_have_example_keys_and_no_real_one,
 }
 
 /// Lets the bearer of `secret` inspect any key but 13.
@@ -102,9 +105,52 @@ fn a_key_is_explained_to_whom_the_check_allows_and_without_its_value(framework: 
     assert_eq!(stats["caches"]["items"]["l1_hits"], 0);
 }
 
+fn the_statistics_have_example_keys_and_no_real_one(framework: Framework) {
+    let service = Service::new(framework, "", None, guarded);
+    let users = service.items.caches.cache::<u8>("users");
+    service
+        .runtime
+        .block_on(users.get(&("ann@example.com", 424_242)));
+    let stats = service.get("/cache/stats");
+    assert_eq!(stats.json()["example_keys"]["users"], json!(["text:123"]));
+    assert!(!stats.text().contains("ann@") && !stats.text().contains("424242"));
+}
+
+#[tokio::test]
+async fn each_level_is_explained_with_its_own_deadline() {
+    let settings = "[defaults]
+        l1_ttl = '30s'
+        l2_ttl = '300s'
+        jitter = 0.0
+        early_refresh = 1000
+        stale_if_error = '1h'
+        degraded_ttl = '1h'";
+    let (config, clock) = (Config::from_toml(settings).unwrap(), ManualClock::new());
+    let caches = CacheManager::builder().config(config).clock(clock.clone());
+    let caches = caches.store(MemoryStore::new()).build().await.unwrap();
+    let prices = caches.cache::<u8>("prices");
+    prices.put(&7, 1).await;
+    for (step, l1, past_l1_ttl, l2) in
+        [(10, 20, false, 290), (30, 0, true, 260), (300, 0, false, 0)]
+    {
+        clock.advance(Duration::from_secs(step));
+        let found = prices.explain(&7).await;
+        let levels = [found.l1(), found.l2()].map(|it| it.unwrap().fresh_for());
+        assert_eq!(levels, [l1, l2].map(Duration::from_secs));
+        assert_eq!(json!(found)["l1"]["past_l1_ttl"], past_l1_ttl);
+        assert!(!found.is_l2_unknown());
+    }
+}
+
 fn the_endpoints_take_no_writes(framework: Framework) {
     let service = Service::start(framework, "");
-    for path in ["/metrics", "/cache", "/cache/stats", "/cache/health"] {
+    for path in [
+        "/metrics",
+        "/cache",
+        "/cache/",
+        "/cache/stats",
+        "/cache/health",
+    ] {
         assert_eq!(service.send("HEAD", path, &[], "").status(), 200);
         assert_eq!(service.send("DELETE", path, &[], "").status(), 405);
     }

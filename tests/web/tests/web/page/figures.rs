@@ -1,10 +1,12 @@
-//! The inspection page, in a real browser.
+//! What the page shows of an instance and its caches.
 
-use cache_tests::server::Server;
-use cache_web_tests::Browser;
-use serde_json::json;
+use std::iter::repeat_n;
 
-use crate::monitor::guarded;
+use cache_core::behind::WriteBehind;
+use cache_tests::server::{Server, wait_until};
+use cache_web::Monitor;
+
+use super::tab::{Tab, assert_has, read};
 use crate::service::{Framework, Service};
 
 on_both! {
@@ -13,89 +15,111 @@ on_both! {
 
 fn the_page_follows_the_instance_and_loads_nothing_from_elsewhere(framework: Framework) {
     let service = Service::start(framework, "[caches.items]\nl1_ttl = '7s'");
-    let mut page = Browser::open(&service.url("/admin/cache"));
-    page.wait_for("!document.querySelector('#empty').hidden");
-    assert_eq!(page.text("#state"), "healthy");
-    assert!(page.text("#warnings").contains("“items”"));
-    assert_eq!(
-        page.evaluate("document.querySelector('#explain').hidden"),
-        true
-    );
+    let mut page = Tab::open(&service.url("/admin/cache/"));
+    let base = service.url("/admin/cache");
+    assert_eq!(page.evaluate("location.href"), base);
+    assert_eq!(page.seen("#empty"), "No cache has been used yet.");
+    assert_eq!(page.seen("#state"), "healthy");
+    assert_has(&page.seen("#warnings"), "“items”");
+    assert_eq!(page.seen("#explain"), "");
 
-    let read = |id| assert_eq!(service.get(&format!("/items/{id}/plain")).status(), 200);
-    let reads =
-        |count| format!("document.querySelector('[data-show=reads]')?.textContent == {count}");
-    read(1);
-    page.wait_for(&reads(1));
-    [1, 1, 1].into_iter().for_each(read);
-    page.wait_for(&reads(4));
+    for _ in 0..4 {
+        assert_eq!(service.get("/items/1/plain").status(), 200);
+    }
+    page.refresh();
     for (figure, text) in [
+        ("reads", "4"),
         ("hitRate", "75%"),
         ("l1", "75%"),
         ("l2", "0%"),
         ("origin", "25%"),
     ] {
-        assert_eq!(page.text(&format!(".cache [data-show={figure}]")), text);
+        assert_eq!(page.figure("items", figure), text);
     }
-    assert!(page.text(".cache [data-show=size]").starts_with("1 · "));
-    assert!(page.text(".settings").contains(r#"l1_ttl = "7s""#));
-    assert_eq!(page.text("#warnings"), "");
-    // Since the card appeared, there were only L1 hits.
-    let height = |level| format!("document.querySelector('path.{level}').getBBox().height");
-    assert_eq!(page.evaluate(&height("l1")), 1);
-    assert_eq!(page.evaluate(&height("origin")), 0);
+    assert!(page.figure("items", "size").starts_with("1 · "));
+    assert_has(&page.text(".settings"), r#"l1_ttl = "7s""#);
+    for absent in ["#warnings", ".write-behind", ".audit", ".bypass"] {
+        assert_eq!(page.seen(absent), "");
+    }
+    let is_drawn = |level| format!("document.querySelector('path.{level}').getBBox().height > 0");
+    assert_eq!(page.evaluate(&is_drawn("l1")), true);
+    assert_eq!(page.evaluate(&is_drawn("l2")), false);
 
-    let base = service.url("/admin/cache");
     for sent in page.events("Network.requestWillBeSent") {
         let url = sent["request"]["url"].as_str().unwrap();
         assert!(url.starts_with(&base) || url.starts_with("data:"), "{url}");
     }
     assert_eq!(page.events("Log.entryAdded").next(), None);
     assert_eq!(page.events("Runtime.exceptionThrown").next(), None);
-
-    drop(service);
-    page.wait_for("document.querySelector('#state').textContent == 'unreachable'");
 }
 
 #[test]
-fn the_page_explains_a_key_and_shows_markup_in_names_as_text() {
-    const NAME: &str = "<img src=x onerror=\"document.title='broken'\">  &amp;";
-    let redis = Server::start();
-    let service = Service::new(Framework::Axum, "", Some(&redis), guarded);
-    let cache = service
-        .items
-        .caches
-        .cache::<String>(NAME)
-        .with_tag("<b>tag");
-    service
-        .runtime
-        .block_on(cache.put(&("acme", 7), "the value".to_owned()));
-
-    let mut page = Browser::open(&service.url("/cache"));
-    page.wait_for("!document.querySelector('#explain').hidden");
-    assert_eq!(page.text(".cache h2"), NAME);
-    let mut explain = |key: &str, token: &str| {
-        let (key, token) = (json!(key), json!(token));
-        page.evaluate(&format!(
-            "document.forms[0].key.value = {key};
-            document.forms[0].authorization.value = {token};
-            document.querySelector('button').click()"
-        ));
-        page.wait_for("!document.querySelector('table').hidden || refusal.textContent != ''");
-        page.evaluate("refusal.textContent || document.querySelector('tbody').innerText")
-    };
-    assert_eq!(explain("acme:7", ""), "403: you may not inspect this key");
-    let found = explain("acme:7", "Bearer secret");
-    let rows: Vec<_> = found.as_str().unwrap().lines().collect();
-    assert!(rows[0].starts_with("L1\tvalue") && rows[1].starts_with("L2\tvalue"));
-    assert!(rows[1].trim_end().ends_with("tag") && !rows[1].contains("the value"));
-    let absent = explain("<img src=x>", "Bearer secret");
-    assert!(absent.as_str().unwrap().starts_with("L1\tnone"));
-    assert_eq!(
-        page.evaluate("[document.images.length, document.title]"),
-        json!([0, "Caches"])
+fn the_recent_hit_rate_forgets_old_traffic_and_bypassed_reads_show() {
+    let service = Service::start(Framework::Axum, "[caches.off]\nbypass = true");
+    let mut page = Tab::open(&service.url("/cache"));
+    read(&service, "prices", repeat_n(0, 981));
+    page.refresh();
+    assert_eq!(page.figure("prices", "recentHitRate"), "99.9%");
+    for keys in [1..10, 10..20] {
+        page.evaluate("skipped += 31_000");
+        page.refresh();
+        read(&service, "prices", keys);
+        page.refresh();
+    }
+    assert_has(
+        &page.on_card("prices", ".recent"),
+        "Hit rate 0% of 19 reads",
     );
+    assert_has(
+        &page.on_card("prices", ".figures"),
+        "Since the start Hit rate 98% Reads 1,000",
+    );
+    assert_has(&page.seen("#totals"), " s 0% 98% since the start");
 
-    redis.kill();
-    page.wait_for("document.querySelector('#state').textContent == 'down'");
+    read(&service, "off", 0..5);
+    page.refresh();
+    assert_eq!(page.on_card("off", ".title"), "off bypassed");
+    assert_has(&page.on_card("off", ".recent"), "Hit rate 0% of 5 reads");
+    assert_has(&page.on_card("off", ".legend"), "Missed 0% Bypassed 100%");
+    assert_eq!(page.figure("off", "bypassedReads"), "5");
+    assert_eq!(
+        page.evaluate("card('off').querySelector('path.bypassed').getBBox().height"),
+        1
+    );
+    assert_has(&page.on_card("off", ".advice"), "bypass is on");
+}
+
+#[test]
+fn a_sink_that_fails_shows_as_a_backlog_and_dead_letters() {
+    let settings = "write_behind = true
+        flush_interval = '1ms'
+        flush_backoff = '1ms'
+        [caches.given_up]
+        flush_attempts = 1
+        [caches.retried]
+        flush_attempts = 1000000";
+    let redis = Server::start();
+    let service = Service::new(Framework::Axum, settings, Some(&redis), Monitor::new);
+    let _handles = ["given_up", "retried"].map(|name| {
+        service.runtime.block_on(async {
+            let cache = service.items.caches.cache(name);
+            let cache: WriteBehind<u8, u8> = cache.write_behind().unwrap();
+            cache
+                .flush_to(|_| async { Err::<(), _>("broken") })
+                .unwrap();
+            for key in [1, 2] {
+                cache.set(&key, &0).await.unwrap();
+            }
+            cache
+        })
+    });
+    let mut page = Tab::open(&service.url("/cache"));
+    wait_until("the page shows both", || {
+        page.figure("given_up", "deadLetters") == "2" && page.figure("retried", "backlog") == "2"
+    });
+    assert_has(
+        &page.on_card("retried", ".write-behind"),
+        "Write-behind backlog 2 Oldest has waited",
+    );
+    assert_has(&page.seen("#warnings"), "“given_up” has 2 dead letters");
 }

@@ -1,0 +1,207 @@
+//! Looking up a key on the page.
+
+use std::process::Command;
+use std::sync::Arc;
+
+use cache_tests::server::{Server, wait_until};
+use cache_web::Monitor;
+use serde_json::json;
+use tokio::sync::Notify;
+
+use super::tab::{TOKEN, Tab, assert_has, read};
+use crate::monitor::guarded;
+use crate::service::{Framework, Service};
+
+#[test]
+fn a_lookup_that_finds_nothing_or_is_refused_says_what_to_do() {
+    let service = Service::new(Framework::Axum, "", None, guarded);
+    read(&service, "prices", [("acme", 7, true)]);
+    read(&service, "stock", [7]);
+    let mut page = Tab::open(&service.url("/cache"));
+    for (cache, example) in [("prices", "text:123:!true"), ("stock", "123")] {
+        page.choose(cache);
+        assert_eq!(page.evaluate("document.forms[0].key.placeholder"), example);
+        assert_has(&page.seen("#key-form"), example);
+        assert_has(&page.look_up(cache, example), "That is the made-up example");
+    }
+    let hint = "No read on this instance has used a key of that form. \
+        Keys of this cache look like text:123:!true.";
+    assert_has(&page.look_up("prices", "acme:7"), hint);
+    assert_has(&page.look_up("prices", "a b:7:!true"), "a%20b");
+    let absent = page.look_up("prices", "acme:8:!true");
+    assert_has(
+        &absent,
+        "L1 No entry. L2 Not used: this instance has no store.",
+    );
+    assert_eq!(page.seen(".note"), "");
+    assert_has(&page.look_up("prices", " acme:7:!true "), "L1 Entry value");
+    assert_eq!(page.seen("#commands"), "");
+
+    for (token, cause) in [
+        ("", "This lookup needs credentials."),
+        ("Bearer wrong", "These credentials were refused"),
+        ("Bearer “quoted”", "These credentials were refused"),
+    ] {
+        page.submit("acme:7:!true", token);
+        let answer = page.answer();
+        assert_has(&answer, cause);
+        assert_has(&answer, "Enter the whole Authorization header");
+        assert!(!answer.contains("403") && !answer.contains("L1"));
+    }
+    drop(service);
+    assert_has(&page.look_up("stock", "7"), "The service did not answer.");
+}
+
+#[test]
+fn each_level_has_its_own_deadline_and_a_silent_redis_is_not_an_empty_one() {
+    let settings = "[caches.prices]
+        l1_ttl = '10h'
+        l2_ttl = '10d'
+        [caches.brief]
+        l1_ttl = '1ms'
+        stale_if_error = '1h'
+        [caches.local]
+        l2 = false";
+    let redis = Server::start();
+    let service = Service::new(Framework::Axum, settings, Some(&redis), guarded);
+    for cache in ["brief", "prices", "local"] {
+        read(&service, cache, [7]);
+    }
+    let mut page = Tab::open(&service.url("/cache"));
+    let mut fresh_for = |cache| {
+        page.look_up(cache, "7");
+        [1, 2].map(|row| page.seen(&format!(".level:nth-of-type({row}) [data-show=freshFor]")))
+    };
+    assert_eq!(fresh_for("prices"), ["10 h", "10 d"]);
+    let [l1, l2] = fresh_for("brief");
+    assert_eq!(l1, "past l1_ttl");
+    assert_has(&l2, "min");
+    assert_has(
+        &page.look_up("local", "7"),
+        "L2 Not used: the cache has l2 = false.",
+    );
+    assert_has(&page.look_up("prices", "8"), "L2 No entry.");
+
+    redis.kill();
+    page.wait_for_state("Redis is down");
+    assert_has(&page.look_up("prices", "8"), "L2 Redis did not answer");
+    let prices = service.items.caches.cache::<u8>("prices");
+    assert!(service.runtime.block_on(prices.explain(&8)).is_l2_unknown());
+    let evict = service.items.caches.invalidate().key("prices", &8);
+    service.runtime.block_on(evict.into_future());
+    assert_has(
+        &page.look_up("prices", "8"),
+        "has yet to deliver an invalidation",
+    );
+}
+
+#[test]
+fn a_phone_shows_the_latest_answer_whole_and_keeps_the_chosen_cache() {
+    let gate = Arc::new(Notify::new());
+    let redis = Server::start();
+    let service = Service::new(Framework::Axum, "", Some(&redis), |caches| {
+        let gate = Arc::clone(&gate);
+        Monitor::new(caches).explain_if(move |inquiry| {
+            let gate = Arc::clone(&gate);
+            async move {
+                if inquiry.key() == "slow:1" {
+                    gate.notified().await;
+                }
+                true
+            }
+        })
+    });
+    read(&service, "listings", [1]);
+    let products = service.items.caches.cache::<u8>("products");
+    let products = products.with_tag(&("product", "northwind-traders", 7));
+    service
+        .runtime
+        .block_on(products.put(&("northwind-traders", 7), 1));
+    let mut page = Tab::open(&service.url("/cache"));
+    page.resize(360, 640);
+
+    page.choose("products");
+    page.submit("slow:1", TOKEN);
+    page.submit("northwind-traders:7", TOKEN);
+    let latest = page.answer();
+    gate.notify_one();
+    page.wait_for("answered.explain == 2");
+    assert_eq!(page.answer(), latest);
+    let heading = page.seen("#answer h3");
+    let time = heading.strip_prefix("northwind-traders:7 in products, at ");
+    assert_eq!(time.map(|it| it.split(':').count()), Some(3), "{heading}");
+    assert_has(&latest, "Tags product:northwind-traders:7");
+    assert_eq!(page.evaluate("isInView('#answer')"), true);
+    assert_eq!(page.evaluate("brokenWords('#result')"), json!([]));
+    assert_eq!(page.evaluate("document.documentElement.scrollWidth"), 360);
+
+    read(&service, "accounts", [1]);
+    page.refresh();
+    let choice = "[document.forms[0].cache.value, document.forms[0].cache.length]";
+    assert_eq!(page.evaluate(choice), json!(["products", 3]));
+    page.reload();
+    assert_eq!(page.evaluate(choice), json!(["products", 3]));
+}
+
+#[test]
+fn names_stay_text_on_the_page_and_single_words_in_a_shell() {
+    const MARKUP: &str = "<img src=x onerror=\"document.title='broken'\">  &amp; `a` $HOME";
+    let redis = Server::start();
+    let service = Service::new(Framework::Axum, "", Some(&redis), guarded);
+    let cache = service
+        .items
+        .caches
+        .cache::<String>(MARKUP)
+        .with_tag("<b>tag");
+    service
+        .runtime
+        .block_on(cache.put(&("acme", 7), "the value".to_owned()));
+    read(&service, "prices", [7]);
+    read(&service, "-50%", [7]);
+
+    let mut page = Tab::open(&service.url("/cache"));
+    let found = page.look_up(MARKUP, "acme:7");
+    assert_has(&found, "<img src=x");
+    assert_has(&found, "Tags %3Cb%3Etag");
+    assert_has(&page.on_card(MARKUP, "h2"), "&amp; `a`");
+    assert_has(&page.look_up(MARKUP, "<img src=x>"), "L1 No entry.");
+    assert_eq!(page.seen("#commands"), "");
+    let signs_of_markup = page.evaluate("[document.images.length, document.title]");
+    assert_eq!(signs_of_markup, json!([0, "Caches"]));
+
+    page.look_up("prices", "7");
+    assert_eq!(
+        page.seen("#commands li code"),
+        "cachectl --namespace web explain prices 7"
+    );
+    for (cache, key, arguments) in [
+        (MARKUP, "acme:7", [MARKUP, "acme:7"].as_slice()),
+        (
+            "prices",
+            "~7:#A:(1,2):!true",
+            &["prices", "~7:#A:(1,2):!true"],
+        ),
+        ("prices", "-7", &["--", "prices", "-7"]),
+        ("-50%", "7", &["--", "-50%25", "7"]),
+    ] {
+        page.look_up(cache, key);
+        page.evaluate("document.querySelector('#commands li + li button').focus()");
+        page.press_enter();
+        wait_until("it is copied", || {
+            page.seen("#commands li + li button") == "Copied"
+        });
+        let copied = page.evaluate("getSelection().toString()");
+        let expected = [&["--namespace", "web", "evict"], arguments].concat();
+        assert_eq!(arguments_in_a_shell(copied.as_str().unwrap()), expected);
+    }
+    let everything = page.text("html");
+    assert!(!everything.contains("the value") && !everything.contains(&redis.url()));
+}
+
+/// What `cachectl` would be given by `command`.
+fn arguments_in_a_shell(command: &str) -> Vec<String> {
+    let script = format!("cachectl() {{ printf '%s\\n' \"$@\"; }}; {command}");
+    let output = Command::new("sh").args(["-c", &script]).output().unwrap();
+    let lines = String::from_utf8(output.stdout).unwrap();
+    lines.lines().map(str::to_owned).collect()
+}
