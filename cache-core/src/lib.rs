@@ -67,6 +67,7 @@ pub use read::{Explanation, Sighting};
 pub use runtime::{Clock, ManualClock};
 pub use store::memory::MemoryStore;
 pub use telemetry::{
-    CacheStats, FeedHealth, FeedReporter, Health, Latency, Level, ReadInfo, State, Stats, TagStats,
+    CacheStats, FeedHealth, FeedReporter, Health, Latency, Level, MissCauses, ReadInfo, State,
+    Stats, TagStats,
 };
 pub use write::{Effects, transaction};

@@ -27,6 +27,7 @@ const SETTINGS: &[(&str, &str, ValueParser)] = &[
     ("negative_ttl", "\"10s\"", duration),
     ("consistency", "\"strict\"", consistency),
     ("follow_nested", "true", boolean),
+    ("audit", "0.001", share_or_off),
     ("version", "2", version),
     ("stale_while_revalidate", "\"1m\"", duration_or_off),
     ("stale_if_error", "\"1h\"", duration_or_off),
@@ -180,6 +181,10 @@ fn size(name: &str, value: &Expr, most: ByteSize) -> Result<TokenStream> {
         return Err(Error::new_spanned(value, message));
     };
     Ok(Literal::u64_unsuffixed(bytes).into_token_stream())
+}
+
+fn share_or_off(name: &str, value: &Expr) -> Result<TokenStream> {
+    or_off(value, || number(name, value, 0.0..=1.0_f64))
 }
 
 fn beta_or_off(name: &str, value: &Expr) -> Result<TokenStream> {

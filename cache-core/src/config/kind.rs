@@ -106,6 +106,11 @@ numbers! {
         clamp: |it| if it.is_nan() { 0.0 } else { it.clamp(0.0, 1.0_f64.next_down()) },
         compare_by: to_bits,
     }
+    Share(f64) {
+        expected: "a number from 0 to 1, such as 0.001",
+        clamp: |it| if it.is_nan() { 0.0 } else { it.clamp(0.0, 1.0) },
+        compare_by: to_bits,
+    }
     /// The factor by which XFetch scales how early a value is refreshed.
     Beta(f64) {
         expected: "a number from 0.01 to 1000, usually 1",

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use super::choice::{Codec, Consistency, L1Policy};
 use super::error::{ConfigError, Problem, Section};
-use super::kind::{Beta, CacheSize, Count, Fraction, Kind, OrOff, TimeSpan, ValueSize, Version};
+use super::kind::{
+    Beta, CacheSize, Count, Fraction, Kind, OrOff, Share, TimeSpan, ValueSize, Version,
+};
 use super::table::{Applies, settings};
 
 settings! {
@@ -66,6 +68,10 @@ settings! {
     /// Whether a value depends on the cached reads that its load makes, so that whatever invalidates
     /// one of those invalidates it too. Off by default.
     follow_nested: bool as bool = false, Live;
+
+    /// The share of hits for which the body runs too, to check that the origin still has the same
+    /// value. An entry that proves stale is counted, logged and evicted. Off by default.
+    audit: Option<f64> as OrOff<Share> = None, Live;
 
     /// The preferred encoding of values in the store.
     codec: Codec as Codec = Codec::default(), Live;
@@ -206,6 +212,12 @@ impl Settings {
 impl Policy {
     pub(crate) fn is_strict(&self) -> bool {
         self.consistency == Consistency::Strict
+    }
+
+    /// `None` if no hit is audited.
+    #[inline]
+    pub(crate) fn audit_share(&self) -> Option<f64> {
+        self.audit.filter(|&share| share > 0.0)
     }
 
     pub(crate) fn l1_layout(&self) -> (u64, u64, L1Policy) {

@@ -4,8 +4,9 @@
 //! be `Send`, so the path cannot hold it. The caller keeps it, and lends it to the [`Driver`] for
 //! each poll. The driver polls it for as long as the path awaits [`Body::run`].
 
-use std::future::poll_fn;
+use std::future::{pending, poll_fn};
 use std::mem::replace;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::task::{self, Poll};
 
@@ -21,14 +22,43 @@ pub(crate) struct Body<I, O>(Arc<Mutex<BodyState<I, O>>>);
 
 enum BodyState<I, O> {
     Idle,
-    Running(Context, Span, I),
-    Ended(O),
+    Running(Context, Span, I, OnPanic),
+    /// Without an outcome if it has panicked.
+    Ended(Option<O>),
+}
+
+enum OnPanic {
+    Unwind,
+    Catch,
 }
 
 impl<I, O> Body<I, O> {
     /// Runs the body in `context` and `span`. Dropping this future stops the polling.
     pub(crate) async fn run(&self, context: Context, span: Span, input: I) -> O {
-        *self.0.lock() = BodyState::Running(context, span, input);
+        match self.run_with(context, span, input, OnPanic::Unwind).await {
+            Some(outcome) => outcome,
+            None => pending().await,
+        }
+    }
+
+    /// The same, but a panic in the body gives `None` and does not reach the caller.
+    pub(crate) async fn run_catching_panic(
+        &self,
+        context: Context,
+        span: Span,
+        input: I,
+    ) -> Option<O> {
+        self.run_with(context, span, input, OnPanic::Catch).await
+    }
+
+    async fn run_with(
+        &self,
+        context: Context,
+        span: Span,
+        input: I,
+        on_panic: OnPanic,
+    ) -> Option<O> {
+        *self.0.lock() = BodyState::Running(context, span, input, on_panic);
         let _stop = Stop(self);
         // It needs no waker: the driver polls the path after each poll of the body.
         poll_fn(|_| {
@@ -48,10 +78,15 @@ impl<I, O> Body<I, O> {
 
     fn poll(&self, task: &mut task::Context<'_>, poll_body: PollBody<'_, I, O>) {
         let mut state = self.0.lock();
-        if let BodyState::Running(context, span, input) = &*state
-            && let Poll::Ready(outcome) =
-                span.in_scope(|| context.clone().sync_scope(|| poll_body(task, input)))
-        {
+        let BodyState::Running(context, span, input, on_panic) = &*state else {
+            return;
+        };
+        let mut poll = || span.in_scope(|| context.clone().sync_scope(|| poll_body(task, input)));
+        let polled = match on_panic {
+            OnPanic::Unwind => Some(poll()),
+            OnPanic::Catch => catch_unwind(AssertUnwindSafe(poll)).ok(),
+        };
+        if let Poll::Ready(outcome) = polled.map_or(Poll::Ready(None), |it| it.map(Some)) {
             *state = BodyState::Ended(outcome);
         }
     }

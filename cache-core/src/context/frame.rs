@@ -49,6 +49,15 @@ pub(crate) struct HeldPermit {
     pub(crate) lent: Arc<LoadPermits>,
 }
 
+impl HeldPermit {
+    pub(crate) fn new(cache: &CacheState) -> Self {
+        Self {
+            cache: Arc::clone(&cache.name),
+            lent: Arc::default(),
+        }
+    }
+}
+
 impl Frame {
     /// Whether this body is the load of `key`, and so cannot be waited for from inside.
     pub(crate) fn is_loading(&self, key: &str) -> bool {
@@ -84,6 +93,10 @@ impl Frame {
         }
     }
 
+    pub(crate) fn has_used_stale(&self) -> bool {
+        self.used_stale.load(Ordering::Acquire)
+    }
+
     /// That of the `values` that the body has given for the cache of `view`.
     pub(crate) fn provenance(
         &self,
@@ -95,7 +108,7 @@ impl Frame {
         Provenance {
             owner,
             as_of: MonoTime(self.as_of.load(Ordering::Acquire)),
-            used_stale: self.used_stale.load(Ordering::Acquire),
+            used_stale: self.has_used_stale(),
             took,
             nested: match &self.collector {
                 Some(collector) => collector.finish(view, values),

@@ -12,7 +12,7 @@ use super::rules::{Inspected, PassedRules, Required, Rules, RulesId};
 use super::stamp::{Stamps, any_superseded};
 use super::value::AnyValue;
 use crate::runtime::{EarliestTime, MonoTime, TtlTime};
-use crate::store::Key;
+use crate::store::{Key, Target};
 
 /// The fields that a repeated hit reads come first, to share a cache line.
 #[repr(C)]
@@ -46,6 +46,12 @@ pub(crate) struct Entry {
 impl Entry {
     pub(crate) fn is_negative(&self) -> bool {
         self.value.is_none()
+    }
+
+    /// Its cache, its tags and its key.
+    pub(crate) fn targets(&self) -> impl Iterator<Item = Target> {
+        let key = std::iter::once_with(|| Target::Key(self.key.clone()));
+        self.stamps.iter().map(|stamp| stamp.target()).chain(key)
     }
 
     /// Whether an evict of its cache or of one of its tags has reached it, or it has lost a dependency.

@@ -134,6 +134,12 @@ impl Lifetime {
         self.fresh_until(policy).since(self.store_time(now))
     }
 
+    /// How much longer it is fresh in L1, and in L2.
+    pub(crate) fn fresh_for_by_level(&self, policy: &Policy, now: TtlTime) -> (Duration, Duration) {
+        let in_l2 = self.fresh_for(policy, now);
+        (in_l2.min(self.l1_until(policy).since(now)), in_l2)
+    }
+
     /// How long ago its freshness ran out.
     pub(crate) fn stale_for(&self, policy: &Policy, now: TtlTime) -> Duration {
         self.store_time(now).since(self.fresh_until(policy))

@@ -15,6 +15,7 @@ mod lifetime;
 mod owner;
 mod rules;
 mod stamp;
+mod validity;
 mod value;
 mod weighers;
 
@@ -34,6 +35,7 @@ pub(crate) use lifetime::{Lifetime, Times, stale_window};
 pub(crate) use owner::Owner;
 pub(crate) use rules::{Inspected, PassedRules, Required, Rules, RulesId};
 pub(crate) use stamp::{FetchedStamp, Stamp, StampTable, Stamps, any_superseded, groups};
+pub(crate) use validity::Validity;
 pub use value::Value;
 pub(crate) use value::{AnyValue, ValueType};
 pub(crate) use weighers::Weighers;

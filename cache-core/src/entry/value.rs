@@ -1,6 +1,7 @@
 //! Values with their type erased, so that the paths are compiled once and not per user type.
 
 use std::any::{Any, TypeId};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -30,6 +31,8 @@ trait Erased: Any + Send + Sync {
         codec: Codec,
         max_bytes: usize,
     ) -> Result<(Payload, usize), EncodeError>;
+
+    fn digest(&self) -> Result<u64, EncodeError>;
 }
 
 impl<T: Value> Erased for T {
@@ -40,6 +43,10 @@ impl<T: Value> Erased for T {
         max_bytes: usize,
     ) -> Result<(Payload, usize), EncodeError> {
         codec::encode_for(purpose, self, codec, max_bytes)
+    }
+
+    fn digest(&self) -> Result<u64, EncodeError> {
+        codec::digest(self)
     }
 }
 
@@ -67,6 +74,11 @@ impl AnyValue {
         max_bytes: usize,
     ) -> Result<(Payload, usize), EncodeError> {
         self.0.encode(purpose, codec, max_bytes)
+    }
+
+    /// The same for equal values, as serde shows them. The order of a map or a set does not count.
+    pub(crate) fn digest(&self) -> Result<u64, EncodeError> {
+        catch_unwind(AssertUnwindSafe(|| self.0.digest())).unwrap_or(Err(EncodeError::Refused))
     }
 
     #[inline]

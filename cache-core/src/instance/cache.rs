@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use super::key_history::KeyHistory;
 use super::mistakes::Mistakes;
 use crate::config::{L1Policy, Policy};
 use crate::entry::{ValueType, key};
@@ -27,6 +28,7 @@ pub(crate) struct CacheState {
     #[cfg(feature = "bloom")]
     pub(crate) filter: KeyFilter,
     pub(crate) row_versions: RowVersions,
+    pub(crate) history: KeyHistory,
     pub(crate) mistakes: Mistakes,
     /// Whether a handle writes behind this cache, which call sites with other settings must heed too.
     pub(crate) has_write_behind_handle: AtomicBool,
@@ -50,6 +52,7 @@ impl CacheState {
             #[cfg(feature = "bloom")]
             filter: KeyFilter::default(),
             row_versions: RowVersions::default(),
+            history: KeyHistory::default(),
             mistakes: Mistakes::new(name.into(), Arc::clone(&counters)),
             has_write_behind_handle: AtomicBool::new(false),
             value_type: OnceLock::new(),

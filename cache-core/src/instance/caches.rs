@@ -105,6 +105,7 @@ impl Caches {
         if let Some(cache) = self.get(key.cache()) {
             #[cfg(feature = "bloom")]
             cache.filter.insert(key.as_str());
+            cache.history.note_invalidation(key);
             match purged {
                 Some(now) => cache.l1.purge(key, now),
                 None => cache.l1.evict(key),

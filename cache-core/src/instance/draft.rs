@@ -16,7 +16,7 @@ use crate::entry::{
 use crate::l1::{Author, JournalPosition};
 use crate::l2::{Budget, L2Cache, StampSnapshot, Unavailable};
 use crate::runtime::{EarliestTime, MonoTime, TtlTime};
-use crate::store::{Group, Key, Record, StoreTime, Target};
+use crate::store::{Group, Key, Record, StoreTime};
 use crate::telemetry::Count;
 
 pub(crate) struct Draft {
@@ -161,19 +161,14 @@ impl Draft {
 
     /// Whether a hold-off was in force, as far as this instance has heard, when the load `began`.
     pub(crate) fn is_held_off(&self, instance: &Instance, began: TtlTime) -> bool {
-        let groups = self.entry.stamps.iter().map(|stamp| stamp.target());
-        let key = std::iter::once_with(|| Target::Key(self.entry.key.clone()));
-        instance.caches.hold_offs.cover(groups.chain(key), began)
+        instance.caches.hold_offs.cover(self.entry.targets(), began)
     }
 
     /// Notes its row version on this instance, and says whether that knows no newer one.
     pub(crate) fn advance_row_version(&self, view: CacheView<'_>) -> bool {
         self.row_version.is_none_or(|version| {
             let now = view.instance.clock.ttl_time();
-            let until = now + self.entry.lifetime.usable_for(now);
-            view.cache
-                .row_versions
-                .advance(&self.entry.key, version, now, until)
+            view.cache.row_versions.advance(&self.entry, version, now)
         })
     }
 

@@ -1,20 +1,24 @@
 //! The state of one instance and of each of its caches, and the steps that reads and writes share.
 
+mod audits;
 mod binding;
 mod cache;
 mod caches;
 mod draft;
 mod floor;
+mod key_history;
 mod mistakes;
 mod pending;
 mod publish;
 mod state;
 mod view;
 
+pub(crate) use audits::Difference;
 pub(crate) use binding::Binding;
 pub(crate) use cache::CacheState;
 pub(crate) use caches::{Caches, MAX_CACHES};
 pub(crate) use draft::{Draft, NestedReads, Provenance};
+pub(crate) use key_history::Causes;
 pub(crate) use mistakes::Function;
 pub(crate) use pending::{PendingValue, PendingValues};
 pub use publish::Delivery;

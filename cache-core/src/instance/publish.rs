@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::cache::CacheState;
 use super::state::Instance;
+use crate::config::Policy;
 use crate::entry::Entry;
 use crate::l1::{Author, JournalPosition};
 use crate::l2::{Budget, L2, MAX_TARGETS};
@@ -37,6 +38,7 @@ impl Delivery {
 /// A put that is ready to be stored.
 pub(crate) struct ReadyPut {
     pub(crate) cache: Arc<CacheState>,
+    pub(crate) policy: Arc<Policy>,
     pub(crate) to_l2: Option<Put>,
     pub(crate) to_l1: Option<Arc<Entry>>,
     /// Where the journal was before its body.
@@ -139,6 +141,8 @@ impl Instance {
             if let Some(entry) = put.to_l1.filter(|_| accepted) {
                 let target = Target::Key(entry.key.clone());
                 let crossed = || self.caches.journal.touched(&target, put.start, author);
+                let (history, now) = (&put.cache.history, self.clock.ttl_time());
+                history.note_entry(&entry, false, &put.policy, now);
                 put.cache.l1.put_unless(entry, crossed);
             }
         }

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
+use super::audits::Audits;
 use super::caches::Caches;
 use super::pending::PendingValues;
 use crate::entry::Weighers;
@@ -23,6 +24,7 @@ pub(crate) struct Instance {
     /// Invalidations to make again, because a commit may still have been on its way.
     pub(crate) repeats: InvalidationQueue,
     pub(crate) nesting: Nesting,
+    pub(crate) audits: Audits,
     pub(crate) weighers: Weighers,
     /// What the clones of the manager share. The instance is shut down when that is dropped.
     pub(crate) manager: OnceLock<Weak<dyn Send + Sync>>,
@@ -49,6 +51,7 @@ impl Instance {
             l2,
             pending_values,
             nesting: Nesting::default(),
+            audits: Audits::default(),
             weighers,
             manager: OnceLock::new(),
             closed: AtomicBool::new(false),

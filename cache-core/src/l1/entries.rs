@@ -99,6 +99,12 @@ impl Entries {
         hit.ok()
     }
 
+    /// Whether this thread's run of remembered hits has ended, so that this one can be audited.
+    pub(crate) fn take_audit(&self, key: &str, binding: u32) -> bool {
+        let thread_cache = self.thread_caches.get().and_then(|it| it.0.try_lock());
+        thread_cache.is_some_and(|mut it| it.take_audit(short(self.hash(key)), binding))
+    }
+
     /// To be read before anything that the verdict of a remembered hit depends on.
     pub(crate) fn generation(&self, key: &str) -> KeyGeneration {
         self.generations.generation(short(self.hash(key)))

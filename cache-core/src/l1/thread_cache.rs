@@ -72,6 +72,8 @@ pub(crate) struct CachedHit<T> {
     binding: u32,
     run: u8,
     left_of_run: u8,
+    /// The length of a run that was cut short for an audit.
+    audit_after: Option<u8>,
     until: CoarseTime,
     item: Arc<T>,
 }
@@ -99,19 +101,24 @@ impl<T> ThreadCache<T> {
         hit.is_valid(generations, now).then_some(&mut hit.item)
     }
 
+    /// Whether the key's run has ended because the audit wants the next hit. It says so once.
+    pub(super) fn take_audit(&mut self, hash: u32, binding: u32) -> bool {
+        let hit = self.0.find_mut(spread(hash), |it| it.is(hash, binding));
+        hit.is_some_and(|it| it.left_of_run == 0 && it.audit_after.take().is_some())
+    }
+
     /// A full table takes no more until a sweep has made room.
     pub(super) fn insert(&mut self, mut hit: CachedHit<T>) {
         let (hash, has_room) = (hit.generation.hash, self.0.len() < CAPACITY);
         match self.0.find_mut(spread(hash), |it| it.is(hash, hit.binding)) {
             Some(earlier) => {
                 hit.run = earlier.run.saturating_mul(4).saturating_add(FIRST_RUN);
-                hit.left_of_run = hit.run;
-                *earlier = hit;
+                *earlier = hit.begin_run();
             }
             None if has_room => {
                 _ = self
                     .0
-                    .insert_unique(spread(hash), hit, CachedHit::table_hash);
+                    .insert_unique(spread(hash), hit.begin_run(), CachedHit::table_hash);
             }
             None => {}
         }
@@ -136,10 +143,25 @@ impl<T> CachedHit<T> {
             generation,
             binding,
             run: FIRST_RUN,
-            left_of_run: FIRST_RUN,
+            left_of_run: 0,
+            audit_after: None,
             until,
             item,
         }
+    }
+
+    /// Ends its run after that many hits, if it is longer, so that the next one can be audited.
+    pub(crate) fn audit_after(self, hits: Option<u8>) -> Self {
+        Self {
+            audit_after: hits,
+            ..self
+        }
+    }
+
+    fn begin_run(mut self) -> Self {
+        self.audit_after = self.audit_after.filter(|&hits| hits < self.run);
+        self.left_of_run = self.audit_after.unwrap_or(self.run);
+        self
     }
 
     #[inline]

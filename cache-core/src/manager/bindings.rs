@@ -93,6 +93,12 @@ impl Bindings {
         self.config.policy(name, &code.unwrap_or_default())
     }
 
+    /// Whether code has used caches, and none of it under `audit`.
+    pub(super) fn audits_nothing(&self) -> bool {
+        let mut bindings = self.by_cache.values().flatten();
+        !self.by_cache.is_empty() && bindings.all(|it| it.policy.load().audit_share().is_none())
+    }
+
     pub(super) fn reload(&mut self, instance: &Instance, config: Config) {
         self.config = config;
         self.refresh(instance);

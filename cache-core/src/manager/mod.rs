@@ -1,5 +1,6 @@
 //! The manager: an application's handle on its instance, and the instance's background task.
 
+mod audits;
 mod bindings;
 mod builder;
 mod current;

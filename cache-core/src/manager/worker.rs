@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::{OptionFuture, join4};
+use futures_util::future::{OptionFuture, join5};
 use tokio::sync::{Notify, OnceCell};
 use tokio::time::sleep;
 
@@ -70,11 +70,12 @@ impl Worker {
 
     async fn run(&self) {
         let l2 = OptionFuture::from(self.instance.l2.as_ref().map(L2::run));
-        let work = join4(
+        let work = join5(
             l2,
             self.keep_repeating(),
             self.keep_sweeping(),
             self.keep_removing_expired(),
+            self.keep_settling_audits(),
         );
         #[cfg(feature = "write-behind")]
         let work = futures_util::future::join(work, self.flush_workers.keep_starting());
@@ -116,6 +117,13 @@ impl Worker {
                         .remove_expired(self.instance.clock.ttl_time())
                         .await;
             }
+        }
+    }
+
+    async fn keep_settling_audits(&self) {
+        loop {
+            sleep(CHECK_INTERVAL).await;
+            self.instance.settle_audits().await;
         }
     }
 

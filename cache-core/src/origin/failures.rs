@@ -27,6 +27,11 @@ impl OriginBreaker {
                 .is_some_and(|last| now < last + interval)
     }
 
+    /// Whether it is open, or would let only a trial through.
+    pub(crate) fn has_tripped(&self, limit: u64) -> bool {
+        self.0.lock().failures >= limit
+    }
+
     pub(crate) fn attempted(&self, now: TtlTime) {
         self.0.lock().last_attempt = Some(now);
     }

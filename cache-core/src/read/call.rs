@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use super::audit::Audit;
 use super::lookup::{Lookup, UsableEntry};
 use super::nested;
 use super::request::{OnMiss, Request};
@@ -12,7 +13,7 @@ use crate::entry::key::EncodedKey;
 use crate::entry::{
     CheckedEntries, Criteria, DeclaredRules, EarlyRefresh, Entry, Reader, Required, Stamps, groups,
 };
-use crate::instance::{CacheState, CacheView, Instance};
+use crate::instance::{CacheState, CacheView, Causes, Instance};
 use crate::l1::{Author, Entries};
 use crate::l2::Budget;
 use crate::runtime::{MonoTime, TtlTime};
@@ -39,6 +40,10 @@ pub(crate) struct Call {
     /// The answer must reflect every write before this.
     pub(super) floor: MonoTime,
     pub(super) budget: Budget,
+    /// `None` unless it was picked for the audit.
+    pub(super) audit: Option<Box<Audit>>,
+    /// Why it would miss. `None` if it has hit already, or may use no entry.
+    pub(super) miss_causes: Option<Causes>,
     tags: Box<[EncodedKey]>,
     checked: CheckedEntries,
     early_refresh: EarlyRefresh,
@@ -56,6 +61,20 @@ pub(super) enum CacheAccess {
     FreshOnly,
     /// The same, but its transaction or its read mode rules out the entries too.
     OriginOnly,
+}
+
+impl CacheAccess {
+    /// `is_written` says whether the caller's transaction has written the key.
+    #[inline]
+    pub(super) fn of(on_miss: OnMiss, context: &Context, is_written: bool) -> Self {
+        if context.open_transaction().is_none() && on_miss != OnMiss::Return {
+            Self::Shared
+        } else if context.mode == ReadMode::Cached && !is_written {
+            Self::FreshOnly
+        } else {
+            Self::OriginOnly
+        }
+    }
 }
 
 impl Call {
@@ -92,6 +111,8 @@ impl Call {
             began,
             floor: floor.unwrap_or(began),
             budget: instance.budget(),
+            audit: None,
+            miss_causes: None,
             tags: request.tags.into(),
             checked: CheckedEntries::default(),
             early_refresh,
@@ -125,6 +146,11 @@ impl Call {
         }
     }
 
+    /// The hit with which the call would have ended at its start, but for the audit.
+    pub(super) fn audited_l1_hit(&self) -> Option<UsableEntry> {
+        self.audit.as_ref()?.l1_hit.clone()
+    }
+
     pub(super) async fn in_l1(&self) -> Option<UsableEntry> {
         if self.access == CacheAccess::OriginOnly {
             return None;
@@ -156,6 +182,10 @@ impl Call {
 
     pub(super) fn serve(&self, hit: UsableEntry) -> (usize, Arc<Entry>) {
         self.lookup().serve(&hit, self.now());
+        self.count_miss_causes(hit.level);
+        if let Some(audit) = &self.audit {
+            audit.note_served(&hit);
+        }
         (self.index, hit.entry)
     }
 

@@ -86,6 +86,9 @@ impl Leader<'_> {
         if draft.storable && !stored {
             call.cache.counters.add(Count::RefusedFill);
         }
+        if draft.storable {
+            call.note_entry(&draft.entry, !stored);
+        }
         let (lookup, entry) = (call.lookup(), draft.entry);
         nested::answer(
             lookup.context,

@@ -213,7 +213,8 @@ impl Leader<'_> {
         Ok(match hit {
             Some(hit) if hit.needs_no_load() => {
                 let result = FlightResult::found(hit.entry.clone(), level, began);
-                self.flight.finish(result, call.policy.l1);
+                let is_overtaken = !self.flight.finish(result, call.policy.l1);
+                call.note_entry(&hit.entry, is_overtaken);
                 Some(hit)
             }
             _ if !call.shares_loads() => None,

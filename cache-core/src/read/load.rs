@@ -21,7 +21,7 @@ use crate::context::{Body, Collector, FrameKind, HeldPermit};
 use crate::entry::{Answer, Entry, Failure};
 use crate::origin::{LoadError, LoadErrorKind, LoadPermit};
 use crate::store::{Invalidation, Key};
-use crate::telemetry::Count;
+use crate::telemetry::{Count, Level};
 
 /// What the caller makes of its body's result: an answer for each key that it was given.
 pub(crate) type LoadOutcome = Result<Vec<Answer>, Failure>;
@@ -138,10 +138,7 @@ impl Load<'_, '_> {
         let calls = || self.leaders.iter().map(|it| it.call);
         let kind = FrameKind::Load {
             keys: calls().map(|call| call.key.clone()).collect(),
-            permit: permit.as_ref().map(|_| HeldPermit {
-                cache: cache.name.clone(),
-                lent: Arc::default(),
-            }),
+            permit: permit.as_ref().map(|_| HeldPermit::new(cache)),
             unstated: (!policy.states_follow_nested && !self.call.follows_nested)
                 .then(|| (Arc::clone(cache), self.call.function)),
         };
@@ -260,6 +257,9 @@ impl Load<'_, '_> {
                 .cache
                 .counters
                 .add_many(Count::Miss, self.leaders.len() as u64);
+            for leader in self.leaders.iter() {
+                leader.call.count_miss_causes(Level::Origin);
+            }
         }
     }
 

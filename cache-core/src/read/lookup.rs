@@ -22,6 +22,7 @@ pub(super) struct Lookup<'a> {
 }
 
 /// An entry that is of some use to a read.
+#[derive(Clone)]
 pub(super) struct UsableEntry {
     pub(super) entry: Arc<Entry>,
     pub(super) level: Level,

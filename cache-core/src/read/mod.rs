@@ -1,6 +1,7 @@
 //! The read path. `start` answers what L1 can without waiting, and `path` has the rest.
 
 mod admit;
+mod audit;
 mod batch;
 mod call;
 mod explain;
@@ -11,6 +12,7 @@ mod l2;
 mod leader;
 mod load;
 mod lookup;
+mod miss_cause;
 mod nested;
 mod path;
 mod pending;

@@ -5,6 +5,7 @@ use std::task::{self, Poll};
 
 use smallvec::SmallVec;
 
+use super::audit::audit;
 use super::batch::{Found, Served, for_each_key};
 use super::call::Call;
 use super::fill::fill;
@@ -20,6 +21,9 @@ use crate::runtime::PollWatchdog;
 /// Reads the keys of `calls`. A single read is a batch of one, and `get` is one without a `body`.
 async fn read(calls: &[Box<Call>], watchdog: &Arc<PollWatchdog>, body: Option<Loader>) -> Reply {
     let (hits, mut leaders) = for_each_key(calls, |call, wait| async move {
+        if let Some(hit) = call.audited_l1_hit() {
+            return Ok(Found::Hit(hit));
+        }
         let mut leader = loop {
             match join_or_lead(call, watchdog, wait).await? {
                 JoinOutcome::Leader(leader) => break leader,
@@ -50,6 +54,8 @@ async fn read(calls: &[Box<Call>], watchdog: &Arc<PollWatchdog>, body: Option<Lo
             Err(NotLoaded::Served(entries)) => reply.entries.extend(entries),
             Err(NotLoaded::Error(error)) => reply.error = error,
         }
+    } else if let Some(body) = body.filter(|_| calls.iter().any(|it| it.audit.is_some())) {
+        Box::pin(audit(calls, body)).await;
     }
     reply
 }

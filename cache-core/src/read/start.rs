@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use super::audit::Audit;
 use super::call::{CacheAccess, Call};
 use super::lookup::Lookup;
 use super::nested;
-use super::request::{OnHit, OnMiss, Request};
+use super::request::{OnHit, Request};
 use super::thread_cache;
 use crate::context::{Context, ReadMode, UncommittedWrite};
 use crate::entry::{CheckedEntries, Criteria, EarlyRefresh, Entry};
@@ -41,20 +42,13 @@ fn look_in_l1(request: &Request<'_>, on_hit: OnHit<'_>) -> Option<Box<Call>> {
         Context::current(),
         instance.clock.now(),
     );
-    let outer_floor = context
-        .frame(instance.id)
-        .map(|outer| outer.floor)
-        .unwrap_or_default();
-    let floor = instance
-        .floor(&policy, key, now.mono)
-        .map(|it| it.max(outer_floor));
+    let outer_floor = context.frame(instance.id).map(|outer| outer.floor);
+    let floor = instance.floor(&policy, key, now.mono);
+    let floor = floor.map(|it| it.max(outer_floor.unwrap_or_default()));
     let transaction = context.open_transaction();
     let uncommitted = transaction.and_then(|it| it.write_to(instance.id, &request.key.to_key()));
-    let access = match (transaction, request.on_miss) {
-        (None, on_miss) if on_miss != OnMiss::Return => CacheAccess::Shared,
-        _ if context.mode == ReadMode::Cached && uncommitted.is_none() => CacheAccess::FreshOnly,
-        _ => CacheAccess::OriginOnly,
-    };
+    let access = CacheAccess::of(request.on_miss, &context, uncommitted.is_some());
+    let is_own_load = || context.frames(instance.id).any(|it| it.is_loading(key));
     let checked = &CheckedEntries::default();
     let mut lookup = Lookup {
         view: CacheView {
@@ -79,21 +73,33 @@ fn look_in_l1(request: &Request<'_>, on_hit: OnHit<'_>) -> Option<Box<Call>> {
         },
     };
 
+    let mut audit = None;
+    if let Some(share) = policy
+        .audit_share()
+        .filter(|_| access == CacheAccess::Shared && !is_own_load())
+    {
+        audit = Audit::pick(request, share, now.mono.window_start(policy.degraded_ttl));
+    }
+    let mut may_be_in_l1 = floor.is_none();
+
     if !policy.bypass && context.mode == ReadMode::Cached {
         let check = |entry| check_rules(request, checked, entry, now.ttl);
         let mut from_moka = false;
         let in_l1 = |l1: &Entries, key: &str| {
             let entry = thread_cache::entry(request).map(|it| Arc::clone(&it));
             from_moka = entry.is_none();
-            entry.or_else(|| l1.get(key)).map(check)
+            let entry = entry.or_else(|| l1.get(key));
+            may_be_in_l1 = entry.is_some();
+            entry.map(check)
         };
         let hit = match uncommitted {
             Some(UncommittedWrite::Put(entry)) => lookup.judge_own_put(check(entry), now.ttl),
             None if floor.is_some() => lookup.in_l1(in_l1, now.ttl),
             _ => None,
         };
-        match hit {
-            Some(hit) if hit.needs_no_load() => {
+        match (hit, &mut audit) {
+            (Some(hit), Some(audit)) if hit.needs_no_load() => audit.l1_hit = Some(hit),
+            (Some(hit), _) if hit.needs_no_load() => {
                 lookup.serve(&hit, now.ttl);
                 if from_moka {
                     thread_cache::insert(&lookup, binding, generation, &hit, now);
@@ -101,11 +107,11 @@ fn look_in_l1(request: &Request<'_>, on_hit: OnHit<'_>) -> Option<Box<Call>> {
                 on_hit(hit.entry.value.as_ref());
                 return None;
             }
-            Some(hit) if !hit.verdict.is_stale() => {
+            (Some(hit), _) if !hit.verdict.is_stale() => {
                 lookup.criteria.early_refresh = EarlyRefresh::Of(hit.entry.lifetime.times.written);
             }
             #[cfg(feature = "bloom")]
-            None if floor.is_some() && transaction.is_none() && lookup.serve_from_filter() => {
+            (None, _) if floor.is_some() && transaction.is_none() && lookup.serve_from_filter() => {
                 on_hit(None);
                 return None;
             }
@@ -114,23 +120,18 @@ fn look_in_l1(request: &Request<'_>, on_hit: OnHit<'_>) -> Option<Box<Call>> {
     }
 
     context.report(|| None);
-    let is_own_load = context.frames(instance.id).any(|it| it.is_loading(key));
-    if policy.bypass || context.mode == ReadMode::Bypass || is_own_load || instance.is_closed() {
+    if policy.bypass || context.mode == ReadMode::Bypass || is_own_load() || instance.is_closed() {
         cache.counters.add(Count::Bypassed);
         if context.mode == ReadMode::Refresh {
             nested::announce_request(request, &context);
         }
         return None;
     }
-    let early_refresh = lookup.criteria.early_refresh;
-    Some(Call::new(
-        request,
-        Arc::clone(&policy),
-        context,
-        access,
-        floor,
-        early_refresh,
-    ))
+    let (early_refresh, policy) = (lookup.criteria.early_refresh, Arc::clone(&policy));
+    let mut call = Call::new(request, policy, context, access, floor, early_refresh);
+    call.audit = audit;
+    call.miss_causes = call.find_miss_causes(may_be_in_l1, now.ttl);
+    Some(call)
 }
 
 #[inline]

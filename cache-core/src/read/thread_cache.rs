@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use parking_lot::MappedMutexGuard;
 
+use super::audit::hits_until_audit;
 use super::info::info;
 use super::lookup::{Lookup, UsableEntry};
 use super::nested;
@@ -133,10 +134,7 @@ pub(super) fn insert(
         .above_floor_until(policy, &hit.entry, hit.as_of)
         .min(now.mono + fresh_for.min(LONGEST_LIFE));
     let until = instance.clock.coarse_time_before(until);
-    cache.l1.entries.remember(CachedHit::new(
-        generation,
-        binding.id,
-        until,
-        Arc::clone(&hit.entry),
-    ));
+    let hit = CachedHit::new(generation, binding.id, until, Arc::clone(&hit.entry));
+    let unaudited = policy.audit_share().map(hits_until_audit);
+    cache.l1.entries.remember(hit.audit_after(unaudited));
 }

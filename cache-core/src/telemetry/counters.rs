@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use thread_local::ThreadLocal;
 
 use super::latency::Histogram;
+use super::miss_causes::MissCounts;
 
 /// What is counted. `CacheStats::new` maps each to the public field that documents it.
 #[derive(Clone, Copy)]
@@ -35,6 +36,8 @@ pub(crate) enum Count {
     EvictedForSize,
     Expired,
     Invalidated,
+    AuditSame,
+    AuditStale,
     /// Must stay last: it gives the number of counters.
     StoreError,
 }
@@ -50,6 +53,8 @@ pub(crate) struct Counters {
     logged: AtomicU64,
     pub(crate) loads: Histogram,
     pub(crate) store_calls: Histogram,
+    pub(crate) l1_misses: MissCounts,
+    pub(crate) l2_misses: MissCounts,
 }
 
 /// A number for each `Count`, on CPU cache lines of their own.

@@ -6,6 +6,7 @@ mod health;
 mod latency;
 #[cfg(any(feature = "metrics", feature = "prometheus"))]
 pub(crate) mod metrics;
+mod miss_causes;
 mod read_info;
 mod stats;
 mod table;
@@ -15,5 +16,7 @@ pub(crate) use feed::Feeds;
 pub use feed::{FeedHealth, FeedReporter};
 pub use health::{Health, State};
 pub use latency::Latency;
+pub(crate) use miss_causes::MissCause;
+pub use miss_causes::MissCauses;
 pub use read_info::{Level, ReadInfo};
 pub use stats::{CacheStats, Stats, TagStats};

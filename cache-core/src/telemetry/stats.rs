@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::counters::{Count, Counters};
 use super::latency::Latency;
+use super::miss_causes::MissCauses;
 
 /// The counts of one instance since it was built. `Display` prints them as a table.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -74,6 +75,14 @@ pub struct CacheStats {
     pub negative_hits: u64,
     /// Reads that neither level could answer.
     pub misses: u64,
+    /// Why L1 could not answer the L2 hits and the misses. All zero with `l1 = false`.
+    pub l1_miss_causes: MissCauses,
+    /// Why L2 could not answer the misses. All zero without an L2.
+    pub l2_miss_causes: MissCauses,
+    /// Audited hits for which the origin had the same value.
+    pub audits_same: u64,
+    /// Audited hits for which it had another, and no invalidation came to explain that.
+    pub audits_stale: u64,
     /// Of the misses, those that another caller's load answered, here or on another instance.
     pub joined: u64,
     /// Reads that went around the cache: `bypass` was on, or the cache could not serve this code.
@@ -153,6 +162,10 @@ impl CacheStats {
             l2_hits,
             negative_hits: counters.get(Count::NegativeHit),
             misses,
+            l1_miss_causes: counters.l1_misses.snapshot(),
+            l2_miss_causes: counters.l2_misses.snapshot(),
+            audits_same: counters.get(Count::AuditSame),
+            audits_stale: counters.get(Count::AuditStale),
             joined: counters.get(Count::Joined),
             bypassed: counters.get(Count::Bypassed),
             loads,

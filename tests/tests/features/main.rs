@@ -1,11 +1,14 @@
-//! What a cache does only when it is asked to: groups, freshness, limits, batches, nested reads and replicas.
+//! What a cache does only when it is asked to: groups, freshness, limits, batches, nested reads, replicas
+//! and the audit. Also how it explains its misses.
 
+mod audit;
 mod batches;
 #[cfg(feature = "bloom")]
 mod filter;
 mod freshness;
 mod groups;
 mod limits;
+mod miss_causes;
 mod nested;
 mod replicas;
 mod spans;

@@ -7,8 +7,9 @@
 //!
 //! The hash is stored, so a change to it turns every stored entry into a miss.
 //!
-//! The same walk adds up the [`memory`] that the value takes.
+//! The same walk adds up the [`memory`] that the value takes, and gives the audit its [`digest`].
 
+use std::any::type_name;
 use std::fmt::Display;
 use std::io::Write;
 
@@ -33,25 +34,42 @@ pub(super) struct Shape {
 }
 
 /// Hashes `value`, giving up as soon as it is clear that it would not fit in `max_bytes`.
-#[inline(never)] // Encoding and decoding share one copy per type.
+#[inline]
 pub(super) fn of<T: Serialize>(value: &T, max_bytes: usize) -> Result<Shape, EncodeError> {
-    let mut sizes = Sizes {
+    hash(value, max_bytes, false)
+}
+
+/// Like the shape hash, but the order of a list counts. It is never stored.
+pub(crate) fn digest<T: Serialize>(value: &T) -> Hashed {
+    Ok(hash(value, usize::MAX, true)?.hash)
+}
+
+#[inline(never)] // Its callers share one copy per type.
+fn hash<T: Serialize>(
+    value: &T,
+    max_bytes: usize,
+    orders_lists: bool,
+) -> Result<Shape, EncodeError> {
+    let mut walk = Walk {
+        orders_lists,
         bytes_left: max_bytes,
         memory: 0,
     };
     match value.serialize(Hasher {
-        sizes: &mut sizes,
+        walk: &mut walk,
         depth: 0,
     }) {
         Ok(hash) => Ok(Shape {
             hash,
-            memory: sizes.memory.max(size_of::<T>()),
+            memory: walk.memory.max(size_of::<T>()),
         }),
         Err(error) => Err(error),
     }
 }
 
-struct Sizes {
+/// The state of one walk over a value.
+struct Walk {
+    orders_lists: bool,
     /// Spent only on what takes room in every codec: text, and a byte for each element.
     bytes_left: usize,
     memory: usize,
@@ -91,16 +109,25 @@ fn variant(index: u32, name: &str) -> u64 {
     mix(Kind::Variant.with(index.into()), xxh3_64(name.as_bytes()))
 }
 
+/// Serde presents a set as it does a list. Only the name of its type tells that its order counts.
+fn is_list(type_name: &str) -> bool {
+    let path = type_name.split_once('<').map_or(type_name, |it| it.0);
+    path.starts_with("&[")
+        || ["::Vec", "::VecDeque", "::LinkedList"]
+            .iter()
+            .any(|it| path.ends_with(it))
+}
+
 struct Hasher<'a> {
-    sizes: &'a mut Sizes,
+    walk: &'a mut Walk,
     depth: u8,
 }
 
 impl<'a> Hasher<'a> {
     #[inline]
     fn spend(&mut self, bytes: usize) -> Result<(), EncodeError> {
-        self.sizes.bytes_left = self
-            .sizes
+        self.walk.bytes_left = self
+            .walk
             .bytes_left
             .checked_sub(bytes)
             .ok_or(EncodeError::TooLarge)?;
@@ -110,7 +137,7 @@ impl<'a> Hasher<'a> {
     #[inline]
     fn text(mut self, kind: Kind, bytes: &[u8]) -> Hashed {
         self.spend(bytes.len())?;
-        self.sizes.memory += memory::text(bytes.len());
+        self.walk.memory += memory::text(bytes.len());
         Ok(kind.with(xxh3_64(bytes)))
     }
 
@@ -126,7 +153,7 @@ impl<'a> Hasher<'a> {
     #[inline]
     fn child<T: Serialize + ?Sized>(&mut self, value: &T) -> Hashed {
         value.serialize(Hasher {
-            sizes: self.sizes,
+            walk: self.walk,
             depth: self.depth,
         })
     }
@@ -134,7 +161,7 @@ impl<'a> Hasher<'a> {
     /// Notes that what was walked since the memory was `before` takes at least `least` bytes.
     #[inline]
     fn takes_at_least(&mut self, before: usize, least: usize) {
-        self.sizes.memory = self.sizes.memory.max(before + least);
+        self.walk.memory = self.walk.memory.max(before + least);
     }
 
     #[inline]
@@ -146,10 +173,11 @@ impl<'a> Hasher<'a> {
     }
 
     #[inline]
-    fn unordered(self, memory: usize) -> Result<Unordered<'a>, EncodeError> {
-        self.sizes.memory += memory;
-        Ok(Unordered {
+    fn elements(self, memory: usize) -> Result<Elements<'a>, EncodeError> {
+        self.walk.memory += memory;
+        Ok(Elements {
             hasher: self.deeper()?,
+            is_ordered: false,
             key: 0,
             sum: 0,
         })
@@ -160,7 +188,7 @@ macro_rules! scalars {
     ($($method:ident($value:ident: $type:ty) => $hash:expr,)*) => {$(
         #[inline]
         fn $method(self, $value: $type) -> Hashed {
-            self.sizes.memory += size_of::<$type>();
+            self.walk.memory += size_of::<$type>();
             Ok($hash)
         }
     )*};
@@ -169,8 +197,8 @@ macro_rules! scalars {
 impl<'a> Serializer for Hasher<'a> {
     type Ok = u64;
     type Error = EncodeError;
-    type SerializeSeq = Unordered<'a>;
-    type SerializeMap = Unordered<'a>;
+    type SerializeSeq = Elements<'a>;
+    type SerializeMap = Elements<'a>;
     type SerializeTuple = Ordered<'a>;
     type SerializeTupleStruct = Ordered<'a>;
     type SerializeTupleVariant = Ordered<'a>;
@@ -244,14 +272,24 @@ impl<'a> Serializer for Hasher<'a> {
     }
 
     #[inline]
-    fn serialize_seq(self, _: Option<usize>) -> Result<Unordered<'a>, EncodeError> {
-        self.unordered(memory::LIST)
+    fn serialize_seq(self, _: Option<usize>) -> Result<Elements<'a>, EncodeError> {
+        self.elements(memory::LIST)
+    }
+
+    fn collect_seq<I: IntoIterator<Item: Serialize>>(self, items: I) -> Hashed {
+        let is_ordered = self.walk.orders_lists && is_list(type_name::<I>());
+        let mut elements = self.serialize_seq(None)?;
+        elements.is_ordered = is_ordered;
+        for item in items {
+            elements.serialize_element(&item)?;
+        }
+        SerializeSeq::end(elements)
     }
 
     #[inline]
-    fn serialize_map(self, len: Option<usize>) -> Result<Unordered<'a>, EncodeError> {
+    fn serialize_map(self, len: Option<usize>) -> Result<Elements<'a>, EncodeError> {
         // A map of no stated length is a flattened struct.
-        self.unordered(len.map_or(0, |len| memory::map(len.min(u32::MAX as usize))))
+        self.elements(len.map_or(0, |len| memory::map(len.min(u32::MAX as usize))))
     }
 
     #[inline]
@@ -339,7 +377,7 @@ macro_rules! structs {
                 name: &'static str,
                 value: &T,
             ) -> Result<(), EncodeError> {
-                let before = self.hasher.sizes.memory;
+                let before = self.hasher.walk.memory;
                 let field = mix(xxh3_64(name.as_bytes()), self.hasher.child(value)?);
                 self.hasher.takes_at_least(before, size_of_val(value));
                 self.state = mix(self.state, field);
@@ -363,27 +401,33 @@ macro_rules! structs {
 structs!(SerializeStruct SerializeStructVariant);
 
 /// The elements of a sequence or the entries of a map.
-struct Unordered<'a> {
+struct Elements<'a> {
     hasher: Hasher<'a>,
+    /// True for a list in a digest.
+    is_ordered: bool,
     key: u64,
     sum: u64,
 }
 
-impl Unordered<'_> {
+impl Elements<'_> {
     #[inline]
     fn add(&mut self, hash: u64) -> Result<(), EncodeError> {
-        self.sum = self.sum.wrapping_add(hash);
+        self.sum = if self.is_ordered {
+            mix(self.sum, hash)
+        } else {
+            self.sum.wrapping_add(hash)
+        };
         self.hasher.spend(1)
     }
 }
 
-impl SerializeSeq for Unordered<'_> {
+impl SerializeSeq for Elements<'_> {
     type Ok = u64;
     type Error = EncodeError;
 
     #[inline]
     fn serialize_element<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), EncodeError> {
-        let before = self.hasher.sizes.memory;
+        let before = self.hasher.walk.memory;
         let element = self.hasher.child(value)?;
         self.hasher
             .takes_at_least(before, memory::least_element::<T>());
@@ -396,7 +440,7 @@ impl SerializeSeq for Unordered<'_> {
     }
 }
 
-impl SerializeMap for Unordered<'_> {
+impl SerializeMap for Elements<'_> {
     type Ok = u64;
     type Error = EncodeError;
 
@@ -406,7 +450,7 @@ impl SerializeMap for Unordered<'_> {
     }
 
     fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), EncodeError> {
-        let before = self.hasher.sizes.memory;
+        let before = self.hasher.walk.memory;
         let entry = mix(self.key, self.hasher.child(value)?);
         self.hasher.takes_at_least(before, size_of_val(value));
         self.add(entry)

@@ -89,6 +89,20 @@ fn of_cache(it: &CacheStats) -> Vec<Family<'_>> {
             [outcome = "miss", level = "origin"] Counter(it.misses),
             [outcome = "bypass", level = "origin"] Counter(it.bypassed),
             "Cached reads, by outcome and by the level that answered.";
+        "cache_miss_causes_total" =>
+            [level = "l1", cause = "first_seen"] Counter(it.l1_miss_causes.first_seen),
+            [level = "l1", cause = "expired"] Counter(it.l1_miss_causes.expired),
+            [level = "l1", cause = "invalidated"] Counter(it.l1_miss_causes.invalidated),
+            [level = "l1", cause = "pushed_out"] Counter(it.l1_miss_causes.pushed_out),
+            [level = "l2", cause = "first_seen"] Counter(it.l2_miss_causes.first_seen),
+            [level = "l2", cause = "expired"] Counter(it.l2_miss_causes.expired),
+            [level = "l2", cause = "invalidated"] Counter(it.l2_miss_causes.invalidated),
+            [level = "l2", cause = "pushed_out"] Counter(it.l2_miss_causes.pushed_out),
+            "Reads that a level could not answer, by their estimated cause.";
+        "cache_audits_total" =>
+            [result = "same"] Counter(it.audits_same),
+            [result = "stale"] Counter(it.audits_stale),
+            "Hits that were checked against the origin, by result.";
         "cache_negative_hits_total" => Counter(it.negative_hits),
             "Hits that said that there is no such thing.";
         "cache_filtered_hits_total" => Counter(it.filtered),

@@ -1,0 +1,32 @@
+//! The audit's verdict, for a test.
+
+use super::handle::CacheManager;
+
+impl CacheManager {
+    /// For tests: checks that no audited hit since the last call was stale. With
+    /// [`audit`](crate::Settings::audit) at 1, that finds a forgotten evict.
+    ///
+    /// It waits for no timer: it takes every write to have ended. A write that has reached the entry
+    /// since the stale hit hides that, so call it before such a write.
+    ///
+    /// # Panics
+    ///
+    /// If a hit was stale, naming its cache and function. Also if caches are in use and none is audited.
+    pub async fn assert_fresh(&self) {
+        let readers = self.instance().finish_audits().await;
+        let readers: Vec<_> = readers
+            .iter()
+            .map(|(cache, function)| format!("{function} in the cache {cache:?}"))
+            .collect();
+        assert!(
+            readers.is_empty(),
+            "stale hits were served by {}. Look for a write without an evict, or a key that lacks \
+             an argument",
+            readers.join(", and by "),
+        );
+        assert!(
+            !self.0.bindings.lock().audits_nothing(),
+            "no cache is audited: set `audit = 1.0` under `[defaults]`"
+        );
+    }
+}

@@ -1,0 +1,51 @@
+//! Why reads miss.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use serde::Serialize;
+
+/// The reads that one level could not answer, by what became of the key's last entry there.
+///
+/// The split is an estimate. An instance remembers a cache's 2,048 latest keys, and a sample that
+/// stands for about a million more.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct MissCauses {
+    /// This instance knows of no earlier entry. The key is new to it, or its values are not stored.
+    pub first_seen: u64,
+    /// The entry's time had run out, or the instance could not confirm that it was current.
+    pub expired: u64,
+    /// A write had reached its key, a tag, its cache or a dependency.
+    pub invalidated: u64,
+    /// It would have been fresh, but the level had dropped it to make room.
+    pub pushed_out: u64,
+}
+
+/// One of the fields of [`MissCauses`].
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum MissCause {
+    #[default]
+    FirstSeen,
+    Expired,
+    Invalidated,
+    PushedOut,
+}
+
+#[derive(Default)]
+pub(crate) struct MissCounts([AtomicU64; 4]);
+
+impl MissCounts {
+    pub(crate) fn add(&self, cause: MissCause) {
+        self.0[cause as usize].fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub(super) fn snapshot(&self) -> MissCauses {
+        let get = |cause| self.0[cause as usize].load(Ordering::Relaxed);
+        MissCauses {
+            first_seen: get(MissCause::FirstSeen),
+            expired: get(MissCause::Expired),
+            invalidated: get(MissCause::Invalidated),
+            pushed_out: get(MissCause::PushedOut),
+        }
+    }
+}
