@@ -117,25 +117,16 @@ impl Sighting {
     }
 
     fn new(found: &UsableEntry, criteria: &Criteria<'_>, now: TtlTime) -> Self {
-        let policy = criteria.policy;
         let (entry, is_stale) = (&found.entry, found.verdict.is_stale());
         let is_in_l1 = found.level == Level::L1;
-        let fresh_for = if is_stale {
-            Duration::ZERO
-        } else if is_in_l1 {
-            // An early refresh replaces an entry, but does not end its freshness.
-            let mut policy = policy.clone();
-            policy.early_refresh = None;
-            entry.lifetime.surely_fresh_for(&policy, now)
-        } else {
-            entry.lifetime.fresh_for(policy, now)
-        };
+        let (in_l1, in_l2) = entry.lifetime.fresh_for_by_level(criteria.policy, now);
+        let fresh_for = if is_in_l1 { in_l1 } else { in_l2 };
         let without_l1_ttl = judge(entry, Source::Replaced, found.as_of, criteria, now);
         let tags = entry.stamps.iter().filter_map(|stamp| stamp.group().tag());
         let inputs = entry.dependencies.iter().flat_map(|it| &it.list.entries);
         Self {
             age: entry.lifetime.age(now),
-            fresh_for,
+            fresh_for: if is_stale { Duration::ZERO } else { fresh_for },
             past_l1_ttl: is_in_l1 && is_stale && !without_l1_ttl.is_stale(),
             negative: entry.is_negative(),
             size: entry.size as usize,

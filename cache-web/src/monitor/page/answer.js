@@ -44,10 +44,11 @@ function keyHint(key, explanation, examples) {
     return "No key is written like this. In text, escape all but letters, digits and `-_.@+/`, as in `a%20b` for “a b”. A key of over 256 characters is shortened: take it from Redis.";
   }
   if (explanation.unknown_form) {
-    const digits = /(^|:)-?\d+(:|$)/.test(key) && examples.some((it) => it.includes("text"));
-    const note = digits ? " Text that is all digits is written as `~7`." : "";
+    const mayBeText = (part, at) => /^-?\d+$/.test(part) && examples.some((it) => it.split(":")[at] === "text");
+    const note = key.split(":").some(mayBeText) ? " Text that is all digits is written as `~7`." : "";
     return `No read on this instance has used a key of that form. ${keysLookLike(examples)}${note}`.trim();
   }
+  // An example such as `()` has nothing that is made up.
   const isExample = examples.includes(key) && /text|123|Variant|hash|field|a,b/.test(key);
   return isExample ? "That is the made-up example: put your own values in its place." : "";
 }

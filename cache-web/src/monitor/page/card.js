@@ -35,7 +35,7 @@ class Card {
     find(".bypass", this.root).hidden = settings.bypass !== "true";
     setSentence(find(".advice", this.root), advice({ cache, settings, state, total, recent, span }));
     this.#draw(samples.periods(this.name));
-    this.#showWriteBehind(cache, settings);
+    this.#showWriteBehind(cache, settings, state);
     this.#showAudit(cache, settings);
     this.#showCauses(total);
     const lines = Object.entries(settings).map(([name, value]) => `${name} = ${JSON.stringify(value)}`);
@@ -54,11 +54,17 @@ class Card {
     });
   }
 
-  #showWriteBehind(cache, settings) {
+  #showWriteBehind(cache, settings, state) {
     const { write_behind_backlog: backlog, write_behind_age: age, write_behind_dead_letters: dead } = cache;
     const group = find(".write-behind", this.root);
     group.hidden = settings.write_behind !== "true" && backlog + dead === 0;
-    show(group, { backlog: number(backlog), waited: backlog ? time(seconds(age)) : NOTHING, deadLetters: number(dead) });
+    // These figures come from Redis.
+    const marked = (text) => (state === "down" ? `${text} (old)` : text);
+    show(group, {
+      backlog: marked(number(backlog)),
+      waited: backlog ? marked(time(seconds(age))) : NOTHING,
+      deadLetters: marked(number(dead)),
+    });
     find("[data-show=deadLetters]", group).classList.toggle("bad", dead > 0);
   }
 

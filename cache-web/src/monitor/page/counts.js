@@ -8,7 +8,7 @@ const CAUSES = ["first_seen", "expired", "invalidated", "pushed_out"];
 
 // The counts of a cache's stats that only rise, as a flat object.
 function countsOf(cache) {
-  const causes = (level) => CAUSES.map((cause) => [`${level}_${cause}`, cache[`${level}_miss_causes`]?.[cause] ?? 0]);
+  const causes = (level) => CAUSES.map((cause) => [`${level}_${cause}`, cache[`${level}_miss_causes`][cause]]);
   return {
     l1: cache.l1_hits,
     l2: cache.l2_hits,

@@ -14,7 +14,7 @@ const SIZE_UNITS = [[1, "B"], [2 ** 10, "KiB"], [2 ** 20, "MiB"], [2 ** 30, "GiB
 
 function scaled(value, units) {
   const [size, unit] = units.findLast(([size]) => value >= size) ?? units[0];
-  return `${number(value / size, 1)} ${unit}`;
+  return `${number(value / size, value < 100 * size ? 1 : 0)} ${unit}`;
 }
 const time = (value) => scaled(value, TIME_UNITS);
 const bytes = (value) => scaled(value, SIZE_UNITS);

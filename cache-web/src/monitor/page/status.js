@@ -12,7 +12,7 @@ const STATES = {
   ],
   down: [
     "Redis is down",
-    "Calls are still answered, from L1 and the origin, which gets more loads. Writes on other instances show here only after `degraded_ttl`, or `outage_ttl` if that is set. Invalidations are queued until Redis is back, and a restart would lose them.",
+    "Calls are still answered, from L1 and the origin, which gets more loads. Writes on other instances show here only after `degraded_ttl`, or `outage_ttl` if that is set. Invalidations are queued until Redis is back, and would be lost if this instance restarted.",
   ],
   closed: ["shut down", "This instance has shut its caches down. Calls are still answered, all from the origin."],
 };

@@ -122,7 +122,6 @@ async fn each_level_is_explained_with_its_own_deadline() {
         l1_ttl = '30s'
         l2_ttl = '300s'
         jitter = 0.0
-        early_refresh = 1000
         stale_if_error = '1h'
         degraded_ttl = '1h'";
     let (config, clock) = (Config::from_toml(settings).unwrap(), ManualClock::new());

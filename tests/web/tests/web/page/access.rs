@@ -1,4 +1,4 @@
-//! The page with a keyboard, a screen reader or weak eyes, in each state of the instance.
+//! The page with a keyboard, a screen reader or low vision, in each state of the instance.
 
 use cache_tests::server::Server;
 use serde_json::json;
@@ -8,7 +8,7 @@ use crate::monitor::guarded;
 use crate::service::{Framework, Service};
 
 #[test]
-fn a_keyboard_keeps_its_place_and_a_screen_reader_its_peace_over_refreshes() {
+fn a_refresh_keeps_the_focus_and_announces_nothing() {
     let service = Service::new(Framework::Axum, "", None, guarded);
     read(&service, "prices", [7]);
     let mut page = Tab::open(&service.url("/cache"));

@@ -54,7 +54,7 @@ fn the_page_follows_the_instance_and_loads_nothing_from_elsewhere(framework: Fra
 }
 
 #[test]
-fn the_recent_hit_rate_forgets_old_traffic_and_bypassed_reads_show() {
+fn the_recent_hit_rate_forgets_old_traffic_and_includes_bypassed_reads() {
     let service = Service::start(Framework::Axum, "[caches.off]\nbypass = true");
     let mut page = Tab::open(&service.url("/cache"));
     read(&service, "prices", repeat_n(0, 981));
@@ -87,6 +87,15 @@ fn the_recent_hit_rate_forgets_old_traffic_and_bypassed_reads_show() {
         1
     );
     assert_has(&page.on_card("off", ".advice"), "bypass is on");
+
+    page.evaluate("window.online = fetch; window.fetch = () => Promise.reject()");
+    page.wait_for_state("unreachable");
+    assert_has(&page.on_card("prices", ".title"), "old, from");
+    page.evaluate("window.fetch = online");
+    page.wait_for_state("healthy");
+    assert_eq!(page.on_card("prices", ".title"), "prices");
+    // Another process may be answering now, so the recent counts begin anew.
+    assert_eq!(page.figure("prices", "recentReads"), "0 reads");
 }
 
 #[test]
@@ -122,4 +131,21 @@ fn a_sink_that_fails_shows_as_a_backlog_and_dead_letters() {
         "Write-behind backlog 2 Oldest has waited",
     );
     assert_has(&page.seen("#warnings"), "“given_up” has 2 dead letters");
+
+    // Redis's clock cannot be moved, so the wait is added to the answers.
+    page.evaluate(
+        "const readJson = Response.prototype.json;
+        Response.prototype.json = async function () {
+            const stats = await readJson.call(this);
+            stats.caches.retried.write_behind_age.secs = 3600;
+            return stats;
+        }",
+    );
+    page.refresh();
+    let warning = "“retried” has 2 pending writes, and the oldest has waited 1 h.";
+    assert_has(&page.seen("#warnings"), warning);
+
+    redis.kill();
+    page.wait_for_state("Redis is down");
+    assert_eq!(page.figure("given_up", "deadLetters"), "2 (old)");
 }

@@ -26,7 +26,9 @@ fn a_lookup_that_finds_nothing_or_is_refused_says_what_to_do() {
     }
     let hint = "No read on this instance has used a key of that form. \
         Keys of this cache look like text:123:!true.";
-    assert_has(&page.look_up("prices", "acme:7"), hint);
+    page.look_up("prices", "acme:7");
+    assert_eq!(page.seen(".note"), hint);
+    assert_has(&page.look_up("prices", "42:7:!true"), "written as ~7");
     assert_has(&page.look_up("prices", "a b:7:!true"), "a%20b");
     let absent = page.look_up("prices", "acme:8:!true");
     assert_has(
