@@ -78,8 +78,9 @@ groups:
   # These series exist only where a change feed runs.
   - name: cache-feed
     rules:
+      # The highest lag, since that of an instance which has just started is always low.
       - alert: CacheFeedLate
-        expr: min by (job, feed) (cache_feed_lag_seconds) > 60
+        expr: max by (job, feed) (cache_feed_lag_seconds) > 60
         for: 1m
         labels: { severity: critical }
         annotations:

@@ -18,6 +18,8 @@ tests:
       - { series: 'cache_write_behind_dead_letters{job="ill"}', values: 1+0x40 }
       - { series: 'cache_key_conflict{job="ill"}', values: 1+0x40 }
       - { series: 'cache_feed_lag_seconds{job="ill"}', values: 0+60x40 }
+      # An instance that keeps restarting never shows a long lag.
+      - { series: 'cache_feed_lag_seconds{job="ill", instance="b"}', values: 5+0x40 }
       - { series: 'cache_feed_leader{job="ill"}', values: 0+0x40 }
       - { series: 'cache_feed_errors_total{job="ill"}', values: 0+60x40 }
       - { series: 'cache_feed_clears_total{job="ill"}', values: 0+60x40 }
