@@ -12,6 +12,21 @@ use url::{Host, Url};
 use super::tls::Tls;
 use crate::error::FeedError;
 
+/// What the query of a URL may have.
+const PARAMETERS: [&str; 11] = [
+    "host",
+    "port",
+    "user",
+    "password",
+    "dbname",
+    "options",
+    "application_name",
+    "sslmode",
+    "sslrootcert",
+    "sslcert",
+    "sslkey",
+];
+
 pub(super) trait Socket: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Socket for T {}
@@ -42,7 +57,7 @@ impl Server {
         if !matches!(&*mode, "disable" | "prefer") || files.iter().any(Option::is_some) {
             return Err(bad_url("TLS needs the `tls` feature of cache-postgres"));
         }
-        let server = Self {
+        Ok(Self {
             host: take("host").ok_or_else(|| bad_url("it has no host"))?,
             port: port.map_err(|_| bad_url("its port is not a number up to 65535"))?,
             database: take("dbname").unwrap_or_else(|| user.clone()),
@@ -52,11 +67,7 @@ impl Server {
             application_name: take("application_name").unwrap_or_else(|| "cache_feed".to_owned()),
             #[cfg(feature = "tls")]
             tls: Tls::new(&mode, files).map_err(bad_url)?,
-        };
-        match parameters.into_keys().next() {
-            Some(name) => Err(bad_url(format!("the feed has no parameter {name:?}"))),
-            None => Ok(server),
-        }
+        })
     }
 
     pub(crate) fn database(&self) -> &str {
@@ -109,8 +120,12 @@ fn parameters(url: &str) -> Result<BTreeMap<String, String>, FeedError> {
         ("dbname", url.path().trim_start_matches('/')),
     ];
     // Not `query_pairs`, which would turn a `+` in a password into a space.
-    let query = url.query().unwrap_or_default().split_terminator('&');
-    let query = query.map(|pair| pair.split_once('=').unwrap_or((pair, "")));
+    let query = url.query().unwrap_or_default().split('&');
+    let query: Vec<_> = query
+        .filter(|pair| !pair.is_empty())
+        .map(|pair| pair.split_once('=').unwrap_or((pair, "")))
+        .collect();
+    check_names(&query)?;
     let mut parameters = BTreeMap::new();
     for (name, value) in parts.into_iter().chain(query) {
         let value = percent_decode_str(value).decode_utf8().ok();
@@ -121,6 +136,29 @@ fn parameters(url: &str) -> Result<BTreeMap<String, String>, FeedError> {
         }
     }
     Ok(parameters)
+}
+
+/// Refuses an unknown parameter, and names it unless it could be part of a password.
+fn check_names(query: &[(&str, &str)]) -> Result<(), FeedError> {
+    let Some(unknown) = query
+        .iter()
+        .position(|(name, _)| !PARAMETERS.contains(name))
+    else {
+        return Ok(());
+    };
+    let (before, rest) = query.split_at(unknown);
+    // As in `?password=a&b=c`, and in `app:a@b?c=d@host`.
+    let follows_password = before.iter().any(|(name, _)| *name == "password");
+    let precedes_host = rest
+        .iter()
+        .any(|(name, value)| name.contains('@') || value.contains('@'));
+    if follows_password || precedes_host {
+        return Err(bad_url(
+            "it has an unknown parameter; percent-encode any `?`, `&` or `@` in its password",
+        ));
+    }
+    let (name, _) = query[unknown];
+    Err(bad_url(format!("the feed has no parameter {name:?}")))
 }
 
 fn bad_url(cause: impl fmt::Display) -> FeedError {
@@ -143,6 +181,7 @@ mod tests {
         for (url, expected) in [
             ("postgres://app@db/shop", "app@db:5432/shop"),
             ("postgresql://a%40b@[::1]:6000", "a@b@::1:6000/a@b"),
+            ("postgres://db/shop?user=a@b&&port=1", "a@b@db:1/shop"),
             ("postgres://app@%2Frun/shop", "app@/run:5432/shop"),
             ("postgres:///shop?host=/run&user=app", "app@/run:5432/shop"),
         ] {
@@ -162,6 +201,12 @@ mod tests {
             ("postgres://app:secret%00@db", "not text"),
             ("postgres://:secret@db", "no user"),
             ("postgres://app@db?pasword=secret", "\"pasword\""),
+            ("postgres://app@db?pasword=a&a_secret=1", "\"pasword\""),
+            ("postgres://app:secret@db?sslmod=require", "\"sslmod\""),
+            ("postgres://app:p?secret=1@db/shop", "port"),
+            ("postgres://app:p@ss?secret=1@db/shop", "percent-encode"),
+            ("postgres://app:p@secret?word@db/shop", "percent-encode"),
+            ("postgres://app@db?password=a&secret=1", "percent-encode"),
             ("postgres://app:secret@db?sslmode=yes", "TLS"),
             ("postgres://app:secret@db?sslmode=verify-ca", "TLS"),
             ("postgres://app:secret@db?sslrootcert=/no/such", "TLS"),
