@@ -36,6 +36,8 @@ pub(super) struct Relation {
     pub(super) name: String,
     pub(super) is_partitioned: bool,
     pub(super) is_partition: bool,
+    /// The transaction that gave it its parent. It changes if it is detached and attached again.
+    attached_by: Option<String>,
     /// It is a table, and its changes reach the log.
     pub(super) is_logged: bool,
     pub(super) has_primary_key: bool,
@@ -105,11 +107,11 @@ impl Catalog {
     /// The tables that have gained or lost a partition since `earlier`. The log does not show the
     /// rows that come and go with one.
     pub(crate) fn repartitioned_since(&self, earlier: &Self) -> Vec<Oid> {
-        let ids = |table: &TableInfo| table.children.iter().map(|it| it.oid).collect::<Vec<_>>();
         let pairs = self.tables.iter().zip(&earlier.tables);
         pairs
             .filter_map(|(now, then)| now.as_ref().zip(then.as_ref()))
-            .filter(|(now, then)| now.root.oid == then.root.oid && ids(now) != ids(then))
+            .filter(|(now, then)| now.root.oid == then.root.oid)
+            .filter(|(now, then)| now.attachments().ne(then.attachments()))
             .map(|(now, _)| now.root.oid)
             .collect()
     }
@@ -127,6 +129,10 @@ impl TableInfo {
         std::iter::once(&self.root).chain(&self.children)
     }
 
+    fn attachments(&self) -> impl Iterator<Item = (Oid, &Option<String>)> {
+        self.children.iter().map(|it| (it.oid, &it.attached_by))
+    }
+
     /// The relations that hold rows.
     pub(super) fn leaves(&self) -> impl Iterator<Item = &Relation> {
         self.relations().filter(|it| !it.is_partitioned)
@@ -134,6 +140,10 @@ impl TableInfo {
 
     /// Whether the application can go on updating it while it is published.
     pub(super) fn can_be_published(&self) -> bool {
-        self.leaves().all(|it| it.is_logged && it.can_be_published)
+        // Publishing it leaves out its unlogged partitions, and the tables that inherit from it.
+        let is_included =
+            |it: &&Relation| it.is_logged && (it.oid == self.root.oid || it.is_partition);
+        let mut included = self.leaves().filter(is_included);
+        self.root.is_logged && included.all(|it| it.can_be_published)
     }
 }

@@ -19,6 +19,7 @@ members AS (
     'name', format('%s.%I', c.relnamespace::regnamespace, c.relname),
     'is_partitioned', c.relkind = 'p',
     'is_partition', c.relispartition,
+    'attached_by', (SELECT min(xmin::text) FROM pg_inherits WHERE inhrelid = c.oid),
     'is_logged', c.relkind IN ('r', 'p') AND c.relpersistence = 'p',
     'has_primary_key', EXISTS (
       SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND indimmediate),

@@ -101,10 +101,10 @@ fn check_identity(table: &Table, relation: &Relation) -> Result<(), FeedError> {
     let name = &relation.name;
     let mut columns = table.columns.iter().map(|(column, _)| column);
     let problem = if relation.identity.is_empty() {
-        format!("{name} has no replica identity, so its updates would fail once it is published")
+        format!("{name} has no replica identity, so its updates fail whenever it is published")
     } else if !relation.can_be_published {
         return Err(FeedError::setup(format!(
-            "the replica identity of {name} has a generated column, so its updates would fail once \
+            "the replica identity of {name} has a generated column, so its updates fail whenever \
              it is published: use a unique index without one"
         )));
     } else if let Some(column) = columns.find(|it| !relation.identity.contains(it)) {

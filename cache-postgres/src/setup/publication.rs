@@ -51,10 +51,18 @@ impl PublicationPlan {
             let drop = format!("ALTER PUBLICATION {name} DROP TABLE ONLY {};", table.name);
             if table.is_owned {
                 statements.push(drop);
-            } else {
-                let message = format!("{} is published, but no instance follows it", table.name);
-                warnings.push(FeedError::setup(message).with_sql(drop));
+                continue;
             }
+            let message = if followed.contains_key(&table.oid) {
+                format!(
+                    "updates and deletes of {} fail now: it is published without a usable replica \
+                     identity, and the feed's role may not take it out",
+                    table.name,
+                )
+            } else {
+                format!("{} is published, but no instance follows it", table.name)
+            };
+            warnings.push(FeedError::setup(message).with_sql(drop));
         }
 
         if !is_complete {

@@ -217,6 +217,8 @@ async fn partitions_count_as_their_table() {
         "CREATE TABLE top PARTITION OF orders FOR VALUES FROM (10) TO (20);
          INSERT INTO orders VALUES ('', 11)",
         "DROP TABLE low",
+        "ALTER TABLE orders DETACH PARTITION top; UPDATE top SET note = 'not published';
+         ALTER TABLE orders ATTACH PARTITION top FOR VALUES FROM (10) TO (20)",
     ] {
         shop.fill().await;
         shop.run(sql).await;

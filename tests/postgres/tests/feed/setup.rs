@@ -183,6 +183,65 @@ async fn a_table_that_loses_its_key_leaves_the_publication_until_it_has_one() {
 }
 
 #[tokio::test]
+async fn a_table_that_loses_its_key_and_cannot_be_unpublished_is_reported() {
+    let schema = "CREATE ROLE app LOGIN REPLICATION; CREATE PUBLICATION feed FOR TABLE stock";
+    let shop = Shop::new(schema).await;
+    let feed = stock::feed(&shop.postgres.url_as("app")).name("feed");
+    let _feed = shop.lead(feed).await;
+    shop.run("ALTER TABLE stock DROP CONSTRAINT stock_pkey")
+        .await;
+    reports(&shop.caches, "no replica identity").await;
+    let health = stock::health(&shop.caches);
+    let (problem, sql) = health.error().unwrap().split_once("Run:").unwrap();
+    assert!(
+        problem.contains("updates and deletes of public.stock fail now"),
+        "{problem}"
+    );
+
+    let update = "UPDATE stock SET version = 1";
+    assert!(shop.db.batch_execute(update).await.is_err());
+    shop.run(sql).await;
+    shop.run(update).await;
+}
+
+#[tokio::test]
+async fn a_table_stays_followed_when_another_inherits_from_it() {
+    let shop = Shop::new("").await;
+    let _feed = shop.lead(shop.stock_feed()).await;
+    shop.fill().await;
+    shop.run("CREATE TABLE archive () INHERITS (stock)").await;
+    reports(&shop.caches, "inherit from public.stock").await;
+    eventually("it is cleared", async || shop.evicted().await == "stock:*").await;
+    shop.caught_up().await;
+    let sql = "INSERT INTO archive VALUES (1); UPDATE stock SET version = 1 WHERE id = 1";
+    assert_eq!(shop.evicted_by(sql).await, "stock:1");
+}
+
+#[tokio::test]
+async fn a_table_stays_followed_when_it_gains_an_unlogged_partition() {
+    let shop = Shop::new(
+        "CREATE TABLE orders (id int PRIMARY KEY) PARTITION BY RANGE (id);
+         CREATE TABLE low PARTITION OF orders FOR VALUES FROM (0) TO (5)",
+    )
+    .await;
+    let feed = shop
+        .feed()
+        .table("orders", ["id"], |id: i32, it| it.key("orders", &id));
+    let _feed = shop.lead(feed.covers("orders", "orders")).await;
+    shop.fill().await;
+    shop.run(
+        "CREATE UNLOGGED TABLE rest PARTITION OF orders DEFAULT;
+         ALTER TABLE rest REPLICA IDENTITY NOTHING",
+    )
+    .await;
+    reports(&shop.caches, "public.rest is a view or an unlogged").await;
+    eventually("it is cleared", async || shop.evicted().await == "orders:*").await;
+    shop.caught_up().await;
+    let sql = "INSERT INTO orders VALUES (1), (7); DELETE FROM orders";
+    assert_eq!(shop.evicted_by(sql).await, "orders:1");
+}
+
+#[tokio::test]
 async fn instances_that_start_together_make_one_slot_and_each_namespace_its_own() {
     let shop = Shop::new("").await;
     let (b, c) = (shop.another_instance().await, shop.another_instance().await);
