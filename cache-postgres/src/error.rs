@@ -22,10 +22,13 @@ enum Cause {
 
 /// The SQLSTATE codes that the feed acts on.
 pub(crate) mod code {
+    pub(crate) const CHARACTER_NOT_IN_REPERTOIRE: &str = "22021";
+    pub(crate) const UNTRANSLATABLE_CHARACTER: &str = "22P05";
     pub(crate) const INSUFFICIENT_PRIVILEGE: &str = "42501";
     pub(crate) const UNDEFINED_OBJECT: &str = "42704";
     pub(crate) const TOO_MANY_CONNECTIONS: &str = "53300";
     pub(crate) const CONFIGURATION_LIMIT_EXCEEDED: &str = "53400";
+    pub(crate) const PROGRAM_LIMIT_EXCEEDED: &str = "54000";
     pub(crate) const OBJECT_IN_USE: &str = "55006";
     pub(crate) const LOCK_NOT_AVAILABLE: &str = "55P03";
 }
@@ -63,6 +66,10 @@ impl FeedError {
 
     pub(crate) fn malformed(what: &str) -> Self {
         Self::setup(format!("PostgreSQL sent {what} that the feed cannot read"))
+    }
+
+    pub(crate) fn undelivered() -> Self {
+        Self::setup("the cache store does not take the feed's invalidations")
     }
 
     pub(crate) fn server(code: String, message: &str) -> Self {

@@ -11,6 +11,7 @@ use crate::setup::{Catalog, Marker};
 use crate::wire::pgoutput::{Change, Message, Oid, RelationColumn};
 use crate::wire::{Event, Lsn};
 
+pub(super) const NEWLY_FOLLOWED: &str = "the slot is new, or the table has joined the publication";
 const UNKNOWN_TABLE: &str = "the log names a table that this instance does not follow";
 const MISSING_COLUMN: &str = "a column is missing from the log, or from the replica identity";
 
@@ -18,7 +19,7 @@ pub(super) struct Decoder<'a> {
     feed: &'a Feed,
     pub(super) batch: Batch,
     pub(super) overload: Overload,
-    /// What the tables cover that have joined the publication.
+    /// What the tables cover that are new to the publication or to the slot.
     pub(super) added: BTreeSet<Scope>,
     /// The transaction whose changes are arriving.
     xid: Option<u32>,
@@ -136,10 +137,10 @@ impl<'a> Decoder<'a> {
 
     fn add_marker(&mut self, marker: Marker, catalog: &Catalog) {
         let reason = match marker {
-            Marker::Clear(_) => "the slot is new, or the table's partitions have changed",
+            Marker::Clear(_) => "the table's partitions have changed",
             Marker::Added(table) => {
                 self.added.extend(scopes(table, catalog));
-                "a table has joined the publication"
+                NEWLY_FOLLOWED
             }
         };
         self.add_clear(marker.table(), reason, catalog);

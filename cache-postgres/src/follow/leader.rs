@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::batch::Scope;
-use super::decoder::Decoder;
+use super::decoder::{Decoder, NEWLY_FOLLOWED};
 use super::deference::Deference;
 use super::watcher::{POLL_INTERVAL, Watcher};
 use crate::error::{FeedError, code};
@@ -31,6 +31,26 @@ const LONGEST_VISIBILITY_PAUSE: Duration = Duration::from_millis(20);
 enum Stop {
     Yielded,
     Failed(FeedError),
+    /// The slot has a change that the server cannot send, and can never get past it.
+    Stuck(FeedError),
+}
+
+impl Stop {
+    fn from_log_error(error: FeedError) -> Self {
+        let lasting = [
+            // The change is from a time without the publication.
+            code::UNDEFINED_OBJECT,
+            // Its text cannot be converted to UTF-8.
+            code::CHARACTER_NOT_IN_REPERTOIRE,
+            code::UNTRANSLATABLE_CHARACTER,
+            // It is too large for a message.
+            code::PROGRAM_LIMIT_EXCEEDED,
+        ];
+        if lasting.iter().any(|it| error.has_code(it)) {
+            return Self::Stuck(error);
+        }
+        Self::Failed(error)
+    }
 }
 
 impl From<FeedError> for Stop {
@@ -74,8 +94,8 @@ pub(super) async fn lead(
     };
     match stop {
         Stop::Yielded => Ok(()),
-        // The slot has a change from a time without its publication, and can never get past it.
-        Stop::Failed(error) if error.has_code(code::UNDEFINED_OBJECT) => {
+        // The next slot starts after that change, and with a clear.
+        Stop::Stuck(error) => {
             sleep(POLL_INTERVAL).await; // The server has to notice that the slot is free.
             setup::drop_slot(&mut watcher.sql, &feed.name).await?;
             Err(error)
@@ -98,7 +118,8 @@ struct Leader<'a, 'feed> {
     checked_at: Instant,
 }
 
-/// Newly published tables, to be cleared again once the transactions that were open have ended.
+/// Tables that are new to the publication or to the slot, to be cleared again once the transactions
+/// that were open have ended.
 #[derive(Default)]
 struct LateClear {
     scopes: BTreeSet<Scope>,
@@ -113,7 +134,7 @@ impl Leader<'_, '_> {
             let wait = POLL_INTERVAL.saturating_sub(self.checked_at.elapsed());
             let mut next = timeout(wait, log.next()).await.ok();
             while let Some(event) = next.take() {
-                self.take_in(event?).await?;
+                self.take_in(event.map_err(Stop::from_log_error)?).await?;
                 if !self.decoder.batch.is_full() && !self.is_check_due() {
                     next = log.next().now_or_never();
                 }
@@ -204,8 +225,7 @@ impl Leader<'_, '_> {
             && Snapshot::take(sql).await?.all_ended_before(late.xid)
         {
             for &scope in &late.scopes {
-                let reason = "a table has joined the publication";
-                self.decoder.batch.add_clear(scope, reason);
+                self.decoder.batch.add_clear(scope, NEWLY_FOLLOWED);
             }
             self.late_clear = None;
         }
@@ -229,8 +249,7 @@ impl Leader<'_, '_> {
         match self.watcher.feed.caches.health().state() {
             State::Closed => return Err(Stop::Yielded),
             State::Down | State::Degraded if self.undelivered_since.is_some_and(is_stuck) => {
-                let message = "the cache store does not take the feed's invalidations";
-                return Err(FeedError::setup(message).into());
+                return Err(FeedError::undelivered().into());
             }
             _ => {}
         }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
+use cache_core::State;
 use tokio::sync::watch;
 
 use super::feed::Feed;
@@ -105,7 +106,9 @@ impl<'a> Watcher<'a> {
         }
         let (feed, catalog) = (self.feed, self.catalog());
         let plan = PublicationPlan::new(&feed.name, catalog);
+        let is_store_down = feed.caches.health().state() == State::Down;
         let problems = [
+            is_store_down.then(FeedError::undelivered),
             setup::check_tables(&feed.tables, catalog).err(),
             repaired.err(),
             plan.ok().and_then(|it| it.warning),

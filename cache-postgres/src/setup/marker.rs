@@ -9,10 +9,11 @@ use crate::wire::pgoutput::Oid;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Marker {
-    /// Changes to this table may have been missed.
+    /// This table's partitions have changed, and the log lacks the rows that came or went.
     Clear(Oid),
-    /// This table has joined the publication. The transactions that were open then may have
-    /// changed it unseen, so it must be cleared once they have ended.
+    /// The feed has this table's changes only from here on: the table has joined the publication,
+    /// or the slot is new. The transactions that were open then may have changed it unseen, so it
+    /// must be cleared again once they have ended.
     Added(Oid),
 }
 
@@ -44,6 +45,11 @@ impl Marker {
     pub(super) fn added_sql(feed: &FeedName, table: &str) -> String {
         let table = escape_literal(table);
         emit(feed, &format!("'added ' || {table}::regclass::oid"))
+    }
+
+    /// Like [`Self::added_sql`], for a table that may have been renamed or dropped by now.
+    pub(super) fn added_oid_sql(feed: &FeedName, table: Oid) -> String {
+        emit(feed, &format!("'added {table}'"))
     }
 }
 

@@ -16,6 +16,9 @@ const CREATION_TIMEOUT: Duration = Duration::from_secs(600);
 /// The clear must come after the slot's start, or a change in between would be missed. It must
 /// also survive a crash right after the slot's creation. So the markers go into a temporary slot,
 /// and the lasting one is a copy of that.
+///
+/// A commit from before the slot's start may become visible only after that clear, as when it waits
+/// for a synchronous standby. So the markers are [`Marker::Added`], which clears again later.
 pub(crate) async fn create_slot(
     sql: &mut Connection,
     feed: &FeedName,
@@ -27,7 +30,7 @@ pub(crate) async fn create_slot(
     let steps = [
         format!("SELECT pg_create_logical_replication_slot({temporary}, 'pgoutput', true)"),
         published
-            .map(|it| Marker::clear_sql(feed, it.oid))
+            .map(|it| Marker::added_oid_sql(feed, it.oid))
             .collect(),
         format!(
             "SELECT pg_copy_logical_replication_slot({temporary}, {}, false)",

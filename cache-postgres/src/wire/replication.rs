@@ -38,6 +38,10 @@ pub(crate) enum Event {
 impl LogStream {
     pub(crate) async fn open(server: &Server) -> Result<Self, FeedError> {
         let mut connection = Connection::open_with(server, &[("replication", "database")]).await?;
+        // Such a database may hold any bytes, and the server would refuse to send them as UTF-8.
+        let send_bytes_unchecked = "SELECT set_config('client_encoding', 'SQL_ASCII', false) \
+             WHERE current_setting('server_encoding') = 'SQL_ASCII'";
+        connection.execute(send_bytes_unchecked).await?;
         let pid = connection.fetch("SELECT pg_backend_pid()").await?;
         Ok(Self { connection, pid })
     }

@@ -128,8 +128,14 @@ impl Postgres {
 
     /// A connection of the superuser's.
     pub async fn connect(&self) -> Client {
+        self.connect_to("postgres").await
+    }
+
+    /// Like [`Self::connect`], to another database.
+    pub async fn connect_to(&self, database: &str) -> Client {
         let mut config = tokio_postgres::Config::new();
         config.host_path(self.folder()).port(self.port());
+        config.dbname(database);
         let (client, connection) = config.user("postgres").connect(NoTls).await.unwrap();
         tokio::spawn(connection);
         client

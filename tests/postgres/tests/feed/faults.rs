@@ -75,6 +75,12 @@ async fn a_leader_without_redis_confirms_nothing_and_gives_way() {
     proxy.refuse();
     shop.run("UPDATE stock SET version = 1 WHERE id = 1").await;
     let passed = slot_has_passed_now(&shop.db).await;
+    eventually("it gives up the slot", async || {
+        !stock::health(&cut_off).is_leader()
+    })
+    .await;
+    // By then it has connected again, and found nothing wrong with the database.
+    tokio::time::sleep(seconds(2)).await;
     reports(&cut_off, "does not take the feed's invalidations").await;
     assert!(!shop.is(&passed).await);
     assert_eq!(read().await, Some(0));
@@ -82,6 +88,12 @@ async fn a_leader_without_redis_confirms_nothing_and_gives_way() {
     let _second = shop.stock_feed().start(&other).await.unwrap();
     eventually("the other instance evicts it", async || {
         read().await == Some(1)
+    })
+    .await;
+
+    proxy.heal();
+    eventually("the error ends", async || {
+        stock::health(&cut_off).error().is_none()
     })
     .await;
 }
@@ -149,6 +161,52 @@ async fn a_new_slot_is_cleared_for_even_if_its_maker_never_does() {
     let _feed = shop.stock_feed().start(&other).await.unwrap();
     shop.caught_up().await;
     assert_eq!(cache.get(&1).await, None);
+}
+
+#[tokio::test]
+async fn a_new_slot_is_cleared_for_again_once_an_earlier_commit_is_visible() {
+    let config = "synchronous_standby_names = 'absent'\nsynchronous_commit = local";
+    let shop = Shop::on(Postgres::start(config), "").await;
+    // Gives an open transaction, and a condition that holds while something waits for it.
+    let begin = async || {
+        let db = shop.postgres.connect().await;
+        db.batch_execute("BEGIN").await.unwrap();
+        let xid = db.query_one("SELECT pg_current_xact_id()::text", &[]).await;
+        let xid: String = xid.unwrap().get(0);
+        let locks = format!("pg_locks WHERE NOT granted AND transactionid = '{xid}'");
+        (db, format!("EXISTS (SELECT FROM {locks})"))
+    };
+    let waiting = "FROM pg_stat_activity WHERE wait_event = 'SyncRep'";
+
+    // Creating a slot waits for the open transactions twice. A commit during the second wait comes
+    // before the slot's start, and this one stays hidden until it stops waiting for a standby.
+    let (first, first_is_awaited) = begin().await;
+    let commit_unseen = async {
+        shop.until(&first_is_awaited).await;
+        let (second, second_is_awaited) = begin().await;
+        first.batch_execute("COMMIT").await.unwrap();
+        shop.until(&second_is_awaited).await;
+        let writer = shop.postgres.connect().await;
+        let update = "SET synchronous_commit = on; UPDATE stock SET version = 1 WHERE id = 1";
+        tokio::spawn(async move { writer.batch_execute(update).await });
+        shop.until(&format!("SELECT count(*) = 1 {waiting}")).await;
+        second.batch_execute("COMMIT").await.unwrap();
+    };
+    shop.fill().await;
+    let (feed, ()) = tokio::join!(shop.stock_feed().start(&shop.caches), commit_unseen);
+    let _feed = feed.unwrap();
+    eventually("the first clear", async || {
+        shop.evicted().await == "stock:*"
+    })
+    .await;
+    assert_eq!(shop.version(1).await, Some(0));
+
+    shop.run(&format!("SELECT pg_cancel_backend(pid) {waiting}"))
+        .await;
+    shop.until("SELECT version = 1 FROM stock WHERE id = 1")
+        .await;
+    shop.caught_up().await;
+    assert_eq!(shop.version(1).await, Some(1));
 }
 
 #[tokio::test]

@@ -2,6 +2,7 @@
 
 mod changes;
 mod deploys;
+mod encodings;
 mod example;
 mod faults;
 mod history;
