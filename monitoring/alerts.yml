@@ -69,6 +69,12 @@ groups:
         annotations:
           summary: "Writes of {{ $labels.cache }} kept failing, and wait for a replay or a discard."
 
+      - alert: CacheServesStale
+        expr: sum by (job, cache) (increase(cache_audits_total{result="stale"}[15m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "The audit has found stale hits in {{ $labels.cache }}. The log names the function."
+
       - alert: CacheKeyConflict
         expr: max by (job, cache) (cache_key_conflict) == 1
         labels: { severity: warning }

@@ -34,6 +34,8 @@ pub struct Options {
     pub lagging_replica: bool,
     /// The setting of that name. Writers then name only `roles`, and `can` has no tag.
     pub follow_nested: bool,
+    /// The setting of that name. A value names the call that made it, so audits differ and evict.
+    pub audit: Option<f64>,
 }
 
 impl Options {
@@ -54,6 +56,7 @@ impl Options {
             row_versions: chance(rng, 45),
             lagging_replica: chance(rng, 15),
             follow_nested: chance(rng, 50),
+            audit: chance(rng, 12).then(|| pick(rng, &[0.3, 1.0])),
         }
     }
 
@@ -75,6 +78,7 @@ impl Options {
             .load_timeout(self.load_timeout)
             .max_concurrent_loads(self.max_concurrent_loads)
             .follow_nested(self.follow_nested)
+            .audit(self.audit)
             .version(self.version(instance))
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Once;
 
 use tracing::span::Id;
 use tracing::{Level, Subscriber};
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::fmt::format::FmtSpan;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::registry::LookupSpan;
@@ -32,7 +33,11 @@ impl Logs {
             let format = format
                 .with_max_level(Level::TRACE)
                 .with_span_events(FmtSpan::CLOSE);
-            format.with_writer(|| Self(())).finish().with(Links).init();
+            // The tests' own PostgreSQL client would log their SQL, with its values and passwords.
+            let wanted = Targets::new().with_default(Level::TRACE);
+            let wanted = wanted.with_target("tokio_postgres", LevelFilter::OFF);
+            let subscriber = format.with_writer(|| Self(())).finish();
+            subscriber.with(Links).with(wanted).init();
         });
         LOGGED.take();
         Self(())

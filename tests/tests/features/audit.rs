@@ -318,7 +318,7 @@ async fn an_audit_leaves_a_failing_origin_alone(fleet: Fleet) {
 }
 
 async fn a_function_can_turn_it_off(fleet: Fleet) {
-    #[cacheable(cache = "dice", key = (), audit = false, manager = on.caches)]
+    #[cacheable(cache = "dice", key = (), audit = "off", manager = on.caches)]
     async fn roll(on: &Instance) -> u64 {
         on.origin.load(0)
     }

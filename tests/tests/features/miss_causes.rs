@@ -87,7 +87,7 @@ async fn an_entry_that_redis_drops_was_pushed_out(fleet: Fleet) {
     a.read(7).await;
     let drop_entry =
         "for _, key in ipairs(redis.call('KEYS', '*rows:7')) do redis.call('DEL', key) end";
-    fleet.server().run::<()>(&["EVAL", drop_entry, "0"]);
+    fleet.server().run(&["EVAL", drop_entry, "0"]);
     a.read(7).await;
     assert_eq!(causes(&a), [[0; 4], [1, 0, 0, 1]]);
 }

@@ -41,6 +41,11 @@ async fn strict(caches: &CacheManager, id: u64) -> u64 {
     id
 }
 
+#[cacheable(cache = "audited", audit = 0.001)]
+async fn audited(id: u64) -> u64 {
+    id
+}
+
 #[cacheable(cache = "tenants")]
 async fn of_tenant(tenant: &str, id: u64) -> u64 {
     id + tenant.len() as u64
@@ -183,6 +188,7 @@ pub fn run(bench: &Bench) -> Vec<Outcome> {
     Race::new("L1 hit, Zipf, 1 thread, by kind of cache")
         .with("moka", || zipf.time(bench, async |id| numbers.get(&id)))
         .with("plain", || zipf.time(bench, number))
+        .with("audit = 0.001", || zipf.time(bench, audited))
         .with("moka without a TTL", || {
             zipf.time(bench, async |id| timeless.get(&id))
         })

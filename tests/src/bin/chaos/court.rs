@@ -44,7 +44,7 @@ fn flavours(flavour: Flavour, options: &Options) -> [Flavour; 3] {
     [flavour, roles, flavour]
 }
 
-/// Between them, these have every option.
+/// Between them, these have every option but the audit, which only the simulation has.
 fn featured() -> [(Flavour, Options); 3] {
     let fresh = Options {
         stale_while_revalidate: Some(Duration::from_secs(30)),

@@ -41,6 +41,10 @@ impl Load {
     fn is_usable(&self, cell: Cell, scene: &Scene) -> bool {
         let (setup, options) = (&scene.setup, &scene.setup.options);
         let age = scene.now.saturating_sub(self.since);
+        // No event tells an audit from a load.
+        if options.audit.is_some() {
+            return false;
+        }
         // What is made of a stale value is not stored.
         if cell.cache == Cache::Can && options.serves_stale() {
             return false;

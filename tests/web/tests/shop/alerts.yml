@@ -16,6 +16,7 @@ tests:
       - { series: 'cache_store_duration_seconds_bucket{job="ill", le="+Inf"}', values: 0+100x40 }
       - { series: 'cache_write_behind_age_seconds{job="ill"}', values: 0+60x40 }
       - { series: 'cache_write_behind_dead_letters{job="ill"}', values: 1+0x40 }
+      - { series: 'cache_audits_total{job="ill", result="stale"}', values: 0+0x35 1+0x5 }
       - { series: 'cache_key_conflict{job="ill"}', values: 1+0x40 }
       - { series: 'cache_feed_lag_seconds{job="ill"}', values: 0+60x40 }
       # An instance that keeps restarting never shows a long lag.
@@ -39,6 +40,8 @@ tests:
       - { series: 'cache_store_duration_seconds_bucket{job="well", le="+Inf"}', values: 0+100x40 }
       - { series: 'cache_write_behind_age_seconds{job="well"}', values: 1+0x40 }
       - { series: 'cache_write_behind_dead_letters{job="well"}', values: 0+0x40 }
+      - { series: 'cache_audits_total{job="well", result="same"}', values: 0+9x40 }
+      - { series: 'cache_audits_total{job="well", result="stale"}', values: 2+0x40 }
       - { series: 'cache_key_conflict{job="well"}', values: 0+0x40 }
       - { series: 'cache_feed_lag_seconds{job="well"}', values: 1+0x40 }
       - { series: 'cache_feed_leader{job="well", instance="a"}', values: 1+0x40 }
@@ -48,4 +51,4 @@ tests:
     promql_expr_test:
       - expr: count by (job) (ALERTS{alertstate="firing"})
         eval_time: 40m
-        exp_samples: [{ labels: '{job="ill"}', value: 14 }]
+        exp_samples: [{ labels: '{job="ill"}', value: 15 }]
