@@ -69,6 +69,12 @@ groups:
         annotations:
           summary: "Writes of {{ $labels.cache }} kept failing, and wait for a replay or a discard."
 
+      - alert: CacheServesStale
+        expr: sum by (job, cache) (increase(cache_audits_total{result="stale"}[15m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "The audit has found stale hits in {{ $labels.cache }}. The log names the function."
+
       - alert: CacheKeyConflict
         expr: max by (job, cache) (cache_key_conflict) == 1
         labels: { severity: warning }
@@ -78,8 +84,9 @@ groups:
   # These series exist only where a change feed runs.
   - name: cache-feed
     rules:
+      # The highest lag, since that of an instance which has just started is always low.
       - alert: CacheFeedLate
-        expr: min by (job, feed) (cache_feed_lag_seconds) > 60
+        expr: max by (job, feed) (cache_feed_lag_seconds) > 60
         for: 1m
         labels: { severity: critical }
         annotations:
