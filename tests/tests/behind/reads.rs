@@ -13,6 +13,7 @@ use crate::sink::{Table, held, start_flush};
 everywhere! {
     a_write_replaces_what_every_instance_has_cached,
     a_pending_value_outlasts_its_entry,
+    a_pending_value_is_not_audited_against_the_origin,
     every_kind_of_read_sees_a_pending_value,
     a_value_is_seen_while_the_sink_has_it_and_until_a_newer_one,
     a_load_that_began_before_a_write_is_not_stored,
@@ -35,6 +36,16 @@ async fn a_write_replaces_what_every_instance_has_cached(fleet: Fleet) {
     })
     .await;
     assert_eq!(writer.stats().loads + reader.stats().loads, 1);
+}
+
+async fn a_pending_value_is_not_audited_against_the_origin(fleet: Fleet) {
+    let node = fleet.join("audit = 1").await;
+    node.set(&[('A', 1)]).await;
+    for _ in 0..2 {
+        assert_eq!((node.read('A', 0).await, node.read('B', 5).await), (1, 5));
+    }
+    node.0.assert_fresh().await;
+    assert_eq!(node.stats().audits_same, 1);
 }
 
 async fn a_pending_value_outlasts_its_entry(fleet: Fleet) {

@@ -6,7 +6,9 @@ use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
 use cache_core::{Cache, CacheManager, Level, Settings, State, Value, cacheable, with_info};
-use cache_tests::rig::{Failure, Fault, Fleet, Gate, Instance, eventually, millis, seconds, timed};
+use cache_tests::rig::{
+    Failure, Fault, Fleet, Gate, Hearing, Instance, eventually, millis, seconds, timed,
+};
 use cache_tests::run_on;
 use futures_util::FutureExt;
 use tokio::time::sleep;
@@ -25,7 +27,9 @@ run_on! {
     [local] the_order_of_a_map_or_a_set_is_no_difference_and_that_of_a_list_is,
     [memory] an_allowed_stale_answer_is_no_alarm,
     [memory] a_stale_answer_inside_the_body_is_no_alarm,
+    [memory] an_inner_entry_that_has_yet_to_hear_of_a_write_is_no_alarm,
     [memory] a_lagging_replica_is_no_alarm,
+    [memory] a_hit_under_a_hold_off_is_not_audited,
     [local, memory] a_body_that_fails_hangs_or_panics_leaves_the_hit_alone,
     [local] an_audit_leaves_half_of_the_concurrent_loads,
     [local] an_audit_leaves_half_of_the_rate,
@@ -246,6 +250,30 @@ async fn a_stale_answer_inside_the_body_is_no_alarm(fleet: Fleet) {
     };
     assert_eq!(outer.get_or_load(&7, inner).await, 2);
     assert_eq!(a.stats().stale, 1);
+    a.caches.assert_fresh().await;
+}
+
+async fn an_inner_entry_that_has_yet_to_hear_of_a_write_is_no_alarm(fleet: Fleet) {
+    let [a, b] = fleet.join_all("[caches.outer]\naudit = 1").await;
+    let outer = async |on: &Instance| {
+        let outer: Cache<u64> = on.caches.cache("outer");
+        outer.get_or_load(&7, || on.read(7)).await
+    };
+    a.read(7).await;
+    a.tap.hear(Hearing::Lagging);
+    b.update(7, 2).await;
+    assert_eq!((outer(&b).await, outer(&a).await), (2, 2));
+    a.tap.hear(Hearing::Sound);
+    a.caches.assert_fresh().await;
+    assert_eq!(a.stats_of("outer").audits_same, 1);
+}
+
+async fn a_hit_under_a_hold_off_is_not_audited(fleet: Fleet) {
+    let a = fleet.join(ALL).await;
+    let hold_off = a.caches.invalidate().key("rows", &7).hold_off(seconds(2));
+    hold_off.await;
+    a.rows().put(&7, 2).await;
+    assert_eq!((a.read(7).await, fleet.origin.loads()), (2, 0));
     a.caches.assert_fresh().await;
 }
 
