@@ -12,9 +12,7 @@ use parking_lot::Mutex;
 use tokio::sync::{RwLock, RwLockReadGuard};
 
 use super::cache::CacheState;
-use super::state::Instance;
 use crate::entry::{Entry, Validity, VoidFlag};
-use crate::l1::Author;
 use crate::runtime::MonoTime;
 use crate::store::{Invalidation, Key};
 use crate::telemetry::Count;
@@ -28,7 +26,7 @@ pub(crate) type CacheReader = (Arc<str>, &'static str);
 #[derive(Default)]
 pub(crate) struct Audits {
     waiting: Mutex<foldhash::HashMap<Key, Difference>>,
-    /// Those that have had a stale hit since `finish_audits` was last called.
+    /// Those that have had a stale hit since they were last taken.
     stale_readers: Mutex<BTreeSet<CacheReader>>,
     /// Each audit that no caller waits for holds this for reading.
     in_background: RwLock<()>,
@@ -86,34 +84,20 @@ impl Audits {
         }
     }
 
-    /// To be held by an audit that outlives its call, so that `finish_audits` waits for it.
+    /// To be held by an audit that outlives its call, so that a test can wait for it.
     pub(crate) fn begin_in_background(&self) -> Option<RwLockReadGuard<'_, ()>> {
         self.in_background.try_read().ok()
     }
-}
 
-impl Instance {
-    /// Counts, logs and evicts the entries that no invalidation has reached in time.
-    pub(crate) async fn settle_audits(&self) {
-        let heard_until = self.confirmed().min(self.clock.mono_time());
-        self.settle_audits_due_by(heard_until).await;
+    pub(super) async fn wait_for_background(&self) {
+        drop(self.in_background.write().await);
     }
 
-    /// Settles every audit so far, as if no write were on its way. Gives the readers that have had
-    /// stale hits since the last call.
-    pub(crate) async fn finish_audits(&self) -> BTreeSet<CacheReader> {
-        drop(self.audits.in_background.write().await);
-        if let Some(l2) = &self.l2 {
-            let now = self.clock.event_time();
-            l2.heartbeat.confirm(now, &self.budget()).await;
-        }
-        self.settle_audits_due_by(MonoTime::MAX).await;
-        take(&mut *self.audits.stale_readers.lock())
-    }
-
-    async fn settle_audits_due_by(&self, time: MonoTime) {
+    /// Counts and logs the differences that are due by `time` and that no invalidation has explained.
+    /// Gives the evicts of their entries.
+    pub(super) fn report_stale(&self, time: MonoTime) -> Vec<Invalidation> {
         let (mut evicts, mut found) = (Vec::new(), BTreeMap::new());
-        self.audits.waiting.lock().retain(|key, it| {
+        self.waiting.lock().retain(|key, it| {
             if it.is_invalidated() {
                 return false;
             }
@@ -126,9 +110,6 @@ impl Instance {
             }
             it.due > time
         });
-        if evicts.is_empty() {
-            return;
-        }
         for ((cache, function), (entries, age)) in &found {
             tracing::warn!(
                 cache = &**cache,
@@ -139,9 +120,11 @@ impl Instance {
                  evict, a key that lacks an argument, or a write from outside the service",
             );
         }
-        self.audits.stale_readers.lock().extend(found.into_keys());
-        self.caches.count_made(&evicts);
-        self.publish(evicts, Vec::new(), Author::Other, &self.budget())
-            .await;
+        self.stale_readers.lock().extend(found.into_keys());
+        evicts
+    }
+
+    pub(super) fn take_stale_readers(&self) -> BTreeSet<CacheReader> {
+        take(&mut *self.stale_readers.lock())
     }
 }

@@ -10,6 +10,7 @@ mod key_history;
 mod mistakes;
 mod pending;
 mod publish;
+mod settle_audits;
 mod state;
 mod view;
 

@@ -10,6 +10,7 @@ mod atomic {
 }
 
 #[expect(clippy::duplicate_mod, reason = "it takes `atomic` from its parent")]
+#[expect(dead_code, reason = "the audit's part of it uses no atomics")]
 #[path = "thread_cache.rs"]
 mod thread_cache;
 

@@ -3,7 +3,7 @@
 //! The caller gets the entry whatever the body does. A difference goes to `instance/audits.rs`.
 
 use std::pin::pin;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::task::unconstrained;
@@ -11,71 +11,17 @@ use tokio::time::timeout;
 
 use super::call::Call;
 use super::load::Loader;
-use super::lookup::UsableEntry;
-use super::request::Request;
 use crate::context::{Collector, FrameKind, HeldPermit};
 use crate::entry::{Answer, AnyValue, Entry, VoidFlag};
 use crate::instance::{Difference, PendingValue};
 use crate::origin::LoadPermit;
-use crate::runtime::{MonoTime, TtlTime};
-use crate::store::Target;
-use crate::telemetry::{Count, Level};
+use crate::runtime::TtlTime;
+use crate::telemetry::Count;
 
 /// A hit must not hang with the origin. Its audit is given up after this time, or after this many
 /// times as long as its entry took to load, if that is longer.
 const PATIENCE: Duration = Duration::from_secs(1);
 const PATIENCE_IN_LOAD_TIMES: u32 = 4;
-
-/// That of a read which was picked for the audit, in case it is a hit.
-pub(super) struct Audit {
-    /// Set by an invalidation of the key. It is watched from before the read looks at any level.
-    key_flag: VoidFlag,
-    /// What the start of the read has found.
-    pub(super) l1_hit: Option<UsableEntry>,
-    served: OnceLock<Arc<Entry>>,
-}
-
-impl Audit {
-    /// Picks `share` of the reads. Those that the thread cache answers were passed over in advance, by
-    /// [`hits_until_audit`]. An instance that has heard nothing `since` then could reach no verdict.
-    pub(super) fn pick(request: &Request<'_>, share: f64, since: MonoTime) -> Option<Box<Self>> {
-        if request.instance.confirmed() < since {
-            return None;
-        }
-        let (key, binding) = (request.key, request.binding);
-        let is_due = binding
-            .cache
-            .l1
-            .entries
-            .take_audit(key.as_str(), binding.id);
-        (is_due || fastrand::f64() < share).then(|| {
-            let (dependents, key_flag) = (&request.instance.caches.dependents, VoidFlag::default());
-            dependents.watch([Target::Key(key.to_key())], &key_flag);
-            Box::new(Self {
-                key_flag,
-                l1_hit: None,
-                served: OnceLock::new(),
-            })
-        })
-    }
-
-    /// A stale answer is allowed to differ, and another caller's load is no hit.
-    pub(super) fn note_served(&self, hit: &UsableEntry) {
-        if hit.needs_no_load() && hit.level != Level::Origin {
-            _ = self.served.set(Arc::clone(&hit.entry));
-        }
-    }
-}
-
-/// Draws how many hits in a row go unaudited, up to 255.
-#[expect(
-    clippy::cast_possible_truncation,
-    clippy::cast_sign_loss,
-    reason = "the cast rounds down and saturates"
-)]
-pub(super) fn hits_until_audit(share: f64) -> u8 {
-    ((1.0 - fastrand::f64()).ln() / (-share).ln_1p()) as u8
-}
 
 struct Hit<'a> {
     call: &'a Call,

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::audit::Audit;
+use super::audit_pick::AuditPick;
 use super::lookup::{Lookup, UsableEntry};
 use super::nested;
 use super::request::{OnMiss, Request};
@@ -41,7 +41,7 @@ pub(crate) struct Call {
     pub(super) floor: MonoTime,
     pub(super) budget: Budget,
     /// `None` unless it was picked for the audit.
-    pub(super) audit: Option<Box<Audit>>,
+    pub(super) audit: Option<Box<AuditPick>>,
     /// Why it would miss. `None` if it has hit already, or may use no entry.
     pub(super) miss_causes: Option<Causes>,
     tags: Box<[EncodedKey]>,

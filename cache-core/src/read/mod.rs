@@ -2,6 +2,7 @@
 
 mod admit;
 mod audit;
+mod audit_pick;
 mod batch;
 mod call;
 mod explain;

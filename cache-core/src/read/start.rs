@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::audit::Audit;
+use super::audit_pick::AuditPick;
 use super::call::{CacheAccess, Call};
 use super::lookup::Lookup;
 use super::nested;
@@ -78,7 +78,7 @@ fn look_in_l1(request: &Request<'_>, on_hit: OnHit<'_>) -> Option<Box<Call>> {
         .audit_share()
         .filter(|_| access == CacheAccess::Shared && !is_own_load())
     {
-        audit = Audit::pick(request, share, now.mono.window_start(policy.degraded_ttl));
+        audit = AuditPick::draw(request, share, now.mono.window_start(policy.degraded_ttl));
     }
     let mut may_be_in_l1 = floor.is_none();
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use parking_lot::MappedMutexGuard;
 
-use super::audit::hits_until_audit;
+use super::audit_pick::hits_until_audit;
 use super::info::info;
 use super::lookup::{Lookup, UsableEntry};
 use super::nested;

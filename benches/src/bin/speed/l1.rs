@@ -46,6 +46,11 @@ async fn audited(id: u64) -> u64 {
     id
 }
 
+#[cacheable(cache = "checked", audit = 1)]
+async fn always_audited(id: u64) -> u64 {
+    id
+}
+
 #[cacheable(cache = "tenants")]
 async fn of_tenant(tenant: &str, id: u64) -> u64 {
     id + tenant.len() as u64
@@ -188,7 +193,6 @@ pub fn run(bench: &Bench) -> Vec<Outcome> {
     Race::new("L1 hit, Zipf, 1 thread, by kind of cache")
         .with("moka", || zipf.time(bench, async |id| numbers.get(&id)))
         .with("plain", || zipf.time(bench, number))
-        .with("audit = 0.001", || zipf.time(bench, audited))
         .with("moka without a TTL", || {
             zipf.time(bench, async |id| timeless.get(&id))
         })
@@ -210,6 +214,12 @@ pub fn run(bench: &Bench) -> Vec<Outcome> {
         })
         .with("one tag", || zipf.time(bench, tagged))
         .with("strict", || zipf.time(bench, |id| strict(&caches, id)))
+        .run();
+
+    Race::new("L1 hit, Zipf, 1 thread, with the audit")
+        .with("off", || zipf.time(bench, number))
+        .with("audit = 0.001", || zipf.time(bench, audited))
+        .with("audit = 1", || zipf.time(bench, always_audited))
         .run();
 
     for (name, stats) in caches.stats().caches() {
