@@ -51,6 +51,8 @@ mod write_behind;
 #[cfg(feature = "write-behind")]
 pub use api::behind;
 #[doc(hidden)]
+pub use api::cli as __cli;
+#[doc(hidden)]
 pub use api::private as __private;
 pub use api::{
     Cache, CacheName, Errors, ErrorsOf, Holds, Invalidate, KeyedBy, Loaded, Progress, Readiness,

@@ -14,6 +14,7 @@ mod connection;
 mod credentials;
 mod error;
 mod format;
+mod inspect;
 #[cfg(test)]
 mod proptest_config;
 mod redis_url;
@@ -25,3 +26,10 @@ mod topology;
 
 pub use credentials::Credentials;
 pub use store::{RedisStore, RedisStoreBuilder};
+
+/// What `cache-cli` calls. It is not part of the interface, so that crate pins this one's version.
+#[doc(hidden)]
+pub mod __cli {
+    pub use crate::format::{Control, Name};
+    pub use crate::inspect::{Broadcasts, Inspector, Scan, Slot, SlotStart};
+}

@@ -31,7 +31,7 @@ use crate::topology::ConnectOptions;
 /// Each scheme may have `valkey` in the place of `redis`.
 #[derive(Clone)]
 pub struct RedisStore {
-    options: Arc<ConnectOptions>,
+    pub(crate) options: Arc<ConnectOptions>,
 }
 
 impl RedisStore {

@@ -4,6 +4,8 @@
 #[cfg(feature = "write-behind")]
 pub mod behind;
 mod call;
+#[doc(hidden)]
+pub mod cli;
 mod declared_tag;
 mod events;
 mod evict_mode;

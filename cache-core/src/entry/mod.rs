@@ -15,6 +15,7 @@ mod lifetime;
 mod owner;
 mod rules;
 mod stamp;
+pub(crate) mod summary;
 mod value;
 mod weighers;
 

@@ -86,7 +86,7 @@ impl Leases {
         self.renewed_until.raise(sent + lease.saturating_sub(DRIFT));
     }
 
-    pub(super) fn note_use(&self) {
+    pub(crate) fn note_use(&self) {
         self.in_use.store(true, Ordering::Release);
     }
 

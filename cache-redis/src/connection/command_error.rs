@@ -24,6 +24,8 @@ pub(crate) enum CommandError {
     UnknownCommand,
     /// CROSSSLOT: the keys are on several shards.
     CrossSlot,
+    /// WRONGTYPE: another program has put something else under the key.
+    WrongType(StoreError),
     /// An error reply that names no passing cause. It holds the part that is safe to log.
     Rejected(String),
     /// The connection failed before a reply came. The command may or may not have run.
@@ -88,10 +90,11 @@ impl CommandError {
             Self::Other(misconfigured(format!("Redis at {server} {cause}")))
         } else if OUTAGES.iter().any(|code| has(code)) {
             Self::Other(unavailable(message()))
-        } else if has("WRONGTYPE")
-            || QUOTAS
-                .iter()
-                .any(|words| safe.to_lowercase().contains(words))
+        } else if has("WRONGTYPE") {
+            Self::WrongType(refused(message()))
+        } else if QUOTAS
+            .iter()
+            .any(|words| safe.to_lowercase().contains(words))
         {
             Self::Other(refused(message()))
         } else {
@@ -194,7 +197,9 @@ impl From<CommandError> for StoreError {
             CommandError::UnknownCommand => {
                 misconfigured("Redis lacks a command that the cache needs")
             }
-            CommandError::Disconnected(error) | CommandError::Other(error) => error,
+            CommandError::Disconnected(error)
+            | CommandError::WrongType(error)
+            | CommandError::Other(error) => error,
         }
     }
 }

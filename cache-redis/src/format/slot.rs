@@ -15,9 +15,10 @@ const TOKEN_AND_BASIS: Range<usize> = 4..36;
 const DEADLINE_MILLIS: Range<usize> = 36..49;
 const PURGED_MICROS: Range<usize> = 49..65;
 const EXPIRY_MILLIS: Range<usize> = 65..78;
-/// The hold, the row version and its expiry, which only scripts read.
+/// The hold, the row version and its expiry.
 const HOLD_AND_VERSION: Range<usize> = 78..124;
-const PREFIX_LEN: usize = HOLD_AND_VERSION.end;
+const HELD_MILLIS: Range<usize> = 78..91;
+pub(crate) const PREFIX_LEN: usize = HOLD_AND_VERSION.end;
 
 /// The script arguments for a record: row version, TTL and entry.
 pub(crate) fn record(record: &Record) -> [Bytes; 3] {
@@ -41,6 +42,19 @@ pub(crate) fn entry(slot: Bytes, now: impl FnOnce() -> StoreTime) -> Option<Stor
         let purged_at = (purged_micros != 0).then(|| from_micros(purged_micros));
         Stored::new(slot.slice(PREFIX_LEN..), purged_at)
     })
+}
+
+/// Until when a claim is live, and until when fills are held off. Zero stands for neither.
+pub(crate) fn claim_and_hold(slot: &[u8]) -> (StoreTime, StoreTime) {
+    let time = |field: Range<usize>| {
+        prefix(slot)?;
+        let millis: u64 = str::from_utf8(&slot[field]).ok()?.parse().ok()?;
+        Some(from_micros(millis * 1000))
+    };
+    (
+        time(DEADLINE_MILLIS).unwrap_or_default(),
+        time(HELD_MILLIS).unwrap_or_default(),
+    )
 }
 
 /// The purge time in microseconds and the expiry in milliseconds, if there is a well-formed prefix.

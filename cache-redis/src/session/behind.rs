@@ -236,7 +236,7 @@ fn item(reply: &Reply) -> Option<Item> {
     ))
 }
 
-fn items(reply: &Reply) -> Option<Vec<Item>> {
+pub(crate) fn items(reply: &Reply) -> Option<Vec<Item>> {
     reply.items()?.iter().map(item).collect()
 }
 
@@ -249,7 +249,7 @@ fn taken(reply: &Reply) -> Option<Taken> {
     })
 }
 
-fn backlog(reply: &Reply) -> Option<Backlog> {
+pub(crate) fn backlog(reply: &Reply) -> Option<Backlog> {
     let [keys, dead, age, oldest, latest] = reply.items()? else {
         return None;
     };

@@ -2,7 +2,7 @@
 
 mod batcher;
 #[cfg(feature = "write-behind")]
-mod behind;
+pub(crate) mod behind;
 mod claims;
 mod contract;
 mod large_caches;

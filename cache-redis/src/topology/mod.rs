@@ -8,6 +8,7 @@
 mod backoff;
 mod clock;
 mod context;
+mod direct;
 mod discovery;
 mod identity;
 mod large;
@@ -26,8 +27,10 @@ mod view;
 
 pub(crate) use clock::ServerClock;
 pub(crate) use context::{ConnectOptions, Context};
+pub(crate) use direct::DirectClient;
 #[cfg(feature = "write-behind")]
 pub(crate) use identity::info_field;
 pub(crate) use large::LARGE;
+pub(crate) use losses::Losses;
 pub(crate) use primary_connection::Request;
 pub(crate) use router::{RequestKind, Router};

@@ -1,0 +1,137 @@
+//! Reads single keys of a namespace.
+
+use std::fmt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use cache_core::store::{Group, Key, StampValue, StoreTime, Stored};
+use futures_util::future::try_join;
+
+use crate::connection::{Command, Reply};
+use crate::error::{Result, malformed};
+use crate::format::{Control, from_micros, slot};
+use crate::redis_url::Address;
+use crate::store::RedisStore;
+use crate::topology::{DirectClient, Losses};
+
+/// A read-only view of one namespace.
+pub struct Inspector {
+    pub(super) client: DirectClient,
+}
+
+/// What is under one cache key.
+#[derive(Debug)]
+pub struct Slot {
+    /// Its entry, or whatever stands in the place of one.
+    pub stored: Option<Stored>,
+    /// Until when a load or a put has a live claim.
+    pub claimed_until: StoreTime,
+    /// Until when no load is stored.
+    pub held_until: StoreTime,
+}
+
+/// The size of a slot, and the first bytes of its entry.
+#[derive(Debug)]
+pub struct SlotStart {
+    /// The lengths of the Redis key and of its value, together.
+    pub size: u64,
+    /// Empty if it has no entry.
+    pub entry: Bytes,
+}
+
+#[expect(clippy::missing_errors_doc, reason = "each fails if Redis does")]
+impl Inspector {
+    /// Finds the primaries of `store`. The `namespace` is escaped, and need not exist.
+    pub async fn open(store: &RedisStore, namespace: Arc<str>) -> Result<Self> {
+        let client = DirectClient::open(store.options.clone(), namespace).await?;
+        Ok(Self { client })
+    }
+
+    /// Finds the primaries again.
+    pub async fn refresh(&mut self) -> Result<()> {
+        self.client.refresh().await
+    }
+
+    /// `None` if no instance has used the namespace lately.
+    pub async fn control(&self) -> Result<Option<Control>> {
+        let key = self.client.keyspace().control();
+        Ok(Control::parse(&self.call("HGETALL", key, &[]).await?))
+    }
+
+    /// Whether an instance that joins must assume that Redis has restarted, and void the namespace.
+    pub async fn joining_voids_entries(&self) -> Result<bool> {
+        self.client.lacks_identity(self.control_node()?).await
+    }
+
+    /// The time by which entries age.
+    pub async fn time(&self) -> Result<StoreTime> {
+        let time = Command::new("TIME", &[]);
+        let reply = self.client.call_at(self.control_node()?, &time).await?;
+        let part = |index: usize| reply.items()?.get(index)?.text()?.parse::<u64>().ok();
+        let micros = || part(0)?.checked_mul(1_000_000)?.checked_add(part(1)?);
+        micros().map(from_micros).ok_or_else(malformed)
+    }
+
+    /// The stamp of `group` if it has one, and until when the group is held off.
+    pub async fn stamp(
+        &self,
+        group: &Group,
+        control: &Control,
+    ) -> Result<(Option<StampValue>, StoreTime)> {
+        let key = self.client.keyspace().stamp(group)?;
+        let reply = self.call("GET", key, &[]).await?;
+        Ok(control.stamp(reply.text().unwrap_or_default()))
+    }
+
+    /// The whole slot of `key`.
+    pub async fn slot(&self, key: &Key, control: &Control, now: StoreTime) -> Result<Slot> {
+        let name = self.client.keyspace().slot(key);
+        let bytes = self.call("GET", name.clone(), &[]).await?.into_bytes();
+        let (claimed_until, held_until) =
+            slot::claim_and_hold(bytes.as_deref().unwrap_or_default());
+        let mut stored = bytes.and_then(|it| slot::entry(it, || now));
+        if let Some(stored) = &mut stored {
+            let losses = Losses::default();
+            losses.update(&control.losses);
+            losses.mark(stored, || name);
+        }
+        Ok(Slot {
+            stored,
+            claimed_until,
+            held_until,
+        })
+    }
+
+    /// Measures the slot of `key`, and reads at least the first `len` bytes of its entry.
+    pub async fn slot_start(&self, key: &Key, len: usize, now: StoreTime) -> Result<SlotStart> {
+        let name = self.client.keyspace().slot(key);
+        let range = ["0", &(slot::PREFIX_LEN + len).to_string()];
+        let (value_len, start) = try_join(
+            self.call("STRLEN", name.clone(), &[]),
+            self.call("GETRANGE", name.clone(), &range),
+        )
+        .await?;
+        let stored = start.into_bytes().and_then(|it| slot::entry(it, || now));
+        Ok(SlotStart {
+            size: name.len() as u64 + value_len.number().unwrap_or(0),
+            entry: stored.map(|it| it.bytes).unwrap_or_default(),
+        })
+    }
+
+    /// The primary that has the control hash, and so publishes the writes.
+    pub(super) fn control_node(&self) -> Result<&Address> {
+        self.client.owner(&self.client.keyspace().control())
+    }
+
+    async fn call(&self, name: &'static str, key: Bytes, args: &[&str]) -> Result<Reply> {
+        let mut command = Command::new(name, args);
+        command.args.insert(0, key.clone());
+        self.client.call(&key, &command).await
+    }
+}
+
+impl fmt::Debug for Inspector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Inspector").finish_non_exhaustive()
+    }
+}
