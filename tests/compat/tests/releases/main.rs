@@ -2,6 +2,7 @@
 
 mod behind;
 mod build;
+mod cachectl;
 mod coordination;
 mod entries;
 mod fleet;

@@ -1,0 +1,126 @@
+//! `explain`: what Redis has for one key.
+
+use std::fmt;
+
+use cache_core::__cli::EntrySummary;
+use cache_core::Codec;
+use cache_core::store::{Group, StoreTime};
+use serde::Serialize;
+
+use crate::args::KeyArgs;
+use crate::entry::{Found, State};
+use crate::error::Result;
+use crate::names::GivenKey;
+use crate::namespace::{IfUnknown, Namespace};
+use crate::output::{Seconds, Text};
+
+#[derive(Serialize)]
+pub(super) struct Explanation {
+    key: Text,
+    state: State,
+    reason: Option<Text>,
+    /// Whether a load or a put of the key is running.
+    claimed: bool,
+    held_off_for: Option<Seconds>,
+    entry: Option<Entry>,
+}
+
+#[derive(Serialize)]
+struct Entry {
+    age: Seconds,
+    fresh_for: Option<Seconds>,
+    expires_in: Seconds,
+    load_time: Seconds,
+    negative: bool,
+    bytes: usize,
+    codec: Option<&'static str>,
+    version: u32,
+    tags: Vec<Text>,
+    depends_on: Vec<Text>,
+}
+
+pub(super) async fn explain(namespace: &Namespace, key: &KeyArgs) -> Result<Explanation> {
+    let given = GivenKey::parse(&namespace.name, key)?;
+    let found = Found::look_up(namespace, &given, IfUnknown::Fail).await?;
+    let now = namespace.now;
+    Ok(Explanation {
+        key: Text::new(found.key.as_str()),
+        state: found.state,
+        reason: found.reason.map(Text::new),
+        claimed: found.claimed_until > now,
+        held_off_for: (found.held_until > now).then(|| Seconds(found.held_until.since(now))),
+        entry: found.entry.map(|it| Entry::new(&it, found.state, now)),
+    })
+}
+
+impl Entry {
+    fn new(entry: &EntrySummary, state: State, now: StoreTime) -> Self {
+        let tags = entry.stamps.iter().filter_map(|(group, _)| match group {
+            Group::Tag(tag) => Some(Text::new(tag)),
+            _ => None,
+        });
+        Self {
+            age: Seconds(now.since(entry.written)),
+            fresh_for: (state == State::Fresh).then(|| Seconds(entry.fresh_until.since(now))),
+            expires_in: Seconds(entry.usable_until.since(now)),
+            load_time: Seconds(entry.load_time),
+            negative: entry.value.is_none(),
+            bytes: entry.value.map_or(0, |(_, len)| len),
+            codec: entry.value.map(|(codec, _)| match codec {
+                Codec::Bincode => "bincode",
+                Codec::Json => "json",
+                _ => "messagepack",
+            }),
+            version: entry.version,
+            tags: tags.collect(),
+            depends_on: entry
+                .depends_on
+                .iter()
+                .map(|(key, _)| Text::new(key.as_str()))
+                .collect(),
+        }
+    }
+}
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:<12}{}", "key", self.key)?;
+        let mut line = |label, value: &dyn fmt::Display| write!(f, "\n{label:<12}{value}");
+        let state = match self.state {
+            State::None => "no entry in Redis",
+            State::Fresh => "fresh",
+            State::Stale => "stale",
+            State::Void => "void",
+            State::Unreadable => "unreadable",
+        };
+        match &self.reason {
+            Some(reason) => line("state", &format_args!("{state}: {reason}"))?,
+            None => line("state", &state)?,
+        }
+        if self.claimed {
+            line("claimed", &"a load or a put is running")?;
+        }
+        if let Some(span) = &self.held_off_for {
+            line("held off", &format_args!("no load is stored for {span}"))?;
+        }
+        let Some(entry) = &self.entry else {
+            return Ok(());
+        };
+        line("age", &entry.age)?;
+        if let Some(span) = &entry.fresh_for {
+            line("fresh for", span)?;
+        }
+        line("expires in", &entry.expires_in)?;
+        line("load time", &entry.load_time)?;
+        match entry.codec {
+            Some(codec) => line("value", &format_args!("{} bytes of {codec}", entry.bytes))?,
+            None => line("value", &"none: the origin has no such thing")?,
+        }
+        line("version", &entry.version)?;
+        entry.tags.iter().try_for_each(|it| line("tag", it))?;
+        entry
+            .depends_on
+            .iter()
+            .try_for_each(|it| line("made from", it))
+    }
+}

@@ -1,0 +1,157 @@
+//! Finds a key in Redis, and works out what a reader would make of it.
+
+use cache_core::__cli::EntrySummary;
+use cache_core::store::{Group, Key, StampValue, StoreTime};
+use futures_util::future::try_join_all;
+use serde::Serialize;
+
+use crate::error::Result;
+use crate::names::GivenKey;
+use crate::namespace::{IfUnknown, Namespace};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum State {
+    None,
+    Fresh,
+    /// It may be served only under `stale_while_revalidate` or `stale_if_error`.
+    Stale,
+    /// It is a miss, and stays in Redis only until its TTL.
+    Void,
+    Unreadable,
+}
+
+/// What Redis has for one key.
+pub(crate) struct Found {
+    pub(crate) key: Key,
+    pub(crate) state: State,
+    /// Why it is in that state, unless it is fresh or missing.
+    pub(crate) reason: Option<String>,
+    pub(crate) entry: Option<EntrySummary>,
+    pub(crate) claimed_until: StoreTime,
+    /// The end of the longest hold-off on the key, its cache or its entry's tags.
+    pub(crate) held_until: StoreTime,
+}
+
+impl Found {
+    /// Looks for the key as it was typed, and failing that without its prefix.
+    pub(crate) async fn look_up(
+        namespace: &Namespace,
+        given: &GivenKey,
+        if_unknown: IfUnknown,
+    ) -> Result<Self> {
+        if let Some(literal) = &given.literal {
+            let found = Self::with_inputs(namespace, literal).await?;
+            if found.state != State::None {
+                return Ok(found);
+            }
+        }
+        let found = Self::with_inputs(namespace, &given.key).await?;
+        if found.state == State::None {
+            namespace
+                .require_cache(given.key.cache(), if_unknown)
+                .await?;
+        }
+        Ok(found)
+    }
+
+    /// An entry lists its inputs at every depth, so theirs need no look.
+    async fn with_inputs(namespace: &Namespace, key: &Key) -> Result<Self> {
+        let (mut found, _) = Self::alone(namespace, key).await?;
+        let Some(entry) = found.entry.as_ref().filter(|_| found.state != State::Void) else {
+            return Ok(found);
+        };
+        let inputs = entry.depends_on.iter();
+        let inputs = try_join_all(inputs.map(|(key, _)| Self::alone(namespace, key))).await?;
+        let mut pairs = entry.depends_on.iter().zip(inputs);
+        let changed = pairs.find(|((_, checksum), (input, is_invalidated))| {
+            *is_invalidated
+                || input
+                    .entry
+                    .as_ref()
+                    .is_none_or(|it| it.checksum != *checksum)
+        });
+        if let Some(((key, _), _)) = changed {
+            let reason = format!(
+                "it was made from {}, which has changed or expired",
+                key.as_str()
+            );
+            (found.state, found.reason) = (State::Void, Some(reason));
+        }
+        Ok(found)
+    }
+
+    /// Leaves out the entry's inputs. Also says whether an evict or a soft purge has reached it.
+    async fn alone(namespace: &Namespace, key: &Key) -> Result<(Self, bool)> {
+        let Namespace {
+            inspector,
+            control,
+            now,
+            name,
+            ..
+        } = namespace;
+        let slot = inspector.slot(key, control, *now).await?;
+        let read = (slot.stored.as_ref()).map(|it| EntrySummary::read(it, name, key));
+        let groups = match &read {
+            Some(Ok(entry)) => entry.stamps.iter().map(|it| it.0.clone()).collect(),
+            _ => vec![Group::Cache(key.cache().into())],
+        };
+        let stamps = try_join_all(groups.iter().map(|it| inspector.stamp(it, control))).await?;
+        let (stamps, holds): (Vec<_>, Vec<_>) = stamps.into_iter().unzip();
+        let is_purged = slot.stored.is_some_and(|it| it.purged_at.is_some());
+
+        let (mut entry, mut is_invalidated) = (None, false);
+        let (state, reason) = match read {
+            None => (State::None, None),
+            Some(Err(cause)) => (State::Unreadable, Some(cause)),
+            Some(Ok(summary)) => {
+                let summary = entry.insert(summary);
+                let invalidated = invalidation(summary, &stamps, is_purged);
+                is_invalidated = invalidated.is_some();
+                match invalidated {
+                    _ if *now >= summary.usable_until => {
+                        (State::Void, Some("it has expired".into()))
+                    }
+                    Some((state, reason)) => (state, Some(reason)),
+                    None if *now < summary.fresh_until => (State::Fresh, None),
+                    None => (State::Stale, Some("its TTL has passed".into())),
+                }
+            }
+        };
+        let found = Self {
+            key: key.clone(),
+            state,
+            reason,
+            entry,
+            claimed_until: slot.claimed_until,
+            held_until: holds.into_iter().fold(slot.held_until, Ord::max),
+        };
+        Ok((found, is_invalidated))
+    }
+}
+
+/// What has reached `entry` since it was written, given the `stamps` now in force for its groups.
+fn invalidation(
+    entry: &EntrySummary,
+    stamps: &[Option<StampValue>],
+    mut is_purged: bool,
+) -> Option<(State, String)> {
+    if entry.may_lack_a_lost_write {
+        return Some((
+            State::Void,
+            "its server has failed over or restarted since".into(),
+        ));
+    }
+    for ((group, then), now) in entry.stamps.iter().zip(stamps) {
+        match (now, group) {
+            (Some(now), _) if now.id == then.id && now.revision >= then.revision => {
+                is_purged |= now.revision > then.revision;
+            }
+            (_, Group::Tag(tag)) => {
+                return Some((State::Void, format!("its tag {tag} was evicted")));
+            }
+            _ => return Some((State::Void, "its cache was cleared".into())),
+        }
+    }
+    is_purged.then(|| (State::Stale, "a soft purge has marked it".into()))
+}
