@@ -326,7 +326,7 @@ async fn an_audit_leaves_half_of_the_concurrent_loads(fleet: Fleet) {
 
 async fn an_audit_leaves_half_of_the_rate(fleet: Fleet) {
     let a = fleet.join("audit = 1\nmax_loads_per_second = 10").await;
-    let (_, took) = timed(async {
+    let ((), took) = timed(async {
         for id in [0; 50].into_iter().chain(1..=5) {
             a.read(id).await;
         }
