@@ -5,10 +5,10 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::collector::Collector;
-use super::frame::{Frame, FrameKind};
+use super::frame::{Frame, FrameKind, LoadKind};
 use super::uncommitted::Uncommitted;
 use crate::runtime::MonoTime;
-use crate::store::InstanceId;
+use crate::store::{InstanceId, Key};
 use crate::telemetry::ReadInfo;
 
 tokio::task_local! {
@@ -115,6 +115,7 @@ impl Context {
             used_stale: false.into(),
             has_read: false.into(),
             collector,
+            audited: Mutex::default(),
         });
         (self.observer, self.innermost) = (None, Some(Arc::clone(&frame)));
         frame
@@ -131,6 +132,20 @@ impl Context {
     pub(crate) fn frames(&self, instance: InstanceId) -> impl Iterator<Item = &Frame> {
         std::iter::successors(self.innermost.as_deref(), |frame| frame.outer.as_deref())
             .filter(move |frame| frame.instance == instance)
+    }
+
+    /// Whether the caller is in the audit of `key`, which must not be given the entry that it checks.
+    #[inline]
+    pub(crate) fn is_in_audit_of(&self, instance: InstanceId, key: &str) -> bool {
+        self.frames(instance)
+            .any(|it| it.is(LoadKind::Audit) && it.is_loading(key))
+    }
+
+    /// True once for each key within one outermost body. Audits nest, and would otherwise repeat a shared
+    /// read for every way that leads to it.
+    pub(crate) fn is_first_audit_of(&self, instance: InstanceId, key: &Key) -> bool {
+        let outermost = self.frames(instance).last();
+        outermost.is_none_or(|it| it.audited.lock().insert(key.clone()))
     }
 
     /// The bodies whose values may be made from the caller's read: the innermost load, and the writes

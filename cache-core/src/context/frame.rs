@@ -5,6 +5,7 @@
 //! So a nested call must reflect every write up to the outer claim, and the outer value is only as
 //! current as the least current value that it used.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
@@ -29,18 +30,29 @@ pub(crate) struct Frame {
     pub(super) has_read: AtomicBool,
     /// `None` unless it follows its nested reads.
     pub(crate) collector: Option<Collector>,
+    /// In the outermost frame, the keys that have been audited inside it.
+    pub(super) audited: Mutex<BTreeSet<Key>>,
 }
 
 pub(crate) enum FrameKind {
     Load {
         /// Sorted.
         keys: Vec<Key>,
+        kind: LoadKind,
         permit: Option<HeldPermit>,
         /// Its cache and function, if nothing has said whether to follow nested reads.
         unstated: Option<(Arc<CacheState>, &'static str)>,
     },
     /// With the invalidations that the body has added so far, or `None` once it has ended.
     Write(Mutex<Option<Vec<Invalidation>>>),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum LoadKind {
+    Untimed,
+    /// It fails if it runs into its `load_timeout`.
+    Timed,
+    Audit,
 }
 
 /// A load's permit under `max_concurrent_loads`, which it can lend to one nested load at a time.
@@ -62,6 +74,11 @@ impl Frame {
     /// Whether this body is the load of `key`, and so cannot be waited for from inside.
     pub(crate) fn is_loading(&self, key: &str) -> bool {
         matches!(&self.kind, FrameKind::Load { keys, .. } if keys.binary_search_by_key(&key, Key::as_str).is_ok())
+    }
+
+    #[inline]
+    pub(crate) fn is(&self, wanted: LoadKind) -> bool {
+        matches!(self.kind, FrameKind::Load { kind, .. } if kind == wanted)
     }
 
     pub(crate) fn permit(&self) -> Option<&HeldPermit> {

@@ -10,5 +10,5 @@ pub(crate) use collector::Collector;
 pub(crate) use current::Context;
 pub use current::{ReadMode, with_info};
 pub(crate) use driver::{Body, Driver, PollBody};
-pub(crate) use frame::{Frame, FrameKind, HeldPermit};
+pub(crate) use frame::{Frame, FrameKind, HeldPermit, LoadKind};
 pub(crate) use uncommitted::{Uncommitted, UncommittedWrite};

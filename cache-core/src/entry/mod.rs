@@ -16,12 +16,12 @@ mod owner;
 mod rules;
 mod stamp;
 pub(crate) mod summary;
-mod validity;
 mod value;
 mod weighers;
 
 pub(crate) use answer::{Answer, Failure};
 pub(crate) use checked::CheckedEntries;
+pub(crate) use codec::ListOrder;
 pub use declared::DeclaredRules;
 pub(crate) use decoded::Entry;
 pub(crate) use dependencies::{
@@ -36,7 +36,6 @@ pub(crate) use lifetime::{Lifetime, Times, stale_window};
 pub(crate) use owner::Owner;
 pub(crate) use rules::{Inspected, PassedRules, Required, Rules, RulesId};
 pub(crate) use stamp::{FetchedStamp, Stamp, StampTable, Stamps, any_superseded, groups};
-pub(crate) use validity::Validity;
 pub use value::Value;
 pub(crate) use value::{AnyValue, ValueType};
 pub(crate) use weighers::Weighers;

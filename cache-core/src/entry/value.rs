@@ -1,14 +1,13 @@
 //! Values with their type erased, so that the paths are compiled once and not per user type.
 
 use std::any::{Any, TypeId};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::config::Codec;
 use crate::entry::codec;
-use crate::entry::codec::{DecodeError, EncodeError, Payload, Purpose};
+use crate::entry::codec::{DecodeError, EncodeError, ListOrder, Payload, Purpose};
 
 /// A type that can be cached. Every type with these bounds is one.
 ///
@@ -32,7 +31,7 @@ trait Erased: Any + Send + Sync {
         max_bytes: usize,
     ) -> Result<(Payload, usize), EncodeError>;
 
-    fn digest(&self) -> Result<u64, EncodeError>;
+    fn digest(&self, list_order: ListOrder) -> Result<u64, EncodeError>;
 }
 
 impl<T: Value> Erased for T {
@@ -45,8 +44,8 @@ impl<T: Value> Erased for T {
         codec::encode_for(purpose, self, codec, max_bytes)
     }
 
-    fn digest(&self) -> Result<u64, EncodeError> {
-        codec::digest(self)
+    fn digest(&self, list_order: ListOrder) -> Result<u64, EncodeError> {
+        codec::digest(self, list_order)
     }
 }
 
@@ -77,8 +76,8 @@ impl AnyValue {
     }
 
     /// The same for equal values, as serde shows them. The order of a map or a set does not count.
-    pub(crate) fn digest(&self) -> Result<u64, EncodeError> {
-        catch_unwind(AssertUnwindSafe(|| self.0.digest())).unwrap_or(Err(EncodeError::Refused))
+    pub(crate) fn digest(&self, list_order: ListOrder) -> Result<u64, EncodeError> {
+        self.0.digest(list_order)
     }
 
     #[inline]

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tokio::sync::{RwLock, RwLockReadGuard};
 
 use super::cache::CacheState;
-use crate::entry::{Entry, Validity, VoidFlag};
+use crate::entry::{Stamps, VoidFlag, any_superseded};
 use crate::runtime::MonoTime;
 use crate::store::{Invalidation, Key};
 use crate::telemetry::Count;
@@ -34,38 +34,31 @@ pub(crate) struct Audits {
 
 /// An entry that was served while the origin had another value.
 pub(crate) struct Difference {
-    cache: Arc<CacheState>,
-    function: &'static str,
-    age: Duration,
-    validity: Validity,
-    /// Set by an invalidation of its key.
-    key_flag: VoidFlag,
+    pub(crate) cache: Arc<CacheState>,
+    pub(crate) function: &'static str,
+    pub(crate) age: Duration,
+    /// Those of the entry.
+    pub(crate) stamps: Stamps,
+    /// Set by an invalidation of its key or of a dependency.
+    pub(crate) flags: Vec<VoidFlag>,
     /// It is stale if the invalidations up to this time have not reached it.
-    due: MonoTime,
+    pub(crate) due: MonoTime,
+    /// The other value may be an older one, from a replica. Only a test counts it.
+    pub(crate) may_be_lag: bool,
     /// How many audited hits it was found in.
-    hits: u64,
+    pub(crate) hits: u64,
+}
+
+/// Which differences count as stale, if no invalidation has explained them.
+#[derive(Clone, Copy)]
+pub(super) enum Settle {
+    DueBy(MonoTime),
+    All,
 }
 
 impl Difference {
-    pub(crate) fn new(
-        (cache, function): (&Arc<CacheState>, &'static str),
-        (entry, age): (&Entry, Duration),
-        key_flag: VoidFlag,
-        due: MonoTime,
-    ) -> Self {
-        Self {
-            cache: Arc::clone(cache),
-            function,
-            age,
-            validity: Validity::of(entry),
-            key_flag,
-            due,
-            hits: 1,
-        }
-    }
-
     fn is_invalidated(&self) -> bool {
-        self.key_flag.is_set() || self.validity.has_ended()
+        self.flags.iter().any(VoidFlag::is_set) || any_superseded(&self.stamps)
     }
 }
 
@@ -77,7 +70,11 @@ impl Audits {
         let mut waiting = self.waiting.lock();
         let has_room = waiting.len() < CAPACITY;
         match waiting.get_mut(key) {
-            Some(earlier) if earlier.is_invalidated() => *earlier = difference,
+            Some(earlier)
+                if earlier.is_invalidated() || (earlier.may_be_lag && !difference.may_be_lag) =>
+            {
+                *earlier = difference
+            }
             Some(earlier) => earlier.hits += 1,
             None if has_room => _ = waiting.insert(key.clone(), difference),
             None => {}
@@ -93,22 +90,25 @@ impl Audits {
         drop(self.in_background.write().await);
     }
 
-    /// Counts and logs the differences that are due by `time` and that no invalidation has explained.
-    /// Gives the evicts of their entries.
-    pub(super) fn report_stale(&self, time: MonoTime) -> Vec<Invalidation> {
+    /// Counts and logs the stale hits, and gives the evicts of their entries.
+    pub(super) fn report_stale(&self, settle: Settle) -> Vec<Invalidation> {
         let (mut evicts, mut found) = (Vec::new(), BTreeMap::new());
         self.waiting.lock().retain(|key, it| {
             if it.is_invalidated() {
                 return false;
             }
-            if it.due <= time {
+            let (is_due, is_stale) = match settle {
+                Settle::DueBy(time) => (it.due <= time, !it.may_be_lag),
+                Settle::All => (true, true),
+            };
+            if is_due && is_stale {
                 it.cache.counters.add_many(Count::AuditStale, it.hits);
                 evicts.push(Invalidation::evict_key(key));
                 let reader = (Arc::clone(&it.cache.name), it.function);
                 let (entries, oldest) = found.entry(reader).or_insert((0_u64, it.age));
                 (*entries, *oldest) = (*entries + 1, it.age.max(*oldest));
             }
-            it.due > time
+            !is_due
         });
         for ((cache, function), (entries, age)) in &found {
             tracing::warn!(

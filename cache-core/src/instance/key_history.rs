@@ -1,15 +1,17 @@
 //! What became of a cache's earlier entries, which tells why a read misses.
 //!
-//! Every recent key is remembered, and a sample of the others. A miss of a key that is in neither is
+//! Recent keys are remembered, and so is a sample of all keys. A miss of a key that is in neither is
 //! given the cause that the latest sampled one had. So the counts are exact for a small cache, and for
 //! a large one they are estimates that still add up to its misses.
+
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::config::Policy;
-use crate::entry::{Entry, Validity};
+use crate::entry::{Entry, Stamp};
 use crate::runtime::TtlTime;
 use crate::store::Key;
 use crate::telemetry::MissCause;
@@ -19,9 +21,6 @@ const RECENT_KEYS: usize = 2048;
 /// One key in this many is sampled, so the sample stands for about a million.
 const SAMPLE_ONE_IN: u64 = 128;
 const SAMPLED_KEYS: usize = 8192;
-
-/// Those of the cache and of the first tags. An entry that another tag has ended gets another cause.
-const STAMPS_PER_KEY: usize = 4;
 
 #[derive(Default)]
 pub(crate) struct KeyHistory(Mutex<Tables>);
@@ -50,19 +49,19 @@ struct Table<const CAPACITY: usize>(IndexMap<u64, LastEntry, foldhash::fast::Ran
 struct LastEntry {
     l1_until: TtlTime,
     l2_until: TtlTime,
-    /// `None` once its key has been invalidated.
-    validity: Option<Validity>,
+    /// That of its cache, which tells of a clear. `None` once it is known to have been invalidated.
+    stamp: Option<Arc<Stamp>>,
 }
 
 impl KeyHistory {
-    /// `entry` has been read from L2 or made here. If it was `refused`, a write has overtaken it.
-    pub(crate) fn note_entry(&self, entry: &Entry, refused: bool, policy: &Policy, now: TtlTime) {
+    /// `entry` has been read from L2 or made here. A write may have `overtaken` it.
+    pub(crate) fn note_entry(&self, entry: &Entry, overtaken: bool, policy: &Policy, now: TtlTime) {
         let (in_l1, in_l2) = entry.lifetime.fresh_for_by_level(policy, now);
         let longest = policy.idle_ttl.unwrap_or(in_l2);
         let last_entry = || LastEntry {
             l1_until: now + in_l1.min(longest),
             l2_until: now + in_l2.min(longest),
-            validity: (!refused).then(|| Validity::with_first_stamps(entry, STAMPS_PER_KEY)),
+            stamp: entry.stamps.first().filter(|_| !overtaken).cloned(),
         };
         let (hash, mut tables) = (hash(&entry.key), self.0.lock());
         tables.recent.insert(hash, last_entry());
@@ -71,14 +70,11 @@ impl KeyHistory {
         }
     }
 
-    pub(super) fn note_invalidation(&self, key: &Key) {
+    pub(crate) fn note_invalidation(&self, key: &Key) {
         let (hash, tables) = (hash(key), &mut *self.0.lock());
         let sampled = is_sampled(hash).then(|| tables.sample.0.get_mut(&hash));
         let known = [tables.recent.0.get_mut(&hash), sampled.flatten()];
-        known
-            .into_iter()
-            .flatten()
-            .for_each(|it| it.validity = None);
+        known.into_iter().flatten().for_each(|it| it.stamp = None);
     }
 
     /// To be asked as a read begins, before it or another one makes a new entry.
@@ -113,7 +109,10 @@ impl LastEntry {
     /// Where several causes apply, it is the one that no setting would have helped against: a longer
     /// TTL does not save an invalidated entry, nor more room an expired one.
     fn causes(&self, now: TtlTime) -> Causes {
-        let is_invalidated = self.validity.as_ref().is_none_or(Validity::has_ended);
+        let is_invalidated = self
+            .stamp
+            .as_ref()
+            .is_none_or(|it| it.superseded().is_some());
         let cause = |until| match (is_invalidated, now >= until) {
             (true, _) => MissCause::Invalidated,
             (false, true) => MissCause::Expired,

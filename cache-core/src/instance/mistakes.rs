@@ -41,6 +41,7 @@ enum Mistake {
     L1Layout,
     UnfollowedRead,
     LargeNestedBatch,
+    AuditOrder,
 }
 
 /// An annotated function, or one instantiation of it.
@@ -196,6 +197,15 @@ impl Mistakes {
             Mistake::LargeNestedBatch,
             "each key of a batch depends on all the cached reads of its body, and these are too many \
              for L2, so the values stay in L1; keep keys times reads at or below 10,000",
+        );
+    }
+
+    pub(crate) fn report_audit_order(&self) {
+        self.warn_once(
+            Mistake::AuditOrder,
+            "an audited hit differs from the origin only in the order of a list, which is not counted \
+             as stale; if that order matters, look for a write without an evict, or a key that lacks \
+             the sort order",
         );
     }
 

@@ -40,7 +40,7 @@ pub(crate) struct ReadyPut {
     pub(crate) cache: Arc<CacheState>,
     pub(crate) policy: Arc<Policy>,
     pub(crate) to_l2: Option<Put>,
-    pub(crate) to_l1: Option<Arc<Entry>>,
+    pub(crate) entry: Arc<Entry>,
     /// Where the journal was before its body.
     pub(crate) start: JournalPosition,
 }
@@ -138,12 +138,14 @@ impl Instance {
         let mut stored = stored.iter();
         for put in puts {
             let accepted = put.to_l2.is_none() || stored.next() == Some(&true);
-            if let Some(entry) = put.to_l1.filter(|_| accepted) {
-                let target = Target::Key(entry.key.clone());
-                let crossed = || self.caches.journal.touched(&target, put.start, author);
+            if accepted {
                 let (history, now) = (&put.cache.history, self.clock.ttl_time());
-                history.note_entry(&entry, false, &put.policy, now);
-                put.cache.l1.put_unless(entry, crossed);
+                history.note_entry(&put.entry, false, &put.policy, now);
+            }
+            if accepted && put.policy.l1 {
+                let target = Target::Key(put.entry.key.clone());
+                let crossed = || self.caches.journal.touched(&target, put.start, author);
+                put.cache.l1.put_unless(put.entry, crossed);
             }
         }
     }

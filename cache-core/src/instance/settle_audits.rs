@@ -2,16 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use super::audits::CacheReader;
+use super::audits::{CacheReader, Settle};
 use super::state::Instance;
 use crate::l1::Author;
-use crate::runtime::MonoTime;
 
 impl Instance {
     /// An instance that does not hear the fleet cannot tell that no invalidation came, so it waits.
     pub(crate) async fn settle_audits(&self) {
         let heard_until = self.confirmed().min(self.clock.mono_time());
-        self.settle_audits_due_by(heard_until).await;
+        self.evict_stale(Settle::DueBy(heard_until)).await;
     }
 
     /// Settles every audit so far, as if no write were on its way. Gives the readers that have had
@@ -22,12 +21,12 @@ impl Instance {
             let now = self.clock.event_time();
             l2.heartbeat.confirm(now, &self.budget()).await;
         }
-        self.settle_audits_due_by(MonoTime::MAX).await;
+        self.evict_stale(Settle::All).await;
         self.audits.take_stale_readers()
     }
 
-    async fn settle_audits_due_by(&self, time: MonoTime) {
-        let evicts = self.audits.report_stale(time);
+    async fn evict_stale(&self, settle: Settle) {
+        let evicts = self.audits.report_stale(settle);
         if !evicts.is_empty() {
             self.caches.count_made(&evicts);
             self.publish(evicts, Vec::new(), Author::Other, &self.budget())

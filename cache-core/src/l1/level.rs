@@ -88,14 +88,18 @@ impl L1 {
     }
 
     /// Frees the entries that can no longer be served, and says how many it looked at. moka could
-    /// expire them too, but with a timer for each, and by a clock of its own.
-    pub(crate) async fn remove_expired(&self, now: TtlTime) -> u32 {
+    /// expire them too, but with a timer for each, and by a clock of its own. `on_evicted` hears of
+    /// those that a tag or a dependency has ended.
+    pub(crate) async fn remove_expired(&self, now: TtlTime, on_evicted: impl Fn(&Key)) -> u32 {
         let mut seen = 0_u32;
         for entry in self.entries.iter() {
             if entry.lifetime.is_over_in_l1(now) || entry.is_evicted() {
                 let _flights = self.shard(&entry.key);
                 let current = self.entries.peek(entry.key.as_str());
                 if current.is_some_and(|current| Arc::ptr_eq(&current, &entry)) {
+                    if entry.is_evicted() {
+                        on_evicted(&entry.key);
+                    }
                     self.entries.remove(&entry.key);
                 }
             }

@@ -39,6 +39,10 @@ impl RowVersions {
         true
     }
 
+    pub(crate) fn are_in_use(&self) -> bool {
+        !self.0.lock().is_empty()
+    }
+
     /// The version of `entry`, if it was made on this instance.
     pub(crate) fn of(&self, entry: &Entry) -> Option<u64> {
         let known = self.0.lock();

@@ -11,7 +11,7 @@ impl CacheManager {
     ///
     /// # Panics
     ///
-    /// If a hit was stale, naming its cache and function. Also if caches are in use and none is audited.
+    /// If a hit was stale, naming its cache and function. Also if caches are in use and nothing sets `audit`.
     pub async fn assert_fresh(&self) {
         let readers = self.instance().finish_audits().await;
         let readers: Vec<_> = readers

@@ -93,10 +93,14 @@ impl Bindings {
         self.config.policy(name, &code.unwrap_or_default())
     }
 
-    /// Whether code has used caches, and none of it under `audit`.
+    /// Whether code has used caches, and neither it nor the config sets `audit` for any.
     pub(super) fn audits_nothing(&self) -> bool {
         let mut bindings = self.by_cache.values().flatten();
-        !self.by_cache.is_empty() && bindings.all(|it| it.policy.load().audit_share().is_none())
+        let is_off = |policy: &Policy| policy.audit_share().is_none();
+        !self.by_cache.is_empty()
+            && bindings.all(|it| is_off(&it.policy.load()))
+            && self.config.policies().all(|(_, it)| is_off(&it))
+            && is_off(&self.config.policy("", &Settings::new()))
     }
 
     pub(super) fn reload(&mut self, instance: &Instance, config: Config) {

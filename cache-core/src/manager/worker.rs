@@ -111,11 +111,9 @@ impl Worker {
         loop {
             sleep(SCAN_INTERVAL.max(std::mem::take(&mut pause))).await;
             for cache in self.instance.caches.all() {
-                pause += SCAN_PAUSE
-                    * cache
-                        .l1
-                        .remove_expired(self.instance.clock.ttl_time())
-                        .await;
+                let on_evicted = |key: &_| cache.history.note_invalidation(key);
+                let now = self.instance.clock.ttl_time();
+                pause += SCAN_PAUSE * cache.l1.remove_expired(now, on_evicted).await;
             }
         }
     }

@@ -13,6 +13,8 @@ use tokio::sync::Notify;
 pub(crate) struct LoadPermits {
     taken: AtomicU64,
     freed: Notify,
+    /// Tells of each load that has found no permit, so that audits give theirs up.
+    pub(crate) wanted: Notify,
 }
 
 /// Dropping it frees the permit.

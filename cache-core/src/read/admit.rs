@@ -38,6 +38,7 @@ pub(super) async fn admit(
     if let Some(limit) = policy.max_concurrent_loads {
         permit = limits.permits.try_take(limit);
         if permit.is_none() {
+            limits.permits.wanted.notify_waiters();
             let _waiting: Vec<_> = leaders
                 .iter()
                 .map(|it| it.flight.shared().wait_for_permit())

@@ -2,20 +2,21 @@
 //!
 //! The caller gets the entry whatever the body does. A difference goes to `instance/audits.rs`.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::{Either, select};
 use tokio::task::unconstrained;
 use tokio::time::timeout;
 
 use super::call::Call;
 use super::load::Loader;
-use crate::context::{Collector, FrameKind, HeldPermit};
-use crate::entry::{Answer, AnyValue, Entry, VoidFlag};
+use crate::context::{Collector, FrameKind, HeldPermit, LoadKind};
+use crate::entry::{Answer, AnyValue, Entry, ListOrder, VoidFlag};
 use crate::instance::{Difference, PendingValue};
 use crate::origin::LoadPermit;
-use crate::runtime::TtlTime;
 use crate::telemetry::Count;
 
 /// A hit must not hang with the origin. Its audit is given up after this time, or after this many
@@ -23,27 +24,55 @@ use crate::telemetry::Count;
 const PATIENCE: Duration = Duration::from_secs(1);
 const PATIENCE_IN_LOAD_TIMES: u32 = 4;
 
+/// Audits begin only while the loads of the last second are under this part of `max_loads_per_second`.
+/// A load cannot take back what they have used.
+const PART_OF_RATE: u64 = 10;
+
 struct Hit<'a> {
     call: &'a Call,
     key_flag: &'a VoidFlag,
     entry: &'a Arc<Entry>,
 }
 
-/// Runs the body once for those of `calls` that were picked and have hit, if the origin has room.
-pub(super) async fn audit(calls: &[Box<Call>], Loader { body, handover }: Loader) {
+/// Runs the body once for those of `calls` that were picked and have hit.
+pub(super) async fn audit(calls: &[Box<Call>], loader: Loader) {
+    let picked: Vec<_> = calls.iter().filter_map(|call| Hit::of(call)).collect();
     let mut hits = Vec::new();
-    for hit in calls.iter().filter_map(|call| Hit::of(call)) {
+    for hit in &picked {
         if hit.origin_should_agree().await {
             hits.push(hit);
         }
     }
-    let Some(&Hit { call, entry, .. }) = hits.first() else {
-        return;
-    };
-    let Ok(permit) = admit(call) else {
-        return;
-    };
+    let mut skipped = picked.len() as u64;
+    for (hit, answer) in hits
+        .iter()
+        .zip(run(&hits, loader).await.unwrap_or_default())
+    {
+        // It calls the user's closures and `Serialize`.
+        let compared = catch_unwind(AssertUnwindSafe(|| hit.compare(answer)));
+        skipped -= u64::from(matches!(compared, Ok(Some(()))));
+    }
+    calls[0]
+        .cache
+        .counters
+        .add_many(Count::AuditSkipped, skipped);
+}
+
+/// The origin's answer for each of `hits`, unless it has no room or gives none that is fresh.
+async fn run(hits: &[&Hit<'_>], Loader { body, handover }: Loader) -> Option<Vec<Answer>> {
+    let &&Hit { call, entry, .. } = hits.first()?;
     let (instance, policy) = (&call.instance, &call.policy);
+    // Waiting here could make a load around this call run into its timeout.
+    if handover.is_none()
+        && call
+            .context()
+            .frames(instance.id)
+            .any(|it| it.is(LoadKind::Timed))
+    {
+        return None;
+    }
+    let permit_wanted = pin!(call.cache.limits.permits.wanted.notified());
+    let permit = admit(call).ok()?;
     let mut _in_background = None;
     if let Some(handover) = handover {
         _in_background = instance.audits.begin_in_background();
@@ -54,6 +83,7 @@ pub(super) async fn audit(calls: &[Box<Call>], Loader { body, handover }: Loader
 
     let kind = FrameKind::Load {
         keys: hits.iter().map(|it| it.call.key.clone()).collect(),
+        kind: LoadKind::Audit,
         permit: permit.as_ref().map(|_| HeldPermit::new(&call.cache)),
         unstated: None,
     };
@@ -64,42 +94,44 @@ pub(super) async fn audit(calls: &[Box<Call>], Loader { body, handover }: Loader
     let frame = context.enter(instance.id, kind, began, true, collector);
     let span = tracing::info_span!("cache.audit", cache = &*call.cache.name, keys = hits.len());
     let indices = hits.iter().map(|it| it.call.index).collect();
-    let run = pin!(body.run_catching_panic(context, span, indices));
+    let body = pin!(body.run_catching_panic(context, span, indices));
 
     let patience = PATIENCE.max(entry.lifetime.times.load_time() * PATIENCE_IN_LOAD_TIMES);
     let limit = policy.load_timeout.map_or(patience, |it| it.min(patience));
-    if let Ok(Some(Ok(answers))) = unconstrained(timeout(limit, run)).await
-        && !frame.has_used_stale()
-    {
-        for (hit, answer) in hits.iter().zip(answers) {
-            hit.compare(answer);
-        }
+    match unconstrained(timeout(limit, select(body, permit_wanted))).await {
+        Ok(Either::Left((Some(Ok(answers)), _))) if !frame.has_used_stale() => Some(answers),
+        _ => None,
     }
 }
 
 struct NoRoom;
 
-/// An audit never waits for a limit, and leaves half of each to the loads that callers need.
+/// An audit never waits for a limit, and keeps well below each.
 fn admit(call: &Call) -> Result<Option<LoadPermit>, NoRoom> {
-    let (policy, limits) = (&call.policy, &call.cache.limits);
-    if (policy.max_load_failures).is_some_and(|limit| limits.breaker.has_tripped(limit)) {
+    let (policy, limits, clock) = (&call.policy, &call.cache.limits, &call.instance.clock);
+    let has_tripped = |limit| limits.breaker.has_tripped(limit);
+    if policy.max_load_failures.is_some_and(has_tripped) {
         return Err(NoRoom);
     }
     let take = |limit: u64| limits.permits.try_take(limit.div_ceil(2)).ok_or(NoRoom);
     let permit = policy.max_concurrent_loads.map(take).transpose()?;
-    let admit = |limit: u64| (limits.rate).try_admit(limit.div_ceil(2), &call.instance.clock);
+    let admit = |limit| limit >= PART_OF_RATE && limits.rate.try_admit(limit / PART_OF_RATE, clock);
     let is_admitted = policy.max_loads_per_second.is_none_or(admit);
     is_admitted.then_some(permit).ok_or(NoRoom)
 }
 
 impl<'a> Hit<'a> {
     fn of(call: &'a Call) -> Option<Self> {
-        let audit = call.audit.as_deref()?;
-        Some(Self {
+        let pick = call.audit.as_deref()?;
+        let hit = Self {
             call,
-            key_flag: &audit.key_flag,
-            entry: audit.served.get()?,
-        })
+            key_flag: &pick.key_flag,
+            entry: pick.served.get()?,
+        };
+        let is_first = call
+            .context()
+            .is_first_audit_of(call.instance.id, &call.key);
+        is_first.then_some(hit)
     }
 
     /// False while a replica may lag under a hold-off, or the origin may lack a pending write.
@@ -113,37 +145,56 @@ impl<'a> Hit<'a> {
                 ))
     }
 
-    fn compare(&self, mut answer: Answer) {
-        let (Self { call, entry, .. }, now) = (self, self.call.now());
+    /// Counts a match or records a difference. `None` if `answer` proves neither.
+    fn compare(&self, mut answer: Answer) -> Option<()> {
+        let Self { call, entry, .. } = self;
         if let Some(declared) = &call.declared {
             declared.apply_to(&mut answer);
         }
-        let digest = |value: &Option<AnyValue>| value.as_ref().map(AnyValue::digest).transpose();
         // A value that `unless` keeps out may be a partial one, as good as a failed load.
-        let (true, Ok(cached), Ok(loaded)) =
-            (answer.storable, digest(&entry.value), digest(&answer.value))
-        else {
-            return;
+        answer.storable.then_some(())?;
+        let are_same = |order| {
+            let digest = |it: &Option<AnyValue>| it.as_ref().map(|it| it.digest(order)).transpose();
+            Some(digest(&entry.value).ok()? == digest(&answer.value).ok()?)
         };
-        if cached == loaded {
+        if are_same(ListOrder::Counts)? {
             call.cache.counters.add(Count::AuditSame);
-        } else if !(answer.row_version).is_some_and(|it| self.may_be_newer_than(it, now)) {
-            let difference = Difference::new(
-                (&call.cache, call.function),
-                (entry, entry.lifetime.age(now)),
-                self.key_flag.clone(),
-                call.instance.clock.mono_time() + call.policy.degraded_ttl,
-            );
-            call.instance.audits.add(&call.key, difference);
+            return Some(());
         }
+        // The list may have come from a `HashMap`, or from a query without an order.
+        if are_same(ListOrder::Ignored)? {
+            call.cache.mistakes.report_audit_order();
+            return None;
+        }
+        self.record_difference(answer.row_version)
     }
 
-    /// Whether a body that gave `row_version` may have read a replica which lags behind the entry. Only
-    /// the instance that made an entry knows its version.
-    fn may_be_newer_than(&self, row_version: u64, now: TtlTime) -> bool {
-        match self.call.cache.row_versions.of(self.entry) {
-            Some(own) => own > row_version,
-            None => self.entry.lifetime.age(now) < self.call.policy.degraded_ttl,
-        }
+    /// With row versions, the body may have read a replica that lags behind the entry. Only the
+    /// instance that made an entry knows its version.
+    fn record_difference(&self, row_version: Option<u64>) -> Option<()> {
+        let (Self { call, entry, .. }, versions) = (self, &self.call.cache.row_versions);
+        let age = entry.lifetime.age(call.now());
+        let may_be_lag = match versions.of(entry).zip(row_version) {
+            Some((cached, loaded)) if loaded < cached => return None,
+            Some(_) => false,
+            None => {
+                age < call.policy.degraded_ttl && (row_version.is_some() || versions.are_in_use())
+            }
+        };
+        let difference = Difference {
+            cache: Arc::clone(&call.cache),
+            function: call.function,
+            age,
+            stamps: entry.stamps.clone(),
+            flags: (entry.dependencies.iter().map(|it| &it.void))
+                .chain([self.key_flag])
+                .cloned()
+                .collect(),
+            due: call.instance.clock.mono_time() + call.policy.degraded_ttl,
+            may_be_lag,
+            hits: 1,
+        };
+        call.instance.audits.add(&call.key, difference);
+        Some(())
     }
 }

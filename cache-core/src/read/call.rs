@@ -18,6 +18,7 @@ use crate::l1::{Author, Entries};
 use crate::l2::Budget;
 use crate::runtime::{MonoTime, TtlTime};
 use crate::store::{Invalidation, Key, Target};
+use crate::telemetry::MissCause;
 
 pub(crate) struct Call {
     pub(crate) key: Key,
@@ -44,6 +45,8 @@ pub(crate) struct Call {
     pub(super) audit: Option<Box<AuditPick>>,
     /// Why it would miss. `None` if it has hit already, or may use no entry.
     pub(super) miss_causes: Option<Causes>,
+    /// Why L2 could not answer, going only by what it had in the slot. Unset if it was not asked.
+    pub(super) l2_finding: OnceLock<MissCause>,
     tags: Box<[EncodedKey]>,
     checked: CheckedEntries,
     early_refresh: EarlyRefresh,
@@ -113,6 +116,7 @@ impl Call {
             budget: instance.budget(),
             audit: None,
             miss_causes: None,
+            l2_finding: OnceLock::new(),
             tags: request.tags.into(),
             checked: CheckedEntries::default(),
             early_refresh,
@@ -149,6 +153,11 @@ impl Call {
     /// The hit with which the call would have ended at its start, but for the audit.
     pub(super) fn audited_l1_hit(&self) -> Option<UsableEntry> {
         self.audit.as_ref()?.l1_hit.clone()
+    }
+
+    /// Ends the call with that hit, if it has one.
+    pub(crate) fn serve_without_audit(&self) -> Option<Arc<Entry>> {
+        Some(self.serve(self.audited_l1_hit()?).1)
     }
 
     pub(super) async fn in_l1(&self) -> Option<UsableEntry> {

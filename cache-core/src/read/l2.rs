@@ -14,7 +14,7 @@ use crate::l1::FlightResult;
 use crate::l2::{Fetched, L2Cache, NoEntry, Unavailable};
 use crate::runtime::MonoTime;
 use crate::store::{Claimed, Stored};
-use crate::telemetry::Level;
+use crate::telemetry::{Level, MissCause};
 
 /// A message wakes a leader that waits for another instance. It also polls, in case that is lost.
 const FIRST_POLL: Duration = Duration::from_millis(50);
@@ -183,6 +183,11 @@ impl Leader<'_> {
             }
             None => Err(NoEntry::Outdated),
         };
+        let finding = match (stored, &decoded) {
+            (None, _) => MissCause::PushedOut,
+            (_, Err(NoEntry::Outdated | NoEntry::DependencyGone)) => MissCause::Invalidated,
+            _ => MissCause::FirstSeen,
+        };
         let mut lookup = call.lookup();
         if level == Level::Origin {
             // Another instance has only just loaded it.
@@ -210,6 +215,9 @@ impl Leader<'_> {
             Err(NoEntry::Outdated | NoEntry::DependencyGone) => None,
             Err(NoEntry::Unavailable) => return Err(Unavailable),
         };
+        _ = call
+            .l2_finding
+            .set(hit.as_ref().map_or(finding, |_| MissCause::Expired));
         Ok(match hit {
             Some(hit) if hit.needs_no_load() => {
                 let result = FlightResult::found(hit.entry.clone(), level, began);

@@ -17,7 +17,7 @@ use super::leader::{FillTarget, Leader};
 use super::lookup::UsableEntry;
 use super::nested;
 use super::running::RunningLoad;
-use crate::context::{Body, Collector, FrameKind, HeldPermit};
+use crate::context::{Body, Collector, FrameKind, HeldPermit, LoadKind};
 use crate::entry::{Answer, Entry, Failure};
 use crate::origin::{LoadError, LoadErrorKind, LoadPermit};
 use crate::store::{Invalidation, Key};
@@ -138,6 +138,9 @@ impl Load<'_, '_> {
         let calls = || self.leaders.iter().map(|it| it.call);
         let kind = FrameKind::Load {
             keys: calls().map(|call| call.key.clone()).collect(),
+            kind: policy
+                .load_timeout
+                .map_or(LoadKind::Untimed, |_| LoadKind::Timed),
             permit: permit.as_ref().map(|_| HeldPermit::new(cache)),
             unstated: (!policy.states_follow_nested && !self.call.follows_nested)
                 .then(|| (Arc::clone(cache), self.call.function)),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::audit_pick::AuditPick;
 use super::call::{CacheAccess, Call};
 use super::lookup::Lookup;
+use super::miss_cause::why_unfit;
 use super::nested;
 use super::request::{OnHit, Request};
 use super::thread_cache;
@@ -13,7 +14,7 @@ use crate::entry::{CheckedEntries, Criteria, EarlyRefresh, Entry};
 use crate::instance::CacheView;
 use crate::l1::Entries;
 use crate::runtime::{MonoTime, TtlTime};
-use crate::telemetry::Count;
+use crate::telemetry::{Count, MissCause};
 
 /// Calls `on_hit` if the process has the answer, and otherwise gives the call that goes on down the
 /// path. If it does neither, the caller is to run its body and leave the cache alone.
@@ -80,16 +81,19 @@ fn look_in_l1(request: &Request<'_>, on_hit: OnHit<'_>) -> Option<Box<Call>> {
     {
         audit = AuditPick::draw(request, share, now.mono.window_start(policy.degraded_ttl));
     }
-    let mut may_be_in_l1 = floor.is_none();
+    let mut l1_finding = floor.is_none().then_some(MissCause::Expired);
 
-    if !policy.bypass && context.mode == ReadMode::Cached {
+    if !policy.bypass
+        && context.mode == ReadMode::Cached
+        && !context.is_in_audit_of(instance.id, key)
+    {
         let check = |entry| check_rules(request, checked, entry, now.ttl);
         let mut from_moka = false;
         let in_l1 = |l1: &Entries, key: &str| {
             let entry = thread_cache::entry(request).map(|it| Arc::clone(&it));
             from_moka = entry.is_none();
             let entry = entry.or_else(|| l1.get(key));
-            may_be_in_l1 = entry.is_some();
+            l1_finding = entry.as_ref().map(|it| why_unfit(it, request, &policy));
             entry.map(check)
         };
         let hit = match uncommitted {
@@ -130,7 +134,7 @@ fn look_in_l1(request: &Request<'_>, on_hit: OnHit<'_>) -> Option<Box<Call>> {
     let (early_refresh, policy) = (lookup.criteria.early_refresh, Arc::clone(&policy));
     let mut call = Call::new(request, policy, context, access, floor, early_refresh);
     call.audit = audit;
-    call.miss_causes = call.find_miss_causes(may_be_in_l1, now.ttl);
+    call.miss_causes = call.find_miss_causes(l1_finding, now.ttl);
     Some(call)
 }
 

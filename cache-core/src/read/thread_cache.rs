@@ -67,7 +67,10 @@ fn get_and_report<'a>(
         instance, binding, ..
     } = request;
     let is_followed = nested::begin(request, context);
-    if context.mode != ReadMode::Cached || context.transaction.is_some() {
+    if context.mode != ReadMode::Cached
+        || context.transaction.is_some()
+        || context.is_in_audit_of(instance.id, request.key.as_str())
+    {
         return None;
     }
     // Read before the entry is: whatever it vouches for has then been applied to the entry.

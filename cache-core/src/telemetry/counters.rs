@@ -38,6 +38,7 @@ pub(crate) enum Count {
     Invalidated,
     AuditSame,
     AuditStale,
+    AuditSkipped,
     /// Must stay last: it gives the number of counters.
     StoreError,
 }

@@ -6,16 +6,18 @@ use serde::Serialize;
 
 /// The reads that one level could not answer, by what became of the key's last entry there.
 ///
-/// The split is an estimate. An instance remembers a cache's 2,048 latest keys, and a sample that
-/// stands for about a million more.
+/// The split is an estimate. An instance remembers up to 2,048 of a cache's recent keys, and a sample
+/// that stands for about a million.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct MissCauses {
-    /// This instance knows of no earlier entry. The key is new to it, or its values are not stored.
+    /// This instance knows of no earlier entry that the reader could use. The key is new to it, or its
+    /// values are not stored.
     pub first_seen: u64,
     /// The entry's time had run out, or the instance could not confirm that it was current.
     pub expired: u64,
-    /// A write had reached its key, a tag, its cache or a dependency.
+    /// A write had reached its key, a tag, its cache or a dependency, or a failover or a lost message
+    /// had voided it.
     pub invalidated: u64,
     /// It would have been fresh, but the level had dropped it to make room.
     pub pushed_out: u64,

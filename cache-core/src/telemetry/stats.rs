@@ -83,6 +83,8 @@ pub struct CacheStats {
     pub audits_same: u64,
     /// Audited hits for which it had another, and no invalidation came to explain that.
     pub audits_stale: u64,
+    /// Hits that were picked for the audit and gave no result, as when the origin had no room or failed.
+    pub audits_skipped: u64,
     /// Of the misses, those that another caller's load answered, here or on another instance.
     pub joined: u64,
     /// Reads that went around the cache: `bypass` was on, or the cache could not serve this code.
@@ -166,6 +168,7 @@ impl CacheStats {
             l2_miss_causes: counters.l2_misses.snapshot(),
             audits_same: counters.get(Count::AuditSame),
             audits_stale: counters.get(Count::AuditStale),
+            audits_skipped: counters.get(Count::AuditSkipped),
             joined: counters.get(Count::Joined),
             bypassed: counters.get(Count::Bypassed),
             loads,

@@ -190,7 +190,7 @@ impl PlannedPut {
             cache: Arc::clone(&self.cache),
             policy: Arc::clone(&self.policy),
             to_l2,
-            to_l1: self.policy.l1.then_some(draft.entry),
+            entry: draft.entry,
             start: self.start,
         })
     }

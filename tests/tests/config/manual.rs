@@ -53,3 +53,35 @@ async fn every_toml_snippet_of_the_manual_is_accepted() {
     }
     assert!(configs > 0, "the manual has no config to check");
 }
+
+/// The anchor that GitHub gives a heading.
+fn anchor(heading: &str) -> String {
+    let kept = |it: &char| it.is_alphanumeric() || " -_".contains(*it);
+    let text: String = heading.trim().chars().filter(kept).collect();
+    text.to_lowercase().replace(' ', "-")
+}
+
+#[test]
+fn every_link_within_the_manual_leads_somewhere() {
+    let mut links = 0;
+    for page in pages() {
+        let text = fs::read_to_string(&page).unwrap();
+        let targets = text.split("](").skip(1).filter_map(|it| it.split_once(')'));
+        for (target, _) in targets.filter(|(it, _)| !it.contains("://") && !it.contains(' ')) {
+            let (file, fragment) = target.split_once('#').unwrap_or((target, ""));
+            let path = match file {
+                "" => page.clone(),
+                _ => page.parent().unwrap().join(file),
+            };
+            let has_heading = || {
+                let text = fs::read_to_string(&path).unwrap();
+                let mut headings = text.lines().filter_map(|it| it.strip_prefix('#'));
+                headings.any(|it| anchor(it.trim_start_matches('#')) == fragment)
+            };
+            let exists = path.exists() && (fragment.is_empty() || has_heading());
+            assert!(exists, "{} links to {target}", page.display());
+            links += 1;
+        }
+    }
+    assert!(links > 100, "only {links} links were found");
+}

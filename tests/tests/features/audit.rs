@@ -5,12 +5,15 @@ use std::future::pending;
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
-use cache_core::{Cache, CacheManager, Level, Settings, State, Value, cacheable, with_info};
+use cache_core::{
+    Cache, CacheManager, Level, Settings, State, Value, cacheable, declare_cache, with_info,
+};
 use cache_tests::rig::{
-    Failure, Fault, Fleet, Gate, Hearing, Instance, eventually, millis, seconds, timed,
+    Failure, Fault, Fleet, Gate, Hearing, Held, Instance, eventually, millis, seconds, timed,
 };
 use cache_tests::run_on;
 use futures_util::FutureExt;
+use futures_util::future::join_all;
 use tokio::time::sleep;
 
 run_on! {
@@ -24,15 +27,21 @@ run_on! {
     [memory] a_write_on_its_way_is_no_alarm,
     [memory] a_write_during_the_audit_is_no_alarm,
     [memory] an_instance_that_cannot_hear_gives_no_verdict,
-    [local] the_order_of_a_map_or_a_set_is_no_difference_and_that_of_a_list_is,
+    [local] another_order_is_no_alarm_and_that_of_a_list_is_warned_of,
     [memory] an_allowed_stale_answer_is_no_alarm,
     [memory] a_stale_answer_inside_the_body_is_no_alarm,
     [memory] an_inner_entry_that_has_yet_to_hear_of_a_write_is_no_alarm,
     [memory] a_lagging_replica_is_no_alarm,
     [memory] a_hit_under_a_hold_off_is_not_audited,
     [local, memory] a_body_that_fails_hangs_or_panics_leaves_the_hit_alone,
-    [local] an_audit_leaves_half_of_the_concurrent_loads,
-    [local] an_audit_leaves_half_of_the_rate,
+    [local] audits_take_half_of_the_permits_and_give_them_up_to_loads,
+    [local] audits_take_a_tenth_of_the_rate,
+    [local] a_hit_inside_a_load_with_a_timeout_is_not_audited,
+    [local, memory] an_audit_is_not_given_the_entry_that_it_checks,
+    [local] nested_audits_check_each_key_once,
+    [local] two_ids_with_one_key_need_no_origin,
+    [local] a_declared_rule_that_panics_leaves_the_hit_alone,
+    [memory] the_assertion_finds_a_forgotten_evict_under_row_versions,
     [local] an_audit_leaves_a_failing_origin_alone,
     [memory] a_function_can_turn_it_off,
     [memory] a_transaction_and_a_get_are_not_audited,
@@ -113,6 +122,10 @@ async fn the_assertion_refuses_to_pass_without_an_audit(fleet: Fleet) {
     let a = fleet.join("audit = 0").await;
     a.read(7).await;
     assert!(complaint(&a.caches).await.unwrap().contains("audit = 1.0"));
+
+    let b = fleet.join("audit = 1\n[caches.rows]\naudit = 'off'").await;
+    b.read(7).await;
+    b.caches.assert_fresh().await;
 }
 
 async fn a_key_that_lacks_an_argument_is_found(fleet: Fleet) {
@@ -201,7 +214,7 @@ async fn an_instance_that_cannot_hear_gives_no_verdict(fleet: Fleet) {
     assert_eq!(audits(&a), (0, 0));
 }
 
-async fn the_order_of_a_map_or_a_set_is_no_difference_and_that_of_a_list_is(fleet: Fleet) {
+async fn another_order_is_no_alarm_and_that_of_a_list_is_warned_of(fleet: Fleet) {
     async fn differs<T: Value>(on: &Instance, name: &str, first: T, second: T) -> bool {
         let cache: Cache<T, _> = on.caches.cache(name);
         cache.get_or_load(&0, async || first).await;
@@ -216,9 +229,17 @@ async fn the_order_of_a_map_or_a_set_is_no_difference_and_that_of_a_list_is(flee
 
     let pairs = |a: u8, b: u8| HashMap::from([(1, a), (2, b)]);
     assert!(differs(&a, "pairs", pairs(1, 2), pairs(2, 1)).await);
-    assert!(differs(&a, "lists", vec![1, 2], vec![2, 1]).await);
+    assert_eq!(fleet.logs.count("only in the order"), 0);
+    assert!(!differs(&a, "lists", vec![1, 2], vec![2, 1]).await);
     let slice = |it: [u8; 2]| Box::<[u8]>::from(it);
-    assert!(differs(&a, "slices", slice([1, 2]), slice([2, 1])).await);
+    assert!(!differs(&a, "slices", slice([1, 2]), slice([2, 1])).await);
+    assert_eq!(
+        (
+            fleet.logs.count("only in the order"),
+            a.stats_of("lists").audits_skipped
+        ),
+        (2, 1)
+    );
 }
 
 async fn an_allowed_stale_answer_is_no_alarm(fleet: Fleet) {
@@ -277,17 +298,34 @@ async fn a_hit_under_a_hold_off_is_not_audited(fleet: Fleet) {
     a.caches.assert_fresh().await;
 }
 
+fn versioned(on: &Instance) -> Cache<u64> {
+    on.rows().with_row_version(|version| *version)
+}
+
 async fn a_lagging_replica_is_no_alarm(fleet: Fleet) {
     let [a, b] = fleet.join_all(ALL).await;
-    let rows = |on: &Instance| on.rows().with_row_version(|version| *version);
-    rows(&a).put(&7, 2).await;
-    b.hears(&a).await;
-    for on in [&a, &b] {
-        assert_eq!(rows(on).get_or_load(&7, async || 1).await, 2);
-        on.caches.assert_fresh().await;
+    versioned(&a).put(&7, 2).await;
+    for (on, in_replica) in [(&a, Some(1)), (&a, None), (&b, Some(1))] {
+        assert_eq!(
+            versioned(on).get_or_load(&7, async || in_replica).await,
+            Some(2)
+        );
     }
-    assert_eq!(rows(&a).get_or_load(&7, async || 3).await, 2);
-    assert!(complaint(&a.caches).await.is_some());
+    sleep(VERDICT).await;
+    assert_eq!((audits(&a), audits(&b)), ((0, 0), (0, 0)));
+
+    assert_eq!(versioned(&b).get_or_load(&7, async || 3).await, 2);
+    sleep(VERDICT).await;
+    assert_eq!(audits(&b), (0, 1));
+}
+
+async fn the_assertion_finds_a_forgotten_evict_under_row_versions(fleet: Fleet) {
+    let [a, b] = fleet.join_all(ALL).await;
+    for (id, before, reader) in [(1, None, &a), (2, Some(1), &a), (3, Some(1), &b)] {
+        versioned(&a).get_or_load(&id, async || before).await;
+        versioned(reader).get_or_load(&id, async || Some(2)).await;
+        assert!(complaint(&reader.caches).await.is_some(), "case {id}");
+    }
 }
 
 async fn a_body_that_fails_hangs_or_panics_leaves_the_hit_alone(fleet: Fleet) {
@@ -314,28 +352,92 @@ async fn a_body_that_fails_hangs_or_panics_leaves_the_hit_alone(fleet: Fleet) {
     );
 }
 
-async fn an_audit_leaves_half_of_the_concurrent_loads(fleet: Fleet) {
+async fn audits_take_half_of_the_permits_and_give_them_up_to_loads(fleet: Fleet) {
     let a = fleet.join("audit = 1\nmax_concurrent_loads = 4").await;
     a.read(7).await;
-    let _audits = (a.hold_read(7).await, a.hold_read(7).await);
+    let audits = [a.hold_read(7).await, a.hold_read(7).await];
     assert_eq!(timed(a.read(7)).await, (1, Duration::ZERO));
-    assert_eq!(fleet.origin.loads(), 3);
-    let loads = timed(async { (a.hold_read(8).await, a.hold_read(9).await) }).await;
-    assert_eq!(loads.1, Duration::ZERO);
+    assert_eq!((fleet.origin.loads(), a.stats().audits_skipped), (3, 1));
+    let (_loads, took) = timed(join_all((10..14).map(|id| a.hold_read(id)))).await;
+    assert_eq!((took, a.stats().audits_skipped), (Duration::ZERO, 3));
+    assert_eq!(join_all(audits.map(Held::finish)).await, [1, 1]);
 }
 
-async fn an_audit_leaves_half_of_the_rate(fleet: Fleet) {
-    let a = fleet.join("audit = 1\nmax_loads_per_second = 10").await;
-    let ((), took) = timed(async {
-        for id in [0; 50].into_iter().chain(1..=5) {
-            a.read(id).await;
+async fn audits_take_a_tenth_of_the_rate(fleet: Fleet) {
+    for (limit, audited) in [(9, 0), (50, 4)] {
+        let a = fleet
+            .join(&format!("audit = 1\nmax_loads_per_second = {limit}"))
+            .await;
+        let ((), took) = timed(async {
+            for id in [0; 50].into_iter().chain(1..limit - audited) {
+                a.read(id).await;
+            }
+        })
+        .await;
+        assert_eq!((audits(&a), took), ((audited, 0), Duration::ZERO));
+    }
+}
+
+async fn a_hit_inside_a_load_with_a_timeout_is_not_audited(fleet: Fleet) {
+    let a = fleet
+        .join("audit = 1\n[caches.outer]\nload_timeout = '500ms'")
+        .await;
+    a.read(7).await;
+    let outer: Cache<u64> = a.caches.cache("outer");
+    let read = outer.get_or_load(&7, || a.read_then(7, sleep(millis(700))));
+    assert_eq!(timed(read).await, (1, Duration::ZERO));
+}
+
+async fn an_audit_is_not_given_the_entry_that_it_checks(fleet: Fleet) {
+    let a = fleet.join(ALL).await;
+    let through_itself = || {
+        a.read_with(7, async {
+            a.peek(8).await;
+            Ok(Some(a.read(7).await))
+        })
+    };
+    through_itself().await.unwrap();
+    // It is not audited, so the thread remembers it.
+    a.peek(7).await;
+    fleet.origin.commit(7, 2);
+    assert_eq!(through_itself().await, Ok(Some(1)));
+    assert!(complaint(&a.caches).await.is_some());
+}
+
+async fn nested_audits_check_each_key_once(fleet: Fleet) {
+    #[cacheable(cache = "rows", key = n, manager = on.caches)]
+    async fn fibonacci(on: &Instance, n: u64) -> u64 {
+        on.origin.load(n);
+        if n < 2 {
+            return n;
         }
-    })
-    .await;
+        Box::pin(fibonacci(on, n - 1)).await + Box::pin(fibonacci(on, n - 2)).await
+    }
+    let a = fleet.join(ALL).await;
+    assert_eq!(fibonacci(&a, 12).await, 144);
+    assert!(fleet.origin.loads() <= 2 * 13, "{}", fleet.origin.loads());
+}
+
+async fn two_ids_with_one_key_need_no_origin(fleet: Fleet) {
+    #[cacheable(cache = "rows", for id in ids, key = id % 10, manager = on.caches)]
+    async fn many(on: &Instance, ids: Vec<u64>) -> Result<HashMap<u64, u64>, Failure> {
+        Err(Failure)
+    }
+    let a = fleet.join(ALL).await;
+    a.read(7).await;
     assert_eq!(
-        (audits(&a), fleet.origin.loads(), took),
-        ((4, 0), 10, Duration::ZERO)
+        many(&a, vec![7, 17]).await,
+        Ok(HashMap::from([(7, 1), (17, 1)]))
     );
+}
+
+async fn a_declared_rule_that_panics_leaves_the_hit_alone(fleet: Fleet) {
+    #[declare_cache(name = "lists", tags = |list| [("first", list[0])])]
+    const LISTS: fn(id: u64) -> Vec<u8>;
+    let a = fleet.join(ALL).await;
+    let lists = a.caches.declared(LISTS);
+    lists.get_or_load(&7, async || vec![1]).await;
+    assert_eq!(lists.get_or_load(&7, async || Vec::new()).await, [1]);
 }
 
 async fn an_audit_leaves_a_failing_origin_alone(fleet: Fleet) {

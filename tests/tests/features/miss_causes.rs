@@ -12,6 +12,9 @@ run_on! {
     [memory] an_entry_that_was_put_expires_like_any_other,
     [memory] a_small_l1_is_blamed_and_l2_is_not,
     [redis] an_entry_that_redis_drops_was_pushed_out,
+    [memory] an_entry_that_l2_still_has_was_not_pushed_out,
+    [memory] a_tag_is_blamed_after_l1_has_freed_the_entry,
+    [memory] a_value_made_from_a_bypassed_read_was_not_invalidated,
     [memory] an_outage_is_not_blamed_on_size,
     [local] the_estimate_holds_for_more_keys_than_are_remembered,
     [memory] a_level_that_is_off_has_no_misses,
@@ -65,11 +68,13 @@ async fn callers_that_join_a_load_have_its_cause(fleet: Fleet) {
 }
 
 async fn an_entry_that_was_put_expires_like_any_other(fleet: Fleet) {
-    let a = fleet.join("ttl = '1s'").await;
-    a.save(7, 2).await;
-    sleep(seconds(2)).await;
-    a.read(7).await;
-    assert_eq!(causes(&a), [[0, 1, 0, 0]; 2]);
+    for l1 in [true, false] {
+        let a = fleet.join(&format!("ttl = '1s'\nl1 = {l1}")).await;
+        a.save(7, 2).await;
+        sleep(seconds(2)).await;
+        a.read(7).await;
+        assert_eq!(causes(&a), [[0, l1.into(), 0, 0], [0, 1, 0, 0]]);
+    }
 }
 
 async fn a_small_l1_is_blamed_and_l2_is_not(fleet: Fleet) {
@@ -90,6 +95,60 @@ async fn an_entry_that_redis_drops_was_pushed_out(fleet: Fleet) {
     fleet.server().run(&["EVAL", drop_entry, "0"]);
     a.read(7).await;
     assert_eq!(causes(&a), [[0; 4], [1, 0, 0, 1]]);
+}
+
+async fn an_entry_that_l2_still_has_was_not_pushed_out(fleet: Fleet) {
+    let early = fleet
+        .join("l1 = false\nearly_refresh = 1000\nttl = '1s'")
+        .await;
+    for _ in 0..20 {
+        early.read(1).await;
+    }
+    assert!(
+        matches!(causes(&early)[1], [1, 1.., 0, 0]),
+        "{:?}",
+        causes(&early)
+    );
+
+    let (old, new) = (
+        fleet.join("l1 = false").await,
+        fleet.join("version = 1").await,
+    );
+    old.read(2).await;
+    new.read(2).await;
+    old.read(2).await;
+    assert_eq!(causes(&old)[1], [1, 0, 1, 0]);
+
+    let tagged = fleet.join("").await;
+    tagged.save(3, 1).await;
+    tagged
+        .rows()
+        .with_tag("shelf")
+        .get_or_load(&3, async || 1)
+        .await;
+    assert_eq!(causes(&tagged), [[1, 0, 0, 0]; 2]);
+}
+
+async fn a_tag_is_blamed_after_l1_has_freed_the_entry(fleet: Fleet) {
+    let a = fleet.join("").await;
+    let read = async || a.rows().with_tag("shelf").get_or_load(&7, async || 1).await;
+    read().await;
+    a.caches.invalidate().tag("shelf").await;
+    sleep(seconds(5)).await;
+    assert_eq!(a.stats().l1_entries, 0);
+    read().await;
+    assert_eq!(causes(&a), [[1, 0, 1, 0]; 2]);
+}
+
+async fn a_value_made_from_a_bypassed_read_was_not_invalidated(fleet: Fleet) {
+    let a = fleet
+        .join("follow_nested = true\n[caches.inner]\nbypass = true")
+        .await;
+    let inner = a.caches.cache::<u64>("inner");
+    for _ in 0..3 {
+        a.read_then(7, inner.get_or_load(&7, async || 1)).await;
+    }
+    assert_eq!(causes(&a), [[3, 0, 0, 0]; 2]);
 }
 
 async fn an_outage_is_not_blamed_on_size(fleet: Fleet) {

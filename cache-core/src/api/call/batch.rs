@@ -203,12 +203,17 @@ impl<I: Clone + Eq + Hash, T: Value> Batch<I, T> {
         );
         read.function = self.function;
         if let Some((manager, binding)) = &*self.cache
-            && let Some(mut call) = read.start(manager, binding, key, self.rules_id, &mut |value| state = IdState::Known(cloned(value)))
-            // Two ids with one key would make the batch wait for itself.
-            && !self.calls.contains_key(&call.key)
+            && let Some(mut call) = read.start(manager, binding, key, self.rules_id, &mut |value| {
+                state = IdState::Known(cloned(value))
+            })
         {
-            (call.index, state) = (self.ids.len(), IdState::Reading);
-            self.calls.insert(call.key.clone(), call);
+            // Two ids with one key would make the batch wait for itself.
+            if !self.calls.contains_key(&call.key) {
+                (call.index, state) = (self.ids.len(), IdState::Reading);
+                self.calls.insert(call.key.clone(), call);
+            } else if let Some(entry) = call.serve_without_audit() {
+                state = IdState::Known(cloned(entry.value.as_ref()));
+            }
         }
         self.ids.insert(id.clone(), state);
     }

@@ -28,7 +28,7 @@ pub(crate) use error::{DecodeError, EncodeError};
 pub(crate) use payload::Payload;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-pub(crate) use shape::digest;
+pub(crate) use shape::{ListOrder, digest};
 
 use self::fields::FieldCheck;
 use self::outline::Outline;

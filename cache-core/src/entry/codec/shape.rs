@@ -36,22 +36,29 @@ pub(super) struct Shape {
 /// Hashes `value`, giving up as soon as it is clear that it would not fit in `max_bytes`.
 #[inline]
 pub(super) fn of<T: Serialize>(value: &T, max_bytes: usize) -> Result<Shape, EncodeError> {
-    hash(value, max_bytes, false)
+    hash(value, max_bytes, ListOrder::Ignored)
 }
 
-/// Like the shape hash, but the order of a list counts. It is never stored.
-pub(crate) fn digest<T: Serialize>(value: &T) -> Hashed {
-    Ok(hash(value, usize::MAX, true)?.hash)
+/// Whether two lists with the same elements in another order get different hashes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ListOrder {
+    Ignored,
+    Counts,
+}
+
+/// A hash like the shape's that is never stored.
+pub(crate) fn digest<T: Serialize>(value: &T, list_order: ListOrder) -> Hashed {
+    Ok(hash(value, usize::MAX, list_order)?.hash)
 }
 
 #[inline(never)] // Its callers share one copy per type.
 fn hash<T: Serialize>(
     value: &T,
     max_bytes: usize,
-    orders_lists: bool,
+    list_order: ListOrder,
 ) -> Result<Shape, EncodeError> {
     let mut walk = Walk {
-        orders_lists,
+        list_order,
         bytes_left: max_bytes,
         memory: 0,
     };
@@ -69,7 +76,7 @@ fn hash<T: Serialize>(
 
 /// The state of one walk over a value.
 struct Walk {
-    orders_lists: bool,
+    list_order: ListOrder,
     /// Spent only on what takes room in every codec: text, and a byte for each element.
     bytes_left: usize,
     memory: usize,
@@ -277,7 +284,7 @@ impl<'a> Serializer for Hasher<'a> {
     }
 
     fn collect_seq<I: IntoIterator<Item: Serialize>>(self, items: I) -> Hashed {
-        let is_ordered = self.walk.orders_lists && is_list(type_name::<I>());
+        let is_ordered = self.walk.list_order == ListOrder::Counts && is_list(type_name::<I>());
         let mut elements = self.serialize_seq(None)?;
         elements.is_ordered = is_ordered;
         for item in items {

@@ -103,6 +103,8 @@ fn of_cache(it: &CacheStats) -> Vec<Family<'_>> {
             [result = "same"] Counter(it.audits_same),
             [result = "stale"] Counter(it.audits_stale),
             "Hits that were checked against the origin, by result.";
+        "cache_audits_skipped_total" => Counter(it.audits_skipped),
+            "Hits that were picked for the audit and gave no result.";
         "cache_negative_hits_total" => Counter(it.negative_hits),
             "Hits that said that there is no such thing.";
         "cache_filtered_hits_total" => Counter(it.filtered),
