@@ -21,6 +21,33 @@ pub(crate) enum State {
     Unreadable,
 }
 
+/// A key's write-behind write that the database has yet to get. Readers see it, and no evict withdraws it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum PendingWrite {
+    None,
+    InBacklog,
+    DeadLetter,
+    /// The ACL denies the question, or the shard with the pending writes is away.
+    Unknown,
+}
+
+impl PendingWrite {
+    /// It does not fail, since the key's entry can be explained and evicted without it.
+    async fn of(namespace: &Namespace, key: &Key) -> Self {
+        match namespace.inspector.backlog_of_key(key).await {
+            Ok(backlog) if backlog.dead > 0 => Self::DeadLetter,
+            Ok(backlog) if backlog.keys > 0 => Self::InBacklog,
+            Ok(_) => Self::None,
+            Err(_) => Self::Unknown,
+        }
+    }
+
+    fn exists(self) -> bool {
+        matches!(self, Self::InBacklog | Self::DeadLetter)
+    }
+}
+
 /// What Redis has for one key.
 pub(crate) struct Found {
     pub(crate) key: Key,
@@ -39,20 +66,22 @@ impl Found {
         namespace: &Namespace,
         given: &GivenKey,
         if_unknown: IfUnknown,
-    ) -> Result<Self> {
+    ) -> Result<(Self, PendingWrite)> {
         if let Some(literal) = &given.literal {
             let found = Self::with_inputs(namespace, literal).await?;
-            if found.state != State::None {
-                return Ok(found);
+            let pending = PendingWrite::of(namespace, literal).await;
+            if found.state != State::None || pending.exists() {
+                return Ok((found, pending));
             }
         }
         let found = Self::with_inputs(namespace, &given.key).await?;
-        if found.state == State::None {
+        let pending = PendingWrite::of(namespace, &given.key).await;
+        if found.state == State::None && !pending.exists() {
             namespace
                 .require_cache(given.key.cache(), if_unknown)
                 .await?;
         }
-        Ok(found)
+        Ok((found, pending))
     }
 
     /// An entry lists its inputs at every depth, so theirs need no look.

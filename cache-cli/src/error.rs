@@ -18,8 +18,8 @@ pub(crate) enum Error {
     Unconfirmed(String),
     #[error("there is no such namespace in this Redis database. {}", listing(.0))]
     UnknownNamespace(Known),
-    #[error("Redis has no trace of that cache. {}{}", listing(.known), if *.can_force { FORCE } else { "" })]
-    UnknownCache { known: Known, can_force: bool },
+    #[error("Redis has no trace of that cache. {}{hint}", listing(.known))]
+    UnknownCache { known: Known, hint: &'static str },
     #[error("that key has no dead letter")]
     UnknownDeadLetter,
     #[error(transparent)]
@@ -44,8 +44,6 @@ pub(crate) enum Error {
 
 /// The names that do exist, or why Redis would not list them.
 pub(crate) type Known = Result<Vec<String>, StoreError>;
-
-const FORCE: &str = ". If the name is right and its entries are only in L1, add --force";
 
 fn listing(known: &Known) -> String {
     match known {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cache_core::__cli::escape;
+use cache_core::__cli::{escape, is_spelt_as_key};
 use cache_core::store::Key;
 use percent_encoding::percent_decode_str;
 
@@ -62,13 +62,14 @@ fn without<'a>(prefix: &str, text: &'a str) -> Option<&'a str> {
     rest.filter(|it| !it.is_empty())
 }
 
-/// A space would make the broadcast unreadable, and braces would name the library's own keys.
+/// The evict of a pattern would seem to succeed, a space would make the broadcast unreadable, and
+/// braces would name the library's own keys.
 fn checked(text: &str) -> Result<&str> {
-    let is_allowed = |byte: u8| byte.is_ascii_graphic() && !b"{}".contains(&byte);
-    if text.is_empty() || !text.bytes().all(is_allowed) {
+    if !is_spelt_as_key(text) {
         return Err(Error::usage(
-            "no key or tag looks like that. Give it as Redis shows it: with a colon between its \
-             parts, and with spaces, braces and all but ASCII percent-encoded, as in acme:a%20b",
+            "no key or tag looks like that, and there are no patterns: use `evict-tag` or `clear` \
+             for many keys. Give one as Redis shows it: with a colon between its parts, and with \
+             all text but letters, digits and -_.@+/ percent-encoded, as in acme:a%20b",
         ));
     }
     Ok(text)

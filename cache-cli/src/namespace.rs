@@ -26,6 +26,7 @@ pub(crate) struct Namespace {
 pub(crate) enum IfUnknown {
     Fail,
     SuggestForce,
+    SuggestDrained,
     GoAhead,
 }
 
@@ -35,6 +36,19 @@ impl IfUnknown {
             Self::GoAhead
         } else {
             Self::SuggestForce
+        }
+    }
+
+    /// What the error ends with.
+    fn hint(self) -> &'static str {
+        match self {
+            Self::SuggestForce => {
+                ". If the name is right and its entries are only in L1, add --force"
+            }
+            Self::SuggestDrained => {
+                ". A write-behind cache with nothing pending leaves no trace, and has no dead letters"
+            }
+            Self::Fail | Self::GoAhead => "",
         }
     }
 }
@@ -82,7 +96,7 @@ impl Namespace {
             Err(error) if error.kind() != StoreErrorKind::Misconfigured => Err(error.into()),
             known => Err(Error::UnknownCache {
                 known,
-                can_force: if_unknown == IfUnknown::SuggestForce,
+                hint: if_unknown.hint(),
             }),
         }
     }

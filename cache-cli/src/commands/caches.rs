@@ -6,7 +6,7 @@ use std::fmt;
 use bytesize::ByteSize;
 use cache_core::__cli::EntrySummary;
 use cache_core::store::behind::Backlog;
-use cache_core::store::{Group, Key};
+use cache_core::store::{Group, Key, StoreErrorKind};
 use cache_redis::__cli::Name;
 use futures_util::future::try_join_all;
 use serde::Serialize;
@@ -29,8 +29,9 @@ struct Row {
     cleared: u64,
     /// Of the keys and values of both kinds.
     bytes: u64,
-    pending_writes: u64,
-    dead_letters: u64,
+    /// This and the next are `None` if the ACL denies the script that counts them.
+    pending_writes: Option<u64>,
+    dead_letters: Option<u64>,
 }
 
 /// What the scan has met of one cache.
@@ -97,17 +98,20 @@ async fn row(namespace: &Namespace, cache: &str, tally: &Tally) -> Result<Row> {
     let entries = stamp
         .and_then(|it| tally.by_stamp.get(&it.id).copied())
         .unwrap_or(0);
-    let mut backlog = Backlog::default();
+    let mut backlog = Some(Backlog::default());
     if tally.has_pending_writes {
-        backlog = inspector.backlog(cache, *now).await?;
+        backlog = match inspector.backlog(cache, *now).await {
+            Err(error) if error.kind() == StoreErrorKind::Misconfigured => None,
+            measured => Some(measured?),
+        };
     }
     Ok(Row {
         name: Text::new(cache),
         entries,
         cleared: tally.by_stamp.values().sum::<u64>() - entries,
         bytes: tally.bytes,
-        pending_writes: backlog.keys,
-        dead_letters: backlog.dead,
+        pending_writes: backlog.as_ref().map(|it| it.keys),
+        dead_letters: backlog.as_ref().map(|it| it.dead),
     })
 }
 
@@ -117,14 +121,15 @@ impl fmt::Display for Caches {
             return f.write_str("No cache of this namespace has anything in Redis.");
         }
         let header = ["CACHE", "ENTRIES", "CLEARED", "BYTES", "PENDING", "DEAD"];
+        let count = |count: Option<u64>| count.map_or("?".into(), |it| it.to_string());
         let rows = self.caches.iter().map(|it| {
             [
                 it.name.to_string(),
                 it.entries.to_string(),
                 it.cleared.to_string(),
                 ByteSize(it.bytes).to_string(),
-                it.pending_writes.to_string(),
-                it.dead_letters.to_string(),
+                count(it.pending_writes),
+                count(it.dead_letters),
             ]
         });
         f.write_str(&table(header, rows))

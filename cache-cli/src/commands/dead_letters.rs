@@ -5,7 +5,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use cache_core::store::behind::{Item, PendingWrites};
+use cache_core::store::behind::Item;
 use cache_core::store::{Key, StoreError, StoreTime, Target};
 use futures_util::future::try_join_all;
 use serde::Serialize;
@@ -89,22 +89,31 @@ pub(super) async fn discard(
     key: &KeyArgs,
     consent: Consent,
 ) -> Result<Done> {
-    let given = GivenKey::parse(&namespace.name, key)?;
-    let (cache, total) = count(namespace, given.key.cache()).await?;
-    if total == 0 {
-        return Err(Error::UnknownDeadLetter);
+    if key.key.is_none() && !key.cache.contains(':') {
+        return Err(Error::usage(
+            "give a key after the cache, or --all for every dead letter of the cache",
+        ));
     }
+    let given = GivenKey::parse(&namespace.name, key)?;
+    let Some(key) = dead_key(namespace, &given).await? else {
+        namespace
+            .require_cache(given.key.cache(), IfUnknown::SuggestDrained)
+            .await?;
+        return Err(Error::UnknownDeadLetter);
+    };
     consent.require(&format!(
         "drop the dead letter of {}, so that the database never gets that write",
-        given.key.as_str()
+        key.as_str()
     ))?;
     let writer = Writer::join(namespace, consent).await?;
-    let letter = oldest_write(writer.pending_writes()?, &given).await?;
-    let letter = letter.ok_or(Error::UnknownDeadLetter)?;
+    // A dead letter is the oldest pending write of its key.
+    let pending = writer.pending_writes()?.pending(key).await?;
+    let oldest = pending.parts.first().ok_or(Error::UnknownDeadLetter)?;
+    let letter = (key.clone(), oldest.sequence);
     match discard_and_evict(&writer, &[letter]).await? {
         0 => Err(Error::UnknownDeadLetter),
         discarded => Ok(Done::Discarded {
-            cache: Text::new(cache),
+            cache: Text::new(key.cache()),
             discarded,
         }),
     }
@@ -143,16 +152,18 @@ async fn count(namespace: &Namespace, cache: &str) -> Result<(Arc<str>, u64)> {
     let cache = names::escaped(cache);
     let backlog = namespace.inspector.backlog(&cache, namespace.now).await?;
     if backlog.keys == 0 && backlog.dead == 0 {
-        namespace.require_cache(&cache, IfUnknown::Fail).await?;
+        namespace
+            .require_cache(&cache, IfUnknown::SuggestDrained)
+            .await?;
     }
     Ok((cache, backlog.dead))
 }
 
-/// The key and the sequence of its oldest pending write, which is its dead letter if it has one.
-async fn oldest_write(store: &dyn PendingWrites, given: &GivenKey) -> Result<Option<(Key, u64)>> {
+/// The reading of `given` that has a dead letter.
+async fn dead_key<'a>(namespace: &Namespace, given: &'a GivenKey) -> Result<Option<&'a Key>> {
     for key in given.literal.iter().chain([&given.key]) {
-        if let Some(part) = store.pending(key).await?.parts.first() {
-            return Ok(Some((key.clone(), part.sequence)));
+        if namespace.inspector.backlog_of_key(key).await?.dead > 0 {
+            return Ok(Some(key));
         }
     }
     Ok(None)

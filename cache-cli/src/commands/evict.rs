@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::args::KeyArgs;
 use crate::confirm::Consent;
-use crate::entry::{Found, State};
+use crate::entry::{Found, PendingWrite, State};
 use crate::error::Result;
 use crate::names::{self, GivenKey};
 use crate::namespace::{IfUnknown, Namespace};
@@ -22,6 +22,7 @@ pub(super) enum Evicted {
         key: Text,
         had_entry: bool,
         state: State,
+        pending_write: PendingWrite,
     },
     Tag {
         tag: Text,
@@ -39,7 +40,8 @@ pub(super) async fn key(
     consent: Consent,
 ) -> Result<Evicted> {
     let given = GivenKey::parse(&namespace.name, key)?;
-    let Found { key, state, .. } = Found::look_up(namespace, &given, if_unknown).await?;
+    let (Found { key, state, .. }, pending_write) =
+        Found::look_up(namespace, &given, if_unknown).await?;
     // The key as it was typed may be in some L1 although Redis lacks it.
     let literal = given.literal.filter(|it| *it != key);
     let targets = literal
@@ -55,6 +57,7 @@ pub(super) async fn key(
         key: Text::new(key.as_str()),
         had_entry: matches!(state, State::Fresh | State::Stale),
         state,
+        pending_write,
     })
 }
 
@@ -97,15 +100,36 @@ pub(super) async fn cache(
 impl fmt::Display for Evicted {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Key { key, state, .. } => {
+            Self::Key {
+                key,
+                state,
+                pending_write,
+                ..
+            } => {
                 let had = match state {
-                    State::Fresh => "a fresh entry",
-                    State::Stale => "a stale entry",
-                    State::Void => "only an entry that was void already",
-                    State::Unreadable => "only bytes that were no entry",
-                    State::None => "no entry, but instances drop any copy in L1",
+                    State::Fresh => Some("a fresh entry"),
+                    State::Stale => Some("a stale entry"),
+                    State::Void => Some("only an entry that was void already"),
+                    State::Unreadable => Some("only bytes that were no entry"),
+                    State::None => None,
                 };
-                write!(f, "Evicted {key}. Redis had {had}.")
+                match had {
+                    Some(had) => write!(f, "Evicted {key}. Redis had {had}.")?,
+                    None => write!(
+                        f,
+                        "Redis had no entry for {key}. Instances drop any copy in L1."
+                    )?,
+                }
+                f.write_str(match pending_write {
+                    PendingWrite::InBacklog => {
+                        "\nIt has a pending write, which readers still see: an evict does not withdraw it."
+                    }
+                    PendingWrite::DeadLetter => {
+                        "\nIt has a dead letter, which readers still see: an evict does not withdraw it, \
+                         but `dead-letters discard` does."
+                    }
+                    PendingWrite::None | PendingWrite::Unknown => "",
+                })
             }
             Self::Tag {
                 tag,
@@ -116,7 +140,7 @@ impl fmt::Display for Evicted {
                 was_in_use: false,
             } => write!(
                 f,
-                "Evicted the tag {tag}. No entry in Redis had it, but instances drop any in L1."
+                "Redis had no entry with the tag {tag}. Instances drop any in L1."
             ),
             Self::Cache { cache } => write!(f, "Cleared {cache}."),
         }

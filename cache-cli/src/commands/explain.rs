@@ -8,17 +8,21 @@ use cache_core::store::{Group, StoreTime};
 use serde::Serialize;
 
 use crate::args::KeyArgs;
-use crate::entry::{Found, State};
+use crate::entry::{Found, PendingWrite, State};
 use crate::error::Result;
 use crate::names::GivenKey;
 use crate::namespace::{IfUnknown, Namespace};
 use crate::output::{Seconds, Text};
+
+/// The most tags, and the most inputs, that the text lists. An entry can have thousands.
+const MAX_LISTED: usize = 20;
 
 #[derive(Serialize)]
 pub(super) struct Explanation {
     key: Text,
     state: State,
     reason: Option<Text>,
+    pending_write: PendingWrite,
     /// Whether a load or a put of the key is running.
     claimed: bool,
     held_off_for: Option<Seconds>,
@@ -41,12 +45,13 @@ struct Entry {
 
 pub(super) async fn explain(namespace: &Namespace, key: &KeyArgs) -> Result<Explanation> {
     let given = GivenKey::parse(&namespace.name, key)?;
-    let found = Found::look_up(namespace, &given, IfUnknown::Fail).await?;
+    let (found, pending_write) = Found::look_up(namespace, &given, IfUnknown::Fail).await?;
     let now = namespace.now;
     Ok(Explanation {
         key: Text::new(found.key.as_str()),
         state: found.state,
         reason: found.reason.map(Text::new),
+        pending_write,
         claimed: found.claimed_until > now,
         held_off_for: (found.held_until > now).then(|| Seconds(found.held_until.since(now))),
         entry: found.entry.map(|it| Entry::new(&it, found.state, now)),
@@ -97,6 +102,15 @@ impl fmt::Display for Explanation {
             Some(reason) => line("state", &format_args!("{state}: {reason}"))?,
             None => line("state", &state)?,
         }
+        let pending = match self.pending_write {
+            PendingWrite::None => None,
+            PendingWrite::InBacklog => Some("a write in the backlog, which readers see"),
+            PendingWrite::DeadLetter => Some("a dead letter, which readers see"),
+            PendingWrite::Unknown => Some("unknown: the ACL lacks +zscore, or a shard is away"),
+        };
+        if let Some(pending) = pending {
+            line("pending", &pending)?;
+        }
         if self.claimed {
             line("claimed", &"a load or a put is running")?;
         }
@@ -117,10 +131,15 @@ impl fmt::Display for Explanation {
             None => line("value", &"none: the origin has no such thing")?,
         }
         line("version", &entry.version)?;
-        entry.tags.iter().try_for_each(|it| line("tag", it))?;
-        entry
-            .depends_on
-            .iter()
-            .try_for_each(|it| line("made from", it))
+        for (label, names) in [("tag", &entry.tags), ("made from", &entry.depends_on)] {
+            for name in names.iter().take(MAX_LISTED) {
+                line(label, name)?;
+            }
+            if names.len() > MAX_LISTED {
+                let more = names.len() - MAX_LISTED;
+                line("", &format_args!("and {more} more, which --json lists"))?;
+            }
+        }
+        Ok(())
     }
 }

@@ -64,6 +64,11 @@ async fn they_are_listed_without_their_values_and_replayed() {
     let mut rows = database.lock().unwrap().take().unwrap();
     rows.sort_unstable();
     assert_eq!(rows, [0, 1, 2]);
+    cachectl.fails(
+        "dead-letters list notes",
+        3,
+        "with nothing pending leaves no trace",
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -77,6 +82,8 @@ async fn a_discarded_letter_is_gone_for_reads_too() {
         assert_eq!(read(key).await, "private");
     }
 
+    cachectl.fails("dead-letters discard notes", 2, "or --all");
+    cachectl.fails("dead-letters discard notes 9", 3, "no dead letter");
     cachectl.fails("dead-letters discard notes 1", 2, "add --yes");
     cachectl.fails("dead-letters discard notes --all", 2, "3 in all");
     assert_eq!(
@@ -93,4 +100,32 @@ async fn a_discarded_letter_is_gone_for_reads_too() {
     );
     eventually("reads follow", async || read(2).await == "stored").await;
     assert!(notes.dead_letters(9).await.unwrap().is_empty());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn explain_and_evict_tell_of_a_write_that_readers_still_see() {
+    let config = format!("{WRITE_BEHIND}\n[caches.drafts]\nwrite_behind = true");
+    let (_server, service, cachectl) = shop(&config).await;
+    let _notes = fail_writes(&service, 1).await;
+    // It has no sink, so its write stays in the backlog.
+    let drafts: WriteBehind<u64, String> = service.caches.cache("drafts").write_behind().unwrap();
+    drafts.set(&0, &"private".to_owned()).await.unwrap();
+
+    for (name, pending, words) in [
+        ("notes", "dead_letter", "a dead letter"),
+        ("drafts", "in_backlog", "a write in the backlog"),
+    ] {
+        let text = cachectl.text(&format!("explain {name} 0"));
+        assert!(text.contains(words) && !text.contains("private"), "{text}");
+        let text = cachectl.text(&format!("evict {name} 0"));
+        assert!(text.contains("an evict does not withdraw it"), "{text}");
+        let pending_of =
+            |key| cachectl.json(&format!("explain {name} {key}"))["pending_write"].take();
+        assert_eq!([0, 1].map(pending_of), [pending, "none"]);
+
+        let cache = service.caches.cache::<String>(name);
+        let read: String = cache.get_or_load(&0, || ready("stored".to_owned())).await;
+        assert_eq!(read, "private");
+    }
+    cachectl.fails("dead-letters discard drafts 0", 3, "no dead letter");
 }

@@ -52,6 +52,18 @@ async fn an_unknown_namespace_or_cache_lists_the_known_ones_and_changes_nothing(
         assert_eq!(error["error"], "unknown_cache");
     }
     cachectl.fails("evict products {shop}", 2, "percent-encoded");
+    for pattern in [
+        "evict products acme:*",
+        "evict products:* --force",
+        "evict-tag shelf:?",
+        "explain products acme:[78]",
+    ] {
+        cachectl.fails(
+            pattern,
+            2,
+            "there are no patterns: use `evict-tag` or `clear`",
+        );
+    }
     assert_eq!(changes(&server), before);
 }
 

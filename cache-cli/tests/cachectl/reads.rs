@@ -5,6 +5,7 @@ use std::future::ready;
 use cache_tests::rig::{eventually, seconds};
 use serde_json::json;
 
+use crate::dead_letters::{WRITE_BEHIND, fail_writes};
 use crate::program::Cachectl;
 use crate::service::shop;
 
@@ -148,11 +149,34 @@ async fn explain_says_why_an_entry_is_not_served() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn explain_cuts_long_lists_short_in_text_only() {
+    let (_server, service, cachectl) = shop("follow_nested = true").await;
+    let pages = service.caches.cache::<String>("pages");
+    let pages = (0..22).fold(pages, |pages, id| pages.with_tag(&("topic", id)));
+    let load = || async {
+        for id in 0..25 {
+            service.read(id, "row").await;
+        }
+        String::new()
+    };
+    let _: String = pages.get_or_load(&1, load).await;
+
+    let entry = &cachectl.json("explain pages 1")["entry"];
+    let [tags, inputs] = ["tags", "depends_on"].map(|it| entry[it].as_array().unwrap().len());
+    assert!(tags >= 22 && inputs == 25, "{entry}");
+    let text = cachectl.text("explain pages 1");
+    for (label, all) in [("\ntag ", tags), ("\nmade from ", inputs)] {
+        assert_eq!(text.matches(label).count(), 20, "{text}");
+        assert!(text.contains(&format!("and {} more", all - 20)), "{text}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn reading_needs_no_permission_to_write() {
-    let (server, service, _) = shop("").await;
+    let (server, service, _) = shop(WRITE_BEHIND).await;
     service.read(7, "row").await;
-    let rule = "ACL SETUSER reader on >secret resetchannels ~shop:* &shop:* \
-        +ping +info +time +hgetall +get +getrange +strlen +scan +dbsize +subscribe";
+    let mut manual = include_str!("../../../docs/cachectl.md").lines();
+    let rule = manual.find(|it| it.starts_with("ACL SETUSER")).unwrap();
     server.run(&rule.split_whitespace().collect::<Vec<_>>());
     let url = format!("redis://reader:secret@{}", server.address());
     let cachectl = Cachectl::at(&url);
@@ -161,6 +185,23 @@ async fn reading_needs_no_permission_to_write() {
     assert_eq!(cachectl.json("explain products acme:7")["state"], "fresh");
     cachectl.fails("evict products acme:7", 1, "ACL denies");
     cachectl.fails("caches --namespace shpo", 3, "It has: shop");
+
+    let _notes = fail_writes(&service, 1).await;
+    let notes = &cachectl.json("caches")["caches"][0];
+    assert_eq!(notes.get("pending_writes"), Some(&json!(null)));
+    assert_eq!(notes.get("dead_letters"), Some(&json!(null)));
+    assert_eq!(cachectl.text("caches").matches('?').count(), 2);
+    assert_eq!(
+        cachectl.json("explain notes 0")["pending_write"],
+        "dead_letter"
+    );
+    server.run(&["ACL", "SETUSER", "reader", "-zscore"]);
+    assert_eq!(cachectl.json("explain notes 0")["pending_write"], "unknown");
+    server.run(&[
+        "ACL", "SETUSER", "reader", "+eval", "+zcard", "+zrange", "+hget",
+    ]);
+    assert_eq!(cachectl.json("caches")["caches"][0]["dead_letters"], 1);
+
     server.run(&["ACL", "SETUSER", "reader", "-scan"]);
     cachectl.fails("caches", 1, "add +scan");
     cachectl.fails("explain prodcts 7", 3, "cannot be listed");

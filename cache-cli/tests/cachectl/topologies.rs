@@ -76,6 +76,8 @@ async fn on_a_cluster_whose_slots_move_and_whose_shard_fails() {
     assert_eq!(cachectl.json(&format!("explain {key}"))["state"], "fresh");
     shard.kill();
     cachectl.fails("caches", 1, "Redis at");
+    cachectl.fails(&format!("evict {key}"), 1, "Redis at");
+    cachectl.text("clear products --yes");
 }
 
 #[tokio::test(flavor = "multi_thread")]

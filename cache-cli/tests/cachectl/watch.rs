@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::process::{Child, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 
+use cache_core::Secret;
 use cache_tests::proxy::Proxy;
 use cache_tests::rig::{eventually, seconds};
 use serde_json::Value;
@@ -140,4 +141,22 @@ async fn it_ends_when_nobody_reads_its_output() {
     })
     .await;
     assert!(child.wait().unwrap().success());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_secret_shows_as_the_hash_by_which_its_key_can_be_evicted() {
+    let (_server, service, cachectl) = shop("").await;
+    let watch = Watch::start(&cachectl, "");
+    service
+        .caches
+        .cache("tokens")
+        .put(&Secret("hunter2"), 1)
+        .await;
+    let line = watch.line();
+    let (_, key) = line.rsplit_once(' ').unwrap();
+    assert!(
+        key.starts_with("tokens:!secret(") && !line.contains("hunter2"),
+        "{line}"
+    );
+    assert_eq!(cachectl.json(&format!("evict {key}"))["had_entry"], true);
 }

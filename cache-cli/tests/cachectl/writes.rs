@@ -21,7 +21,8 @@ async fn every_l1_follows_each_kind_of_write_and_keeps_the_rest() {
     for service in [&first, &second] {
         service.warm(7, "old").await;
     }
-    let evicted = json!({ "key": "products:acme:7", "had_entry": true, "state": "fresh" });
+    let evicted = json!({ "key": "products:acme:7", "had_entry": true, "state": "fresh",
+                          "pending_write": "none" });
     let tag = json!({ "tag": "shelf:7", "was_in_use": true });
     for (write, report) in [
         ("evict products acme:7", &evicted),
@@ -51,9 +52,14 @@ async fn an_evict_says_whether_there_was_an_entry() {
     assert!(
         cachectl
             .text("evict products acme:7")
-            .contains("had no entry")
+            .starts_with("Redis had no entry for products:acme:7.")
     );
     cachectl.text("evict-tag shelf:8");
+    assert!(
+        cachectl
+            .text("evict-tag shelf:8")
+            .starts_with("Redis had no entry with the tag")
+    );
     assert_eq!(cachectl.json("evict-tag shelf:8")["was_in_use"], false);
     // A clear removes the cache's stamp, after which only its entries show that it exists.
     cachectl.text("clear products --yes");

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+pub use super::explain::is_spelt_as_key;
 use crate::entry::key;
 pub use crate::entry::summary::EntrySummary;
 use crate::instance::Delivery;

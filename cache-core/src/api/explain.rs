@@ -12,13 +12,19 @@ const MAX_KEY_LEN: usize = 512;
 /// All that the library writes in a key, beside letters and digits.
 const PUNCTUATION: &[u8] = b"-_.@+/%~:,()=#!|";
 
+/// Whether `text` is not empty, and has only characters that the library writes in a key or a tag.
+#[must_use]
+pub fn is_spelt_as_key(text: &str) -> bool {
+    let can_be_in_key = |byte: u8| byte.is_ascii_alphanumeric() || PUNCTUATION.contains(&byte);
+    !text.is_empty() && text.bytes().all(can_be_in_key)
+}
+
 impl CacheManager {
     /// What each level holds for a key that is written as in the store, such as `acme:7`. `None` if no
     /// code has used the cache.
     pub async fn explain(&self, cache: &str, key: &str) -> Option<Explanation> {
         let (cache, policy) = self.in_use(cache)?;
-        let can_be_in_key = |byte: u8| byte.is_ascii_alphanumeric() || PUNCTUATION.contains(&byte);
-        if key.len() > MAX_KEY_LEN || !key.bytes().all(can_be_in_key) {
+        if key.len() > MAX_KEY_LEN || !is_spelt_as_key(key) {
             return Some(Explanation::default());
         }
         let view = CacheView {

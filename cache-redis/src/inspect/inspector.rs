@@ -123,7 +123,12 @@ impl Inspector {
         self.client.owner(&self.client.keyspace().control())
     }
 
-    async fn call(&self, name: &'static str, key: Bytes, args: &[&str]) -> Result<Reply> {
+    pub(super) async fn call(
+        &self,
+        name: &'static str,
+        key: Bytes,
+        args: &[&str],
+    ) -> Result<Reply> {
         let mut command = Command::new(name, args);
         command.args.insert(0, key.clone());
         self.client.call(&key, &command).await

@@ -1,7 +1,7 @@
 //! Reads a cache's pending writes, with those scripts of write-behind that change nothing.
 
-use cache_core::store::StoreTime;
 use cache_core::store::behind::{Backlog, Item};
+use cache_core::store::{Key, StoreTime};
 
 use super::inspector::Inspector;
 use crate::connection::{Command, Reply};
@@ -16,7 +16,21 @@ impl Inspector {
         backlog(&self.eval(Script::Measure, cache, &[], now).await?).ok_or_else(malformed)
     }
 
-    /// Its oldest dead letters, up to `limit`.
+    /// The share of `key` in its cache's backlog: `keys` and `dead` are each 0 or 1, and the rest is unset.
+    pub async fn backlog_of_key(&self, key: &Key) -> Result<Backlog> {
+        let keys = self.client.keyspace().pending_writes(key.cache());
+        let [_rows, _fresh, _retries, waiting, dead, _meta] = &keys[..] else {
+            return Err(malformed());
+        };
+        let mut backlog = Backlog::default();
+        for (set, count) in [(waiting, &mut backlog.keys), (dead, &mut backlog.dead)] {
+            let score = self.call("ZSCORE", set.clone(), &[key.as_str()]).await?;
+            *count = u64::from(score != Reply::Nil);
+        }
+        Ok(backlog)
+    }
+
+    /// The oldest dead letters of a cache, up to `limit`.
     pub async fn dead_letters(&self, cache: &str, limit: u32, now: StoreTime) -> Result<Vec<Item>> {
         let args = ["list", &limit.to_string()];
         items(&self.eval(Script::Dead, cache, &args, now).await?).ok_or_else(malformed)
