@@ -2,6 +2,7 @@
 
 use cache_core::CacheManager;
 use cache_core::behind::{self, Counters, Tally, Update};
+use futures_util::TryFutureExt;
 use serde::Serialize;
 use sqlx::SqlitePool;
 
@@ -59,7 +60,9 @@ pub(crate) fn open(
     db: &SqlitePool,
 ) -> Result<Counters<Viewed>, behind::Error> {
     let (views, db) = (caches.cache("views").counters()?, db.clone());
-    views.flush_to(move |batch| add(db.clone(), batch))?;
+    // The library does not log a sink's error, since it may quote the data.
+    let log = |error: &sqlx::Error| tracing::error!(%error, "the views could not be stored");
+    views.flush_to(move |batch| add(db.clone(), batch).inspect_err(log))?;
     Ok(views)
 }
 

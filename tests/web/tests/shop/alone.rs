@@ -1,5 +1,8 @@
 //! Each program by itself, on `MemoryStore`.
 
+use cache_tests::server::wait_until;
+use sqlx::SqlitePool;
+use sqlx::sqlite::SqliteConnectOptions;
 use tempfile::TempDir;
 
 use crate::front::{ACTIX, AXUM, Front, command};
@@ -37,6 +40,19 @@ fn a_shutdown_flushes_the_views_to_the_database() {
         );
         assert!(shop.process.terminate().success(), "{}", shop.process.log());
     }
+}
+
+#[tokio::test]
+async fn the_sink_logs_why_it_fails() {
+    let data = TempDir::new().unwrap();
+    let shop = Front::start(command(AXUM, &data));
+    let file = SqliteConnectOptions::new().filename(data.path().join("shop.db"));
+    let db = SqlitePool::connect_with(file).await.unwrap();
+    sqlx::query("DROP TABLE views").execute(&db).await.unwrap();
+    assert!(shop.view(7));
+    wait_until("the log has the cause", || {
+        shop.process.log().contains("no such table: views")
+    });
 }
 
 #[test]
