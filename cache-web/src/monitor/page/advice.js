@@ -52,11 +52,17 @@ function mainCause(counts, level) {
 }
 
 function causeAndRemedy({ level, cause }, counts, cache, settings) {
+  const followsNested = settings.follow_nested === "true";
   if (cause === "first_seen") {
-    return "of keys not seen before, which no TTL or size helps: warm the cache up, or check that `key` has no part that changes with each call";
+    const obstacle = followsNested ? "`unless`, or an inner read that is bypassed or fails" : "`unless`";
+    return `of keys not seen before or values not stored, which no TTL or size helps: warm the cache up, check that \`key\` has no part that changes with each call, or look for what keeps values out, such as ${obstacle}`;
   }
   if (cause === "invalidated") {
-    return "of invalidated entries: evict fewer keys, or soft-purge them with `stale_while_revalidate` set";
+    const remedy = "use narrower tags, or a put in the place of an evict";
+    // A value whose input has changed is never served stale.
+    if (followsNested) return `of invalidated entries, and under \`follow_nested\` a write to any input counts: ${remedy}`;
+    const softly = settings.stale_while_revalidate === "off" ? ", or set `stale_while_revalidate` and soft-purge" : "";
+    return `of invalidated entries: ${remedy}${softly}`;
   }
   if (cause === "expired") {
     const names = ttlsInForce(level, counts, settings).map((name) => current(settings, name));

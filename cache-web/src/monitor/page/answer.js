@@ -8,15 +8,22 @@ const WITHOUT_L2_ENTRY = {
   no_store: "Not used: this instance has no store.",
 };
 
-// An entry can depend on thousands of others.
-function someKeys(keys, shown = 20) {
-  const more = keys.length > shown ? [` and ${number(keys.length - shown)} more`] : [];
-  return keys.length ? [...separated(keys.slice(0, shown).map(keyElement), ", "), ...more] : [NOTHING];
+// An entry can depend on thousands of others. A list is folded past the first count, and cut at the second.
+const [MAX_UNFOLDED, MAX_LISTED] = [5, 200];
+
+const hasEntry = (explanation) => Boolean(explanation?.l1 || explanation?.l2);
+
+function keyList(keys, noun) {
+  if (keys.length === 0) return [NOTHING];
+  const listed = separated(keys.slice(0, MAX_LISTED).map(keyElement), ", ");
+  if (keys.length <= MAX_UNFOLDED) return listed;
+  const more = keys.length > MAX_LISTED ? ` and ${number(keys.length - MAX_LISTED)} more` : "";
+  return [element("details", element("summary", counted(keys.length, noun)), ...listed, more)];
 }
 
 function freshness(entry) {
-  if (seconds(entry.fresh_for) > 0) return time(seconds(entry.fresh_for));
-  return entry.past_l1_ttl ? "past l1_ttl" : "stale";
+  if (seconds(entry.fresh_for) > 0) return `fresh for ${time(seconds(entry.fresh_for))}`;
+  return entry.past_l1_ttl ? "stale in L1, since l1_ttl has passed" : "stale";
 }
 
 function levelRow(name, entry, otherwise = "No entry.") {
@@ -30,16 +37,18 @@ function levelRow(name, entry, otherwise = "No entry.") {
   show(row, {
     kind: entry.negative ? "“not found”" : "value",
     age: time(seconds(entry.age)),
-    freshFor: freshness(entry),
+    freshness: freshness(entry),
     size: bytes(entry.size),
   });
-  find("[data-show=tags]", row).append(...someKeys(entry.tags));
-  find("[data-show=dependsOn]", row).append(...someKeys(entry.depends_on));
+  find("[data-show=tags]", row).append(...keyList(entry.tags, "tag"));
+  find("[data-show=dependsOn]", row).append(...keyList(entry.depends_on, "input"));
   return row;
 }
 
+// What is wrong with the key, or "" if it may be a real one.
 function keyHint(key, explanation, examples) {
-  if (explanation.l1 || explanation.l2) return "";
+  if (hasEntry(explanation)) return "";
+  if (key === "") return "The key is empty. Empty text is written as `~`.";
   if (explanation.l2_status === "impossible_key") {
     return "No key is written like this. In text, escape all but letters, digits and `-_.@+/`, as in `a%20b` for “a b”. A key of over 256 characters is shortened: take it from Redis.";
   }
@@ -80,6 +89,8 @@ function showLookup({ cache, key }, { rows = [], hint = "", problem = "" }) {
 
 function showExplanation(subject, explanation, examples) {
   const rows = [levelRow("L1", explanation.l1), levelRow("L2", explanation.l2, WITHOUT_L2_ENTRY[explanation.l2_status])];
-  showLookup(subject, { rows, hint: keyHint(subject.key, explanation, examples) });
-  showCommands(subject, explanation);
+  const hint = keyHint(subject.key, explanation, examples);
+  showLookup(subject, { rows, hint });
+  // A command for such a key would do nothing, and could put a raw secret into a shell's history.
+  if (hint === "") showCommands(subject, explanation);
 }

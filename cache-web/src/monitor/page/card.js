@@ -26,10 +26,12 @@ class Card {
       saved: saving(saved(cache)),
       load: latency(cache.load_latency),
       store: latency(cache.store_latency),
-      loads: `${number(cache.loads)} / ${number(cache.joined)}`,
+      loads: number(cache.loads),
+      joined: number(cache.joined),
       errors: `${number(cache.load_errors)} / ${number(cache.store_errors)}`,
       stale: number(cache.stale),
-      size: `${number(cache.l1_entries)} · ${bytes(cache.l1_bytes)}`,
+      entries: number(cache.l1_entries),
+      size: bytes(cache.l1_bytes),
       running: number(cache.loads_in_flight),
     });
     find(".bypass", this.root).hidden = settings.bypass !== "true";

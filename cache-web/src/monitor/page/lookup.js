@@ -2,6 +2,37 @@
 
 const LOOKUP_TIMEOUT = 30_000;
 
+// Gives the `subject` with what `request` gives.
+async function explain(subject, authorization) {
+  // `fetch` would throw on such a header, which no service could accept.
+  if (/[^\t -\xff]/.test(authorization)) return { subject, status: 401 };
+  const headers = { "content-type": "application/json", ...(authorization && { authorization }) };
+  return { subject, ...(await request("explain", LOOKUP_TIMEOUT, { method: "POST", headers, body: JSON.stringify(subject) })) };
+}
+
+// What follows `cache:` or `namespace:cache:` in a key that was pasted whole, or else "".
+function withoutPrefix({ cache, key }, namespace) {
+  const parts = key.split(":");
+  const isPart = (name, at) => {
+    try {
+      return decodeURIComponent(parts[at]) === name;
+    } catch {
+      return false;
+    }
+  };
+  const prefix = [[namespace, cache], [cache]].find((names) => names.every(isPart));
+  return prefix ? parts.slice(prefix.length).join(":") : "";
+}
+
+// A key may itself begin with its cache's name, so it is first taken as typed.
+async function explainEitherReading(subject, authorization) {
+  const typed = await explain(subject, authorization);
+  const key = typed.json && !hasEntry(typed.json) && withoutPrefix(subject, typed.json.namespace);
+  if (!key) return typed;
+  const bare = await explain({ ...subject, key }, authorization);
+  return hasEntry(bare.json) || typed.json.unknown_form ? bare : typed;
+}
+
 class LookupForm {
   #form = find("form");
   #fields = this.#form.elements;
@@ -45,22 +76,18 @@ class LookupForm {
   #showExample() {
     const examples = this.#examples.get(this.#fields.cache.value) ?? [];
     this.#fields.key.placeholder = examples[0] ?? "";
-    const rule = "Write the key as in Redis, without the namespace and the cache's name.";
+    const rule = "Write the key as in Redis, with or without the namespace and the cache's name.";
     setSentence(find("#key-form"), `${rule} ${keysLookLike(examples)}`.trim());
   }
 
   async #lookUp() {
-    const subject = { cache: this.#chosen, key: this.#fields.key.value.trim() };
+    const typed = { cache: this.#chosen, key: this.#fields.key.value.trim() };
     const authorization = this.#fields.authorization.value.trim();
-    this.#latestSubject = subject;
-    showLookup(subject, {});
+    this.#latestSubject = typed;
+    showLookup(typed, {});
 
-    const headers = { "content-type": "application/json", ...(authorization && { authorization }) };
-    // `fetch` would throw on such a header, which no service could accept.
-    const { json, status } = /[^\t -\xff]/.test(authorization)
-      ? { status: 401 }
-      : await request("explain", LOOKUP_TIMEOUT, { method: "POST", headers, body: JSON.stringify(subject) });
-    if (subject !== this.#latestSubject) return;
+    const { subject, json, status } = await explainEitherReading(typed, authorization);
+    if (typed !== this.#latestSubject) return;
 
     if (json) showExplanation(subject, json, this.#examples.get(subject.cache) ?? []);
     else showLookup(subject, { problem: whatToDo(status, authorization !== "") });

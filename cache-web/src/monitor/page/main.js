@@ -21,7 +21,7 @@ function update(stats) {
 
   showTotals(caches);
   showState(state);
-  setText(find("#instance"), `Queued invalidations: ${number(backlog)} · Gaps: ${number(gaps)}`);
+  setText(find("#instance"), `Queued invalidations: ${number(backlog)} · Times L1 was dropped in case it missed one: ${number(gaps)}`);
   setItems(find("#warnings"), warnings(stats));
   lookupForm.update(stats);
   labelFigures({ span: samples.span, now: "now", oldSince: "" });

@@ -12,7 +12,7 @@ const STATES = {
   ],
   down: [
     "Redis is down",
-    "Calls are still answered, from L1 and the origin, which gets more loads. Writes on other instances show here only after `degraded_ttl`, or `outage_ttl` if that is set. Invalidations are queued until Redis is back, and would be lost if this instance restarted.",
+    "Calls are still answered, from L1 and the origin, which gets more loads. Writes on other instances show here only after `degraded_ttl`, or `outage_ttl` if that is set. Invalidations are queued until Redis is back, and would be lost if this instance restarted. Redis may also be up and refusing this instance: the log has the cause.",
   ],
   closed: ["shut down", "This instance has shut its caches down. Calls are still answered, all from the origin."],
 };
@@ -49,7 +49,8 @@ function warningsOfCache(name, cache, settings) {
   return [
     cache.audits_stale > 0 &&
       `In “${name}”, ${auditResult(cache)}. The log names the function: look for a write that does not evict, or a key that lacks an argument.`,
-    dead > 0 && `“${name}” has ${counted(dead, "dead letter")}, which its sink did not take. Mend the sink, then replay or discard them.`,
+    dead > 0 &&
+      `“${name}” has ${counted(dead, "dead letter")}, which its sink did not take. The cause is in the sink's own log. Mend it, then replay or discard them. To see them, run: ${deadLettersCommand(name)}`,
     backlog > 0 &&
       waited > parseTime(settings.flush_interval) + LATE_FLUSH &&
       `“${name}” has ${counted(backlog, "pending write")}, and the oldest has waited ${time(waited)}. Its sink fails or is slow, or no instance flushes it.`,

@@ -70,6 +70,10 @@ fn each_outage_is_explained_announced_once_and_legible() {
     redis.kill();
     page.wait_for_state("Redis is down");
     assert_has(&page.seen("#meaning"), "Calls are still answered");
+    assert_has(
+        &page.seen("#meaning"),
+        "refusing this instance: the log has the cause",
+    );
     assert_eq!(page.on_card("prices", ".title"), "prices");
     assert_legible(&mut page);
     assert_announced_once(&mut page, "Redis is down");

@@ -53,7 +53,7 @@ fn the_advice_names_the_setting_behind_most_misses() {
         ),
         (
             "new",
-            "an estimated 100% of misses were of keys not seen before",
+            "an estimated 100% of misses were of keys not seen before or values not stored",
         ),
         (
             "brief",
@@ -76,6 +76,28 @@ fn the_advice_names_the_setting_behind_most_misses() {
         advice.starts_with("In the last ") && advice.contains("not seen before"),
         "{advice}"
     );
+}
+
+#[test]
+fn the_advice_offers_a_soft_purge_only_where_it_is_new_and_can_help() {
+    let settings = "[caches.soft]
+        stale_while_revalidate = '1m'
+        [caches.nested]
+        follow_nested = true";
+    let service = Service::start(Framework::Axum, settings);
+    let caches = ["plain", "soft", "nested"];
+    for cache in caches.repeat(5) {
+        read(&service, cache, 0..20);
+        let cache = service.items.caches.cache::<u8>(cache);
+        service.runtime.block_on(cache.clear());
+    }
+    let mut page = Tab::open(&service.url("/cache"));
+    for cache in caches {
+        let advice = page.on_card(cache, ".advice");
+        assert_has(&advice, "narrower tags, or a put in the place of an evict");
+        let says = ["stale_while_revalidate", "a write to any input"].map(|it| advice.contains(it));
+        assert_eq!(says, [cache == "plain", cache == "nested"], "{advice}");
+    }
 }
 
 #[test]

@@ -36,7 +36,13 @@ fn the_page_follows_the_instance_and_loads_nothing_from_elsewhere(framework: Fra
     ] {
         assert_eq!(page.figure("items", figure), text);
     }
-    assert!(page.figure("items", "size").starts_with("1 · "));
+    let figures = page.on_card("items", ".figures");
+    assert_has(&figures, "Loads 1 Misses that shared a load 0");
+    assert_has(&figures, "Entries in L1 1 Size of L1 ");
+    assert_has(
+        &page.seen("#instance"),
+        "Times L1 was dropped in case it missed one: 0",
+    );
     assert_has(&page.text(".settings"), r#"l1_ttl = "7s""#);
     for absent in ["#warnings", ".write-behind", ".audit", ".bypass"] {
         assert_eq!(page.seen(absent), "");
@@ -130,7 +136,13 @@ fn a_sink_that_fails_shows_as_a_backlog_and_dead_letters() {
         &page.on_card("retried", ".write-behind"),
         "Write-behind backlog 2 Oldest has waited",
     );
-    assert_has(&page.seen("#warnings"), "“given_up” has 2 dead letters");
+    for words in [
+        "“given_up” has 2 dead letters",
+        "in the sink's own log",
+        "cachectl dead-letters list given_up",
+    ] {
+        assert_has(&page.seen("#warnings"), words);
+    }
 
     // Redis's clock cannot be moved, so the wait is added to the answers.
     page.evaluate(

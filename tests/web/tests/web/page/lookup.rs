@@ -3,6 +3,7 @@
 use std::process::Command;
 use std::sync::Arc;
 
+use cache_core::Secret;
 use cache_tests::server::{Server, wait_until};
 use cache_web::Monitor;
 use serde_json::json;
@@ -72,11 +73,11 @@ fn each_level_has_its_own_deadline_and_a_silent_redis_is_not_an_empty_one() {
     let mut page = Tab::open(&service.url("/cache"));
     let mut fresh_for = |cache| {
         page.look_up(cache, "7");
-        [1, 2].map(|row| page.seen(&format!(".level:nth-of-type({row}) [data-show=freshFor]")))
+        [1, 2].map(|row| page.seen(&format!(".level:nth-of-type({row}) [data-show=freshness]")))
     };
-    assert_eq!(fresh_for("prices"), ["10 h", "10 d"]);
+    assert_eq!(fresh_for("prices"), ["fresh for 10 h", "fresh for 10 d"]);
     let [l1, l2] = fresh_for("brief");
-    assert_eq!(l1, "past l1_ttl");
+    assert_eq!(l1, "stale in L1, since l1_ttl has passed");
     assert_has(&l2, "min");
     assert_has(
         &page.look_up("local", "7"),
@@ -95,6 +96,93 @@ fn each_level_has_its_own_deadline_and_a_silent_redis_is_not_an_empty_one() {
         &page.look_up("prices", "8"),
         "has yet to deliver an invalidation",
     );
+}
+
+#[test]
+fn commands_are_offered_only_where_they_can_work() {
+    let redis = Server::start();
+    let settings = "[caches.local]\nl2 = false";
+    let service = Service::new(Framework::Axum, settings, Some(&redis), guarded);
+    read(&service, "prices", [("acme", 7)]);
+    read(&service, "local", [7]);
+    read(&service, "tokens", [Secret("hunter2")]);
+    let mut page = Tab::open(&service.url("/cache"));
+    for (cache, key, actions) in [
+        ("prices", "acme:7", ["explain", "evict"].as_slice()),
+        ("prices", "acme:8", &["explain", "evict --force"]),
+        ("local", "7", &["evict --force"]),
+    ] {
+        page.look_up(cache, key);
+        let row = |action| format!("cachectl --namespace web {action} {cache} {key} Copy");
+        let rows: Vec<_> = actions.iter().map(row).collect();
+        assert_eq!(page.seen("#commands ul"), rows.join(" "));
+    }
+    for (cache, key, hint) in [
+        ("prices", "text:123", "the made-up example"),
+        ("prices", "acme:*", "No key is written like this"),
+        ("prices", " ", "The key is empty"),
+        ("tokens", "hunter2", "a key of that form"),
+    ] {
+        assert_has(&page.look_up(cache, key), hint);
+        assert_eq!(page.seen("#commands"), "");
+    }
+}
+
+#[test]
+fn a_key_may_be_pasted_with_its_prefix() {
+    let redis = Server::start();
+    let service = Service::new(Framework::Axum, "", Some(&redis), guarded);
+    read(&service, "price list", [("acme", 3)]);
+    read(&service, "users", [("users", 7)]);
+    let mut page = Tab::open(&service.url("/cache"));
+    for (cache, typed, meant, l1) in [
+        ("price list", "price%20list:acme:3", "acme:3", "Entry value"),
+        (
+            "price list",
+            "web:price%20list:acme:3",
+            "acme:3",
+            "Entry value",
+        ),
+        (
+            "price list",
+            "web:price%20list:acme:4",
+            "acme:4",
+            "No entry",
+        ),
+        ("price list", "%:3", "%:3", "No entry"),
+        ("users", "users:7", "users:7", "Entry value"),
+        ("users", "users:8", "users:8", "No entry"),
+        ("users", "users:users:7", "users:7", "Entry value"),
+    ] {
+        let answer = page.look_up(cache, typed);
+        assert!(
+            answer.starts_with(&format!("{meant} in {cache}")),
+            "{answer}"
+        );
+        assert_has(&answer, &format!("L1 {l1}"));
+    }
+}
+
+#[test]
+fn a_long_list_of_inputs_is_folded() {
+    let service = Service::new(Framework::Axum, "follow_nested = true", None, guarded);
+    let [pages, parts] = ["pages", "parts"].map(|it| service.items.caches.cache::<u8>(it));
+    for count in [2, 30] {
+        service
+            .runtime
+            .block_on(pages.get_or_load(&count, || async {
+                for part in 0..count {
+                    parts.get_or_load(&part, || async { 1 }).await;
+                }
+                1
+            }));
+    }
+    let mut page = Tab::open(&service.url("/cache"));
+    assert_has(&page.look_up("pages", "2"), "parts:1");
+    page.look_up("pages", "30");
+    assert_eq!(page.seen("[data-show=dependsOn]"), "30 inputs");
+    page.evaluate("document.querySelector('#answer summary').click()");
+    assert_has(&page.seen("[data-show=dependsOn]"), "parts:29");
 }
 
 #[test]
@@ -179,11 +267,11 @@ fn names_stay_text_on_the_page_and_single_words_in_a_shell() {
     for (cache, key, arguments) in [
         (MARKUP, "acme:7", [MARKUP, "acme:7"].as_slice()),
         (
-            "prices",
+            MARKUP,
             "~7:#A:(1,2):!true",
-            &["prices", "~7:#A:(1,2):!true"],
+            &["--force", MARKUP, "~7:#A:(1,2):!true"],
         ),
-        ("prices", "-7", &["--", "prices", "-7"]),
+        ("prices", "-7", &["--force", "--", "prices", "-7"]),
         ("-50%", "7", &["--", "-50%25", "7"]),
     ] {
         page.look_up(cache, key);
