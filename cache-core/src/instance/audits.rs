@@ -73,7 +73,7 @@ impl Audits {
             Some(earlier)
                 if earlier.is_invalidated() || (earlier.may_be_lag && !difference.may_be_lag) =>
             {
-                *earlier = difference
+                *earlier = difference;
             }
             Some(earlier) => earlier.hits += 1,
             None if has_room => _ = waiting.insert(key.clone(), difference),

@@ -105,7 +105,7 @@ async fn an_entry_that_l2_still_has_was_not_pushed_out(fleet: Fleet) {
         early.read(1).await;
     }
     assert!(
-        matches!(causes(&early)[1], [1, 1.., 0, 0]),
+        matches!(causes(&early)[1], [1, 1..20, 0, 0]),
         "{:?}",
         causes(&early)
     );

@@ -204,7 +204,7 @@ impl<I: Clone + Eq + Hash, T: Value> Batch<I, T> {
         read.function = self.function;
         if let Some((manager, binding)) = &*self.cache
             && let Some(mut call) = read.start(manager, binding, key, self.rules_id, &mut |value| {
-                state = IdState::Known(cloned(value))
+                state = IdState::Known(cloned(value));
             })
         {
             // Two ids with one key would make the batch wait for itself.
