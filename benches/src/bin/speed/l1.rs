@@ -41,6 +41,12 @@ async fn strict(caches: &CacheManager, id: u64) -> u64 {
     id
 }
 
+/// The same as `number`, but filled when `audited` is, so that the heap favours neither.
+#[cacheable(cache = "unaudited")]
+async fn unaudited(id: u64) -> u64 {
+    id
+}
+
 #[cacheable(cache = "audited", audit = 0.001)]
 async fn audited(id: u64) -> u64 {
     id
@@ -217,7 +223,7 @@ pub fn run(bench: &Bench) -> Vec<Outcome> {
         .run();
 
     Race::new("L1 hit, Zipf, 1 thread, with the audit")
-        .with("off", || zipf.time(bench, number))
+        .with("off", || zipf.time(bench, unaudited))
         .with("audit = 0.001", || zipf.time(bench, audited))
         .with("audit = 1", || zipf.time(bench, always_audited))
         .run();
