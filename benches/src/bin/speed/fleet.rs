@@ -130,8 +130,8 @@ pub fn run(bench: &Bench) -> Vec<Outcome> {
         .run();
 
     Race::new("Invalidations sent by one instance and absorbed by another, each")
-        .with("one to a message", || absorbed(bench, &a, &b, 1))
-        .with("100 to a message", || absorbed(bench, &a, &b, 100))
+        .with("one key to a call", || absorbed(bench, &a, &b, 1))
+        .with("100 keys to a call", || absorbed(bench, &a, &b, 100))
         .run();
     for instance in [a, b] {
         bench.run(instance.shutdown());
