@@ -38,8 +38,9 @@ impl Store for Box<dyn Store> {
 /// One instance's connection to a [`Store`].
 ///
 /// The caller sets deadlines, by dropping the future. While there is no connection a method fails,
-/// at once or after a short wait for a reconnect, and nothing is sent later on its behalf.
-/// Everything that a session stores has a TTL.
+/// at once or after a short wait for a reconnect. A put without a claim is never sent after its
+/// future was dropped; any other request may be, if it shares a command with one that is still
+/// awaited. Everything that a session stores has a TTL.
 #[async_trait]
 pub trait Session: Send + Sync + 'static {
     /// Reads the store's clock, takes or renews a lease, and sends this instance an

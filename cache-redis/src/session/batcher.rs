@@ -7,8 +7,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use tokio::sync::{mpsc, oneshot};
 
 use super::sender::Sender;
@@ -26,6 +26,9 @@ pub(super) trait Batched: Sized + Send + Sync + 'static {
     type Answer: Send;
 
     /// Only requests with the same number share a batch. `None` if it must go alone.
+    ///
+    /// A batch is sent while any of its callers waits. So a request must go alone if it could do
+    /// harm by arriving after its caller has gone.
     fn group(&self, sender: &Sender) -> Option<u16>;
 
     /// Hashes of what it changes. No two requests of a batch change the same.
@@ -114,6 +117,8 @@ async fn send_queued<R: Batched>(
             Some(first) = queue.recv() => waiting.push_back(first),
             else => return,
         }
+        // End every batch that has its answer: on a busy runtime the next turn is long in coming.
+        while let Some(Some(())) = under_way.next().now_or_never() {}
         // Tokio runs a task that was just woken next. Yield, so that other callers that are ready
         // can queue their requests first.
         tokio::task::yield_now().await;
@@ -135,8 +140,13 @@ fn take_batch<R: Batched>(waiting: &mut VecDeque<Queued<R>>) -> Vec<Queued<R>> {
     let (mut batch, mut bytes) = (Vec::<Queued<R>>::new(), 0);
     let mut targets = foldhash::HashSet::default();
     while let Some(next) = waiting.front() {
+        if next.answer.is_closed() {
+            waiting.pop_front();
+            continue;
+        }
         bytes += next.request.bytes();
-        let is_distinct = next.request.targets().all(|it| targets.insert(it));
+        let is_distinct = next.request.targets().all(|it| !targets.contains(&it));
+        targets.extend(next.request.targets());
         let fits = batch.len() < MAX_REQUESTS && bytes <= MAX_BYTES && is_distinct;
         if batch
             .first()
@@ -144,7 +154,7 @@ fn take_batch<R: Batched>(waiting: &mut VecDeque<Queued<R>>) -> Vec<Queued<R>> {
         {
             break;
         }
-        batch.extend(waiting.pop_front().filter(|it| !it.answer.is_closed()));
+        batch.extend(waiting.pop_front());
     }
     batch
 }

@@ -7,13 +7,10 @@ use super::batcher::{Batched, hash};
 use super::parse;
 use super::sender::Sender;
 use crate::connection::Reply;
-use crate::error::{Result, malformed};
+use crate::error::Result;
 use crate::format::{hex, message, millis, slot};
 use crate::script::Script;
 use crate::topology::RequestKind;
-
-/// What a script answers for a key that Redis had no memory for.
-const NO_ROOM: Reply = Reply::Integer(-1);
 
 /// Asks for the claim on a Redis key.
 pub(super) struct TakeClaim {
@@ -59,7 +56,7 @@ impl Batched for TakeClaim {
         let reply = sender
             .eval_with_retry(Script::Claim, RequestKind::Data, keys, args)
             .await?;
-        answers(sender, &reply, parse::claimed)
+        sender.answers(&reply, parse::claimed)
     }
 }
 
@@ -101,23 +98,6 @@ impl Batched for Settle {
         let reply = sender
             .eval_with_retry(Script::Settle, RequestKind::Data, keys, args)
             .await?;
-        answers(sender, &reply, |it| Some(*it == Reply::Integer(1)))
+        sender.answers(&reply, |it| Some(*it == Reply::Integer(1)))
     }
-}
-
-fn answers<T>(
-    sender: &Sender,
-    reply: &Reply,
-    parse: impl Fn(&Reply) -> Option<T>,
-) -> Result<Vec<Result<T>>> {
-    let answer = |item: &Reply| match item {
-        &NO_ROOM => Err(sender.router.context.trouble.note_out_of_memory()),
-        item => parse(item).ok_or_else(malformed),
-    };
-    Ok(reply
-        .items()
-        .ok_or_else(malformed)?
-        .iter()
-        .map(answer)
-        .collect())
 }

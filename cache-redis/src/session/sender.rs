@@ -9,10 +9,13 @@ use cache_core::store::{InstanceId, Key, Stored};
 use super::large_caches::LargeCaches;
 use super::nonce::Nonces;
 use crate::connection::{Command, Reply};
-use crate::error::Result;
+use crate::error::{Result, malformed};
 use crate::format::Keyspace;
 use crate::script::Script;
 use crate::topology::{Request, RequestKind, Router, ServerClock};
+
+/// What a script answers for a key that Redis had no memory for.
+const NO_ROOM: Reply = Reply::Integer(-1);
 
 /// What a session shares with the tasks that send its batches.
 pub(super) struct Sender {
@@ -93,6 +96,20 @@ impl Sender {
         let keys = vec![self.keyspace().slot(key)];
         self.eval_with_retry(script, RequestKind::Data, keys, || args.clone())
             .await
+    }
+
+    /// Parses the reply of a script that answers for each of its keys.
+    pub(super) fn answers<T>(
+        &self,
+        reply: &Reply,
+        parse: impl Fn(&Reply) -> Option<T>,
+    ) -> Result<Vec<Result<T>>> {
+        let answer = |item: &Reply| match item {
+            &NO_ROOM => Err(self.router.context.trouble.note_out_of_memory()),
+            item => parse(item).ok_or_else(malformed),
+        };
+        let items = reply.items().ok_or_else(malformed)?;
+        Ok(items.iter().map(answer).collect())
     }
 
     pub(super) fn mark_losses(&self, stored: &mut Stored, key: &Key) {

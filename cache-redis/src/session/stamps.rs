@@ -1,5 +1,6 @@
 //! Reads of stamps. Those that are ready together share a script, which reads each stamp once.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use cache_core::store::{Group, StampValue};
@@ -28,28 +29,31 @@ impl Batched for ReadStamps {
     }
 
     async fn send(sender: &Sender, batch: &[Self]) -> Result<Vec<Result<Self::Answer>>> {
-        let mut groups: Vec<&Group> = batch.iter().flat_map(|it| &it.groups).collect();
-        groups.sort_unstable();
-        groups.dedup();
-        let ttl = batch.iter().map(|it| it.ttl).max().unwrap_or_default();
+        let mut ttls: BTreeMap<&Group, Duration> = BTreeMap::new();
+        for request in batch {
+            for group in &request.groups {
+                let longest = ttls.entry(group).or_default();
+                *longest = request.ttl.max(*longest);
+            }
+        }
         let mut keys = vec![sender.keyspace().control()];
-        for group in &groups {
+        for group in ttls.keys() {
             keys.push(sender.keyspace().stamp(group)?);
         }
         let args = || {
-            let mut args = vec![sender.nonces.next(), millis(ttl).into()];
-            args.extend(groups.iter().map(|_| sender.nonces.next()));
+            let mut args = vec![sender.nonces.next()];
+            for &ttl in ttls.values() {
+                args.extend([sender.nonces.next(), millis(ttl).into()]);
+            }
             args
         };
         let reply = sender
             .eval_with_retry(Script::Stamps, RequestKind::Data, keys, args)
             .await?;
-        let value =
-            |group: &Group| parse::stamp(reply.items()?.get(groups.binary_search(&group).ok()?)?);
-        let values = |request: &Self| request.groups.iter().map(value).collect::<Option<_>>();
-        Ok(batch
-            .iter()
-            .map(|it| values(it).ok_or_else(malformed))
-            .collect())
+        let answers = sender.answers(&reply, parse::stamp)?;
+        let answers: BTreeMap<_, _> = ttls.into_keys().zip(answers).collect();
+        let value = |group: &Group| answers.get(group).ok_or_else(malformed)?.clone();
+        let values = |request: &Self| request.groups.iter().map(value).collect();
+        Ok(batch.iter().map(values).collect())
     }
 }

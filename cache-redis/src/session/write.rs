@@ -62,10 +62,12 @@ pub(super) struct Apply(pub(super) Write);
 impl Batched for Apply {
     type Answer = Receipt;
 
-    /// On shards a write would wait for the shards of the others.
+    /// On shards a write would wait for the shards of the others. A put without a claim could undo
+    /// an evict that was made after its caller had gone.
     fn group(&self, sender: &Sender) -> Option<u16> {
         let is_small = self.0.puts.len() + self.0.invalidations.len() <= FEW_TARGETS;
-        (is_small && !sender.is_sharded()).then_some(0)
+        let has_claim = |put: &Put| matches!(put.guard, Guard::Token(_));
+        (is_small && self.0.puts.iter().all(has_claim) && !sender.is_sharded()).then_some(0)
     }
 
     fn targets(&self) -> impl Iterator<Item = u64> {

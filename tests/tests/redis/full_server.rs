@@ -80,3 +80,22 @@ async fn a_claim_or_a_fill_is_refused_and_leaves_nobody_waiting() {
     }
     assert_eq!(server.command::<String>(&["GET", "shop:products:1"]), "old");
 }
+
+#[tokio::test]
+async fn a_stamp_that_is_refused_does_not_fail_those_that_share_its_script() {
+    let server = Server::start();
+    let instance = Instance::join(&server.url()).await;
+    let stamp = instance.stamp().await;
+    fill_up(&server);
+    let new = [Group::Tag("new".into())];
+
+    let (_alone, refused, shared) = tokio::join!(
+        biased;
+        instance.stamp(),
+        instance.session.stamps(&new, LONG),
+        instance.stamp(),
+    );
+
+    assert_eq!(refused.unwrap_err().kind(), StoreErrorKind::Refused);
+    assert_eq!(shared, stamp);
+}

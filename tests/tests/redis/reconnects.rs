@@ -172,6 +172,31 @@ async fn a_write_that_is_dropped_while_it_waits_is_never_sent() {
 }
 
 #[tokio::test]
+async fn nor_is_a_put_without_a_claim_that_waits_beside_other_writes() {
+    let server = Server::start();
+    let proxy = Proxy::start(&server);
+    let instance = Instance::join(&proxy.url()).await;
+
+    proxy.refuse();
+    instance.beat().await.unwrap_err();
+    let dropped_put = async {
+        let write = Write::new(vec![put(1, "late")], vec![]);
+        let waiting = timeout(millis(50), instance.session.write(&write));
+        assert!(waiting.await.is_err(), "it did not wait");
+        proxy.heal();
+        instance.reach(1).await;
+    };
+    tokio::join!(
+        biased;
+        instance.write(vec![], vec![evict(2)]),
+        instance.write(vec![], vec![evict(3)]),
+        dropped_put,
+    );
+
+    assert_eq!(instance.read(1).await, None);
+}
+
+#[tokio::test]
 async fn writes_stop_waiting_for_a_cluster_node_that_stays_down() {
     let cluster = Cluster::with_config("cluster-require-full-coverage no");
     let node = (control_node(&cluster) + 1) % 3;

@@ -1,11 +1,14 @@
 //! What each operation costs in commands.
 
-use cache_core::store::{Claimed, Event, Guard, Put, Token};
+use std::time::Duration;
+
+use cache_core::store::{Claimed, Event, Group, Guard, Put, Token, Write};
 use cache_tests::proxy::{Command, Proxy};
 use cache_tests::server::Server;
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 
-use crate::instance::{Instance, evict, key, load, put, record, until};
+use crate::instance::{Instance, LONG, evict, key, load, put, record, until};
 
 async fn start() -> (Server, Proxy, Instance) {
     let server = Server::start();
@@ -17,6 +20,10 @@ async fn start() -> (Server, Proxy, Instance) {
 
 fn names(proxy: &Proxy) -> Vec<String> {
     proxy.take_calls().iter().map(Command::name).collect()
+}
+
+fn put_under_claim(id: u32) -> Put {
+    Put::new(key(id), Guard::Token(Token(1)), record("entry"))
 }
 
 #[tokio::test]
@@ -105,13 +112,13 @@ async fn concurrent_claims_and_fills_share_scripts_and_each_gets_its_own_answer(
 #[tokio::test]
 async fn concurrent_writes_share_a_script_and_a_message_and_each_gets_its_own_receipt() {
     let (_server, proxy, instance) = start().await;
+    for id in (1..99).step_by(3) {
+        instance.claim(id, load(1, None)).await;
+    }
+    proxy.take_calls();
     let write = |id: u32| match id % 3 {
         0 => instance.write(vec![], vec![evict(id)]),
-        1 => instance.write(vec![put(id, "entry")], vec![]),
-        _ => {
-            let unclaimed = Put::new(key(id), Guard::Token(Token(1)), record("entry"));
-            instance.write(vec![unclaimed], vec![])
-        }
+        _ => instance.write(vec![put_under_claim(id)], vec![]),
     };
 
     let receipts = join_all((0..99).map(write)).await;
@@ -128,15 +135,88 @@ async fn concurrent_writes_share_a_script_and_a_message_and_each_gets_its_own_re
 #[tokio::test]
 async fn concurrent_writes_to_one_key_keep_their_order() {
     let (_server, _proxy, instance) = start().await;
+    instance.claim(1, load(1, None)).await;
 
-    tokio::join!(
+    let (_, _, late_put) = tokio::join!(
         biased;
         instance.write(vec![], vec![evict(0)]),
         instance.write(vec![], vec![evict(1)]),
-        instance.write(vec![put(1, "entry")], vec![]),
+        instance.write(vec![put_under_claim(1)], vec![]),
     );
 
-    assert_eq!(instance.read(1).await, Some("entry".into()));
+    assert_eq!(late_put.stored, [false], "the evict had removed its claim");
+}
+
+#[tokio::test]
+async fn writes_to_one_key_keep_their_order_behind_a_write_that_was_dropped() {
+    let (_server, _proxy, instance) = start().await;
+    instance.claim(2, load(1, None)).await;
+    let dropped = async {
+        let write = Write::new(vec![], vec![evict(1)]);
+        assert!(instance.session.write(&write).now_or_never().is_none());
+    };
+
+    let (_, (), _, late_put) = tokio::join!(
+        biased;
+        instance.write(vec![], vec![evict(0)]),
+        dropped,
+        instance.write(vec![], vec![evict(1), evict(2)]),
+        instance.write(vec![put_under_claim(2)], vec![]),
+    );
+
+    assert_eq!(late_put.stored, [false], "the evict had removed its claim");
+}
+
+/// A round of a busy runtime is long, so callers would time out if each batch needed its own.
+#[tokio::test]
+async fn batches_that_are_answered_together_end_in_one_round_of_the_runtime() {
+    const WRITES: usize = 1000;
+    let server = Server::start();
+    let instance = Instance::join(&server.url()).await;
+    // Each is a batch of its own, since they change one key.
+    let writes = join_all((0..WRITES).map(|_| instance.write(vec![], vec![evict(1)])));
+    let mut rounds = 0;
+    let count_rounds = async {
+        loop {
+            rounds += 1;
+            // Holds the thread until Redis has had its turn.
+            server.run(&["PING"]);
+            tokio::task::yield_now().await;
+        }
+    };
+
+    tokio::select! {
+        _ = writes => {}
+        () = count_rounds => {}
+    }
+
+    assert!(rounds < WRITES / 2, "{rounds} rounds");
+}
+
+#[tokio::test]
+async fn stamps_that_share_a_script_each_keep_their_own_ttl() {
+    let (server, proxy, instance) = start().await;
+    let read = async |tags: &[&str], ttl: Duration| {
+        let groups: Vec<_> = tags.iter().map(|&tag| Group::Tag(tag.into())).collect();
+        instance.session.stamps(&groups, ttl).await.unwrap()
+    };
+
+    tokio::join!(
+        biased;
+        read(&["alone"], LONG),
+        read(&["long", "both"], 100 * LONG),
+        read(&["short", "both"], LONG),
+    );
+
+    assert_eq!(names(&proxy), ["EVALSHA"; 2]);
+    let lasts_long = |tag: &str| {
+        let keys: Vec<String> = server.command(&["KEYS", &format!("*{tag}")]);
+        server.command::<u64>(&["TTL", &keys[0]]) > LONG.as_secs()
+    };
+    assert_eq!(
+        ["short", "long", "both"].map(lasts_long),
+        [false, true, true]
+    );
 }
 
 #[tokio::test]
