@@ -421,6 +421,7 @@ async fn nested_audits_check_each_key_once(fleet: Fleet) {
 async fn two_ids_with_one_key_need_no_origin(fleet: Fleet) {
     #[cacheable(cache = "rows", for id in ids, key = id % 10, manager = on.caches)]
     async fn many(on: &Instance, ids: Vec<u64>) -> Result<HashMap<u64, u64>, Failure> {
+        drop(ids);
         Err(Failure)
     }
     let a = fleet.join(ALL).await;
