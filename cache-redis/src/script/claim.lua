@@ -1,7 +1,7 @@
 -- Asks for the claim on each of some distinct slots. `Intent` in cache-core has the rules.
 -- KEYS: the slots. ARGV, for each: the kind (L or P), '-', the token, the basis and the ttl, as a
 -- prefix has them; and then '=' and the fingerprint that the caller saw, if it saw one.
-local NO_ROOM, GRANTED, FOUND, LOADING, WRITING = -1, 0, 1, 2, 3
+local GRANTED, FOUND, LOADING, WRITING = 0, 1, 2, 3
 
 -- Marking these comes last: after its PEXPIRE, a full server would grant every further claim.
 local waited_for = {}

@@ -1,5 +1,5 @@
 -- Ends the claim on each of some distinct slots, with a fill or without. Returns for each whether it
--- stored, or -1 if there was no room.
+-- stored, or NO_ROOM.
 -- KEYS: the slots. ARGV: the channel and the start of the message for those who wait; then for each
 -- slot the token, version, ttl and entry. The last three are empty for a release.
 local channel, message = ARGV[1], ARGV[2]
@@ -17,7 +17,7 @@ local function settle(key, token, version, ttl, entry)
   local filled = entry ~= '' and accept_version(slot, version, ttl) and store(slot, version, ttl, entry)
   if filled and not is_error(filled) then return 1 end
   unfilled[#unfilled + 1] = key
-  return filled and -1 or 0
+  return filled and NO_ROOM or 0
 end
 
 local answers = {}

@@ -1,6 +1,5 @@
 -- Returns each stamp, creating those that are missing, and keeps each for at least its ttl.
 -- KEYS: the control hash, then the stamps. ARGV: a nonce, then an unused id and a ttl for each stamp.
-local NO_ROOM = -1
 local control = read_control(KEYS[1])
 if not control.epoch then ensure_epoch(control, ARGV[1]) end
 

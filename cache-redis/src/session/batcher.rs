@@ -145,8 +145,10 @@ fn take_batch<R: Batched>(waiting: &mut VecDeque<Queued<R>>) -> Vec<Queued<R>> {
             continue;
         }
         bytes += next.request.bytes();
-        let is_distinct = next.request.targets().all(|it| !targets.contains(&it));
-        targets.extend(next.request.targets());
+        let mut is_distinct = true;
+        for target in next.request.targets() {
+            is_distinct &= targets.insert(target);
+        }
         let fits = batch.len() < MAX_REQUESTS && bytes <= MAX_BYTES && is_distinct;
         if batch
             .first()
