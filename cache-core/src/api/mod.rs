@@ -34,5 +34,7 @@ pub mod private {
     pub use super::naming::{CacheName, Encoded, Holds, KeyEncoder, KeyedBy};
     pub use super::tags::Tags;
     pub use crate::entry::DeclaredRules;
+    pub use crate::instance::{CacheSpec, ReadSite};
     pub use crate::{Codec, Consistency, L1Policy, Secret, Settings};
+    pub use inventory::submit;
 }

@@ -66,8 +66,8 @@ settings! {
     consistency: Consistency as Consistency = Consistency::Eventual, Live;
 
     /// Whether a value depends on the cached reads that its load makes, so that whatever invalidates
-    /// one of those invalidates it too. Off by default.
-    follow_nested: bool as bool = false, Live;
+    /// one of those invalidates it too. On by default.
+    follow_nested: bool as bool = true, Live;
 
     /// The share of hits for which the body runs too, to check that the origin still has the same
     /// value. An entry that proves stale is counted, logged and evicted. Off by default.

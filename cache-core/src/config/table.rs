@@ -34,8 +34,6 @@ macro_rules! settings {
         #[derive(Clone, Debug, PartialEq)]
         pub(crate) struct Policy {
             $(pub(crate) $name: $type,)*
-            /// Whether any layer has set `follow_nested`, to either value.
-            pub(crate) states_follow_nested: bool,
         }
 
         impl Settings {
@@ -66,7 +64,6 @@ macro_rules! settings {
             pub(super) fn resolve(self) -> Policy {
                 Policy {
                     $($name: self.$name.map_or($built_in, <$kind as Kind>::clamp),)*
-                    states_follow_nested: self.follow_nested.is_some(),
                 }
             }
 

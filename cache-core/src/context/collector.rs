@@ -30,6 +30,7 @@ struct Collected {
     /// The latest dependencies that were added. The entries of a batch all have the same.
     latest: Option<Arc<Dependencies>>,
     is_strict: bool,
+    has_unfollowable_read: bool,
     fresh_until: TtlTime,
 }
 
@@ -54,6 +55,7 @@ impl Collector {
                 unwatched: Vec::new(),
                 latest: None,
                 is_strict,
+                has_unfollowable_read: false,
                 fresh_until: TtlTime(u64::MAX),
             }),
         }
@@ -100,11 +102,20 @@ impl Collector {
         }
     }
 
+    /// The body has read something whose changes cannot reach its value.
+    pub(super) fn add_unfollowable_read(&self) {
+        self.collected.lock().has_unfollowable_read = true;
+        self.void.set();
+    }
+
     /// What the body's `values` depend on, which go to the cache of `view`.
     pub(super) fn finish(&self, view: CacheView<'_>, values: usize) -> NestedReads {
         let collected = self.collected.lock();
         if collected.keys.is_empty() && !self.void.is_set() {
             return NestedReads::None;
+        }
+        if collected.has_unfollowable_read {
+            view.cache.mistakes.report_unfollowable_read();
         }
         if collected.keys.values().any(|it| it.unanswered > 0) {
             self.void.set();

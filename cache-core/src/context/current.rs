@@ -130,7 +130,7 @@ impl Context {
     /// The bodies on this instance that the caller is in, from the inside out.
     #[inline]
     pub(crate) fn frames(&self, instance: InstanceId) -> impl Iterator<Item = &Frame> {
-        std::iter::successors(self.innermost.as_deref(), |frame| frame.outer.as_deref())
+        self.all_frames()
             .filter(move |frame| frame.instance == instance)
     }
 
@@ -155,23 +155,33 @@ impl Context {
         &self,
         instance: InstanceId,
     ) -> impl Iterator<Item = &Frame> {
-        let mut is_past_load = false;
-        self.frames(instance).take_while(move |frame| {
-            !std::mem::replace(
-                &mut is_past_load,
-                matches!(frame.kind, FrameKind::Load { .. }),
-            )
-        })
+        up_to_first_load(self.frames(instance))
     }
 
     /// The caller reads something that no invalidation tells of, so a body that follows its reads must
     /// not store its value.
-    #[cfg(feature = "write-behind")]
-    pub(crate) fn note_unfollowable_read(&self, instance: InstanceId) {
-        let frames = self.frames_that_use_a_read(instance);
-        frames
-            .filter_map(|it| it.collector.as_ref())
-            .for_each(|it| it.void.set());
+    pub(crate) fn note_unfollowable_read(&self) {
+        let collectors = self.nearest_frames().filter_map(|it| it.collector.as_ref());
+        collectors.for_each(Collector::add_unfollowable_read);
+    }
+
+    /// The caller reads on `instance`, whose invalidations do not reach the values of any other.
+    #[inline]
+    pub(crate) fn note_read_on(&self, instance: InstanceId) {
+        let others = self.nearest_frames().filter(|it| it.instance != instance);
+        let collectors = others.filter_map(|it| it.collector.as_ref());
+        collectors.for_each(Collector::add_unfollowable_read);
+    }
+
+    /// The innermost load on any instance, and the writes inside that.
+    #[inline]
+    fn nearest_frames(&self) -> impl Iterator<Item = &Frame> {
+        up_to_first_load(self.all_frames())
+    }
+
+    #[inline]
+    fn all_frames(&self) -> impl Iterator<Item = &Frame> {
+        std::iter::successors(self.innermost.as_deref(), |frame| frame.outer.as_deref())
     }
 
     /// Whether the caller is inside [`with_info`].
@@ -195,4 +205,15 @@ impl Context {
             ..Self::default()
         }
     }
+}
+
+#[inline]
+fn up_to_first_load<'a>(
+    frames: impl Iterator<Item = &'a Frame>,
+) -> impl Iterator<Item = &'a Frame> {
+    let mut is_past_load = false;
+    frames.take_while(move |frame| {
+        let is_load = matches!(frame.kind, FrameKind::Load { .. });
+        !std::mem::replace(&mut is_past_load, is_load)
+    })
 }

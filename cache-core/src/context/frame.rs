@@ -40,8 +40,6 @@ pub(crate) enum FrameKind {
         keys: Vec<Key>,
         kind: LoadKind,
         permit: Option<HeldPermit>,
-        /// Its cache and function, if nothing has said whether to follow nested reads.
-        unstated: Option<(Arc<CacheState>, &'static str)>,
     },
     /// With the invalidations that the body has added so far, or `None` once it has ended.
     Write(Mutex<Option<Vec<Invalidation>>>),

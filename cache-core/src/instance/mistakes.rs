@@ -39,7 +39,7 @@ enum Mistake {
     NotFoundMismatch,
     TtlCut,
     L1Layout,
-    UnfollowedRead,
+    UnfollowableRead,
     LargeNestedBatch,
     AuditOrder,
 }
@@ -173,23 +173,14 @@ impl Mistakes {
         }
     }
 
-    /// The load of `function` has read another cache, through the function that comes with its name.
-    #[inline]
-    pub(crate) fn report_unfollowed_read(
-        &self,
-        function: &str,
-        (inner_cache, inner): (&str, &str),
-    ) {
-        if self.is_first(Mistake::UnfollowedRead) {
-            tracing::warn!(
-                cache = &*self.cache,
-                function,
-                inner_cache,
-                inner,
-                "a cached function reads another cache, and keeps its value when that one is \
-                 invalidated; set `follow_nested = true`, or `false` if your writers evict both",
-            );
-        }
+    /// The load has made a cached read that no invalidation could carry on to its value.
+    pub(crate) fn report_unfollowable_read(&self) {
+        self.warn_once(
+            Mistake::UnfollowableRead,
+            "a value is not stored, since its body made a read that went around the cache, as under \
+             `bypass` or a false `condition`, or that used another manager; if your writers evict \
+             this value themselves, set `follow_nested = false` for its cache",
+        );
     }
 
     pub(crate) fn report_large_nested_batch(&self) {

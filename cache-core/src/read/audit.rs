@@ -85,7 +85,6 @@ async fn run(hits: &[&Hit<'_>], Loader { body, handover }: Loader) -> Option<Vec
         keys: hits.iter().map(|it| it.call.key.clone()).collect(),
         kind: LoadKind::Audit,
         permit: permit.as_ref().map(|_| HeldPermit::new(&call.cache)),
-        unstated: None,
     };
     // As in a load that has a claim, the body's own cached reads reflect every write so far. Older
     // ones could differ from a right entry.

@@ -142,8 +142,6 @@ impl Load<'_, '_> {
                 .load_timeout
                 .map_or(LoadKind::Untimed, |_| LoadKind::Timed),
             permit: permit.as_ref().map(|_| HeldPermit::new(cache)),
-            unstated: (!policy.states_follow_nested && !self.call.follows_nested)
-                .then(|| (Arc::clone(cache), self.call.function)),
         };
         let claimed = self
             .leaders

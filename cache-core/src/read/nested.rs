@@ -1,9 +1,7 @@
 //! What a read tells the bodies of the cached functions that it is inside.
 
-use std::sync::Arc;
-
 use super::request::Request;
-use crate::context::{Context, FrameKind, ReadMode};
+use crate::context::{Context, ReadMode};
 use crate::entry::key::EncodedKey;
 use crate::entry::{Entry, groups};
 use crate::instance::{CacheView, Instance};
@@ -17,23 +15,14 @@ pub(super) fn is_followed(context: &Context, instance: &Instance) -> bool {
     frames.any(|it| it.collector.is_some())
 }
 
-/// Comes first in a read, and says whether that [is followed](is_followed). It also warns a load
-/// that has never said whether to follow such reads.
+/// Comes first in a read, and says whether that [is followed](is_followed).
 #[inline]
 pub(super) fn begin(request: &Request<'_>, context: &Context) -> bool {
+    context.note_read_on(request.instance.id);
     let mut is_followed = false;
     for frame in context.frames_that_use_a_read(request.instance.id) {
         frame.note_nested_read();
         is_followed |= frame.collector.is_some();
-        if let FrameKind::Load {
-            unstated: Some((outer, function)),
-            ..
-        } = &frame.kind
-            && !Arc::ptr_eq(outer, &request.binding.cache)
-        {
-            let inner = (&*request.binding.cache.name, request.function);
-            outer.mistakes.report_unfollowed_read(function, inner);
-        }
     }
     // A refresh purges its key first, which must not void the bodies. It announces itself after that.
     if is_followed && context.mode != ReadMode::Refresh {

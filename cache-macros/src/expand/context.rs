@@ -27,21 +27,28 @@ impl<'a> Context<'a> {
         // Other instances tell functions with implicit keys apart by this name.
         let function = self.function.signature.ident.to_string();
         let function = generate!(::core::concat!(::core::module_path!(), "::", #function));
-        let (mut spec, mut bind_cache) = (generate!(::core::option::Option::None), None);
+        let (mut spec, mut bind_cache) = (None, None);
         if let Some(target) = &attribute.target {
             let (cache, settings) = (&target.cache, &attribute.settings);
-            spec = generate!(::core::option::Option::Some(|| {
-                __cache_core::CacheSpec::new(&#cache, __cache_core::Settings::new() #settings)
-            }));
+            spec = Some(generate! {
+                const __CACHE_SPEC: fn() -> __cache_core::CacheSpec =
+                    || __cache_core::CacheSpec::new(&#cache, __cache_core::Settings::new() #settings);
+            });
             bind_cache = Some(generate!(let __cache = #cache;));
         }
+        let cache = option(spec.as_ref().map(|_| generate!(__CACHE_SPEC)));
+        let register = (attribute.kind == AttributeKind::Cacheable && spec.is_some()).then(
+            || generate!(__cache_core::submit!(__cache_core::ReadSite { cache: __CACHE_SPEC });),
+        );
         let has_rules_per_call = key::leaves_out_argument_of_rules(self.function, attribute);
         let transaction = attribute.kind == AttributeKind::Cacheable
             && Connection::of(&self.function.signature).is_named_transaction;
         let transaction = transaction.then(|| generate!(__site.expect_transaction();));
         generate! {
             let __site = {
-                static __CACHE_SITE: __cache_core::Site = __cache_core::Site::new(#function, #spec, #has_rules_per_call);
+                #spec
+                #register
+                static __CACHE_SITE: __cache_core::Site = __cache_core::Site::new(#function, #cache, #has_rules_per_call);
                 &__CACHE_SITE
             };
             #bind_cache

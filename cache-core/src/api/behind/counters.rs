@@ -103,7 +103,7 @@ impl<K: Value, N: KeyedBy<K>> Counters<K, N> {
     where
         F: Future<Output = Result<Tally, E>>,
     {
-        Context::current().note_unfollowable_read(self.tallies.manager.instance().id);
+        Context::current().note_unfollowable_read();
         // In this order, a part that is flushed in between is seen twice, and never missed.
         let pending = match encode_pending_key::<N, K>(&self.writer.binding, key) {
             Some(name) => self.writer.pending(&name).await,

@@ -16,6 +16,7 @@ use super::return_kind::ReturnKind;
 use crate::api::loaded::Loaded;
 use crate::api::naming::{Holds, KeyedBy};
 use crate::api::tags::Tags;
+use crate::context::Context;
 use crate::entry::{
     Answer, AnyValue, Failure, Inspected, Required, Rules, RulesId, Value, ValueType,
 };
@@ -214,6 +215,9 @@ impl<I: Clone + Eq + Hash, T: Value> Batch<I, T> {
             } else if let Some(entry) = call.serve_without_audit() {
                 state = IdState::Known(cloned(entry.value.as_ref()));
             }
+        }
+        if matches!(state, IdState::ForBody) {
+            Context::current().note_unfollowable_read();
         }
         self.ids.insert(id.clone(), state);
     }

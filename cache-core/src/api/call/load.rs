@@ -10,6 +10,7 @@ use super::lookup::Miss;
 use super::not_found::MaybeNotFound;
 use super::return_kind::ReturnKind;
 use crate::api::loaded::Loaded;
+use crate::context::Context;
 use crate::entry::{Answer, Entry, Failure, Inspected, Required, Rules, Value};
 use crate::origin::LoadError;
 use crate::read;
@@ -145,6 +146,9 @@ impl PendingRead {
     }
 
     pub(super) fn with_handover(Miss(call): Miss, handover: Option<Handover>) -> Self {
+        if call.is_none() {
+            Context::current().note_unfollowable_read();
+        }
         Self {
             driver: call.map(|call| read::drive([call].into(), handover)),
             reply: None,

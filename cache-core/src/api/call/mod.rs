@@ -35,5 +35,5 @@ pub(crate) use lookup::{HANDLE, TypedKey};
 pub use lookup::{Miss, Read};
 pub use not_found::NotFound;
 pub use return_kind::{Probe, ReturnKind, refuse_type_parameter, storable};
-pub use site::{CacheSpec, Site, stated};
+pub use site::{Site, stated};
 pub use writes::{Mutation, Writes};

@@ -12,7 +12,7 @@ use crate::api::naming::{CacheName, KeyedBy};
 use crate::config::Settings;
 use crate::context::Context;
 use crate::entry::RulesId;
-use crate::instance::{Binding, Function};
+use crate::instance::{Binding, CacheSpec, Function};
 use crate::manager::{CacheManager, SiteId};
 use crate::read::{Call, OnHit};
 
@@ -26,9 +26,6 @@ pub struct Site {
     warned_of_manager: AtomicBool,
     warned_of_transaction: AtomicBool,
 }
-
-/// A site's cache, and the settings that its code asks for.
-pub struct CacheSpec(String, Settings);
 
 impl CacheSpec {
     #[inline(never)]
