@@ -38,6 +38,7 @@ impl CacheManager {
         let manager = self.clone();
         events.ready_chunks(BATCH).then(move |batch| {
             let mut plan = WritePlan::new(manager.instance());
+            plan.note_earlier_commit();
             for event in &batch {
                 let invalidations = describe(event, manager.invalidate()).invalidations();
                 invalidations.for_each(|it| plan.invalidate(it, When::After));

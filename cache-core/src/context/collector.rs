@@ -11,7 +11,8 @@ use parking_lot::Mutex;
 
 use crate::entry::key::escape;
 use crate::entry::{
-    Dependencies, DependencyList, Dependents, Entry, FillId, MAX_DEPENDENCIES, Placement, VoidFlag,
+    Dependencies, DependencyList, Dependents, Entry, FillId, MAX_DEPENDENCIES, Placement,
+    UnconfirmedLimit, VoidFlag,
 };
 use crate::instance::{CacheView, NestedReads};
 use crate::runtime::TtlTime;
@@ -30,6 +31,7 @@ struct Collected {
     /// The latest dependencies that were added. The entries of a batch all have the same.
     latest: Option<Arc<Dependencies>>,
     is_strict: bool,
+    unconfirmed: UnconfirmedLimit,
     has_unfollowable_read: bool,
     fresh_until: TtlTime,
 }
@@ -55,6 +57,7 @@ impl Collector {
                 unwatched: Vec::new(),
                 latest: None,
                 is_strict,
+                unconfirmed: UnconfirmedLimit::NONE,
                 has_unfollowable_read: false,
                 fresh_until: TtlTime(u64::MAX),
             }),
@@ -70,6 +73,7 @@ impl Collector {
     ) {
         self.add(&view.instance.caches.dependents, |collected| {
             collected.is_strict |= view.policy.is_strict();
+            collected.unconfirmed = collected.unconfirmed.and(UnconfirmedLimit::of(view.policy));
             let reads = collected.reads_of(key);
             reads.unanswered = reads.unanswered.saturating_add(1);
             groups.for_each(|group| collected.add_group(group));
@@ -136,7 +140,12 @@ impl Collector {
             l2.require_lease_for(&list, &escape(&view.cache.name));
         }
         NestedReads::Followed {
-            dependencies: Arc::new(Dependencies::new(list, self.void.clone(), values)),
+            dependencies: Arc::new(Dependencies::new(
+                list,
+                self.void.clone(),
+                collected.unconfirmed,
+                values,
+            )),
             fresh_until: collected.fresh_until,
             are_too_many: collected.is_past_limit(),
         }
@@ -178,6 +187,7 @@ impl Collected {
         }
         let list = &inner.list;
         self.is_strict |= list.is_strict;
+        self.unconfirmed = self.unconfirmed.and(inner.unconfirmed);
         for (key, fill) in &list.entries {
             let placement = fill.map_or(Placement::Local, Placement::InL2);
             self.reads_of(key).add(placement);

@@ -69,9 +69,19 @@ impl HeldPermit {
 }
 
 impl Frame {
+    /// The keys that this body loads, sorted.
+    pub(crate) fn loading(&self) -> &[Key] {
+        match &self.kind {
+            FrameKind::Load { keys, .. } => keys,
+            FrameKind::Write(_) => &[],
+        }
+    }
+
     /// Whether this body is the load of `key`, and so cannot be waited for from inside.
     pub(crate) fn is_loading(&self, key: &str) -> bool {
-        matches!(&self.kind, FrameKind::Load { keys, .. } if keys.binary_search_by_key(&key, Key::as_str).is_ok())
+        self.loading()
+            .binary_search_by_key(&key, Key::as_str)
+            .is_ok()
     }
 
     #[inline]

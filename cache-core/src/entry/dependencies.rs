@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::dependents::VoidFlag;
+use super::input_policy::UnconfirmedLimit;
 use crate::store::{Group, Key, Target};
 
 /// The most keys, caches and tags that one entry can depend on.
@@ -105,13 +106,25 @@ pub(crate) struct Dependencies {
     pub(crate) void: VoidFlag,
     /// The bytes of L1 that they add to each entry that has them.
     pub(crate) weight: u32,
+    /// The shortest of their caches' limits.
+    pub(crate) unconfirmed: UnconfirmedLimit,
 }
 
 impl Dependencies {
     /// The entries of a batch share theirs.
-    pub(crate) fn new(list: DependencyList, void: VoidFlag, entries: usize) -> Self {
+    pub(crate) fn new(
+        list: DependencyList,
+        void: VoidFlag,
+        unconfirmed: UnconfirmedLimit,
+        entries: usize,
+    ) -> Self {
         let weight = (list.entries.len() + list.tags.len()) * WEIGHT / entries.max(1);
         let weight = weight.try_into().unwrap_or(u32::MAX);
-        Self { list, void, weight }
+        Self {
+            list,
+            void,
+            weight,
+            unconfirmed,
+        }
     }
 }

@@ -1,5 +1,8 @@
 //! An entry as the store keeps it. The manual's page on the architecture has the layout.
 
+mod earlier;
+
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use bytes::{Buf, BufMut, Bytes, TryGetError};
@@ -10,14 +13,20 @@ use super::lifetime::Times;
 use super::owner::Owner;
 use crate::config::Codec;
 use crate::entry::codec::Payload;
-use crate::store::{Key, StampValue, StoreTime, Stored};
+use crate::store::{Key, StampValue, StoreTime};
 
 const MAGIC: [u8; 2] = *b"2L";
-const PLAIN: u8 = 1;
-/// Only an entry with dependencies has this version, so that a release which cannot check them misses.
-const WITH_DEPENDENCIES: u8 = 2;
-/// Stands in the place of the codec in a negative entry.
-const NEGATIVE: u8 = 0;
+const VERSION: u8 = 3;
+
+/// The flags. A reader that meets any other has a miss, so a new flag can announce a new field.
+const NEGATIVE: u8 = 1;
+const OWN_TTL: u8 = 1 << 1;
+const UNLISTED_READS: u8 = 1 << 2;
+const DEPENDENCIES: u8 = 1 << 3;
+const KNOWN_FLAGS: u8 = NEGATIVE | OWN_TTL | UNLISTED_READS | DEPENDENCIES;
+
+/// Where the checksum ends, and what it covers begins.
+const CHECKED_FROM: usize = MAGIC.len() + 1 + size_of::<u64>();
 
 /// The most tags that one entry can carry.
 pub(crate) const MAX_TAGS: usize = 1000;
@@ -41,6 +50,20 @@ impl From<StampValue> for RecordedStamp {
     }
 }
 
+/// The start of an entry, up to the end of its tags. It tells whether the entry is still valid.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Header {
+    pub(crate) fill: FillId,
+    pub(crate) times: Times,
+    owner: Owner,
+    /// The cache's `version` setting.
+    pub(crate) version: u32,
+    pub(crate) cache_stamp: RecordedStamp,
+    pub(crate) tags: Vec<(Arc<str>, RecordedStamp)>,
+    has_dependencies: bool,
+    format: u8,
+}
+
 /// An entry whose value is still encoded.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Envelope {
@@ -61,6 +84,10 @@ pub(crate) enum FormatError {
     Foreign,
     #[error("it has format version {0}, which this release does not know")]
     Version(u8),
+    #[error("it has a flag that this release does not know")]
+    Flag,
+    #[error("it is cut short")]
+    CutShort,
     #[error("it is damaged")]
     Damaged,
     #[error("it was written for another key")]
@@ -71,7 +98,7 @@ pub(crate) enum FormatError {
 
 impl From<TryGetError> for FormatError {
     fn from(_: TryGetError) -> Self {
-        Self::Damaged
+        Self::CutShort
     }
 }
 
@@ -81,11 +108,7 @@ impl Envelope {
         let value_len = self.payload.as_ref().map_or(0, |it| it.bytes.len());
         let mut out = Vec::with_capacity(128 + value_len);
         out.put_slice(&MAGIC);
-        out.put_u8(
-            self.dependencies
-                .as_ref()
-                .map_or(PLAIN, |_| WITH_DEPENDENCIES),
-        );
+        out.put_u8(VERSION);
         out.put_u64(0);
         out.put_u64(key_hash(namespace, key));
         let times = self.times;
@@ -93,9 +116,12 @@ impl Envelope {
             out.put_u64(time.as_nanos());
         }
         out.put_u32(times.load_micros);
-        out.put_u64(self.owner.0);
+        for hash in [self.owner.order, self.owner.function] {
+            out.put_u32(hash.map_or(0, NonZeroU32::get));
+        }
         out.put_u32(self.version);
         put_stamp(&mut out, self.cache_stamp);
+        out.put_u8(self.flags());
         out.put_u16(self.tags.len().try_into().ok()?);
         for (name, stamp) in &self.tags {
             put_stamp(&mut out, *stamp);
@@ -104,61 +130,46 @@ impl Envelope {
         if let Some(list) = &self.dependencies {
             put_dependencies(&mut out, list)?;
         }
-        match &self.payload {
-            None => out.put_u8(NEGATIVE),
-            Some(payload) => {
-                out.put_u8(payload.codec.id());
-                out.put_u64(payload.shape);
-                out.put_slice(&payload.bytes);
-            }
+        if let Some(payload) = &self.payload {
+            out.put_u8(payload.codec.id());
+            out.put_u64(payload.shape);
+            out.put_slice(&payload.bytes);
         }
         if out.len() - value_len > LONGEST_HEADER {
             return None;
         }
-        let (head, checked) = out.split_at_mut(MAGIC.len() + 1 + 8);
+        let (head, checked) = out.split_at_mut(CHECKED_FROM);
         head[MAGIC.len() + 1..].copy_from_slice(&xxh3_64(checked).to_be_bytes());
         Some(out.into())
     }
 
-    pub(crate) fn decode(
-        mut bytes: Bytes,
-        namespace: &str,
-        key: &Key,
-    ) -> Result<Self, FormatError> {
-        if !bytes.starts_with(&MAGIC) {
-            return Err(FormatError::Foreign);
-        }
-        bytes.advance(MAGIC.len());
-        let has_dependencies = match bytes.try_get_u8()? {
-            PLAIN => false,
-            WITH_DEPENDENCIES => true,
-            other => return Err(FormatError::Version(other)),
-        };
-        if bytes.try_get_u64()? != xxh3_64(&bytes) {
+    pub(crate) fn decode(whole: &Bytes, namespace: &str, key: &Key) -> Result<Self, FormatError> {
+        let mut bytes = whole.clone();
+        let header = Header::decode(&mut bytes, namespace, key);
+        if !matches!(header, Err(FormatError::Foreign | FormatError::Version(_)))
+            && Self::fill_id(whole) != whole.get(CHECKED_FROM..).map(|it| FillId(xxh3_64(it)))
+        {
             return Err(FormatError::Damaged);
         }
-        if bytes.try_get_u64()? != key_hash(namespace, key) {
-            return Err(FormatError::Misplaced);
+        let mut header = header?;
+        let dependencies = header
+            .has_dependencies
+            .then(|| get_dependencies(&mut bytes))
+            .transpose()?;
+        if header.format != VERSION {
+            header.times.negative = earlier::is_negative(&bytes)?;
         }
-        let mut envelope = Self {
-            times: Times {
-                written: StoreTime::from_nanos(bytes.try_get_u64()?),
-                fresh_until: StoreTime::from_nanos(bytes.try_get_u64()?),
-                usable_until: StoreTime::from_nanos(bytes.try_get_u64()?),
-                load_micros: bytes.try_get_u32()?,
-                negative: false,
-            },
-            owner: Owner(bytes.try_get_u64()?),
-            version: bytes.try_get_u32()?,
-            cache_stamp: get_stamp(&mut bytes)?,
-            tags: get_tags(&mut bytes)?,
-            dependencies: has_dependencies
-                .then(|| get_dependencies(&mut bytes))
+        Ok(Self {
+            times: header.times,
+            owner: header.owner,
+            version: header.version,
+            cache_stamp: header.cache_stamp,
+            tags: header.tags,
+            dependencies,
+            payload: (!header.times.negative)
+                .then(|| get_payload(bytes))
                 .transpose()?,
-            payload: get_payload(bytes)?,
-        };
-        envelope.times.negative = envelope.payload.is_none();
-        Ok(envelope)
+        })
     }
 
     /// That of an encoded entry.
@@ -166,11 +177,80 @@ impl Envelope {
         bytes.get(MAGIC.len() + 1..)?.try_get_u64().ok().map(FillId)
     }
 
-    /// Whether its load began before its server lost writes. A strict reader trusts no replay of those.
-    pub(crate) fn may_lack_a_lost_write(&self, stored: &Stored, is_strict: bool) -> bool {
-        let replayed_before = is_strict.then_some(stored.replayed_before);
-        let before = stored.void_before.max(replayed_before.unwrap_or_default());
-        before != StoreTime::default() && self.times.written < before + self.times.load_time()
+    fn flags(&self) -> u8 {
+        let flags = [
+            (NEGATIVE, self.payload.is_none()),
+            (OWN_TTL, self.times.has_own_ttl),
+            (UNLISTED_READS, self.times.has_unlisted_reads),
+            (DEPENDENCIES, self.dependencies.is_some()),
+        ];
+        flags.into_iter().filter(|it| it.1).map(|it| it.0).sum()
+    }
+}
+
+impl Header {
+    /// Takes the header off `bytes`, which need not hold the rest of the entry. So it cannot verify
+    /// the checksum.
+    pub(crate) fn decode(
+        bytes: &mut Bytes,
+        namespace: &str,
+        key: &Key,
+    ) -> Result<Self, FormatError> {
+        if !bytes.starts_with(&MAGIC) {
+            return Err(FormatError::Foreign);
+        }
+        bytes.advance(MAGIC.len());
+        let format = bytes.try_get_u8()?;
+        if !(1..=VERSION).contains(&format) {
+            return Err(FormatError::Version(format));
+        }
+        let fill = FillId(bytes.try_get_u64()?);
+        if bytes.try_get_u64()? != key_hash(namespace, key) {
+            return Err(FormatError::Misplaced);
+        }
+        let mut times = Times {
+            written: StoreTime::from_nanos(bytes.try_get_u64()?),
+            fresh_until: StoreTime::from_nanos(bytes.try_get_u64()?),
+            usable_until: StoreTime::from_nanos(bytes.try_get_u64()?),
+            load_micros: bytes.try_get_u32()?,
+            negative: false,
+            has_own_ttl: false,
+            has_unlisted_reads: false,
+        };
+        let mut owner = Owner {
+            order: NonZeroU32::new(bytes.try_get_u32()?),
+            function: NonZeroU32::new(bytes.try_get_u32()?),
+        };
+        let (version, cache_stamp) = (bytes.try_get_u32()?, get_stamp(bytes)?);
+        let flags = (format == VERSION)
+            .then(|| bytes.try_get_u8())
+            .transpose()?;
+        let tags = get_tags(bytes)?;
+        let has_dependencies = match flags {
+            Some(flags) if flags & !KNOWN_FLAGS != 0 => return Err(FormatError::Flag),
+            Some(flags) => {
+                times.negative = flags & NEGATIVE != 0;
+                times.has_own_ttl = flags & OWN_TTL != 0;
+                times.has_unlisted_reads = flags & UNLISTED_READS != 0;
+                flags & DEPENDENCIES != 0
+            }
+            None => {
+                earlier::unpack(&mut times, &mut owner);
+                let has_dependencies = format == earlier::WITH_DEPENDENCIES;
+                times.negative = !has_dependencies && earlier::is_negative(bytes)?;
+                has_dependencies
+            }
+        };
+        Ok(Self {
+            fill,
+            times,
+            owner,
+            version,
+            cache_stamp,
+            tags,
+            has_dependencies,
+            format,
+        })
     }
 }
 
@@ -246,20 +326,17 @@ fn put_name(out: &mut Vec<u8>, name: &str) -> Option<()> {
 
 fn get_name<T>(bytes: &mut Bytes, own: impl FnOnce(&str) -> T) -> Result<T, FormatError> {
     let len = usize::from(bytes.try_get_u16()?);
-    let name = bytes.get(..len).and_then(|name| str::from_utf8(name).ok());
-    let name = own(name.ok_or(FormatError::Damaged)?);
+    let name = bytes.get(..len).ok_or(FormatError::CutShort)?;
+    let name = own(str::from_utf8(name).map_err(|_| FormatError::Damaged)?);
     bytes.advance(len);
     Ok(name)
 }
 
-fn get_payload(mut bytes: Bytes) -> Result<Option<Payload>, FormatError> {
-    Ok(match bytes.try_get_u8()? {
-        NEGATIVE => None,
-        codec => Some(Payload {
-            codec: Codec::from_id(codec).ok_or(FormatError::Codec)?,
-            shape: bytes.try_get_u64()?,
-            bytes,
-        }),
+fn get_payload(mut bytes: Bytes) -> Result<Payload, FormatError> {
+    Ok(Payload {
+        codec: Codec::from_id(bytes.try_get_u8()?).ok_or(FormatError::Codec)?,
+        shape: bytes.try_get_u64()?,
+        bytes,
     })
 }
 

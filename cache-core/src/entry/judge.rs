@@ -109,7 +109,7 @@ pub(crate) fn judge(
     let policy = wanted.policy;
     if as_of < wanted.floor
         || entry.version != policy.version
-        || (wanted.follows_nested && entry.lifetime.times.has_unlisted_reads())
+        || (wanted.follows_nested && entry.lifetime.times.has_unlisted_reads)
         || !wanted.reader.accepts(entry, wanted.tags)
         || !(wanted.reader.has_checked(entry) || wanted.checked.contains(entry))
     {

@@ -4,18 +4,10 @@ use std::time::Duration;
 
 use crate::config::Policy;
 use crate::runtime::TtlTime;
-use crate::store::StoreTime;
+use crate::store::{StoreTime, Stored};
 
 /// XFetch scales with the load time. A load that takes no time would never be refreshed early.
 const SHORTEST_LOAD: Duration = Duration::from_millis(10);
-
-/// Format 1 has no field for flags, so the low bits of the load time, in microseconds, stand in. An
-/// entry with a flag has all of these bits set but for the last two, and no other entry has.
-const FLAGGED: u32 = 0x3fc;
-/// One of the last two bits: its TTL came from the value.
-const OWN_TTL: u32 = 0b01;
-/// The other: its load made cached reads that it does not list.
-const UNLISTED_READS: u32 = 0b10;
 
 /// What a TTL that counts down to an expiry may be off by, through rounding and hosts' clocks.
 const COUNTDOWN_SLACK: Duration = Duration::from_secs(2);
@@ -44,6 +36,10 @@ pub(crate) struct Times {
     pub(crate) load_micros: u32,
     /// Whether the entry is a negative one, which has other TTLs.
     pub(crate) negative: bool,
+    /// Whether its TTL came from the value.
+    pub(crate) has_own_ttl: bool,
+    /// Whether its load made cached reads with `follow_nested` off.
+    pub(crate) has_unlisted_reads: bool,
 }
 
 impl Times {
@@ -56,18 +52,14 @@ impl Times {
         load_time: Duration,
     ) -> Self {
         let fresh_until = written + jittered(ttl(policy, negative).min(longest), policy);
-        let micros = u32::try_from(load_time.as_micros()).unwrap_or(u32::MAX);
-        let flags = if longest == Duration::MAX {
-            0
-        } else {
-            FLAGGED | OWN_TTL
-        };
         Self {
             written,
             fresh_until,
             usable_until: fresh_until + stale_window(policy, negative),
-            load_micros: micros & !(OWN_TTL | UNLISTED_READS) | flags,
+            load_micros: u32::try_from(load_time.as_micros()).unwrap_or(u32::MAX),
             negative,
+            has_own_ttl: longest != Duration::MAX,
+            has_unlisted_reads: false,
         }
     }
 
@@ -78,26 +70,18 @@ impl Times {
     }
 
     pub(crate) fn note_unlisted_reads(&mut self) {
-        self.load_micros |= FLAGGED | UNLISTED_READS;
+        self.has_unlisted_reads = true;
     }
 
     pub(crate) fn load_time(&self) -> Duration {
         Duration::from_micros(self.load_micros.into())
     }
 
-    /// Whether its load made cached reads without `follow_nested`.
-    #[inline]
-    pub(crate) fn has_unlisted_reads(&self) -> bool {
-        self.has_flag(UNLISTED_READS)
-    }
-
-    fn has_own_ttl(&self) -> bool {
-        self.has_flag(OWN_TTL)
-    }
-
-    #[inline]
-    fn has_flag(&self, flag: u32) -> bool {
-        self.load_micros & (FLAGGED | flag) == FLAGGED | flag
+    /// Whether its load began before its server lost writes. A strict reader trusts no replay of those.
+    pub(crate) fn may_lack_a_lost_write(&self, stored: &Stored, is_strict: bool) -> bool {
+        let replayed_before = is_strict.then_some(stored.replayed_before);
+        let before = stored.void_before.max(replayed_before.unwrap_or_default());
+        before != StoreTime::default() && self.written < before + self.load_time()
     }
 }
 
@@ -157,11 +141,11 @@ impl Lifetime {
         } = self.times;
         let left = fresh_until.since(self.store_time(now));
         fresh_until.since(written) <= ttl
-            || (self.times.has_own_ttl() && left <= ttl.saturating_add(COUNTDOWN_SLACK))
+            || (self.times.has_own_ttl && left <= ttl.saturating_add(COUNTDOWN_SLACK))
     }
 
     pub(super) fn has_outlived_own_ttl(&self, now: TtlTime) -> bool {
-        self.times.has_own_ttl() && self.store_time(now) >= self.times.fresh_until
+        self.times.has_own_ttl && self.store_time(now) >= self.times.fresh_until
     }
 
     /// How much longer anyone may be served the entry.

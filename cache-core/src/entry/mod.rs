@@ -9,6 +9,7 @@ mod dependencies;
 mod dependents;
 mod format;
 mod idle;
+mod input_policy;
 mod judge;
 pub(crate) mod key;
 mod lifetime;
@@ -28,8 +29,9 @@ pub(crate) use dependencies::{
     AtomicPlacement, Dependencies, DependencyList, FillId, MAX_DEPENDENCIES, Placement,
 };
 pub(crate) use dependents::{Dependents, VoidFlag};
-pub(crate) use format::{Envelope, FormatError, LONGEST_HEADER, MAX_TAGS, RecordedStamp};
+pub(crate) use format::{Envelope, FormatError, Header, LONGEST_HEADER, MAX_TAGS, RecordedStamp};
 pub(crate) use idle::IdleTimer;
+pub(crate) use input_policy::{InputPolicy, Readers, UnconfirmedLimit};
 pub(crate) use judge::{Criteria, EarlyRefresh, Reader, Source, Verdict, judge};
 pub use key::Secret;
 pub(crate) use lifetime::{Lifetime, Times, stale_window};

@@ -44,7 +44,7 @@ impl EntrySummary {
     ///
     /// If the bytes are no entry of that key. The text says why.
     pub fn read(stored: &Stored, namespace: &str, key: &Key) -> Result<Self, String> {
-        let envelope = Envelope::decode(stored.bytes.clone(), namespace, key);
+        let envelope = Envelope::decode(&stored.bytes, namespace, key);
         let envelope = envelope.map_err(|cause| cause.to_string())?;
         let value = |it: RecordedStamp| StampValue::new(it.id, it.revision, StoreTime::default());
         let cache = (
@@ -71,6 +71,7 @@ impl EntrySummary {
                 .map(|(key, fill)| (key.clone(), fill.map(|it| it.0)))
                 .collect(),
             may_lack_a_lost_write: envelope
+                .times
                 .may_lack_a_lost_write(stored, list.is_some_and(|it| it.is_strict)),
         })
     }

@@ -12,7 +12,8 @@ use parking_lot::Mutex;
 use tokio::sync::{RwLock, RwLockReadGuard};
 
 use super::cache::CacheState;
-use crate::entry::{Stamps, VoidFlag, any_superseded};
+use super::entry_watch::EntryWatch;
+use super::hidden_hits::Suspect;
 use crate::runtime::MonoTime;
 use crate::store::{Invalidation, Key};
 use crate::telemetry::Count;
@@ -26,6 +27,8 @@ pub(crate) type CacheReader = (Arc<str>, &'static str);
 #[derive(Default)]
 pub(crate) struct Audits {
     waiting: Mutex<foldhash::HashMap<Key, Difference>>,
+    /// Differences that a later write may hide from a test, each with when it is due.
+    suspects: Mutex<Vec<(Arc<Suspect>, CacheReader, MonoTime)>>,
     /// Those that have had a stale hit since they were last taken.
     stale_readers: Mutex<BTreeSet<CacheReader>>,
     /// Each audit that no caller waits for holds this for reading.
@@ -37,10 +40,7 @@ pub(crate) struct Difference {
     pub(crate) cache: Arc<CacheState>,
     pub(crate) function: &'static str,
     pub(crate) age: Duration,
-    /// Those of the entry.
-    pub(crate) stamps: Stamps,
-    /// Set by an invalidation of its key or of a dependency.
-    pub(crate) flags: Vec<VoidFlag>,
+    pub(crate) entry: EntryWatch,
     /// It is stale if the invalidations up to this time have not reached it.
     pub(crate) due: MonoTime,
     /// The other value may be an older one, from a replica. Only a test counts it.
@@ -56,28 +56,31 @@ pub(super) enum Settle {
     All,
 }
 
-impl Difference {
-    fn is_invalidated(&self) -> bool {
-        self.flags.iter().any(VoidFlag::is_set) || any_superseded(&self.stamps)
-    }
-}
-
 impl Audits {
     pub(crate) fn add(&self, key: &Key, difference: Difference) {
-        if difference.is_invalidated() {
+        if difference.entry.is_invalidated() {
             return;
         }
         let mut waiting = self.waiting.lock();
         let has_room = waiting.len() < CAPACITY;
         match waiting.get_mut(key) {
             Some(earlier)
-                if earlier.is_invalidated() || (earlier.may_be_lag && !difference.may_be_lag) =>
+                if earlier.entry.is_invalidated()
+                    || (earlier.may_be_lag && !difference.may_be_lag) =>
             {
                 *earlier = difference;
             }
             Some(earlier) => earlier.hits += 1,
             None if has_room => _ = waiting.insert(key.clone(), difference),
             None => {}
+        }
+    }
+
+    pub(super) fn add_suspect(&self, suspect: &Arc<Suspect>, difference: &Difference) {
+        let mut suspects = self.suspects.lock();
+        if suspects.len() < CAPACITY {
+            let reader = (Arc::clone(&difference.cache.name), difference.function);
+            suspects.push((Arc::clone(suspect), reader, difference.due));
         }
     }
 
@@ -94,7 +97,7 @@ impl Audits {
     pub(super) fn report_stale(&self, settle: Settle) -> Vec<Invalidation> {
         let (mut evicts, mut found) = (Vec::new(), BTreeMap::new());
         self.waiting.lock().retain(|key, it| {
-            if it.is_invalidated() {
+            if it.entry.is_invalidated() {
                 return false;
             }
             let (is_due, is_stale) = match settle {
@@ -120,7 +123,13 @@ impl Audits {
                  evict, a key that lacks an argument, or a write from outside the service",
             );
         }
-        self.stale_readers.lock().extend(found.into_keys());
+        let is_due = |due| !matches!(settle, Settle::DueBy(time) if time < due);
+        let mut suspects = self.suspects.lock();
+        let settled = suspects.extract_if(.., |(_, _, due)| is_due(*due));
+        let hidden = settled.filter(|it| it.0.is_stale()).map(|it| it.1);
+        self.stale_readers
+            .lock()
+            .extend(found.into_keys().chain(hidden));
         evicts
     }
 

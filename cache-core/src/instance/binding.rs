@@ -1,7 +1,7 @@
 //! A cache as one piece of code sees it: the cache, under that code's own settings.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use arc_swap::ArcSwap;
 
@@ -16,6 +16,8 @@ pub(crate) struct Binding {
     pub(crate) code: Settings,
     /// That, merged with the config. A reload swaps it.
     pub(crate) policy: ArcSwap<Policy>,
+    /// Whether a body that follows its nested reads has read through it.
+    pub(crate) is_nested: AtomicBool,
 }
 
 impl Binding {
@@ -26,6 +28,7 @@ impl Binding {
             cache,
             code: *code,
             policy: ArcSwap::from_pointee(policy),
+            is_nested: AtomicBool::new(false),
         })
     }
 }

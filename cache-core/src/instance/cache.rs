@@ -68,6 +68,11 @@ impl CacheState {
         }
     }
 
+    /// Whether code has read it or made its handle, and has not just evicted from it.
+    pub(crate) fn has_reader(&self) -> bool {
+        self.value_type.get().is_some()
+    }
+
     /// The type of its values, if code has asked for just one.
     pub(crate) fn value_type(&self) -> ValueType {
         let is_only = |_: &_| !self.has_several_types.load(Ordering::Relaxed);

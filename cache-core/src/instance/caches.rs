@@ -8,11 +8,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::RwLock;
 
 use super::cache::CacheState;
-use crate::entry::{Dependents, StampTable, key};
-use crate::l1::{Author, HoldOffs, Journal};
-use crate::l2::Inbox;
+use crate::entry::{Dependents, Entry, Placement, StampTable, key};
+use crate::l1::{Author, HoldOffs, Journal, Waits};
+use crate::l2::{ChangedInputs, Inbox};
 use crate::runtime::{Clock, TtlTime};
-use crate::store::{Group, Invalidation, Key, Target};
+use crate::store::{Group, Invalidation, Key, LoadWait, Target};
 use crate::telemetry::{Count, Counters};
 
 /// The most caches that one manager keeps.
@@ -28,6 +28,7 @@ pub(crate) struct Caches {
     pub(crate) dependents: Dependents,
     pub(crate) journal: Journal,
     pub(crate) hold_offs: HoldOffs,
+    pub(crate) waits: Waits,
     /// Whether any cache has had a key filter, which must hear of tags.
     #[cfg(feature = "bloom")]
     pub(crate) any_filter: AtomicBool,
@@ -45,6 +46,7 @@ impl Caches {
             dependents: Dependents::default(),
             journal: Journal::default(),
             hold_offs: HoldOffs::default(),
+            waits: Waits::default(),
             #[cfg(feature = "bloom")]
             any_filter: AtomicBool::new(false),
             tag_counters: Counters::default(),
@@ -133,6 +135,23 @@ impl Caches {
         }
     }
 
+    /// Drops from L1 the inputs that the store no longer has, and those that were made from one. The
+    /// store may have dropped them only for room, and no other instance could use a value made from them.
+    pub(crate) fn forget_changed_inputs(&self, changed: &ChangedInputs) {
+        let is_gone =
+            |key: &Key, fill| changed.fills.get(key).is_some_and(|now| *now != Some(fill));
+        let is_outdated = |entry: &Entry| {
+            let mut inputs = entry.dependencies.iter().flat_map(|it| &it.list.entries);
+            matches!(entry.placement.get(), Placement::InL2(fill) if is_gone(&entry.key, fill))
+                || inputs.any(|(key, fill)| fill.is_some_and(|it| is_gone(key, it)))
+        };
+        for (key, _) in &changed.dependencies.list.entries {
+            if let Some(cache) = self.get(key.cache()) {
+                cache.l1.forget_if(key, is_outdated);
+            }
+        }
+    }
+
     /// Counts invalidations that this instance makes.
     pub(crate) fn count_made(&self, invalidations: &[Invalidation]) {
         let count_clear = |cache: &Arc<CacheState>| cache.counters.add(Count::Clear);
@@ -203,6 +222,10 @@ impl Inbox for Caches {
         for cache in self.all() {
             cache.l1.entries.remove_all();
         }
+    }
+
+    fn hear_wait(&self, wait: LoadWait) {
+        self.waits.hear(wait, self.clock.mono_time());
     }
 
     fn claim_ended(&self, key: &Key) {

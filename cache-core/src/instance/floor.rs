@@ -6,7 +6,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::state::Instance;
 use crate::config::Policy;
-use crate::entry::Entry;
+use crate::entry::{Entry, UnconfirmedLimit};
 use crate::runtime::{MonoTime, nanos};
 
 /// For this share of the allowed age, the last heartbeat vouches for every key. In the rest of it,
@@ -26,7 +26,7 @@ impl Instance {
             return Some(now.window_start(policy.degraded_ttl));
         }
         Some(unconfirmed_floor(
-            self.allowed_age(policy),
+            self.allowed_age(UnconfirmedLimit::of(policy)),
             confirmed,
             key,
             now,
@@ -41,7 +41,32 @@ impl Instance {
         as_of: MonoTime,
     ) -> MonoTime {
         let lease_end = self.lease_end(policy.is_strict() || entry.is_strict());
-        (as_of.min(self.confirmed()) + policy.degraded_ttl / 2).min(lease_end)
+        let inputs = entry.dependencies.as_ref();
+        let age = inputs
+            .map_or(Duration::MAX, |it| it.unconfirmed.degraded)
+            .min(policy.degraded_ttl);
+        (as_of.min(self.confirmed()) + age / 2).min(lease_end)
+    }
+
+    /// Whether `entry`, which reflects every write before `as_of`, is older than a cache that it was
+    /// made from allows a call that `began` then.
+    #[inline]
+    pub(crate) fn is_too_old_for_inputs(
+        &self,
+        policy: &Policy,
+        entry: &Entry,
+        as_of: MonoTime,
+        began: MonoTime,
+    ) -> bool {
+        entry.dependencies.as_ref().is_some_and(|inputs| {
+            let own = UnconfirmedLimit::of(policy);
+            let both = own.and(inputs.unconfirmed);
+            both != own
+                && as_of
+                    < began
+                        .min(self.clock.mono_time())
+                        .window_start(self.allowed_age(both))
+        })
     }
 
     /// Whether every write to a strict cache that returned before `time` has been applied here.
@@ -50,11 +75,13 @@ impl Instance {
         l2.is_none_or(|l2| l2.subscriber.leases.is_held_since(time, &self.clock))
     }
 
-    fn allowed_age(&self, policy: &Policy) -> Duration {
+    fn allowed_age(&self, limit: UnconfirmedLimit) -> Duration {
         let is_down = self.l2.as_ref().is_some_and(|l2| l2.client.is_down());
-        let is_relaxed = is_down && !policy.is_strict();
-        let relaxed = policy.outage_ttl.filter(|_| is_relaxed);
-        relaxed.unwrap_or_default().max(policy.degraded_ttl)
+        if is_down {
+            limit.in_outage
+        } else {
+            limit.degraded
+        }
     }
 
     /// When the lease ends, or `MAX` if the cache needs none.

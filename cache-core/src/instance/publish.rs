@@ -50,45 +50,46 @@ impl Instance {
     /// be cancelled: what is not known to have reached the store is queued.
     pub(crate) async fn publish(
         &self,
-        invalidations: Vec<Invalidation>,
+        invalidations: impl AsRef<[Invalidation]>,
         puts: Vec<ReadyPut>,
         author: Author,
         budget: &Budget,
     ) -> Delivery {
+        let invalidations = invalidations.as_ref();
         let Some(l2) = self.l2.as_ref().filter(|_| !invalidations.is_empty()) else {
-            self.caches.apply(&invalidations, author);
+            self.caches.apply(invalidations, author);
             self.put_in_l1(puts, &[], author);
             return Delivery::Applied;
         };
         if invalidations.len() > MAX_TARGETS {
-            return self.publish_later(&invalidations);
+            return self.publish_later(invalidations);
         }
 
-        let mut unsent = Unsent(self, &invalidations);
+        let mut unsent = Unsent(self, invalidations);
         // A put on this instance that learns its key late hears of this write here, not by broadcast.
-        for invalidation in &invalidations {
+        for invalidation in invalidations {
             self.caches.journal.record(invalidation.target(), author);
         }
-        let outgoing = l2.subscriber.sending(&invalidations);
-        let receipt = self.write_to_l2(l2, &invalidations, &puts, budget).await;
+        let outgoing = l2.subscriber.sending(invalidations);
+        let receipt = self.write_to_l2(l2, invalidations, &puts, budget).await;
         unsent.1 = &[];
         let delivery = match &receipt {
             Some(receipt) => {
-                l2.subscriber.note_sent(receipt.position, &invalidations);
-                self.enqueue_undelivered(l2, &invalidations, &receipt.undelivered)
+                l2.subscriber.note_sent(receipt.position, invalidations);
+                self.enqueue_undelivered(l2, invalidations, &receipt.undelivered)
             }
-            None => self.enqueue(&invalidations),
+            None => self.enqueue(invalidations),
         };
 
         // L1 is dropped after L2, or a reader here could copy the old value back in between.
-        self.caches.apply(&invalidations, author);
+        self.caches.apply(invalidations, author);
         drop(outgoing);
         self.put_in_l1(puts, receipt.as_ref().map_or(&[], |it| &it.stored), author);
 
         if let Some(receipt) = &receipt {
             l2.subscriber
                 .leases
-                .wait_for_holders(receipt, &invalidations)
+                .wait_for_holders(receipt, invalidations)
                 .await;
         }
         delivery

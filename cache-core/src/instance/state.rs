@@ -7,8 +7,9 @@ use std::time::Duration;
 use super::audits::Audits;
 use super::caches::Caches;
 use super::pending::PendingValues;
-use crate::entry::Weighers;
-use crate::l2::{Budget, Inbox, InvalidationQueue, L2};
+use super::repeats::Repeats;
+use crate::entry::{Readers, Weighers};
+use crate::l2::{Budget, Inbox, L2};
 use crate::origin::Nesting;
 use crate::runtime::{Clock, MonoTime};
 use crate::store::InstanceId;
@@ -21,18 +22,17 @@ pub(crate) struct Instance {
     pub(crate) l2: Option<L2>,
     /// `None` without the `write-behind` feature.
     pub(crate) pending_values: Option<&'static dyn PendingValues>,
-    /// Invalidations to make again, because a commit may still have been on its way.
-    pub(crate) repeats: InvalidationQueue,
+    pub(crate) repeats: Repeats,
     pub(crate) nesting: Nesting,
     pub(crate) audits: Audits,
     pub(crate) weighers: Weighers,
     /// What the clones of the manager share. The instance is shut down when that is dropped.
-    pub(crate) manager: OnceLock<Weak<dyn Send + Sync>>,
+    pub(crate) manager: OnceLock<Weak<dyn Readers>>,
     closed: AtomicBool,
 }
 
 /// A clone of the manager, which a write holds since its caller's may be the last.
-pub(crate) type KeepOpen = Option<Arc<dyn Send + Sync>>;
+pub(crate) type KeepOpen = Option<Arc<dyn Readers>>;
 
 impl Instance {
     pub(crate) fn new(
@@ -45,7 +45,7 @@ impl Instance {
     ) -> Self {
         Self {
             id,
-            repeats: InvalidationQueue::new(clock.clone()),
+            repeats: Repeats::new(&clock),
             clock,
             caches,
             l2,

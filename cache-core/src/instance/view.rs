@@ -25,6 +25,7 @@ impl<'a> CacheView<'a> {
             level: instance.l2.as_ref().filter(|_| policy.l2)?,
             stamps: &instance.caches.stamps,
             dependents: &instance.caches.dependents,
+            readers: &instance.manager,
             name: &cache.name,
             group: &cache.group,
             counters: &cache.counters,

@@ -79,6 +79,18 @@ impl L1 {
         self.entries.purge(key, now);
     }
 
+    /// Drops the key's entry if it `is_outdated`. That is no invalidation, so a flight goes on.
+    pub(crate) fn forget_if(&self, key: &Key, is_outdated: impl FnOnce(&Entry) -> bool) {
+        let _flights = self.shard(key);
+        if self
+            .entries
+            .peek(key.as_str())
+            .is_some_and(|it| is_outdated(&it))
+        {
+            self.entries.remove(key);
+        }
+    }
+
     /// Stores a put's entry. No evict comes between asking `crossed` and the insert.
     pub(crate) fn put_unless(&self, entry: Arc<Entry>, crossed: impl FnOnce() -> bool) {
         let _flights = self.shard(&entry.key);

@@ -14,6 +14,7 @@ mod journal;
 mod level;
 mod row_versions;
 mod thread_cache;
+mod waits;
 
 #[cfg(feature = "bloom")]
 pub(crate) use bloom::{FilterBuild, KeyFilter};
@@ -24,3 +25,4 @@ pub(crate) use journal::{Author, Journal, JournalPosition};
 pub(crate) use level::{FlightGuard, L1};
 pub(crate) use row_versions::RowVersions;
 pub(crate) use thread_cache::{CachedHit, KeyGeneration};
+pub(crate) use waits::{WaitGuard, Waits};

@@ -1,15 +1,15 @@
 //! L2 as one cache uses it.
 
 use std::pin::pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock, Weak};
 
 use super::budget::Budget;
 use super::client::Unanswered;
 use super::level::L2;
 use super::span_outcome::SpanOutcome;
 use crate::config::Policy;
-use crate::entry::{Dependents, Stamp, StampTable, Weighers};
+use crate::entry::{Dependents, Readers, Stamp, StampTable, Weighers};
 use crate::runtime::{Clock, TtlTime};
 use crate::store::{Group, Key, Session, StoreError, StoreTime, Target};
 use crate::telemetry::Counters;
@@ -23,6 +23,7 @@ pub(crate) struct L2Cache<'a> {
     pub(crate) level: &'a L2,
     pub(crate) stamps: &'a StampTable,
     pub(crate) dependents: &'a Dependents,
+    pub(crate) readers: &'a OnceLock<Weak<dyn Readers>>,
     pub(crate) name: &'a str,
     pub(crate) group: &'a Group,
     pub(crate) counters: &'a Counters,

@@ -7,12 +7,13 @@ use futures_util::future::join;
 use smallvec::SmallVec;
 
 use super::budget::Budget;
-use super::cache::L2Cache;
+use super::cache::{L2Cache, Unavailable};
+use super::dependencies::{ChangedInputs, Inputs};
 use super::stamps::StampSnapshot;
 use crate::entry::codec::{DecodeError, Payload};
 use crate::entry::{
-    AnyValue, AtomicPlacement, DependencyList, Entry, Envelope, FormatError, IdleTimer, Lifetime,
-    PassedRules, RecordedStamp, Stamps, ValueType,
+    AnyValue, AtomicPlacement, Entry, Envelope, FormatError, IdleTimer, Lifetime, PassedRules,
+    RecordedStamp, Stamps, ValueType,
 };
 use crate::runtime::{EarliestTime, MonoTime};
 use crate::store::{Group, Key, StoreTime, Stored};
@@ -23,11 +24,11 @@ const LARGE_VALUE: usize = 2 << 20;
 
 /// Why stored bytes gave no entry.
 pub(crate) enum NoEntry {
-    /// They have another `version`, their cache or one of their tags has been evicted, or their
-    /// server has lost writes.
+    /// They have another `version`, their cache or one of their tags has been evicted, their server
+    /// has lost writes, or the settings of a cache that they were made from rule them out.
     Outdated,
     /// An entry that they were made from has been invalidated, or has only expired.
-    DependencyGone,
+    DependencyGone(Box<ChangedInputs>),
     Unreadable(UnreadableEntry),
     Unavailable,
 }
@@ -48,6 +49,23 @@ impl<E: Into<UnreadableEntry>> From<E> for NoEntry {
     }
 }
 
+impl From<Unavailable> for NoEntry {
+    fn from(Unavailable: Unavailable) -> Self {
+        Self::Unavailable
+    }
+}
+
+/// What is known of an entry that no evict has reached.
+struct Validity {
+    /// Its stamps, which are now watched.
+    stamps: Stamps,
+    /// It reflects every write before this.
+    as_of: MonoTime,
+    /// When a soft purge of its cache or of a tag reached it.
+    purged_at: Option<StoreTime>,
+    inputs_fresh_until: Option<StoreTime>,
+}
+
 /// What a read of the store gave for a key, and when that read began.
 pub(crate) struct Fetched<'a> {
     pub(crate) key: &'a Key,
@@ -55,6 +73,8 @@ pub(crate) struct Fetched<'a> {
     pub(crate) began: MonoTime,
     /// When the call began that it is for.
     pub(crate) call_began: MonoTime,
+    /// Whether that call can load a value.
+    pub(crate) has_body: bool,
 }
 
 impl L2Cache<'_> {
@@ -66,38 +86,41 @@ impl L2Cache<'_> {
             stored,
             began,
             call_began,
+            has_body,
         }: Fetched<'_>,
         value_type: ValueType,
         floor: MonoTime,
         budget: &Budget,
     ) -> Result<Arc<Entry>, NoEntry> {
         let (policy, namespace) = (self.policy, &self.level.client.namespace);
-        let mut envelope = Envelope::decode(stored.bytes.clone(), namespace, key)?;
+        let mut envelope = Envelope::decode(&stored.bytes, namespace, key)?;
         let is_strict = policy.is_strict()
             || envelope
                 .dependencies
                 .as_ref()
                 .is_some_and(|it| it.is_strict);
-        if envelope.version != policy.version || envelope.may_lack_a_lost_write(stored, is_strict) {
+        if envelope.version != policy.version
+            || envelope.times.may_lack_a_lost_write(stored, is_strict)
+        {
             return Err(NoEntry::Outdated);
         }
         let watch = |list| {
-            self.watch_dependencies(key, list)
-                .map_err(|_| NoEntry::Unavailable)
+            self.watch_inputs(key, list, has_body)?
+                .ok_or(NoEntry::Outdated)
         };
-        let dependencies = envelope.dependencies.take().map(watch).transpose()?;
-        let (stamps, as_of, purged_at) = match &dependencies {
+        let inputs = envelope.dependencies.take().map(watch).transpose()?;
+        let Validity {
+            stamps,
+            as_of,
+            purged_at,
+            inputs_fresh_until,
+        } = match &inputs {
             None => self.check_stamps(&envelope, floor, budget).await?,
             Some(it) => {
-                Box::pin(self.check_with_dependencies(
-                    &envelope,
-                    &it.list,
-                    (floor, call_began),
-                    budget,
-                ))
-                .await?
+                Box::pin(self.check_with_inputs(&envelope, it, (floor, call_began), budget)).await?
             }
         };
+        let dependencies = inputs.map(|it| it.dependencies);
         let size = envelope.payload.as_ref().map_or(0, |it| it.bytes.len());
         if size > policy.max_value_bytes {
             return Err(UnreadableEntry::TooLarge.into());
@@ -115,6 +138,9 @@ impl L2Cache<'_> {
         for purged_at in stored.purged_at.into_iter().chain(purged_at) {
             times.fresh_until = times.fresh_until.min(purged_at).min(store_now);
         }
+        times.fresh_until = times
+            .fresh_until
+            .min(inputs_fresh_until.unwrap_or(times.fresh_until));
         let lifetime = Lifetime::new(times, policy, (now, store_now));
         let idle = |ttl| IdleTimer::new(ttl, now, Duration::ZERO, lifetime.usable_for(now));
         Ok(Arc::new(Entry {
@@ -149,16 +175,16 @@ impl L2Cache<'_> {
         }
     }
 
-    /// [`Self::check_stamps`] for an entry that depends on `list`, in a call that `began` then.
-    async fn check_with_dependencies(
+    /// [`Self::check_stamps`] for an entry that was made from `inputs`, in a call that `began` then.
+    async fn check_with_inputs(
         &self,
         envelope: &Envelope,
-        list: &DependencyList,
+        inputs: &Inputs,
         (mut floor, began): (MonoTime, MonoTime),
         budget: &Budget,
-    ) -> Result<(Stamps, MonoTime, Option<StoreTime>), NoEntry> {
+    ) -> Result<Validity, NoEntry> {
         // A lease that began during the call does not vouch for what was known before it.
-        if list.is_strict
+        if inputs.dependencies.list.is_strict
             && !self
                 .level
                 .subscriber
@@ -167,24 +193,24 @@ impl L2Cache<'_> {
         {
             floor = floor.max(began);
         }
-        let is_strict = list.is_strict || self.policy.is_strict();
-        let inputs = self.check_dependencies(list, is_strict, floor, budget);
+        let inputs = self.check_inputs(inputs, floor, budget);
         let (own, inputs) = join(self.check_stamps(envelope, floor, budget), inputs).await;
-        let (stamps, as_of, purged_at) = own?;
-        let inputs_as_of = inputs
-            .map_err(|_| NoEntry::Unavailable)?
-            .ok_or(NoEntry::DependencyGone)?;
-        Ok((stamps, as_of.min(inputs_as_of), purged_at))
+        let own = own?;
+        let inputs = inputs?.map_err(|changed| NoEntry::DependencyGone(Box::new(changed)))?;
+        Ok(Validity {
+            as_of: own.as_of.min(inputs.as_of),
+            inputs_fresh_until: inputs.fresh_until,
+            ..own
+        })
     }
 
-    /// Watches the entry's stamps, and compares what it recorded with the values in force. Also
-    /// gives the time up to which those are current, and that of any soft purge of the entry.
+    /// Watches the entry's stamps, and compares what it recorded with the values in force.
     async fn check_stamps(
         &self,
         envelope: &Envelope,
         floor: MonoTime,
         budget: &Budget,
-    ) -> Result<(Stamps, MonoTime, Option<StoreTime>), NoEntry> {
+    ) -> Result<Validity, NoEntry> {
         let tags = envelope
             .tags
             .iter()
@@ -199,8 +225,7 @@ impl L2Cache<'_> {
         // If they differ, it may be this instance that is behind: a stamp can expire and start anew
         // unannounced. So the second try asks the store.
         for floor in [floor, MonoTime::MAX] {
-            let snapshot = self.snapshot(&stamps, floor, budget).await;
-            let StampSnapshot { values, as_of } = snapshot.map_err(|_| NoEntry::Unavailable)?;
+            let StampSnapshot { values, as_of } = self.snapshot(&stamps, floor, budget).await?;
             let pairs = || values.iter().zip(&recorded);
             if values.len() == recorded.len()
                 && pairs().all(|(now, then)| now.id == then.id && now.revision >= then.revision)
@@ -211,7 +236,13 @@ impl L2Cache<'_> {
                     1 => Some(now.purged_at),
                     _ => Some(envelope.times.written),
                 });
-                return Ok((stamps, as_of, purges.min()));
+                let purged_at = purges.min();
+                return Ok(Validity {
+                    stamps,
+                    as_of,
+                    purged_at,
+                    inputs_fresh_until: None,
+                });
             }
         }
         Err(NoEntry::Outdated)

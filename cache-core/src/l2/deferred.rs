@@ -15,7 +15,7 @@ use super::budget::Budget;
 use super::client::StoreClient;
 use crate::entry::Stamp;
 use crate::runtime::{CHECK_INTERVAL, MonoTime};
-use crate::store::{InstanceId, Key, Position, Token};
+use crate::store::{InstanceId, Key, LoadWait, Position, Token};
 
 /// An operation past this is dropped, which costs only time: claims lapse and leases run out.
 const MAX_DEFERRED: usize = 16_384;
@@ -38,6 +38,7 @@ pub(super) enum DeferredOp {
     /// Removes the entry at the key if it is longer than this.
     Trim(Key, usize),
     Acknowledge(InstanceId, Position),
+    AnnounceWait(LoadWait),
 }
 
 #[derive(Default)]
@@ -110,6 +111,7 @@ impl DeferredOps {
                 DeferredOp::Release(key, token) => session.release(key, *token),
                 DeferredOp::Trim(key, max_len) => session.trim(key, *max_len),
                 DeferredOp::Acknowledge(writer, at) => session.acknowledge(*writer, *at),
+                DeferredOp::AnnounceWait(wait) => session.announce_wait(wait),
             };
             let sent = Budget::new(client.timeout())
                 .spend(client.timeout(), sent)

@@ -23,6 +23,10 @@ struct Heard {
 }
 
 impl Sequence {
+    pub(super) fn latest(&self) -> Option<Position> {
+        Some(self.0?.latest)
+    }
+
     pub(super) fn broadcast(&mut self, position: Position) -> Step {
         self.advance(position, 1)
     }

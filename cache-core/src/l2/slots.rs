@@ -13,7 +13,7 @@ use super::deferred::DeferredOp;
 use super::stamps::StampSnapshot;
 use crate::entry::{LONGEST_HEADER, Stamp};
 use crate::runtime::{MonoTime, PollWatchdog};
-use crate::store::{Claim, Claimed, Intent, Key, Record, Stored, Token};
+use crate::store::{Claim, Claimed, Intent, Key, LoadWait, Record, Stored, Token};
 
 impl L2Cache<'_> {
     /// Reads a slot. Those of the caller's `stamps` that are not known yet share the round trip.
@@ -78,6 +78,11 @@ impl L2Cache<'_> {
         let claim = Claim::new(token, CLAIM_TTL, Intent::Load { seen, basis });
         self.call("claim", budget, self.session().claim(key, claim))
             .await
+    }
+
+    /// Tells the fleet of loads here that wait for another instance's claim.
+    pub(crate) fn announce_wait(&self, wait: LoadWait) {
+        self.level.deferred.push(DeferredOp::AnnounceWait(wait));
     }
 
     /// Takes the claim of a put, which is always granted.

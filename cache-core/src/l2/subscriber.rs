@@ -14,7 +14,7 @@ use super::queue::InvalidationQueue;
 use super::recent_writes::RecentWrites;
 use super::sequence::{Sequence, Step};
 use crate::runtime::{Clock, LatestTime, MonoTime};
-use crate::store::{Event, InstanceId, Invalidation, Key, Position, Target};
+use crate::store::{Event, InstanceId, Invalidation, Key, LoadWait, Position, Target};
 
 /// What the fleet's messages reach on this instance.
 pub(crate) trait Inbox: Send + Sync {
@@ -28,6 +28,7 @@ pub(crate) trait Inbox: Send + Sync {
     fn drop_all(&self);
 
     fn claim_ended(&self, key: &Key);
+    fn hear_wait(&self, wait: LoadWait);
 }
 
 pub(crate) struct Subscriber {
@@ -72,6 +73,11 @@ impl Subscriber {
             leases: Leases::default(),
             gaps: AtomicU64::new(0),
         }
+    }
+
+    /// That of the latest broadcast or heartbeat.
+    pub(crate) fn epoch(&self) -> Option<u64> {
+        Some(self.sequence.lock().latest()?.epoch)
     }
 
     pub(crate) fn gaps(&self) -> u64 {
@@ -129,6 +135,7 @@ impl Subscriber {
             }
             Event::Epoch(position) => self.drop_l1_on_gap(sequence.epoch(position), position),
             Event::Settled(key) => self.inbox.claim_ended(&key),
+            Event::Waiting(wait) => self.inbox.hear_wait(wait),
             Event::Leased => self.leases.note_use(),
             Event::Acknowledged { holder, position } => {
                 self.leases.acknowledge(holder, position, now);

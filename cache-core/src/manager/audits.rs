@@ -6,8 +6,8 @@ impl CacheManager {
     /// For tests: checks that no audited hit since the last call was stale. With
     /// [`audit`](crate::Settings::audit) at 1, that finds a forgotten evict.
     ///
-    /// It waits for no timer: it takes every write to have ended. A write that has reached the entry
-    /// since the stale hit hides that, so call it before such a write.
+    /// It waits for no timer: it takes every write to have ended.  A write that began after a stale hit
+    /// does not hide that.
     ///
     /// # Panics
     ///

@@ -2,11 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use crate::config::{Config, Policy, Settings};
-use crate::instance::{Binding, CacheState, Instance, MAX_CACHES};
+use crate::entry::InputPolicy;
+#[cfg(doc)]
+use crate::entry::Readers;
+use crate::entry::key::escape;
+use crate::instance::{Binding, CacheSpec, CacheState, Instance, MAX_CACHES, ReadSite};
 use crate::l1::Author;
-use crate::store::{HEARTBEAT_INTERVAL, Invalidation};
+use crate::store::{Group, HEARTBEAT_INTERVAL, Invalidation, Target};
 
 /// How many unused bindings a cache keeps. A handle that is made anew for each request then finds
 /// its binding again, and with it its hits in the thread caches.
@@ -15,14 +20,22 @@ const KEPT_UNUSED: usize = 16;
 pub(super) struct Bindings {
     pub(super) config: Config,
     by_cache: BTreeMap<Arc<str>, Vec<Arc<Binding>>>,
+    /// What each `#[cacheable]` in the program asks for, by its cache, whether or not it is bound.
+    attributes: BTreeMap<String, Vec<Settings>>,
     overflowed: bool,
 }
 
 impl Bindings {
     pub(super) fn new(instance: &Instance, config: Config) -> Self {
+        let mut attributes = BTreeMap::<_, Vec<_>>::new();
+        for CacheSpec(name, code) in ReadSite::all().map(|site| (site.cache)()) {
+            let known = attributes.entry(name).or_default();
+            known.extend((!known.contains(&code)).then_some(code));
+        }
         let bindings = Self {
             config,
             by_cache: BTreeMap::new(),
+            attributes,
             overflowed: false,
         };
         bindings.refresh(instance);
@@ -93,6 +106,27 @@ impl Bindings {
         self.config.policy(name, &code.unwrap_or_default())
     }
 
+    /// What a value that was made from the cache `name` must meet. See [`Readers::input_policy`].
+    ///
+    /// It goes by the code that loads have read the cache through, and until there is some by all
+    /// code that may. Another `version` in any attribute counts in either case.
+    pub(super) fn input_policy(&self, name: &str, has_body: bool) -> Option<InputPolicy> {
+        let bound = || self.by_cache.get(name).into_iter().flatten();
+        let of_binding = |it: &Arc<Binding>| InputPolicy::of(&it.policy.load());
+        let of_code = |code: &Settings| InputPolicy::of(&self.config.policy(name, code));
+        let attributes = self.attributes.get(name).into_iter().flatten();
+        let of_attributes = attributes.map(of_code).reduce(InputPolicy::and);
+
+        let nested = bound().filter(|it| it.is_nested.load(Ordering::Relaxed));
+        if let Some(mut policy) = nested.map(of_binding).reduce(InputPolicy::and) {
+            policy.version = of_attributes.map_or(policy.version, |it| it.and(policy).version);
+            return Some(policy);
+        }
+        let readers = bound().filter(|it| it.cache.has_reader()).map(of_binding);
+        let known = readers.chain(of_attributes).reduce(InputPolicy::and);
+        known.or_else(|| (!has_body).then(|| of_code(&Settings::new())))
+    }
+
     /// Whether code has used caches, and neither it nor the config sets `audit` for any.
     pub(super) fn audits_nothing(&self) -> bool {
         let mut bindings = self.by_cache.values().flatten();
@@ -104,8 +138,25 @@ impl Bindings {
     }
 
     pub(super) fn reload(&mut self, instance: &Instance, config: Config) {
+        let bound = self.by_cache.keys().map(|it| &**it);
+        let names = bound.chain(self.attributes.keys().map(String::as_str));
+        let names = names
+            .chain(self.config.cache_names())
+            .chain(config.cache_names());
+        let before: BTreeMap<_, _> = names
+            .map(|name| (name.to_owned(), self.input_policy(name, false)))
+            .collect();
         self.config = config;
         self.refresh(instance);
+        // The values in L1 that were made from a cache know only its old settings.
+        for (name, policy) in before {
+            if self.input_policy(&name, false) != policy {
+                instance
+                    .caches
+                    .dependents
+                    .void(&Target::Group(Group::Cache(escape(&name))));
+            }
+        }
         // Whoever turns on `bypass` distrusts the entries, so they must not come back with the cache.
         for cache in instance.caches.all() {
             if self.config.policy(&cache.name, &Settings::new()).bypass {

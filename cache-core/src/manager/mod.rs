@@ -8,6 +8,7 @@ mod feeds;
 mod handle;
 #[cfg(any(feature = "metrics", feature = "prometheus"))]
 mod metrics;
+mod readers;
 mod sites;
 mod worker;
 

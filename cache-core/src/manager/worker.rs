@@ -9,10 +9,7 @@ use tokio::time::sleep;
 
 use crate::instance::{Delivery, Instance};
 use crate::l2::L2;
-use crate::runtime::{CHECK_INTERVAL, MonoTime};
-
-/// How long after a failed or cancelled write its invalidations are made again.
-const REPEAT_AFTER: Duration = Duration::from_secs(1);
+use crate::runtime::CHECK_INTERVAL;
 
 /// L1 is scanned for expired entries this often, or with this pause for each entry if that is longer.
 /// That keeps the scan to about a hundredth of a core.
@@ -72,7 +69,9 @@ impl Worker {
         let l2 = OptionFuture::from(self.instance.l2.as_ref().map(L2::run));
         let work = join5(
             l2,
-            self.keep_repeating(),
+            self.instance
+                .repeats
+                .run(|due| _ = self.instance.publish_later(due)),
             self.keep_sweeping(),
             self.keep_removing_expired(),
             self.keep_settling_audits(),
@@ -97,10 +96,11 @@ impl Worker {
         }
     }
 
-    /// Frees the memory of removed entries and of hold-offs that have ended.
+    /// Frees the memory of removed entries and of hold-offs and waits that have ended.
     async fn sweep(&self) {
         let Instance { caches, clock, .. } = &*self.instance;
         caches.hold_offs.sweep(clock.ttl_time());
+        caches.waits.sweep(clock.mono_time());
         for cache in caches.all() {
             cache.l1.entries.sweep(clock.coarse_time()).await;
         }
@@ -125,32 +125,13 @@ impl Worker {
         }
     }
 
-    async fn keep_repeating(&self) {
-        loop {
-            match self.instance.repeats.oldest() {
-                Some(oldest) => self.repeat_up_to(oldest).await,
-                None => self.instance.repeats.pushed.notified().await,
-            }
-        }
-    }
-
-    /// Waits until what was queued at `queued` is due, and repeats all that is due then.
-    async fn repeat_up_to(&self, queued: MonoTime) {
-        let Instance { clock, repeats, .. } = &*self.instance;
-        sleep((queued + REPEAT_AFTER).since(clock.event_time())).await;
-        let due = repeats.up_to(queued.max(clock.event_time().window_start(REPEAT_AFTER)));
-        let invalidations: Vec<_> = due.iter().map(|it| it.invalidation.clone()).collect();
-        self.instance.publish_later(&invalidations);
-        repeats.remove(&due);
-    }
-
     async fn shut_down(&self) -> Delivery {
         #[cfg(feature = "write-behind")]
         self.flush_workers.shut_down().await;
-        let repeats = self.instance.repeats.up_to(MonoTime::MAX);
-        if let Some(latest) = repeats.iter().map(|it| it.at).max() {
-            self.repeat_up_to(latest).await;
-        }
+        self.instance
+            .repeats
+            .finish(|due| _ = self.instance.publish_later(due))
+            .await;
         self.instance.close();
         self.sweep().await;
         let Some(l2) = &self.instance.l2 else {

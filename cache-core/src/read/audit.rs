@@ -15,7 +15,7 @@ use super::call::Call;
 use super::load::Loader;
 use crate::context::{Collector, FrameKind, HeldPermit, LoadKind};
 use crate::entry::{Answer, AnyValue, Entry, ListOrder, VoidFlag};
-use crate::instance::{Difference, PendingValue};
+use crate::instance::{Difference, EntryWatch, PendingValue};
 use crate::origin::LoadPermit;
 use crate::telemetry::Count;
 
@@ -34,6 +34,11 @@ struct Hit<'a> {
     entry: &'a Arc<Entry>,
 }
 
+enum Compared {
+    Same,
+    Differs(Difference),
+}
+
 /// Runs the body once for those of `calls` that were picked and have hit.
 pub(super) async fn audit(calls: &[Box<Call>], loader: Loader) {
     let picked: Vec<_> = calls.iter().filter_map(|call| Hit::of(call)).collect();
@@ -50,7 +55,19 @@ pub(super) async fn audit(calls: &[Box<Call>], loader: Loader) {
     {
         // It calls the user's closures and `Serialize`.
         let compared = catch_unwind(AssertUnwindSafe(|| hit.compare(answer)));
-        skipped -= u64::from(matches!(compared, Ok(Some(()))));
+        let (call, Ok(Some(compared))) = (hit.call, compared) else {
+            continue;
+        };
+        skipped -= 1;
+        match compared {
+            Compared::Same => call.cache.counters.add(Count::AuditSame),
+            Compared::Differs(difference) => {
+                let audits_all = call.policy.audit_share() >= Some(1.0);
+                call.instance
+                    .record_difference(hit.entry, difference, audits_all)
+                    .await;
+            }
+        }
     }
     calls[0]
         .cache
@@ -144,8 +161,8 @@ impl<'a> Hit<'a> {
                 ))
     }
 
-    /// Counts a match or records a difference. `None` if `answer` proves neither.
-    fn compare(&self, mut answer: Answer) -> Option<()> {
+    /// `None` if `answer` proves nothing.
+    fn compare(&self, mut answer: Answer) -> Option<Compared> {
         let Self { call, entry, .. } = self;
         if let Some(declared) = &call.declared {
             declared.apply_to(&mut answer);
@@ -157,20 +174,19 @@ impl<'a> Hit<'a> {
             Some(digest(&entry.value).ok()? == digest(&answer.value).ok()?)
         };
         if are_same(ListOrder::Counts)? {
-            call.cache.counters.add(Count::AuditSame);
-            return Some(());
+            return Some(Compared::Same);
         }
         // The list may have come from a `HashMap`, or from a query without an order.
         if are_same(ListOrder::Ignored)? {
             call.cache.mistakes.report_audit_order();
             return None;
         }
-        self.record_difference(answer.row_version)
+        self.difference(answer.row_version).map(Compared::Differs)
     }
 
     /// With row versions, the body may have read a replica that lags behind the entry. Only the
     /// instance that made an entry knows its version.
-    fn record_difference(&self, row_version: Option<u64>) -> Option<()> {
+    fn difference(&self, row_version: Option<u64>) -> Option<Difference> {
         let (Self { call, entry, .. }, versions) = (self, &self.call.cache.row_versions);
         let age = entry.lifetime.age(call.now());
         let may_be_lag = match versions.of(entry).zip(row_version) {
@@ -180,20 +196,14 @@ impl<'a> Hit<'a> {
                 age < call.policy.degraded_ttl && (row_version.is_some() || versions.are_in_use())
             }
         };
-        let difference = Difference {
+        Some(Difference {
             cache: Arc::clone(&call.cache),
             function: call.function,
             age,
-            stamps: entry.stamps.clone(),
-            flags: (entry.dependencies.iter().map(|it| &it.void))
-                .chain([self.key_flag])
-                .cloned()
-                .collect(),
+            entry: EntryWatch::new(entry, self.key_flag),
             due: call.instance.clock.mono_time() + call.policy.degraded_ttl,
             may_be_lag,
             hits: 1,
-        };
-        call.instance.audits.add(&call.key, difference);
-        Some(())
+        })
     }
 }

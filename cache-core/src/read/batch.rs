@@ -30,6 +30,22 @@ pub(super) enum Found<'a> {
 /// Entries for the caller, each with the [`index`](Call::index) of its call.
 pub(crate) type Served = SmallVec<[(usize, Arc<Entry>); 1]>;
 
+/// The keys that have come as far as they can without the load.
+#[derive(Default)]
+struct Kept<'a> {
+    served: Served,
+    leaders: Vec<Leader<'a>>,
+}
+
+impl<'a> Kept<'a> {
+    fn add(&mut self, call: &Call, found: Found<'a>) {
+        match found {
+            Found::Hit(hit) => self.served.push(call.serve(hit)),
+            Found::Miss(leader) => self.leaders.push(leader),
+        }
+    }
+}
+
 /// Runs `find` for each of `calls`, which are sorted by key. The leaders come in that order too.
 pub(super) async fn for_each_key<'a, F>(
     calls: &'a [Box<Call>],
@@ -38,11 +54,7 @@ pub(super) async fn for_each_key<'a, F>(
 where
     F: Future<Output = Result<Found<'a>, Busy>>,
 {
-    let (mut served, mut leaders) = (Served::new(), Vec::new());
-    let mut keep = |call: &'a Call, found| match found {
-        Found::Hit(hit) => served.push(call.serve(hit)),
-        Found::Miss(leader) => leaders.push(leader),
-    };
+    let mut kept = Kept::default();
     // Keys that another caller was loading, and all after the first of those.
     let mut remaining = SmallVec::<[&Call; 1]>::new();
     if let [call] = calls {
@@ -51,25 +63,29 @@ where
     } else {
         join_all(calls.iter().map(|call| call.prepare())).await;
         let all = calls.iter().map(Box::as_ref).collect();
-        remaining = Box::pin(without_waiting(all, &find, &mut keep)).await;
+        remaining = Box::pin(without_waiting(all, &find, &mut kept)).await;
     }
     while let Some(&first) = remaining.first() {
-        if let Ok(found) = find(first, Wait::Allowed).await {
-            keep(first, found);
+        let led = kept.leaders.iter().map(|it| &it.call.key);
+        let waiting = first.instance.caches.waits.begin(&first.key, led);
+        let found = find(first, Wait::Allowed).await;
+        drop(waiting);
+        if let Ok(found) = found {
+            kept.add(first, found);
             remaining.remove(0);
         }
         if !remaining.is_empty() {
-            remaining = Box::pin(without_waiting(remaining, &find, &mut keep)).await;
+            remaining = Box::pin(without_waiting(remaining, &find, &mut kept)).await;
         }
     }
-    (served, leaders)
+    (kept.served, kept.leaders)
 }
 
 /// Keeps the hits, and the leaders up to the first busy key. Gives back the other calls.
 async fn without_waiting<'a, F>(
     calls: SmallVec<[&'a Call; 1]>,
     find: &impl Fn(&'a Call, Wait) -> F,
-    keep: &mut impl FnMut(&'a Call, Found<'a>),
+    kept: &mut Kept<'a>,
 ) -> SmallVec<[&'a Call; 1]>
 where
     F: Future<Output = Result<Found<'a>, Busy>>,
@@ -96,7 +112,7 @@ where
                 remaining.push(call);
                 surplus.push(leader);
             }
-            Ok(found) => keep(call, found),
+            Ok(found) => kept.add(call, found),
             Err(Busy) => remaining.push(call),
         }
     }

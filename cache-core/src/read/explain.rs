@@ -205,6 +205,7 @@ async fn in_l2(
         stored,
         began,
         call_began: began,
+        has_body: false,
     };
     let value_type = lookup.criteria.reader.value_type;
     match l2.decode(fetched, value_type, MonoTime::MAX, budget).await {

@@ -10,7 +10,7 @@ use super::leader::{FillTarget, Leader};
 use super::lookup::UsableEntry;
 use super::waiting::{Busy, Wait};
 use crate::entry::{Source, Stamps};
-use crate::l1::{FlightGuard, FlightResult, NextStep};
+use crate::l1::{FlightGuard, FlightResult, NextStep, WaitGuard};
 use crate::runtime::{CHECK_INTERVAL, MonoTime, PollWatchdog};
 use crate::telemetry::Level;
 
@@ -28,10 +28,12 @@ pub(super) async fn join_or_lead<'a>(
     let confirmed = call.instance.confirmed();
     let (mut flight, stamps) = join(call, confirmed);
     let shared = Arc::clone(flight.shared());
+    let (mut waiting, mut is_circular) = (None, false);
     loop {
         let changed = pin!(shared.changed.notified());
         let now = call.instance.clock.mono_time();
-        let overdue = call.has_waited_enough(&flight, now) || call.has_timed_out(&flight);
+        let overdue =
+            is_circular || call.has_waited_enough(&flight, now) || call.has_timed_out(&flight);
         match flight.next_step(watchdog, overdue, now) {
             NextStep::Lead => break,
             _ if !call.shares_loads() => {
@@ -52,8 +54,13 @@ pub(super) async fn join_or_lead<'a>(
         if wait == Wait::Forbidden {
             return Err(Busy);
         }
-        _ = timeout(call.until_deadline(now).min(CHECK_INTERVAL), changed).await;
+        waiting = waiting.or_else(|| call.begin_wait());
+        is_circular = waiting.as_ref().is_some_and(WaitGuard::is_circular);
+        if !is_circular {
+            _ = timeout(call.until_deadline(now).min(CHECK_INTERVAL), changed).await;
+        }
     }
+    drop(waiting);
 
     // The last flight may have filled L1 between this call's look at it and its joining.
     match call.in_l1().await {

@@ -8,9 +8,10 @@ use tokio::time::timeout;
 use super::call::CacheAccess;
 use super::leader::{FillTarget, Leader, Seen};
 use super::lookup::UsableEntry;
+use super::request::OnMiss;
 use super::waiting::{Busy, Wait};
 use crate::entry::{EarlyRefresh, Source};
-use crate::l1::FlightResult;
+use crate::l1::{FlightResult, WaitGuard};
 use crate::l2::{Fetched, L2Cache, NoEntry, Unavailable};
 use crate::runtime::MonoTime;
 use crate::store::{Claimed, Stored};
@@ -86,6 +87,7 @@ impl Leader<'_> {
         let (key, budget, clock) = (&call.key, &call.budget, &call.instance.clock);
         let mut rejected = u32::from(seen.fingerprint.is_some());
         let (mut other_load, mut brief_claims, mut polls) = (None, 0, 0);
+        let mut waiting = None;
         self.target = loop {
             // A claim under outdated stamps would displace a load that began after the invalidation.
             let snapshot = Box::new(l2.snapshot(&self.stamps, call.floor, budget).await?);
@@ -135,7 +137,9 @@ impl Leader<'_> {
                 other_load = Some((token, now));
             }
             let failures = brief_claims / BRIEF_CLAIMS_PER_FAILURE + flight.failures();
+            waiting = waiting.or_else(|| call.begin_wait());
             if call.has_waited_enough(&self.flight, now)
+                || waiting.as_ref().is_some_and(WaitGuard::is_circular)
                 || failures >= FAILURES_BEFORE_LOADING_ALONGSIDE
             {
                 break FillTarget::L2 {
@@ -146,6 +150,12 @@ impl Leader<'_> {
             }
             if wait == Wait::Forbidden {
                 return Ok(Err(Busy));
+            }
+            // Most loads end before the first poll, and the fleet need not hear of those.
+            if polls > 0
+                && let Some(wait) = call.instance.caches.waits.behind(key)
+            {
+                l2.announce_wait(wait);
             }
             polls += 1;
             let pause = FIRST_POLL.saturating_mul(polls).min(SLOWEST_POLL);
@@ -174,6 +184,7 @@ impl Leader<'_> {
                         stored,
                         began,
                         call_began: call.began,
+                        has_body: call.on_miss != OnMiss::Return,
                     },
                     call.reader.value_type,
                     call.floor,
@@ -183,9 +194,12 @@ impl Leader<'_> {
             }
             None => Err(NoEntry::Outdated),
         };
+        if let Err(NoEntry::DependencyGone(changed)) = &decoded {
+            call.instance.caches.forget_changed_inputs(changed);
+        }
         let finding = match (stored, &decoded) {
             (None, _) => MissCause::PushedOut,
-            (_, Err(NoEntry::Outdated | NoEntry::DependencyGone)) => MissCause::Invalidated,
+            (_, Err(NoEntry::Outdated | NoEntry::DependencyGone(_))) => MissCause::Invalidated,
             _ => MissCause::FirstSeen,
         };
         let mut lookup = call.lookup();
@@ -204,7 +218,7 @@ impl Leader<'_> {
                 None
             }
             // If that was a write, its message voids L1's stale entry. Otherwise that may still stand in.
-            Err(NoEntry::DependencyGone)
+            Err(NoEntry::DependencyGone(_))
                 if self
                     .flight
                     .stale_entry()
@@ -212,7 +226,7 @@ impl Leader<'_> {
             {
                 return Ok(call.stale_until_retry(&self.flight));
             }
-            Err(NoEntry::Outdated | NoEntry::DependencyGone) => None,
+            Err(NoEntry::Outdated | NoEntry::DependencyGone(_)) => None,
             Err(NoEntry::Unavailable) => return Err(Unavailable),
         };
         _ = call

@@ -55,6 +55,13 @@ impl Lookup<'_> {
         {
             return None;
         }
+        if self
+            .view
+            .instance
+            .is_too_old_for_inputs(self.view.policy, &entry, as_of, self.began)
+        {
+            return None;
+        }
         let verdict = judge(&entry, source, as_of, &self.criteria, now);
         if verdict == Verdict::Miss && self.criteria.reader.owner.has_other_order(entry.owner) {
             self.view.cache.mistakes.report_map_order();

@@ -1,5 +1,7 @@
 //! What a read tells the bodies of the cached functions that it is inside.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::request::Request;
 use crate::context::{Context, ReadMode};
 use crate::entry::key::EncodedKey;
@@ -23,6 +25,9 @@ pub(super) fn begin(request: &Request<'_>, context: &Context) -> bool {
     for frame in context.frames_that_use_a_read(request.instance.id) {
         frame.note_nested_read();
         is_followed |= frame.collector.is_some();
+    }
+    if is_followed && !request.binding.is_nested.load(Relaxed) {
+        request.binding.is_nested.store(true, Relaxed);
     }
     // A refresh purges its key first, which must not void the bodies. It announces itself after that.
     if is_followed && context.mode != ReadMode::Refresh {

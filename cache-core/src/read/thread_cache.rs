@@ -80,7 +80,7 @@ fn get_and_report<'a>(
     if context
         .frame(instance.id)
         .is_some_and(|outer| as_of < outer.floor)
-        || (entry.lifetime.times.has_unlisted_reads() && is_followed)
+        || (entry.lifetime.times.has_unlisted_reads && is_followed)
     {
         return None;
     }

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::call::Call;
 use super::lookup::UsableEntry;
-use crate::context::ReadMode;
+use crate::context::{Frame, LoadKind, ReadMode};
 use crate::entry::{Source, Verdict};
-use crate::l1::FlightGuard;
+use crate::l1::{FlightGuard, WaitGuard};
 use crate::runtime::MonoTime;
 
 /// Whether a call may wait for another caller's load. A batch that leads other keys may not.
@@ -46,6 +46,16 @@ impl Call {
     pub(super) fn stale_until_retry(&self, flight: &FlightGuard<'_>) -> Option<UsableEntry> {
         let hit = self.fallback(flight)?;
         (self.since_failed_refresh(&hit)? < self.policy.retry_interval).then_some(hit)
+    }
+
+    /// Records that the loads around the call wait for the load of its key. `None` if it is in none.
+    pub(super) fn begin_wait(&self) -> Option<WaitGuard<'_>> {
+        let frames = self.context().frames(self.instance.id);
+        let loads = frames.filter(|it| !it.is(LoadKind::Audit));
+        self.instance
+            .caches
+            .waits
+            .begin(&self.key, loads.flat_map(Frame::loading))
     }
 
     /// Whether the call is to load by itself rather than wait any longer.

@@ -81,6 +81,16 @@ pub struct Pulse {
     pub leases: bool,
 }
 
+/// Loads that cannot end before another one has. Keys are given by their hashes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LoadWait {
+    /// The key whose load they wait for.
+    pub awaited: u64,
+    /// The keys that they are loading.
+    pub blocked: Vec<u64>,
+}
+
 /// What an instance receives from its store. Most events may be lost. A gap in the positions
 /// reveals a lost write.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -108,6 +118,8 @@ pub enum Event {
     Epoch(Position),
     /// A load that someone was waiting for has filled or released its slot.
     Settled(Key),
+    /// Loads on an instance, perhaps this one, wait for another instance's load.
+    Waiting(LoadWait),
     /// An instance that had no lease took one.
     Leased,
     /// A leaseholder has applied every write up to `position`.
@@ -138,4 +150,6 @@ constructors! {
     Beat::new(id: u64, lease: Option<Duration>) { scope: LeaseScope::ALL };
     /// The answer to a heartbeat.
     Pulse::new(time: StoreTime, leases: bool);
+    /// The loads of `blocked` wait for that of `awaited`.
+    LoadWait::new(awaited: u64, blocked: Vec<u64>);
 }

@@ -29,7 +29,7 @@ mod write;
 
 pub use error::{StoreError, StoreErrorKind};
 pub(crate) use fleet::HEARTBEAT_INTERVAL;
-pub use fleet::{Beat, Event, InstanceId, Listener, Member, Position, Pulse};
+pub use fleet::{Beat, Event, InstanceId, Listener, LoadWait, Member, Position, Pulse};
 pub use invalidation::{Invalidation, Target};
 pub use name::{Group, Key};
 pub use scope::LeaseScope;

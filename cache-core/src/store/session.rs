@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::error::StoreError;
-use super::fleet::{Beat, InstanceId, Member, Position, Pulse};
+use super::fleet::{Beat, InstanceId, LoadWait, Member, Position, Pulse};
 use super::name::{Group, Key};
 use super::slot::{Claim, Claimed, Record, Stored, Token};
 use super::stamp::StampValue;
@@ -53,6 +53,11 @@ pub trait Session: Send + Sync + 'static {
 
     /// The entry in a slot, whatever its claim. One round trip.
     async fn read(&self, key: &Key) -> Result<Option<Stored>, StoreError>;
+
+    /// Like [`Self::read`], but the entry may be cut off after `len` bytes.
+    async fn read_start(&self, key: &Key, _len: usize) -> Result<Option<Stored>, StoreError> {
+        self.read(key).await
+    }
 
     /// Asks for a slot's claim, atomically; [`Intent`] has the rules. The entry stays.
     async fn claim(&self, key: &Key, claim: Claim) -> Result<Claimed, StoreError>;
@@ -103,6 +108,12 @@ pub trait Session: Send + Sync + 'static {
 
     /// Sends `writer` an [`Event::Acknowledged`].
     async fn acknowledge(&self, writer: InstanceId, position: Position) -> Result<(), StoreError>;
+
+    /// Broadcasts [`Event::Waiting`]. Without it, loads on two instances that wait for each other do
+    /// so until their `max_wait`.
+    async fn announce_wait(&self, _wait: &LoadWait) -> Result<(), StoreError> {
+        Ok(())
+    }
 
     /// The pending writes of write-behind caches, if this store can keep them.
     #[cfg(feature = "write-behind")]

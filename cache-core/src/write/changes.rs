@@ -6,13 +6,15 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::put::PlannedPut;
-use crate::instance::{Instance, KeepOpen};
+use crate::instance::{Instance, KeepOpen, WriteStart};
 use crate::store::{Invalidation, Target};
 
 /// The latest change to each target of one instance. Dropped, it evicts them all.
 pub(super) struct ChangeSet {
     pub(super) instance: Arc<Instance>,
     pub(super) by_target: IndexMap<Target, Change, foldhash::fast::RandomState>,
+    /// That of its first write.
+    pub(super) start: WriteStart,
     _open: KeepOpen,
 }
 
@@ -31,10 +33,12 @@ impl ChangeSet {
         puts: Vec<PlannedPut>,
         invalidations: Vec<Invalidation>,
         uncertain: bool,
+        start: WriteStart,
     ) -> Self {
         let mut changes = Self {
             instance: Arc::clone(instance),
             by_target: IndexMap::default(),
+            start,
             _open: instance.keep_open(),
         };
         let change = |invalidation, put| Change {
@@ -55,6 +59,7 @@ impl ChangeSet {
     }
 
     pub(super) fn merge(&mut self, mut later: Self) {
+        self.start = self.start.min(later.start);
         take(&mut later.by_target)
             .into_values()
             .for_each(|change| self.add(change));
@@ -89,6 +94,7 @@ impl ChangeSet {
         }
         let invalidations: Vec<_> = changes.into_values().map(|it| it.invalidation).collect();
         self.instance.caches.count_made(&invalidations);
+        self.instance.note_write(self.start, &invalidations);
         invalidations
     }
 

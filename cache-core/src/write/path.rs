@@ -56,9 +56,10 @@ pub(super) async fn commit_changes(
         .puts()
         .map(|put| put.check(&instance, watchdog, author, budget));
     let puts = join_all(checks).await.into_iter().flatten().collect();
-    instance
-        .publish(changes.take_invalidations(), puts, author, budget)
-        .await
+    let invalidations = changes.take_invalidations();
+    let delivery = instance.publish(&invalidations, puts, author, budget).await;
+    instance.note_write(changes.start, &invalidations);
+    delivery
 }
 
 pub(crate) type WriteDriver = Driver<(), WriteOutcome, Delivery>;

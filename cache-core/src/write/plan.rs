@@ -12,7 +12,7 @@ use super::uncommitted::Transaction;
 use crate::context::{Collector, Context, Frame, FrameKind};
 use crate::entry::Answer;
 use crate::entry::key::EncodedKey;
-use crate::instance::{Binding, Instance, KeepOpen};
+use crate::instance::{Binding, Instance, KeepOpen, WriteStart};
 use crate::l1::Author;
 use crate::l2::Budget;
 use crate::runtime::{MonoTime, PollWatchdog};
@@ -37,6 +37,7 @@ pub(crate) struct WritePlan {
     invalidations: Vec<Invalidation>,
     puts: Vec<PlannedPut>,
     began: MonoTime,
+    start: WriteStart,
     pub(super) budget: Budget,
     frame: Option<Arc<Frame>>,
     /// There is a body, and it has not succeeded. Its commit may land after the invalidations.
@@ -78,6 +79,7 @@ impl WritePlan {
             invalidations: Vec::new(),
             puts: Vec::new(),
             began: instance.clock.event_time(),
+            start: WriteStart::now(),
             budget: instance.budget(),
             frame: None,
             uncertain: false,
@@ -118,6 +120,11 @@ impl WritePlan {
         self.may_commit_later = self.transaction.is_none();
     }
 
+    /// For the invalidations of a write that was committed some time ago.
+    pub(crate) fn note_earlier_commit(&mut self) {
+        self.start = WriteStart::UNKNOWN;
+    }
+
     pub(super) fn expect_body(&mut self) {
         self.uncertain = true;
     }
@@ -130,6 +137,7 @@ impl WritePlan {
     pub(super) async fn evict_before_body(&mut self) {
         let evicts = take(&mut self.before_body);
         if !evicts.is_empty() {
+            self.instance.note_write(self.start, &evicts);
             Box::pin(
                 self.instance
                     .publish(evicts, Vec::new(), self.author(), &self.budget),
@@ -180,6 +188,7 @@ impl WritePlan {
             take(&mut self.puts),
             invalidations,
             self.uncertain,
+            self.start,
         );
         Transaction::hold(self.transaction.take().as_ref(), changes)
     }
@@ -202,6 +211,12 @@ pub(crate) fn invalidate_after_body(instance: &Arc<Instance>, invalidations: Vec
     {
         return added.extend(invalidations);
     }
-    let changes = ChangeSet::new(instance, Vec::new(), invalidations, false);
+    let changes = ChangeSet::new(
+        instance,
+        Vec::new(),
+        invalidations,
+        false,
+        WriteStart::now(),
+    );
     drop(Transaction::hold(Transaction::current().as_ref(), changes));
 }

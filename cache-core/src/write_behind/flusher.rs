@@ -198,7 +198,7 @@ impl TakenBatch<'_> {
     }
 
     async fn evict(&self, keys: &[Key]) -> Delivery {
-        let evicts = keys.iter().map(Invalidation::evict_key).collect();
+        let evicts: Vec<_> = keys.iter().map(Invalidation::evict_key).collect();
         let (instance, budget) = (&self.queue.instance, self.queue.batch_budget());
         instance
             .publish(evicts, Vec::new(), Author::Other, &budget)

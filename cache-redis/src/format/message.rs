@@ -5,6 +5,7 @@
 //! 1 echo BEAT LEASE EPOCH COUNT
 //! 1 ack HOLDER EPOCH COUNT
 //! 1 settled KEY
+//! 1 waiting AWAITED BLOCKED..
 //! 1 leased
 //! ```
 //!
@@ -13,7 +14,7 @@
 use std::time::Duration;
 
 use cache_core::store::{
-    Beat, Event, Group, InstanceId, Invalidation, Key, Position, StoreError, Target,
+    Beat, Event, Group, InstanceId, Invalidation, Key, LoadWait, Position, StoreError, Target,
 };
 
 use super::number::{from_hex, hex};
@@ -63,6 +64,11 @@ pub(crate) fn acknowledged(holder: InstanceId, position: Position) -> String {
     format!("1 ack {holder} {epoch} {}", position.count)
 }
 
+pub(crate) fn waiting(wait: &LoadWait) -> String {
+    let hashes = [&wait.awaited].into_iter().chain(&wait.blocked);
+    hashes.fold("1 waiting".into(), |text, &hash| text + " " + &hex(hash))
+}
+
 pub(crate) fn parse(message: &[u8]) -> Option<Event> {
     let words: Vec<&str> = str::from_utf8(message).ok()?.split(' ').collect();
     Some(match words.strip_prefix(&["1"])? {
@@ -88,6 +94,14 @@ pub(crate) fn parse(message: &[u8]) -> Option<Event> {
             position: position(epoch, count)?,
         },
         ["settled", key] => Event::Settled(Key::new(*key)),
+        ["waiting", awaited, blocked @ ..] => Event::Waiting(LoadWait::new(
+            from_hex(awaited)?,
+            blocked
+                .iter()
+                .copied()
+                .map(from_hex)
+                .collect::<Option<_>>()?,
+        )),
         ["leased"] => Event::Leased,
         _ => return None,
     })
@@ -173,6 +187,12 @@ mod tests {
             let (writer, position) = (InstanceId(writer), Position::new(epoch, count));
             let heard = parse_at(&written(writer, [], &invalidations)?, position);
             prop_assert_eq!(heard, Some(Event::Written { position, writer, invalidations }));
+        }
+
+        #[test]
+        fn a_wait_is_heard_as_it_was_sent(awaited: u64, blocked: Vec<u64>) {
+            let wait = LoadWait::new(awaited, blocked);
+            prop_assert_eq!(parse(waiting(&wait).as_bytes()), Some(Event::Waiting(wait)));
         }
 
         #[test]

@@ -31,6 +31,7 @@ macro_rules! scripts {
 
 scripts! {
     Claim: "slot.lua", "claim.lua";
+    Starts: "starts.lua";
     Renew: "slot.lua", "renew.lua";
     Touch: "slot.lua", "touch.lua";
     Trim: "slot.lua", "trim.lua";

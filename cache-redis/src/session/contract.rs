@@ -4,14 +4,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use cache_core::store::{
-    Beat, Claim, Claimed, Event, Group, InstanceId, Key, Position, Pulse, Receipt, Record, Session,
-    StampValue, StoreError, Stored, Token, Write,
+    Beat, Claim, Claimed, Event, Group, InstanceId, Key, LoadWait, Position, Pulse, Receipt,
+    Record, Session, StampValue, StoreError, Stored, Token, Write,
 };
 
 use super::claims::{Settle, TakeClaim};
 use super::parse;
-use super::reads::{Read, read_with_care};
+use super::reads::{Read, ReadStart, read_with_care};
 use super::stamps::ReadStamps;
 use super::state::RedisSession;
 use super::write::Apply;
@@ -23,6 +24,15 @@ use crate::topology::{LARGE, RequestKind};
 
 /// How long `close` waits for Redis to release the lease.
 const CLOSE_TIMEOUT: Duration = Duration::from_millis(250);
+
+impl RedisSession {
+    /// The entry in what was read of the slot of `key`.
+    fn entry_in(&self, key: &Key, bytes: Option<Bytes>) -> Option<Stored> {
+        let mut stored = slot::entry(bytes?, || self.sender.clock.now())?;
+        self.sender.mark_losses(&mut stored, key);
+        Some(stored)
+    }
+}
 
 #[async_trait]
 impl Session for RedisSession {
@@ -77,11 +87,15 @@ impl Session for RedisSession {
         } else {
             self.reads.run(Read(name)).await?
         };
-        let mut stored = bytes.and_then(|bytes| slot::entry(bytes, || self.sender.clock.now()));
-        if let Some(stored) = &mut stored {
-            self.sender.mark_losses(stored, key);
-        }
-        Ok(stored)
+        Ok(self.entry_in(key, bytes))
+    }
+
+    async fn read_start(&self, key: &Key, len: usize) -> Result<Option<Stored>> {
+        let (name, len) = (
+            self.sender.keyspace().slot(key),
+            slot::PREFIX_LEN.saturating_add(len),
+        );
+        Ok(self.entry_in(key, self.starts.run(ReadStart { name, len }).await?))
     }
 
     async fn claim(&self, key: &Key, claim: Claim) -> Result<Claimed> {
@@ -170,6 +184,16 @@ impl Session for RedisSession {
         let message = message::acknowledged(self.sender.instance(), position);
         self.sender
             .call_control_node("PUBLISH", vec![channel.into(), message.into()])
+            .await
+    }
+
+    async fn announce_wait(&self, wait: &LoadWait) -> Result<()> {
+        let channel = self.sender.keyspace().fleet_channel();
+        self.sender
+            .call_control_node(
+                "PUBLISH",
+                vec![channel.into(), message::waiting(wait).into()],
+            )
             .await
     }
 

@@ -6,6 +6,7 @@ use super::batcher::Batched;
 use super::sender::Sender;
 use crate::connection::{Command, Reply};
 use crate::error::{Result, malformed};
+use crate::script::Script;
 use crate::topology::{Request, RequestKind};
 
 /// How much of a value that may be large is asked for on the shared connection.
@@ -38,6 +39,31 @@ impl Batched for Read {
                 .inspect(|it| sender.large_caches.note(key, it.len())))
         };
         Ok(batch.iter().zip(values).map(answer).collect())
+    }
+}
+
+/// Of the first `len` bytes of the Redis key `name`.
+pub(super) struct ReadStart {
+    pub(super) name: Bytes,
+    pub(super) len: usize,
+}
+
+impl Batched for ReadStart {
+    type Answer = Option<Bytes>;
+
+    fn group(&self, sender: &Sender) -> Option<u16> {
+        sender.script_group(&self.name)
+    }
+
+    async fn send(sender: &Sender, batch: &[Self]) -> Result<Vec<Result<Self::Answer>>> {
+        let keys = batch.iter().map(|it| it.name.clone()).collect();
+        let lengths = || batch.iter().map(|it| it.len.to_string().into()).collect();
+        let reply = sender.eval_with_retry(Script::Starts, RequestKind::Data, keys, lengths);
+        let Reply::Array(starts) = reply.await? else {
+            return Err(malformed());
+        };
+        let answer = |start: Reply| Ok(start.into_bytes().filter(|it| !it.is_empty()));
+        Ok(starts.into_iter().map(answer).collect())
     }
 }
 

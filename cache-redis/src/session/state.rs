@@ -8,7 +8,7 @@ use tokio_util::sync::DropGuard;
 
 use super::batcher::Batcher;
 use super::claims::{Settle, TakeClaim};
-use super::reads::Read;
+use super::reads::{Read, ReadStart};
 use super::sender::Sender;
 use super::stamps::ReadStamps;
 use super::write::Apply;
@@ -21,6 +21,7 @@ use crate::topology::{ConnectOptions, Context, Router};
 pub(crate) struct RedisSession {
     pub(super) sender: Arc<Sender>,
     pub(super) reads: Batcher<Read>,
+    pub(super) starts: Batcher<ReadStart>,
     pub(super) claims: Batcher<TakeClaim>,
     pub(super) settles: Batcher<Settle>,
     pub(super) stamps: Batcher<ReadStamps>,
@@ -44,6 +45,7 @@ impl RedisSession {
         let sender = Arc::new(Sender::new(Router::open(context, tasks).await?));
         Ok(Self {
             reads: Batcher::start(&sender),
+            starts: Batcher::start(&sender),
             claims: Batcher::start(&sender),
             settles: Batcher::start(&sender),
             stamps: Batcher::start(&sender),

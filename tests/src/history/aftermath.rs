@@ -11,8 +11,9 @@ use super::body::Body;
 use super::event::{Event, Outcome};
 use super::op::Reader;
 
-/// A commit that lands within this of its writer giving up is evicted within this of landing.
-const REPEAT: Duration = Duration::from_secs(1);
+/// A failed write evicts again after the first of these, and after twice as long each time up to the last.
+pub(super) const FIRST_REPEAT: Duration = Duration::from_secs(1);
+pub(super) const LAST_REPEAT: Duration = Duration::from_secs(64);
 const POLL: Duration = Duration::from_millis(20);
 
 /// A load in the background holds on to its body, and a forced refresh may have queued its purge.
@@ -51,14 +52,16 @@ pub(super) async fn of_write(
     let ((), late_commit) = join(first_evict, late_commit).await;
 
     if !body.has_succeeded() && outcome != Outcome::Keyless {
-        let margin = origin.recorder.margin();
-        sleep_until(late_commit.unwrap_or(ended) + REPEAT + margin).await;
-        // The second evict counts from the failure, though the call may go on to wait for leases.
-        // A commit that lands after it is not promised anything.
-        let second_evict = body.failed_at().unwrap_or(ended) + REPEAT;
-        if late_commit.is_none_or(|landed| landed + margin < second_evict) {
-            origin.tell(Event::Repeated(call)).await;
-        }
+        // The repeats count from the failure, though the call may go on to wait for leases.
+        let failed = body.failed_at().unwrap_or(ended);
+        origin
+            .tell(Event::Uncertain(call, failed.elapsed(), ended.elapsed()))
+            .await;
+        // A commit is followed within about as long as it was late.
+        let landed = late_commit.unwrap_or(ended);
+        let followed_within = FIRST_REPEAT.max((landed - failed) * 17 / 16);
+        sleep_until(landed + followed_within + origin.recorder.margin()).await;
+        origin.tell(Event::Repeated(call)).await;
         delivery().await;
     }
     origin.tell(Event::Closed(call)).await;

@@ -43,7 +43,10 @@ pub enum Event {
     Cancelling(Call),
     /// A call is over. A write has invalidated, on its own instance, what it has committed.
     Ended(Call, Outcome),
-    /// A write that did not succeed has evicted a second time.
+    /// A write did not succeed, and will repeat its evicts. It failed at most the first of these times
+    /// ago, and at least the second.
+    Uncertain(Call, Duration, Duration),
+    /// Such a write has evicted again since its commit, if it had one.
     Repeated(Call),
     /// What a write has invalidated so far has reached L2.
     Delivered(Call),

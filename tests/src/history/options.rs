@@ -55,7 +55,7 @@ impl Options {
             tags_from_result: chance(rng, 35),
             row_versions: chance(rng, 45),
             lagging_replica: chance(rng, 15),
-            follow_nested: chance(rng, 50),
+            follow_nested: chance(rng, 70),
             audit: chance(rng, 12).then(|| pick(rng, &[0.3, 1.0])),
         }
     }

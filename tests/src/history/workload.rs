@@ -143,7 +143,10 @@ impl Workload {
             deletes: chance(rng, self.deletes),
             cancel_after: chance(rng, self.cancellations)
                 .then(|| up_to(rng, 2 * self.body_millis + 10)),
-            late_commit: rng.bool().then(|| up_to(rng, 900)),
+            late_commit: rng.bool().then(|| {
+                let latest = pick(rng, &[900, 900, 900, 5_000]);
+                up_to(rng, latest)
+            }),
             transaction: chance(rng, self.transactions).then(|| {
                 if chance(rng, 25) {
                     Transaction::RollsBack

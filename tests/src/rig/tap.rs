@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use cache_core::store::{
-    Beat, Claim, Claimed, Event, Group, InstanceId, Key, Listener, Member, Position, Pulse,
-    Receipt, Record, Session, StampValue, Store, StoreError, StoreErrorKind, Stored, Token, Write,
+    Beat, Claim, Claimed, Event, Group, InstanceId, Key, Listener, LoadWait, Member, Position,
+    Pulse, Receipt, Record, Session, StampValue, Store, StoreError, StoreErrorKind, Stored, Token,
+    Write,
 };
 use parking_lot::Mutex;
 
@@ -28,6 +29,7 @@ pub enum Op {
     Stamps,
     Write,
     Acknowledge,
+    AnnounceWait,
 }
 
 /// What is wrong with every operation.
@@ -235,6 +237,10 @@ impl Session for Tapped<Arc<dyn Session>> {
         self.0.relay(Op::Read, self.1.read(key)).await
     }
 
+    async fn read_start(&self, key: &Key, len: usize) -> Result<Option<Stored>, StoreError> {
+        self.0.relay(Op::Read, self.1.read_start(key, len)).await
+    }
+
     async fn claim(&self, key: &Key, claim: Claim) -> Result<Claimed, StoreError> {
         self.0.relay(Op::Claim, self.1.claim(key, claim)).await
     }
@@ -280,6 +286,12 @@ impl Session for Tapped<Arc<dyn Session>> {
     async fn acknowledge(&self, writer: InstanceId, position: Position) -> Result<(), StoreError> {
         let acknowledge = self.1.acknowledge(writer, position);
         self.0.relay(Op::Acknowledge, acknowledge).await
+    }
+
+    async fn announce_wait(&self, wait: &LoadWait) -> Result<(), StoreError> {
+        self.0
+            .relay(Op::AnnounceWait, self.1.announce_wait(wait))
+            .await
     }
 
     fn reaches(&self, key: &Key) -> bool {

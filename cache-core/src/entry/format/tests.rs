@@ -13,6 +13,8 @@ fn envelope(tags: &[String], value: Option<Vec<u8>>) -> Envelope {
             usable_until: StoreTime::from_nanos(3),
             load_micros: 4,
             negative: value.is_none(),
+            has_own_ttl: false,
+            has_unlisted_reads: false,
         },
 
         owner: Owner::function("product"),
@@ -37,16 +39,54 @@ fn seal(envelope: &Envelope) -> Bytes {
 }
 
 fn open(bytes: impl Into<Bytes>) -> Result<Envelope, FormatError> {
-    Envelope::decode(bytes.into(), "shop", &Key::new("products:7"))
+    Envelope::decode(&bytes.into(), "shop", &Key::new("products:7"))
+}
+
+fn from_hex(parts: &[&str]) -> Vec<u8> {
+    let text = parts.concat();
+    let byte = |at| u8::from_str_radix(&text[at..at + 2], 16).unwrap();
+    (0..text.len()).step_by(2).map(byte).collect()
 }
 
 #[test]
-fn format_1_is_pinned() {
+fn format_1_still_opens() {
     let positive = envelope(&["shelf:3".into()], Some(b"250".into()));
     for (envelope, golden) in [(positive, POSITIVE), (envelope(&[], None), NEGATIVE_ENTRY)] {
-        assert_eq!(format!("{:x}", seal(&envelope)), golden.concat());
-        assert_eq!(open(seal(&envelope)), Ok(envelope));
+        assert_eq!(open(from_hex(golden)), Ok(envelope));
     }
+}
+
+#[test]
+fn so_do_its_flags_in_the_load_time_and_its_order_in_the_owner() {
+    let order = NonZeroU32::new(0x0102_0304);
+    let function = Owner::function("product");
+    for (load_time, owner, expected) in [
+        ("000003fd", "0000000000000000", (true, false, Owner::ANY)),
+        (
+            "000003fe",
+            "0102030400000000",
+            (false, true, Owner::ANY.with_order(order)),
+        ),
+        (
+            "000001ff",
+            "010203044514b882",
+            (false, false, function.with_order(order)),
+        ),
+    ] {
+        let mut bytes = from_hex(POSITIVE);
+        bytes[43..55].copy_from_slice(&from_hex(&[load_time, owner]));
+        mend_checksum(&mut bytes);
+        let Envelope { times, owner, .. } = open(bytes).unwrap();
+        assert_eq!(
+            (times.has_own_ttl, times.has_unlisted_reads, owner),
+            expected
+        );
+    }
+}
+
+fn mend_checksum(bytes: &mut [u8]) {
+    let checksum = xxh3_64(&bytes[11..]);
+    bytes[3..11].copy_from_slice(&checksum.to_be_bytes());
 }
 
 /// The key's hash, three times, the load time, the owner, the version and the cache's stamp.
@@ -72,7 +112,7 @@ fn with_dependencies(mut envelope: Envelope) -> Envelope {
 }
 
 #[test]
-fn format_2_is_pinned() {
+fn format_2_still_opens() {
     let envelope = with_dependencies(envelope(&["shelf:3".into()], Some(b"250".into())));
     let (entries, tags) = (
         "0001000000000000000a0007726f6c65733a37",
@@ -87,17 +127,63 @@ fn format_2_is_pinned() {
         tags,
         "030000000000000009323530",
     ];
-    assert_eq!(format!("{:x}", seal(&envelope)), golden.concat());
-    assert_eq!(open(seal(&envelope)), Ok(envelope));
+    assert_eq!(open(from_hex(&golden)), Ok(envelope));
+}
+
+#[test]
+fn format_3_is_pinned() {
+    let header = HEADER.replace("d2863ff7a28a5c41", "000000004514b882");
+    let mut full = with_dependencies(envelope(&["shelf:3".into()], Some(b"250".into())));
+    full.times.has_own_ttl = true;
+    let mut negative = envelope(&[], None);
+    negative.times.has_unlisted_reads = true;
+    let dependencies = "010001000000000000000a0007726f6c65733a37000100067465616d3a31";
+    for (envelope, golden) in [
+        (
+            full,
+            [
+                "324c03AAAA",
+                &header,
+                "0a",
+                TAGS,
+                dependencies,
+                "030000000000000009323530",
+            ]
+            .concat(),
+        ),
+        (negative, ["324c03BBBB", &header, "05", "0000"].concat()),
+    ] {
+        assert_eq!(format!("{:x}", seal(&envelope)), golden);
+        assert_eq!(open(seal(&envelope)), Ok(envelope));
+    }
+}
+
+#[test]
+fn a_header_opens_without_the_rest_in_each_format() {
+    let envelope = with_dependencies(envelope(&["shelf:3".into()], Some(vec![0; 1000])));
+    for whole in [seal(&envelope), from_hex(POSITIVE).into()] {
+        let header = |len| Header::decode(&mut whole.slice(..len), "shop", &Key::new("products:7"));
+        assert_eq!(header(94).err(), Some(FormatError::CutShort));
+        let header = header(95).unwrap();
+        assert_eq!(Some(header.fill), Envelope::fill_id(&whole));
+        assert_eq!(
+            (header.times, header.version, &header.tags),
+            (envelope.times, 5, &envelope.tags)
+        );
+    }
 }
 
 #[test]
 fn a_later_format_or_another_key_or_namespace_is_refused() {
     let bytes = seal(&envelope(&[], None));
-    let later = [b"2L\x03", &bytes[3..]].concat();
-    assert_eq!(open(later), Err(FormatError::Version(3)));
+    let later = [b"2L\x04", &bytes[3..]].concat();
+    assert_eq!(open(later), Err(FormatError::Version(4)));
+    let mut flagged = bytes.to_vec();
+    flagged[71] |= 0x10;
+    mend_checksum(&mut flagged);
+    assert_eq!(open(flagged), Err(FormatError::Flag));
     for (namespace, key) in [("shop", "products:8"), ("blog", "products:7")] {
-        let opened = Envelope::decode(bytes.clone(), namespace, &Key::new(key));
+        let opened = Envelope::decode(&bytes, namespace, &Key::new(key));
         assert_eq!(opened, Err(FormatError::Misplaced));
     }
 }
@@ -134,8 +220,7 @@ proptest! {
             bytes[at] = byte;
         }
         bytes.truncate(bytes.len() - cut);
-        let checksum = xxh3_64(&bytes[11..]);
-        bytes[3..11].copy_from_slice(&checksum.to_be_bytes());
+        mend_checksum(&mut bytes);
         if let Ok(opened) = open(bytes.clone()) {
             prop_assert!(bytes[11..].starts_with(&seal(&opened)[11..]));
         }

@@ -11,9 +11,9 @@ use parking_lot::Mutex;
 
 use super::state::{Scope, State};
 use crate::store::{
-    Beat, Claim, Claimed, Event, Group, Guard, InstanceId, Invalidation, Key, Member, Position,
-    Pulse, Put, Receipt, Record, Session, StampValue, StoreError, StoreErrorKind, Stored, Target,
-    Token, Write,
+    Beat, Claim, Claimed, Event, Group, Guard, InstanceId, Invalidation, Key, LoadWait, Member,
+    Position, Pulse, Put, Receipt, Record, Session, StampValue, StoreError, StoreErrorKind, Stored,
+    Target, Token, Write,
 };
 
 pub(super) struct MemorySession {
@@ -144,6 +144,10 @@ impl Session for MemorySession {
         let holder = self.member.id;
         let event = Event::Acknowledged { holder, position };
         self.run(|scope| scope.fleet.send_to(writer, event))
+    }
+
+    async fn announce_wait(&self, wait: &LoadWait) -> Result<(), StoreError> {
+        self.run(|scope| scope.fleet.broadcast(&Event::Waiting(wait.clone())))
     }
 
     #[cfg(feature = "write-behind")]

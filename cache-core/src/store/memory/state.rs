@@ -35,7 +35,8 @@ impl State {
             slots: Table::new(max_bytes - stamp_bytes),
             stamps: Table::new(stamp_bytes),
             fleets: BTreeMap::new(),
-            last_id: 0,
+            // An epoch tells a fleet from those of other stores too.
+            last_id: getrandom::u64().unwrap_or_default() >> 1,
         }
     }
 

@@ -7,11 +7,13 @@
 //! `degraded_ttl`, since an older load could have missed a write.
 
 use std::collections::BTreeMap;
+use std::iter::successors;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::scene::Scene;
 use super::{Promise, Rule, Verdict};
+use crate::history::aftermath::{FIRST_REPEAT, LAST_REPEAT};
 use crate::history::{Cache, Call, Cell, Event, Instance, Op, Outcome, Reader, Row, Setup};
 
 #[derive(Debug, Default)]
@@ -24,6 +26,8 @@ pub(super) struct Loads {
     disturbed: BTreeMap<Row, Duration>,
     /// Until when an instance may have had a hold queued. A later write merges with it, and takes it along.
     holding: BTreeMap<(Row, Instance), Duration>,
+    /// From when to when a failed write is yet to evict a row again, by the instance that made it.
+    repeats: Vec<(RangeInclusive<Duration>, Row, Instance)>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -63,6 +67,7 @@ impl Load {
 impl Rule for Loads {
     fn see(&mut self, event: Event, scene: &Scene, verdict: &mut Verdict) {
         self.watch_timeouts(event, scene);
+        self.watch_repeats(event, scene);
         match event {
             Event::Loading(call, cell) => {
                 let load = Load {
@@ -141,6 +146,27 @@ impl Loads {
                 self.timeouts.remove(&(call, cell));
             }
             _ => {}
+        }
+    }
+
+    fn watch_repeats(&mut self, event: Event, scene: &Scene) {
+        if let Event::Uncertain(call, longest, shortest) = event {
+            let op = scene.calls[&call].op;
+            let delays = successors(Some(FIRST_REPEAT), |&it| (it < LAST_REPEAT).then(|| 2 * it));
+            for delay in delays {
+                let earliest = (scene.now + delay).saturating_sub(longest);
+                let latest = (scene.now + delay * 17 / 16).saturating_sub(shortest);
+                let rows = scene.setup.all_rows().filter(|row| op.disturbs(*row));
+                self.repeats
+                    .extend(rows.map(|row| (earliest..=latest, row, call.instance)));
+            }
+        }
+        let has_begun = |it: &mut (RangeInclusive<_>, _, _)| *it.0.start() <= scene.now;
+        for (span, row, instance) in self.repeats.extract_if(.., has_begun) {
+            let holds = self.holding.contains_key(&(row, instance));
+            let lasts = (Setup::HOLD + scene.allowance.message) * u32::from(holds);
+            let until = self.disturbed.entry(row).or_default();
+            *until = (*span.end() + lasts + 2 * scene.allowance.message).max(*until);
         }
     }
 

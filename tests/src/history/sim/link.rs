@@ -9,8 +9,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use cache_core::MemoryStore;
 use cache_core::store::{
-    Beat, Claim, Claimed, Event, Group, InstanceId, Key, Listener, Member, Position, Pulse,
-    Receipt, Record, Session, StampValue, Store, StoreError, StoreErrorKind, Stored, Token, Write,
+    Beat, Claim, Claimed, Event, Group, InstanceId, Key, Listener, LoadWait, Member, Position,
+    Pulse, Receipt, Record, Session, StampValue, Store, StoreError, StoreErrorKind, Stored, Token,
+    Write,
 };
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
@@ -128,6 +129,14 @@ impl Session for LinkedSession {
             .await
     }
 
+    async fn read_start(&self, key: &Key, len: usize) -> Result<Option<Stored>, StoreError> {
+        let key = key.clone();
+        self.send(Access::Reads, |far| async move {
+            far.read_start(&key, len).await
+        })
+        .await
+    }
+
     async fn claim(&self, key: &Key, claim: Claim) -> Result<Claimed, StoreError> {
         let key = key.clone();
         self.send(
@@ -190,6 +199,14 @@ impl Session for LinkedSession {
     async fn acknowledge(&self, writer: InstanceId, position: Position) -> Result<(), StoreError> {
         self.send(Access::Reads, |far| async move {
             far.acknowledge(writer, position).await
+        })
+        .await
+    }
+
+    async fn announce_wait(&self, wait: &LoadWait) -> Result<(), StoreError> {
+        let wait = wait.clone();
+        self.send(Access::Reads, |far| async move {
+            far.announce_wait(&wait).await
         })
         .await
     }

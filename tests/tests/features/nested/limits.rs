@@ -1,4 +1,4 @@
-//! The default, the bound, and inner reads that leave nothing in L2 to check.
+//! The setting, the bound, and inner reads that leave nothing in L2 to check.
 
 use std::collections::HashMap;
 
@@ -9,8 +9,8 @@ use cache_tests::run_on;
 use super::{FOLLOW, answered, can, can_with, in_l2, page, revoke, role};
 
 run_on! {
-    [memory] by_default_the_outer_entry_stays_and_one_warning_names_both_functions,
-    [memory] a_stated_setting_is_not_warned_of,
+    [memory] with_the_setting_off_the_outer_entry_stays,
+    [memory] nor_is_what_is_made_from_any_other_read_that_cannot_be_followed,
     [memory] past_the_limit_the_value_is_not_stored_nor_what_is_made_from_it,
     [memory] what_is_made_from_an_entry_that_l2_lacks_stays_in_l1,
     [memory] so_does_what_is_made_from_a_get_that_missed,
@@ -19,27 +19,11 @@ run_on! {
     [memory] an_outer_entry_still_stands_in_for_a_failed_load_after_the_inner_one_has_expired,
 }
 
-async fn by_default_the_outer_entry_stays_and_one_warning_names_both_functions(fleet: Fleet) {
-    let a = &fleet.join("").await;
-    _ = (can(a, 1).await, can(a, 2).await);
+async fn with_the_setting_off_the_outer_entry_stays(fleet: Fleet) {
+    let a = &fleet.join("[caches.can]\nfollow_nested = false").await;
+    can(a, 1).await;
     revoke(a, 1).await;
     assert_eq!(answered(can(a, 1)).await, (1, Level::L1));
-    assert_eq!(fleet.logs.count("follow_nested"), 1);
-    let log = fleet.logs.text();
-    let warning = log.lines().find(|it| it.contains("follow_nested")).unwrap();
-    assert!(
-        warning.contains("nested::can") && warning.contains("nested::role"),
-        "{warning}"
-    );
-}
-
-async fn a_stated_setting_is_not_warned_of(fleet: Fleet) {
-    for (id, config) in [
-        (1, "follow_nested = false"),
-        (2, "[caches.pages]\nfollow_nested = true"),
-    ] {
-        page(&fleet.join(config).await, id).await;
-    }
     assert_eq!(fleet.logs.count("follow_nested"), 0);
 }
 
@@ -124,6 +108,35 @@ async fn what_is_made_from_a_failed_or_bypassed_read_is_not_stored(fleet: Fleet)
     page(b, 3).await;
     fleet.origin.commit(3, 2);
     assert_eq!(page(b, 3).await, 2);
+}
+
+async fn nor_is_what_is_made_from_any_other_read_that_cannot_be_followed(fleet: Fleet) {
+    #[cacheable(cache = "roles", key = id, condition = false, manager = on.caches)]
+    async fn uncached(on: &Instance, id: u64) -> u64 {
+        on.origin.load(id)
+    }
+
+    #[cacheable(cache = "roles", for id in ids, key = id, condition = false, manager = on.caches)]
+    async fn uncached_batch(on: &Instance, ids: Vec<u64>) -> HashMap<u64, u64> {
+        ids.into_iter().map(|id| (id, on.origin.load(id))).collect()
+    }
+
+    let [a, other_manager] = &fleet.join_all(FOLLOW).await;
+    role(other_manager, 4).await;
+    for version in [1, 2] {
+        let values = [
+            can_with(a, 1, uncached(a, 1)).await,
+            can_with(a, 2, async { uncached_batch(a, vec![2]).await[&2] }).await,
+            can_with(a, 3, async { role(other_manager, 3).await.unwrap() }).await,
+            can_with(a, 4, async { role(other_manager, 4).await.unwrap() }).await,
+        ];
+        assert_eq!(values, [version; 4]);
+        for id in 1..=4 {
+            revoke(other_manager, id).await;
+        }
+    }
+    assert_eq!(a.stats_of("can").l1_entries, 0);
+    assert_eq!(fleet.logs.count("set `follow_nested = false`"), 1);
 }
 
 async fn a_large_batch_of_nested_reads_stays_in_l1(fleet: Fleet) {

@@ -1,14 +1,17 @@
 //! `follow_nested`: a value is never staler than the cached reads of its load.
 
+mod circles;
+mod inputs;
 mod limits;
 mod races;
 mod reach;
+mod settings;
 mod strict;
 
 use cache_core::{Level, cacheable, with_info};
 use cache_tests::rig::{Fleet, Instance};
 
-const FOLLOW: &str = "follow_nested = true\njitter = 0.0\nmax_wait = '1h'";
+const FOLLOW: &str = "jitter = 0.0\nmax_wait = '1h'";
 
 /// Row 0 does not exist until its version is 2.
 #[cacheable(cache = "roles", key = id, tags = [("team", id % 2)], manager = on.caches)]
