@@ -129,6 +129,13 @@ fn look_in_l1(request: &Request<'_>, on_hit: OnHit<'_>) -> Option<Box<Call>> {
         if context.mode == ReadMode::Refresh {
             nested::announce_request(request, &context);
         }
+        // Its body runs as a part of the key's own load, which hears of all that it reads.
+        let is_in_own_body = context
+            .frame(instance.id)
+            .is_some_and(|it| it.is_loading(key));
+        if is_in_own_body && request.rules.is_none() {
+            nested::answer_absent(&context, instance, &request.key.to_key());
+        }
         return None;
     }
     let (early_refresh, policy) = (lookup.criteria.early_refresh, Arc::clone(&policy));

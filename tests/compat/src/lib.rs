@@ -109,12 +109,12 @@ impl Peer {
                 "done".into()
             }
             ["health"] => format!(
-                "{:?}, {} gaps, {} unreadable, {} store errors",
+                "{:?}, {} gaps, {} store errors",
                 self.caches.health().state(),
                 self.caches.health().gaps(),
-                self.count(|it| it.unreadable),
                 self.count(|it| it.store_errors),
             ),
+            ["unreadable"] => self.count(|it| it.unreadable).to_string(),
             _ => panic!("unknown command: {words:?}"),
         }
     }

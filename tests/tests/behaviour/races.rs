@@ -142,13 +142,19 @@ async fn a_cancelled_or_failed_writer_evicts(fleet: Fleet) {
 }
 
 async fn a_writer_that_failed_evicts_again_for_a_commit_that_lands_late(fleet: Fleet) {
-    let [a, b] = fleet.join_all("").await;
-    a.evict_with(1, async { Err(Failure) }).await.unwrap_err();
-    assert_eq!(b.read(1).await, 1);
-    sleep(millis(500)).await;
-    fleet.origin.commit(1, 2);
-    sleep(millis(510)).await;
-    assert_eq!((a.read(1).await, b.read(1).await), (2, 2));
+    let [a, b] = fleet.join_all("ttl = '1h'").await;
+    for (id, late) in (1..).zip([500, 3000, 20_000, 60_000].map(millis)) {
+        a.evict_with(id, async { Err(Failure) }).await.unwrap_err();
+        sleep(late).await;
+        assert_eq!((a.read(id).await, b.read(id).await), (1, 1));
+        fleet.origin.commit(id, 2);
+        sleep(late + millis(50)).await;
+        assert_eq!(
+            (a.read(id).await, b.read(id).await),
+            (2, 2),
+            "{late:?} late"
+        );
+    }
 }
 
 async fn an_evict_that_is_cancelled_on_its_way_still_arrives(fleet: Fleet) {

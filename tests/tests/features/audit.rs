@@ -9,7 +9,7 @@ use cache_core::{
     Cache, CacheManager, Level, Settings, State, Value, cacheable, declare_cache, with_info,
 };
 use cache_tests::rig::{
-    Failure, Fault, Fleet, Gate, Hearing, Held, Instance, eventually, millis, seconds, timed,
+    Failure, Fault, Fleet, Gate, Hearing, Held, Instance, Op, eventually, millis, seconds, timed,
 };
 use cache_tests::run_on;
 use futures_util::FutureExt;
@@ -20,6 +20,8 @@ run_on! {
     [local, memory, redis] a_right_hit_is_counted_as_such_and_is_still_a_hit,
     [memory, redis] a_forgotten_evict_is_counted_logged_and_evicted_for_the_fleet,
     [local, memory, redis] one_assertion_finds_a_forgotten_evict,
+    [memory, redis] a_later_write_does_not_hide_a_stale_hit_from_the_assertion,
+    [memory] a_write_that_began_before_the_hit_does_explain_it,
     [memory] the_assertion_refuses_to_pass_without_an_audit,
     [memory] a_key_that_lacks_an_argument_is_found,
     [memory] a_hit_in_l2_and_a_negative_hit_are_audited,
@@ -116,6 +118,35 @@ async fn one_assertion_finds_a_forgotten_evict(fleet: Fleet) {
     let text = complaint(&a.caches).await.unwrap();
     assert!(text.contains("read_with in the cache \"rows\""), "{text}");
     assert_eq!((a.read(7).await, complaint(&a.caches).await), (3, None));
+}
+
+async fn a_later_write_does_not_hide_a_stale_hit_from_the_assertion(fleet: Fleet) {
+    let [a, b] = fleet.join_all(ALL).await;
+    for (id, writer) in (0..8).zip([&a, &b].into_iter().cycle()) {
+        a.read(id).await;
+        fleet.origin.commit(id, 2);
+        assert_eq!(a.read(id).await, 1);
+        match id / 2 {
+            0 => writer.update(id, 3).await,
+            1 => _ = writer.rows().evict(&id).await,
+            2 => _ = writer.rows().put(&id, 2).await,
+            _ => _ = writer.rows().clear().await,
+        }
+        assert!(complaint(&a.caches).await.is_some(), "case {id}");
+    }
+}
+
+async fn a_write_that_began_before_the_hit_does_explain_it(fleet: Fleet) {
+    let [a, b] = fleet.join_all(ALL).await;
+    for (id, writer) in [(1, &a), (2, &b)] {
+        a.read(id).await;
+        let committed = writer.tap.hold_request(Op::Write);
+        let write = committed.stop(writer.update(id, 2)).await;
+        assert_eq!(a.read(id).await, 1);
+        write.finish().await;
+        writer.update(id, 3).await;
+        assert_eq!(complaint(&a.caches).await, None, "case {id}");
+    }
 }
 
 async fn the_assertion_refuses_to_pass_without_an_audit(fleet: Fleet) {

@@ -10,6 +10,7 @@ use crate::peer::{LONG, SHORT, key, lasting, load, load_over, put, record};
 contract!(
     a_claim_is_not_an_entry,
     a_fill_is_read_by_the_fleet,
+    the_start_of_an_entry_is_read_beside_any_claim,
     any_bytes_come_back_as_they_went_in,
     one_of_many_loads_gets_the_claim,
     a_repeated_claim_is_granted_again,
@@ -39,6 +40,16 @@ async fn a_claim_is_not_an_entry(backend: &Backend) {
     assert_eq!(peer.read(&key(1)).await, None);
     peer.take(&key(1), load(1)).await;
     assert_eq!(peer.read(&key(1)).await, None);
+}
+
+async fn the_start_of_an_entry_is_read_beside_any_claim(backend: &Backend) {
+    let peer = backend.peer().await;
+    let start = async || peer.session.read_start(&key(1), 4).await.unwrap();
+    assert_eq!(start().await, None);
+    peer.plant(&key(1), record("lampshade")).await;
+    assert!(start().await.unwrap().bytes.starts_with(b"lamp"));
+    peer.take(&key(1), put(2)).await;
+    assert!(start().await.unwrap().bytes.starts_with(b"lamp"));
 }
 
 async fn a_fill_is_read_by_the_fleet(backend: &Backend) {

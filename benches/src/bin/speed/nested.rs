@@ -1,4 +1,4 @@
-//! Hits of values that were made from other cached reads, under `follow_nested`.
+//! Hits of values that were made from other cached reads.
 
 use std::collections::HashMap;
 
@@ -25,7 +25,7 @@ async fn page(caches: &CacheManager, size: u64, id: u64) -> u64 {
 
 /// The time of a read that L2 answers, on a new instance.
 fn from_l2(bench: &Bench, size: u64) -> f64 {
-    let caches = bench.instance("follow_nested = true");
+    let caches = bench.instance("");
     let reader = caches.clone();
     let cost = bench.time(1, KEYS.into(), move |id| {
         let reader = reader.clone();
@@ -39,7 +39,7 @@ fn from_l2(bench: &Bench, size: u64) -> f64 {
 
 pub fn run(bench: &Bench) -> Vec<Outcome> {
     let (caches, zipf) = (
-        bench.instance("follow_nested = true"),
+        bench.instance(""),
         Traffic::zipf(1, KEYS),
     );
     let from_l1 = |size| zipf.time(bench, |id| page(&caches, size, id));

@@ -142,7 +142,7 @@ fn format_3_is_pinned() {
         (
             full,
             [
-                "324c03AAAA",
+                "324c03e27006ce4fecd705",
                 &header,
                 "0a",
                 TAGS,
@@ -151,7 +151,10 @@ fn format_3_is_pinned() {
             ]
             .concat(),
         ),
-        (negative, ["324c03BBBB", &header, "05", "0000"].concat()),
+        (
+            negative,
+            ["324c036288410a4db509b0", &header, "05", "0000"].concat(),
+        ),
     ] {
         assert_eq!(format!("{:x}", seal(&envelope)), golden);
         assert_eq!(open(seal(&envelope)), Ok(envelope));

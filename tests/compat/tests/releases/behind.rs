@@ -31,8 +31,7 @@ fn pending_increments_are_counted_merged_and_flushed_by_the_other() {
         writer.expect("behind add 2 -3", "done");
         worker.expect("behind total 1 100", "105");
         worker.expect("behind add 1 2", "done");
-        // The row of 100 comes from the entry that the worker stored.
-        writer.expect("behind total 1 0", "107");
+        writer.expect("behind total 1 100", "107");
 
         worker.expect("behind flush-counters", "acme/1=7 acme/2=-3");
         writer.expect("behind total 1 107", "107");

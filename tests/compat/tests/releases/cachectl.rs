@@ -53,6 +53,6 @@ fn it_reads_the_entries_of_a_release_whose_strict_readers_follow_its_writes() {
         // Its joining has voided nothing.
         peer.warm("price 1", 1);
         assert_eq!(cachectl(&server, "explain prices 1")["state"], "fresh");
-        peer.expect("health", "Healthy, 0 gaps, 0 unreadable, 0 store errors");
+        peer.expect("health", "Healthy, 0 gaps, 0 store errors");
     }
 }

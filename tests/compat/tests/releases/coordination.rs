@@ -19,7 +19,7 @@ fn a_read_waits_for_the_others_load() {
             slot == b"Lw"
         });
         holder.expect("finish", "1");
-        waiter.expect("finish", "1");
+        waiter.expect("finish", if waiter.is_release { "2" } else { "1" });
     });
 }
 
@@ -40,7 +40,11 @@ fn a_strict_reader_has_followed_once_the_others_write_returns() {
         for row in 1..20 {
             reader.warm("price 7", row);
             writer.write(&format!("put-price 7 {}", row + 1));
-            reader.expect("read price 7 0", &format!("{} from l2", row + 1));
+            let level = reader.level_for_the_others_entry();
+            reader.expect(
+                &format!("read price 7 {}", row + 1),
+                &format!("{} from {level}", row + 1),
+            );
         }
     });
 }
@@ -76,7 +80,8 @@ fn a_write_waits_for_the_others_acknowledgement_or_else_for_its_lease() {
             writer.write("put-price 7 2");
             assert!(Some(now(server)) >= end, "the write ignored the lease");
         });
-        reader.expect("read price 7 0", "2 from l2");
+        let level = reader.level_for_the_others_entry();
+        reader.expect("read price 7 2", &format!("2 from {level}"));
     });
 }
 

@@ -23,7 +23,7 @@ const CONFIG: &str = "
 /// Runs `case` for each release: with the release as the first peer and the working tree as the
 /// second, and then the other way round. `config` is TOML that follows `[defaults]`.
 ///
-/// Neither peer may meet a message or an entry that it cannot read.
+/// Neither peer may meet a message that it cannot read, nor the working tree an entry.
 pub(crate) fn in_both_directions(config: &str, case: impl Fn(&mut Peer, &mut Peer, &Server)) {
     in_both_directions_on(Imitation::STOCK, config, case);
 }
@@ -44,14 +44,26 @@ pub(crate) fn in_both_directions_on(
             case(&mut first, &mut second, &server);
             // Where the replication id tells nothing, the first record of a run id starts an epoch.
             let lacks_id = [Imitation::NO_REPLICATION_ID, Imitation::ZERO_REPLICATION_ID];
-            let first_gaps = lacks_id.contains(&imitation) && std::ptr::eq(programs[0], release);
+            let is_release_1 = std::ptr::eq(programs[0], &raw const build::releases()[0]);
+            let first_gaps = lacks_id.contains(&imitation) && is_release_1;
             for (peer, gaps) in [(&mut first, u8::from(first_gaps)), (&mut second, 0)] {
-                peer.expect(
-                    "health",
-                    &format!("Healthy, {gaps} gaps, 0 unreadable, 0 store errors"),
-                );
+                peer.expect("health", &format!("Healthy, {gaps} gaps, 0 store errors"));
+                if !peer.is_release {
+                    peer.expect("unreadable", "0");
+                }
             }
         }
+    }
+}
+
+/// Runs `case` for each release, with the release as the first peer and the working tree as the second.
+pub(crate) fn from_each_release(config: &str, case: impl Fn(&mut Peer, &mut Peer, &Server)) {
+    for release in build::releases() {
+        let server = Server::start();
+        let [mut old, mut new] =
+            [release, &build::working_tree()].map(|it| Peer::start(it, &server.url(), config));
+        case(&mut old, &mut new, &server);
+        new.expect("unreadable", "0");
     }
 }
 
@@ -63,6 +75,8 @@ pub(crate) fn control(server: &Server) -> HashMap<String, String> {
 /// A running peer. Dropping it kills it.
 pub(crate) struct Peer {
     pub(crate) url: String,
+    /// A release takes the entries of the working tree for misses.
+    pub(crate) is_release: bool,
     child: Child,
     output: BufReader<ChildStdout>,
 }
@@ -78,6 +92,7 @@ impl Peer {
         let output = BufReader::new(child.stdout.take().unwrap());
         let mut peer = Self {
             url: url.into(),
+            is_release: program.version.starts_with('+'),
             child,
             output,
         };
@@ -124,6 +139,11 @@ impl Peer {
         wait_until(&format!("L1 gives {row} for {what}"), || {
             self.ask(&format!("read {what} {row}")) == format!("{row} from l1")
         });
+    }
+
+    /// How it answers a read of what the other build has just stored.
+    pub(crate) fn level_for_the_others_entry(&self) -> &'static str {
+        if self.is_release { "origin" } else { "l2" }
     }
 
     /// Runs `action` while the process is stopped.

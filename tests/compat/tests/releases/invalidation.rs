@@ -10,6 +10,12 @@ fn check(write: &str, target: &str, answer: &str, bystander: &str) {
         reader.warm(target, 1);
         reader.warm(bystander, 1);
         writer.write(write);
+        // A release loads, where the working tree finds what was put.
+        let answer = if reader.is_release {
+            "2 from origin"
+        } else {
+            answer
+        };
         reader.expect_change(&format!("read {target} 2"), "1 from l1", answer);
         reader.expect(&format!("read {bystander} 2"), "1 from l1");
     });

@@ -1,4 +1,4 @@
-//! An entry that follows its nested reads, beside a release that knows nothing of that.
+//! Entries that were made from nested reads, beside the releases.
 
 use cache_tests::server::Server;
 
@@ -7,7 +7,7 @@ use crate::fleet::Peer;
 
 fn start(server: &Server) -> (Peer, Peer) {
     let old = Peer::start(&releases()[0], &server.url(), "");
-    let new = Peer::start(&working_tree(), &server.url(), "follow_nested = true");
+    let new = Peer::start(&working_tree(), &server.url(), "");
     (old, new)
 }
 
@@ -30,7 +30,7 @@ fn each_write_of_release_1_voids_what_was_made_from_its_target() {
         old.write(write);
 
         // It has not read the entry before, so only what Redis holds tells it of the write.
-        let mut newcomer = Peer::start(&working_tree(), &server.url(), "follow_nested = true");
+        let mut newcomer = Peer::start(&working_tree(), &server.url(), "");
         let answer = newcomer.ask("read total 7 2");
         assert!(
             answer.starts_with(&format!("{total} from")),
@@ -41,11 +41,22 @@ fn each_write_of_release_1_voids_what_was_made_from_its_target() {
 }
 
 #[test]
-fn an_entry_with_dependencies_is_a_miss_to_release_1_and_its_inputs_are_hits() {
+fn an_entry_of_release_2_opens_with_its_dependencies() {
     let server = Server::start();
-    let (mut old, mut new) = start(&server);
-    new.warm("price 7", 1);
-    new.expect("read total 7 1", "2 from l1 and origin");
+    let mut old = Peer::start(&releases()[1], &server.url(), "follow_nested = true");
+    let [mut first, mut second] = [(); 2].map(|()| Peer::start(&working_tree(), &server.url(), ""));
+    old.expect("read total 7 1", "2 from origin");
+    first.expect("read total 7 5", "2 from l2");
+    old.write("evict-prices 7");
+    second.expect("read total 7 5", "6 from l2 and origin");
+}
 
-    old.expect("read total 7 5", "2 from l2 and origin");
+#[test]
+fn an_entry_that_release_2_made_without_following_its_reads_is_a_miss() {
+    let server = Server::start();
+    let mut old = Peer::start(&releases()[1], &server.url(), "");
+    old.expect("read total 7 1", "2 from origin");
+    old.write("evict-prices 7");
+    let mut new = Peer::start(&working_tree(), &server.url(), "");
+    new.expect("read total 7 5", "6 from l2 and origin");
 }

@@ -29,9 +29,9 @@ async fn an_input_that_redis_has_dropped_costs_one_load_of_each_value(fleet: Fle
         loads() - before
     };
     assert_eq!(five_rounds().await, 21);
-    for dropped in ["shop:pages:1", "shop:roles:1", "shop:{shop}:tag:team:1"] {
+    for dropped in ["shop:pages:1", "shop:roles:1"] {
         fleet.server().run(&["DEL", dropped]);
-        assert!(five_rounds().await <= 21, "without {dropped}");
+        assert_eq!(five_rounds().await, 21, "without {dropped}");
         assert_eq!(five_rounds().await, 0, "without {dropped}");
     }
 }

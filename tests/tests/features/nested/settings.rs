@@ -108,11 +108,11 @@ async fn a_reader_with_a_shorter_ttl_that_no_load_uses_costs_one_load(fleet: Fle
         1
     }
 
-    let config = "[caches.can]\nl1 = false\nttl = '1h'";
+    let config = "ttl = '10s'\n[caches.can]\nl1 = false\nttl = '1h'";
     let [a, b] = &fleet.join_all(config).await;
     can_with(a, 1, lasting(a)).await;
     let _with_the_default_ttl = b.caches.cache::<u64>("lasting");
-    sleep(seconds(600)).await;
+    sleep(seconds(20)).await;
     for _ in 0..3 {
         can_with(b, 1, lasting(b)).await;
     }
