@@ -2,7 +2,7 @@
 //!
 //! [`TtlTime`] ages entries, and a test can move it by hand. [`MonoTime`] times heartbeats, claims
 //! and leases. It always follows the runtime, so that a test which skips an hour does not also make
-//! its instance look disconnected for an hour.
+//! its instance look disconnected for an hour. Both count the time that the machine was suspended.
 
 use std::ops::Add;
 use std::sync::Arc;
@@ -12,15 +12,20 @@ use std::time::Duration;
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::time::Instant;
 
+use super::uptime::Uptime;
+
 /// A safe bound on how far the system's coarse clock lags. It advances every 1 to 16 ms.
 const COARSE_LAG: Duration = Duration::from_millis(250);
 
 /// The clock that ages entries.
 ///
-/// The default is the runtime's monotonic clock, so it follows `tokio::time::pause`.
+/// The default is the runtime's monotonic clock, so it follows `tokio::time::pause`. On Linux it also
+/// counts the time that the machine was suspended.
 #[derive(Clone, Debug)]
 pub struct Clock {
     origin: Instant,
+    /// The nanoseconds that the machine had been suspended before `origin`.
+    suspended_before: u64,
     manual: Option<ManualClock>,
     last_event: Arc<AtomicU64>,
     /// True if the runtime's time cannot be paused, so the system's coarse clock can stand in for it.
@@ -36,7 +41,14 @@ impl Clock {
 
     #[inline]
     pub(crate) fn mono_time(&self) -> MonoTime {
-        MonoTime(nanos(self.origin.elapsed()))
+        let awake = nanos(self.origin.elapsed());
+        MonoTime(
+            awake.saturating_add(
+                Uptime::now()
+                    .suspended
+                    .saturating_sub(self.suspended_before),
+            ),
+        )
     }
 
     /// Adapts the clock to the runtime that it will run on. Only a single-threaded one can be paused.
@@ -45,11 +57,11 @@ impl Clock {
         self
     }
 
-    /// A less exact time than `mono_time`, at a quarter of its cost on a multi-threaded runtime.
+    /// A less exact time than `mono_time`, at a fraction of its cost on a multi-threaded runtime.
     #[inline]
     pub(crate) fn coarse_time(&self) -> CoarseTime {
         if self.unpausable {
-            CoarseTime(coarse_now().as_ticks())
+            CoarseTime(coarse_now())
         } else {
             CoarseTime(self.mono_time().0)
         }
@@ -63,7 +75,7 @@ impl Clock {
         // The coarse clock is read first, so a delay between the readings makes the result earlier.
         let now = coarse_now();
         let left = deadline.since(self.mono_time()).saturating_sub(COARSE_LAG);
-        CoarseTime(now.saturating_add(left.into()).as_ticks())
+        CoarseTime(now.saturating_add(nanos(left)))
     }
 
     pub(crate) fn is_manual(&self) -> bool {
@@ -94,6 +106,7 @@ impl Default for Clock {
     fn default() -> Self {
         Self {
             origin: Instant::now(),
+            suspended_before: Uptime::now().suspended,
             manual: None,
             last_event: Arc::default(),
             unpausable: false,
@@ -130,10 +143,10 @@ impl ManualClock {
     }
 }
 
-/// Avoids `Instant::now`, which also writes the time to a global that all threads would contend on.
 #[inline]
-fn coarse_now() -> coarsetime::Instant {
-    coarsetime::Instant::now_without_cache_update()
+fn coarse_now() -> u64 {
+    let Uptime { awake, suspended } = Uptime::now();
+    awake.saturating_add(suspended)
 }
 
 /// One reading of both clocks.
@@ -222,4 +235,29 @@ impl EarliestTime {
 #[inline]
 pub(crate) fn nanos(span: Duration) -> u64 {
     u64::try_from(span.as_nanos()).unwrap_or(u64::MAX)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::uptime::SIMULATED_SUSPEND;
+    use super::*;
+
+    const HOUR: Duration = Duration::from_secs(3600);
+
+    #[tokio::test(start_paused = true)]
+    async fn a_suspend_moves_every_clock_past_a_deadline_within_it() {
+        for unpausable in [false, true] {
+            let clock = Clock {
+                unpausable,
+                ..Clock::default()
+            };
+            let remembered_until = clock.coarse_time_before(clock.mono_time() + HOUR);
+            assert!(clock.coarse_time() < remembered_until);
+
+            SIMULATED_SUSPEND.set(SIMULATED_SUSPEND.get() + nanos(HOUR));
+            assert!(clock.coarse_time() >= remembered_until);
+            assert_eq!(clock.mono_time(), MonoTime(nanos(HOUR)));
+            assert_eq!(clock.elapsed(), HOUR);
+        }
+    }
 }

@@ -3,6 +3,7 @@
 mod clock;
 mod opaque;
 mod poll_watchdog;
+mod uptime;
 
 pub use clock::{Clock, ManualClock};
 pub(crate) use clock::{CoarseTime, EarliestTime, LatestTime, MonoTime, Now, TtlTime, nanos};
