@@ -9,7 +9,7 @@ use super::frame::{Frame, FrameKind, LoadKind};
 use super::uncommitted::Uncommitted;
 use crate::runtime::MonoTime;
 use crate::store::{InstanceId, Key};
-use crate::telemetry::ReadInfo;
+use crate::telemetry::{ObservedReads, ReadInfo};
 
 tokio::task_local! {
     static CURRENT: Context;
@@ -40,16 +40,20 @@ impl ReadMode {
     }
 }
 
-/// Runs `future`, and tells how its last cached read was answered. Reads inside the body of another
-/// do not count, and one that failed or bypassed the cache gives `None`.
+/// Runs `future`, and tells how its cached reads were answered. Of several it gives
+/// [the strictest](ReadInfo). Reads inside the body of another do not count.
+///
+/// It gives `None` if there was no read, or if any failed, bypassed the cache or was a `get` that missed.
 pub async fn with_info<F: Future>(future: F) -> (F::Output, Option<ReadInfo>) {
-    let observer = Arc::default();
-    let context = Context {
-        observer: Some(Arc::clone(&observer)),
-        ..Context::current()
-    };
+    let observer = Arc::<Mutex<ObservedReads>>::default();
+    let mut context = Context::current();
+    let outer = context.observer.replace(Arc::clone(&observer));
     let output = context.scope(future).await;
-    (output, observer.lock().take())
+    let reads = *observer.lock();
+    if let Some(outer) = outer {
+        outer.lock().extend(reads);
+    }
+    (output, reads.info())
 }
 
 #[derive(Clone, Default)]
@@ -57,7 +61,7 @@ pub(crate) struct Context {
     pub(crate) mode: ReadMode,
     pub(crate) transaction: Option<Arc<dyn Uncommitted>>,
     /// Where [`with_info`] wants to hear of a read.
-    observer: Option<Arc<Mutex<Option<ReadInfo>>>>,
+    observer: Option<Arc<Mutex<ObservedReads>>>,
     innermost: Option<Arc<Frame>>,
 }
 
@@ -159,8 +163,9 @@ impl Context {
     }
 
     /// The caller reads something that no invalidation tells of, so a body that follows its reads must
-    /// not store its value.
+    /// not store its value, and [`with_info`] cannot say for how long the result is fresh.
     pub(crate) fn note_unfollowable_read(&self) {
+        self.begin_read();
         let collectors = self.nearest_frames().filter_map(|it| it.collector.as_ref());
         collectors.for_each(Collector::add_unfollowable_read);
     }
@@ -190,11 +195,19 @@ impl Context {
         self.observer.is_some()
     }
 
-    /// Tells [`with_info`], if the caller is in it, how a read was answered.
+    /// Tells [`with_info`], if the caller is in it, of a read. It has no info until a `report` follows.
     #[inline]
-    pub(crate) fn report(&self, info: impl FnOnce() -> Option<ReadInfo>) {
+    pub(crate) fn begin_read(&self) {
         if let Some(observer) = &self.observer {
-            *observer.lock() = info();
+            observer.lock().begin();
+        }
+    }
+
+    /// Tells [`with_info`], if the caller is in it, how a read that has begun was answered.
+    #[inline]
+    pub(crate) fn report(&self, info: impl FnOnce() -> ReadInfo) {
+        if let Some(observer) = &self.observer {
+            observer.lock().answer(info());
         }
     }
 

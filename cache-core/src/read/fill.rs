@@ -98,16 +98,14 @@ impl Leader<'_> {
             entry.from_stale,
         );
         lookup.context.report(|| {
-            Some(
-                info(
-                    lookup.view,
-                    &entry,
-                    Level::Origin,
-                    entry.from_stale,
-                    call.now(),
-                )
-                .with_stored(stored),
+            info(
+                lookup.view,
+                &entry,
+                Level::Origin,
+                entry.from_stale,
+                call.now(),
             )
+            .with_stored(stored)
         });
         self.release_claim().await;
         entry

@@ -134,7 +134,7 @@ impl Lookup<'_> {
         }
         nested::answer(self.context, self.view, &hit.entry, hit.as_of, stale);
         self.context
-            .report(|| Some(info(self.view, &hit.entry, hit.level, stale, now)));
+            .report(|| info(self.view, &hit.entry, hit.level, stale, now));
     }
 
     /// If the Bloom filter rules the key out, counts and reports that as the answer, and says so.
@@ -170,8 +170,7 @@ impl Lookup<'_> {
             cache.counters.add(count);
         }
         nested::answer_without_entry(self.context, instance, as_of);
-        self.context
-            .report(|| Some(crate::telemetry::ReadInfo::filtered()));
+        self.context.report(crate::telemetry::ReadInfo::filtered);
         true
     }
 }

@@ -43,6 +43,7 @@ fn look_in_l1(request: &Request<'_>, on_hit: OnHit<'_>) -> Option<Box<Call>> {
         Context::current(),
         instance.clock.now(),
     );
+    context.begin_read();
     let outer_floor = context.frame(instance.id).map(|outer| outer.floor);
     let floor = instance.floor(&policy, key, now.mono);
     let floor = floor.map(|it| it.max(outer_floor.unwrap_or_default()));
@@ -123,7 +124,6 @@ fn look_in_l1(request: &Request<'_>, on_hit: OnHit<'_>) -> Option<Box<Call>> {
         }
     }
 
-    context.report(|| None);
     if policy.bypass || context.mode == ReadMode::Bypass || is_own_load() || instance.is_closed() {
         cache.counters.add(Count::Bypassed);
         if context.mode == ReadMode::Refresh {

@@ -92,15 +92,8 @@ fn get_and_report<'a>(
             policy: &binding.policy.load(),
         };
         nested::answer(context, view, &entry, as_of, false);
-        context.report(|| {
-            Some(info(
-                view,
-                &entry,
-                Level::L1,
-                false,
-                instance.clock.ttl_time(),
-            ))
-        });
+        context.begin_read();
+        context.report(|| info(view, &entry, Level::L1, false, instance.clock.ttl_time()));
     } else {
         nested::answer_without_entry(context, instance, as_of);
     }

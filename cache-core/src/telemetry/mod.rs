@@ -18,5 +18,6 @@ pub use health::{Health, State};
 pub use latency::Latency;
 pub(crate) use miss_causes::MissCause;
 pub use miss_causes::MissCauses;
+pub(crate) use read_info::ObservedReads;
 pub use read_info::{Level, ReadInfo};
 pub use stats::{CacheStats, Stats, TagStats};

@@ -18,6 +18,9 @@ pub enum Level {
 }
 
 /// How a read was answered. [`with_info`](crate::with_info) gives it.
+///
+/// For several reads it is the strictest of them in each respect: the deepest level, the greatest age,
+/// the least freshness and the shortest stale windows. It is stale if any is, and stored if all are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ReadInfo {
     pub(crate) level: Level,
@@ -103,11 +106,56 @@ impl ReadInfo {
         }
     }
 
+    fn strictest(self, other: Self) -> Self {
+        Self {
+            level: std::cmp::max_by_key(self.level, other.level, |&it| it as u8),
+            age: self.age.max(other.age),
+            fresh_for: self.fresh_for.min(other.fresh_for),
+            stale: self.stale || other.stale,
+            stale_for: self.stale_for.max(other.stale_for),
+            stale_while_revalidate: self
+                .stale_while_revalidate
+                .min(other.stale_while_revalidate),
+            stale_if_error: self.stale_if_error.min(other.stale_if_error),
+            loaded_at: self.loaded_at.min(other.loaded_at),
+            stored: self.stored && other.stored,
+        }
+    }
+
     /// Records whether the answer was stored. One that was not has no freshness.
     pub(crate) fn with_stored(mut self, stored: bool) -> Self {
         if !stored {
             (self.fresh_for, self.stored) = (Duration::ZERO, false);
         }
         self
+    }
+}
+
+/// The reads that one [`with_info`](crate::with_info) has heard of.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ObservedReads {
+    strictest: Option<ReadInfo>,
+    /// Reads that are under way, have failed or have bypassed the cache.
+    unanswered: usize,
+}
+
+impl ObservedReads {
+    pub(crate) fn begin(&mut self) {
+        self.unanswered += 1;
+    }
+
+    pub(crate) fn answer(&mut self, info: ReadInfo) {
+        self.unanswered = self.unanswered.saturating_sub(1);
+        self.strictest = Some(self.strictest.map_or(info, |it| it.strictest(info)));
+    }
+
+    pub(crate) fn extend(&mut self, other: Self) {
+        self.unanswered += other.unanswered;
+        let both = self.strictest.into_iter().chain(other.strictest);
+        self.strictest = both.reduce(ReadInfo::strictest);
+    }
+
+    pub(crate) fn info(self) -> Option<ReadInfo> {
+        self.strictest.filter(|_| self.unanswered == 0)
     }
 }
