@@ -180,6 +180,7 @@ fn size(name: &str, value: &Expr, most: ByteSize) -> Result<TokenStream> {
         let message = format!("`{name}` takes a size such as \"500kB\", from 1 B to {most}");
         return Err(Error::new_spanned(value, message));
     };
+    refuse_ambiguous(name, value, size_ambiguity)?;
     Ok(Literal::u64_unsuffixed(bytes).into_token_stream())
 }
 
@@ -259,8 +260,68 @@ fn parse_duration(name: &str, value: &Expr) -> Result<Duration> {
         }
         other => refuse(&format!("is not a duration ({other})")),
     })?;
+    refuse_ambiguous(name, value, duration_ambiguity)?;
     if !RANGE.contains(&duration) {
         return Err(refuse("must be from 1ms to 10 years"));
     }
     Ok(duration)
+}
+
+/// The rules are those of a config file, in `cache-core`.
+fn refuse_ambiguous(
+    name: &str,
+    value: &Expr,
+    ambiguity: fn(&str) -> Option<&'static str>,
+) -> Result<()> {
+    match string_literal(value).and_then(|text| ambiguity(&text.value())) {
+        Some(remedy) => Err(Error::new_spanned(
+            value,
+            format!("`{name}` is ambiguous: {remedy}"),
+        )),
+        None => Ok(()),
+    }
+}
+
+/// humantime reads `15M` as months, and `1 30m` as 130 minutes.
+fn duration_ambiguity(text: &str) -> Option<&'static str> {
+    let is_number = |it: char| it.is_ascii_digit() || it == '.';
+    let words: Vec<_> = text.split_whitespace().collect();
+    let splits_number =
+        |pair: &[&str]| pair[0].ends_with(is_number) && pair[1].starts_with(is_number);
+    if text.contains('M') {
+        Some("write `m` for minutes, or `months`")
+    } else if words.windows(2).any(splits_number) {
+        Some(r#"give each number a unit, as in "1h 30m""#)
+    } else {
+        None
+    }
+}
+
+/// Programs disagree on whether `64m` and `64mb` count in thousands or in 1,024s, and `Mb` may be bits.
+fn size_ambiguity(text: &str) -> Option<&'static str> {
+    let is_clear =
+        text.ends_with(|it: char| it == 'B' || it.is_ascii_digit()) || text.contains(['i', 'I']);
+    (!is_clear).then_some(
+        "write `kB`, `MB` or `GB` for powers of 1000, or `KiB`, `MiB` or `GiB` for powers of 1024",
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_ambiguous_unit_is_refused_with_its_remedy() {
+        let cases: [(ValueParser, _, _, _); 4] = [
+            (duration, "15m", "15M", "`m` for minutes"),
+            (duration_or_off, "1h 30 m", "1 30m", "each number a unit"),
+            (cache_size, "64MB", "64m", "`MiB`"),
+            (value_size, "1 MiB", "1mb", "`MiB`"),
+        ];
+        for (parse, clear, ambiguous, remedy) in cases {
+            parse("setting", &syn::parse_quote!(#clear)).unwrap();
+            let error = parse("setting", &syn::parse_quote!(#ambiguous)).unwrap_err();
+            assert!(error.to_string().contains(remedy), "{error}");
+        }
+    }
 }

@@ -21,6 +21,25 @@ impl ConfigError {
         Self { message }
     }
 
+    /// Two tables of `[caches]` whose names look alike.
+    pub(super) fn tables_alike(first: &str, second: &str) -> Self {
+        let (first, second) = (Section::Cache(first), Section::Cache(second));
+        Self {
+            message: format!("`{first}` and `{second}` name the same cache; keep one of them"),
+        }
+    }
+
+    /// Two caches whose names look like that of `table`.
+    pub(super) fn caches_alike(table: &str, first: &str, second: &str) -> Self {
+        let table = Section::Cache(table);
+        Self {
+            message: format!(
+                "`{table}` could mean the cache {first:?} or {second:?}, since case and punctuation \
+                 do not count; rename one of the two caches"
+            ),
+        }
+    }
+
     pub(super) fn in_file(path: &Path, cause: &dyn Display) -> Self {
         Self {
             message: format!("{}: {cause}", path.display()),
@@ -34,6 +53,8 @@ pub(super) enum Problem {
     /// The valid values, as they follow "must be".
     Expected(&'static str),
     ExpectedOrOff(&'static str),
+    /// What to write instead.
+    Ambiguous(&'static str),
     /// Names the other setting, and says why.
     Conflicts(&'static str),
     Unknown {
@@ -47,6 +68,7 @@ impl Display for Problem {
         match self {
             Self::Expected(what) => write!(f, "must be {what}"),
             Self::ExpectedOrOff(what) => write!(f, r#"must be "off" or {what}"#),
+            Self::Ambiguous(remedy) => write!(f, "is ambiguous: {remedy}"),
             Self::Conflicts(with) => write!(f, "conflicts with {with}"),
             Self::Unknown { known } => {
                 write!(f, "is not a setting; expected one of: {}", known.join(", "))

@@ -23,6 +23,11 @@ pub(super) trait Kind {
 
     fn parse(text: &str) -> Option<Self::Value>;
 
+    /// What to write instead, if `text` parses but may mean something else to its writer.
+    fn ambiguity(_text: &str) -> Option<&'static str> {
+        None
+    }
+
     /// Text that parses back to `value`.
     fn write(value: Self::Value) -> String;
 
@@ -43,6 +48,9 @@ pub(super) trait Kind {
     /// Parses and checks. `text` is `None` if the config holds a table, a list or a null instead.
     fn read(text: Option<&str>) -> Result<Self::Value, Problem> {
         let value = text.and_then(Self::parse).ok_or(Self::INVALID)?;
+        if let Some(remedy) = text.and_then(Self::ambiguity) {
+            return Err(Problem::Ambiguous(remedy));
+        }
         Self::check(value).map(|()| value)
     }
 }
@@ -65,6 +73,7 @@ macro_rules! numbers {
         expected: $expected:literal,
         $(clamp: |$value:ident| $clamped:expr,)?
         $(text: ($parse:path, $write:path),)?
+        $(ambiguity: $ambiguity:path,)?
         $(compare_by: $bits:ident,)?
     })*) => {$(
         $(#[$doc])*
@@ -76,6 +85,10 @@ macro_rules! numbers {
             const EXPECTED: &str = $expected;
 
             numbers!(@text $($parse, $write)?);
+
+            $(fn ambiguity(text: &str) -> Option<&'static str> {
+                $ambiguity(text)
+            })?
 
             $(fn clamp($value: $type) -> $type {
                 $clamped
@@ -93,6 +106,7 @@ numbers! {
         expected: r#"a duration with a unit, such as "30s", from 1ms to 10 years"#,
         clamp: |it| it.clamp(MIN_DURATION, MAX_DURATION),
         text: (parse_duration, write_duration),
+        ambiguity: duration_ambiguity,
     }
     Count(u64) {
         expected: "a whole number from 1 to 1000000000",
@@ -121,12 +135,14 @@ numbers! {
         expected: r#"a size such as "64MiB", from 1 byte to 1TiB"#,
         clamp: |it| it.clamp(1, TIB),
         text: (parse_size, write_size),
+        ambiguity: size_ambiguity,
     }
     /// Redis drops a connection that sends it more than 512 MiB at once.
     ValueSize(usize) {
         expected: r#"a size such as "8MiB", from 1 byte to 256MiB"#,
         clamp: |it| it.clamp(1, 256 << 20),
         text: (parse_size, write_size),
+        ambiguity: size_ambiguity,
     }
 }
 
@@ -136,6 +152,30 @@ fn parse_duration(text: &str) -> Option<Duration> {
         return None;
     }
     humantime::parse_duration(text).ok()
+}
+
+/// humantime reads `15M` as months, and `1 30m` as 130 minutes.
+fn duration_ambiguity(text: &str) -> Option<&'static str> {
+    let is_number = |it: char| it.is_ascii_digit() || it == '.';
+    let words: Vec<_> = text.split_whitespace().collect();
+    let splits_number =
+        |pair: &[&str]| pair[0].ends_with(is_number) && pair[1].starts_with(is_number);
+    if text.contains('M') {
+        Some("write `m` for minutes, or `months`")
+    } else if words.windows(2).any(splits_number) {
+        Some(r#"give each number a unit, as in "1h 30m""#)
+    } else {
+        None
+    }
+}
+
+/// Programs disagree on whether `64m` and `64mb` count in thousands or in 1,024s, and `Mb` may be bits.
+fn size_ambiguity(text: &str) -> Option<&'static str> {
+    let is_clear =
+        text.ends_with(|it: char| it == 'B' || it.is_ascii_digit()) || text.contains(['i', 'I']);
+    (!is_clear).then_some(
+        "write `kB`, `MB` or `GB` for powers of 1000, or `KiB`, `MiB` or `GiB` for powers of 1024",
+    )
 }
 
 fn write_duration(value: Duration) -> String {
@@ -168,6 +208,10 @@ impl<K: Kind> Kind for OrOff<K> {
             return Some(None);
         }
         K::parse(text).map(Some)
+    }
+
+    fn ambiguity(text: &str) -> Option<&'static str> {
+        K::ambiguity(text)
     }
 
     fn write(value: Self::Value) -> String {

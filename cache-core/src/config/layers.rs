@@ -1,12 +1,13 @@
 //! The config of a manager: its own settings, `[defaults]` and a layer for each cache.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::time::Duration;
 
 use super::choice::AfterFailover;
 use super::error::{ConfigError, Problem, Section};
 use super::kind::{Kind, TimeSpan};
+use super::names::{folded, is_spelt_as_variable};
 use super::settings::{Policy, Settings};
 use crate::store::HEARTBEAT_INTERVAL;
 
@@ -16,7 +17,8 @@ const STORE_TIMEOUT: Duration = Duration::from_millis(250);
 ///
 /// A config is read from TOML, built in code, or deserialized as a section of the application's own
 /// config. For each setting, `[caches.NAME]` overrides the code that uses the cache, which overrides
-/// `[defaults]`, which overrides the built-in value.
+/// `[defaults]`, which overrides the built-in value. Case and punctuation do not count in `NAME`, so
+/// the `user_roles` of an environment variable reaches the cache `user-roles`.
 ///
 /// ```
 /// use std::time::Duration;
@@ -123,10 +125,18 @@ impl Config {
         self.defaults.check(Section::Defaults)?;
         self.defaults
             .check_combination(Settings::new(), Section::Defaults)?;
-        self.caches.iter().try_for_each(|(name, settings)| {
+        let mut spellings = BTreeMap::new();
+        for (name, settings) in &self.caches {
+            // A file and the environment may each spell a name in their own way. Of two other
+            // spellings, nothing would say which overrides the other.
+            if let Some(other) = spellings.insert((folded(name), is_spelt_as_variable(name)), name)
+            {
+                return Err(ConfigError::tables_alike(other, name));
+            }
             settings.check(Section::Cache(name))?;
-            settings.check_combination(self.defaults, Section::Cache(name))
-        })?;
+            self.layer(name)
+                .check_combination(self.defaults, Section::Cache(name))?;
+        }
         self.check_heartbeat()
             .map_err(|problem| Section::Top.error("heartbeat_interval", problem))
     }
@@ -166,19 +176,38 @@ impl Config {
         self.heartbeat_interval.unwrap_or(HEARTBEAT_INTERVAL)
     }
 
-    /// Warns of each name that looks like another one, with which it shares nothing. To mend the
-    /// name here would part this instance from those of its fleet that use it as it is.
-    pub(crate) fn warn_of_lookalike_names(&self) {
-        let namespace = self.namespace_name().map(|name| ("namespace", name));
-        let caches = self.cache_names().map(|name| ("cache name", name));
-        for (what, name) in namespace.into_iter().chain(caches) {
-            if !unicode_normalization::is_nfc(name) || name.trim() != name {
-                tracing::warn!(
-                    "the {what} {name:?} is in decomposed Unicode or has space around it, so it is not \
-                     the {what} that looks the same; write it composed (NFC) and trimmed everywhere",
-                );
+    /// Refuses `cache` if its table could as well be for one of `others`.
+    pub(crate) fn check_own_table<'a>(
+        &self,
+        cache: &str,
+        mut others: impl Iterator<Item = &'a str>,
+    ) -> Result<(), ConfigError> {
+        let name = folded(cache);
+        if let Some(table) = self.cache_names().find(|it| folded(it) == name)
+            && let Some(other) = others.find(|&it| it != cache && folded(it) == name)
+        {
+            return Err(ConfigError::caches_alike(table, cache, other));
+        }
+        Ok(())
+    }
+
+    /// Turns on `bypass` for every cache that shares a table with `cache`.
+    pub(crate) fn bypass_lookalikes(&mut self, cache: &str) {
+        for (name, settings) in &mut self.caches {
+            if folded(name) == folded(cache) {
+                *settings = settings.bypass(true);
             }
         }
+    }
+
+    /// The names of the tables that are for none of `caches`.
+    pub(crate) fn unused_tables<'a>(
+        &self,
+        caches: impl Iterator<Item = &'a str>,
+    ) -> impl Iterator<Item = &str> {
+        let used: BTreeSet<_> = caches.map(folded).collect();
+        self.cache_names()
+            .filter(move |it| !used.contains(&folded(it)))
     }
 
     /// The policy of `cache`, given the settings that the calling `code` declares. Those are not
@@ -230,14 +259,29 @@ impl Config {
         self.store_timeout.unwrap_or(STORE_TIMEOUT)
     }
 
+    /// The tables for `cache` as one. That which the environment could have given overrides the other.
     fn layer(&self, cache: &str) -> Settings {
-        self.caches.get(cache).copied().unwrap_or_default()
+        let cache = folded(cache);
+        let tables = self.caches.iter().filter(|(name, _)| folded(name) == cache);
+        tables.fold(Settings::new(), |merged, (name, &table)| {
+            if is_spelt_as_variable(name) {
+                table.or(merged)
+            } else {
+                merged.or(table)
+            }
+        })
     }
 }
 
 pub(super) fn check_namespace(name: &str) -> Result<(), Problem> {
     if name.trim().is_empty() {
         return Err(Problem::Expected("a name that is not empty"));
+    }
+    // Instances whose namespaces only look the same would miss each other's invalidations.
+    if name.trim() != name || !unicode_normalization::is_nfc(name) {
+        return Err(Problem::Expected(
+            "without space around it, and in composed Unicode (NFC)",
+        ));
     }
     Ok(())
 }

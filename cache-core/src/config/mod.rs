@@ -5,6 +5,7 @@ mod document;
 mod error;
 mod kind;
 mod layers;
+mod names;
 mod scalar;
 mod settings;
 mod table;

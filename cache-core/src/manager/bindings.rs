@@ -52,6 +52,7 @@ impl Bindings {
         if let Some(binding) = bound.find(|binding| binding.code == *code) {
             return Arc::clone(binding);
         }
+        self.bypass_if_ambiguous(instance, name);
         let policy = self.config.policy(name, code);
         if policy.misses_pending_writes() {
             tracing::error!(
@@ -96,6 +97,21 @@ impl Bindings {
         }
         bound.push(Arc::clone(&binding));
         binding
+    }
+
+    /// A handle can bring a second cache for one table of the config, when it is too late to refuse that.
+    fn bypass_if_ambiguous(&mut self, instance: &Instance, name: &str) {
+        if self.by_cache.contains_key(name) || self.overflowed {
+            return;
+        }
+        if let Err(error) = self
+            .config
+            .check_own_table(name, self.by_cache.keys().map(|it| &**it))
+        {
+            tracing::error!("both caches are bypassed: {error}");
+            self.config.bypass_lookalikes(name);
+            self.refresh(instance);
+        }
     }
 
     /// The policy of the first code that uses the cache.

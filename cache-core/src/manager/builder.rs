@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::bindings::Bindings;
-use super::handle::{CacheManager, Shared};
+use super::handle::{CacheManager, Shared, check_names};
 use super::sites::Sites;
 use super::worker::Worker;
 use crate::config::{Config, ConfigError};
@@ -107,7 +107,7 @@ impl CacheManagerBuilder {
             weighers,
         } = self;
         config.validate()?;
-        config.warn_of_lookalike_names();
+        check_names(&config, [])?;
         let runtime = tokio::runtime::Handle::try_current().map_err(|_| BuildError::NoRuntime)?;
         let clock = clock.for_runtime(&runtime);
         // Not from a generator that the application could seed alike in every process.

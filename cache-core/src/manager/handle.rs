@@ -1,5 +1,6 @@
 //! The manager: an application's handle on its instance.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use super::sites::{SiteId, Sites};
 use super::worker::Worker;
 use crate::config::{Config, ConfigError, Policy, Settings};
 use crate::entry::key;
-use crate::instance::{Binding, CacheState, Delivery, Instance};
+use crate::instance::{Binding, CacheState, Delivery, Instance, ReadSite};
 use crate::telemetry::{CacheStats, Feeds, Health, State, Stats, TagStats};
 
 /// All the caches of one instance. Clones are cheap and share it.
@@ -38,9 +39,8 @@ impl CacheManager {
         config.validate()?;
         let mut bindings = self.0.bindings.lock();
         bindings.config.check_reload(&config)?;
-        if config != bindings.config {
-            config.warn_of_lookalike_names();
-        }
+        let in_use = self.instance().caches.all();
+        check_names(&config, in_use.iter().map(|it| &*it.name))?;
         bindings.reload(self.instance(), config);
         Ok(())
     }
@@ -62,8 +62,7 @@ impl CacheManager {
         let bindings = self.0.bindings.lock();
         let unused = bindings
             .config
-            .cache_names()
-            .filter(|name| stats.cache(name).is_none());
+            .unused_tables(stats.caches.keys().map(String::as_str));
         stats.unused = unused.map(str::to_owned).collect();
         stats
     }
@@ -135,6 +134,17 @@ impl CacheManager {
     ) -> &Arc<Binding> {
         self.0.sites.cell(site).get_or_init(bind)
     }
+}
+
+/// Refuses a table that could be for two caches, among those `in_use` and those of every `#[cacheable]`.
+pub(super) fn check_names<'a>(
+    config: &Config,
+    in_use: impl IntoIterator<Item = &'a str>,
+) -> Result<(), ConfigError> {
+    let mut names: BTreeSet<_> = ReadSite::all().map(|site| (site.cache)().0).collect();
+    names.extend(in_use.into_iter().map(str::to_owned));
+    let all = || names.iter().map(String::as_str);
+    all().try_for_each(|name| config.check_own_table(name, all()))
 }
 
 impl Drop for Shared {

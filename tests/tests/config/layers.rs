@@ -26,7 +26,10 @@ const PRODUCTION: &str = r#"
 l2_ttl = "15m"
 "#;
 
-fn load(variables: &[(&str, &str)], try_parsing: bool) -> Result<Config, config::ConfigError> {
+pub(crate) fn load(
+    variables: &[(&str, &str)],
+    try_parsing: bool,
+) -> Result<Config, config::ConfigError> {
     let variables = variables
         .iter()
         .map(|&(name, value)| (name.to_owned(), value.to_owned()));

@@ -4,3 +4,4 @@ mod files;
 mod layers;
 mod manual;
 mod mistakes;
+mod names;

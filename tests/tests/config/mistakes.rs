@@ -61,6 +61,40 @@ fn a_duration_needs_a_unit_and_a_sane_length() {
 }
 
 #[test]
+fn an_ambiguous_unit_is_refused_with_its_remedy() {
+    let durations = ["caches.a.ttl", "defaults.stale_if_error", "store_timeout"].as_slice();
+    let sizes = ["caches.a.l1_max_bytes", "defaults.max_value_bytes"].as_slice();
+    for (paths, values, remedy) in [
+        (
+            durations,
+            ["15M", "1h 30M", "500M"],
+            "write `m` for minutes",
+        ),
+        (
+            durations,
+            ["1 30m", "1 000ms", "1h 1 5s"],
+            "give each number a unit",
+        ),
+        (sizes, ["64M", "64mb", "500 Kb"], "write `kB`, `MB` or `GB`"),
+    ] {
+        for (path, value) in paths.iter().flat_map(|path| values.map(|it| (path, it))) {
+            refused(
+                &format!("{path} = '{value}'"),
+                &format!("`{path}` is ambiguous: {remedy}"),
+            );
+        }
+    }
+    let read = |ttl, size| {
+        Config::from_toml(&format!(
+            "defaults = {{ ttl = '{ttl}', l1_max_bytes = '{size}' }}"
+        ))
+        .unwrap()
+    };
+    assert_eq!(read("1 h 30 min", "64Mi"), read("90m", "67108864"));
+    assert_eq!(read("12months", "64 KB"), read("31560192s", "64000B"));
+}
+
+#[test]
 fn jitter_is_a_fraction_below_one() {
     refuses_all(
         "defaults.jitter",
@@ -101,6 +135,11 @@ fn a_wrong_word_lists_the_right_ones() {
 fn a_namespace_is_text_that_is_not_empty() {
     refuses_all("namespace", &["''", "' '"], "a name that is not empty");
     refuses_all("namespace", &["7", "[]"], "text");
+    refuses_all(
+        "namespace",
+        &["'shop '", "'cafe\u{301}'"],
+        "without space around it, and in composed",
+    );
 }
 
 #[test]

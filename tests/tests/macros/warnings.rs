@@ -1,10 +1,10 @@
 //! Mistakes that leave the answers right, and are logged once with their fix.
 
-use cache_core::{Errors, MemoryStore, cache_evict, cacheable};
+use cache_core::{Errors, cache_evict, cacheable};
 use cache_tests::rig::{Logs, seconds};
 use serde::{Serialize, Serializer};
 
-use crate::stage::{manager, stage, unscoped};
+use crate::stage::{stage, unscoped};
 
 #[derive(Debug, PartialEq)]
 enum Error {
@@ -101,19 +101,6 @@ fn a_size_of_l1_that_comes_too_late() {
         assert_eq!(logs.count("size or policy of L1"), 0);
         late().await;
         assert_eq!(logs.count("size or policy of L1"), 1);
-    });
-}
-
-#[test]
-fn a_name_that_only_looks_like_another() {
-    let logs = Logs::capture();
-    unscoped(async {
-        let store = MemoryStore::new();
-        manager("namespace = 'caf\u{e9}'", &store).await;
-        assert_eq!(logs.count("composed (NFC)"), 0);
-        manager("namespace = 'cafe\u{301}'", &store).await;
-        manager("[caches.'rows ']", &store).await;
-        assert_eq!(logs.count("composed (NFC)"), 2);
     });
 }
 
