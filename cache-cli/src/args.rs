@@ -47,7 +47,7 @@ pub(crate) enum Command {
     },
     /// Evict every entry that has a tag, in any cache
     EvictTag {
-        /// The tag as Redis shows it, such as shelf:3
+        /// The tag, such as shelf:3: as plain text, or as Redis shows it
         #[arg(allow_negative_numbers = true)]
         tag: String,
     },
@@ -70,7 +70,7 @@ pub(crate) enum Command {
 pub(crate) struct KeyArgs {
     /// The name of the cache. Without KEY, a whole key such as shop:products:acme:7
     pub(crate) cache: String,
-    /// The key as Redis shows it, such as acme:7, with or without the namespace and the cache
+    /// The key, such as acme:7: as plain text, or as Redis shows it, with or without its prefix
     #[arg(allow_negative_numbers = true)]
     pub(crate) key: Option<String>,
 }

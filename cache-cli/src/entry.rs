@@ -2,7 +2,7 @@
 
 use cache_core::__cli::EntrySummary;
 use cache_core::store::{Group, Key, StampValue, StoreTime};
-use futures_util::future::try_join_all;
+use futures_util::future::{join_all, try_join_all};
 use serde::Serialize;
 
 use crate::error::Result;
@@ -48,6 +48,40 @@ impl PendingWrite {
     }
 }
 
+/// The readings of `given` that have an entry or a pending write. Those with its prefix win over the others.
+pub(crate) async fn existing_keys(
+    namespace: &Namespace,
+    given: &GivenKey,
+    if_unknown: IfUnknown,
+) -> Result<Vec<Key>> {
+    let mut keys = existing(namespace, given.keys_with_prefix()).await?;
+    if keys.is_empty() {
+        keys = existing(namespace, given.keys()).await?;
+    }
+    if keys.is_empty() {
+        given.readings.refuse_pattern()?;
+        namespace.require_cache(&given.cache, if_unknown).await?;
+    }
+    Ok(keys)
+}
+
+async fn existing(namespace: &Namespace, keys: impl Iterator<Item = Key>) -> Result<Vec<Key>> {
+    let if_it_exists = async |key: Key| -> Result<Option<Key>> {
+        let slot = namespace
+            .inspector
+            .slot(&key, &namespace.control, namespace.now)
+            .await?;
+        let exists = slot.stored.is_some() || PendingWrite::of(namespace, &key).await.exists();
+        Ok(exists.then_some(key))
+    };
+    let mut answers = join_all(keys.map(if_it_exists)).await;
+    // A dead shard, which other readings fall on, must not keep the likeliest from being evicted.
+    if let Some(Ok(Some(_))) = answers.first() {
+        answers.retain(Result::is_ok);
+    }
+    answers.into_iter().filter_map(Result::transpose).collect()
+}
+
 /// What Redis has for one key.
 pub(crate) struct Found {
     pub(crate) key: Key,
@@ -61,27 +95,15 @@ pub(crate) struct Found {
 }
 
 impl Found {
-    /// Looks for the key as it was typed, and failing that without its prefix.
-    pub(crate) async fn look_up(
+    /// What Redis has for the first of `existing`, or else for the likeliest reading of `given`.
+    pub(crate) async fn first(
         namespace: &Namespace,
+        existing: &[Key],
         given: &GivenKey,
-        if_unknown: IfUnknown,
     ) -> Result<(Self, PendingWrite)> {
-        if let Some(literal) = &given.literal {
-            let found = Self::with_inputs(namespace, literal).await?;
-            let pending = PendingWrite::of(namespace, literal).await;
-            if found.state != State::None || pending.exists() {
-                return Ok((found, pending));
-            }
-        }
-        let found = Self::with_inputs(namespace, &given.key).await?;
-        let pending = PendingWrite::of(namespace, &given.key).await;
-        if found.state == State::None && !pending.exists() {
-            namespace
-                .require_cache(given.key.cache(), if_unknown)
-                .await?;
-        }
-        Ok((found, pending))
+        let key = &existing.first().cloned().unwrap_or_else(|| given.key());
+        let found = Self::with_inputs(namespace, key).await?;
+        Ok((found, PendingWrite::of(namespace, key).await))
     }
 
     /// An entry lists its inputs at every depth, so theirs need no look.

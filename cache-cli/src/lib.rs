@@ -13,6 +13,7 @@ mod names;
 mod namespace;
 mod output;
 mod progress;
+mod readings;
 mod writer;
 
 use std::process::ExitCode;

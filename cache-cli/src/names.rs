@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use cache_core::__cli::{escape, is_spelt_as_key};
+use cache_core::__cli::escape;
 use cache_core::store::Key;
 use percent_encoding::percent_decode_str;
 
 use crate::args::KeyArgs;
 use crate::error::{Error, Result};
+use crate::readings::Readings;
 
 /// A namespace or a cache as the config spells it, given that or the form that Redis shows.
 pub(crate) fn unescaped(name: &str) -> String {
@@ -21,12 +22,13 @@ pub(crate) fn escaped(name: &str) -> Arc<str> {
 }
 
 /// The key that the user has named.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub(crate) struct GivenKey {
-    /// Without any prefix that was pasted with it.
-    pub(crate) key: Key,
-    /// The key that is meant if what looked like a prefix is part of it, as in `("products", 7)`.
-    pub(crate) literal: Option<Key>,
+    pub(crate) cache: Arc<str>,
+    /// Of the text without any prefix that was pasted with it.
+    pub(crate) readings: Readings,
+    /// Of the whole text, in case what looked like a prefix is part of the key, as in `("products", 7)`.
+    with_prefix: Option<Readings>,
 }
 
 impl GivenKey {
@@ -36,43 +38,53 @@ impl GivenKey {
             let (cache, key) = (whole.unwrap_or(&args.cache).split_once(':')).ok_or(
                 Error::usage("give a cache and a key, as in: products acme:7"),
             )?;
-            let key = Key::new(format!("{}:{}", escaped(cache), checked(key)?));
-            return Ok(Self { key, literal: None });
+            return Ok(Self {
+                cache: escaped(cache),
+                readings: Readings::of(key),
+                with_prefix: None,
+            });
         };
-        let (cache, key) = (escaped(&args.cache), checked(key)?);
-        let in_cache = |key| Key::new(format!("{cache}:{key}"));
+        let cache = escaped(&args.cache);
         let after_both = without(namespace, key).and_then(|it| without(&cache, it));
         let bare = after_both.or(without(&cache, key));
         Ok(Self {
-            key: in_cache(bare.unwrap_or(key)),
-            literal: bare.map(|_| in_cache(key)),
+            cache,
+            readings: Readings::of(bare.unwrap_or(key)),
+            with_prefix: bare.map(|_| Readings::of(key)),
         })
+    }
+
+    /// The likeliest of [`Self::keys`].
+    pub(crate) fn key(&self) -> Key {
+        self.in_cache(&self.readings.names[0])
+    }
+
+    /// The keys that it can mean, without a prefix.
+    pub(crate) fn keys(&self) -> impl Iterator<Item = Key> {
+        self.readings.names.iter().map(|it| self.in_cache(it))
+    }
+
+    /// The keys that it can mean if what looked like a prefix is none. The likeliest comes first.
+    pub(crate) fn keys_with_prefix(&self) -> impl Iterator<Item = Key> {
+        let names = self.with_prefix.iter().flat_map(|it| &it.names);
+        names.map(|it| self.in_cache(it))
+    }
+
+    fn in_cache(&self, name: &str) -> Key {
+        Key::new(format!("{}:{name}", self.cache))
     }
 }
 
-/// The tag, which may be given as the name of its stamp.
-pub(crate) fn tag<'a>(namespace: &str, text: &'a str) -> Result<&'a str> {
+/// The tags that `text` can mean. It may be the name of a stamp.
+pub(crate) fn tag(namespace: &str, text: &str) -> Readings {
     let bare = without(&format!("{namespace}:{{{namespace}}}:tag"), text);
-    checked(bare.unwrap_or(text))
+    Readings::of(bare.unwrap_or(text))
 }
 
 /// What follows `prefix` and a colon, unless that is nothing.
 fn without<'a>(prefix: &str, text: &'a str) -> Option<&'a str> {
     let rest = text.strip_prefix(prefix)?.strip_prefix(':');
     rest.filter(|it| !it.is_empty())
-}
-
-/// The evict of a pattern would seem to succeed, a space would make the broadcast unreadable, and
-/// braces would name the library's own keys.
-fn checked(text: &str) -> Result<&str> {
-    if !is_spelt_as_key(text) {
-        return Err(Error::usage(
-            "no key or tag looks like that, and there are no patterns: use `evict-tag` or `clear` \
-             for many keys. Give one as Redis shows it: with a colon between its parts, and with \
-             all text but letters, digits and -_.@+/ percent-encoded, as in acme:a%20b",
-        ));
-    }
-    Ok(text)
 }
 
 #[cfg(test)]
@@ -93,34 +105,41 @@ mod tests {
             ("products:acme:7", None),
             ("shop:products:acme:7", None),
         ] {
-            assert_eq!(parse(cache, key).unwrap().key, Key::new("products:acme:7"));
+            assert_eq!(
+                parse(cache, key).unwrap().key(),
+                Key::new("products:acme:7")
+            );
         }
     }
 
     #[test]
     fn a_key_that_starts_with_the_namespace_alone_has_no_prefix() {
-        let (key, literal) = (Key::new("products:shop:7"), None);
-        assert_eq!(
-            parse("products", Some("shop:7")).unwrap(),
-            GivenKey { key, literal }
-        );
+        let given = parse("products", Some("shop:7")).unwrap();
+        assert_eq!(given.key(), Key::new("products:shop:7"));
+        assert_eq!(given.keys_with_prefix().count(), 0);
     }
 
     #[test]
     fn a_cache_may_be_spelled_as_in_the_config_or_as_in_redis() {
         for name in ["price list", "price%20list"] {
             assert_eq!(
-                parse(name, Some("7")).unwrap().key,
+                parse(name, Some("7")).unwrap().key(),
                 Key::new("price%20list:7")
             );
         }
     }
 
     #[test]
-    fn what_the_library_never_writes_is_refused() {
-        for key in ["", "a b", "{shop}", "é", "a\nb"] {
-            assert!(parse("products", Some(key)).is_err(), "{key}");
-            assert!(tag("shop", key).is_err(), "{key}");
+    fn what_the_library_never_writes_is_read_only_as_text() {
+        for (text, key) in [
+            ("", "~"),
+            ("a b", "a%20b"),
+            ("{shop}", "%7Bshop%7D"),
+            ("é\n", "%C3%A9%0A"),
+        ] {
+            let readings = tag("shop", text);
+            assert_eq!(readings.names[0], key);
+            assert!(readings.refuse_pattern().is_err(), "{text}");
         }
         assert!(parse("products", None).is_err());
     }

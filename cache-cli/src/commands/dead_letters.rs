@@ -95,9 +95,9 @@ pub(super) async fn discard(
         ));
     }
     let given = GivenKey::parse(&namespace.name, key)?;
-    let Some(key) = dead_key(namespace, &given).await? else {
+    let Some(key) = &dead_key(namespace, &given).await? else {
         namespace
-            .require_cache(given.key.cache(), IfUnknown::SuggestDrained)
+            .require_cache(&given.cache, IfUnknown::SuggestDrained)
             .await?;
         return Err(Error::UnknownDeadLetter);
     };
@@ -159,10 +159,10 @@ async fn count(namespace: &Namespace, cache: &str) -> Result<(Arc<str>, u64)> {
     Ok((cache, backlog.dead))
 }
 
-/// The reading of `given` that has a dead letter.
-async fn dead_key<'a>(namespace: &Namespace, given: &'a GivenKey) -> Result<Option<&'a Key>> {
-    for key in given.literal.iter().chain([&given.key]) {
-        if namespace.inspector.backlog_of_key(key).await?.dead > 0 {
+/// The likeliest reading of `given` that has a dead letter.
+async fn dead_key(namespace: &Namespace, given: &GivenKey) -> Result<Option<Key>> {
+    for key in given.keys_with_prefix().chain(given.keys()) {
+        if namespace.inspector.backlog_of_key(&key).await?.dead > 0 {
             return Ok(Some(key));
         }
     }

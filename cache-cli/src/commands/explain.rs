@@ -8,7 +8,7 @@ use cache_core::store::{Group, StoreTime};
 use serde::Serialize;
 
 use crate::args::KeyArgs;
-use crate::entry::{Found, PendingWrite, State};
+use crate::entry::{Found, PendingWrite, State, existing_keys};
 use crate::error::Result;
 use crate::names::GivenKey;
 use crate::namespace::{IfUnknown, Namespace};
@@ -45,7 +45,8 @@ struct Entry {
 
 pub(super) async fn explain(namespace: &Namespace, key: &KeyArgs) -> Result<Explanation> {
     let given = GivenKey::parse(&namespace.name, key)?;
-    let (found, pending_write) = Found::look_up(namespace, &given, IfUnknown::Fail).await?;
+    let existing = existing_keys(namespace, &given, IfUnknown::Fail).await?;
+    let (found, pending_write) = Found::first(namespace, &existing, &given).await?;
     let now = namespace.now;
     Ok(Explanation {
         key: Text::new(found.key.as_str()),

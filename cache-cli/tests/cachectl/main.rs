@@ -2,6 +2,7 @@
 
 mod dead_letters;
 mod mistakes;
+mod plain_text;
 mod program;
 mod reads;
 mod service;

@@ -98,7 +98,7 @@ async fn explain_describes_an_entry_but_not_its_value() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn explain_says_why_an_entry_is_not_served() {
-    let (server, service, cachectl) = shop("follow_nested = true\nstale_if_error = '1h'").await;
+    let (server, service, cachectl) = shop("stale_if_error = '1h'").await;
     let expect = |key: &str, state: &str| {
         let text = cachectl.text(&format!("explain {key}"));
         assert!(text.contains(state), "{key}: {text}");
@@ -150,7 +150,7 @@ async fn explain_says_why_an_entry_is_not_served() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn explain_cuts_long_lists_short_in_text_only() {
-    let (_server, service, cachectl) = shop("follow_nested = true").await;
+    let (_server, service, cachectl) = shop("").await;
     let pages = service.caches.cache::<String>("pages");
     let pages = (0..22).fold(pages, |pages, id| pages.with_tag(&("topic", id)));
     let load = || async {

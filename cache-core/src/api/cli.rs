@@ -15,6 +15,21 @@ pub fn escape(name: &str) -> Arc<str> {
     key::escape(name)
 }
 
+/// `part` as the store has it in a key. `None` if it is too long to be kept whole.
+#[must_use]
+pub fn key_part(part: &impl serde::Serialize) -> Option<String> {
+    let mut key = key::EncodedKey::empty();
+    key.write("", part).ok()?;
+    Some(key.as_str().to_owned()).filter(|it| !it.contains('|'))
+}
+
+/// The key with these parts, which are each written as in the store. `None` if no key looks like that.
+#[must_use]
+pub fn join_key(parts: &[String]) -> Option<String> {
+    let whole = parts.join(":");
+    is_spelt_as_key(&whole).then(|| key::shortened(&whole))
+}
+
 /// Evicts `targets`, which are named as in the store.
 ///
 /// A tool cannot know whether the fleet has strict caches, so it assumes so. In the first seconds of an

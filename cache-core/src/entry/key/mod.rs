@@ -100,6 +100,16 @@ pub(crate) fn encode<K: Serialize + ?Sized>(
     Ok(key)
 }
 
+/// `key`, which is written in full and is ASCII, as the store has it.
+pub(crate) fn shortened(key: &str) -> String {
+    if key.len() <= MAX_LEN {
+        return key.to_owned();
+    }
+    let mut whole = Buffer::new();
+    whole.push(key);
+    shorten("", &whole).as_str().to_owned()
+}
+
 /// No key that was kept whole holds a `|`. Keys are ASCII, so any place to cut will do.
 #[cold]
 fn shorten(prefix: &str, whole: &Buffer) -> Buffer {
