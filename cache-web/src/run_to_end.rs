@@ -11,9 +11,9 @@ use tracing::Instrument;
 
 /// Middleware that keeps a write running after its client has hung up.
 ///
-/// A server drops the handler of such a request. Its `UPDATE` may still commit, later than the evict
-/// that the drop makes, and the old value would then stay cached. So this runs every request but
-/// `GET`, `HEAD`, `OPTIONS` and `TRACE` on a task of its own.
+/// A server drops the handler of such a request. Its `UPDATE` may still commit, and the old value is
+/// then served until the cache's next repeated evict, of which the last comes after about a minute. So
+/// this runs every request but `GET`, `HEAD`, `OPTIONS` and `TRACE` on a task of its own.
 ///
 /// Give it to axum's `Router::layer` or to actix-web's `App::wrap`. Clones share their bounds.
 #[derive(Clone, Debug)]
@@ -119,8 +119,8 @@ impl Admitted {
         }
         tracing::warn!(
             bound,
-            "a write whose client has hung up is dropped; if it still commits, the cache may keep the \
-             old value",
+            "a write whose client has hung up is dropped; if it still commits, the old value is served \
+             until the cache repeats its evict, which it does for about a minute",
         );
     }
 }

@@ -1,10 +1,14 @@
 //! Conditional requests (RFC 9110, section 13).
+//!
+//! Only the `ETag` validates a response. A date is in whole seconds, so it would hide a second change
+//! within one, and the time of a load does not say which user or which release the content was for.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use cache_core::ReadMode;
-use headers::{CacheControl, ETag, Header, HeaderMapExt};
-use headers::{IfMatch, IfModifiedSince, IfNoneMatch, IfUnmodifiedSince};
+use headers::authorization::{Authorization, Bearer};
+use headers::{CacheControl, ETag, Header, HeaderMapExt, IfMatch, IfNoneMatch};
+use http::header::{AUTHORIZATION, COOKIE};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 
 /// What a request says about caching. It is an extractor in axum and actix-web, and never refuses a
@@ -14,8 +18,7 @@ pub struct Conditions {
     is_read: bool,
     if_match: Option<IfMatch>,
     if_none_match: Option<IfNoneMatch>,
-    if_modified_since: Option<IfModifiedSince>,
-    if_unmodified_since: Option<IfUnmodifiedSince>,
+    has_browser_credentials: bool,
     cache_control: Option<CacheControl>,
 }
 
@@ -27,16 +30,16 @@ pub(super) enum Evaluation {
 }
 
 impl Conditions {
-    /// Reads the conditions of a request. A malformed date is ignored, and a malformed tag matches
-    /// nothing.
+    /// Reads the conditions of a request. A malformed tag matches nothing.
     #[must_use]
     pub fn new(method: &Method, headers: &HeaderMap) -> Self {
+        let is_bearer = headers.typed_get::<Authorization<Bearer>>().is_some();
         Self {
             is_read: matches!(*method, Method::GET | Method::HEAD),
             if_match: entity_tags(headers),
             if_none_match: entity_tags(headers),
-            if_modified_since: headers.typed_get(),
-            if_unmodified_since: headers.typed_get(),
+            has_browser_credentials: headers.contains_key(COOKIE)
+                || (headers.contains_key(AUTHORIZATION) && !is_bearer),
             cache_control: headers.typed_get(),
         }
     }
@@ -59,32 +62,23 @@ impl Conditions {
         self.is_read
     }
 
+    /// Whether the request has credentials whose change `Vary` may not show. A cookie can outlast its
+    /// session, and a browser adds HTTP authentication after it has looked in its cache. A bearer token
+    /// is set by a script, before that.
+    pub(super) fn has_browser_credentials(&self) -> bool {
+        self.has_browser_credentials
+    }
+
     /// Evaluates the preconditions in the order of section 13.2.2. They apply only to GET and HEAD:
     /// any other method has had its effect by now, so it is too late to refuse it.
-    pub(super) fn evaluate(
-        &self,
-        status: StatusCode,
-        etag: &ETag,
-        modified: Option<SystemTime>,
-    ) -> Evaluation {
+    pub(super) fn evaluate(&self, status: StatusCode, etag: &ETag) -> Evaluation {
         if !self.is_read || !status.is_success() {
             return Evaluation::Send;
         }
-        // `None` if either time is missing. HTTP dates are in whole seconds.
-        let changed_since =
-            |date: Option<SystemTime>| Some(modified? >= date? + Duration::from_secs(1));
-        let failed = match &self.if_match {
-            Some(tags) => !tags.precondition_passes(etag),
-            None => changed_since(self.if_unmodified_since.map(Into::into)) == Some(true),
-        };
-        let unchanged = match &self.if_none_match {
-            Some(tags) => !tags.precondition_passes(etag),
-            None => changed_since(self.if_modified_since.map(Into::into)) == Some(false),
-        };
-        match (failed, unchanged) {
-            (true, _) => Evaluation::PreconditionFailed,
-            (false, true) => Evaluation::NotModified,
-            (false, false) => Evaluation::Send,
+        match (&self.if_match, &self.if_none_match) {
+            (Some(tags), _) if !tags.precondition_passes(etag) => Evaluation::PreconditionFailed,
+            (_, Some(tags)) if !tags.precondition_passes(etag) => Evaluation::NotModified,
+            _ => Evaluation::Send,
         }
     }
 }

@@ -4,12 +4,12 @@ mod cache_control;
 mod conditions;
 mod json;
 
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use bytes::Bytes;
 use cache_core::{ReadInfo, with_info};
-use headers::{Date, ETag, HeaderMapExt, LastModified, Vary};
-use http::header::CONTENT_TYPE;
+use headers::{Date, ETag, HeaderMapExt, Vary};
+use http::header::{AUTHORIZATION, CONTENT_TYPE, COOKIE};
 use http::{HeaderName, HeaderValue, Response, StatusCode};
 use serde::Serialize;
 
@@ -22,7 +22,8 @@ use crate::reply::Reply;
 /// What a cached function gave, with its age and freshness, on its way to becoming a response.
 ///
 /// Browsers and proxies may keep the response for as long as the entry stays fresh, and no longer.
-/// It is `private` unless [`public`](Self::public) says otherwise.
+/// It is `private` unless [`public`](Self::public) says otherwise, and a browser does not reuse a
+/// private response for its next user.
 ///
 /// ```
 /// use cache_core::cacheable;
@@ -54,8 +55,8 @@ struct Metadata {
 }
 
 impl<T> Cached<T> {
-    /// Awaits a call of a cached function. If `read` makes several, the last one sets the headers.
-    /// If it makes none, or the value is not in the cache, the response is `no-store`.
+    /// Awaits a call of a cached function. If `read` makes several, the strictest sets the headers.
+    /// If it makes none, or one of the values is not in the cache, the response is `no-store`.
     pub async fn read(read: impl Future<Output = T>) -> Self {
         let (value, info) = with_info(read).await;
         let metadata = Metadata {
@@ -137,15 +138,14 @@ impl<T> Cached<T> {
         self
     }
 
-    /// The response, with the value as JSON. The members of each object are sorted, so a `HashMap`
-    /// gives the same bytes and `ETag` on every instance. Arrays keep their order: use a `BTreeSet`
-    /// rather than a `HashSet`.
+    /// The response, with the value as JSON. A `HashMap` or a `HashSet` is sorted, so that it gives the
+    /// same bytes and `ETag` on every instance. Everything else keeps its order.
     pub fn json(self, conditions: &Conditions) -> Reply
     where
         T: Serialize,
     {
         let content_type = HeaderValue::from_static("application/json");
-        match json::sorted(&self.value) {
+        match serde_json::to_vec(&json::Stable(&self.value)) {
             Ok(body) => self.metadata.reply(content_type, body.into(), conditions),
             Err(error) => Reply::unserializable(&error),
         }
@@ -173,9 +173,8 @@ impl<T> Cached<Option<T>> {
 impl Metadata {
     fn reply(mut self, content_type: HeaderValue, body: Bytes, conditions: &Conditions) -> Reply {
         let etag = etag(&content_type, &body);
-        let modified = self.info.map(|info| info.loaded_at());
         let mut response = Response::new(Bytes::new());
-        match conditions.evaluate(self.status, &etag, modified) {
+        match conditions.evaluate(self.status, &etag) {
             Evaluation::Send => {
                 *response.status_mut() = self.status;
                 *response.body_mut() = body;
@@ -190,17 +189,18 @@ impl Metadata {
         if !conditions.is_read() {
             self.policy.reuse = Reuse::NoStore;
         }
+        if !self.policy.public {
+            // Also without credentials: what a visitor was shown must not be reused once they sign in.
+            self.vary.extend([AUTHORIZATION, COOKIE]);
+            if conditions.has_browser_credentials() {
+                self.policy.reuse = self.policy.reuse.min(Reuse::NoCache);
+            }
+        }
         let headers = response.headers_mut();
         let date = self.policy.date(self.info.as_ref());
         self.policy.write_headers(self.info.as_ref(), date, headers);
         headers.typed_insert(etag);
-        if let Some(modified) = modified {
-            // `Last-Modified` must not be after `Date`. The store's clock may be ahead of ours, and
-            // the web server's own `Date` may lag, so set both from one reading.
-            headers.typed_insert(Date::from(date));
-            let modified = modified.clamp(UNIX_EPOCH, date);
-            headers.typed_insert(LastModified::from(modified));
-        }
+        headers.typed_insert(Date::from(date));
         if !self.vary.is_empty() {
             headers.typed_insert(Vary::from_iter(self.vary));
         }

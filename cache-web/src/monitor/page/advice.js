@@ -59,10 +59,9 @@ function causeAndRemedy({ level, cause }, counts, cache, settings) {
   }
   if (cause === "invalidated") {
     const remedy = "use narrower tags, or a put in the place of an evict";
-    // A value whose input has changed is never served stale.
-    if (followsNested) return `of invalidated entries, and under \`follow_nested\` a write to any input counts: ${remedy}`;
     const softly = settings.stale_while_revalidate === "off" ? ", or set `stale_while_revalidate` and soft-purge" : "";
-    return `of invalidated entries: ${remedy}${softly}`;
+    const inputs = followsNested ? ", which includes a write to any cached read that a value was made from" : "";
+    return `of invalidated entries${inputs}: ${remedy}${softly}`;
   }
   if (cause === "expired") {
     const names = ttlsInForce(level, counts, settings).map((name) => current(settings, name));

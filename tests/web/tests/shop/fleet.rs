@@ -20,8 +20,6 @@ fn an_update_through_one_is_seen_through_the_other() {
             writer.get_with("/shops/acme/products/9", &known).status(),
             304
         );
-        let dates = [writer, reader].map(|it| it.product(9).header("last-modified").to_owned());
-        assert_eq!(dates[0], dates[1]);
 
         assert_eq!(writer.reprice("acme-clerk", &[(9, cents)]), 204);
         // These caches are strict, so there is nothing to wait for.

@@ -8,6 +8,7 @@ on_both! {
     preconditions_follow_rfc_9110,
     a_304_has_no_body_and_repeats_the_caching_headers,
     a_tag_follows_the_value_and_not_the_load,
+    a_date_cannot_hide_a_change_within_its_second,
     head_is_a_read_and_post_is_not,
 }
 
@@ -20,7 +21,7 @@ fn preconditions_follow_rfc_9110(framework: Framework) {
     const SINCE: &str = "if-modified-since";
     let service = Service::start(framework, "");
     let first = service.get(ITEM);
-    let (tag, modified) = (first.header("etag"), first.header("last-modified"));
+    let tag = first.header("etag");
     let (weak, list) = (&*format!("W/{tag}"), &*format!(r#""a,b", W/"c" ,{tag}"#));
     let cases: &[(&[(&str, &str)], u16)] = &[
         (&[(NONE, tag)], 304),
@@ -33,20 +34,14 @@ fn preconditions_follow_rfc_9110(framework: Framework) {
         (&[(NONE, r#""a b""#), (SINCE, FUTURE)], 200),
         (&[(NONE, r#"W/", ", ""#)], 200),
         (&[(NONE, "\"a"), (NONE, "b\"")], 200),
-        (&[(SINCE, modified)], 304),
-        (&[(SINCE, FUTURE)], 304),
-        (&[(SINCE, PAST)], 200),
-        (&[(SINCE, "yesterday")], 200),
-        (&[(NONE, r#""other""#), (SINCE, modified)], 200),
+        (&[(SINCE, FUTURE)], 200),
         (&[(NONE, tag), (SINCE, PAST)], 304),
         (&[("if-match", list)], 200),
         (&[("if-match", "*")], 200),
         (&[("if-match", weak)], 412),
         (&[("if-match", r#""a b""#)], 412),
         (&[("if-match", r#""other""#), (NONE, tag)], 412),
-        (&[("if-unmodified-since", modified)], 200),
-        (&[("if-unmodified-since", PAST)], 412),
-        (&[("if-match", tag), ("if-unmodified-since", PAST)], 200),
+        (&[("if-unmodified-since", PAST)], 200),
     ];
     for (headers, status) in cases {
         assert_eq!(
@@ -60,7 +55,10 @@ fn preconditions_follow_rfc_9110(framework: Framework) {
 fn a_304_has_no_body_and_repeats_the_caching_headers(framework: Framework) {
     let service = Service::start(framework, "");
     let first = service.get(ITEM);
-    assert_eq!(first.header("vary"), "accept-language, x-tenant");
+    assert_eq!(
+        first.header("vary"),
+        "accept-language, x-tenant, authorization, cookie"
+    );
     service.advance(120.0);
     let again = service.get_with(ITEM, &[("if-none-match", first.header("etag"))]);
     assert_eq!((again.status(), again.text()), (304, ""));
@@ -79,6 +77,15 @@ fn a_tag_follows_the_value_and_not_the_load(framework: Framework) {
     assert_eq!(ask().status(), 304);
     service.reprice(1, 250);
     assert_eq!(ask().json()["price"], 250);
+}
+
+fn a_date_cannot_hide_a_change_within_its_second(framework: Framework) {
+    let service = Service::start(framework, "");
+    let first = service.get(ITEM);
+    assert_eq!(first.header("last-modified"), "");
+    service.reprice(1, 250);
+    let again = service.get_with(ITEM, &[("if-modified-since", first.header("date"))]);
+    assert_eq!(again.json()["price"], 250);
 }
 
 fn head_is_a_read_and_post_is_not(framework: Framework) {
@@ -104,6 +111,9 @@ fn instances_agree_on_the_validators_of_a_value_with_hash_maps() {
     assert_eq!(from_a.header("etag"), from_b.header("etag"));
     assert_eq!(from_a.json()["stock"]["town 19"]["3"], 3);
     let text = from_a.text();
-    assert!(text.starts_with(r#"{"price":100,"stock":{"town 0":{"0":0,"1":1,"2":2,"3":3},"#));
-    assert!(text.ends_with(r#"}},"weight":0.1}"#));
+    assert!(
+        text.starts_with(
+            r#"{"price":100,"weight":0.1,"stock":{"town 0":{"0":0,"1":1,"2":2,"3":3},"#
+        )
+    );
 }

@@ -38,7 +38,6 @@ fn a_value_fresh_for_300_seconds_and_120_old_has_180_left(framework: Framework) 
     let public = service.get("/items/1/public");
     assert_eq!(caching(&public), ["public", "120", hit]);
     assert_eq!(public.lifetime(), 300);
-    assert!(public.time("last-modified") <= public.time("date"));
     assert_eq!(public.header("x-accel-expires"), "180");
 }
 

@@ -79,13 +79,13 @@ fn the_advice_names_the_setting_behind_most_misses() {
 }
 
 #[test]
-fn the_advice_offers_a_soft_purge_only_where_it_is_new_and_can_help() {
+fn the_advice_on_invalidations_follows_the_settings() {
     let settings = "[caches.soft]
         stale_while_revalidate = '1m'
-        [caches.nested]
-        follow_nested = true";
+        [caches.flat]
+        follow_nested = false";
     let service = Service::start(Framework::Axum, settings);
-    let caches = ["plain", "soft", "nested"];
+    let caches = ["plain", "soft", "flat"];
     for cache in caches.repeat(5) {
         read(&service, cache, 0..20);
         let cache = service.items.caches.cache::<u8>(cache);
@@ -95,8 +95,9 @@ fn the_advice_offers_a_soft_purge_only_where_it_is_new_and_can_help() {
     for cache in caches {
         let advice = page.on_card(cache, ".advice");
         assert_has(&advice, "narrower tags, or a put in the place of an evict");
-        let says = ["stale_while_revalidate", "a write to any input"].map(|it| advice.contains(it));
-        assert_eq!(says, [cache == "plain", cache == "nested"], "{advice}");
+        let says =
+            ["stale_while_revalidate", "a write to any cached read"].map(|it| advice.contains(it));
+        assert_eq!(says, [cache != "soft", cache != "flat"], "{advice}");
     }
 }
 

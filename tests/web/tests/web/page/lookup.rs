@@ -165,7 +165,7 @@ fn a_key_may_be_pasted_with_its_prefix() {
 
 #[test]
 fn a_long_list_of_inputs_is_folded() {
-    let service = Service::new(Framework::Axum, "follow_nested = true", None, guarded);
+    let service = Service::new(Framework::Axum, "", None, guarded);
     let [pages, parts] = ["pages", "parts"].map(|it| service.items.caches.cache::<u8>(it));
     for count in [2, 30] {
         service
