@@ -12,9 +12,6 @@ use crate::shop::{Database, Product, product, set_price, total};
 const CONFIG: &str = r#"
 namespace = "quickstart"
 
-[defaults]
-follow_nested = true # a value is dropped with the cached reads that it was made from
-
 [caches.products]
 l2_ttl = "1m"
 consistency = "strict" # a write returns once every instance has followed it

@@ -51,8 +51,8 @@ impl Shop {
         Ok(select(&self.db, tenant, &[id], language).await?.remove(&id))
     }
 
-    /// One page of a shelf, cheapest first. It is made from cached products, so under `follow_nested`
-    /// a write to any of them voids it, and no writer has to know of it.
+    /// One page of a shelf, cheapest first. It is made from cached products, so a write to any of them
+    /// voids it, and no writer has to know of it.
     ///
     /// # Errors
     ///
