@@ -32,6 +32,7 @@ thread_local! {
 
 #[cfg(target_os = "linux")]
 mod system {
+    use std::cell::Cell;
     use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 
     use rustix::time::{ClockId, clock_gettime};
@@ -43,14 +44,30 @@ mod system {
 
     static SUSPENDS: Suspends = Suspends::new();
 
+    thread_local! {
+        /// The coarse wall clock at this thread's last reading, and that reading.
+        static LAST: Cell<Option<(i64, Uptime)>> = const { Cell::new(None) };
+    }
+
+    /// Most calls read one clock: while the wall clock stands, there has been no tick and no suspend.
     #[inline]
     pub(super) fn uptime() -> Uptime {
-        let awake = read(ClockId::MonotonicCoarse);
-        let wall_offset = read(ClockId::RealtimeCoarse).wrapping_sub(awake);
-        Uptime {
-            awake: awake.cast_unsigned(),
-            suspended: SUSPENDS.total(wall_offset, measure_suspends),
+        let wall = read(ClockId::RealtimeCoarse);
+        match LAST.get() {
+            Some((then, uptime)) if then == wall => uptime,
+            _ => read_anew(wall),
         }
+    }
+
+    #[cold]
+    fn read_anew(wall: i64) -> Uptime {
+        let awake = read(ClockId::MonotonicCoarse);
+        let uptime = Uptime {
+            awake: awake.cast_unsigned(),
+            suspended: SUSPENDS.total(wall.wrapping_sub(awake), measure_suspends),
+        };
+        LAST.set(Some((wall, uptime)));
+        uptime
     }
 
     #[inline]
@@ -87,7 +104,6 @@ mod system {
             }
         }
 
-        #[inline]
         fn total(&self, wall_offset: i64, measure: fn() -> u64) -> u64 {
             if wall_offset.abs_diff(self.wall_offset.load(Ordering::Acquire)) > NOISE_NANOS {
                 self.update(wall_offset, measure);
@@ -95,7 +111,6 @@ mod system {
             self.total.load(Ordering::Acquire)
         }
 
-        #[cold]
         fn update(&self, wall_offset: i64, measure: fn() -> u64) {
             let total = measure();
             // Noise must not move a clock that a test has paused.
