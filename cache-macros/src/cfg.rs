@@ -1,7 +1,10 @@
 //! Parameters under `#[cfg]`. The compiler removes those only after an attribute has expanded.
 
-use proc_macro2::TokenStream;
-use syn::{Attribute, FnArg, Meta, parse_quote};
+use proc_macro2::{TokenStream, TokenTree};
+use quote::quote;
+use syn::parse::Parser;
+use syn::punctuated::Punctuated;
+use syn::{Attribute, FnArg, Meta, Token, parse_quote};
 
 use crate::function::RawFunction;
 
@@ -38,9 +41,23 @@ fn attributes(input: &mut FnArg) -> &mut Vec<Attribute> {
     }
 }
 
+/// When a parameter with this attribute is compiled in. `None` if it always is.
 fn condition(attribute: &Attribute) -> Option<TokenStream> {
-    match &attribute.meta {
+    condition_of(&attribute.meta)
+}
+
+fn condition_of(meta: &Meta) -> Option<TokenStream> {
+    match meta {
         Meta::List(list) if list.path.is_ident("cfg") => Some(list.tokens.clone()),
+        Meta::List(list) if list.path.is_ident("cfg_attr") => {
+            // The predicate may be `true` or `false`, which is no `Meta`.
+            let mut tokens = list.tokens.clone().into_iter();
+            let is_comma = |it: &_| matches!(it, TokenTree::Punct(it) if it.as_char() == ',');
+            let predicate: TokenStream = tokens.by_ref().take_while(|it| !is_comma(it)).collect();
+            let inner = Punctuated::<Meta, Token![,]>::parse_terminated.parse2(tokens.collect());
+            let inner: Vec<_> = inner.ok()?.iter().filter_map(condition_of).collect();
+            (!inner.is_empty()).then(|| quote!(any(not(#predicate), all(#(#inner),*))))
+        }
         _ => None,
     }
 }

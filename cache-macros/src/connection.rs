@@ -6,24 +6,20 @@ use syn::{Path, Signature, TraitBound, Type, TypeReference};
 /// The traits by which sqlx, tokio-postgres and `SeaORM` take a pool and a transaction alike.
 const EXECUTORS: [&str; 4] = ["Executor", "Acquire", "GenericClient", "ConnectionTrait"];
 
-/// What the names of a function's parameter types suggest.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Connection {
-    /// This may be a type of the domain too, so it is only worth a warning.
-    pub(crate) is_named_transaction: bool,
-    /// It takes a transaction of a database library, `&mut` of a connection, or an executor.
-    pub(crate) may_be_transaction: bool,
+/// Whether it takes a transaction of a database library, `&mut` of a connection, or an executor.
+/// `cache-core` looks at the types of the arguments too, once the compiler has resolved them.
+pub(crate) fn may_be_transaction(signature: &Signature) -> bool {
+    let mut found = Connection::default();
+    found.visit_generics(&signature.generics);
+    for input in &signature.inputs {
+        found.visit_fn_arg(input);
+    }
+    found.may_be_transaction
 }
 
-impl Connection {
-    pub(crate) fn of(signature: &Signature) -> Self {
-        let mut found = Self::default();
-        found.visit_generics(&signature.generics);
-        for input in &signature.inputs {
-            found.visit_fn_arg(input);
-        }
-        found
-    }
+#[derive(Default)]
+struct Connection {
+    may_be_transaction: bool,
 }
 
 fn ends_with(path: &Path, suffix: &str) -> bool {
@@ -39,7 +35,7 @@ impl Visit<'_> for Connection {
             .segments
             .last()
             .is_some_and(|it| !it.arguments.is_none());
-        self.is_named_transaction |= is_named;
+
         self.may_be_transaction |= (is_named && borrows) || ends_with(path, "DatabaseTransaction");
     }
 

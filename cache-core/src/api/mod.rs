@@ -16,6 +16,7 @@ mod invalidate;
 mod key_part;
 mod loaded;
 mod naming;
+mod probes;
 mod tags;
 
 pub use handle::{Cache, Errors, ErrorsOf, Progress, Readiness, Warmup, WarmupState};
@@ -32,8 +33,11 @@ pub mod private {
     pub use super::declared_tag::TagPart;
     pub use super::key_part::{KeyPart, part};
     pub use super::naming::{CacheName, Encoded, Holds, KeyEncoder, KeyedBy};
+    pub use super::probes::Has;
     pub use super::tags::Tags;
     pub use crate::entry::DeclaredRules;
+    pub use crate::entry::codec::{DeclaredValue, compare_by};
+    pub use crate::entry::key::{HiddenFields, ShowParts};
     pub use crate::instance::{CacheSpec, ReadSite};
     pub use crate::{Codec, Consistency, L1Policy, Secret, Settings};
     pub use inventory::submit;

@@ -7,7 +7,7 @@ use super::key_part::Encodable;
 use super::tags::Tags;
 use crate::config::Settings;
 use crate::entry::DeclaredRules;
-use crate::entry::key::{EncodedKey, KeyError};
+use crate::entry::key::{EncodedKey, HiddenFields, KeyError, ShowParts};
 use crate::instance::Binding;
 use crate::store::Key;
 
@@ -48,6 +48,13 @@ pub trait KeyedBy<K: ?Sized> {
     #[doc(hidden)]
     fn encode(key: &K, encoder: KeyEncoder<'_>) -> Encoded;
 
+    /// Shows the parts as the declaration has them, or else as the caller does.
+    #[doc(hidden)]
+    #[inline]
+    fn show(key: &K, fields: &mut HiddenFields, by_caller: ShowParts<K>) {
+        by_caller(key, fields);
+    }
+
     /// Adds the tags that the declaration derives from the key.
     #[doc(hidden)]
     fn tags(_key: &K, _tags: &mut Tags) {}
@@ -78,13 +85,13 @@ impl<K: Encodable + ?Sized> KeyedBy<K> for &str {
 /// Writes a key after its cache's prefix.
 #[derive(Debug)]
 pub struct KeyEncoder<'a> {
-    pub(super) prefix: &'a String,
-    pub(super) empty: &'a mut EncodedKey,
+    prefix: &'a str,
+    empty: &'a mut EncodedKey,
 }
 
 /// Whether a key would encode.
 #[derive(Debug)]
-pub struct Encoded(pub(super) Result<(), KeyError>);
+pub struct Encoded(Result<(), KeyError>);
 
 impl KeyEncoder<'_> {
     /// Writes `parts` as the whole key.
@@ -94,20 +101,40 @@ impl KeyEncoder<'_> {
     }
 }
 
-/// `None` if the key will not encode. Nothing can be stored under it then.
-pub(super) fn encode_key<N: KeyedBy<K>, K: ?Sized>(binding: &Binding, key: &K) -> Option<Key> {
-    Some(encode_with_order::<N, K>(binding, key)?.to_key())
+/// For a handle, whose generic code cannot see the traits of a key.
+pub(super) fn show_nothing<K: ?Sized>(_: &K, _: &mut HiddenFields) {}
+
+/// Writes `key` after `prefix`, with all that tells it from other keys of the same text.
+#[inline]
+pub(super) fn write_key<N: KeyedBy<K>, K: ?Sized>(
+    (key, show): (&K, ShowParts<K>),
+    prefix: &str,
+    empty: &mut EncodedKey,
+) -> Result<(), KeyError> {
+    let Encoded(written) = N::encode(key, KeyEncoder { prefix, empty });
+    let types = std::any::type_name::<(N, &K)>().as_ptr().addr();
+    empty.add_hidden_fields([types, show as usize], &|fields| N::show(key, fields, show));
+    written
 }
 
-/// [`encode_key`] for a pending write, which cannot record the order of a map.
+/// `None` if the key will not encode. Nothing can be stored under it then.
+pub(super) fn encode_key<N: KeyedBy<K>, K: ?Sized>(binding: &Binding, key: &K) -> Option<Key> {
+    Some(encode_with_order::<N, K>(binding, key, show_nothing)?.to_key())
+}
+
+/// [`encode_key`] for a pending write, which is known by its text alone.
 #[cfg(feature = "write-behind")]
 pub(super) fn encode_pending_key<N: KeyedBy<K>, K: ?Sized>(
     binding: &Binding,
     key: &K,
 ) -> Option<Key> {
-    let key = encode_with_order::<N, K>(binding, key)?;
-    if key.order().is_some() {
-        binding.cache.mistakes.report_pending_map_order();
+    let key = encode_with_order::<N, K>(binding, key, show_nothing)?;
+    if key.is_ambiguous() {
+        binding
+            .cache
+            .mistakes
+            .report_unencodable_key(KeyError::Ambiguous);
+        return None;
     }
     Some(key.to_key())
 }
@@ -116,20 +143,11 @@ pub(super) fn encode_pending_key<N: KeyedBy<K>, K: ?Sized>(
 pub(super) fn encode_with_order<N: KeyedBy<K>, K: ?Sized>(
     binding: &Binding,
     key: &K,
+    show: ShowParts<K>,
 ) -> Option<EncodedKey> {
     let (cache, mut encoded) = (&binding.cache, EncodedKey::empty());
-    let Encoded(written) = N::encode(
-        key,
-        KeyEncoder {
-            prefix: &cache.prefix,
-            empty: &mut encoded,
-        },
-    );
-    written
+    write_key::<N, K>((key, show), &cache.prefix, &mut encoded)
         .inspect_err(|&error| cache.mistakes.report_unencodable_key(error))
         .ok()?;
-    cache
-        .mistakes
-        .check_spelling(std::any::type_name::<K>(), encoded.as_str());
     Some(encoded)
 }

@@ -3,6 +3,7 @@
 mod answer;
 mod checked;
 pub(crate) mod codec;
+mod debug_text;
 mod declared;
 mod decoded;
 mod dependencies;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::cache::CacheState;
 use super::state::Instance;
 use super::view::CacheView;
-use crate::entry::codec::{Payload, Purpose};
+use crate::entry::codec::{EncodeError, Payload, Purpose};
 use crate::entry::key::EncodedKey;
 use crate::entry::{
     Answer, AtomicPlacement, Dependencies, Entry, Envelope, IdleTimer, Lifetime, MAX_DEPENDENCIES,
@@ -23,6 +23,8 @@ pub(crate) struct Draft {
     pub(crate) entry: Arc<Entry>,
     pub(crate) storable: bool,
     payload: Option<Payload>,
+    /// L2 would give back another value, so only L1 may keep it.
+    is_lossy: bool,
     /// How long L2 is to keep it if nobody reads it.
     l2_ttl: Duration,
     row_version: Option<u64>,
@@ -116,9 +118,16 @@ impl Draft {
         }
         let value = answer.value.as_ref().filter(|_| storable);
         let purpose = l2.map_or(Purpose::Measure, |_| Purpose::Store);
-        let encoded = value
-            .map(|it| it.encode(purpose, policy.codec, policy.max_value_bytes))
-            .transpose();
+        let encode = |purpose| {
+            let encoded = value.map(|it| it.encode(purpose, policy.codec, policy.max_value_bytes));
+            encoded.transpose()
+        };
+        let mut encoded = encode(purpose);
+        let is_lossy = matches!(encoded, Err(EncodeError::Lossy));
+        if is_lossy {
+            cache.mistakes.report_lossy_value();
+            (encoded, lifetime) = (encode(Purpose::Measure), lifetime.only_in_l1(policy));
+        }
         let encoded = encoded.unwrap_or_else(|error| {
             storable = false;
             report_unstorable(cache, &error);
@@ -153,6 +162,7 @@ impl Draft {
             entry,
             storable,
             payload,
+            is_lossy,
             l2_ttl: policy.idle_ttl.map_or(usable_for, |it| it.min(usable_for)),
             row_version: answer.row_version,
             early_stamps,
@@ -215,6 +225,9 @@ impl Draft {
 
     /// What L2 is to keep. `snapshot` has the values of all its stamps. `None` if L2 cannot have it.
     pub(crate) fn to_record(&self, l2: &L2Cache<'_>, snapshot: &StampSnapshot) -> Option<Record> {
+        if self.is_lossy {
+            return None;
+        }
         let (entry, values) = (&self.entry, &snapshot.values);
         let stamps = entry.stamps.iter().zip(values);
         let tags =

@@ -8,8 +8,10 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use self::key_forms::KeyForms;
+use super::read_sites::ReadSite;
 use crate::config::Policy;
 use crate::entry::Owner;
+use crate::entry::codec::EncodeError;
 use crate::entry::key::KeyError;
 use crate::store::Key;
 use crate::telemetry::{Count, Counters};
@@ -20,8 +22,10 @@ pub(crate) struct Mistakes {
     counters: Arc<Counters>,
     /// The one function that may leave its key implicit.
     implicit_key_user: OnceLock<(Function, Owner)>,
-    /// One bit for each number of key parts that a read has used, or that a write was warned about.
+    /// One bit for each number of key parts that a read has used.
     key_lengths: AtomicU64,
+    /// The same for the program's `#[cacheable]` functions, whether or not they have run.
+    site_key_lengths: OnceLock<u64>,
     pub(crate) key_forms: KeyForms,
     /// One bit for each [`Mistake`] that is not to be logged again.
     logged: AtomicU64,
@@ -31,10 +35,10 @@ pub(crate) struct Mistakes {
 enum Mistake {
     KeyConflict,
     UnencodableKey,
-    KeySpelling,
+    MisfitKey,
+    MisfitImplicitKey,
     MapOrder,
-    #[cfg(feature = "write-behind")]
-    PendingMapOrder,
+    LossyValue,
     CannotFail,
     NotFoundMismatch,
     TtlCut,
@@ -51,6 +55,8 @@ pub(crate) struct Function {
     pub(crate) site: usize,
     /// The type name of a closure in it, which includes its `impl` and that one's type arguments.
     pub(crate) closure: &'static str,
+    /// The names of its arguments, if those could change places without a trace in the key.
+    pub(crate) key_names: &'static str,
 }
 
 impl Function {
@@ -71,7 +77,12 @@ impl Mistakes {
     /// `None` if `function` may not use its arguments as its key here. Only the first to ask may.
     #[inline]
     pub(crate) fn owner_of_implicit_key(&self, function: Function) -> Option<Owner> {
-        let register = || (function, Owner::function(&function.path()));
+        let register = || {
+            (
+                function,
+                Owner::function(&(function.path() + function.key_names)),
+            )
+        };
         let (first, owner) = *self.implicit_key_user.get_or_init(register);
         if first.site == function.site
             && (std::ptr::eq(first.closure, function.closure) || first.closure == function.closure)
@@ -95,44 +106,23 @@ impl Mistakes {
         }
     }
 
-    /// Warns of a part of `key` that an equal value may spell in another way.
-    pub(crate) fn check_spelling(&self, key_type: &str, key: &str) {
-        let has_trailing_zero =
-            |part: &str| part.contains('.') && part.ends_with('0') && part.parse::<f64>().is_ok();
-        let has_offset = |part: &str| {
-            let is_time = part.as_bytes().get(10) == Some(&b'T');
-            is_time && part.matches("%3A").count() == 3 && !part.ends_with("+00%3A00")
-        };
-        let any_part = |test: &dyn Fn(&str) -> bool| key.split([':', ',', '(', ')']).any(test);
-        if (key_type.contains("Decimal") && any_part(&has_trailing_zero))
-            || (key_type.contains("DateTime") && any_part(&has_offset))
-        {
-            self.warn_once(
-                Mistake::KeySpelling,
-                "a key has a decimal with a trailing zero or a time with an offset, and an evict \
-                 with an equal value in another form misses it; use `normalize()` or UTC in keys",
-            );
-        }
-    }
-
     #[cold]
     pub(crate) fn report_map_order(&self) {
         self.warn_once(
             Mistake::MapOrder,
-            "two keys differ only in the order of a map, such as an `IndexMap` or a flattened \
-             `HashMap`, so their values replace each other; put a list of pairs in the key if the \
-             order matters, and a `BTreeMap` if it does not",
+            "two keys differ only in the order of a map, the scale of a decimal, the offset of a time \
+             or a field that serde skips, so their values replace each other; use one form in keys, \
+             such as a `BTreeMap`, `normalize()` or UTC, and make what matters a part of its own",
         );
     }
 
     #[cold]
-    #[cfg(feature = "write-behind")]
-    pub(crate) fn report_pending_map_order(&self) {
-        self.warn_once(
-            Mistake::PendingMapOrder,
-            "a write-behind key has a map, and all its orders share one pending write; put a list \
-             of pairs in the key if the order matters, and a `BTreeMap` if it does not",
-        );
+    pub(super) fn report_lossy_value(&self) {
+        self.counters.add(Count::Unstorable);
+        if self.is_first(Mistake::LossyValue) {
+            let (cache, cause) = (&*self.cache, EncodeError::Lossy);
+            tracing::warn!(cache, %cause, "a value stays out of L2; further ones are only counted");
+        }
     }
 
     /// The caller's error type cannot hold a `LoadError`, so a limit can only make it wait.
@@ -229,8 +219,8 @@ impl Mistakes {
         if let Some(parts) = parts(key)
             && known != 0
             && known >> parts & 1 == 0
+            && self.is_first(Mistake::MisfitKey)
         {
-            self.note_key_length(key);
             tracing::warn!(
                 cache = &*self.cache,
                 parts,
@@ -238,6 +228,23 @@ impl Mistakes {
                  miss its entry; give it the `key` of the reads, which by default is all arguments",
             );
         }
+    }
+
+    /// Whether the cache has known reads, and none with a key of so many `parts` as a write's arguments.
+    pub(crate) fn is_misfit_write(&self, parts: usize) -> bool {
+        let of_sites = self
+            .site_key_lengths
+            .get_or_init(|| ReadSite::key_lengths(&self.cache));
+        let known = of_sites | self.key_lengths.load(Relaxed);
+        let is_misfit = known != 0 && parts < 64 && known >> parts & 1 == 0;
+        if is_misfit {
+            self.warn_once(
+                Mistake::MisfitImplicitKey,
+                "a put or an evict without `key` has more or fewer arguments than the keys of the \
+                 cache's reads have parts, so it clears the whole cache; give it their `key`",
+            );
+        }
+        is_misfit
     }
 
     #[cold]
@@ -269,6 +276,9 @@ impl Mistakes {
 
 /// `None` for a key that was shortened, or has more parts than there are bits.
 fn parts(key: &Key) -> Option<usize> {
+    if key.as_str().split_once(':').is_some_and(|it| it.1 == "()") {
+        return Some(0);
+    }
     let parts = key.as_str().bytes().filter(|&it| it == b':').count();
     (parts < 64 && !key.as_str().contains('|')).then_some(parts)
 }

@@ -16,6 +16,8 @@ pub struct CacheSpec(pub(crate) String, pub(crate) Settings);
 pub struct ReadSite {
     /// Gives its cache and its settings.
     pub cache: fn() -> CacheSpec,
+    /// How many parts its key has. `None` if the macro cannot tell, as for a list.
+    pub key_parts: Option<usize>,
 }
 
 inventory::collect!(ReadSite);
@@ -23,5 +25,14 @@ inventory::collect!(ReadSite);
 impl ReadSite {
     pub(crate) fn all() -> impl Iterator<Item = &'static Self> {
         inventory::iter::<Self>.into_iter()
+    }
+
+    /// One bit for each number of parts that a key of a read of `cache` may have.
+    pub(super) fn key_lengths(cache: &str) -> u64 {
+        let sites = Self::all().filter(|site| (site.cache)().0 == cache);
+        sites.fold(0, |bits, site| match site.key_parts {
+            Some(parts @ ..64) => bits | 1 << parts,
+            _ => u64::MAX,
+        })
     }
 }

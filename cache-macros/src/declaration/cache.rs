@@ -9,7 +9,7 @@ use super::item::{Declaration, Part};
 use super::rules::Rules;
 use crate::arguments::Arguments;
 use crate::attribute::cache_name;
-use crate::expand::{key, library};
+use crate::expand::{key, library, note_traits};
 use crate::function::argument_of;
 use crate::generate::generate;
 use crate::settings::Settings;
@@ -48,6 +48,7 @@ pub(crate) fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
     };
     let (library, keys) = (library(), keys(&declaration, value, &tags, &rules));
     let storable = generate!(@value.span()=> __cache_core::storable::<#value>(););
+    let traits = note_traits(&generate!(__cache_core::Has::<#value>::NEW));
     generate! {
         #error
         #(#attributes)*
@@ -58,6 +59,7 @@ pub(crate) fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
         const _: () = {
             use #library::__private as __cache_core;
             #storable
+            __cache_core::submit!(__cache_core::DeclaredValue(|| { #traits }));
 
             impl __cache_core::CacheName for #constant {
                 fn name(&self) -> &::core::primitive::str {
@@ -139,12 +141,17 @@ fn keys(declaration: &Declaration, value: &Type, tags: &[Tag], rules: &Rules) ->
     } else {
         vec![generate!((#(#types,)*)), generate!(&(#(#types,)*))]
     };
+    let show: TokenStream = lent.iter().map(key::show_part).collect();
     let implement = |key| {
         let rules = rules.items(&key, parts, &lent, value);
         generate! {
             impl #generics __cache_core::KeyedBy<#key> for #constant {
                 fn encode(__key: &#key, __encoder: __cache_core::KeyEncoder<'_>) -> __cache_core::Encoded {
                     __encoder.encode(&(#(#views),*))
+                }
+
+                fn show(__key: &#key, __fields: &mut __cache_core::HiddenFields, _: __cache_core::ShowParts<#key>) {
+                    #show
                 }
 
                 fn tags(__key: &#key, __tags: &mut __cache_core::Tags) {

@@ -4,7 +4,7 @@ use proc_macro2::TokenStream;
 use syn::spanned::Spanned;
 use syn::{Expr, Type};
 
-use super::context::{Context, manager};
+use super::context::{Context, manager, note_traits};
 use super::describe::Rules;
 use super::kept::Kept;
 use super::{describe, key};
@@ -23,14 +23,12 @@ pub(super) fn expand(
     let (site, output, manager) = (context.site(&read), &context.output, manager(&read));
     let ForEach { item, list } = each;
     let key = read.target.as_ref().and_then(|target| match &target.key {
-        Key::FromArguments(key) => Some(key::arguments(&target.cache, key)),
+        Key::FromArguments(key) => Some(key::shown_arguments(&target.cache, key)),
         _ => None,
     });
     let tags = key::add_tags(&read.tags.from_arguments);
-    let cached = read
-        .condition
-        .as_ref()
-        .map_or_else(|| generate!(true), |it| generate!(#it));
+    let is_cached = context.is_cached(&read);
+    let traits = note_traits(&generate!(@context.output_span()=> __kind.batch_traits()));
 
     let Rules { borrowed, owned } =
         describe::rules(context.function, &read, &generate!(batch_rules));
@@ -46,13 +44,15 @@ pub(super) fn expand(
     context.await_future(&generate! {
         #site
         let __kind = __cache_core::Probe::<#output>::NEW.kind().errors().probed();
-        let mut __batch = __site.batch(#manager, __kind, #cached);
+        let __is_cached = #is_cached;
+        let mut __batch = __site.batch(#manager, __kind, __is_cached);
         for __id in #list.iter() {
             let #item = __id;
             let mut __tags = __cache_core::Tags::new();
             #tags
             __batch.add(__id, #key, &mut __tags, #borrowed);
         }
+        #traits
         let __rules = #owned;
         #clones
         #load

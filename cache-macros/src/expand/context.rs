@@ -1,15 +1,17 @@
 //! The pieces that reads and writes generate alike.
 
 use proc_macro2::{Span, TokenStream};
+use quote::ToTokens;
 use syn::Type;
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
 
 use super::key;
-use crate::attribute::{AttributeKind, CacheAttribute};
-use crate::connection::Connection;
+use crate::attribute::{AttributeKind, CacheAttribute, Key};
+
 use crate::function::Function;
 use crate::generate::generate;
+use crate::variables;
 
 pub(super) struct Context<'a> {
     pub(super) function: &'a Function,
@@ -37,23 +39,51 @@ impl<'a> Context<'a> {
             bind_cache = Some(generate!(let __cache = #cache;));
         }
         let cache = option(spec.as_ref().map(|_| generate!(__CACHE_SPEC)));
+        let key_parts = option(key::count_parts(self.function, attribute).map(|it| generate!(#it)));
         let register = (attribute.kind == AttributeKind::Cacheable && spec.is_some()).then(
-            || generate!(__cache_core::submit!(__cache_core::ReadSite { cache: __CACHE_SPEC });),
+            || generate!(__cache_core::submit!(__cache_core::ReadSite { cache: __CACHE_SPEC, key_parts: #key_parts });),
         );
         let has_rules_per_call = key::leaves_out_argument_of_rules(self.function, attribute);
-        let transaction = attribute.kind == AttributeKind::Cacheable
-            && Connection::of(&self.function.signature).is_named_transaction;
-        let transaction = transaction.then(|| generate!(__site.expect_transaction();));
+        let key_names = key::swappable_names(self.function, attribute);
         generate! {
             let __site = {
                 #spec
                 #register
-                static __CACHE_SITE: __cache_core::Site = __cache_core::Site::new(#function, #cache, #has_rules_per_call);
+                static __CACHE_SITE: __cache_core::Site = __cache_core::Site::new(#function, #cache, #has_rules_per_call, #key_names);
                 &__CACHE_SITE
             };
             #bind_cache
-            #transaction
         }
+    }
+
+    /// A slice with an `Argument` for each of the function's, to look for a transaction in.
+    pub(super) fn arguments(&self, attribute: &CacheAttribute) -> TokenStream {
+        let is_in_key = |name| match attribute.target.as_ref().map(|it| &it.key) {
+            Some(Key::Implicit) => true,
+            Some(Key::FromArguments(key)) => variables::mentions(key.to_token_stream(), name),
+            _ => false,
+        };
+        let arguments = self.function.variables.iter().map(|variable| {
+            let (name, is_in_key) = (&variable.name, is_in_key(&variable.name));
+            generate!(__cache_core::Argument::new(&#name, __cache_core::Has::of(&#name).is_absent(&#name), #is_in_key))
+        });
+        generate!(&{
+            #[allow(clippy::used_underscore_binding)]
+            let __arguments = [#(#arguments),*];
+            __arguments
+        })
+    }
+
+    /// A `bool` that says whether a read may use the cache.
+    pub(super) fn is_cached(&self, read: &CacheAttribute) -> TokenStream {
+        let (arguments, manager) = (self.arguments(read), manager(read));
+        let unless_in_transaction = generate!(if __site.is_in_unknown_transaction(#arguments) {
+            __site.bypass_for_transaction(#manager);
+            false
+        } else {
+            true
+        });
+        conditional(read, unless_in_transaction, &generate!(false))
     }
 
     /// Binds `__kind`, and checks that its value can be stored in `__cache`.
@@ -112,6 +142,14 @@ pub(super) fn nameable(mut ty: Type) -> Type {
 
     InferImpl.visit_type_mut(&mut ty);
     ty
+}
+
+/// Statements that record which traits a value has, given a `Has` of its type.
+pub(crate) fn note_traits(has: &TokenStream) -> TokenStream {
+    generate! {
+        let __has = #has;
+        __cache_core::compare_by(__has.equality(), __has.format());
+    }
 }
 
 pub(super) fn manager(attribute: &CacheAttribute) -> TokenStream {

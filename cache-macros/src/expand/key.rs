@@ -3,11 +3,11 @@
 use proc_macro2::TokenStream;
 use quote::ToTokens;
 use syn::spanned::Spanned;
-use syn::{Expr, ExprCall};
+use syn::{Expr, ExprCall, FnArg, Index, Type};
 
 use crate::arguments::{ValueClosure, ungroup_expr};
 use crate::attribute::{CacheAttribute, Key};
-use crate::function::Function;
+use crate::function::{Function, argument_of, ungroup_type};
 use crate::generate::generate;
 use crate::tags::Tag;
 use crate::variables;
@@ -32,6 +32,114 @@ pub(super) fn arguments(cache: &Expr, key: &Expr) -> TokenStream {
         (Check::EachPart, _) | (_, Expr::Tuple(_)) => generate!(@key.span()=> __cache, &#parts),
         (Check::ByCache, _) => generate!(@key.span()=> __cache, #parts),
     }
+}
+
+/// The three arguments `__cache, &key, show`, for a call that takes or stores an entry.
+pub(super) fn shown_arguments(cache: &Expr, key: &Expr) -> TokenStream {
+    let (arguments, show) = (arguments(cache, key), show(key, &generate!((*__key))));
+    generate!(#arguments, |__key, __fields| { #show })
+}
+
+/// Statements that show `__fields` each part of `key`, which is borrowed at `place`.
+fn show(key: &Expr, place: &TokenStream) -> TokenStream {
+    match ungroup_expr(key.clone()) {
+        Expr::Tuple(tuple) => {
+            let parts = tuple
+                .elems
+                .iter()
+                .zip((0..tuple.elems.len()).map(Index::from));
+            parts
+                .map(|(part, at)| show(part, &generate!(#place.#at)))
+                .collect()
+        }
+        Expr::Reference(reference) => show(&reference.expr, place),
+        Expr::Call(call) if is_secret(&call) && !is_variant(&call) => {
+            show(&call.args[0], &generate!(#place.0))
+        }
+        Expr::Lit(_) => TokenStream::new(),
+        _ => show_part(&generate!(&#place)),
+    }
+}
+
+/// A statement that shows `__fields` the part that `reference` borrows.
+pub(crate) fn show_part(reference: &TokenStream) -> TokenStream {
+    generate!({
+        let __part = &#reference;
+        let __has = __cache_core::Has::of(__part);
+        __fields.add(__has.as_serialize(__part), __has.as_debug(__part), __has.hash_of(__part));
+    })
+}
+
+/// How many parts the attribute's key has in its text, where that can be told. A list or a tuple that
+/// is the whole key is written as its elements.
+pub(super) fn count_parts(function: &Function, attribute: &CacheAttribute) -> Option<usize> {
+    let mut key = match &attribute.target.as_ref()?.key {
+        Key::Implicit => implicit(function),
+        Key::FromArguments(key) => key.clone(),
+        Key::FromResult(_) | Key::All => return None,
+    };
+    loop {
+        key = match ungroup_expr(key) {
+            Expr::Reference(reference) => *reference.expr,
+            Expr::Tuple(tuple) if tuple.elems.len() == 1 => tuple.elems[0].clone(),
+            Expr::Tuple(tuple) => return Some(tuple.elems.len()),
+            Expr::Array(array) => return Some(array.elems.len()),
+            part => {
+                let variable = variables::root_of(&part).filter(|_| matches!(part, Expr::Path(_)));
+                let is_list = |ty: Type| {
+                    matches!(ty, Type::Tuple(_) | Type::Slice(_) | Type::Array(_))
+                        || argument_of("Vec", &ty).is_some()
+                };
+                let ty = variable.and_then(|name| argument_type(function, name));
+                return (!ty.is_some_and(is_list)).then_some(1);
+            }
+        };
+    }
+}
+
+/// The names in an implicit key, if two arguments could change places and leave its text as it was.
+/// Integers, text and `bool`s are written differently. Any other type may be written as any of them.
+pub(super) fn swappable_names(function: &Function, attribute: &CacheAttribute) -> String {
+    #[derive(PartialEq)]
+    enum Written {
+        Integer,
+        Text,
+        Bool,
+    }
+    let written = |name| {
+        let ty = argument_type(function, name)?.to_token_stream().to_string();
+        match (ty.as_str(), ty.strip_prefix(['u', 'i'])) {
+            ("str" | "String", _) => Some(Written::Text),
+            ("bool", _) => Some(Written::Bool),
+            (_, Some("8" | "16" | "32" | "64" | "128" | "size")) => Some(Written::Integer),
+            _ => None,
+        }
+    };
+    let names: Vec<_> = function.variables.iter().map(|it| &it.name).collect();
+    let kinds: Vec<_> = names.iter().map(|name| written(name)).collect();
+    let is_unique =
+        |kind: &Option<_>| kind.is_some() && kinds.iter().filter(|it| *it == kind).count() == 1;
+    let is_implicit = matches!(&attribute.target, Some(it) if matches!(it.key, Key::Implicit));
+    if !is_implicit || names.len() < 2 || kinds.iter().all(is_unique) {
+        return String::new();
+    }
+    let names: Vec<_> = names.iter().map(ToString::to_string).collect();
+    format!("({})", names.join(","))
+}
+
+/// The type of the argument `name` behind any references, unless a pattern takes that argument apart.
+fn argument_type(function: &Function, name: &syn::Ident) -> Option<Type> {
+    let mut inputs = function.signature.inputs.iter();
+    let mut ty = inputs.find_map(|input| match input {
+        FnArg::Typed(it) if matches!(&*it.pat, syn::Pat::Ident(it) if it.ident == *name) => {
+            Some(ungroup_type((*it.ty).clone()))
+        }
+        _ => None,
+    })?;
+    while let Type::Reference(reference) = ty {
+        ty = ungroup_type(*reference.elem);
+    }
+    Some(ty)
 }
 
 /// Whether the closures that take tags or a TTL from the value name an argument that is not a whole
@@ -102,4 +210,13 @@ fn is_secret(call: &ExprCall) -> bool {
     };
     let name = callee.path.segments.last();
     call.args.len() == 1 && name.is_some_and(|name| name.ident == "Secret")
+}
+
+/// Whether it is some enum's `Kind::Secret(..)`, which has no field `0` to look at.
+fn is_variant(call: &ExprCall) -> bool {
+    let Expr::Path(callee) = &*call.func else {
+        return false;
+    };
+    let parent = callee.path.segments.iter().rev().nth(1);
+    parent.is_some_and(|it| it.ident.to_string().starts_with(char::is_uppercase))
 }

@@ -17,6 +17,8 @@ mod not_found;
 mod read;
 mod write;
 
+pub(crate) use context::note_traits;
+
 use proc_macro_crate::FoundCrate;
 use proc_macro2::{Span, TokenStream};
 use syn::Ident;

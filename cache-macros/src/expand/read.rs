@@ -2,7 +2,7 @@
 
 use proc_macro2::TokenStream;
 
-use super::context::{Context, conditional, manager, option};
+use super::context::{Context, manager, note_traits, option};
 use super::describe::Rules;
 use super::kept::Kept;
 use super::{background, describe, key, not_found};
@@ -21,7 +21,10 @@ pub(super) fn expand(
         .as_ref()
         .map(|error| not_found::expand(context.function, error));
     let lookup = lookup(context, &read, &borrowed, not_found.as_ref());
-    let lookup = conditional(&read, lookup, &generate!(__cache_core::Miss::BYPASS));
+    let (is_cached, traits) = (
+        context.is_cached(&read),
+        note_traits(&generate!(__kind.value_traits())),
+    );
     let not_found =
         not_found.map_or_else(|| generate!(()), |it| generate!(__miss.not_found(|| #it)));
     let mut kept = Kept::new(context.function);
@@ -44,10 +47,12 @@ pub(super) fn expand(
         #site
         #kind
         let mut __hit = ::core::option::Option::None;
-        let __miss = #lookup;
+        let __is_cached = #is_cached;
+        let __miss = if __is_cached { #lookup } else { __cache_core::Miss::BYPASS };
         if let ::core::option::Option::Some(__output) = __hit {
             return __output;
         }
+        #traits
         let __not_found = #not_found;
         let __rules = #owned;
         #load
@@ -64,11 +69,11 @@ fn lookup(
     let mut implicit = None;
     let key = read.target.as_ref().map(|target| {
         if let Key::FromArguments(key) = &target.key {
-            key::arguments(&target.cache, key)
+            key::shown_arguments(&target.cache, key)
         } else {
             // The type of a closure names the function, its impl and its instantiation.
             implicit = Some(generate!(::core::any::type_name_of_val(&|| ())));
-            key::arguments(&target.cache, &key::implicit(context.function))
+            key::shown_arguments(&target.cache, &key::implicit(context.function))
         }
     });
     let (place, implicit, has_not_found) =

@@ -3,12 +3,12 @@
 use proc_macro2::{Span, TokenStream};
 use quote::format_ident;
 
-use super::context::{Context, conditional, manager, option};
+use super::context::{Context, conditional, manager, note_traits, option};
 use super::kept::Kept;
 use super::{describe, key, not_found};
 use crate::arguments::ForEach;
 use crate::attribute::{AttributeKind, CacheAttribute, Key};
-use crate::connection::Connection;
+use crate::connection::may_be_transaction;
 use crate::generate::generate;
 
 pub(super) fn expand(
@@ -55,7 +55,13 @@ pub(super) fn expand(
 /// and the `not_found` error.
 fn plan(context: &Context<'_>, write: &CacheAttribute) -> TokenStream {
     let site = context.site(write);
-    let kind = (write.kind == AttributeKind::Put).then(|| context.stored_kind());
+    let kind = (write.kind == AttributeKind::Put).then(|| {
+        let (kind, traits) = (
+            context.stored_kind(),
+            note_traits(&generate!(__kind.value_traits())),
+        );
+        generate!(#kind #traits)
+    });
     let manager = manager(write);
     let mutation = conditional(
         write,
@@ -68,8 +74,18 @@ fn plan(context: &Context<'_>, write: &CacheAttribute) -> TokenStream {
     if let Some(ForEach { item, list }) = &write.each {
         targets = generate!(for #item in (#list).iter() { #targets });
     }
-    if Connection::of(&context.function.signature).may_be_transaction && !write.autocommit {
-        targets = generate!(__site.note_connection(&mut __writes, __mutation); #targets);
+    let is_implicit = matches!(&write.target, Some(it) if matches!(it.key, Key::Implicit));
+    if let Some(parts) = key::count_parts(context.function, write).filter(|_| is_implicit) {
+        targets.extend(generate!(__writes.clear_unless_read_with(__mutation, #parts);));
+    }
+    if !write.autocommit {
+        let note = generate!(__site.note_connection(&mut __writes, __mutation););
+        let arguments = context.arguments(write);
+        targets = if may_be_transaction(&context.function.signature) {
+            generate!(#note #targets)
+        } else {
+            generate!(if __site.writes_in_transaction(#arguments) { #note } #targets)
+        };
     }
     let not_found = write.not_found.as_ref();
     let not_found = not_found.map(|error| option(Some(not_found::expand(context.function, error))));
@@ -89,12 +105,14 @@ fn plan(context: &Context<'_>, write: &CacheAttribute) -> TokenStream {
 /// Statements that tell `__writes` which keys and tags `__mutation` is for.
 fn targets(context: &Context<'_>, write: &CacheAttribute) -> TokenStream {
     let target = write.target.as_ref();
+    let arguments = if write.kind == AttributeKind::Put {
+        key::shown_arguments
+    } else {
+        key::arguments
+    };
     let key = target.and_then(|target| match &target.key {
-        Key::Implicit => Some(key::arguments(
-            &target.cache,
-            &key::implicit(context.function),
-        )),
-        Key::FromArguments(key) => Some(key::arguments(&target.cache, key)),
+        Key::Implicit => Some(arguments(&target.cache, &key::implicit(context.function))),
+        Key::FromArguments(key) => Some(arguments(&target.cache, key)),
         Key::FromResult(_) | Key::All => None,
     });
     if write.kind == AttributeKind::Put {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use cache_core::{cache_evict, cacheable};
 
-use crate::stage::{run, runs, stage};
+use crate::stage::{pass, run, runs, stage};
 
 /// A row holds the ids that were loaded with it.
 type Row = Vec<u8>;
@@ -112,5 +112,32 @@ fn an_evict_applies_to_each_item() {
         assert_eq!(many("acme", &[1, 2, 3]).await.unwrap()[&1], [1, 3]);
         by_tag(&[2, 3]).await;
         assert_eq!(many("acme", &[1, 2, 3]).await.unwrap()[&2], [2, 3]);
+    });
+}
+
+#[test]
+fn a_row_in_another_spelling_is_returned_and_its_id_does_not_become_absent() {
+    #[cacheable(cache = "logins", for name in names, key = name)]
+    async fn ids(names: Vec<String>) -> BTreeMap<String, u8> {
+        pass(1).await;
+        let exists = |name: &String| name != "nobody";
+        let rows = names.iter().map(|it| it.to_lowercase()).filter(exists);
+        rows.map(|name| (name, 7)).collect()
+    }
+    #[cacheable(cache = "logins", key = name)]
+    async fn id(name: &str) -> Option<u8> {
+        run();
+        Some(7)
+    }
+
+    stage(async |_| {
+        let names = ["Ann", "bob", "Cy", "nobody"].map(String::from).into();
+        let (batch, waiter) = tokio::join!(ids(names), id("Ann"));
+        assert_eq!(batch.keys().collect::<Vec<_>>(), ["ann", "bob", "cy"]);
+        assert_eq!(
+            (waiter, id("Cy").await, id("bob").await),
+            (Some(7), Some(7), Some(7))
+        );
+        assert_eq!(runs(), 2);
     });
 }

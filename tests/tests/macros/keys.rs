@@ -31,6 +31,55 @@ fn equal_values_are_one_key_whatever_their_types() {
 }
 
 #[test]
+fn a_write_with_more_arguments_than_the_reads_leaves_nothing_stale() {
+    #[cacheable(cache = "titles")]
+    async fn title(id: u8) -> u64 {
+        run()
+    }
+    #[cache_evict(cache = "titles")]
+    async fn forget(id: u8) {}
+    #[cache_evict(cache = "titles")]
+    async fn rename(id: u8, title: &str) {}
+    #[cache_core::cache_put(cache = "titles")]
+    async fn save(id: u8, title: u64) -> u64 {
+        title
+    }
+
+    let logs = Logs::capture();
+    unscoped(async {
+        let store = MemoryStore::new();
+        let new = async || manager("", &store).await;
+        let both = async || (title(1).await, title(2).await);
+        assert_eq!(new().await.scope(both()).await, (1, 2));
+        new().await.scope(forget(1)).await;
+        assert_eq!(new().await.scope(both()).await, (3, 2));
+        assert_eq!(logs.count("clears the whole cache"), 0);
+        new().await.scope(rename(1, "new")).await;
+        assert_eq!(new().await.scope(title(1)).await, 4);
+        assert_eq!(logs.count("clears the whole cache"), 1);
+        new().await.scope(save(1, 99)).await;
+        assert_eq!(new().await.scope(title(1)).await, 5);
+    });
+}
+
+#[test]
+fn a_parameter_that_cfg_attr_compiles_out_is_no_part_of_the_key() {
+    #[cache_core::cache_put(cache = "stock levels")]
+    async fn restock(
+        #[cfg_attr(test, allow(unused), cfg_attr(test, cfg(not(test))))] audit: &str,
+        #[cfg_attr(not(test), cfg(not(test)))] shop: u8,
+        #[cfg_attr(test, allow(unused))] id: u64,
+    ) -> u32 {
+        5
+    }
+
+    stage(async |caches| {
+        restock(1, 7).await;
+        assert_eq!(caches.cache("stock levels").get(&(1, 7)).await, Some(5_u32));
+    });
+}
+
+#[test]
 fn parts_do_not_run_together() {
     #[cacheable(cache = "pairs")]
     async fn pair(first: &str, second: &str) -> u64 {

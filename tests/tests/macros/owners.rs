@@ -138,7 +138,7 @@ fn the_order_counts_wherever_the_map_is_in_the_key() {
 }
 
 #[test]
-fn a_write_behind_key_that_loses_its_order_is_logged() {
+fn a_write_behind_key_that_would_lose_its_order_is_refused() {
     let logs = Logs::capture();
     unscoped(async {
         let caches = manager("[caches.sorted]\nwrite_behind = true", &MemoryStore::new()).await;
@@ -147,8 +147,39 @@ fn a_write_behind_key_that_loses_its_order_is_logged() {
             .write_behind::<Order>()
             .unwrap();
         for columns in ["ab", "ba"] {
-            writes.set(&order(columns), &1).await.unwrap();
+            let error = writes.set(&order(columns), &1).await.unwrap_err();
+            assert_eq!(error.kind(), cache_core::behind::ErrorKind::Unstorable);
         }
     });
-    assert_eq!(logs.count("share one pending write"), 1);
+    assert_eq!(logs.count("use a `BTreeMap`"), 1);
+}
+
+/// Two releases of one function. Those in two blocks have one path, as these would.
+#[test]
+fn a_deploy_that_swaps_the_arguments_is_a_miss() {
+    unscoped(async {
+        let store = MemoryStore::new();
+        let new = async || manager("", &store).await;
+        {
+            #[cacheable(cache = "rates")]
+            async fn rate(from: &str, to: &str) -> String {
+                format!("{from}>{to} {}", run())
+            }
+            assert_eq!(new().await.scope(rate("eur", "usd")).await, "eur>usd 1");
+        }
+        {
+            #[cacheable(cache = "rates")]
+            async fn rate(from: &str, to: &str) -> String {
+                unreachable!("the same release has stored it")
+            }
+            assert_eq!(new().await.scope(rate("eur", "usd")).await, "eur>usd 1");
+        }
+        {
+            #[cacheable(cache = "rates")]
+            async fn rate(to: &str, from: &str) -> String {
+                format!("{from}>{to} {}", run())
+            }
+            assert_eq!(new().await.scope(rate("eur", "usd")).await, "usd>eur 2");
+        }
+    });
 }

@@ -2,7 +2,6 @@
 
 use cache_core::{Errors, MemoryStore, cache_evict, cacheable};
 use cache_tests::rig::{Logs, seconds};
-use serde::{Serialize, Serializer};
 
 use crate::stage::{manager, stage, unscoped};
 
@@ -57,32 +56,6 @@ fn a_ttl_from_the_value_that_the_cache_cuts_short() {
             token(life).await;
             assert_eq!(logs.count("a longer TTL than `l2_ttl`"), warnings);
         }
-    });
-}
-
-#[test]
-fn a_key_that_an_equal_value_spells_in_another_way() {
-    /// These serialize as the types of these names in `rust_decimal` and `chrono` do.
-    struct Decimal(&'static str);
-    #[derive(Serialize)]
-    struct DateTime(&'static str);
-
-    impl Serialize for Decimal {
-        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-            serializer.serialize_str(self.0)
-        }
-    }
-
-    let logs = Logs::capture();
-    stage(async |caches| {
-        let (prices, times) = (caches.cache::<u8>("prices"), caches.cache::<u8>("times"));
-        prices.get(&("1.0", 7)).await;
-        prices.get(&(Decimal("1.5"), Decimal("100"))).await;
-        times.evict(&DateTime("2026-01-01T09:00:00Z")).await;
-        assert_eq!(logs.count("in another form"), 0);
-        prices.get(&("acme", Decimal("1.50"))).await;
-        times.evict(&DateTime("2026-01-01T10:00:00+01:00")).await;
-        assert_eq!(logs.count("in another form"), 2);
     });
 }
 

@@ -1,5 +1,7 @@
 //! Real sqlx transactions on SQLite.
 
+use std::collections::HashMap;
+
 use cache_core::{cache_evict, cache_put, cacheable, transaction};
 use cache_tests::rig::{Fleet, Instance, eventually};
 use cache_tests::run_on;
@@ -14,6 +16,7 @@ run_on! {
         [redis] a_savepoint_that_is_rolled_back_stores_nothing,
         [redis] a_transaction_parameter_outside_a_scope_is_logged_once,
         [redis] a_connection_or_an_executor_outside_a_scope_is_logged_and_evicts_again,
+        [redis] a_read_in_a_transaction_outside_a_scope_sees_its_writes_and_stores_nothing,
         [memory] a_payment_is_no_database_transaction,
         [redis] autocommit_makes_it_an_ordinary_put,
 }
@@ -207,12 +210,70 @@ async fn autocommit_makes_it_an_ordinary_put(fleet: Fleet) {
 
 async fn a_payment_is_no_database_transaction(fleet: Fleet) {
     struct PaymentTransaction(i64);
+    #[derive(serde::Serialize)]
+    struct Transaction(i64);
+    #[cacheable(cache = "fees", key = payment, manager = on.caches)]
+    async fn fee(on: &Instance, payment: &Transaction, cents: i64) -> i64 {
+        cents
+    }
 
     #[cache_put(cache = "prices", key = 1, manager = on.caches)]
     async fn record(on: &Instance, payment: &PaymentTransaction) -> i64 {
         payment.0
     }
 
-    record(&fleet.join("").await, &PaymentTransaction(250)).await;
+    let on = &fleet.join("").await;
+    record(on, &PaymentTransaction(250)).await;
+    fee(on, &Transaction(1), 30).await;
+    assert_eq!(fee(on, &Transaction(1), 0).await, 30);
     assert_eq!(in_l2(&fleet).await, Some(250));
+}
+
+async fn a_read_in_a_transaction_outside_a_scope_sees_its_writes_and_stores_nothing(fleet: Fleet) {
+    type Work = Transaction<'static, Sqlite>;
+    async fn select(tx: &mut Work) -> i64 {
+        let query = sqlx::query_scalar("SELECT cents FROM prices");
+        query.fetch_one(&mut **tx).await.unwrap()
+    }
+    #[cacheable(cache = "prices", key = 1, manager = on.caches)]
+    async fn by_alias(on: &Instance, tx: &mut Work) -> i64 {
+        select(tx).await
+    }
+    #[cacheable(cache = "prices", key = 1, manager = on.caches)]
+    async fn by_option(on: &Instance, tx: Option<&mut Work>) -> i64 {
+        select(tx.expect("a call without a transaction is a hit")).await
+    }
+    #[cacheable(cache = "prices", for id in ids, key = id, manager = on.caches)]
+    async fn by_batch(on: &Instance, tx: &mut Work, ids: &[i64]) -> HashMap<i64, i64> {
+        [(ids[0], select(tx).await)].into()
+    }
+    #[cache_put(cache = "prices", key = 1, manager = on.caches)]
+    async fn save(on: &Instance, tx: &mut Work) -> i64 {
+        update(&mut **tx, 300).await
+    }
+
+    let shop = Shop::open(&fleet).await;
+    let (mut tx, on) = (shop.pool.begin().await.unwrap(), &shop.instance);
+    update(&mut *tx, 250).await;
+    assert_eq!(by_alias(on, &mut tx).await, 250);
+    assert_eq!(by_option(on, Some(&mut tx)).await, 250);
+    assert_eq!(by_batch(on, &mut tx, &[1]).await[&1], 250);
+    assert_eq!(
+        (by_option(on, None).await, in_l2(&fleet).await),
+        (100, Some(100))
+    );
+
+    let outer = on.caches.cache::<i64>("totals");
+    assert_eq!(outer.get_or_load(&1, || by_alias(on, &mut tx)).await, 250);
+    assert_eq!(outer.get(&1).await, None);
+    assert_eq!(
+        (
+            on.stats_of("prices").bypassed,
+            fleet.logs.count("so it is not cached")
+        ),
+        (4, 3)
+    );
+
+    save(on, &mut tx).await;
+    assert_eq!(in_l2(&fleet).await, None);
 }

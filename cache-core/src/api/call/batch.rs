@@ -15,8 +15,10 @@ use super::lookup::{AnyKey, Read, TypedKey};
 use super::return_kind::ReturnKind;
 use crate::api::loaded::Loaded;
 use crate::api::naming::{Holds, KeyedBy};
+use crate::api::probes::Has;
 use crate::api::tags::Tags;
 use crate::context::Context;
+use crate::entry::key::ShowParts;
 use crate::entry::{
     Answer, AnyValue, Failure, Inspected, Required, Rules, RulesId, Value, ValueType,
 };
@@ -46,7 +48,14 @@ pub struct Batch<I, T> {
     ids: IndexMap<I, IdState<T>, foldhash::fast::RandomState>,
     /// The ids that L1 could not answer. The index of each call is the position of its id.
     calls: Opaque<foldhash::HashMap<Key, Box<Call>>>,
+    /// The rows that the body gave under ids that it was not asked for.
+    strays: Vec<(I, T)>,
 }
+
+/// The value for an id that the body left out, but may have answered in another spelling. It is not
+/// stored, and no reader takes its type, so a call that waited for it makes a load of its own.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+struct Unanswered;
 
 enum IdState<T> {
     /// `None` if there is no such thing.
@@ -67,6 +76,14 @@ impl<R: Loaded<M, Error = E>, M, E> ReturnKind<R, M, E> {
         M: Map<I, T>,
     {
         erase_rules(apply)
+    }
+
+    #[must_use]
+    pub fn batch_traits<I, T>(self) -> Has<T>
+    where
+        M: Map<I, T>,
+    {
+        Has::NEW
     }
 
     /// Runs the body once, on the ids that neither level has, if there are any.
@@ -102,7 +119,10 @@ impl<R: Loaded<M, Error = E>, M, E> ReturnKind<R, M, E> {
                                     batch.add_loaded(map.into_iter().flatten());
                                     missing
                                         .iter()
-                                        .map(|&at| answer(Ok(batch.value(at)), &mut describe))
+                                        .map(|&at| match batch.value(at) {
+                                            None if !batch.strays.is_empty() => Ok(unanswered()),
+                                            value => answer(Ok(value), &mut describe),
+                                        })
                                         .collect()
                                 }
                                 // `describe` may take the error for "not found", but it names no one id.
@@ -138,9 +158,20 @@ impl<R: Loaded<M, Error = E>, M, E> ReturnKind<R, M, E> {
                     Err(error) => return error,
                 }
             }
+            if !batch.strays.is_empty() {
+                // No entry stands for those rows, so no invalidation would tell of a change to them.
+                Context::current().note_unfollowable_read();
+            }
             R::from_value(batch.into_map())
         });
         (PhantomData, load)
+    }
+}
+
+fn unanswered() -> Answer {
+    Answer {
+        storable: false,
+        ..Answer::new(Some(AnyValue::new(Unanswered)))
     }
 }
 
@@ -166,6 +197,7 @@ impl<I, T> Batch<I, T> {
             function,
             ids: IndexMap::default(),
             calls: Opaque::new(foldhash::HashMap::default()),
+            strays: Vec::new(),
         }
     }
 }
@@ -176,10 +208,11 @@ impl<I: Clone + Eq + Hash, T: Value> Batch<I, T> {
         id: &I,
         _cache: N,
         key: &K,
+        show: ShowParts<K>,
         tags: &mut Tags,
         rules: Option<Rules<'_>>,
     ) {
-        self.add_key(id, &TypedKey::<N, K>::new(key), tags, rules);
+        self.add_key(id, &TypedKey::<N, K>::new(key, show), tags, rules);
     }
 
     pub(crate) fn add_key(
@@ -234,11 +267,12 @@ impl<I: Clone + Eq + Hash, T: Value> Batch<I, T> {
         for_body.map(|(id, _)| id.clone()).collect()
     }
 
-    /// Ids that the body was not asked for are left out, as they would be on a hit.
     fn add_loaded(&mut self, loaded: impl Iterator<Item = (I, T)>) {
         for (id, value) in loaded {
             if let Some(state @ IdState::ForBody) = self.ids.get_mut(&id) {
                 *state = IdState::Known(Some(value));
+            } else {
+                self.strays.push((id, value));
             }
         }
         let left_out = self
@@ -260,7 +294,11 @@ impl<I: Clone + Eq + Hash, T: Value> Batch<I, T> {
             IdState::Known(value) => Some((id, value?)),
             IdState::Reading | IdState::ForBody => None,
         };
-        self.ids.into_iter().filter_map(present).collect()
+        self.ids
+            .into_iter()
+            .filter_map(present)
+            .chain(self.strays)
+            .collect()
     }
 }
 

@@ -2,13 +2,14 @@
 
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::not_found::{MaybeNotFound, NotFound};
 use super::return_kind::ReturnKind;
 use crate::api::loaded::Loaded;
-use crate::api::naming::{Encoded, KeyEncoder, KeyedBy};
+use crate::api::naming::{KeyedBy, write_key};
 use crate::api::tags::Tags;
-use crate::entry::key::EncodedKey;
+use crate::entry::key::{EncodedKey, KeyError, ShowParts};
 use crate::entry::{
     AnyValue, DeclaredRules, Inspected, Owner, Reader, Required, Rules, RulesId, Value, ValueType,
 };
@@ -85,35 +86,42 @@ impl<R: Loaded<T, Error = E>, T: Value, E> ReturnKind<R, T, E> {
 pub(crate) trait AnyKey {
     /// Encodes it, and adds the tags that its cache's declaration derives from it. Also gives the
     /// declaration's `RULES_ID`.
-    fn encode(&self, encoder: KeyEncoder<'_>, tags: &mut Tags) -> (Encoded, u64);
+    fn encode(
+        &self,
+        prefix: &str,
+        empty: &mut EncodedKey,
+        tags: &mut Tags,
+    ) -> (Result<(), KeyError>, u64);
 
     fn rules(&self) -> Option<DeclaredRules>;
-
-    fn type_name(&self) -> &'static str;
 }
 
 /// A key of the cache that `N` names.
-pub(crate) struct TypedKey<'a, N, K: ?Sized>(&'a K, PhantomData<N>);
+pub(crate) struct TypedKey<'a, N, K: ?Sized>(&'a K, ShowParts<K>, PhantomData<N>);
 
 impl<'a, N, K: ?Sized> TypedKey<'a, N, K> {
     #[inline]
-    pub(crate) fn new(key: &'a K) -> Self {
-        Self(key, PhantomData)
+    pub(crate) fn new(key: &'a K, show: ShowParts<K>) -> Self {
+        Self(key, show, PhantomData)
     }
 }
 
 impl<N: KeyedBy<K>, K: ?Sized> AnyKey for TypedKey<'_, N, K> {
-    fn encode(&self, encoder: KeyEncoder<'_>, tags: &mut Tags) -> (Encoded, u64) {
+    fn encode(
+        &self,
+        prefix: &str,
+        empty: &mut EncodedKey,
+        tags: &mut Tags,
+    ) -> (Result<(), KeyError>, u64) {
         N::tags(self.0, tags);
-        (N::encode(self.0, encoder), N::RULES_ID)
+        (
+            write_key::<N, K>((self.0, self.1), prefix, empty),
+            N::RULES_ID,
+        )
     }
 
     fn rules(&self) -> Option<DeclaredRules> {
         N::rules(self.0)
-    }
-
-    fn type_name(&self) -> &'static str {
-        std::any::type_name::<K>()
     }
 }
 
@@ -168,13 +176,11 @@ impl<'a> Read<'a> {
         on_hit: OnHit<'_>,
     ) -> Option<Box<Call>> {
         let (cache, mut encoded) = (&binding.cache, EncodedKey::empty());
-        let (Encoded(written), declared_id) = key.encode(
-            KeyEncoder {
-                prefix: &cache.prefix,
-                empty: &mut encoded,
-            },
-            self.tags,
-        );
+        let (mut written, declared_id) = key.encode(&cache.prefix, &mut encoded, self.tags);
+        // A pending write is known by its text alone, so it may be that of another key.
+        if encoded.is_ambiguous() && is_written_behind(binding) {
+            written = Err(KeyError::Ambiguous);
+        }
         let tags = written
             .and(self.tags.all())
             .inspect_err(|&error| cache.mistakes.report_unencodable_key(error))
@@ -209,9 +215,13 @@ impl<'a> Read<'a> {
         };
         let mut call = read::start(&request, on_hit)?;
         (call.has_own_rules, call.declared) = (own_rules.is_some(), key.rules());
-        cache
-            .mistakes
-            .check_spelling(key.type_name(), encoded.as_str());
+
         Some(call)
     }
+}
+
+#[cold]
+fn is_written_behind(binding: &Binding) -> bool {
+    binding.policy.load().write_behind
+        || binding.cache.has_write_behind_handle.load(Ordering::SeqCst)
 }

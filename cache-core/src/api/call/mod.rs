@@ -24,6 +24,7 @@ mod lookup;
 mod not_found;
 mod return_kind;
 mod site;
+mod transaction;
 mod writes;
 
 pub use background::{lend, own};
@@ -36,4 +37,5 @@ pub use lookup::{Miss, Read};
 pub use not_found::NotFound;
 pub use return_kind::{Probe, ReturnKind, refuse_type_parameter, storable};
 pub use site::{Site, stated};
+pub use transaction::Argument;
 pub use writes::{Mutation, Writes};

@@ -6,6 +6,7 @@ use std::ops::Deref;
 
 use crate::api::loaded::Loaded;
 use crate::api::naming::Holds;
+use crate::api::probes::Has;
 use crate::entry::Value;
 use crate::origin::LoadError;
 use crate::read::OnMiss;
@@ -37,6 +38,12 @@ impl<R, T, E> ReturnKind<R, T, E> {
 
     #[inline]
     pub fn held_by(self, _cache: impl Holds<T>) {}
+
+    #[inline]
+    #[must_use]
+    pub fn value_traits(self) -> Has<T> {
+        Has::NEW
+    }
 
     #[inline]
     #[must_use]

@@ -6,15 +6,18 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use super::batch::Batch;
 use super::lookup::{AnyKey, Miss, Read, TypedKey};
 use super::return_kind::ReturnKind;
+use super::transaction::{Argument, Likelihood, TransactionCheck};
 use super::writes::{Mutation, Writes};
 use crate::api::loaded::Loaded;
 use crate::api::naming::{CacheName, KeyedBy};
 use crate::config::Settings;
 use crate::context::Context;
 use crate::entry::RulesId;
+use crate::entry::key::ShowParts;
 use crate::instance::{Binding, CacheSpec, Function};
 use crate::manager::{CacheManager, SiteId};
 use crate::read::{Call, OnHit};
+use crate::telemetry::Count;
 
 pub struct Site {
     id: SiteId,
@@ -23,6 +26,9 @@ pub struct Site {
     cache: Option<fn() -> CacheSpec>,
     /// Its closures over the result name an argument that is not part of the key.
     has_rules_per_call: bool,
+    /// The names of the arguments, if they are the key and could change places without a trace in it.
+    key_names: &'static str,
+    transaction_check: TransactionCheck,
     warned_of_manager: AtomicBool,
     warned_of_transaction: AtomicBool,
 }
@@ -46,12 +52,15 @@ impl Site {
         function: &'static str,
         cache: Option<fn() -> CacheSpec>,
         has_rules_per_call: bool,
+        key_names: &'static str,
     ) -> Self {
         Self {
             id: SiteId::new(),
             function,
             cache,
             has_rules_per_call,
+            key_names,
+            transaction_check: TransactionCheck::new(),
             warned_of_manager: AtomicBool::new(false),
             warned_of_transaction: AtomicBool::new(false),
         }
@@ -60,16 +69,24 @@ impl Site {
     /// Calls `on_hit` if L1 has the answer. If the key is `implicit`, that is the type name of a
     /// closure in the function.
     #[inline]
+    #[expect(clippy::too_many_arguments, reason = "only generated code calls it")]
     pub fn read<N: KeyedBy<K>, K: ?Sized>(
         &self,
         manager: Option<&CacheManager>,
         _cache: N,
         key: &K,
+        show: ShowParts<K>,
         implicit: Option<&'static str>,
         read: &mut Read<'_>,
         on_hit: OnHit<'_>,
     ) -> Miss {
-        Miss(self.start(manager, &TypedKey::<N, K>::new(key), implicit, read, on_hit))
+        Miss(self.start(
+            manager,
+            &TypedKey::<N, K>::new(key, show),
+            implicit,
+            read,
+            on_hit,
+        ))
     }
 
     pub fn batch<R: Loaded<M, Error = E>, M, E, I, T>(
@@ -99,6 +116,13 @@ impl Site {
         })
     }
 
+    /// Whether a write is given a database transaction. One that may be a payment does not count, since
+    /// writes take those all the time.
+    #[inline]
+    pub fn writes_in_transaction(&self, arguments: &[Argument]) -> bool {
+        self.transaction_check.of(arguments) == Likelihood::Likely
+    }
+
     /// For a write that takes a database transaction, or a connection that may be in one.
     pub fn note_connection(&self, writes: &mut Writes, mutation: &Mutation) {
         writes.note_connection(mutation);
@@ -114,15 +138,27 @@ impl Site {
         }
     }
 
-    /// For a read that takes a database transaction.
-    pub fn expect_transaction(&self) {
-        if Context::current().open_transaction().is_none()
-            && !self.warned_of_transaction.swap(true, Ordering::Relaxed)
-        {
+    /// Whether a read is given a database transaction of whose writes the cache does not hear. It must
+    /// then take no entry, which would hide those writes, and store none, which would publish them.
+    #[inline]
+    pub fn is_in_unknown_transaction(&self, arguments: &[Argument]) -> bool {
+        self.transaction_check.of(arguments) != Likelihood::No
+            && Context::current().open_transaction().is_none()
+    }
+
+    /// Counts and reports such a read.
+    #[cold]
+    pub fn bypass_for_transaction(&self, manager: Option<&CacheManager>) {
+        Context::current().report(|| None);
+        self.with_manager(manager, SiteKind::Read, |manager| {
+            self.binding(manager)?.cache.counters.add(Count::Bypassed);
+            Some(())
+        });
+        if !self.warned_of_transaction.swap(true, Ordering::Relaxed) {
             tracing::warn!(
                 function = self.function,
                 "a cached function takes a transaction but runs outside `cache_core::transaction`, \
-                 so it acts on the cache before the commit",
+                 so it is not cached; wrap the transaction in that",
             );
         }
     }
@@ -141,6 +177,7 @@ impl Site {
                 let function = Function {
                     site: self.address(),
                     closure,
+                    key_names: self.key_names,
                 };
                 read.reader.owner = binding.cache.mistakes.owner_of_implicit_key(function)?;
             }

@@ -9,9 +9,9 @@ use std::time::Duration;
 use super::body_result::BodyResult;
 use super::return_kind::ReturnKind;
 use crate::api::evict_mode::EvictMode;
-use crate::api::naming::{KeyedBy, encode_with_order};
+use crate::api::naming::{KeyedBy, encode_with_order, show_nothing};
 use crate::api::tags::Tags;
-use crate::entry::key::EncodedKey;
+use crate::entry::key::{EncodedKey, ShowParts};
 use crate::entry::{Answer, DeclaredRules, Failure, Value};
 use crate::instance::{Binding, Delivery};
 use crate::manager::CacheManager;
@@ -78,20 +78,22 @@ impl Writes {
         put: &mut Mutation,
         _cache: N,
         key: &K,
+        show: ShowParts<K>,
         tags: &mut Tags,
     ) {
-        self.put_as::<N, K>(put, key, tags);
+        self.put_as::<N, K>(put, key, show, tags);
     }
 
     pub(crate) fn put_as<N: KeyedBy<K>, K: ?Sized>(
         &mut self,
         put: &mut Mutation,
         key: &K,
+        show: ShowParts<K>,
         tags: &mut Tags,
     ) {
         N::tags(key, tags);
         put.declared = N::rules(key);
-        if let Some(key) = put.encode::<N, K>(key) {
+        if let Some(key) = put.encode::<N, K>(key, show) {
             self.plan_put(put, Some(&key), tags);
         }
     }
@@ -105,11 +107,23 @@ impl Writes {
     }
 
     pub fn evict_key<N: KeyedBy<K>, K: ?Sized>(&mut self, evict: &Mutation, _cache: N, key: &K) {
-        self.invalidate(evict, evict.encode::<N, K>(key).as_ref().map(target));
+        self.invalidate(
+            evict,
+            evict.encode::<N, K>(key, show_nothing).as_ref().map(target),
+        );
     }
 
     pub fn evict_all(&mut self, evict: &Mutation) {
         self.invalidate(evict, evict.binding.as_ref().map(|it| it.cache.target()));
+    }
+
+    /// For a write whose key is all its arguments. If no read has a key of so many `parts`, the entry
+    /// that it means cannot be named, so the whole cache goes.
+    pub fn clear_unless_read_with(&mut self, write: &Mutation, parts: usize) {
+        let binding = write.binding.as_ref();
+        if binding.is_some_and(|it| it.cache.mistakes.is_misfit_write(parts)) {
+            self.evict_all(write);
+        }
     }
 
     pub fn evict_tags(&mut self, evict: &Mutation, tags: &Tags) {
@@ -170,21 +184,32 @@ impl Mutation {
     }
 
     pub fn evict_at<N: KeyedBy<K>, K: ?Sized>(&mut self, _cache: N, key: &K) {
-        self.late_key = self.encode::<N, K>(key).map(Box::new);
+        self.late_key = self.encode::<N, K>(key, show_nothing).map(Box::new);
     }
 
-    pub fn put_at<N: KeyedBy<K>, K: ?Sized>(&mut self, _cache: N, key: &K, tags: &mut Tags) {
-        self.put_at_as::<N, K>(key, tags);
+    pub fn put_at<N: KeyedBy<K>, K: ?Sized>(
+        &mut self,
+        _cache: N,
+        key: &K,
+        show: ShowParts<K>,
+        tags: &mut Tags,
+    ) {
+        self.put_at_as::<N, K>(key, show, tags);
     }
 
-    pub(crate) fn put_at_as<N: KeyedBy<K>, K: ?Sized>(&mut self, key: &K, tags: &mut Tags) {
+    pub(crate) fn put_at_as<N: KeyedBy<K>, K: ?Sized>(
+        &mut self,
+        key: &K,
+        show: ShowParts<K>,
+        tags: &mut Tags,
+    ) {
         N::tags(key, tags);
         self.declared = N::rules(key);
-        self.late_key = self.encode::<N, K>(key).map(Box::new);
+        self.late_key = self.encode::<N, K>(key, show).map(Box::new);
     }
 
-    fn encode<N: KeyedBy<K>, K: ?Sized>(&self, key: &K) -> Option<EncodedKey> {
-        encode_with_order::<N, K>(self.binding.as_ref()?, key)
+    fn encode<N: KeyedBy<K>, K: ?Sized>(&self, key: &K, show: ShowParts<K>) -> Option<EncodedKey> {
+        encode_with_order::<N, K>(self.binding.as_ref()?, key, show)
     }
 }
 

@@ -10,7 +10,7 @@ use super::cache::Cache;
 use super::errors::ErrorsOf;
 use crate::api::call::{Batch, HANDLE, Miss, NotFound, PendingRead, Read, TypedKey};
 use crate::api::loaded::Loaded;
-use crate::api::naming::{KeyedBy, encode_with_order};
+use crate::api::naming::{KeyedBy, encode_with_order, show_nothing};
 use crate::entry::{AnyValue, Owner, Value, ValueType};
 use crate::instance::CacheView;
 use crate::read;
@@ -117,7 +117,7 @@ impl<T: Value, N, X> Cache<T, N, X> {
         for key in keys {
             batch.add_key(
                 &key,
-                &TypedKey::<N, K>::new(&key),
+                &TypedKey::<N, K>::new(&key, show_nothing),
                 &mut self.tags(),
                 self.if_any(&rules),
             );
@@ -133,7 +133,8 @@ impl<T: Value, N, X> Cache<T, N, X> {
     {
         let (mut tags, policy) = (self.tags(), self.binding.policy.load_full());
         N::tags(key, &mut tags);
-        let Some((key, tags)) = encode_with_order::<N, K>(&self.binding, key).zip(tags.all().ok())
+        let Some((key, tags)) =
+            encode_with_order::<N, K>(&self.binding, key, show_nothing).zip(tags.all().ok())
         else {
             return Explanation::default();
         };
@@ -180,7 +181,7 @@ impl<T: Value, N, X> Cache<T, N, X> {
         Miss(read.start(
             &self.manager,
             &self.binding,
-            &TypedKey::<N, K>::new(key),
+            &TypedKey::<N, K>::new(key, show_nothing),
             self.rules_id,
             on_hit,
         ))

@@ -8,7 +8,7 @@ use super::cache::Cache;
 use super::errors::ErrorsOf;
 use crate::api::call::{BodyResult, Mutation, Writes};
 use crate::api::loaded::Loaded;
-use crate::api::naming::{KeyedBy, encode_key, encode_with_order};
+use crate::api::naming::{KeyedBy, encode_key, encode_with_order, show_nothing};
 use crate::api::tags::Tags;
 use crate::entry::Value;
 use crate::instance::Delivery;
@@ -55,7 +55,7 @@ impl<T: Value, N, X> Cache<T, N, X> {
         X: ErrorsOf<R::Error>,
     {
         let (mut writes, mut put) = self.writes();
-        writes.put_as::<N, K>(&mut put, key, &mut self.tags());
+        writes.put_as::<N, K>(&mut put, key, show_nothing, &mut self.tags());
         self.around(writes, put, body, |_, _, _| {}).await
     }
 
@@ -72,7 +72,7 @@ impl<T: Value, N, X> Cache<T, N, X> {
         let (mut writes, mut put) = self.writes();
         writes.put_unkeyed(&mut put, &self.tags);
         let find_key = |put: &mut Mutation, value: &T, tags: &mut Tags| {
-            put.put_at_as::<N, K>(&key(value), tags);
+            put.put_at_as::<N, K>(&key(value), show_nothing, tags);
         };
         self.around(writes, put, body, find_key).await
     }
@@ -120,7 +120,7 @@ impl<T: Value, N, X> Cache<T, N, X> {
             N::tags(key, &mut tags);
             self.apply_rules(&mut result);
             let declared = N::rules(key);
-            if let Some(key) = encode_with_order::<N, K>(&self.binding, key) {
+            if let Some(key) = encode_with_order::<N, K>(&self.binding, key, show_nothing) {
                 // A put that gets no answer evicts.
                 let put = plan.put(&self.binding, Some(&key), tags.all().unwrap_or_default());
                 if let (Ok(mut answer), Ok(_)) = (result.answer(), tags.all()) {

@@ -25,6 +25,12 @@ pub(crate) enum EncodeError {
          its `#[serde(skip_serializing)]`, cache a type without it, or set `l2 = false`"
     )]
     UnwrittenField,
+    #[error(
+        "the value differs from its decoded copy by `PartialEq` or `Debug`, as with `#[serde(skip)]` \
+         or a `serialize_with` that drops data; cache a type that serializes whole, or set \
+         `l2 = false`"
+    )]
+    Lossy,
 }
 
 impl serde::ser::Error for EncodeError {

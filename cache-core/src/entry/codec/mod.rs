@@ -9,6 +9,7 @@
 //! avoid `?` and combinators, each of which is one more function to compile for each type.
 
 mod choice;
+mod comparison;
 mod erased;
 mod error;
 mod fields;
@@ -24,6 +25,7 @@ mod wire;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+pub use comparison::{DeclaredValue, Equality, Format, compare_by};
 pub(crate) use error::{DecodeError, EncodeError};
 pub(crate) use payload::Payload;
 use serde::Serialize;
@@ -46,7 +48,7 @@ pub(crate) enum Purpose {
 
 /// Encodes `value` with `preferred`, or else with the first codec that reads it back unchanged.
 #[cfg(any(test, feature = "write-behind"))]
-pub(crate) fn encode<T: Serialize + DeserializeOwned>(
+pub(crate) fn encode<T: Serialize + DeserializeOwned + 'static>(
     value: &T,
     preferred: Codec,
     max_bytes: usize,
@@ -56,7 +58,7 @@ pub(crate) fn encode<T: Serialize + DeserializeOwned>(
 
 /// Encodes `value` with `preferred`, or else with the first codec that serves the purpose. Also gives
 /// an estimate of the memory that the value takes.
-pub(crate) fn encode_for<T: Serialize + DeserializeOwned>(
+pub(crate) fn encode_for<T: Serialize + DeserializeOwned + 'static>(
     purpose: Purpose,
     value: &T,
     preferred: Codec,
@@ -64,7 +66,11 @@ pub(crate) fn encode_for<T: Serialize + DeserializeOwned>(
 ) -> Result<(Payload, usize), EncodeError> {
     // First, because the codecs themselves would recurse without limit.
     let shape = shape::of(value, max_bytes);
-    encode_erased(purpose, value, shape, preferred, max_bytes, read_back::<T>)
+    let differs = |payload: &Payload| match decode_with::<T>(payload, None) {
+        Ok((copy, _)) => Ok(comparison::differs(value, &copy)),
+        Err(error) => Err(error),
+    };
+    encode_erased(purpose, value, shape, preferred, max_bytes, &differs)
 }
 
 /// The part of [`encode_for`] that is compiled once for all types.
@@ -74,7 +80,7 @@ fn encode_erased(
     shape: Result<Shape, EncodeError>,
     preferred: Codec,
     max_bytes: usize,
-    read_back: ReadBack,
+    differs_when_read: &dyn Fn(&Payload) -> Result<bool, DecodeError>,
 ) -> Result<(Payload, usize), EncodeError> {
     let Shape {
         hash: shape,
@@ -100,10 +106,11 @@ fn encode_erased(
         if purpose == Purpose::Measure {
             return Ok((payload, memory));
         }
-        match catch_panic(&payload, || read_back(&payload, None).map_or(Ok(()), Err)).err() {
-            None => return Ok((payload, memory)),
-            Some(DecodeError::UnwrittenField) => return Err(EncodeError::UnwrittenField),
-            Some(_) => {}
+        match catch_panic(&payload, || differs_when_read(&payload)) {
+            Ok(false) => return Ok((payload, memory)),
+            Ok(true) => return Err(EncodeError::Lossy),
+            Err(DecodeError::UnwrittenField) => return Err(EncodeError::UnwrittenField),
+            Err(_) => {}
         }
     }
     Err(failure)

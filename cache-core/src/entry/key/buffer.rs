@@ -11,9 +11,14 @@ const INLINE_LEN: usize = 128;
 #[derive(Clone)]
 pub(super) struct Buffer {
     pub(super) text: Text,
-    /// A hash of the order in which maps gave their entries, which the text has sorted. It is 0 if
-    /// there was no map whose order may matter.
+    /// A hash of what the text leaves out: the order in which maps gave their entries, the spelling of
+    /// decimals and instants, and hidden fields. It is 0 if there is nothing of the kind.
     pub(super) order: u32,
+    /// Whether keys that are not equal may have this text, as two orders of a map do.
+    pub(super) is_ambiguous: bool,
+    /// A sum over the names of its structs and their fields, which holds only within the process. It
+    /// is 0 if there is no struct.
+    pub(super) outline: u64,
 }
 
 #[derive(Clone)]
@@ -28,6 +33,8 @@ impl Buffer {
         Self {
             text: Text::Inline(ArrayString::new()),
             order: 0,
+            is_ambiguous: false,
+            outline: 0,
         }
     }
 
@@ -51,13 +58,38 @@ impl Buffer {
 
     pub(super) fn append(&mut self, part: &Self) {
         self.push(part.as_str());
-        self.add_order_of_part(part.order);
+        if part.order != 0 {
+            self.add_spelling(&part.order.to_string());
+        }
+        self.is_ambiguous |= part.is_ambiguous;
+        self.outline = self.outline.wrapping_add(part.outline);
+    }
+
+    pub(super) fn truncate(&mut self, len: usize) {
+        match &mut self.text {
+            Text::Inline(text) => text.truncate(len),
+            Text::Heap(text) => text.truncate(len),
+        }
+    }
+
+    /// A name is known by its address, which saves reading it.
+    #[inline]
+    pub(super) fn add_to_outline(&mut self, name: &'static str) {
+        let id = (name.as_ptr().addr() ^ name.len().rotate_right(8)) as u64;
+        let mixed = id.wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        self.outline = self.outline.wrapping_add(mixed ^ mixed >> 32);
     }
 
     pub(super) fn add_order_of_part(&mut self, order: u32) {
         if order != 0 {
             self.add_to_order(&order.to_be_bytes());
         }
+    }
+
+    /// Notes how the part that ends the text was spelt. Its place counts, or `(1.0, 1)` would pass for
+    /// `(1, 1.0)`.
+    pub(super) fn add_spelling(&mut self, spelling: &str) {
+        self.add_to_order(format!("{} {spelling}", self.as_str().len()).as_bytes());
     }
 
     pub(super) fn add_to_order(&mut self, next: &[u8]) {

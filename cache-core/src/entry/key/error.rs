@@ -10,6 +10,11 @@ pub(crate) enum KeyError {
     TooDeep,
     #[error("a part of the key failed to serialize")]
     Refused,
+    #[error(
+        "a write-behind key must be all in its text; use a `BTreeMap` or a list of pairs for a map \
+         or a flattened struct, and a plain `String`, `Decimal` or `DateTime` for a wrapper of one"
+    )]
+    Ambiguous,
 }
 
 impl serde::ser::Error for KeyError {

@@ -12,7 +12,9 @@
 //! Text escapes every character that has a meaning here, so a key can be read in only one way.
 
 mod buffer;
+mod canonical;
 mod error;
+mod hidden;
 mod secret;
 mod serializer;
 #[cfg(test)]
@@ -26,6 +28,7 @@ use serde::Serialize;
 
 use self::buffer::Buffer;
 pub(crate) use self::error::KeyError;
+pub use self::hidden::{HiddenFields, ShowParts};
 pub use self::secret::Secret;
 use self::serializer::Part;
 pub(crate) use self::text::escape;
@@ -55,7 +58,7 @@ impl EncodedKey {
         parts: &K,
     ) -> Result<(), KeyError> {
         self.0.push(prefix);
-        parts.serialize(Part::whole_key(&mut self.0))?;
+        Part::whole_key(&mut self.0).write(parts)?;
         if self.as_str().len() - prefix.len() > MAX_LEN {
             self.0 = shorten(prefix, &self.0);
         }
@@ -67,7 +70,22 @@ impl EncodedKey {
         self.0.as_str()
     }
 
-    /// Tells keys apart that differ only in the order of a map, such as an `IndexMap`.
+    /// Lets `show` find the fields that serde has left out, if the key has a struct. `site` is the
+    /// same only for calls that show the same types.
+    #[inline]
+    pub(crate) fn add_hidden_fields(&mut self, site: [usize; 2], show: &dyn Fn(&mut HiddenFields)) {
+        if self.0.outline != 0 {
+            hidden::add_to(&mut self.0, site, show);
+        }
+    }
+
+    /// Whether keys that are not equal may have this text, as two orders of an `IndexMap` do.
+    pub(crate) fn is_ambiguous(&self) -> bool {
+        self.0.is_ambiguous
+    }
+
+    /// Tells keys of one text apart: by the order of a map, the spelling of a decimal or an instant,
+    /// or a hidden field.
     #[inline]
     pub(crate) fn order(&self) -> Option<NonZeroU32> {
         NonZeroU32::new(self.0.order)
@@ -104,7 +122,7 @@ pub(crate) fn encode<K: Serialize + ?Sized>(
 #[cold]
 fn shorten(prefix: &str, whole: &Buffer) -> Buffer {
     let (key, mut out) = (&whole.as_str()[prefix.len()..], Buffer::new());
-    out.order = whole.order;
+    (out.order, out.is_ambiguous, out.outline) = (whole.order, whole.is_ambiguous, whole.outline);
     out.push(prefix);
     out.push(&key[..HEAD_LEN]);
     out.push("|");

@@ -5,8 +5,9 @@ use std::fmt;
 
 use serde::ser::{Error, Serialize, Serializer};
 
+use super::buffer::Buffer;
 use super::error::KeyError;
-use super::serializer::{SECRET, encode_nested};
+use super::serializer::{SECRET, SECRET_STRUCT, encode_nested};
 
 /// Marks a part of a key, such as a token, as secret: only its BLAKE3 hash is used.
 ///
@@ -31,16 +32,21 @@ impl<T> fmt::Debug for Secret<T> {
 
 impl<T: Serialize> Serialize for Secret<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (hash, order) = self.hash().map_err(S::Error::custom)?;
-        serializer.serialize_newtype_variant(SECRET, order, "secret", hash.to_hex().as_str())
+        let text = self.encode().map_err(S::Error::custom)?;
+        let hash = blake3::hash(text.as_str().as_bytes()).to_hex();
+        let name = if text.outline == 0 {
+            SECRET
+        } else {
+            SECRET_STRUCT
+        };
+        serializer.serialize_newtype_variant(name, text.order, "secret", hash.as_str())
     }
 }
 
 impl<T: Serialize> Secret<T> {
-    fn hash(&self) -> Result<(blake3::Hash, u32), KeyError> {
+    fn encode(&self) -> Result<Buffer, KeyError> {
         let _guard = NestingGuard::enter()?;
-        let text = encode_nested(&self.0, 0)?;
-        Ok((blake3::hash(text.as_str().as_bytes()), text.order))
+        encode_nested(&self.0, 0)
     }
 }
 

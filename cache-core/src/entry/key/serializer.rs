@@ -7,8 +7,10 @@ use serde::ser::{
     Serialize, SerializeMap, SerializeSeq, SerializeStruct, SerializeStructVariant, SerializeTuple,
     SerializeTupleStruct, SerializeTupleVariant, Serializer,
 };
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::buffer::Buffer;
+use super::canonical::{self, TextKind};
 use super::error::{KeyError, MAX_DEPTH};
 use super::text;
 
@@ -17,6 +19,8 @@ type Result<T = ()> = std::result::Result<T, KeyError>;
 /// The enum name that `Secret` serializes with, which gives its hash a `!` where a variant has `#`.
 /// The index of its variant is the [`order`](Buffer::order) of what it hides.
 pub(super) const SECRET: &str = "$cache_core::Secret";
+/// The same for a secret that has a struct in it.
+pub(super) const SECRET_STRUCT: &str = "$cache_core::Secret{}";
 
 /// Where in the key a part is, which decides how a list is written.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,6 +38,8 @@ pub(super) struct Part<'a> {
     depth: u8,
     /// How many `Some`s directly enclose this part. They are written only around a `None`.
     somes: u8,
+    /// The name of the value's type.
+    type_name: &'static str,
 }
 
 impl<'a> Part<'a> {
@@ -52,7 +58,35 @@ impl<'a> Part<'a> {
             position: Position::Nested,
             depth,
             somes: 0,
+            type_name: "",
         }
+    }
+
+    #[inline]
+    pub(super) fn write<T: Serialize + ?Sized>(self, value: &T) -> Result {
+        value.serialize(Self {
+            type_name: type_name::<T>(),
+            ..self
+        })
+    }
+
+    /// Equal values get one text, so that an evict of one reaches the other. The spelling still tells
+    /// their entries apart, since a body may print the scale or use the offset.
+    #[inline(never)]
+    fn respelled(self, text: &str) {
+        let Some((canonical, kind)) = canonical::respell(text, self.type_name) else {
+            return text::write(self.out, text);
+        };
+        text::write(self.out, &canonical);
+        self.out.add_spelling(text);
+        self.out.is_ambiguous |= kind == TextKind::Unknown;
+    }
+
+    /// Marks a struct or a variant, whose fields serde may skip.
+    #[inline]
+    fn with_fields(self, name: &'static str) -> Self {
+        self.out.add_to_outline(name);
+        self
     }
 
     #[inline]
@@ -90,7 +124,7 @@ impl<'a> Part<'a> {
 /// Encodes a part into a buffer of its own, to be sorted or hashed before it joins the key.
 pub(super) fn encode_nested<T: Serialize + ?Sized>(part: &T, depth: u8) -> Result<Buffer> {
     let mut text = Buffer::new();
-    part.serialize(Part::nested(&mut text, depth))?;
+    Part::nested(&mut text, depth).write(part)?;
     Ok(text)
 }
 
@@ -140,6 +174,11 @@ impl<'a> Serializer for Part<'a> {
     }
 
     fn serialize_f64(self, value: f64) -> Result {
+        if value == 0.0 && value.is_sign_negative() {
+            self.out.push("!0");
+            self.out.add_spelling("-0");
+            return Ok(());
+        }
         write!(self.out, "!{value}").map_err(|_| KeyError::Refused)
     }
 
@@ -149,13 +188,21 @@ impl<'a> Serializer for Part<'a> {
 
     #[inline]
     fn serialize_str(self, value: &str) -> Result {
-        text::write(self.out, value);
+        if canonical::may_respell(value) {
+            self.respelled(value);
+        } else {
+            text::write(self.out, value);
+        }
         Ok(())
     }
 
-    fn collect_str<T: Display + ?Sized>(self, value: &T) -> Result {
+    fn collect_str<T: Display + ?Sized>(mut self, value: &T) -> Result {
         let mut text = Buffer::new();
         write!(text, "{value}").map_err(|_| KeyError::Refused)?;
+        // A `BigDecimal` shows its name here, even from inside a transparent wrapper.
+        if type_name::<T>().ends_with("Decimal") {
+            self.type_name = type_name::<T>();
+        }
         self.serialize_str(text.as_str())
     }
 
@@ -174,7 +221,7 @@ impl<'a> Serializer for Part<'a> {
 
     fn serialize_some<T: Serialize + ?Sized>(mut self, value: &T) -> Result {
         self.somes += 1;
-        value.serialize(self.deeper()?)
+        self.deeper()?.write(value)
     }
 
     #[inline]
@@ -195,7 +242,7 @@ impl<'a> Serializer for Part<'a> {
     }
 
     fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &str, value: &T) -> Result {
-        value.serialize(self.deeper()?)
+        self.deeper()?.write(value)
     }
 
     fn serialize_newtype_variant<T: Serialize + ?Sized>(
@@ -205,14 +252,15 @@ impl<'a> Serializer for Part<'a> {
         variant: &str,
         value: &T,
     ) -> Result {
-        let (marker, order) = if name == SECRET {
-            ("!", index)
-        } else {
-            ("#", 0)
-        };
+        let is_secret = name == SECRET || name == SECRET_STRUCT;
+        let (marker, order) = if is_secret { ("!", index) } else { ("#", 0) };
         self.out.add_order_of_part(order);
+        if name == SECRET_STRUCT {
+            // Its outline does not get here, so its hash stands in for that.
+            self.out.outline ^= xxh3_64(encode_nested(value, 0)?.as_str().as_bytes());
+        }
         let mut list = List::new(self.variant(marker, variant).deeper()?);
-        value.serialize(list.next())?;
+        list.next().write(value)?;
         list.close();
         Ok(())
     }
@@ -228,7 +276,7 @@ impl<'a> Serializer for Part<'a> {
         }
         let mut list = self.serialize_seq(None)?;
         for item in items {
-            item.serialize(list.next())?;
+            list.next().write(&item)?;
         }
         list.close();
         Ok(())
@@ -244,15 +292,28 @@ impl<'a> Serializer for Part<'a> {
     }
 
     #[inline]
-    fn serialize_tuple_struct(self, _: &str, len: usize) -> Result<List<'a>> {
-        self.serialize_tuple(len)
+    fn serialize_tuple_struct(self, name: &'static str, len: usize) -> Result<List<'a>> {
+        self.with_fields(name).serialize_tuple(len)
     }
 
-    fn serialize_tuple_variant(self, _: &str, _: u32, name: &str, _: usize) -> Result<List<'a>> {
-        self.variant("#", name).deeper().map(List::new)
+    fn serialize_tuple_variant(
+        self,
+        _: &str,
+        _: u32,
+        name: &'static str,
+        _: usize,
+    ) -> Result<List<'a>> {
+        self.with_fields(name)
+            .variant("#", name)
+            .deeper()
+            .map(List::new)
     }
 
-    fn serialize_map(self, _: Option<usize>) -> Result<Map<'a>> {
+    fn serialize_map(self, len: Option<usize>) -> Result<Map<'a>> {
+        // A map of no stated length is a struct with a flattened field.
+        if len.is_none() {
+            self.out.add_to_outline(self.type_name);
+        }
         let (list, entries) = (self.serialize_seq(None)?, Vec::new());
         Ok(Map {
             list,
@@ -265,7 +326,7 @@ impl<'a> Serializer for Part<'a> {
         self,
         entries: I,
     ) -> Result {
-        let mut map = self.serialize_map(None)?;
+        let mut map = self.serialize_map(Some(0))?;
         map.order_may_matter = !is_one_of::<I>(["::HashMap", "::BTreeMap"]);
         for (key, value) in entries {
             map.serialize_entry(&key, &value)?;
@@ -274,12 +335,21 @@ impl<'a> Serializer for Part<'a> {
     }
 
     #[inline]
-    fn serialize_struct(self, _: &str, _: usize) -> Result<List<'a>> {
-        self.deeper().map(List::new)
+    fn serialize_struct(self, name: &'static str, _: usize) -> Result<List<'a>> {
+        self.with_fields(name).deeper().map(List::new)
     }
 
-    fn serialize_struct_variant(self, _: &str, _: u32, name: &str, _: usize) -> Result<List<'a>> {
-        self.variant("#", name).deeper().map(List::new)
+    fn serialize_struct_variant(
+        self,
+        _: &str,
+        _: u32,
+        name: &'static str,
+        _: usize,
+    ) -> Result<List<'a>> {
+        self.with_fields(name)
+            .variant("#", name)
+            .deeper()
+            .map(List::new)
     }
 }
 
@@ -335,6 +405,9 @@ impl<'a> List<'a> {
 
     #[inline]
     fn close(self) {
+        if self.len == 9 && self.part.type_name.contains("OffsetDateTime") {
+            move_to_utc(self.part.out);
+        }
         match (self.style, self.len) {
             (_, 0) => self.part.out.push("(,)"),
             (Style::Enclosed, _) => self.part.out.push(")"),
@@ -358,6 +431,25 @@ impl<'a> List<'a> {
     }
 }
 
+/// Rewrites the nine numbers that end `out`, if they are a `time::OffsetDateTime` with an offset.
+#[inline(never)]
+fn move_to_utc(out: &mut Buffer) -> Option<()> {
+    let text = out.as_str();
+    let mut pieces = text.rsplit([':', ',', '(']);
+    let (mut given, mut start) = ([0; 9], text.len() + 1);
+    for number in given.iter_mut().rev() {
+        let piece = pieces.next()?;
+        (*number, start) = (piece.parse().ok()?, start - piece.len() - 1);
+    }
+    let utc = canonical::numbers_in_utc(given).filter(|it| *it != given)?;
+    let spelling = text[start..].to_owned();
+    let separator = if spelling.contains(':') { ":" } else { "," };
+    out.truncate(start);
+    out.push(&utc.map(|it| it.to_string()).join(separator));
+    out.add_spelling(&spelling);
+    Some(())
+}
+
 macro_rules! lists {
     ($($trait:ident::$method:ident)*) => {$(
         impl $trait for List<'_> {
@@ -366,7 +458,7 @@ macro_rules! lists {
 
             #[inline]
             fn $method<T: Serialize + ?Sized>(&mut self, value: &T) -> Result {
-                value.serialize(self.next())
+                self.next().write(value)
             }
 
             #[inline]
@@ -398,9 +490,10 @@ macro_rules! structs {
                 name: &'static str,
                 value: &T,
             ) -> Result {
+                self.part.out.add_to_outline(name);
                 text::write(self.next_field(), name);
                 self.part.out.push("=");
-                value.serialize(Part::nested(self.part.out, self.part.depth))
+                Part::nested(self.part.out, self.part.depth).write(value)
             }
 
             #[inline]
@@ -433,11 +526,12 @@ impl SerializeMap for Map<'_> {
 
     fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result {
         let (_, text) = self.entries.last_mut().ok_or(KeyError::Refused)?;
-        value.serialize(Part::nested(text, self.list.part.depth))
+        Part::nested(text, self.list.part.depth).write(value)
     }
 
     fn end(mut self) -> Result {
         if self.order_may_matter && self.entries.len() > 1 {
+            self.list.part.out.is_ambiguous = true;
             for (key, _) in &self.entries {
                 self.list.part.out.add_to_order(key.as_str().as_bytes());
             }

@@ -16,7 +16,7 @@ const ROOMY: usize = 8 << 20;
 
 /// Checks that `value` comes back under every preference.
 #[track_caller]
-fn comes_back<T: Serialize + DeserializeOwned + PartialEq + Debug>(value: &T) {
+fn comes_back<T: Serialize + DeserializeOwned + PartialEq + Debug + 'static>(value: &T) {
     for &codec in Codec::ALL {
         let payload = encode(value, codec, ROOMY).unwrap();
         assert_eq!(&decode::<T>(&payload).unwrap(), value, "{codec:?}");
@@ -24,7 +24,7 @@ fn comes_back<T: Serialize + DeserializeOwned + PartialEq + Debug>(value: &T) {
 }
 
 /// The codec that carries `value` when `preferred` is asked for.
-fn carrier<T: Serialize + DeserializeOwned>(
+fn carrier<T: Serialize + DeserializeOwned + 'static>(
     value: &T,
     preferred: Codec,
 ) -> Result<Codec, EncodeError> {

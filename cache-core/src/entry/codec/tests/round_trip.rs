@@ -102,7 +102,7 @@ fn what_bincode_cannot_carry_goes_as_messagepack() {
     });
 
     #[track_caller]
-    fn check<T: Serialize + DeserializeOwned + PartialEq + Debug>(value: &T) {
+    fn check<T: Serialize + DeserializeOwned + PartialEq + Debug + 'static>(value: &T) {
         assert_eq!(carrier(value, Codec::default()), Ok(Codec::MessagePack));
         comes_back(value);
     }
