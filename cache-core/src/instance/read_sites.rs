@@ -31,7 +31,7 @@ impl ReadSite {
     pub(super) fn key_lengths(cache: &str) -> u64 {
         let sites = Self::all().filter(|site| (site.cache)().0 == cache);
         sites.fold(0, |bits, site| match site.key_parts {
-            Some(parts @ ..64) => bits | 1 << parts,
+            Some(parts @ ..64) => bits | (1 << parts),
             _ => u64::MAX,
         })
     }

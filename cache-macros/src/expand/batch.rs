@@ -41,7 +41,9 @@ pub(super) fn expand(
     let load = generate! {@context.output_span()=>
         __kind.load_batch(__batch, __rules, move |__missing| #block, move |__result| { #rebindings #describe })
     };
+    let arguments = context.bind_arguments();
     context.await_future(&generate! {
+        #arguments
         #site
         let __kind = __cache_core::Probe::<#output>::NEW.kind().errors().probed();
         let __is_cached = #is_cached;

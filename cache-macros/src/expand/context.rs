@@ -56,22 +56,33 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// A slice with an `Argument` for each of the function's, to look for a transaction in.
-    pub(super) fn arguments(&self, attribute: &CacheAttribute) -> TokenStream {
-        let is_in_key = |name| match attribute.target.as_ref().map(|it| &it.key) {
-            Some(Key::Implicit) => true,
-            Some(Key::FromArguments(key)) => variables::mentions(key.to_token_stream(), name),
-            _ => false,
-        };
-        let arguments = self.function.variables.iter().map(|variable| {
-            let (name, is_in_key) = (&variable.name, is_in_key(&variable.name));
-            generate!(__cache_core::Argument::new(&#name, __cache_core::Has::of(&#name).is_absent(&#name), #is_in_key))
-        });
-        generate!(&{
+    /// Binds `__arguments`, their types. It comes first, since a key or a condition may consume one.
+    pub(super) fn bind_arguments(&self) -> TokenStream {
+        let names: Vec<_> = self.function.variables.iter().map(|it| &it.name).collect();
+        let count = names.len();
+        generate! {
             #[allow(clippy::used_underscore_binding)]
-            let __arguments = [#(#arguments),*];
-            __arguments
-        })
+            let __arguments: [__cache_core::Argument; #count] = [#(
+                __cache_core::Argument::new(&#names, __cache_core::Has::of(&#names).is_absent(&#names))
+            ),*];
+        }
+    }
+
+    /// A slice of `__arguments` that says which of them the attribute's key names.
+    pub(super) fn arguments(&self, attribute: &CacheAttribute) -> TokenStream {
+        let variables = &self.function.variables;
+        let is_in_key =
+            variables.iter().map(
+                |variable| match attribute.target.as_ref().map(|it| &it.key) {
+                    Some(Key::Implicit) => true,
+                    Some(Key::FromArguments(key)) => {
+                        variables::mentions(key.to_token_stream(), &variable.name)
+                    }
+                    _ => false,
+                },
+            );
+        let index = 0..variables.len();
+        generate!(&[#(__arguments[#index].in_key(#is_in_key)),*])
     }
 
     /// A `bool` that says whether a read may use the cache.

@@ -37,7 +37,7 @@ pub(crate) fn body(
     let mut body = function.body.clone();
     // Writes wrap only the old body, so a hit skips them.
     if !writes.is_empty() {
-        body = write::expand(&context, writes, &body);
+        body = write::expand(&context, writes, &body, read.is_some());
     }
     if let Some(mut read) = read {
         body = match read.each.take() {

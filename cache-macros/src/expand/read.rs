@@ -43,7 +43,9 @@ pub(super) fn expand(
     } else {
         generate!(@context.output_span()=> #clones __cache_core::ReturnKind::load(__kind, __cache_core::PendingRead::new(__miss), __not_found, __rules, #body, #describe))
     };
+    let arguments = context.bind_arguments();
     context.await_future(&generate! {
+        #arguments
         #site
         #kind
         let mut __hit = ::core::option::Option::None;

@@ -15,6 +15,7 @@ pub(super) fn expand(
     context: &Context<'_>,
     writes: Vec<CacheAttribute>,
     body: &TokenStream,
+    is_inside_read: bool,
 ) -> TokenStream {
     let mut kept = Kept::new(context.function);
     let (mut before, mut after) = (TokenStream::new(), TokenStream::new());
@@ -39,7 +40,9 @@ pub(super) fn expand(
     }
     let (clones, rebindings) = (kept.clones, kept.rebindings);
     let (body, output) = (context.block(body), &context.output);
+    let arguments = (!is_inside_read).then(|| context.bind_arguments());
     context.await_future(&generate! {
+        #arguments
         let mut __writes = __cache_core::Writes::new();
         #before
         #clones

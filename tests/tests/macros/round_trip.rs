@@ -23,6 +23,7 @@ macro_rules! account {
         struct Account {
             id: u8,
             #[serde(skip)]
+            #[allow(dead_code, reason = "some tests read it only through `Debug`")]
             is_locked: bool,
         }
 

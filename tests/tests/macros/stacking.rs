@@ -120,3 +120,19 @@ fn instrument_below_sees_every_call_and_above_only_the_loads() {
     });
     assert_eq!((logs.count("return=1"), logs.count("return=2")), (3, 1));
 }
+
+#[test]
+fn a_key_or_a_condition_may_consume_an_argument() {
+    #[cache_core::cacheable(cache = "consumed", key = name.into_bytes(), condition = mode.is_none_or(|it| it.is_empty()))]
+    #[cache_core::cache_evict(cache = "other", key = 1)]
+    async fn read(name: String, mode: Option<String>) -> u64 {
+        crate::stage::run()
+    }
+
+    crate::stage::stage(async |_| {
+        assert_eq!(
+            (read("a".into(), None).await, read("a".into(), None).await),
+            (1, 1)
+        );
+    });
+}

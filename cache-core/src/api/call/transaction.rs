@@ -38,12 +38,18 @@ pub(super) enum Likelihood {
 impl Argument {
     /// An `Option` that is `None` holds no transaction.
     #[inline]
-    pub fn new<T>(_argument: &T, is_absent: bool, is_in_key: bool) -> Self {
-        let type_name = if is_absent { "" } else { type_name::<T>() };
+    #[must_use]
+    pub fn new<T>(_argument: &T, is_absent: bool) -> Self {
         Self {
-            type_name,
-            is_in_key,
+            type_name: if is_absent { "" } else { type_name::<T>() },
+            is_in_key: false,
         }
+    }
+
+    #[inline]
+    #[must_use]
+    pub fn in_key(self, is_in_key: bool) -> Self {
+        Self { is_in_key, ..self }
     }
 
     fn likelihood(self) -> Likelihood {

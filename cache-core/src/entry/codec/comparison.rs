@@ -19,8 +19,8 @@ use parking_lot::RwLock;
 
 use crate::entry::debug_text;
 
-pub type Equality<T> = fn(&T, &T) -> bool;
-pub type Format<T> = fn(&T, &mut fmt::Formatter<'_>) -> fmt::Result;
+pub(crate) type Equality<T> = fn(&T, &T) -> bool;
+pub(crate) type Format<T> = fn(&T, &mut fmt::Formatter<'_>) -> fmt::Result;
 
 /// One `#[declare_cache]`. The function calls [`compare_by`] for its value.
 pub struct DeclaredValue(pub fn());

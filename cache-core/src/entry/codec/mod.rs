@@ -25,7 +25,8 @@ mod wire;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-pub use comparison::{DeclaredValue, Equality, Format, compare_by};
+pub use comparison::{DeclaredValue, compare_by};
+pub(crate) use comparison::{Equality, Format};
 pub(crate) use error::{DecodeError, EncodeError};
 pub(crate) use payload::Payload;
 use serde::Serialize;

@@ -77,7 +77,7 @@ impl Buffer {
     pub(super) fn add_to_outline(&mut self, name: &'static str) {
         let id = (name.as_ptr().addr() ^ name.len().rotate_right(8)) as u64;
         let mixed = id.wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        self.outline = self.outline.wrapping_add(mixed ^ mixed >> 32);
+        self.outline = self.outline.wrapping_add(mixed ^ (mixed >> 32));
     }
 
     pub(super) fn add_order_of_part(&mut self, order: u32) {
