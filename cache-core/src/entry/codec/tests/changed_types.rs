@@ -6,7 +6,9 @@ use super::*;
 
 /// Checks that no codec lets a reader of `New` take `old` for one.
 #[track_caller]
-fn misses<New: Serialize + DeserializeOwned + Debug>(old: &(impl Serialize + DeserializeOwned)) {
+fn misses<New: Serialize + DeserializeOwned + Debug>(
+    old: &(impl Serialize + DeserializeOwned + 'static),
+) {
     for &codec in Codec::ALL {
         let read = decode::<New>(&encode(old, codec, ROOMY).unwrap());
         assert!(read.is_err(), "{codec:?} gave {read:?}");
@@ -14,7 +16,7 @@ fn misses<New: Serialize + DeserializeOwned + Debug>(old: &(impl Serialize + Des
 }
 
 #[track_caller]
-fn reads_as<New>(old: &(impl Serialize + DeserializeOwned), new: &New)
+fn reads_as<New>(old: &(impl Serialize + DeserializeOwned + 'static), new: &New)
 where
     New: Serialize + DeserializeOwned + PartialEq + Debug,
 {
