@@ -17,6 +17,8 @@ mod not_found;
 mod read;
 mod write;
 
+pub(crate) use context::note_traits;
+
 use proc_macro_crate::FoundCrate;
 use proc_macro2::{Span, TokenStream};
 use syn::Ident;
@@ -35,7 +37,7 @@ pub(crate) fn body(
     let mut body = function.body.clone();
     // Writes wrap only the old body, so a hit skips them.
     if !writes.is_empty() {
-        body = write::expand(&context, writes, &body);
+        body = write::expand(&context, writes, &body, read.is_some());
     }
     if let Some(mut read) = read {
         body = match read.each.take() {
