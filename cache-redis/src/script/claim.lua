@@ -35,7 +35,7 @@ local function claim_if_empty(key, request)
     last_ttl, key_ttl = ttl, format_int(ttl + LINGER)
     rest_of_prefix = string.format('%013.0f', now_ms + ttl) .. string.rep('0', PREFIX_LEN - 49)
   end
-  local reply = redis.pcall('SET', key, '\0' .. '1' .. string.sub(request, 1, 34) .. rest_of_prefix, 'NX', 'PX', key_ttl)
+  local reply = try_call('SET', key, '\0' .. '1' .. string.sub(request, 1, 34) .. rest_of_prefix, 'NX', 'PX', key_ttl)
   return reply and not is_error(reply)
 end
 

@@ -7,7 +7,7 @@ local ID_PATTERN = string.rep('%x', 16)
 -- In the result, `epoch` is nil if the hash is missing or malformed.
 local function read_control(key)
   local fields, leases = {}, {}
-  local reply = redis.pcall('HGETALL', key)
+  local reply = try_call('HGETALL', key)
   for index = 1, #reply, 2 do
     local holder = string.match(reply[index], '^lease:(' .. ID_PATTERN .. ')$')
     if holder then
@@ -71,7 +71,7 @@ end
 -- A stamp is "generation id revision purged_at held_until". Returns the stamp, or nil if it is
 -- missing or of another generation, and then the end of its hold, which applies in any generation.
 local function read_stamp(key, control)
-  local text = redis.pcall('GET', key)
+  local text = try_call('GET', key)
   if type(text) ~= 'string' then return nil, 0 end
   local generation, id, revision, purged_at, held_until = string.match(text, '^(%S+) (%S+) (%d+) (%d+) (%d+)$')
   if not id or #held_until > 13 then return nil, 0 end

@@ -9,7 +9,7 @@ local unfilled, waited_for = {}, {}
 
 local function settle(key, token, version, ttl, entry)
   if entry ~= '' and version == '' and is_plain_claim(key, token) then
-    if not is_error(redis.pcall('SET', key, entry, 'PX', ttl)) then return 1 end
+    if not is_error(try_call('SET', key, entry, 'PX', ttl)) then return 1 end
   end
   local slot = read_slot(key)
   if slot.token ~= token then return 0 end

@@ -12,7 +12,7 @@ local function read_slot(key)
   local slot = { key = key, kind = '-', purged_at = 0, offset = 0, held_until = 0, version_expiry = 0 }
   local ttl = redis.call('PTTL', key)
   if ttl == -2 then return slot end
-  local head = redis.pcall('GETRANGE', key, 0, PREFIX_LEN + FINGERPRINT_LEN - 1)
+  local head = try_call('GETRANGE', key, 0, PREFIX_LEN + FINGERPRINT_LEN - 1)
   if is_error(head) then return slot end
 
   local kind, has_waiters, ids, times =
@@ -47,7 +47,7 @@ end
 -- there is no hold and no row version. That is the usual case, and cheaper to see than `read_slot`.
 local NO_HOLD_OR_VERSION = string.rep('0', PREFIX_LEN - 78)
 local function is_plain_claim(key, token)
-  local prefix = redis.pcall('GETRANGE', key, 0, PREFIX_LEN - 1)
+  local prefix = try_call('GETRANGE', key, 0, PREFIX_LEN - 1)
   return type(prefix) == 'string' and string.sub(prefix, 4, 20) == '-' .. token
     and string.sub(prefix, 79) == NO_HOLD_OR_VERSION and string.byte(prefix) == 0
     and (tonumber(string.sub(prefix, 37, 49)) or 0) + LINGER > now_ms
@@ -82,7 +82,7 @@ local function write_slot(slot, entry)
   local needs_no_prefix = slot.kind == '-' and slot.purged_at == 0 and not survives_evict(slot)
   local bytes = entry or entry_of(slot)
   if not needs_no_prefix then bytes = prefix_of(slot) .. bytes end
-  return redis.pcall('SET', slot.key, bytes, 'PX', ttl_of(slot))
+  return try_call('SET', slot.key, bytes, 'PX', ttl_of(slot))
 end
 
 -- Returns false if `version` is older than the slot's row version, and otherwise records it in

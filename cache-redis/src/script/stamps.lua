@@ -10,7 +10,7 @@ local function read_or_create(key, id, ttl)
   local stamp, held_until = read_stamp(key, control)
   if not stamp then
     stamp = { id = id, revision = 0, purged_at = 0, held_until = held_until }
-    if is_error(redis.pcall('SET', key, stamp_text(stamp, control), 'PX', ttl)) then return NO_ROOM end
+    if is_error(try_call('SET', key, stamp_text(stamp, control), 'PX', ttl)) then return NO_ROOM end
   elseif redis.call('PTTL', key) < tonumber(ttl) then
     expiring[key] = ttl
   end

@@ -2,7 +2,7 @@
 -- KEYS: the slots. ARGV: how many bytes of each.
 local starts = {}
 for index, key in ipairs(KEYS) do
-  local start = redis.pcall('GETRANGE', key, 0, format_int(ARGV[index] - 1))
+  local start = try_call('GETRANGE', key, 0, format_int(ARGV[index] - 1))
   starts[index] = is_error(start) and '' or start
 end
 return starts

@@ -9,13 +9,16 @@ local control = channel ~= '' and read_control(KEYS[#KEYS])
 
 -- Evicts are collected and run last. A full server refuses a SET only until the first write of the
 -- script, so an earlier DEL would let the puts grow memory past the limit.
+--
+-- A key with a hold or a row version is overwritten and not deleted: while its Cluster slot
+-- migrates, a script cannot set a key that it has deleted.
 local evicted, surviving_slots, held_stamps = {}, {}, {}
 
 local function evict(slot, hold)
-  evicted[#evicted + 1] = slot.key
   slot.kind, slot.expiry, slot.purged_at = '-', nil, 0
   if hold > 0 then slot.held_until = math.max(slot.held_until, now_ms + hold) end
-  if survives_evict(slot) then surviving_slots[#surviving_slots + 1] = slot end
+  if survives_evict(slot) then surviving_slots[slot.key] = slot end
+  evicted[#evicted + 1] = slot.key
 end
 
 local function evict_stamp(key, hold)
@@ -36,7 +39,7 @@ end
 local function purge_stamp(key)
   local stamp = read_stamp(key, control)
   if stamp then stamp.revision, stamp.purged_at = stamp.revision + 1, now_us end
-  if not stamp or is_error(redis.pcall('SET', key, stamp_text(stamp, control), 'KEEPTTL')) then
+  if not stamp or is_error(try_call('SET', key, stamp_text(stamp, control), 'KEEPTTL')) then
     evict_stamp(key, 0)
   end
 end
@@ -45,7 +48,7 @@ end
 local outdated = {}
 local function put(key, change, guard, version, ttl, entry)
   if change == 'put-token' and version == '' and is_plain_claim(key, guard) then
-    if not is_error(redis.pcall('SET', key, entry, 'PX', ttl)) then return 1 end
+    if not is_error(try_call('SET', key, entry, 'PX', ttl)) then return 1 end
   end
   local slot = read_slot(key)
   local claimed = change == 'put-token' and slot.token == guard
@@ -64,7 +67,7 @@ for index = 1, control and #KEYS - 1 or #KEYS do
   local key, change = KEYS[index], ARGV[at]
   if change == 'evict' then
     -- Only a slot with a prefix can have something that survives.
-    if ARGV[at + 1] == '0' and redis.pcall('GETRANGE', key, 0, 0) ~= '\0' then
+    if ARGV[at + 1] == '0' and try_call('GETRANGE', key, 0, 0) ~= '\0' then
       evicted[#evicted + 1] = key
     else
       evict(read_slot(key), tonumber(ARGV[at + 1]))
@@ -83,15 +86,23 @@ for index = 1, control and #KEYS - 1 or #KEYS do
   end
   at = at + 1
 end
--- In chunks, since `unpack` can return only a few thousand values.
-for first = 1, #evicted, 1000 do
-  redis.call('DEL', unpack(evicted, first, math.min(first + 999, #evicted)))
-end
 for _, slot in ipairs(outdated) do end_claim(slot) end
--- Restore the holds and row versions that were deleted with their keys.
-for _, slot in ipairs(surviving_slots) do write_slot(slot) end
-for key, held_until in pairs(held_stamps) do
-  redis.pcall('SET', key, '- - 0 0 ' .. format_int(held_until), 'PX', format_int(held_until + LINGER - now_ms))
+local deleted = {}
+for _, key in ipairs(evicted) do
+  if surviving_slots[key] then
+    end_claim(surviving_slots[key])
+  elseif held_stamps[key] then
+    -- PEXPIRE comes first so that a full server accepts the SET: see `script/mod.rs`.
+    local ttl = format_int(held_stamps[key] + LINGER - now_ms)
+    redis.call('PEXPIRE', key, ttl)
+    redis.call('SET', key, '- - 0 0 ' .. format_int(held_stamps[key]), 'PX', ttl)
+  else
+    deleted[#deleted + 1] = key
+  end
+end
+-- In chunks, since `unpack` can return only a few thousand values.
+for first = 1, #deleted, 1000 do
+  redis.call('DEL', unpack(deleted, first, math.min(first + 999, #deleted)))
 end
 if not control then return { stored } end
 

@@ -82,6 +82,44 @@ async fn a_claim_or_a_fill_is_refused_and_leaves_nobody_waiting() {
 }
 
 #[tokio::test]
+async fn hold_offs_are_still_stored() {
+    let server = Server::start();
+    let instance = Instance::join(&server.url()).await;
+    fill_up(&server);
+    let products = Group::Cache("products".into());
+    for target in [Target::Key(key(1)), Target::Group(products)] {
+        instance
+            .write(vec![], vec![Invalidation::HoldOff(target, LONG)])
+            .await;
+    }
+    assert_eq!(instance.claim(1, load(1, None)).await, Claimed::Writing);
+    assert!(server.command::<bool>(&["EXISTS", "shop:{shop}:cache:products"]));
+}
+
+#[tokio::test]
+async fn a_lack_of_replicas_is_not_taken_for_a_lack_of_memory() {
+    let server = Server::start();
+    let instance = Instance::join(&server.url()).await;
+    let session = &instance.session;
+    instance.claim(1, load(1, None)).await;
+    server.run(&["CONFIG", "SET", "min-replicas-to-write", "1"]);
+    for error in [
+        session.claim(&key(2), load(2, None)).await.unwrap_err(),
+        session
+            .fill(&key(1), Token(1), record("new"))
+            .await
+            .unwrap_err(),
+        session
+            .stamps(&[Group::Tag("new".into())], LONG)
+            .await
+            .unwrap_err(),
+    ] {
+        assert!(error.to_string().contains("NOREPLICAS"), "{error}");
+    }
+    assert_eq!(session.trouble(), None);
+}
+
+#[tokio::test]
 async fn a_stamp_that_is_refused_does_not_fail_those_that_share_its_script() {
     let server = Server::start();
     let instance = Instance::join(&server.url()).await;

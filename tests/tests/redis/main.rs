@@ -11,6 +11,7 @@ mod fred_traps;
 mod full_server;
 mod harness;
 mod instance;
+mod migrations;
 mod mistakes;
 mod reconnects;
 mod recovery;
