@@ -31,6 +31,6 @@ pub(crate) fn closed() -> StoreError {
 pub(crate) fn out_of_memory() -> StoreError {
     refused(
         "Redis is out of memory and stores nothing new; give it more, or set `maxmemory-policy` to \
-         `allkeys-lru` or `volatile-lru`",
+         `volatile-lru`",
     )
 }

@@ -16,6 +16,9 @@ use super::error::StoreError;
 use super::name::Key;
 
 /// A store's pending writes. Each method is atomic.
+///
+/// A store with replicas answers [`Appended::Stored`] or [`Taken::Batch`] only once its successor
+/// would know of that too.
 #[async_trait]
 pub trait PendingWrites: Send + Sync {
     /// Merges a write into the key's waiting part, under a new sequence: `bytes` replace those
@@ -83,6 +86,8 @@ pub enum Appended {
     Overflow,
     /// The key has an amount pending and this is a value, or the reverse.
     OtherKind,
+    /// The store is set up to evict pending writes when it is full.
+    MayEvict,
 }
 
 /// One or more writes to a key, merged.

@@ -17,15 +17,15 @@ pub struct Error {
 pub enum ErrorKind {
     /// The backlog holds `max_backlog` keys, and this is not one of them.
     Full,
-    /// The store is down or out of memory, or the manager has been shut down.
+    /// The store is down, out of memory or failing over, or the manager has been shut down.
     Unavailable,
-    /// The store gave no answer, so it may have the write. To repeat a value is safe; to repeat an
-    /// increment may count it twice.
+    /// The store or one of its replicas gave no answer, so the write may be kept. To repeat a value
+    /// is safe; to repeat an increment may count it twice.
     Uncertain,
     /// The key or the value will not encode, or a counter's pending sum would overflow.
     Unstorable,
-    /// There is no `write_behind` setting, no store that supports it, a second sink, or a cache
-    /// that is used for both values and counters.
+    /// There is no `write_behind` setting, no store that supports it, a store that may evict pending
+    /// writes, a second sink, or a cache that is used for both values and counters.
     Misconfigured,
     /// A flush ran into `drain_timeout`. The writes are still pending.
     TimedOut,

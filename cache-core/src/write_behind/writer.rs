@@ -183,6 +183,11 @@ impl Writer {
                 ErrorKind::Misconfigured,
                 "it is used for both values and counters",
             ),
+            Appended::MayEvict => (
+                ErrorKind::Misconfigured,
+                "the store may evict pending writes; set Redis's `maxmemory-policy` to \
+                 `volatile-lru` or `noeviction`",
+            ),
         };
         Err(queue.error(kind, cause))
     }

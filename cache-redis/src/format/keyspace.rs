@@ -95,6 +95,13 @@ impl Keyspace {
             .into()
     }
 
+    /// A key in the same hash slot, for `mark.lua`.
+    #[cfg(feature = "write-behind")]
+    pub(crate) fn unused_beside_pending_writes(&self, cache: &str) -> Bytes {
+        let namespace = &self.namespace;
+        format!("{namespace}:{{{namespace}:{cache}}}:mark").into()
+    }
+
     /// One of the keys that can say how far a Cluster node has come. Each is in another hash slot.
     pub(crate) fn progress(&self, number: u32) -> Bytes {
         format!("{}:{{{number}}}:progress", self.namespace).into()

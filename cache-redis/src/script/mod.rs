@@ -40,11 +40,11 @@ scripts! {
     Heartbeat: "control.lua", "servers.lua", "losses.lua", "heartbeat.lua";
     Write: "slot.lua", "control.lua", "write.lua";
     #[cfg(feature = "write-behind")]
-    Append: "behind/rows.lua", "behind/append.lua";
+    Append: "behind/rows.lua", "behind/replicas.lua", "behind/append.lua";
     #[cfg(feature = "write-behind")]
     Pending: "behind/rows.lua", "behind/pending.lua";
     #[cfg(feature = "write-behind")]
-    Take: "behind/rows.lua", "behind/take.lua";
+    Take: "behind/rows.lua", "behind/replicas.lua", "behind/take.lua";
     #[cfg(feature = "write-behind")]
     SettleBatch: "behind/rows.lua", "behind/settle.lua";
     #[cfg(feature = "write-behind")]
@@ -52,6 +52,10 @@ scripts! {
     #[cfg(feature = "write-behind")]
     Dead: "behind/rows.lua", "behind/dead.lua";
 }
+
+/// Comes before a `WAIT`. It needs no clock, so it is sent as it is.
+#[cfg(feature = "write-behind")]
+pub(crate) const MARK: &str = include_str!("behind/mark.lua");
 
 impl Script {
     /// With `is_given_time`, it takes the time from its last argument, in microseconds. That is for

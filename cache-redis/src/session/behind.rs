@@ -1,5 +1,6 @@
 //! Pending writes, in terms of the scripts in `script/behind`.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -11,9 +12,9 @@ use cache_core::store::{Key, StoreError};
 
 use super::state::RedisSession;
 use crate::connection::{Command, Reply};
-use crate::error::{Result, is_misconfigured, malformed, misconfigured};
+use crate::error::{Result, is_misconfigured, malformed, misconfigured, refused, unavailable};
 use crate::script::Script;
-use crate::topology::{Request, RequestKind, info_field};
+use crate::topology::{Durability, Request, RequestKind};
 
 /// Sent as the amount of a write that sets a value, and so adds to no counter.
 const NO_AMOUNT: &str = "-";
@@ -62,19 +63,46 @@ impl RedisSession {
         Ok(())
     }
 
-    /// A section of `INFO`, from the primary that has the cache's pending writes.
-    async fn info(&self, cache: &str, section: &str) -> Result<String> {
-        let keys = self.sender.keyspace().pending_writes(cache);
-        let hash_slot = keys
-            .first()
-            .map_or(0, |key| self.sender.router.hash_slot(key));
-        let request = Request::Command(Command::new("INFO", &[section]));
-        let reply = self
-            .sender
-            .router
-            .run(hash_slot, RequestKind::Data, &request)
-            .await?;
-        Ok(reply.text().ok_or_else(malformed)?.to_owned())
+    /// That of the primary with the cache's pending writes.
+    async fn durability(&self, cache: &str) -> Result<Arc<Durability>> {
+        let router = &self.sender.router;
+        let key = self.sender.keyspace().unused_beside_pending_writes(cache);
+        router.durability(router.hash_slot(&key)).await
+    }
+
+    /// Runs a script that says how many replicas must have its change, and takes the pause of
+    /// `replicas.lua` after its `args`.
+    async fn eval_for_replicas(
+        &self,
+        script: Script,
+        cache: &str,
+        mut args: Vec<Bytes>,
+        server: &Durability,
+    ) -> Result<(Reply, Arc<Durability>)> {
+        let (router, keys) = (
+            &self.sender.router,
+            self.sender.keyspace().pending_writes(cache),
+        );
+        let hash_slot = keys.first().map_or(0, |key| router.hash_slot(key));
+        args.push(arg(server.failover_notice().as_micros()));
+        router
+            .run_with_durability(hash_slot, &Request::Script { script, keys, args })
+            .await
+    }
+
+    async fn await_replicas(
+        &self,
+        cache: &str,
+        server: Arc<Durability>,
+        replicas: &Reply,
+    ) -> Result<()> {
+        match replicas.number().ok_or_else(malformed)? {
+            0 => Ok(()),
+            replicas => {
+                let key = self.sender.keyspace().unused_beside_pending_writes(cache);
+                server.await_replicas(replicas, key).await
+            }
+        }
     }
 }
 
@@ -87,16 +115,46 @@ impl PendingWrites for RedisSession {
         amount: Option<i64>,
         limit: u64,
     ) -> Result<Appended> {
-        let amount = amount.map_or(NO_AMOUNT.into(), arg);
-        let args = vec![arg(key.as_str()), bytes, amount, arg(limit)];
-        match self
-            .eval_on_pending(Script::Append, key.cache(), args)
-            .await?
-        {
-            Reply::Integer(0) => Ok(Appended::Stored),
+        let (cache, amount) = (key.cache(), amount.map_or(NO_AMOUNT.into(), arg));
+        let owner = self.durability(cache).await?;
+        let facts = owner.facts().await?;
+        if facts.may_evict {
+            return Ok(Appended::MayEvict);
+        }
+        let args = vec![
+            arg(key.as_str()),
+            bytes,
+            amount,
+            arg(limit),
+            facts.run_id.into(),
+        ];
+        let (reply, server) = self
+            .eval_for_replicas(Script::Append, cache, args, &owner)
+            .await?;
+        match reply {
+            Reply::Array(replicas) => {
+                // A redirect has led to a server that was not asked before the write.
+                if !Arc::ptr_eq(&server, &owner)
+                    && !server.facts().await.is_ok_and(|it| !it.may_evict)
+                {
+                    return Err(unavailable(
+                        "the write has reached a Cluster node that may not keep it",
+                    ));
+                }
+                let replicas = replicas.first().ok_or_else(malformed)?;
+                self.await_replicas(cache, server, replicas).await?;
+                Ok(Appended::Stored)
+            }
             Reply::Integer(1) => Ok(Appended::Full),
             Reply::Integer(2) => Ok(Appended::Overflow),
             Reply::Integer(3) => Ok(Appended::OtherKind),
+            Reply::Integer(4) => Err(refused(
+                "a replica has just left Redis, and may be its new primary; try again in a few seconds",
+            )),
+            Reply::Integer(5) => Err(refused(
+                "Redis has restarted or failed over, and the key's earlier increments must be \
+                 flushed first; if they are a dead letter, replay or discard that",
+            )),
             _ => Err(malformed()),
         }
     }
@@ -117,7 +175,25 @@ impl PendingWrites for RedisSession {
             arg(take.rate.unwrap_or(0)),
             arg(u8::from(take.retries_first)),
         ];
-        taken(&self.eval_on_pending(Script::Take, cache, args).await?).ok_or_else(malformed)
+        let owner = self.durability(cache).await?;
+        // A batch that could not be confirmed is not to be claimed at all.
+        owner.facts().await?;
+        let (reply, server) = self
+            .eval_for_replicas(Script::Take, cache, args, &owner)
+            .await?;
+        let taken = taken(&reply).ok_or_else(malformed)?;
+        // A successor that did not know of the batch would merge new increments into its sums, and
+        // send those again under a higher sequence.
+        if let (Taken::Batch(token, items), Some([.., replicas])) = (&taken, reply.items())
+            && let Err(error) = self.await_replicas(cache, server, replicas).await
+        {
+            // If this fails too, the batch waits until its lease ends.
+            let keys: Vec<_> = items.iter().map(|item| item.key.clone()).collect();
+            let release = Outcome::Split(keys.len() as u64);
+            _ = self.settle(cache, *token, &keys, &release).await;
+            return Err(error);
+        }
+        Ok(taken)
     }
 
     async fn settle(
@@ -181,17 +257,13 @@ impl PendingWrites for RedisSession {
 
     async fn risks(&self, cache: &str) -> Result<Vec<String>> {
         self.check_permissions().await?;
+        let facts = self.durability(cache).await?.facts().await?;
         let mut risks = Vec::new();
-        let memory = self.info(cache, "memory").await?;
-        if let Some(policy) = info_field(&memory, "maxmemory_policy")
-            && policy != "noeviction"
-            && !policy.starts_with("volatile")
-        {
-            risks.push(format!(
-                "Redis may evict them under `maxmemory-policy {policy}`; use `volatile-lru`"
-            ));
+        if facts.may_evict {
+            let risk = "Redis may evict them, so new ones are refused; set `maxmemory-policy volatile-lru`";
+            risks.push(risk.to_owned());
         }
-        if info_field(&self.info(cache, "persistence").await?, "aof_enabled") == Some("0") {
+        if !facts.has_append_only_file {
             risks.push("Redis forgets them in a restart; set `appendonly yes`".to_owned());
         }
         Ok(risks)
@@ -244,7 +316,9 @@ fn taken(reply: &Reply) -> Option<Taken> {
     Some(match reply.items()? {
         [Reply::Integer(0)] => Taken::Empty,
         [Reply::Integer(1), wait] => Taken::Wait(Duration::from_micros(wait.number()?)),
-        [Reply::Integer(2), token, batch] => Taken::Batch(token.number()?, items(batch)?),
+        [Reply::Integer(2), token, batch, _replicas] => {
+            Taken::Batch(token.number()?, items(batch)?)
+        }
         _ => return None,
     })
 }

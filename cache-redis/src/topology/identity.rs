@@ -68,7 +68,7 @@ pub(super) async fn info(connection: &Connection) -> Result<String> {
 }
 
 /// The value of a `name:value` line in a reply to `INFO`.
-pub(crate) fn info_field<'a>(info: &'a str, name: &str) -> Option<&'a str> {
+pub(super) fn info_field<'a>(info: &'a str, name: &str) -> Option<&'a str> {
     info.lines()
         .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
 }

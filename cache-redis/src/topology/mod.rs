@@ -10,6 +10,8 @@ mod clock;
 mod context;
 mod direct;
 mod discovery;
+#[cfg(feature = "write-behind")]
+mod durability;
 mod identity;
 mod large;
 mod last_attempt;
@@ -29,7 +31,7 @@ pub(crate) use clock::ServerClock;
 pub(crate) use context::{ConnectOptions, Context};
 pub(crate) use direct::DirectClient;
 #[cfg(feature = "write-behind")]
-pub(crate) use identity::info_field;
+pub(crate) use durability::Durability;
 pub(crate) use large::LARGE;
 pub(crate) use losses::Losses;
 pub(crate) use primary_connection::Request;

@@ -212,6 +212,8 @@ impl ReconnectTask {
             tokio::time::sleep(2 * self.context.interval).await;
             let (info, ()) = tokio::try_join!(info(&connection.inner), connection.read_clock())?;
             self.context.trouble.check(&info, &mut self.evicted_keys);
+            #[cfg(feature = "write-behind")]
+            connection.durability.note(&info);
             let identity = Identity::of_primary(&info, &self.address, self.context.is_cluster())?;
             if let Some(before) = self
                 .identity

@@ -11,6 +11,8 @@ use parking_lot::Mutex;
 
 use super::clock::ServerClock;
 use super::context::Context;
+#[cfg(feature = "write-behind")]
+use super::durability::Durability;
 use super::identity::{Identity, info, info_field};
 use super::large::{LARGE, LargeConnection};
 use super::probe;
@@ -34,7 +36,9 @@ pub(crate) enum Request {
 }
 
 pub(super) struct PrimaryConnection {
-    pub(super) inner: Connection,
+    pub(super) inner: Arc<Connection>,
+    #[cfg(feature = "write-behind")]
+    pub(super) durability: Arc<Durability>,
     pub(super) identity: Mutex<Identity>,
     /// The time to give to scripts, on a server that does not serve TIME to them.
     pub(super) given_time: Option<ServerClock>,
@@ -59,7 +63,7 @@ impl PrimaryConnection {
         context: &Arc<Context>,
         tasks: &TaskGroup,
     ) -> Result<Self> {
-        let connection = context.options.server_dialer.dial(address, tasks).await?;
+        let connection = Arc::new(context.options.server_dialer.dial(address, tasks).await?);
         context.reached.store(true, SeqCst);
         // First and alone, since a replica is asked this again and again.
         let info = info(&connection).await?;
@@ -89,6 +93,8 @@ impl PrimaryConnection {
             recorded_progress: Mutex::default(),
             uptime,
             large: LargeConnection::new(context),
+            #[cfg(feature = "write-behind")]
+            durability: Durability::new(&connection, &info, context),
             inner: connection,
         };
         this.read_clock().await?;

@@ -10,6 +10,8 @@ use parking_lot::Mutex;
 use super::backoff::Backoff;
 use super::context::Context;
 use super::discovery::Discovery;
+#[cfg(feature = "write-behind")]
+use super::durability::Durability;
 use super::last_attempt::LastAttempt;
 use super::primary::{Attempt, Outage, Primary};
 use super::primary_connection::{PrimaryConnection, Request};
@@ -197,7 +199,26 @@ impl Router {
         kind: RequestKind,
         request: &Request,
     ) -> Result<Reply> {
-        Ok(self.send(hash_slot, kind, request).await?)
+        Ok(self.send(hash_slot, kind, request).await?.0)
+    }
+
+    /// What the owner of `hash_slot` can promise of a pending write.
+    #[cfg(feature = "write-behind")]
+    pub(crate) async fn durability(&self, hash_slot: u16) -> Result<Arc<Durability>> {
+        let (_, connection) = self.wait_for_owner(hash_slot, RequestKind::Data).await?;
+        Ok(Arc::clone(&connection.durability))
+    }
+
+    /// Like [`Self::run`], with the durability of the server that has answered, which a redirect
+    /// may have changed.
+    #[cfg(feature = "write-behind")]
+    pub(crate) async fn run_with_durability(
+        &self,
+        hash_slot: u16,
+        request: &Request,
+    ) -> Result<(Reply, Arc<Durability>)> {
+        let (reply, connection) = self.send(hash_slot, RequestKind::Data, request).await?;
+        Ok((reply, Arc::clone(&connection.durability)))
     }
 
     /// Like [`Self::run`], but if the connection fails it sends a second request on a new one. A
@@ -210,16 +231,17 @@ impl Router {
     ) -> Result<Reply> {
         match self.send(hash_slot, kind, &request()).await {
             Err(error) if error.ends_connection() => self.run(hash_slot, kind, &request()).await,
-            result => Ok(result?),
+            result => Ok(result?.0),
         }
     }
 
+    /// Gives the reply, and the connection that it came on.
     async fn send(
         &self,
         hash_slot: u16,
         kind: RequestKind,
         request: &Request,
-    ) -> Result<Reply, CommandError> {
+    ) -> Result<(Reply, Arc<PrimaryConnection>), CommandError> {
         let (mut primary, mut connection) = self.wait_for_owner(hash_slot, kind).await?;
         let mut asking = false;
         for _ in 0..MAX_ATTEMPTS {
@@ -230,9 +252,9 @@ impl Router {
                     if connection.inner.is_closed() {
                         return Err(CommandError::Disconnected(connection.inner.lost_error()));
                     }
-                    return Ok(reply);
+                    return Ok((reply, connection));
                 }
-                Ok(reply) => return Ok(reply),
+                Ok(reply) => return Ok((reply, connection)),
                 Err(CommandError::OutOfMemory) => {
                     return Err(self.context.trouble.note_out_of_memory().into());
                 }

@@ -40,7 +40,7 @@ impl Trouble {
         {
             self.note(refused(format!(
                 "Redis is full, and `maxmemory-policy {policy}` also evicts the keys on which a whole \
-                 cache or namespace depends; use `allkeys-lru` or `volatile-lru`"
+                 cache or namespace depends; use `volatile-lru`"
             )));
         }
     }

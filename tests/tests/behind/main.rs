@@ -6,6 +6,8 @@ mod sink;
 
 mod contract;
 mod counters;
+mod eviction;
+mod failovers;
 mod failures;
 mod formats;
 mod mistakes;

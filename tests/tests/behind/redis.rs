@@ -5,7 +5,6 @@ use cache_core::{CacheManager, Config};
 use cache_redis::RedisStore;
 use cache_tests::cluster::Cluster;
 use cache_tests::rig::{Logs, eventually};
-use cache_tests::sentinel::Sentinels;
 use cache_tests::server::Server;
 
 use crate::fleet::{Fleet, Node};
@@ -24,15 +23,16 @@ async fn drains_in_the_end(node: &Node) {
 async fn start_up_warns_of_eviction_and_of_no_persistence() {
     for (config, warnings) in [
         (
-            "maxmemory-policy allkeys-lru\nappendonly yes",
-            &["allkeys-lru"][..],
+            "maxmemory 1gb\nmaxmemory-policy allkeys-lru\nappendonly yes",
+            &["new ones are refused"][..],
         ),
         ("maxmemory-policy volatile-lru", &["appendonly yes"]),
         ("appendonly yes", &[]),
     ] {
         let (server, logs) = (Server::with_config(config), Logs::capture());
+        server.run(&["ZADD", "shop:{shop:rows}:behind1:backlog", "1", "rows:A"]);
         let node = Fleet::at(server.url()).join("").await;
-        node.set(&[('A', 1)]).await;
+        let _values = node.values();
         eventually("it has looked", async || {
             node.stats().write_behind_backlog > 0
         })
@@ -125,22 +125,57 @@ async fn rows_that_redis_has_evicted_block_nothing() {
 }
 
 #[tokio::test]
-async fn replicated_writes_survive_a_failover() {
-    let (sentinels, table) = (Sentinels::start(), Table::default());
-    let node = Fleet::at(sentinels.url()).join("").await;
-    node.set(&[('A', 1)]).await;
-    let rows = ["EXISTS", "shop:{shop:rows}:behind1:rows"];
-    eventually("the replica has it", async || {
-        sentinels.replica().command(&rows)
+async fn increments_that_come_back_from_a_snapshot_are_not_counted_twice() {
+    let (server, table) = (Server::start(), Table::default());
+    let counters = Fleet::at(server.url()).join("").await.counters();
+    counters.flush_to(table.adding()).unwrap();
+    counters.add(&'A', 5).await.unwrap();
+    server.snapshot();
+    counters.flush().await.unwrap();
+    server.kill();
+    eventually("the outage is known", async || {
+        counters.flush().await.is_err()
     })
     .await;
-    let old = sentinels.primary();
-    sentinels.switch_over();
-    old.kill();
 
-    node.values().flush_to(table.replacing()).unwrap();
-    drains_in_the_end(&node).await;
-    assert_eq!(table.rows(), [('A', 1)]);
+    server.restart_from_snapshot();
+    eventually("it writes", async || counters.add(&'B', 0).await.is_ok()).await;
+    counters.add(&'A', 1).await.unwrap();
+    assert_eq!(table.total(&counters, 'A').await, 6);
+    counters.flush().await.unwrap();
+    assert_eq!(table.rows(), [('A', 6), ('B', 0)]);
+}
+
+#[tokio::test]
+async fn a_key_that_comes_back_with_two_sums_takes_no_third_until_they_are_flushed() {
+    let (server, table) = (Server::start(), Table::default());
+    let fleet = Fleet::at(server.url());
+    let first = fleet.join("flush_attempts = 1").await;
+    let counters = first.counters();
+    table.lock().poison.insert('A');
+    counters.flush_to(table.adding()).unwrap();
+    counters.add(&'A', 100).await.unwrap();
+    counters.flush().await.unwrap();
+    counters.add(&'A', 10).await.unwrap();
+    server.snapshot();
+    table.lock().poison.clear();
+    counters.replay().await.unwrap();
+    counters.flush().await.unwrap();
+    assert_eq!(table.rows(), [('A', 110)]);
+
+    first.0.shutdown().await;
+    server.restart_from_snapshot();
+    let counters = fleet.join("").await.counters();
+    let error = counters.add(&'A', 1).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Unavailable);
+    assert!(error.to_string().contains("flushed first"), "{error}");
+
+    counters.flush_to(table.adding()).unwrap();
+    counters.replay().await.unwrap();
+    counters.flush().await.unwrap();
+    counters.add(&'A', 1).await.unwrap();
+    counters.flush().await.unwrap();
+    assert_eq!(table.rows(), [('A', 111)]);
 }
 
 #[tokio::test]
@@ -161,7 +196,7 @@ async fn pending_writes_move_with_their_slot() {
 }
 
 /// The manual's two rules: for any cache, and for write-behind.
-fn documented_rules() -> [Vec<&'static str>; 2] {
+pub(crate) fn documented_rules() -> [Vec<&'static str>; 2] {
     let manual = include_str!("../../../docs/redis.md");
     let rules = manual.match_indices("ACL SETUSER shop").map(|(start, _)| {
         let (rule, _) = manual[start..].split_once("```").unwrap();

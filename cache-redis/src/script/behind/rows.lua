@@ -5,7 +5,8 @@
 --   retries  keys whose sent part is to go out again, by when
 --   backlog  keys that are not dead, by their first sequence
 --   dead     dead letters, by their first sequence
---   meta     the latest sequence, the last confirmation, and when the token bucket is full again
+--   meta     the latest sequence, the last confirmation, when the token bucket is full again, and
+--            what `append.lua` and `replicas.lua` note about the server
 -- Times and sequences are microseconds on Redis's clock, so a sequence also tells a write's age.
 local rows, fresh, retries, backlog, dead, meta = unpack(KEYS)
 local META_TTL = 7 * 24 * 60 * 60 * 1000
@@ -15,8 +16,8 @@ local function meta_number(field)
   return tonumber(redis.call('HGET', meta, field)) or 0
 end
 
-local function set_meta(field, number)
-  redis.call('HSET', meta, field, format_int(number))
+local function set_meta(field, value)
+  redis.call('HSET', meta, field, type(value) == 'number' and format_int(value) or value)
   redis.call('PEXPIRE', meta, META_TTL)
 end
 

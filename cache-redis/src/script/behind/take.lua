@@ -1,5 +1,6 @@
 -- Claims a batch, either of keys that were never sent or of retries that are due.
--- ARGV: the most items, the delay, the lease, the rate or 0, and 1 to prefer retries.
+-- ARGV: the most items, the delay, the lease, the rate or 0, 1 to prefer retries, and the pause after
+-- a replica has left.
 local EMPTY, WAIT, BATCH = 0, 1, 2
 local SECOND = 1000000
 local limit, delay, lease, rate = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4])
@@ -45,6 +46,11 @@ local function claim_item(key, token)
   return item_reply(key, sent, delivery), #sent
 end
 
+-- This comes first, so that an idle worker keeps the record of the replicas current.
+allow_growth()
+local replicas = replicas_to_await(ARGV[6])
+if not replicas then return { WAIT, SECOND } end
+
 -- After the clock was set back, sequences are ahead of it. Such a write is due at once.
 local oldest = first_score(fresh)
 local fresh_at = oldest and (oldest > now_us and now_us or oldest + delay) or math.huge
@@ -63,7 +69,6 @@ end
 -- The token bucket holds one second of the rate, and is stored as the time when it is full again.
 local refilled = math.min(math.max(meta_number('refilled'), now_us), now_us + SECOND)
 local wait = refilled + cost(#keys) - (now_us + SECOND)
-allow_growth()
 if wait > 0 then
   set_meta('refilled', refilled)
   return { WAIT, wait }
@@ -83,4 +88,4 @@ for _, key in ipairs(keys) do
   end
 end
 set_meta('refilled', refilled + cost(#items))
-return { BATCH, token, items }
+return { BATCH, token, items, replicas }
