@@ -64,6 +64,9 @@ pub(super) enum CacheAccess {
     FreshOnly,
     /// The same, but its transaction or its read mode rules out the entries too.
     OriginOnly,
+    /// The caller is the load of this very key. Its body runs as a part of that load, which hears of all
+    /// that it reads.
+    OwnLoad,
 }
 
 impl CacheAccess {
@@ -127,6 +130,10 @@ impl Call {
 
     pub(crate) fn shares_loads(&self) -> bool {
         self.access == CacheAccess::Shared
+    }
+
+    pub(crate) fn is_part_of_own_load(&self) -> bool {
+        self.access == CacheAccess::OwnLoad
     }
 
     pub(super) fn can_fail(&self) -> bool {

@@ -49,7 +49,7 @@ fn look_in_l1(request: &Request<'_>, on_hit: OnHit<'_>) -> Option<Box<Call>> {
     let floor = floor.map(|it| it.max(outer_floor.unwrap_or_default()));
     let transaction = context.open_transaction();
     let uncommitted = transaction.and_then(|it| it.write_to(instance.id, &request.key.to_key()));
-    let access = CacheAccess::of(request.on_miss, &context, uncommitted.is_some());
+    let mut access = CacheAccess::of(request.on_miss, &context, uncommitted.is_some());
     let is_own_load = || context.frames(instance.id).any(|it| it.is_loading(key));
     let checked = &CheckedEntries::default();
     let mut lookup = Lookup {
@@ -129,14 +129,14 @@ fn look_in_l1(request: &Request<'_>, on_hit: OnHit<'_>) -> Option<Box<Call>> {
         if context.mode == ReadMode::Refresh {
             nested::announce_request(request, &context);
         }
-        // Its body runs as a part of the key's own load, which hears of all that it reads.
         let is_in_own_body = context
             .frame(instance.id)
             .is_some_and(|it| it.is_loading(key));
-        if is_in_own_body && request.rules.is_none() {
-            nested::answer_absent(&context, instance, &request.key.to_key());
+        if !is_in_own_body || request.rules.is_some() {
+            return None;
         }
-        return None;
+        nested::answer_absent(&context, instance, &request.key.to_key());
+        access = CacheAccess::OwnLoad;
     }
     let (early_refresh, policy) = (lookup.criteria.early_refresh, Arc::clone(&policy));
     let mut call = Call::new(request, policy, context, access, floor, early_refresh);

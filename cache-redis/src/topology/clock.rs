@@ -2,24 +2,30 @@
 
 use std::time::{Duration, Instant};
 
+use cache_core::Clock;
 use cache_core::store::StoreTime;
 use parking_lot::Mutex;
 
 #[derive(Default)]
-pub(crate) struct ServerClock(Mutex<Option<Reading>>);
+pub(crate) struct ServerClock {
+    latest: Mutex<Option<Reading>>,
+    /// Unlike an `Instant`, it counts a suspend.
+    own: Clock,
+}
 
 #[derive(Clone, Copy)]
 struct Reading {
     time: StoreTime,
-    received: Instant,
+    /// On the `own` clock.
+    received: Duration,
     round_trip: Duration,
 }
 
 impl ServerClock {
     /// Notes the time in a reply that has just come, to a request that was `sent` then.
     pub(crate) fn set(&self, time: StoreTime, sent: Instant) {
-        let (received, round_trip) = (Instant::now(), sent.elapsed());
-        *self.0.lock() = Some(Reading {
+        let (received, round_trip) = (self.own.elapsed(), sent.elapsed());
+        *self.latest.lock() = Some(Reading {
             time,
             received,
             round_trip,
@@ -28,12 +34,13 @@ impl ServerClock {
 
     /// It is never ahead of Redis's clock, and at most [`Self::error`] behind.
     pub(crate) fn now(&self) -> StoreTime {
-        self.0
-            .lock()
-            .map_or_else(StoreTime::default, |it| it.time + it.received.elapsed())
+        let now = |it: Reading| it.time + self.own.elapsed().saturating_sub(it.received);
+        self.latest.lock().map_or_else(StoreTime::default, now)
     }
 
     pub(crate) fn error(&self) -> Duration {
-        self.0.lock().map_or(Duration::ZERO, |it| it.round_trip)
+        self.latest
+            .lock()
+            .map_or(Duration::ZERO, |it| it.round_trip)
     }
 }

@@ -127,7 +127,7 @@ async fn a_later_write_does_not_hide_a_stale_hit_from_the_assertion(fleet: Fleet
         fleet.origin.commit(id, 2);
         assert_eq!(a.read(id).await, 1);
         match id / 2 {
-            0 => writer.update(id, 3).await,
+            0 => _ = writer.update(id, 3).await,
             1 => _ = writer.rows().evict(&id).await,
             2 => _ = writer.rows().put(&id, 2).await,
             _ => _ = writer.rows().clear().await,

@@ -242,7 +242,7 @@ impl<I: Clone + Eq + Hash, T: Value> Batch<I, T> {
             })
         {
             // Two ids with one key would make the batch wait for itself.
-            if !self.calls.contains_key(&call.key) {
+            if !self.calls.contains_key(&call.key) && !call.is_part_of_own_load() {
                 (call.index, state) = (self.ids.len(), IdState::Reading);
                 self.calls.insert(call.key.clone(), call);
             } else if let Some(entry) = call.serve_without_audit() {

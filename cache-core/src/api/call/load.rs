@@ -150,7 +150,9 @@ impl PendingRead {
             Context::current().note_unfollowable_read();
         }
         Self {
-            driver: call.map(|call| read::drive([call].into(), handover)),
+            driver: call
+                .filter(|it| !it.is_part_of_own_load())
+                .map(|call| read::drive([call].into(), handover)),
             reply: None,
             is_awaited: true,
         }

@@ -149,7 +149,6 @@ impl Site {
     /// Counts and reports such a read.
     #[cold]
     pub fn bypass_for_transaction(&self, manager: Option<&CacheManager>) {
-        Context::current().report(|| None);
         self.with_manager(manager, SiteKind::Read, |manager| {
             self.binding(manager)?.cache.counters.add(Count::Bypassed);
             Some(())
