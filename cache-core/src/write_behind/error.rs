@@ -24,8 +24,8 @@ pub enum ErrorKind {
     Uncertain,
     /// The key or the value will not encode, or a counter's pending sum would overflow.
     Unstorable,
-    /// There is no `write_behind` setting, no store that supports it, a store that may evict pending
-    /// writes, a second sink, or a cache that is used for both values and counters.
+    /// There is no `write_behind` setting, no store that supports it, a store that may evict
+    /// pending writes, a second sink, or a cache that is used for both values and counters.
     Misconfigured,
     /// A flush ran into `drain_timeout`. The writes are still pending.
     TimedOut,

@@ -149,7 +149,7 @@ impl PendingWrites for RedisSession {
             Reply::Integer(2) => Ok(Appended::Overflow),
             Reply::Integer(3) => Ok(Appended::OtherKind),
             Reply::Integer(4) => Err(refused(
-                "a replica has just left Redis, and may be its new primary; try again in a few seconds",
+                "a replica has just left Redis, and may be its new primary; try again soon",
             )),
             Reply::Integer(5) => Err(refused(
                 "Redis has restarted or failed over, and the key's earlier increments must be \
@@ -260,7 +260,8 @@ impl PendingWrites for RedisSession {
         let facts = self.durability(cache).await?.facts().await?;
         let mut risks = Vec::new();
         if facts.may_evict {
-            let risk = "Redis may evict them, so new ones are refused; set `maxmemory-policy volatile-lru`";
+            let risk =
+                "Redis may evict them, so new ones are refused; use the policy `volatile-lru`";
             risks.push(risk.to_owned());
         }
         if !facts.has_append_only_file {

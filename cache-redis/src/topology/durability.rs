@@ -123,10 +123,12 @@ impl Durability {
         primary.tasks().spawn(async move {
             let mut latest = self.latest_wait.lock().await;
             if !answer.is_closed() && (latest.callers < caller || latest.replicas < replicas) {
-                (latest.callers, latest.replicas) = (self.callers.load(SeqCst), replicas);
-                latest.outcome = self
+                let callers = self.callers.load(SeqCst);
+                let outcome = self
                     .wait(&mut latest.connection, replicas, unused_key)
                     .await;
+                // All at once: a wait that is cut short must leave no earlier outcome as its own.
+                (latest.callers, latest.replicas, latest.outcome) = (callers, replicas, outcome);
             }
             _ = answer.send(latest.outcome.clone());
         });

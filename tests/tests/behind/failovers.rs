@@ -10,6 +10,7 @@ use cache_tests::cluster::Cluster;
 use cache_tests::rig::{eventually, millis, seconds};
 use cache_tests::sentinel::Sentinels;
 use cache_tests::server::{Server, wait_until};
+use futures_util::future::{join_all, try_join_all};
 
 use crate::fleet::Fleet;
 use crate::redis::documented_rules;
@@ -30,7 +31,9 @@ fn wait_for_replicas(primary: &Server) {
         // It gives the replicas something to report. A Cluster does not replicate it.
         primary.run(&["PUBLISH", "any", ""]);
         let info: String = primary.command(&["INFO", "replication"]);
-        info.contains("state=online") && !info.contains(",offset=0,")
+        let replicas: Vec<_> = info.lines().filter(|it| it.contains(",state=")).collect();
+        let has_reported = |it: &&str| it.contains("=online,") && !it.contains(",offset=0,");
+        !replicas.is_empty() && replicas.iter().all(has_reported)
     });
 }
 
@@ -91,7 +94,7 @@ async fn assert_exact_through(url: String, fail_over: impl FnOnce()) {
     progress.is_over.store(true, SeqCst);
 
     for (adders, counters, table) in runs {
-        let counts = futures_util::future::try_join_all(adders).await.unwrap();
+        let counts = try_join_all(adders).await.unwrap();
         eventually("a flush works", async || counters.flush().await.is_ok()).await;
         assert_eq!(table.rows().len(), KEYS.len());
         for ((key, count), (acknowledged, uncertain)) in table.rows().into_iter().zip(counts) {
@@ -196,6 +199,24 @@ async fn a_write_and_a_batch_wait_for_every_replica_until_one_counts_as_silent()
         is_batch,
     )
     .await;
+}
+
+#[tokio::test]
+async fn writes_that_share_a_wait_all_fail_if_their_connection_ends() {
+    let primary = Server::start();
+    let replica = replica_of(&primary);
+    let session = Fleet::at(primary.url()).session().await;
+    let (store, key) = (session.pending_writes().unwrap(), Key::new("rows:A"));
+    let append = || store.append(&key, "".into(), Some(1), 9);
+    append().await.unwrap();
+
+    replica.freeze();
+    let (results, ()) = tokio::join!(join_all((0..20).map(|_| append())), async {
+        let is_waiting = async || primary.info("blocked_clients").unwrap() == "1";
+        eventually("they wait", is_waiting).await;
+        session.close().await;
+    });
+    assert!(results.iter().all(Result::is_err), "{results:?}");
 }
 
 #[tokio::test]

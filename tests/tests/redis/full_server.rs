@@ -103,6 +103,11 @@ async fn a_lack_of_replicas_is_not_taken_for_a_lack_of_memory() {
     let session = &instance.session;
     instance.claim(1, load(1, None)).await;
     server.run(&["CONFIG", "SET", "min-replicas-to-write", "1"]);
+    // Redis 6.2 applies the setting to no script.
+    let probe = ["EVAL", "return redis.call('DEL', KEYS[1])", "1", "any"];
+    if server.try_command::<()>(&probe).is_ok() {
+        return assert_eq!(instance.claim(2, load(2, None)).await, Claimed::Granted);
+    }
     for error in [
         session.claim(&key(2), load(2, None)).await.unwrap_err(),
         session
