@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::time::UNIX_EPOCH;
 
 use cache_core::behind::{Counters, ErrorKind};
 use cache_core::store::Key;
@@ -199,6 +200,24 @@ async fn a_write_and_a_batch_wait_for_every_replica_until_one_counts_as_silent()
         is_batch,
     )
     .await;
+}
+
+/// Redis gives a replica's lag as -1 for a moment at the start of a second.
+#[tokio::test]
+async fn every_write_waits_at_the_turn_of_a_second_too() {
+    let primary = Server::start();
+    let _replica = replica_of(&primary);
+    let counters = Fleet::at(primary.url()).join("").await.counters();
+    let second = || UNIX_EPOCH.elapsed().unwrap().as_secs();
+    let (last, mut writes) = (second() + 3, 0);
+    while second() <= last {
+        counters.add(&'A', 1).await.unwrap();
+        writes += 1;
+    }
+    let stats = primary.info("cmdstat_wait").unwrap();
+    let waits: u64 = stats.split([',', '=']).nth(1).unwrap().parse().unwrap();
+    // One more has tried the command.
+    assert!(waits > writes, "{waits} waits for {writes} writes");
 }
 
 #[tokio::test]
