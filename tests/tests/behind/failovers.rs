@@ -38,6 +38,13 @@ fn wait_for_replicas(primary: &Server) {
     });
 }
 
+/// How many `WAIT`s it has served.
+fn waits(server: &Server) -> u64 {
+    let stats = server.info("cmdstat_wait").unwrap_or_default();
+    let calls = stats.split([',', '=']).nth(1);
+    calls.map_or(0, |calls| calls.parse().unwrap())
+}
+
 #[derive(Default)]
 struct Progress {
     acknowledged: AtomicUsize,
@@ -143,6 +150,7 @@ async fn nor_does_a_cluster_failover_or_a_takeover() {
         ] {
             wait_until("the replica is in step", || nodes[to].follows(&nodes[from]));
             wait_for_replicas(&nodes[from]);
+            wait_until("writes wait for the replica", || waits(&nodes[from]) > 10);
             nodes[to].run(order);
             wait_until("the roles have changed", || {
                 nodes[to].is_primary() && !nodes[from].is_primary()
@@ -214,8 +222,7 @@ async fn every_write_waits_at_the_turn_of_a_second_too() {
         counters.add(&'A', 1).await.unwrap();
         writes += 1;
     }
-    let stats = primary.info("cmdstat_wait").unwrap();
-    let waits: u64 = stats.split([',', '=']).nth(1).unwrap().parse().unwrap();
+    let waits = waits(&primary);
     // One more has tried the command.
     assert!(waits > writes, "{waits} waits for {writes} writes");
 }
