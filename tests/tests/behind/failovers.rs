@@ -148,9 +148,11 @@ async fn nor_does_a_cluster_failover_or_a_takeover() {
             (first, second, &["CLUSTER", "FAILOVER"][..]),
             (second, first, &["CLUSTER", "FAILOVER", "TAKEOVER"]),
         ] {
-            wait_until("the replica is in step", || nodes[to].follows(&nodes[from]));
-            wait_for_replicas(&nodes[from]);
             wait_until("writes wait for the replica", || waits(&nodes[from]) > 10);
+            // On Redis 6.2 a former primary is silent for some seconds, and falls behind.
+            wait_until("the replica is in step", || nodes[to].follows(&nodes[from]));
+            let before = waits(&nodes[from]);
+            wait_until("writes wait again", || waits(&nodes[from]) > before + 10);
             nodes[to].run(order);
             wait_until("the roles have changed", || {
                 nodes[to].is_primary() && !nodes[from].is_primary()
