@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::time::UNIX_EPOCH;
 
 use cache_core::behind::{Counters, ErrorKind};
 use cache_core::store::Key;
@@ -10,6 +11,7 @@ use cache_tests::cluster::Cluster;
 use cache_tests::rig::{eventually, millis, seconds};
 use cache_tests::sentinel::Sentinels;
 use cache_tests::server::{Server, wait_until};
+use futures_util::future::{join_all, try_join_all};
 
 use crate::fleet::Fleet;
 use crate::redis::documented_rules;
@@ -30,8 +32,17 @@ fn wait_for_replicas(primary: &Server) {
         // It gives the replicas something to report. A Cluster does not replicate it.
         primary.run(&["PUBLISH", "any", ""]);
         let info: String = primary.command(&["INFO", "replication"]);
-        info.contains("state=online") && !info.contains(",offset=0,")
+        let replicas: Vec<_> = info.lines().filter(|it| it.contains(",state=")).collect();
+        let has_reported = |it: &&str| it.contains("=online,") && !it.contains(",offset=0,");
+        !replicas.is_empty() && replicas.iter().all(has_reported)
     });
+}
+
+/// How many `WAIT`s it has served.
+fn waits(server: &Server) -> u64 {
+    let stats = server.info("cmdstat_wait").unwrap_or_default();
+    let calls = stats.split([',', '=']).nth(1);
+    calls.map_or(0, |calls| calls.parse().unwrap())
 }
 
 #[derive(Default)]
@@ -91,7 +102,7 @@ async fn assert_exact_through(url: String, fail_over: impl FnOnce()) {
     progress.is_over.store(true, SeqCst);
 
     for (adders, counters, table) in runs {
-        let counts = futures_util::future::try_join_all(adders).await.unwrap();
+        let counts = try_join_all(adders).await.unwrap();
         eventually("a flush works", async || counters.flush().await.is_ok()).await;
         assert_eq!(table.rows().len(), KEYS.len());
         for ((key, count), (acknowledged, uncertain)) in table.rows().into_iter().zip(counts) {
@@ -137,8 +148,11 @@ async fn nor_does_a_cluster_failover_or_a_takeover() {
             (first, second, &["CLUSTER", "FAILOVER"][..]),
             (second, first, &["CLUSTER", "FAILOVER", "TAKEOVER"]),
         ] {
+            wait_until("writes wait for the replica", || waits(&nodes[from]) > 10);
+            // On Redis 6.2 a former primary is silent for some seconds, and falls behind.
             wait_until("the replica is in step", || nodes[to].follows(&nodes[from]));
-            wait_for_replicas(&nodes[from]);
+            let before = waits(&nodes[from]);
+            wait_until("writes wait again", || waits(&nodes[from]) > before + 10);
             nodes[to].run(order);
             wait_until("the roles have changed", || {
                 nodes[to].is_primary() && !nodes[from].is_primary()
@@ -196,6 +210,41 @@ async fn a_write_and_a_batch_wait_for_every_replica_until_one_counts_as_silent()
         is_batch,
     )
     .await;
+}
+
+/// Redis gives a replica's lag as -1 for a moment at the start of a second.
+#[tokio::test]
+async fn every_write_waits_at_the_turn_of_a_second_too() {
+    let primary = Server::start();
+    let _replica = replica_of(&primary);
+    let counters = Fleet::at(primary.url()).join("").await.counters();
+    let second = || UNIX_EPOCH.elapsed().unwrap().as_secs();
+    let (last, mut writes) = (second() + 3, 0);
+    while second() <= last {
+        counters.add(&'A', 1).await.unwrap();
+        writes += 1;
+    }
+    let waits = waits(&primary);
+    // One more has tried the command.
+    assert!(waits > writes, "{waits} waits for {writes} writes");
+}
+
+#[tokio::test]
+async fn writes_that_share_a_wait_all_fail_if_their_connection_ends() {
+    let primary = Server::start();
+    let replica = replica_of(&primary);
+    let session = Fleet::at(primary.url()).session().await;
+    let (store, key) = (session.pending_writes().unwrap(), Key::new("rows:A"));
+    let append = || store.append(&key, "".into(), Some(1), 9);
+    append().await.unwrap();
+
+    replica.freeze();
+    let (results, ()) = tokio::join!(join_all((0..20).map(|_| append())), async {
+        let is_waiting = async || primary.info("blocked_clients").unwrap() == "1";
+        eventually("they wait", is_waiting).await;
+        session.close().await;
+    });
+    assert!(results.iter().all(Result::is_err), "{results:?}");
 }
 
 #[tokio::test]
