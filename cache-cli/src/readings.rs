@@ -3,7 +3,7 @@
 //! A shell has no types. `42` may be a number or text, and a colon may separate two parts or belong to
 //! a URL. Redis has each of those under another name.
 
-use cache_core::__cli::{escape, is_spelt_as_key, join_key, key_part};
+use cache_core::__cli::{escape, is_spelt_as_key, join_key, key_part, respelled};
 use cache_core::Secret;
 
 use crate::error::{Error, Result};
@@ -90,6 +90,16 @@ fn combinations(parts: &[&str]) -> Option<Vec<Vec<String>>> {
 
 /// How Redis may have one part that was typed as `text`.
 fn forms(text: &str) -> Vec<String> {
+    let mut forms = forms_as_spelt(text);
+    if let Some(respelled) = respelled(text) {
+        forms.extend(key_part(&respelled));
+        forms.extend(key_part(&Secret(&respelled)));
+        forms.extend(text.parse::<f64>().ok().and_then(|it| key_part(&it)));
+    }
+    forms
+}
+
+fn forms_as_spelt(text: &str) -> Vec<String> {
     let as_text = key_part(&text).unwrap_or_else(|| escape(text).to_string());
     let is_as_stored = is_spelt_as_key(text) && !text.contains(':');
     let is_scalar = ["true", "false", "none"].contains(&text)
@@ -103,4 +113,25 @@ fn forms(text: &str) -> Vec<String> {
         key_part(&Secret(text)),
     ];
     forms.into_iter().flatten().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_decimal_or_an_instant_is_also_read_in_its_stored_spelling() {
+        for (typed, stored) in [
+            ("1.50", "1.50"),
+            ("1.50", "1.5"),
+            ("1.50", "!1.5"),
+            ("acme:2.0", "acme:~2"),
+            ("2024-01-01T10:00:00+02:00", "2024-01-01T08%3A00%3A00Z"),
+        ] {
+            assert!(
+                Readings::of(typed).names.contains(&stored.to_owned()),
+                "{stored}"
+            );
+        }
+    }
 }

@@ -23,6 +23,12 @@ pub fn key_part(part: &impl serde::Serialize) -> Option<String> {
     Some(key.as_str().to_owned()).filter(|it| !it.contains('|'))
 }
 
+/// How a decimal or an instant that is typed as `text` is spelt in a key, if that is otherwise.
+#[must_use]
+pub fn respelled(text: &str) -> Option<String> {
+    key::respell_any(text)
+}
+
 /// The key with these parts, which are each written as in the store. `None` if no key looks like that.
 #[must_use]
 pub fn join_key(parts: &[String]) -> Option<String> {

@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 use serde::Serialize;
 
 use super::evict_mode::EvictMode;
-use super::naming::{CacheName, KeyedBy, encode_key};
+use super::naming::{CacheName, KeyedBy, encode_targets};
 use super::tags::Tags;
 use crate::api::call::Writes;
 use crate::instance::Delivery;
@@ -56,7 +56,7 @@ impl Invalidate {
     /// Adds one entry of a cache, which is given by its name or its declaration.
     pub fn key<N: CacheName + KeyedBy<K>, K: ?Sized>(self, cache: N, key: &K) -> Self {
         let binding = self.manager.bind(cache.name(), &cache.settings());
-        self.with(encode_key::<N, K>(&binding, key).map(Target::Key))
+        self.with(encode_targets::<N, K>(&binding, key))
     }
 
     /// Adds every entry, in any cache, that carries `tag`.

@@ -37,7 +37,7 @@ pub mod private {
     pub use super::tags::Tags;
     pub use crate::entry::DeclaredRules;
     pub use crate::entry::codec::{DeclaredValue, compare_by};
-    pub use crate::entry::key::{HiddenFields, ShowParts};
+    pub use crate::entry::key::{Examinable, HiddenFields, ShowParts};
     pub use crate::instance::{CacheSpec, ReadSite};
     pub use crate::{Codec, Consistency, L1Policy, Secret, Settings};
     pub use inventory::submit;

@@ -7,9 +7,11 @@ use super::key_part::Encodable;
 use super::tags::Tags;
 use crate::config::Settings;
 use crate::entry::DeclaredRules;
-use crate::entry::key::{EncodedKey, HiddenFields, KeyError, ShowParts};
+use crate::entry::key::{EncodedKey, HiddenFields, KeyError, ShowParts, as_given};
 use crate::instance::Binding;
+#[cfg(any(feature = "bloom", feature = "write-behind"))]
 use crate::store::Key;
+use crate::store::Target;
 
 /// What names a cache: a `&str`, or a constant made by [`declare_cache`](crate::declare_cache).
 ///
@@ -117,37 +119,97 @@ pub(super) fn write_key<N: KeyedBy<K>, K: ?Sized>(
     written
 }
 
-/// `None` if the key will not encode. Nothing can be stored under it then.
+/// `None` if nothing can be stored under the key.
+#[cfg(feature = "bloom")]
 pub(super) fn encode_key<N: KeyedBy<K>, K: ?Sized>(binding: &Binding, key: &K) -> Option<Key> {
-    Some(encode_with_order::<N, K>(binding, key, show_nothing)?.to_key())
+    Some(
+        encode_for_entry::<N, K>(binding, key, show_nothing)
+            .ok()?
+            .to_key(),
+    )
 }
 
-/// [`encode_key`] for a pending write, which is known by its text alone.
+/// What an evict of `key` must name: nothing if it will not encode, and each spelling if it has two.
+pub(super) fn encode_targets<N: KeyedBy<K>, K: ?Sized>(binding: &Binding, key: &K) -> Vec<Target> {
+    let encode = || {
+        let (prefix, mut encoded) = (&binding.cache.prefix, EncodedKey::empty());
+        let Encoded(written) = N::encode(
+            key,
+            KeyEncoder {
+                prefix,
+                empty: &mut encoded,
+            },
+        );
+        written
+            .inspect_err(|&error| binding.cache.mistakes.report_unencodable_key(error))
+            .ok()?;
+        Some(encoded)
+    };
+    let first = encode();
+    let has_two = first.as_ref().is_some_and(EncodedKey::has_two_spellings);
+    let second = has_two.then(|| as_given(encode)).flatten();
+    first
+        .iter()
+        .chain(&second)
+        .map(|it| Target::Key(it.to_key()))
+        .collect()
+}
+
+/// The key of a pending write, which is known by its text alone.
 #[cfg(feature = "write-behind")]
-pub(super) fn encode_pending_key<N: KeyedBy<K>, K: ?Sized>(
+pub(super) fn encode_pending_key<N: KeyedBy<K>, K: crate::entry::Value>(
     binding: &Binding,
     key: &K,
-) -> Option<Key> {
-    let key = encode_with_order::<N, K>(binding, key, show_nothing)?;
-    if key.is_ambiguous() {
-        binding
-            .cache
-            .mistakes
-            .report_unencodable_key(KeyError::Ambiguous);
-        return None;
-    }
-    Some(key.to_key())
+) -> Result<Key, KeyError> {
+    use crate::entry::{Owner, codec};
+
+    let encode = |key: &K| encode_storable::<N, K>(binding, key, show_nothing);
+    // The sink gets a decoded copy, so one that looks different has lost a field.
+    let owner_of_copy = || {
+        let policy = binding.policy.load();
+        let payload = codec::encode(key, policy.codec, policy.max_value_bytes).ok()?;
+        Some(
+            encode(&codec::decode_pending(&payload).ok()?)
+                .ok()?
+                .owner(Owner::ANY),
+        )
+    };
+    let checked = encode(key).and_then(|encoded| {
+        let owner = encoded.owner(Owner::ANY);
+        let loses_field = owner != Owner::ANY && owner_of_copy().is_some_and(|it| it != owner);
+        if encoded.is_ambiguous() || loses_field {
+            return Err(KeyError::Ambiguous);
+        }
+        Ok(encoded.to_key())
+    });
+    checked.inspect_err(|&error| binding.cache.mistakes.report_unencodable_key(error))
 }
 
-/// [`encode_key`] for a caller that also needs the key's [`order`](EncodedKey::order).
-pub(super) fn encode_with_order<N: KeyedBy<K>, K: ?Sized>(
+/// The key under which to read or store an entry. If there can be none, a put must evict the targets
+/// that this gives instead.
+pub(super) fn encode_for_entry<N: KeyedBy<K>, K: ?Sized>(
     binding: &Binding,
     key: &K,
     show: ShowParts<K>,
-) -> Option<EncodedKey> {
-    let (cache, mut encoded) = (&binding.cache, EncodedKey::empty());
-    write_key::<N, K>((key, show), &cache.prefix, &mut encoded)
-        .inspect_err(|&error| cache.mistakes.report_unencodable_key(error))
-        .ok()?;
-    Some(encoded)
+) -> Result<EncodedKey, Vec<Target>> {
+    encode_storable::<N, K>(binding, key, show).map_err(|error| {
+        binding.cache.mistakes.report_unencodable_key(error);
+        match error {
+            KeyError::TwoSpellings => encode_targets::<N, K>(binding, key),
+            _ => Vec::new(),
+        }
+    })
+}
+
+fn encode_storable<N: KeyedBy<K>, K: ?Sized>(
+    binding: &Binding,
+    key: &K,
+    show: ShowParts<K>,
+) -> Result<EncodedKey, KeyError> {
+    let mut encoded = EncodedKey::empty();
+    write_key::<N, K>((key, show), &binding.cache.prefix, &mut encoded)?;
+    if encoded.has_two_spellings() {
+        return Err(KeyError::TwoSpellings);
+    }
+    Ok(encoded)
 }

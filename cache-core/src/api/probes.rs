@@ -20,6 +20,7 @@ use std::ops::Deref;
 use serde::Serialize;
 
 use crate::entry::codec::{Equality, Format};
+use crate::entry::key::Examinable;
 
 pub struct Has<T>(Lacks<T>);
 pub struct Lacks<T>(PhantomData<fn() -> T>);
@@ -63,7 +64,7 @@ impl<T: Debug> Has<T> {
 
 impl<T: Serialize> Has<T> {
     #[inline]
-    pub fn as_serialize<'a>(&self, value: &'a T) -> Option<&'a dyn erased_serde::Serialize> {
+    pub fn as_serialize<'a>(&self, value: &'a T) -> Option<&'a dyn Examinable> {
         Some(value)
     }
 }
@@ -100,7 +101,7 @@ impl<T> Lacks<T> {
     }
 
     #[inline]
-    pub fn as_serialize<'a>(&self, _: &'a T) -> Option<&'a dyn erased_serde::Serialize> {
+    pub fn as_serialize<'a>(&self, _: &'a T) -> Option<&'a dyn Examinable> {
         None
     }
 

@@ -6,7 +6,7 @@ use serde::Serialize;
 use smallvec::SmallVec;
 
 use super::key_part::Encodable;
-use crate::entry::key::{EncodedKey, KeyError};
+use crate::entry::key::{EncodedKey, KeyError, as_given};
 use crate::store::Target;
 
 /// The tags that an entry carries. A tag is written like a key, such as `("shelf", 3)`.
@@ -26,6 +26,18 @@ impl Tags {
 
     /// Adds a tag.
     pub fn add<T: Serialize + ?Sized>(&mut self, tag: &T) {
+        self.add_one(tag);
+        // With both, an evict meets the entry whether the text is a number or only looks like one.
+        if self
+            .encoded
+            .last()
+            .is_some_and(EncodedKey::has_two_spellings)
+        {
+            as_given(|| self.add_one(tag));
+        }
+    }
+
+    fn add_one<T: Serialize + ?Sized>(&mut self, tag: &T) {
         self.encoded.push(EncodedKey::empty());
         if let Some(Err(error)) = self.encoded.last_mut().map(|it| it.write("", tag)) {
             self.encoded.pop();

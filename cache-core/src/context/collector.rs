@@ -118,11 +118,14 @@ impl Collector {
         if collected.keys.is_empty() && !self.void.is_set() {
             return NestedReads::None;
         }
+        let has_unanswered_read = collected.keys.values().any(|it| it.unanswered > 0);
+        if has_unanswered_read {
+            self.void.set();
+        }
         if collected.has_unfollowable_read {
             view.cache.mistakes.report_unfollowable_read();
-        }
-        if collected.keys.values().any(|it| it.unanswered > 0) {
-            self.void.set();
+        } else if has_unanswered_read && !collected.is_past_limit() {
+            view.cache.mistakes.report_unanswered_read();
         }
         // In L2 each value has the list to itself, and each is checked by itself.
         let fits_l2 = values.saturating_mul(collected.keys.len()) <= MAX_DEPENDENCIES;

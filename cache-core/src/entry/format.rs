@@ -220,6 +220,7 @@ impl Header {
         let mut owner = Owner {
             order: NonZeroU32::new(bytes.try_get_u32()?),
             function: NonZeroU32::new(bytes.try_get_u32()?),
+            names: 0,
         };
         let (version, cache_stamp) = (bytes.try_get_u32()?, get_stamp(bytes)?);
         let flags = (format == VERSION)

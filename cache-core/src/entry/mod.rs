@@ -1,6 +1,7 @@
 //! An entry and its parts: keys, values, codecs, the stored format, and who may be served it when.
 
 mod answer;
+mod argument_names;
 mod checked;
 pub(crate) mod codec;
 mod debug_text;

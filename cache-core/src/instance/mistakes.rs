@@ -1,6 +1,7 @@
 //! Notices code that uses a cache wrongly, and logs each kind of mistake once.
 
 mod key_forms;
+mod struct_keys;
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,6 +9,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use self::key_forms::KeyForms;
+use self::struct_keys::StructKeys;
 use super::read_sites::ReadSite;
 use crate::config::Policy;
 use crate::entry::Owner;
@@ -27,6 +29,7 @@ pub(crate) struct Mistakes {
     /// The same for the program's `#[cacheable]` functions, whether or not they have run.
     site_key_lengths: OnceLock<u64>,
     pub(crate) key_forms: KeyForms,
+    struct_keys: StructKeys,
     /// One bit for each [`Mistake`] that is not to be logged again.
     logged: AtomicU64,
 }
@@ -44,6 +47,7 @@ enum Mistake {
     TtlCut,
     L1Layout,
     UnfollowableRead,
+    UnansweredRead,
     LargeNestedBatch,
     AuditOrder,
 }
@@ -80,7 +84,8 @@ impl Mistakes {
         let register = || {
             (
                 function,
-                Owner::function(&(function.path() + function.key_names)),
+                Owner::function(&(function.path() + function.key_names))
+                    .with_names(function.key_names),
             )
         };
         let (first, owner) = *self.implicit_key_user.get_or_init(register);
@@ -173,6 +178,16 @@ impl Mistakes {
         );
     }
 
+    pub(crate) fn report_unanswered_read(&self) {
+        self.counters.add(Count::Unstorable);
+        self.warn_once(
+            Mistake::UnansweredRead,
+            "a value is not stored, since its body went on after a cached read that failed or was \
+             dropped; if that error means \"absent\", give the inner function `not_found` or have it \
+             return `None`, or else set `follow_nested = false` for this cache",
+        );
+    }
+
     pub(crate) fn report_large_nested_batch(&self) {
         self.warn_once(
             Mistake::LargeNestedBatch,
@@ -200,6 +215,7 @@ impl Mistakes {
 
     pub(crate) fn note_read_key(&self, key: &Key) {
         self.note_key_length(key);
+        self.struct_keys.note(key.as_str());
         if let Some((_cache, key)) = key.as_str().split_once(':') {
             self.key_forms.note(key);
         }
@@ -230,18 +246,20 @@ impl Mistakes {
         }
     }
 
-    /// Whether the cache has known reads, and none with a key of so many `parts` as a write's arguments.
-    pub(crate) fn is_misfit_write(&self, parts: usize) -> bool {
+    /// Whether the cache has known reads, and none with a key like a write's arguments.
+    pub(crate) fn is_misfit_write(&self, parts: usize, types: &str, has_fields: bool) -> bool {
         let of_sites = self
             .site_key_lengths
             .get_or_init(|| ReadSite::key_lengths(&self.cache));
         let known = of_sites | self.key_lengths.load(Relaxed);
-        let is_misfit = known != 0 && parts < 64 && known >> parts & 1 == 0;
+        let is_misfit = (known != 0 && parts < 64 && known >> parts & 1 == 0)
+            || self.struct_keys.rule_out(&self.cache, types, has_fields);
         if is_misfit {
             self.warn_once(
                 Mistake::MisfitImplicitKey,
                 "a put or an evict without `key` has more or fewer arguments than the keys of the \
-                 cache's reads have parts, so it clears the whole cache; give it their `key`",
+                 cache's reads have parts, or only one of them has a struct, so it clears the whole \
+                 cache; give it their `key`",
             );
         }
         is_misfit

@@ -18,6 +18,8 @@ pub struct ReadSite {
     pub cache: fn() -> CacheSpec,
     /// How many parts its key has. `None` if the macro cannot tell, as for a list.
     pub key_parts: Option<usize>,
+    /// The names of its parts' types. `None` unless each part is an argument.
+    pub key_types: Option<&'static str>,
 }
 
 inventory::collect!(ReadSite);

@@ -11,6 +11,7 @@ use super::put::{PlannedPut, Protection};
 use super::uncommitted::Transaction;
 use crate::context::{Collector, Context, Frame, FrameKind};
 use crate::entry::Answer;
+use crate::entry::Owner;
 use crate::entry::key::EncodedKey;
 use crate::instance::{Binding, Instance, KeepOpen, WriteStart};
 use crate::l1::Author;
@@ -105,8 +106,9 @@ impl WritePlan {
         binding: &Binding,
         key: Option<&EncodedKey>,
         tags: &[EncodedKey],
+        owner: Owner,
     ) -> PutId {
-        self.puts.push(PlannedPut::new(binding, key, tags));
+        self.puts.push(PlannedPut::new(binding, key, tags, owner));
         PutId(self.puts.len() - 1)
     }
 

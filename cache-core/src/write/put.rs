@@ -44,12 +44,17 @@ pub(super) enum Protection {
 }
 
 impl PlannedPut {
-    pub(super) fn new(binding: &Binding, key: Option<&EncodedKey>, tags: &[EncodedKey]) -> Self {
+    pub(super) fn new(
+        binding: &Binding,
+        key: Option<&EncodedKey>,
+        tags: &[EncodedKey],
+        owner: Owner,
+    ) -> Self {
         Self {
             cache: Arc::clone(&binding.cache),
             policy: binding.policy.load_full(),
             key: key.map(EncodedKey::to_key),
-            owner: Owner::ANY.with_order(key.and_then(EncodedKey::order)),
+            owner: key.map_or(Owner::ANY, |it| it.owner(owner)),
             groups: groups(&binding.cache.group, tags).collect(),
             protection: Protection::Journal,
             start: JournalPosition::default(),
@@ -103,7 +108,7 @@ impl PlannedPut {
 
     pub(super) fn set_answer(&mut self, key: Option<&EncodedKey>, answer: Answer) {
         if let Some(key) = key {
-            (self.key, self.owner) = (Some(key.to_key()), Owner::ANY.with_order(key.order()));
+            (self.key, self.owner) = (Some(key.to_key()), key.owner(Owner::ANY));
         }
         self.answer = Some(answer).filter(|_| !self.policy.bypass);
     }

@@ -10,6 +10,7 @@ use super::format::PendingWrite;
 use super::queue::PendingQueue;
 use super::sink::Sink;
 use crate::entry::codec::Payload;
+use crate::entry::key::KeyError;
 use crate::entry::{Value, codec};
 use crate::instance::{Binding, Instance};
 use crate::l1::Author;
@@ -54,11 +55,8 @@ impl Writer {
         self.binding.policy.load().version
     }
 
-    pub(crate) fn require_key(&self, encoded: Option<Key>) -> Result<Key, Error> {
-        encoded.ok_or_else(|| {
-            self.queue()
-                .error(ErrorKind::Unstorable, "the key will not encode")
-        })
+    pub(crate) fn require_key(&self, encoded: Result<Key, KeyError>) -> Result<Key, Error> {
+        encoded.map_err(|error| self.queue().error(ErrorKind::Unstorable, error))
     }
 
     pub(crate) fn encode<T: Value>(&self, value: &T) -> Result<Payload, Error> {

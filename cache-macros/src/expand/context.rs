@@ -39,9 +39,10 @@ impl<'a> Context<'a> {
             bind_cache = Some(generate!(let __cache = #cache;));
         }
         let cache = option(spec.as_ref().map(|_| generate!(__CACHE_SPEC)));
+        let key_types = option(key::type_names(self.function, attribute).map(|it| generate!(#it)));
         let key_parts = option(key::count_parts(self.function, attribute).map(|it| generate!(#it)));
         let register = (attribute.kind == AttributeKind::Cacheable && spec.is_some()).then(
-            || generate!(__cache_core::submit!(__cache_core::ReadSite { cache: __CACHE_SPEC, key_parts: #key_parts });),
+            || generate!(__cache_core::submit!(__cache_core::ReadSite { cache: __CACHE_SPEC, key_parts: #key_parts, key_types: #key_types });),
         );
         let has_rules_per_call = key::leaves_out_argument_of_rules(self.function, attribute);
         let key_names = key::swappable_names(self.function, attribute);

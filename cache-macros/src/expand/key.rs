@@ -66,7 +66,8 @@ pub(crate) fn show_part(reference: &TokenStream) -> TokenStream {
     generate!({
         let __part = &#reference;
         let __has = __cache_core::Has::of(__part);
-        __fields.add(__has.as_serialize(__part), __has.as_debug(__part), __has.hash_of(__part));
+        let __type = ::core::any::type_name_of_val(__part);
+        __fields.add(__type, __has.as_serialize(__part), __has.as_debug(__part), &|| __has.hash_of(__part));
     })
 }
 
@@ -95,6 +96,30 @@ pub(super) fn count_parts(function: &Function, attribute: &CacheAttribute) -> Op
             }
         };
     }
+}
+
+/// The last name in the type of each part of the key, as `User` is in `&Arc<db::User>`. `None` unless
+/// each part is an argument.
+pub(super) fn type_names(function: &Function, attribute: &CacheAttribute) -> Option<String> {
+    let key = match &attribute.target.as_ref()?.key {
+        Key::Implicit => implicit(function),
+        Key::FromArguments(key) => key.clone(),
+        Key::FromResult(_) | Key::All => return None,
+    };
+    let parts = match ungroup_expr(key) {
+        Expr::Tuple(tuple) => tuple.elems.into_iter().map(ungroup_expr).collect(),
+        part => vec![part],
+    };
+    let name = |part: &Expr| {
+        let variable = variables::root_of(part).filter(|_| matches!(part, Expr::Path(_)))?;
+        let ty = argument_type(function, variable)?
+            .to_token_stream()
+            .to_string();
+        let mut words = ty.rsplit(|it: char| !it.is_alphanumeric() && it != '_');
+        words.find(|it| !it.is_empty()).map(str::to_owned)
+    };
+    let names: Option<Vec<_>> = parts.iter().map(name).collect();
+    Some(names?.join(","))
 }
 
 /// The names in an implicit key, if two arguments could change places and leave its text as it was.

@@ -79,7 +79,8 @@ fn plan(context: &Context<'_>, write: &CacheAttribute) -> TokenStream {
     }
     let is_implicit = matches!(&write.target, Some(it) if matches!(it.key, Key::Implicit));
     if let Some(parts) = key::count_parts(context.function, write).filter(|_| is_implicit) {
-        targets.extend(generate!(__writes.clear_unless_read_with(__mutation, #parts);));
+        let types = key::type_names(context.function, write).unwrap_or_default();
+        targets.extend(generate!(__writes.clear_unless_read_with(__mutation, #parts, #types);));
     }
     if !write.autocommit {
         let note = generate!(__site.note_connection(&mut __writes, __mutation););

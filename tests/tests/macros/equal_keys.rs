@@ -1,6 +1,7 @@
 //! Equal values that serde spells in two ways.
 
 use cache_core::{CacheManager, Secret};
+use cache_tests::rig::Logs;
 use chrono::{DateTime, FixedOffset, Utc};
 use rust_decimal::Decimal;
 use serde::{Serialize, Serializer};
@@ -50,7 +51,6 @@ fn equal_numbers_are_one_key() {
         }
     }
     #[derive(Serialize)]
-    #[serde(transparent)]
     struct Price(Decimal);
 
     stage(async |caches| {
@@ -133,4 +133,52 @@ fn a_pending_write_is_read_by_an_equal_decimal_and_never_by_other_text() {
         assert!(writes.set(&version("2.10"), &10).await.is_err());
         assert_eq!(fees.get_or_load(&version("2.10"), async || 0).await, 0);
     });
+}
+
+/// After a read of `read`, each kind of write to `written` is seen.
+async fn assert_reaches<R: Serialize + Sync, W: Serialize + Sync>(
+    caches: &CacheManager,
+    read: R,
+    written: W,
+) {
+    let cache = caches.cache::<u8>("wrapped");
+    cache.clear().await;
+    cache.get_or_load(&read, async || 1).await;
+    cache.evict(&written).await;
+    assert_eq!(cache.get_or_load(&read, async || 2).await, 2);
+    cache.put(&written, 3).await;
+    assert_eq!(cache.get_or_load(&read, async || 3).await, 3);
+    cache.put_many([(&written, 4)]).await;
+    assert_eq!(cache.get_or_load(&read, async || 4).await, 4);
+
+    cache.clone().with_tag(&read).put(&0, 1).await;
+    assert_eq!(cache.get(&0).await, Some(1));
+    caches.invalidate().tag(&written).await;
+    assert_eq!(cache.get(&0).await, None);
+}
+
+#[test]
+fn a_transparent_wrapper_is_never_stale_whether_it_holds_text_or_a_decimal() {
+    #[derive(Serialize)]
+    #[serde(transparent)]
+    struct Version(&'static str);
+    #[derive(Serialize)]
+    #[serde(transparent)]
+    struct Price(Decimal);
+
+    let logs = Logs::capture();
+    stage(async |caches| {
+        for text in ["1.9", "1.10", "2.0"] {
+            assert_reaches(&caches, Version(text), text).await;
+            assert_reaches(&caches, text, Version(text)).await;
+            assert_reaches(&caches, Secret(Version(text)), Secret(text)).await;
+            assert_reaches(&caches, Secret(text), Secret(Version(text))).await;
+        }
+        for (a, b) in [("1.5", "1.50"), ("1.50", "1.5"), ("1.50", "1.500")] {
+            assert_reaches(&caches, Price(decimal(a)), Price(decimal(b))).await;
+            assert_reaches(&caches, Price(decimal(a)), decimal(b)).await;
+            assert_reaches(&caches, decimal(a), Price(decimal(b))).await;
+        }
+    });
+    assert_eq!(logs.count("drop `#[serde(transparent)]`"), 1);
 }

@@ -1,11 +1,13 @@
 //! Keys with fields that serde skips.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fmt;
+use std::time::Duration;
 
-use cache_core::{Secret, cache_evict, cache_put, cacheable, declare_cache};
-use serde::Serialize;
+use cache_core::{MemoryStore, Secret, cache_evict, cache_put, cacheable, declare_cache};
+use serde::{Deserialize, Serialize};
 
-use crate::stage::{run, stage};
+use crate::stage::{manager, run, stage, stage_with, unscoped};
 
 #[derive(Debug, Serialize)]
 struct Search {
@@ -120,6 +122,155 @@ fn a_struct_that_hides_nothing_shares_its_entry_with_a_handle() {
             };
             caches.cache("pages").put(&page, 99_u64).await;
             assert_eq!((list(&page).await, list(&page).await), (99, 99));
+        }
+    });
+}
+
+#[test]
+fn nor_do_callers_that_only_debug_or_hash_tells_apart() {
+    #[derive(Debug, Hash, Serialize)]
+    #[serde(transparent)]
+    struct Transparent {
+        id: Id,
+        #[serde(skip)]
+        tenant: u8,
+    }
+    #[derive(Debug, Hash, Serialize)]
+    enum Who {
+        User(#[serde(skip)] u8),
+    }
+    #[derive(Debug, Hash, Serialize)]
+    struct Timed(Duration, #[serde(skip)] u8);
+    #[derive(Hash, Serialize)]
+    struct Redacted {
+        #[serde(skip)]
+        token: u8,
+    }
+    impl fmt::Debug for Redacted {
+        fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("Redacted")
+        }
+    }
+    #[derive(Debug, Serialize)]
+    #[serde(untagged)]
+    enum Untagged {
+        User(Id),
+        Team(Id),
+        Org(Id),
+    }
+    #[derive(Debug, Serialize)]
+    struct Masked(#[serde(serialize_with = "mask")] u8);
+    fn mask<T, S: serde::Serializer>(_: &T, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str("***")
+    }
+
+    assert_told_apart!(|tenant| Transparent { id: Id(1), tenant }, key: Transparent);
+    assert_told_apart!(Who::User, key: Who);
+    assert_told_apart!(|it| Timed(Duration::ZERO, it), key: Timed);
+    assert_told_apart!(|token| Redacted { token }, key: Redacted);
+    assert_told_apart!(|it: usize| [Untagged::User, Untagged::Team, Untagged::Org][it](Id(1)), key: Untagged);
+    assert_told_apart!(Masked, key: Masked, key = (1, "a", key));
+}
+
+#[derive(Debug, Hash, Serialize)]
+struct Id(u8);
+
+#[test]
+fn one_callers_data_does_not_hide_the_field_of_another() {
+    #[derive(Debug, Hash, Serialize)]
+    struct Query {
+        filters: BTreeMap<&'static str, u8>,
+        within: Duration,
+        #[serde(skip)]
+        tenant: u8,
+    }
+    #[cacheable(cache = "queries")]
+    async fn tenant_of(query: &Query) -> u8 {
+        query.tenant
+    }
+
+    stage(async |caches| {
+        for (filter, tenant) in [("tenant", 1), ("tenant", 2), ("colour", 3), ("colour", 4)] {
+            let query = Query {
+                filters: [(filter, 0)].into(),
+                within: Duration::ZERO,
+                tenant,
+            };
+            assert_eq!(tenant_of(&query).await, tenant);
+            assert_eq!(caches.cache::<u8>("queries").get(&query).await, None);
+        }
+    });
+}
+
+#[test]
+fn a_newtype_shares_its_entry_with_its_inside_on_any_instance() {
+    #[derive(Debug, Serialize)]
+    struct Filter {
+        colours: HashSet<u8>,
+    }
+    #[derive(Debug, Serialize)]
+    struct Saved(Filter);
+    #[cacheable(cache = "filtered")]
+    async fn list(filter: &Filter, id: Id) -> u64 {
+        run()
+    }
+    #[cache_put(cache = "filtered")]
+    async fn save(saved: Saved, number: u8) -> u64 {
+        99
+    }
+
+    unscoped(async {
+        let (store, filter) = (MemoryStore::new(), || Filter {
+            colours: (0..20).collect(),
+        });
+        let (here, there) = (manager("", &store).await, manager("", &store).await);
+        here.scope(save(Saved(filter()), 1)).await;
+        assert_eq!(there.scope(list(&filter(), Id(1))).await, 99);
+        assert_eq!(
+            there.cache("filtered").get(&(filter(), 1)).await,
+            Some(99_u64)
+        );
+    });
+}
+
+#[test]
+fn a_pending_write_never_reaches_another_tenant() {
+    #[derive(Clone, Debug, Serialize, Deserialize)]
+    struct Draft {
+        id: u8,
+        #[serde(skip)]
+        tenant: u8,
+    }
+    #[derive(Clone, Debug, Hash, Serialize, Deserialize)]
+    enum Author {
+        Guest,
+        User(#[serde(skip)] u8),
+    }
+    #[declare_cache(name = "drafts")]
+    const DRAFTS: fn(draft: &Draft) -> u8;
+    #[declare_cache(name = "authors")]
+    const AUTHORS: fn(author: &Author) -> u8;
+    #[cacheable(cache = "drafts")]
+    async fn read(draft: &Draft) -> u8 {
+        draft.tenant
+    }
+
+    let config = "[caches.drafts]\nwrite_behind = true\n[caches.authors]\nwrite_behind = true";
+    stage_with(config, async |caches| {
+        let of = |tenant| Draft { id: 1, tenant };
+        let undeclared = caches.cache::<u8>("drafts").write_behind().unwrap();
+        undeclared.set(&of(1), &99).await.unwrap();
+        assert_eq!(read(&of(2)).await, 2);
+
+        let drafts = caches.declared(DRAFTS).write_behind::<Draft>().unwrap();
+        let authors = caches.declared(AUTHORS).write_behind::<Author>().unwrap();
+        authors.set(&Author::Guest, &99).await.unwrap();
+        for refused in [
+            drafts.set(&of(1), &99).await,
+            authors.set(&Author::User(1), &99).await,
+        ] {
+            let error = refused.unwrap_err().to_string();
+            assert!(error.contains("a part of its own"), "{error}");
         }
     });
 }

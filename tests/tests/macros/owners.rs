@@ -183,3 +183,34 @@ fn a_deploy_that_swaps_the_arguments_is_a_miss() {
         }
     });
 }
+
+#[test]
+fn a_put_with_swapped_arguments_is_a_miss_and_one_with_other_names_a_hit() {
+    #[cacheable(cache = "rates")]
+    async fn rate(to: &str, from: &str) -> String {
+        format!("{from}>{to}")
+    }
+    #[cache_put(cache = "rates")]
+    async fn swapped(from: &str, to: &str) -> String {
+        format!("{from}>{to}")
+    }
+    #[cache_put(cache = "rates")]
+    async fn alike(to: &str, from: &str) -> String {
+        "alike".to_owned()
+    }
+    #[cache_put(cache = "rates")]
+    async fn renamed(quote: &str, base: &str) -> String {
+        "renamed".to_owned()
+    }
+
+    unscoped(async {
+        let store = MemoryStore::new();
+        let new = async || manager("", &store).await;
+        new().await.scope(swapped("eur", "usd")).await;
+        assert_eq!(new().await.scope(rate("eur", "usd")).await, "usd>eur");
+        new().await.scope(alike("eur", "usd")).await;
+        assert_eq!(new().await.scope(rate("eur", "usd")).await, "alike");
+        new().await.scope(renamed("eur", "usd")).await;
+        assert_eq!(new().await.scope(rate("eur", "usd")).await, "renamed");
+    });
+}

@@ -89,3 +89,86 @@ fn a_write_without_a_manager_is_an_error() {
         (1, 1)
     );
 }
+
+#[test]
+fn a_keyless_evict_of_a_whole_row_reaches_the_read_by_its_id() {
+    #[derive(serde::Serialize)]
+    struct Member {
+        id: u64,
+    }
+    #[cacheable(cache = "members by id")]
+    async fn member(id: u64) -> u64 {
+        crate::stage::run()
+    }
+    #[cache_core::cache_evict(cache = "members by id")]
+    async fn save(member: &Member) {}
+    #[cache_core::cache_evict(cache = "members by id")]
+    async fn forget(id: u32) {}
+
+    let logs = Logs::capture();
+    crate::stage::unscoped(async {
+        let store = cache_core::MemoryStore::new();
+        let new = async || crate::stage::manager("", &store).await;
+        assert_eq!(new().await.scope(member(1)).await, 1);
+        new().await.scope(forget(2)).await;
+        assert_eq!(new().await.scope(member(1)).await, 1);
+        new().await.scope(save(&Member { id: 1 })).await;
+        assert_eq!(new().await.scope(member(1)).await, 2);
+    });
+    assert_eq!(logs.count("clears the whole cache"), 1);
+}
+
+#[test]
+fn a_value_that_is_made_after_a_failed_read_is_counted_and_reported() {
+    #[cacheable(cache = "failing inner")]
+    async fn inner(id: u64) -> Result<u64, String> {
+        Err("no row".to_owned())
+    }
+    #[cacheable(cache = "forgiving outer")]
+    async fn outer(id: u64) -> u64 {
+        inner(id).await.unwrap_or(0)
+    }
+
+    let logs = Logs::capture();
+    stage(async |caches| {
+        for _ in 0..3 {
+            outer(1).await;
+        }
+        assert_eq!(
+            caches.stats().cache("forgiving outer").unwrap().unstorable,
+            3
+        );
+    });
+    assert_eq!(logs.count("give the inner function `not_found`"), 1);
+}
+
+#[test]
+fn a_transaction_is_found_behind_any_lock_or_guard() {
+    use std::sync::Arc;
+
+    use tokio::sync::{Mutex, OwnedMutexGuard, RwLock, RwLockReadGuard};
+
+    struct Transaction(u64);
+    #[cacheable(cache = "guarded", key = 1)]
+    async fn owned(tx: OwnedMutexGuard<Transaction>) -> u64 {
+        tx.0
+    }
+    #[cacheable(cache = "guarded", key = 2)]
+    async fn shared(tx: Arc<RwLock<Transaction>>) -> u64 {
+        tx.read().await.0
+    }
+    #[cacheable(cache = "guarded", key = 3)]
+    async fn lent(tx: &RwLockReadGuard<'_, Transaction>) -> u64 {
+        tx.0
+    }
+
+    stage(async |_| {
+        for row in [1, 2] {
+            let mutex = Arc::new(Mutex::new(Transaction(row)));
+            assert_eq!(owned(mutex.lock_owned().await).await, row);
+            let lock = Arc::new(RwLock::new(Transaction(row)));
+            assert_eq!(lent(&lock.read().await).await, row);
+            assert_eq!(shared(lock).await, row);
+        }
+    });
+}

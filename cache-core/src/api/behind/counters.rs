@@ -106,8 +106,8 @@ impl<K: Value, N: KeyedBy<K>> Counters<K, N> {
         Context::current().note_unfollowable_read();
         // In this order, a part that is flushed in between is seen twice, and never missed.
         let pending = match encode_pending_key::<N, K>(&self.writer.binding, key) {
-            Some(name) => self.writer.pending(&name).await,
-            None => None,
+            Ok(name) => self.writer.pending(&name).await,
+            Err(_) => None,
         };
         let tally = match &pending {
             Some(pending) if !self.writer.has_applied_evicts(pending.confirmations).await => {

@@ -6,6 +6,7 @@ use std::marker::PhantomData;
 use super::backlog::{DeadLetter, backlog_methods};
 use crate::api::handle::Cache;
 use crate::api::naming::{KeyedBy, encode_pending_key};
+use crate::entry::key::KeyError;
 use crate::entry::{Value, codec};
 use crate::instance::Binding;
 use crate::manager::CacheManager;
@@ -21,7 +22,7 @@ pub struct WriteBehind<K, V> {
     writer: Writer,
     /// The instance lives for as long as a handle does.
     manager: CacheManager,
-    encode_key: fn(&Binding, &K) -> Option<Key>,
+    encode_key: fn(&Binding, &K) -> Result<Key, KeyError>,
     value: PhantomData<fn(V) -> V>,
 }
 

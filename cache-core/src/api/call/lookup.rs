@@ -177,6 +177,9 @@ impl<'a> Read<'a> {
     ) -> Option<Box<Call>> {
         let (cache, mut encoded) = (&binding.cache, EncodedKey::empty());
         let (mut written, declared_id) = key.encode(&cache.prefix, &mut encoded, self.tags);
+        if encoded.has_two_spellings() {
+            written = Err(KeyError::TwoSpellings);
+        }
         // A pending write is known by its text alone, so it may be that of another key.
         if encoded.is_ambiguous() && is_written_behind(binding) {
             written = Err(KeyError::Ambiguous);
@@ -201,7 +204,7 @@ impl<'a> Read<'a> {
         } else {
             Some(&with_declared as Rules<'_>)
         };
-        reader.owner = reader.owner.with_order(encoded.order());
+        reader.owner = encoded.owner(reader.owner);
         reader.rules = rules.map(|_| id.with_declared(declared_id));
         let request = Request {
             instance: manager.instance(),

@@ -112,7 +112,9 @@ impl Site {
         writes: &mut Writes,
     ) -> Option<Mutation> {
         self.with_manager(manager, SiteKind::Write, |manager| {
-            Some(writes.add(manager, self.binding(manager).cloned()))
+            let mut mutation = writes.add(manager, self.binding(manager).cloned());
+            mutation.key_names = self.key_names;
+            Some(mutation)
         })
     }
 

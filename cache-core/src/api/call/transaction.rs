@@ -6,8 +6,10 @@ use std::any::type_name;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// These hold one value, and stand for it. A `Vec<Transaction>` is a list of payments.
-const WRAPPERS: [&str; 7] = ["Option", "Box", "Arc", "Rc", "Pin", "Mutex", "MutexGuard"];
+/// These hold one value and stand for it, as does any guard. A `Vec<Transaction>` is a list of payments.
+const WRAPPERS: [&str; 10] = [
+    "Option", "Box", "Arc", "Rc", "Pin", "Mutex", "RwLock", "RefCell", "Ref", "RefMut",
+];
 const DATABASE_CRATES: [&str; 8] = [
     "sqlx_core",
     "postgres",
@@ -64,7 +66,11 @@ impl Argument {
             let path = rest.split(['<', '>', ',']).next().unwrap_or(rest);
             let name = path.rsplit("::").next().unwrap_or(path);
             match rest[path.len()..].strip_prefix('<') {
-                Some(inner) if WRAPPERS.contains(&name) => rest = inner,
+                Some(inner) if WRAPPERS.contains(&name) || name.ends_with("Guard") => rest = inner,
+                // The locks of `parking_lot` name their raw lock first.
+                None if name.starts_with("Raw") && rest[path.len()..].starts_with(", ") => {
+                    rest = &rest[path.len() + 2..]
+                }
                 _ => break (path, name),
             }
         };

@@ -9,10 +9,10 @@ use std::time::Duration;
 use super::body_result::BodyResult;
 use super::return_kind::ReturnKind;
 use crate::api::evict_mode::EvictMode;
-use crate::api::naming::{KeyedBy, encode_with_order, show_nothing};
+use crate::api::naming::{KeyedBy, encode_for_entry, encode_targets};
 use crate::api::tags::Tags;
-use crate::entry::key::{EncodedKey, ShowParts};
-use crate::entry::{Answer, DeclaredRules, Failure, Value};
+use crate::entry::key::{EncodedKey, ShowParts, has_fields};
+use crate::entry::{Answer, DeclaredRules, Failure, Owner, Value};
 use crate::instance::{Binding, Delivery};
 use crate::manager::CacheManager;
 use crate::runtime::{Opaque, OpaqueArc};
@@ -35,7 +35,12 @@ pub struct Mutation {
     put: Option<PutId>,
     /// The key that the result has named.
     late_key: Option<Box<EncodedKey>>,
+    /// What the result has named, and is to be evicted.
+    late_targets: Vec<Target>,
     declared: Option<DeclaredRules>,
+    /// The names of the arguments, if they are the key and could change places without a trace in it.
+    pub(super) key_names: &'static str,
+    key_has_fields: bool,
 }
 
 impl Writes {
@@ -69,7 +74,10 @@ impl Writes {
             mode: EvictMode::Evict,
             put: None,
             late_key: None,
+            late_targets: Vec::new(),
             declared: None,
+            key_names: "",
+            key_has_fields: false,
         }
     }
 
@@ -93,8 +101,12 @@ impl Writes {
     ) {
         N::tags(key, tags);
         put.declared = N::rules(key);
-        if let Some(key) = put.encode::<N, K>(key, show) {
-            self.plan_put(put, Some(&key), tags);
+        match put.encode::<N, K>(key, show) {
+            Ok(key) => {
+                put.key_has_fields = has_fields(key.as_str());
+                self.plan_put(put, Some(&key), tags);
+            }
+            Err(targets) => self.invalidate(put, targets),
         }
     }
 
@@ -106,22 +118,31 @@ impl Writes {
         self.plan_put(put, None, tags);
     }
 
-    pub fn evict_key<N: KeyedBy<K>, K: ?Sized>(&mut self, evict: &Mutation, _cache: N, key: &K) {
-        self.invalidate(
-            evict,
-            evict.encode::<N, K>(key, show_nothing).as_ref().map(target),
-        );
+    pub fn evict_key<N: KeyedBy<K>, K: ?Sized>(
+        &mut self,
+        evict: &mut Mutation,
+        _cache: N,
+        key: &K,
+    ) {
+        let targets = evict.targets::<N, K>(key);
+        evict.key_has_fields =
+            matches!(targets.first(), Some(Target::Key(it)) if has_fields(it.as_str()));
+        self.invalidate(evict, targets);
     }
 
     pub fn evict_all(&mut self, evict: &Mutation) {
         self.invalidate(evict, evict.binding.as_ref().map(|it| it.cache.target()));
     }
 
-    /// For a write whose key is all its arguments. If no read has a key of so many `parts`, the entry
+    /// For a write whose key is all its arguments. If no read has a key like it, the entry
     /// that it means cannot be named, so the whole cache goes.
-    pub fn clear_unless_read_with(&mut self, write: &Mutation, parts: usize) {
+    pub fn clear_unless_read_with(&mut self, write: &Mutation, parts: usize, types: &str) {
         let binding = write.binding.as_ref();
-        if binding.is_some_and(|it| it.cache.mistakes.is_misfit_write(parts)) {
+        if binding.is_some_and(|it| {
+            it.cache
+                .mistakes
+                .is_misfit_write(parts, types, write.key_has_fields)
+        }) {
             self.evict_all(write);
         }
     }
@@ -159,7 +180,8 @@ impl Writes {
     fn plan_put(&mut self, put: &mut Mutation, key: Option<&EncodedKey>, tags: &Tags) {
         match (&put.binding, tags.all()) {
             (Some(binding), Ok(tags)) => {
-                put.put = Some(self.0[put.plan].put(binding, key, tags));
+                put.put =
+                    Some(self.0[put.plan].put(binding, key, tags, Owner::of_put(put.key_names)));
             }
             (Some(binding), Err(error)) => {
                 binding.cache.mistakes.report_unencodable_key(error);
@@ -184,7 +206,7 @@ impl Mutation {
     }
 
     pub fn evict_at<N: KeyedBy<K>, K: ?Sized>(&mut self, _cache: N, key: &K) {
-        self.late_key = self.encode::<N, K>(key, show_nothing).map(Box::new);
+        self.late_targets = self.targets::<N, K>(key);
     }
 
     pub fn put_at<N: KeyedBy<K>, K: ?Sized>(
@@ -205,11 +227,23 @@ impl Mutation {
     ) {
         N::tags(key, tags);
         self.declared = N::rules(key);
-        self.late_key = self.encode::<N, K>(key, show).map(Box::new);
+        match self.encode::<N, K>(key, show) {
+            Ok(key) => self.late_key = Some(Box::new(key)),
+            Err(targets) => self.late_targets = targets,
+        }
     }
 
-    fn encode<N: KeyedBy<K>, K: ?Sized>(&self, key: &K, show: ShowParts<K>) -> Option<EncodedKey> {
-        encode_with_order::<N, K>(self.binding.as_ref()?, key, show)
+    fn encode<N: KeyedBy<K>, K: ?Sized>(
+        &self,
+        key: &K,
+        show: ShowParts<K>,
+    ) -> Result<EncodedKey, Vec<Target>> {
+        encode_for_entry::<N, K>(self.binding.as_ref().ok_or_else(Vec::new)?, key, show)
+    }
+
+    fn targets<N: KeyedBy<K>, K: ?Sized>(&self, key: &K) -> Vec<Target> {
+        let binding = self.binding.as_ref();
+        binding.map_or_else(Vec::new, |it| encode_targets::<N, K>(it, key))
     }
 }
 
@@ -232,11 +266,15 @@ impl AfterBody {
             plan,
             mode,
             late_key,
+            late_targets,
             ..
         }: Mutation,
         tags: &Tags,
     ) {
-        let targets = tags.targets().chain(late_key.as_deref().map(target));
+        let targets = tags
+            .targets()
+            .chain(late_key.as_deref().map(target))
+            .chain(late_targets);
         self.0
             .invalidations
             .extend(targets.map(|target| (plan, mode.at(target))));
@@ -249,6 +287,11 @@ impl AfterBody {
                 if let Some(declared) = &put.declared {
                     declared.apply_to(&mut answer);
                 }
+                let evicts = put
+                    .late_targets
+                    .into_iter()
+                    .map(|it| (put.plan, put.mode.at(it)));
+                self.0.invalidations.extend(evicts);
                 self.0.answers.push((put.plan, id, put.late_key, answer));
             }
             // One of its tags would not encode.

@@ -10,7 +10,7 @@ use super::cache::Cache;
 use super::errors::ErrorsOf;
 use crate::api::call::{Batch, HANDLE, Miss, NotFound, PendingRead, Read, TypedKey};
 use crate::api::loaded::Loaded;
-use crate::api::naming::{KeyedBy, encode_with_order, show_nothing};
+use crate::api::naming::{KeyedBy, encode_for_entry, show_nothing};
 use crate::entry::{AnyValue, Owner, Value, ValueType};
 use crate::instance::CacheView;
 use crate::read;
@@ -133,8 +133,9 @@ impl<T: Value, N, X> Cache<T, N, X> {
     {
         let (mut tags, policy) = (self.tags(), self.binding.policy.load_full());
         N::tags(key, &mut tags);
-        let Some((key, tags)) =
-            encode_with_order::<N, K>(&self.binding, key, show_nothing).zip(tags.all().ok())
+        let Some((key, tags)) = encode_for_entry::<N, K>(&self.binding, key, show_nothing)
+            .ok()
+            .zip(tags.all().ok())
         else {
             return Explanation::default();
         };
@@ -143,7 +144,7 @@ impl<T: Value, N, X> Cache<T, N, X> {
             cache: &self.binding.cache,
             policy: &policy,
         };
-        let owner = Owner::ANY.with_order(key.order());
+        let owner = key.owner(Owner::ANY);
         read::explain(view, (&key.to_key(), owner), tags, ValueType::of::<T>()).await
     }
 

@@ -7,14 +7,14 @@ use futures_util::future::BoxFuture;
 use super::cache::Cache;
 use super::errors::ErrorsOf;
 use crate::api::call::{BodyResult, Mutation, Writes};
+use crate::api::evict_mode::EvictMode;
 use crate::api::loaded::Loaded;
-use crate::api::naming::{KeyedBy, encode_key, encode_with_order, show_nothing};
+use crate::api::naming::{KeyedBy, encode_for_entry, encode_targets, show_nothing};
 use crate::api::tags::Tags;
-use crate::entry::Value;
+use crate::entry::{Owner, Value};
 use crate::instance::Delivery;
-use crate::store::Target;
 use crate::write;
-use crate::write::WritePlan;
+use crate::write::{When, WritePlan};
 
 /// How many entries go into one message, so that each is answered within the store timeout.
 const CHUNK: usize = 1000;
@@ -83,7 +83,7 @@ impl<T: Value, N, X> Cache<T, N, X> {
     where
         N: KeyedBy<K>,
     {
-        let target = encode_key::<N, K>(&self.binding, key).map(Target::Key);
+        let target = encode_targets::<N, K>(&self.binding, key);
         self.manager.invalidate().with(target).await
     }
 
@@ -92,8 +92,8 @@ impl<T: Value, N, X> Cache<T, N, X> {
     where
         N: KeyedBy<K>,
     {
-        let target = |key| encode_key::<N, K>(&self.binding, &key).map(Target::Key);
-        let targets: Vec<_> = keys.into_iter().filter_map(target).collect();
+        let target = |key| encode_targets::<N, K>(&self.binding, &key);
+        let targets: Vec<_> = keys.into_iter().flat_map(target).collect();
         let evict = |chunk: &[_]| self.manager.invalidate().with(chunk.to_vec()).into_future();
         let evicts: Vec<_> = targets.chunks(CHUNK).map(evict).collect();
         in_turn(evicts).await
@@ -120,15 +120,27 @@ impl<T: Value, N, X> Cache<T, N, X> {
             N::tags(key, &mut tags);
             self.apply_rules(&mut result);
             let declared = N::rules(key);
-            if let Some(key) = encode_with_order::<N, K>(&self.binding, key, show_nothing) {
-                // A put that gets no answer evicts.
-                let put = plan.put(&self.binding, Some(&key), tags.all().unwrap_or_default());
-                if let (Ok(mut answer), Ok(_)) = (result.answer(), tags.all()) {
-                    if let Some(declared) = &declared {
-                        declared.apply_to(&mut answer);
+            let key = match encode_for_entry::<N, K>(&self.binding, key, show_nothing) {
+                Ok(key) => key,
+                Err(targets) => {
+                    for target in targets {
+                        plan.invalidate(EvictMode::Evict.at(target), When::After);
                     }
-                    plan.answer(put, None, answer);
+                    continue;
                 }
+            };
+            // A put that gets no answer evicts.
+            let put = plan.put(
+                &self.binding,
+                Some(&key),
+                tags.all().unwrap_or_default(),
+                Owner::ANY,
+            );
+            if let (Ok(mut answer), Ok(_)) = (result.answer(), tags.all()) {
+                if let Some(declared) = &declared {
+                    declared.apply_to(&mut answer);
+                }
+                plan.answer(put, None, answer);
             }
         }
         write::apply(plan)

@@ -16,6 +16,12 @@ pub(super) struct Buffer {
     pub(super) order: u32,
     /// Whether keys that are not equal may have this text, as two orders of a map do.
     pub(super) is_ambiguous: bool,
+    /// Whether text of an unknown kind was respelled.
+    pub(super) has_two_spellings: bool,
+    /// Set only for a part that is examined by itself.
+    pub(super) is_plain_newtype: bool,
+    /// A hash of the `Debug` and `Hash` of the parts that are not plain. It is 0 if there is an order.
+    pub(super) look: u32,
     /// A sum over the names of its structs and their fields, which holds only within the process. It
     /// is 0 if there is no struct.
     pub(super) outline: u64,
@@ -34,6 +40,9 @@ impl Buffer {
             text: Text::Inline(ArrayString::new()),
             order: 0,
             is_ambiguous: false,
+            has_two_spellings: false,
+            is_plain_newtype: false,
+            look: 0,
             outline: 0,
         }
     }
@@ -62,6 +71,7 @@ impl Buffer {
             self.add_spelling(&part.order.to_string());
         }
         self.is_ambiguous |= part.is_ambiguous;
+        self.has_two_spellings |= part.has_two_spellings;
         self.outline = self.outline.wrapping_add(part.outline);
     }
 

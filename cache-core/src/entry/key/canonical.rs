@@ -3,6 +3,7 @@
 //! Serde presents both as text, so only the name of the type tells `1.10` the price from `"1.10"`
 //! the version.
 
+use std::cell::Cell;
 use std::fmt::Write;
 
 /// A number with more digits than this is written with an exponent.
@@ -34,6 +35,28 @@ impl TextKind {
     }
 }
 
+thread_local! {
+    /// It is no argument, since a `Secret` starts a serializer of its own.
+    static AS_GIVEN: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `write`, in whose keys text of an unknown kind stays as it is given.
+pub(crate) fn as_given<R>(write: impl FnOnce() -> R) -> R {
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            AS_GIVEN.set(self.0);
+        }
+    }
+    let _restore = Restore(AS_GIVEN.replace(true));
+    write()
+}
+
+/// The one spelling that `text` has if it is a decimal or an instant, unless it is spelt so.
+pub(crate) fn respell_any(text: &str) -> Option<String> {
+    Some(respell(text, "Decimal")?.0)
+}
+
 /// Rules out most text at the cost of one comparison.
 #[inline]
 pub(super) fn may_respell(text: &str) -> bool {
@@ -50,6 +73,7 @@ pub(super) fn respell(text: &str, type_name: &str) -> Option<(String, TextKind)>
     let kind = TextKind::of(type_name);
     let canonical = match kind {
         TextKind::Plain => None,
+        TextKind::Unknown if AS_GIVEN.get() => None,
         // `12e4` is more likely an id in hex.
         TextKind::Unknown if is_number && text.contains(['e', 'E']) => None,
         _ if is_number => decimal(text),

@@ -12,9 +12,14 @@ pub(crate) enum KeyError {
     Refused,
     #[error(
         "a write-behind key must be all in its text; use a `BTreeMap` or a list of pairs for a map \
-         or a flattened struct, and a plain `String`, `Decimal` or `DateTime` for a wrapper of one"
+         or a flattened struct, and make a field that serde skips or renames a part of its own"
     )]
     Ambiguous,
+    #[error(
+        "text such as `1.10` from a wrapper may or may not equal `1.1`, so an evict could miss it; \
+         drop `#[serde(transparent)]`, or use the `String`, `Decimal` or `DateTime` inside as the key"
+    )]
+    TwoSpellings,
 }
 
 impl serde::ser::Error for KeyError {

@@ -15,6 +15,7 @@ mod buffer;
 mod canonical;
 mod error;
 mod hidden;
+mod plain;
 mod secret;
 mod serializer;
 #[cfg(test)]
@@ -27,11 +28,13 @@ use std::num::NonZeroU32;
 use serde::Serialize;
 
 use self::buffer::Buffer;
+pub(crate) use self::canonical::{as_given, respell_any};
 pub(crate) use self::error::KeyError;
-pub use self::hidden::{HiddenFields, ShowParts};
+pub use self::hidden::{Examinable, HiddenFields, ShowParts};
 pub use self::secret::Secret;
 use self::serializer::Part;
 pub(crate) use self::text::escape;
+use super::Owner;
 use crate::store::{Group, Key};
 
 /// The longest key that is kept whole, not counting its prefix.
@@ -70,13 +73,11 @@ impl EncodedKey {
         self.0.as_str()
     }
 
-    /// Lets `show` find the fields that serde has left out, if the key has a struct. `site` is the
+    /// Lets `show` find the fields that serde has left out. `site` is the
     /// same only for calls that show the same types.
     #[inline]
     pub(crate) fn add_hidden_fields(&mut self, site: [usize; 2], show: &dyn Fn(&mut HiddenFields)) {
-        if self.0.outline != 0 {
-            hidden::add_to(&mut self.0, site, show);
-        }
+        hidden::add_to(&mut self.0, site, show);
     }
 
     /// Whether keys that are not equal may have this text, as two orders of an `IndexMap` do.
@@ -84,11 +85,21 @@ impl EncodedKey {
         self.0.is_ambiguous
     }
 
-    /// Tells keys of one text apart: by the order of a map, the spelling of a decimal or an instant,
-    /// or a hidden field.
+    /// Whether it has text from a wrapper that may be a decimal or an instant in another spelling, or
+    /// may be just text. No one key is then reached by all its evicts.
     #[inline]
-    pub(crate) fn order(&self) -> Option<NonZeroU32> {
-        NonZeroU32::new(self.0.order)
+    pub(crate) fn has_two_spellings(&self) -> bool {
+        self.0.has_two_spellings
+    }
+
+    /// Adds to `owner` what tells keys of one text apart: the order of a map, the spelling of a decimal
+    /// or an instant, or a hidden field.
+    #[inline]
+    pub(crate) fn owner(&self, owner: Owner) -> Owner {
+        match NonZeroU32::new(self.0.look) {
+            Some(look) => owner.with_look(look),
+            None => owner.with_order(NonZeroU32::new(self.0.order)),
+        }
     }
 
     pub(crate) fn to_key(&self) -> Key {
@@ -118,6 +129,11 @@ pub(crate) fn encode<K: Serialize + ?Sized>(
     Ok(key)
 }
 
+/// Whether `key` has a struct or a map. Text has its `=` escaped.
+pub(crate) fn has_fields(key: &str) -> bool {
+    key.contains('=')
+}
+
 /// `key`, which is written in full and is ASCII, as the store has it.
 pub(crate) fn shortened(key: &str) -> String {
     if key.len() <= MAX_LEN {
@@ -133,6 +149,7 @@ pub(crate) fn shortened(key: &str) -> String {
 fn shorten(prefix: &str, whole: &Buffer) -> Buffer {
     let (key, mut out) = (&whole.as_str()[prefix.len()..], Buffer::new());
     (out.order, out.is_ambiguous, out.outline) = (whole.order, whole.is_ambiguous, whole.outline);
+    out.has_two_spellings = whole.has_two_spellings;
     out.push(prefix);
     out.push(&key[..HEAD_LEN]);
     out.push("|");

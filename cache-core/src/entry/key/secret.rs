@@ -7,7 +7,7 @@ use serde::ser::{Error, Serialize, Serializer};
 
 use super::buffer::Buffer;
 use super::error::KeyError;
-use super::serializer::{SECRET, SECRET_STRUCT, encode_nested};
+use super::serializer::{SECRET, SECRET_RESPELLED, SECRET_STRUCT, encode_nested};
 
 /// Marks a part of a key, such as a token, as secret: only its BLAKE3 hash is used.
 ///
@@ -34,7 +34,9 @@ impl<T: Serialize> Serialize for Secret<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let text = self.encode().map_err(S::Error::custom)?;
         let hash = blake3::hash(text.as_str().as_bytes()).to_hex();
-        let name = if text.outline == 0 {
+        let name = if text.has_two_spellings {
+            SECRET_RESPELLED
+        } else if text.outline == 0 {
             SECRET
         } else {
             SECRET_STRUCT

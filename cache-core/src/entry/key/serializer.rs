@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::buffer::Buffer;
 use super::canonical::{self, TextKind};
 use super::error::{KeyError, MAX_DEPTH};
-use super::text;
+use super::{plain, text};
 
 type Result<T = ()> = std::result::Result<T, KeyError>;
 
@@ -22,6 +22,9 @@ pub(super) const SECRET: &str = "$cache_core::Secret";
 /// The same for a secret that has a struct in it.
 pub(super) const SECRET_STRUCT: &str = "$cache_core::Secret{}";
 
+/// The same for a secret that has two spellings.
+pub(super) const SECRET_RESPELLED: &str = "$cache_core::Secret~";
+
 /// Where in the key a part is, which decides how a list is written.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Position {
@@ -29,6 +32,8 @@ enum Position {
     /// The `x` of the key `(x,)`, which is the same key as `x`.
     Sole,
     Nested,
+    /// A part that is written by itself, to learn whether it is a plain newtype.
+    Examined,
 }
 
 /// Serializes one value of a key: the whole key, or an element or a field within it.
@@ -79,7 +84,7 @@ impl<'a> Part<'a> {
         };
         text::write(self.out, &canonical);
         self.out.add_spelling(text);
-        self.out.is_ambiguous |= kind == TextKind::Unknown;
+        self.out.has_two_spellings |= kind == TextKind::Unknown;
     }
 
     /// Marks a struct or a variant, whose fields serde may skip.
@@ -125,6 +130,15 @@ impl<'a> Part<'a> {
 pub(super) fn encode_nested<T: Serialize + ?Sized>(part: &T, depth: u8) -> Result<Buffer> {
     let mut text = Buffer::new();
     Part::nested(&mut text, depth).write(part)?;
+    Ok(text)
+}
+
+/// [`encode_nested`], which also says whether the part is a newtype around a plain type.
+pub(super) fn examine<T: Serialize>(part: &T) -> Result<Buffer> {
+    let mut text = Buffer::new();
+    let mut writer = Part::nested(&mut text, 0);
+    writer.position = Position::Examined;
+    writer.write(part)?;
     Ok(text)
 }
 
@@ -221,6 +235,9 @@ impl<'a> Serializer for Part<'a> {
 
     fn serialize_some<T: Serialize + ?Sized>(mut self, value: &T) -> Result {
         self.somes += 1;
+        if self.position == Position::Examined {
+            self.position = Position::Nested;
+        }
         self.deeper()?.write(value)
     }
 
@@ -241,7 +258,13 @@ impl<'a> Serializer for Part<'a> {
         Ok(())
     }
 
-    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &str, value: &T) -> Result {
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(mut self, name: &str, value: &T) -> Result {
+        if self.position == Position::Examined {
+            // A transparent struct or an untagged enum around a newtype has another name.
+            let own_name = self.type_name.rsplit("::").next();
+            self.out.is_plain_newtype = own_name == Some(name) && plain::is_plain(type_name::<T>());
+            self.position = Position::Nested;
+        }
         self.deeper()?.write(value)
     }
 
@@ -252,7 +275,8 @@ impl<'a> Serializer for Part<'a> {
         variant: &str,
         value: &T,
     ) -> Result {
-        let is_secret = name == SECRET || name == SECRET_STRUCT;
+        let is_secret = name == SECRET || name == SECRET_STRUCT || name == SECRET_RESPELLED;
+        self.out.has_two_spellings |= name == SECRET_RESPELLED;
         let (marker, order) = if is_secret { ("!", index) } else { ("#", 0) };
         self.out.add_order_of_part(order);
         if name == SECRET_STRUCT {
@@ -376,7 +400,7 @@ impl<'a> List<'a> {
     fn new(part: Part<'a>) -> Self {
         let style = match part.position {
             Position::Whole | Position::Sole => Style::Flat,
-            Position::Nested => Style::Enclosed,
+            Position::Nested | Position::Examined => Style::Enclosed,
         };
         Self {
             part,
