@@ -125,24 +125,28 @@ fn look_in_l1(request: &Request<'_>, on_hit: OnHit<'_>) -> Option<Box<Call>> {
     }
 
     if policy.bypass || context.mode == ReadMode::Bypass || is_own_load() || instance.is_closed() {
-        cache.counters.add(Count::Bypassed);
-        if context.mode == ReadMode::Refresh {
-            nested::announce_request(request, &context);
-        }
-        let is_in_own_body = context
-            .frame(instance.id)
-            .is_some_and(|it| it.is_loading(key));
-        if !is_in_own_body || request.rules.is_some() {
-            return None;
-        }
-        nested::answer_absent(&context, instance, &request.key.to_key());
-        access = CacheAccess::OwnLoad;
+        access = bypass(request, &context)?;
     }
     let (early_refresh, policy) = (lookup.criteria.early_refresh, Arc::clone(&policy));
     let mut call = Call::new(request, policy, context, access, floor, early_refresh);
     call.audit = audit;
     call.miss_causes = call.find_miss_causes(l1_finding, now.ttl);
     Some(call)
+}
+
+/// Counts a read that skips the cache. `None` if its body just runs.
+fn bypass(request: &Request<'_>, context: &Context) -> Option<CacheAccess> {
+    request.binding.cache.counters.add(Count::Bypassed);
+    if context.mode == ReadMode::Refresh {
+        nested::announce_request(request, context);
+    }
+    let frame = context.frame(request.instance.id);
+    let is_in_own_body = frame.is_some_and(|it| it.is_loading(request.key.as_str()));
+    if !is_in_own_body || request.rules.is_some() {
+        return None;
+    }
+    nested::answer_absent(context, request.instance, &request.key.to_key());
+    Some(CacheAccess::OwnLoad)
 }
 
 #[inline]

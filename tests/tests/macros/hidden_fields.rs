@@ -99,7 +99,7 @@ fn a_struct_that_hides_nothing_shares_its_entry_with_a_handle() {
     #[derive(Debug, Hash, Serialize)]
     #[serde(rename_all = "camelCase")]
     struct Page {
-        page_size: u8,
+        max_rows: u8,
         #[serde(skip_serializing_if = "Option::is_none")]
         after: Option<u8>,
         words: Vec<&'static str>,
@@ -114,7 +114,7 @@ fn a_struct_that_hides_nothing_shares_its_entry_with_a_handle() {
     stage(async |caches| {
         for after in [None, Some(1)] {
             let page = Page {
-                page_size: 20,
+                max_rows: 20,
                 after,
                 words: vec!["a, b", "c"],
                 none: Vec::new(),

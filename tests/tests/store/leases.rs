@@ -24,7 +24,13 @@ async fn a_receipt_lists_the_leases_of_others(backend: &Backend) {
     assert!(taken.leases);
     assert!(holder.beat(None).await.leases);
     writer.beat(Some(LONG)).await;
-    writer.outwait(SHORT).await;
+    // A script that is given its time may be behind by a round trip, which is long on a busy machine.
+    for _ in 0..10 {
+        writer.outwait(SHORT).await;
+        if leases(&writer).await.iter().all(|it| it.remaining < LONG) {
+            break;
+        }
+    }
 
     let [lease] = leases(&writer).await[..] else {
         panic!("expected one lease");

@@ -69,7 +69,7 @@ impl Argument {
                 Some(inner) if WRAPPERS.contains(&name) || name.ends_with("Guard") => rest = inner,
                 // The locks of `parking_lot` name their raw lock first.
                 None if name.starts_with("Raw") && rest[path.len()..].starts_with(", ") => {
-                    rest = &rest[path.len() + 2..]
+                    rest = &rest[path.len() + 2..];
                 }
                 _ => break (path, name),
             }

@@ -35,8 +35,9 @@ impl StructKeys {
         }
         // Before the first read, only the names of the types can tell.
         let are_scalars =
-            |types: &Option<&str>| types.is_some_and(|it| it.split(',').all(is_scalar));
-        is_seen(!has_fields) || (has_fields && !sites.is_empty() && sites.iter().all(are_scalars))
+            |types: Option<&str>| types.is_some_and(|it| it.split(',').all(is_scalar));
+        is_seen(!has_fields)
+            || (has_fields && !sites.is_empty() && sites.iter().copied().all(are_scalars))
     }
 }
 

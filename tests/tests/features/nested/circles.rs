@@ -51,7 +51,8 @@ async fn close_the_ring(instances: &[&Instance]) {
                 .await,
         );
     }
-    let ended = futures_util::future::join_all(held.into_iter().map(|it| it.finish()));
+    let ended =
+        futures_util::future::join_all(held.into_iter().map(cache_tests::rig::Held::finish));
     // `max_wait` is an hour.
     let values = timeout(seconds(60), ended)
         .await

@@ -40,7 +40,7 @@ async fn an_input_that_redis_has_dropped_costs_one_load_of_each_value(fleet: Fle
 #[cacheable(
     cache = "documents",
     key = id,
-    tags = [..(0..if id % 10 == 0 { 100 } else { 1 }).map(|it| ("author", it))],
+    tags = [..(0..if id.is_multiple_of(10) { 100 } else { 1 }).map(|it| ("author", it))],
     manager = caches,
 )]
 async fn document(caches: &CacheManager, id: u64) -> String {
