@@ -65,13 +65,17 @@ impl Bench {
     }
 
     pub fn instance_on(&self, runtime: &Handle, defaults: &str) -> CacheManager {
+        Self::instance_at(&self.redis.url(), runtime, defaults)
+    }
+
+    pub fn instance_at(url: &str, runtime: &Handle, defaults: &str) -> CacheManager {
         let config = format!(
             "namespace = 'bench'\nstore_timeout = '10s'\n\
              [defaults]\nl1_ttl = '1h'\nl2_ttl = '1h'\n{defaults}"
         );
         let builder = CacheManager::builder()
             .config(Config::from_toml(&config).expect("a config"))
-            .store(RedisStore::new(&self.redis.url()).expect("a URL"));
+            .store(RedisStore::new(url).expect("a URL"));
         runtime.block_on(builder.build()).expect("an instance")
     }
 
@@ -102,10 +106,10 @@ impl Bench {
     }
 
     /// `cached`'s Redis store, which has no first level.
-    pub fn cached<V: Value>(&self) -> AsyncRedisCache<u64, V> {
+    pub fn cached<V: Value>(&self, url: &str) -> AsyncRedisCache<u64, V> {
         let store = AsyncRedisCache::builder("cached")
             .ttl(TTL)
-            .connection_string(&self.redis.url());
+            .connection_string(url);
         self.run(store.build()).expect("cached's store")
     }
 

@@ -193,16 +193,10 @@ fn invalidation(
             "its server has failed over or restarted since".into(),
         ));
     }
-    for ((group, then), now) in entry.stamps.iter().zip(stamps) {
-        match (now, group) {
-            (Some(now), _) if now.id == then.id && now.revision >= then.revision => {
-                is_purged |= now.revision > then.revision;
-            }
-            (_, Group::Tag(tag)) => {
-                return Some((State::Void, format!("its tag {tag} was evicted")));
-            }
-            _ => return Some((State::Void, "its cache was cleared".into())),
-        }
+    match entry.is_purged(stamps) {
+        Ok(by_group) => is_purged |= by_group,
+        Err(Group::Tag(tag)) => return Some((State::Void, format!("its tag {tag} was evicted"))),
+        Err(Group::Cache(_)) => return Some((State::Void, "its cache was cleared".into())),
     }
     is_purged.then(|| (State::Stale, "a soft purge has marked it".into()))
 }

@@ -4,7 +4,7 @@ use std::mem::ManuallyDrop;
 use std::time::Duration;
 
 use cache_core::store::behind::PendingWrites;
-use cache_core::store::{StoreError, Target};
+use cache_core::store::{StoreError, StoreErrorKind, Target};
 use cache_core::{__cli, CacheManager, Config, Delivery};
 
 use crate::confirm::Consent;
@@ -57,6 +57,8 @@ impl Writer {
     }
 
     pub(crate) fn pending_writes(&self) -> Result<&dyn PendingWrites> {
-        Ok(__cli::pending_writes(&self.0).ok_or_else(StoreError::unsupported)?)
+        let lacking =
+            || StoreError::new(StoreErrorKind::Refused, "the store keeps no pending writes");
+        Ok(__cli::pending_writes(&self.0).ok_or_else(lacking)?)
     }
 }

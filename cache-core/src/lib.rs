@@ -32,6 +32,7 @@
 //! The manual is in the repository's `docs` folder.
 
 mod api;
+mod audit;
 mod config;
 mod context;
 mod entry;
@@ -50,6 +51,7 @@ mod write_behind;
 
 #[cfg(feature = "write-behind")]
 pub use api::behind;
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use api::cli as __cli;
 #[doc(hidden)]

@@ -14,6 +14,7 @@ mod connection;
 mod credentials;
 mod error;
 mod format;
+#[cfg(feature = "cli")]
 mod inspect;
 #[cfg(test)]
 mod proptest_config;
@@ -28,8 +29,8 @@ pub use credentials::Credentials;
 pub use store::{RedisStore, RedisStoreBuilder};
 
 /// What `cache-cli` calls. It is not part of the interface, so that crate pins this one's version.
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod __cli {
-    pub use crate::format::{Control, Name};
-    pub use crate::inspect::{Broadcasts, Inspector, Scan, Slot, SlotStart};
+    pub use crate::inspect::{Broadcasts, Control, Inspector, Name, Scan, Slot, SlotStart};
 }

@@ -1,15 +1,16 @@
-//! The imports of `cache-core` point one way, between its folders and inside each.
+//! The imports of each crate point one way, between its folders and inside each.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// From the top down, as in the manual. A folder may import only those in later rows.
+/// The folders of `cache-core` from the top down, as in the manual. A folder may import only those in later rows.
 const ROWS: &[&[&str]] = &[
     &["api"],
     &["manager"],
     &["write_behind"],
     &["read", "write"],
+    &["audit"],
     &["context"],
     &["instance"],
     &["l1", "l2"],
@@ -26,7 +27,7 @@ type Module = Vec<String>;
 #[test]
 fn a_folder_imports_only_the_rows_below_it() {
     let row = |module: &Module| ROWS.iter().position(|row| row.contains(&&*module[0]));
-    let imports = imports();
+    let imports = imports("cache-core");
     assert!(
         imports.len() > 500,
         "only {} imports were found",
@@ -40,8 +41,14 @@ fn a_folder_imports_only_the_rows_below_it() {
 
 #[test]
 fn the_modules_of_a_folder_do_not_import_one_another_in_a_circle() {
+    for name in ["core", "macros", "redis", "web", "cli", "postgres"] {
+        assert_no_circle(&format!("cache-{name}"));
+    }
+}
+
+fn assert_no_circle(package: &str) {
     let mut siblings = BTreeMap::<Module, BTreeSet<Module>>::new();
-    for (from, to) in imports() {
+    for (from, to) in imports(package) {
         if let Some(fork) = from.iter().zip(&to).position(|(a, b)| a != b) {
             siblings
                 .entry(from[..=fork].to_vec())
@@ -58,14 +65,14 @@ fn the_modules_of_a_folder_do_not_import_one_another_in_a_circle() {
     }
     assert!(
         siblings.is_empty(),
-        "there is a circle among {:#?}",
+        "{package} has a circle among {:#?}",
         siblings.keys()
     );
 }
 
 /// Each `crate::` or `super::` path in the source, with the module that has it.
-fn imports() -> Vec<(Module, Module)> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../cache-core/src");
+fn imports(package: &str) -> Vec<(Module, Module)> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../{package}/src"));
     let mut imports = Vec::new();
     for file in files(&root) {
         let path = file.strip_prefix(&root).unwrap().with_extension("");
@@ -73,7 +80,7 @@ fn imports() -> Vec<(Module, Module)> {
         let module: Module = parts.filter(|it| it != "mod").collect();
         if module
             .iter()
-            .any(|it| ["lib", "tests", "interleavings"].contains(&&**it))
+            .any(|it| ["lib", "main", "tests", "interleavings"].contains(&&**it))
         {
             continue;
         }

@@ -63,7 +63,7 @@ impl Entry {
     fn new(entry: &EntrySummary, state: State, now: StoreTime) -> Self {
         let tags = entry.stamps.iter().filter_map(|(group, _)| match group {
             Group::Tag(tag) => Some(Text::new(tag)),
-            _ => None,
+            Group::Cache(_) => None,
         });
         Self {
             age: Seconds(now.since(entry.written)),

@@ -153,7 +153,7 @@ impl Happening {
         let (action, held_off_for) = match invalidation {
             Invalidation::Purge(_) => ("purge", None),
             Invalidation::HoldOff(_, span) => ("evict", Some(Seconds(*span))),
-            _ => ("evict", None),
+            Invalidation::Evict(_) => ("evict", None),
         };
         let (target, name) = match invalidation.target() {
             Target::Key(key) => ("key", Some(key.as_str())),

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-pub use super::explain::is_spelt_as_key;
 use crate::entry::key;
 pub use crate::entry::summary::EntrySummary;
 use crate::instance::Delivery;
@@ -27,6 +26,12 @@ pub fn key_part(part: &impl serde::Serialize) -> Option<String> {
 #[must_use]
 pub fn respelled(text: &str) -> Option<String> {
     key::respell_any(text)
+}
+
+/// Whether `text` is not empty, and has only characters that the library writes in a key or a tag.
+#[must_use]
+pub fn is_spelt_as_key(text: &str) -> bool {
+    super::explain::is_spelt_as_key(text)
 }
 
 /// The key with these parts, which are each written as in the store. `None` if no key looks like that.

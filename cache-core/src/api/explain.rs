@@ -13,8 +13,7 @@ const MAX_KEY_LEN: usize = 512;
 const PUNCTUATION: &[u8] = b"-_.@+/%~:,()=#!|";
 
 /// Whether `text` is not empty, and has only characters that the library writes in a key or a tag.
-#[must_use]
-pub fn is_spelt_as_key(text: &str) -> bool {
+pub(super) fn is_spelt_as_key(text: &str) -> bool {
     let can_be_in_key = |byte: u8| byte.is_ascii_alphanumeric() || PUNCTUATION.contains(&byte);
     !text.is_empty() && text.bytes().all(can_be_in_key)
 }

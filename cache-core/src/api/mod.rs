@@ -4,6 +4,7 @@
 #[cfg(feature = "write-behind")]
 pub mod behind;
 mod call;
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 mod declared_tag;

@@ -81,16 +81,16 @@ impl Collector {
     }
 
     /// A read that was announced has given `entry`.
-    pub(crate) fn add_entry(&self, view: CacheView<'_>, entry: &Entry) {
+    pub(crate) fn add_entry(&self, view: CacheView<'_>, key: &Key, entry: &Entry) {
         let (placement, now) = (entry.placement.get(), view.instance.clock.ttl_time());
         self.add(&view.instance.caches.dependents, |collected| {
             let fresh_until = now + entry.lifetime.fresh_for(view.policy, now);
             collected.fresh_until = collected.fresh_until.min(fresh_until);
-            collected.reads_of(&entry.key).answer(placement);
-            for stamp in &entry.stamps {
+            collected.reads_of(key).answer(placement);
+            for stamp in entry.stamps() {
                 collected.add_group(stamp.group().clone());
             }
-            if let Some(inner) = &entry.dependencies {
+            if let Some(inner) = entry.dependencies() {
                 collected.add_dependencies(inner);
             }
         });

@@ -212,10 +212,19 @@ impl Context {
     }
 
     /// The context of a load that goes on after its caller has been answered.
-    pub(crate) fn detached(&self) -> Self {
-        Self {
-            mode: self.mode,
-            ..Self::default()
+    pub(crate) fn detached(&self) -> &'static Self {
+        const fn bare(mode: ReadMode) -> Context {
+            Context {
+                mode,
+                transaction: None,
+                observer: None,
+                innermost: None,
+            }
+        }
+        match self.mode {
+            ReadMode::Cached => const { &bare(ReadMode::Cached) },
+            ReadMode::Bypass => const { &bare(ReadMode::Bypass) },
+            ReadMode::Refresh => const { &bare(ReadMode::Refresh) },
         }
     }
 }

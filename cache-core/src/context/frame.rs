@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
 use super::collector::Collector;
 use crate::entry::Owner;
@@ -37,7 +38,7 @@ pub(crate) struct Frame {
 pub(crate) enum FrameKind {
     Load {
         /// Sorted.
-        keys: Vec<Key>,
+        keys: SmallVec<[Key; 1]>,
         kind: LoadKind,
         permit: Option<HeldPermit>,
     },

@@ -1,7 +1,7 @@
 //! What the read path needs to know of a transaction.
 
+use crate::entry::SharedEntry;
 use std::any::Any;
-use std::sync::Arc;
 
 use crate::entry::Entry;
 use crate::store::{InstanceId, Key};
@@ -19,6 +19,6 @@ pub(crate) trait Uncommitted: Any + Send + Sync {
 }
 
 pub(crate) enum UncommittedWrite {
-    Put(Arc<Entry>),
+    Put(SharedEntry),
     Evict,
 }

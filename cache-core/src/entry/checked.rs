@@ -1,6 +1,6 @@
 //! Which entries have passed a reader's rules in one call.
 
-use std::sync::Arc;
+use super::decoded::SharedEntry;
 
 use parking_lot::Mutex;
 
@@ -10,13 +10,13 @@ use crate::runtime::TtlTime;
 
 /// The entries that have passed [`RulesId::PER_CALL`] rules, which cannot remember that themselves.
 #[derive(Default)]
-pub(crate) struct CheckedEntries(Mutex<Vec<Arc<Entry>>>);
+pub(crate) struct CheckedEntries(Mutex<Vec<SharedEntry>>);
 
 impl CheckedEntries {
     /// Notes that `entry` has passed the rules `id`, if it is as they require.
     pub(crate) fn check(
         &self,
-        entry: &Arc<Entry>,
+        entry: &SharedEntry,
         id: RulesId,
         required: Option<Required>,
         now: TtlTime,
@@ -25,9 +25,9 @@ impl CheckedEntries {
             return;
         }
         if id != RulesId::PER_CALL {
-            entry.passed_rules.insert(id);
+            entry.note_passed(id);
         } else if !self.contains(entry) {
-            self.0.lock().push(Arc::clone(entry));
+            self.0.lock().push(entry.clone());
         }
     }
 

@@ -27,13 +27,14 @@ pub(crate) enum Placement {
     InL2(FillId),
 }
 
-/// An atomic [`Placement`], which starts as `Local`.
-#[derive(Default)]
+/// An atomic [`Placement`].
 pub(crate) struct AtomicPlacement(AtomicU64);
 
 impl AtomicPlacement {
-    pub(crate) fn in_l2(fill: FillId) -> Self {
-        Self(AtomicU64::new(fill.0))
+    pub(crate) fn new(placement: Placement) -> Self {
+        let this = Self(AtomicU64::new(0));
+        this.set(placement);
+        this
     }
 
     /// A checksum of 0 or 1 reads as one of the other two, which only costs hits.

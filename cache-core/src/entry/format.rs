@@ -9,8 +9,8 @@ use bytes::{Buf, BufMut, Bytes, TryGetError};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::dependencies::{DependencyList, FillId, MAX_DEPENDENCIES};
-use super::lifetime::Times;
 use super::owner::Owner;
+use super::times::Times;
 use crate::config::Codec;
 use crate::entry::codec::Payload;
 use crate::store::{Key, StampValue, StoreTime};
@@ -39,6 +39,32 @@ pub(crate) const LONGEST_HEADER: usize = 1 << 20;
 pub(crate) struct RecordedStamp {
     pub(crate) id: u64,
     pub(crate) revision: u32,
+}
+
+/// What has become of an entry through one of its stamps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Standing {
+    Valid,
+    /// A soft purge has made it stale, at this time or later.
+    Purged(StoreTime),
+    Evicted,
+}
+
+impl RecordedStamp {
+    /// Compares it with the stamp that is `in_force`, for an entry that was `written` then.
+    pub(crate) fn standing(self, in_force: StampValue, written: StoreTime) -> Standing {
+        match in_force
+            .revision
+            .checked_sub(self.revision)
+            .filter(|_| in_force.id == self.id)
+        {
+            None => Standing::Evicted,
+            Some(0) => Standing::Valid,
+            Some(1) => Standing::Purged(in_force.purged_at),
+            // A stamp tells only of its latest purge.
+            Some(_) => Standing::Purged(written),
+        }
+    }
 }
 
 impl From<StampValue> for RecordedStamp {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::lifetime::Times;
+use super::times::Times;
 use crate::config::Policy;
 use crate::store::StoreTime;
 

@@ -8,8 +8,7 @@ use super::rules::RulesId;
 use super::value::ValueType;
 use crate::config::Policy;
 use crate::entry::key::EncodedKey;
-use crate::runtime::{MonoTime, TtlTime};
-use crate::store::StoreTime;
+use crate::runtime::{MonoTime, Now, TtlTime};
 
 /// What a caller is able to take.
 #[derive(Clone, Copy)]
@@ -27,9 +26,9 @@ impl Reader {
     #[inline]
     pub(crate) fn accepts(&self, entry: &Entry, tags: &[EncodedKey]) -> bool {
         let has_type = |value| self.value_type.describes(value);
-        let has_tag = |tag: &EncodedKey| entry.stamps.iter().any(|it| it.is_tag(tag.as_str()));
+        let has_tag = |tag: &EncodedKey| entry.tags().iter().any(|it| it.is_tag(tag.as_str()));
         entry.value.as_ref().map_or(self.takes_negative, has_type)
-            && self.owner.shares_with(entry.owner)
+            && self.owner.shares_with(entry.owner())
             && tags.iter().all(has_tag)
     }
 
@@ -45,13 +44,39 @@ impl Reader {
 pub(crate) struct Criteria<'a> {
     pub(crate) reader: Reader,
     pub(crate) tags: &'a [EncodedKey],
-    pub(crate) checked: &'a CheckedEntries,
+    /// `None` if the reader has no rules.
+    pub(crate) checked: Option<&'a CheckedEntries>,
     pub(crate) policy: &'a Policy,
-    /// The entry must reflect every write before this.
-    pub(crate) floor: MonoTime,
+
     pub(crate) early_refresh: EarlyRefresh,
     /// Whether the entry must list the cached reads of its load, if that made any.
     pub(crate) follows_nested: bool,
+}
+
+/// How current a value must be.
+#[derive(Clone, Copy)]
+pub(crate) struct Floor {
+    /// It must reflect every write before this.
+    pub(crate) since: MonoTime,
+    /// What L1 has now is above the floor of every call until then, unless it is invalidated.
+    pub(crate) holds_until: MonoTime,
+}
+
+impl Floor {
+    /// A floor that says nothing of later calls.
+    pub(crate) fn at(since: MonoTime) -> Self {
+        Self {
+            since,
+            holds_until: MonoTime::default(),
+        }
+    }
+
+    pub(crate) fn and(self, other: Self) -> Self {
+        Self {
+            since: self.since.max(other.since),
+            holds_until: self.holds_until.min(other.holds_until),
+        }
+    }
 }
 
 /// Which fresh entries a read refreshes before their time.
@@ -60,8 +85,8 @@ pub(crate) enum EarlyRefresh {
     Never,
     /// Those that XFetch picks for this random number from `[0, 1)`.
     Chance(f64),
-    /// The one that was written then, which XFetch has picked already.
-    Of(StoreTime),
+    /// The one with this [identity](Entry::identity), which XFetch has picked already.
+    Of(u64),
 }
 
 /// Where an entry was found, which decides what can have made it stale.
@@ -80,7 +105,10 @@ pub(crate) enum Source {
 /// What to do with an entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Verdict {
-    Serve,
+    /// A hit. Time alone does not change this verdict before `until`.
+    Serve {
+        until: MonoTime,
+    },
     /// One caller loads a newer value, and the others may be served this one meanwhile. It is not
     /// `stale` if the refresh is an early one.
     ServeAndRefresh {
@@ -93,7 +121,10 @@ pub(crate) enum Verdict {
 
 impl Verdict {
     pub(crate) fn is_stale(self) -> bool {
-        !matches!(self, Self::Serve | Self::ServeAndRefresh { stale: false })
+        !matches!(
+            self,
+            Self::Serve { .. } | Self::ServeAndRefresh { stale: false }
+        )
     }
 }
 
@@ -102,29 +133,38 @@ impl Verdict {
 pub(crate) fn judge(
     entry: &Entry,
     source: Source,
-    as_of: MonoTime,
+    (as_of, floor): (MonoTime, Floor),
     wanted: &Criteria<'_>,
-    now: TtlTime,
+    Now { ttl: now, mono }: Now,
 ) -> Verdict {
     let policy = wanted.policy;
-    if as_of < wanted.floor
+    if as_of < floor.since
         || entry.version != policy.version
-        || (wanted.follows_nested && entry.lifetime.times.has_unlisted_reads)
+        || (wanted.follows_nested && entry.features().has_unlisted_reads)
         || !wanted.reader.accepts(entry, wanted.tags)
-        || !(wanted.reader.has_checked(entry) || wanted.checked.contains(entry))
+        || !(wanted.reader.has_checked(entry)
+            || wanted.checked.is_some_and(|it| it.contains(entry)))
     {
         return Verdict::Miss;
     }
     let refreshes_early = || match wanted.early_refresh {
         EarlyRefresh::Chance(random) => entry.lifetime.is_refresh_due(policy, now, random),
-        EarlyRefresh::Of(written) => entry.lifetime.times.written == written,
+        EarlyRefresh::Of(picked) => entry.identity() == picked,
         EarlyRefresh::Never => false,
     };
     match freshness(entry, source, policy, now) {
         Freshness::Fresh if source != Source::JustMade && refreshes_early() => {
             Verdict::ServeAndRefresh { stale: false }
         }
-        Freshness::Fresh => Verdict::Serve,
+        // `idle_ttl` must see each read.
+        Freshness::Fresh if source == Source::L1 && entry.features().idle.is_none() => {
+            Verdict::Serve {
+                until: floor
+                    .holds_until
+                    .min(mono + entry.lifetime.surely_fresh_for(policy, now)),
+            }
+        }
+        Freshness::Fresh => Verdict::Serve { until: mono },
         Freshness::StaleWhileRevalidate => Verdict::ServeAndRefresh { stale: true },
         Freshness::StaleIfError => Verdict::KeepAsFallback,
         Freshness::Expired => Verdict::Miss,
@@ -136,13 +176,14 @@ fn freshness(entry: &Entry, source: Source, policy: &Policy, now: TtlTime) -> Fr
     let (lifetime, invalidated_at) = (&entry.lifetime, entry.invalidated_at());
     let is_idle = || {
         entry
+            .features()
             .idle
             .as_ref()
             .zip(policy.idle_ttl)
             .is_some_and(|(timer, ttl)| timer.idle_for(now) >= ttl)
     };
     match source {
-        Source::JustMade if entry.from_stale => Freshness::StaleIfError,
+        Source::JustMade if entry.features().is_from_stale => Freshness::StaleIfError,
         Source::JustMade => Freshness::Fresh,
         Source::L2 => lifetime.freshness(policy, now, None),
         _ if entry.has_void_dependency() => Freshness::Expired,

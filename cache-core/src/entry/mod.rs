@@ -18,7 +18,10 @@ mod lifetime;
 mod owner;
 mod rules;
 mod stamp;
+mod storing;
+#[cfg(feature = "cli")]
 pub(crate) mod summary;
+mod times;
 mod value;
 mod weighers;
 
@@ -26,20 +29,22 @@ pub(crate) use answer::{Answer, Failure};
 pub(crate) use checked::CheckedEntries;
 pub(crate) use codec::ListOrder;
 pub use declared::DeclaredRules;
-pub(crate) use decoded::Entry;
-pub(crate) use dependencies::{
-    AtomicPlacement, Dependencies, DependencyList, FillId, MAX_DEPENDENCIES, Placement,
-};
+pub(crate) use decoded::{Entry, EntryFeatures, NewEntry, SharedEntry};
+pub(crate) use dependencies::{Dependencies, DependencyList, FillId, MAX_DEPENDENCIES, Placement};
 pub(crate) use dependents::{Dependents, VoidFlag};
-pub(crate) use format::{Envelope, FormatError, Header, LONGEST_HEADER, MAX_TAGS, RecordedStamp};
+pub(crate) use format::{
+    Envelope, FormatError, Header, LONGEST_HEADER, MAX_TAGS, RecordedStamp, Standing,
+};
 pub(crate) use idle::IdleTimer;
 pub(crate) use input_policy::{InputPolicy, Readers, UnconfirmedLimit};
-pub(crate) use judge::{Criteria, EarlyRefresh, Reader, Source, Verdict, judge};
+pub(crate) use judge::{Criteria, EarlyRefresh, Floor, Reader, Source, Verdict, judge};
 pub use key::Secret;
-pub(crate) use lifetime::{Lifetime, Times, stale_window};
+pub(crate) use lifetime::Lifetime;
 pub(crate) use owner::Owner;
-pub(crate) use rules::{Inspected, PassedRules, Required, Rules, RulesId};
+pub(crate) use rules::{Inspected, Required, Rules, RulesId};
 pub(crate) use stamp::{FetchedStamp, Stamp, StampTable, Stamps, any_superseded, groups};
+pub(crate) use storing::{Refusal, StoreFacts};
+pub(crate) use times::{Times, stale_window};
 pub use value::Value;
 pub(crate) use value::{AnyValue, ValueType};
 pub(crate) use weighers::Weighers;

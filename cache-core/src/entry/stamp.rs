@@ -4,7 +4,7 @@
 //! the watched [`Stamp`]. Entries and flights hold on to theirs, so one flag reaches them all,
 //! however many they are.
 
-use std::collections::hash_map::Entry;
+use std::borrow::{Borrow, Cow};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -109,10 +109,10 @@ pub(crate) fn any_superseded(stamps: &[Arc<Stamp>]) -> bool {
 
 /// The groups of an entry of `cache` that has `tags`, in the order of its [`Stamps`].
 pub(crate) fn groups<'a>(
-    cache: &Group,
+    cache: &'a Group,
     tags: &'a [EncodedKey],
-) -> impl Iterator<Item = Group> + use<'a> {
-    std::iter::once(cache.clone()).chain(tags.iter().map(EncodedKey::to_tag))
+) -> impl Iterator<Item = Cow<'a, Group>> {
+    std::iter::once(Cow::Borrowed(cache)).chain(tags.iter().map(|it| Cow::Owned(it.to_tag())))
 }
 
 /// The stamps that are being watched. It holds at most twice as many as are in use.
@@ -129,7 +129,7 @@ impl StampTable {
     /// A table of less than this size keeps its unused stamps, which saves asking the store for them again.
     const SMALL: usize = 1024;
 
-    pub(crate) fn watch(&self, groups: impl IntoIterator<Item = Group>) -> Stamps {
+    pub(crate) fn watch(&self, groups: impl IntoIterator<Item: Borrow<Group>>) -> Stamps {
         let mut watched = self.0.lock();
         if watched.stamps.len() >= Self::SMALL.max(2 * watched.in_use_at_last_sweep) {
             watched.stamps.retain(|group, stamp| {
@@ -139,14 +139,17 @@ impl StampTable {
             });
             watched.in_use_at_last_sweep = watched.stamps.len();
         }
-        let watch = |group| match watched.stamps.entry(group) {
-            Entry::Occupied(slot) => Arc::clone(slot.get()),
-            Entry::Vacant(slot) => {
-                let stamp = Stamp::new(slot.key().clone(), Arc::default());
-                Arc::clone(slot.insert(stamp))
-            }
+        let mut watch = |group: &Group| {
+            watched.stamps.get(group).cloned().unwrap_or_else(|| {
+                let stamp = Stamp::new(group.clone(), Arc::default());
+                watched.stamps.insert(group.clone(), Arc::clone(&stamp));
+                stamp
+            })
         };
-        groups.into_iter().map(watch).collect()
+        groups
+            .into_iter()
+            .map(|group| watch(group.borrow()))
+            .collect()
     }
 
     pub(crate) fn void(&self, group: &Group) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Buf;
 
-use super::format::{Envelope, RecordedStamp};
+use super::format::{Envelope, RecordedStamp, Standing};
 use crate::config::Codec;
 use crate::store::{Group, Key, StampValue, StoreTime, Stored};
 
@@ -74,6 +74,23 @@ impl EntrySummary {
                 .times
                 .may_lack_a_lost_write(stored, list.is_some_and(|it| it.is_strict)),
         })
+    }
+
+    /// Compares its stamps with those that are `in_force`, and says whether a soft purge has reached it.
+    ///
+    /// # Errors
+    ///
+    /// The first of its groups that has been evicted.
+    pub fn is_purged(&self, in_force: &[Option<StampValue>]) -> Result<bool, &Group> {
+        let mut is_purged = false;
+        for ((group, then), now) in self.stamps.iter().zip(in_force) {
+            match now.map(|now| RecordedStamp::from(*then).standing(now, self.written)) {
+                Some(Standing::Valid) => {}
+                Some(Standing::Purged(_)) => is_purged = true,
+                Some(Standing::Evicted) | None => return Err(group),
+            }
+        }
+        Ok(is_purged)
     }
 
     /// The id of the cache's stamp, from the start of an entry. `None` if no entry starts like that.

@@ -8,6 +8,8 @@ use arc_swap::ArcSwap;
 use super::cache::CacheState;
 use crate::config::{Policy, Settings};
 
+const MISSES_ALL_CHECKED: u32 = 1024;
+
 pub(crate) struct Binding {
     /// Tells its hits in a thread's cache from those of other bindings.
     pub(crate) id: u32,
@@ -18,6 +20,8 @@ pub(crate) struct Binding {
     pub(crate) policy: ArcSwap<Policy>,
     /// Whether a body that follows its nested reads has read through it.
     pub(crate) is_nested: AtomicBool,
+    /// How many of its reads have missed in L1, up to [`MISSES_ALL_CHECKED`].
+    misses: AtomicU32,
 }
 
 impl Binding {
@@ -29,6 +33,17 @@ impl Binding {
             code: *code,
             policy: ArcSwap::from_pointee(policy),
             is_nested: AtomicBool::new(false),
+            misses: AtomicU32::new(0),
         })
+    }
+
+    /// Whether a read that has missed in L1 is to be checked for mistakes. Its first reads all are, and
+    /// then one in 32.
+    pub(crate) fn is_check_due(&self) -> bool {
+        if self.misses.load(Ordering::Relaxed) < MISSES_ALL_CHECKED {
+            self.misses.fetch_add(1, Ordering::Relaxed);
+            return true;
+        }
+        fastrand::u8(..32) == 0
     }
 }

@@ -42,11 +42,12 @@ pub(crate) struct CacheState {
 impl CacheState {
     pub(crate) fn new(name: &str, policy: &Policy, clock: &Clock) -> Self {
         let (escaped, counters) = (key::escape(name), Arc::default());
+        let prefix = format!("{escaped}:");
         Self {
             name: name.into(),
-            prefix: format!("{escaped}:"),
+
             group: Group::Cache(escaped),
-            l1: L1::new(policy, clock, &counters),
+            l1: L1::new(&prefix, policy, clock, &counters),
             l1_layout: policy.l1_layout(),
             limits: OriginLimits::default(),
             #[cfg(feature = "bloom")]
@@ -59,6 +60,7 @@ impl CacheState {
             has_several_types: AtomicBool::new(false),
             has_timed_out: AtomicBool::new(false),
             counters,
+            prefix,
         }
     }
 

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::RwLock;
+use smallvec::SmallVec;
 
 use super::cache::CacheState;
 use crate::entry::{Dependents, Entry, Placement, StampTable, key};
 use crate::l1::{Author, HoldOffs, Journal, Waits};
 use crate::l2::{ChangedInputs, Inbox};
 use crate::runtime::{Clock, TtlTime};
-use crate::store::{Group, Invalidation, Key, LoadWait, Target};
+use crate::store::{Group, Handover, Invalidation, Key, LoadWait, Target};
 use crate::telemetry::{Count, Counters};
 
 /// The most caches that one manager keeps.
@@ -124,14 +125,17 @@ impl Caches {
                 cache.filter.insert(tag);
             }
         }
-        if let Some(now) = purged {
-            return self.stamps.purge(group, now);
+        match purged {
+            Some(now) => self.stamps.purge(group, now),
+            None => self.stamps.void(group),
         }
-        self.stamps.void(group);
         if let Group::Cache(name) = group
             && let Some(cache) = self.get(name)
         {
-            cache.l1.entries.remove_all();
+            cache.history.note_clear();
+            if purged.is_none() {
+                cache.l1.entries.remove_all();
+            }
         }
     }
 
@@ -141,8 +145,11 @@ impl Caches {
         let is_gone =
             |key: &Key, fill| changed.fills.get(key).is_some_and(|now| *now != Some(fill));
         let is_outdated = |entry: &Entry| {
-            let mut inputs = entry.dependencies.iter().flat_map(|it| &it.list.entries);
-            matches!(entry.placement.get(), Placement::InL2(fill) if is_gone(&entry.key, fill))
+            let mut inputs = entry
+                .dependencies()
+                .into_iter()
+                .flat_map(|it| &it.list.entries);
+            matches!(entry.placement.get(), Placement::InL2(fill) if is_gone(&entry.key(), fill))
                 || inputs.any(|(key, fill)| fill.is_some_and(|it| is_gone(key, it)))
         };
         for (key, _) in &changed.dependencies.list.entries {
@@ -190,9 +197,9 @@ impl Caches {
     }
 
     /// The caches that `invalidations` name, each once.
-    pub(crate) fn named(&self, invalidations: &[Invalidation]) -> Vec<Arc<CacheState>> {
+    pub(crate) fn named(&self, invalidations: &[Invalidation]) -> SmallVec<[Arc<CacheState>; 2]> {
         let named = invalidations.iter().filter_map(|it| it.target().cache());
-        let mut named: Vec<&str> = named.collect();
+        let mut named: SmallVec<[&str; 4]> = named.collect();
         named.sort_unstable();
         named.dedup();
         named.iter().filter_map(|name| self.get(name)).collect()
@@ -220,6 +227,7 @@ impl Inbox for Caches {
         self.journal.record_gap();
         self.stamps.void_all();
         for cache in self.all() {
+            cache.history.note_clear();
             cache.l1.entries.remove_all();
         }
     }
@@ -228,9 +236,9 @@ impl Inbox for Caches {
         self.waits.hear(wait, self.clock.mono_time());
     }
 
-    fn claim_ended(&self, key: &Key) {
+    fn claim_ended(&self, key: &Key, handover: Option<&Handover>) {
         if let Some(cache) = self.get(key.cache()) {
-            cache.l1.claim_ended(key);
+            cache.l1.claim_ended(key, handover);
         }
     }
 }

@@ -1,5 +1,7 @@
 //! A new entry that is not stored yet. Fills and puts share this.
 
+use crate::entry::SharedEntry;
+use crate::entry::{EntryFeatures, NewEntry};
 use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,26 +12,27 @@ use super::view::CacheView;
 use crate::entry::codec::{EncodeError, Payload, Purpose};
 use crate::entry::key::EncodedKey;
 use crate::entry::{
-    Answer, AtomicPlacement, Dependencies, Entry, Envelope, IdleTimer, Lifetime, MAX_DEPENDENCIES,
-    MAX_TAGS, Owner, PassedRules, Placement, Stamp, Stamps, Times, any_superseded,
+    Answer, Dependencies, Envelope, IdleTimer, Lifetime, MAX_DEPENDENCIES, MAX_TAGS, Owner,
+    Placement, Stamp, Stamps, Times, any_superseded,
 };
 use crate::l1::{Author, JournalPosition};
 use crate::l2::{Budget, L2Cache, StampSnapshot, Unavailable};
-use crate::runtime::{EarliestTime, MonoTime, TtlTime};
+use crate::runtime::{MonoTime, TtlTime};
 use crate::store::{Group, Key, Record, StoreTime};
 use crate::telemetry::Count;
 
 pub(crate) struct Draft {
-    pub(crate) entry: Arc<Entry>,
+    pub(crate) key: Key,
+    pub(crate) entry: SharedEntry,
     pub(crate) storable: bool,
+    times: Times,
     payload: Option<Payload>,
     /// L2 would give back another value, so only L1 may keep it.
     is_lossy: bool,
     /// How long L2 is to keep it if nobody reads it.
     l2_ttl: Duration,
-    row_version: Option<u64>,
-    /// How many of its stamps were watched before the body. The rest are *late*: tags of the result.
-    early_stamps: usize,
+    /// How many of its tags were watched before the body. The rest are *late*: tags of the result.
+    early_tags: usize,
 }
 
 /// What is known of the body that gave an answer.
@@ -85,7 +88,7 @@ impl Draft {
             cache,
             policy,
         } = view;
-        let early_stamps = stamps.len();
+        let early_tags = stamps.len() - 1;
         let tags = answer
             .tags
             .inspect_err(|&error| cache.mistakes.report_unencodable_key(error));
@@ -103,7 +106,7 @@ impl Draft {
         let mut storable =
             answer.storable && tags.is_ok() && !answer.ttl.is_zero() && !from.used_stale;
         let dependencies = from.nested.apply(view, now, &mut times, &mut storable);
-        let mut lifetime = Lifetime::new(times, policy, (now, written));
+        let mut lifetime = Lifetime::new(&times, policy, (now, written));
         if l2.is_none() {
             lifetime = lifetime.only_in_l1(policy);
         }
@@ -134,38 +137,36 @@ impl Draft {
             None
         });
         let (payload, memory) = encoded.unzip();
-        let weight = instance
-            .weighers
-            .weigh(answer.value.as_ref(), memory.unwrap_or(0))
-            .saturating_add(dependencies.as_ref().map_or(0, |it| it.weight));
         let idle = |ttl| Arc::new(IdleTimer::new(ttl, now, ttl, usable_for));
-        let entry = Arc::new(Entry {
-            key: key.clone(),
+        let entry = NewEntry {
+            key,
+            weight: instance
+                .weighers
+                .weigh(answer.value.as_ref(), memory.unwrap_or(0)),
             value: answer.value,
+            stamps,
             owner: from.owner,
             version: policy.version,
-            from_stale: from.used_stale,
-            stamps,
-            dependencies,
-            lifetime,
-            purged: EarliestTime::never(),
-            idle: policy.idle_ttl.map(idle),
             as_of: from.as_of,
-            passed_rules: PassedRules::default(),
-            placement: AtomicPlacement::default(),
-            weight,
-            size: payload
-                .as_ref()
-                .map_or(0, |it| it.bytes.len().try_into().unwrap_or(u32::MAX)),
-        });
+            placement: Placement::Local,
+            lifetime,
+            features: EntryFeatures {
+                dependencies,
+                has_unlisted_reads: times.has_unlisted_reads,
+                is_from_stale: from.used_stale,
+                idle: policy.idle_ttl.map(idle),
+                row_version: answer.row_version,
+            },
+        };
         Self {
-            entry,
+            key: key.clone(),
+            entry: entry.build(),
             storable,
-            payload,
+            times,
             is_lossy,
+            payload,
             l2_ttl: policy.idle_ttl.map_or(usable_for, |it| it.min(usable_for)),
-            row_version: answer.row_version,
-            early_stamps,
+            early_tags,
         }
     }
 
@@ -176,15 +177,17 @@ impl Draft {
 
     /// Notes its row version on this instance, and says whether that knows no newer one.
     pub(crate) fn advance_row_version(&self, view: CacheView<'_>) -> bool {
-        self.row_version.is_none_or(|version| {
+        self.entry.features().row_version.is_none_or(|version| {
             let now = view.instance.clock.ttl_time();
-            view.cache.row_versions.advance(&self.entry, version, now)
+            view.cache
+                .row_versions
+                .advance(&self.key, &self.entry, version, now)
         })
     }
 
     /// The tags that only the result named.
     pub(crate) fn late_stamps(&self) -> &[Arc<Stamp>] {
-        &self.entry.stamps[self.early_stamps..]
+        &self.entry.tags()[self.early_tags..]
     }
 
     /// Adds the late tags to `snapshot`. They are read after the body, so the caller must then hear
@@ -229,30 +232,30 @@ impl Draft {
             return None;
         }
         let (entry, values) = (&self.entry, &snapshot.values);
-        let stamps = entry.stamps.iter().zip(values);
+        let stamps = entry.stamps().zip(values);
         let tags =
             stamps.filter_map(|(it, &value)| Some((it.group().tag()?.clone(), value.into())));
-        let dependencies = match &entry.dependencies {
-            Some(it) => Some(it.list.for_l2(&entry.key)?),
+        let dependencies = match entry.dependencies() {
+            Some(it) => Some(it.list.for_l2(&self.key)?),
             None => None,
         };
         let envelope = Envelope {
-            times: entry.lifetime.times,
-            owner: entry.owner,
+            times: self.times,
+            owner: entry.owner(),
             version: entry.version,
             cache_stamp: (*values
                 .first()
-                .filter(|_| values.len() == entry.stamps.len())?)
+                .filter(|_| values.len() == 1 + entry.tags().len())?)
             .into(),
             tags: tags.collect(),
             dependencies: dependencies.filter(|it| !it.entries.is_empty()),
             payload: self.payload.clone(),
         };
-        let bytes = envelope.encode(&l2.level.client.namespace, &entry.key)?;
+        let bytes = envelope.encode(&l2.level.client.namespace, &self.key)?;
         entry
             .placement
             .set(Placement::InL2(Envelope::fill_id(&bytes)?));
-        Some(Record::new(bytes, self.l2_ttl).with_row_version(self.row_version))
+        Some(Record::new(bytes, self.l2_ttl).with_row_version(entry.features().row_version))
     }
 }
 

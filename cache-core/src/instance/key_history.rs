@@ -4,33 +4,37 @@
 //! given the cause that the latest sampled one had. So the counts are exact for a small cache, and for
 //! a large one they are estimates that still add up to its misses.
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
 
 use indexmap::IndexMap;
+use once_cell::race::OnceBox;
 use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::config::Policy;
-use crate::entry::{Entry, Stamp};
+use crate::entry::Entry;
 use crate::runtime::TtlTime;
 use crate::store::Key;
 use crate::telemetry::MissCause;
 
-const RECENT_KEYS: usize = 2048;
-
+/// The recent keys are in this many buckets, each with the latest few of its keys.
+const BUCKETS: usize = 512;
+const KEYS_PER_BUCKET: usize = 4;
 /// One key in this many is sampled, so the sample stands for about a million.
 const SAMPLE_ONE_IN: u64 = 128;
 const SAMPLED_KEYS: usize = 8192;
 
-#[derive(Default)]
-pub(crate) struct KeyHistory(Mutex<Tables>);
+type Bucket = Mutex<[LastEntry; KEYS_PER_BUCKET]>;
 
 #[derive(Default)]
-struct Tables {
-    recent: Table<RECENT_KEYS>,
-    sample: Table<SAMPLED_KEYS>,
-    /// What the latest sampled miss of a key that was not recent had.
-    estimate: Causes,
+pub(crate) struct KeyHistory {
+    recent: OnceBox<[Bucket; BUCKETS]>,
+    /// By the hash of the key. When it is full, a new key takes the place of an arbitrary one.
+    sample: Mutex<IndexMap<u64, LastEntry, foldhash::fast::RandomState>>,
+    /// For each level, the cause that the latest sampled miss of a key that was not recent had.
+    estimate: [AtomicU8; 2],
+    /// How often the whole cache has been invalidated.
+    clears: AtomicU32,
 }
 
 /// Why a read would miss at each level.
@@ -42,78 +46,126 @@ pub(crate) struct Causes {
     is_sample: bool,
 }
 
-/// By the hash of the key. When it is full, a new key takes the place of an arbitrary one.
-#[derive(Default)]
-struct Table<const CAPACITY: usize>(IndexMap<u64, LastEntry, foldhash::fast::RandomState>);
-
+/// Its times are in tenths of a second.
+#[derive(Clone, Copy, Default)]
 struct LastEntry {
-    l1_until: TtlTime,
-    l2_until: TtlTime,
-    /// That of its cache, which tells of a clear. `None` once it is known to have been invalidated.
-    stamp: Option<Arc<Stamp>>,
+    /// A part of its key's hash, or zero for no key.
+    mark: u32,
+    l1_until: u32,
+    l2_until: u32,
+    /// The cache's count of clears when it came. Any other number says that it has been invalidated.
+    clears: u32,
 }
 
 impl KeyHistory {
     /// `entry` has been read from L2 or made here. A write may have `overtaken` it.
-    pub(crate) fn note_entry(&self, entry: &Entry, overtaken: bool, policy: &Policy, now: TtlTime) {
+    pub(crate) fn note_entry(
+        &self,
+        key: &Key,
+        entry: &Entry,
+        overtaken: bool,
+        policy: &Policy,
+        now: TtlTime,
+    ) {
         let (in_l1, in_l2) = entry.lifetime.fresh_for_by_level(policy, now);
-        let longest = policy.idle_ttl.unwrap_or(in_l2);
-        let last_entry = || LastEntry {
-            l1_until: now + in_l1.min(longest),
-            l2_until: now + in_l2.min(longest),
-            stamp: entry.stamps.first().filter(|_| !overtaken).cloned(),
+        let (longest, hash) = (policy.idle_ttl.unwrap_or(in_l2), hash(key));
+        let last = LastEntry {
+            mark: mark(hash),
+            l1_until: tenths(now + in_l1.min(longest)),
+            l2_until: tenths(now + in_l2.min(longest)),
+            clears: self.clears.load(Relaxed).wrapping_sub(overtaken.into()),
         };
-        let (hash, mut tables) = (hash(&entry.key), self.0.lock());
-        tables.recent.insert(hash, last_entry());
+        let mut bucket = self.bucket(hash).lock();
+        let replaced = bucket.iter().position(|it| it.mark == last.mark);
+        bucket[..=replaced.unwrap_or(KEYS_PER_BUCKET - 1)].rotate_right(1);
+        bucket[0] = last;
+        drop(bucket);
         if is_sampled(hash) {
-            tables.sample.insert(hash, last_entry());
+            let mut sample = self.sample.lock();
+            if sample.len() == SAMPLED_KEYS && !sample.contains_key(&hash) {
+                sample.swap_remove_index((hash >> 32) as usize % SAMPLED_KEYS);
+            }
+            sample.insert(hash, last);
         }
     }
 
     pub(crate) fn note_invalidation(&self, key: &Key) {
-        let (hash, tables) = (hash(key), &mut *self.0.lock());
-        let sampled = is_sampled(hash).then(|| tables.sample.0.get_mut(&hash));
-        let known = [tables.recent.0.get_mut(&hash), sampled.flatten()];
-        known.into_iter().flatten().for_each(|it| it.stamp = None);
+        let (hash, earlier) = (hash(key), self.clears.load(Relaxed).wrapping_sub(1));
+        if let Some(last) = self
+            .bucket(hash)
+            .lock()
+            .iter_mut()
+            .find(|it| it.mark == mark(hash))
+        {
+            last.clears = earlier;
+        }
+        if is_sampled(hash)
+            && let Some(last) = self.sample.lock().get_mut(&hash)
+        {
+            last.clears = earlier;
+        }
+    }
+
+    pub(super) fn note_clear(&self) {
+        self.clears.fetch_add(1, Relaxed);
     }
 
     /// To be asked as a read begins, before it or another one makes a new entry.
     pub(crate) fn causes(&self, key: &Key, now: TtlTime) -> Causes {
-        let (hash, tables) = (hash(key), self.0.lock());
-        match tables.recent.0.get(&hash) {
-            Some(last) => last.causes(now),
-            None if is_sampled(hash) => {
-                let known = tables.sample.0.get(&hash).map(|it| it.causes(now));
-                Causes {
-                    is_sample: true,
-                    ..known.unwrap_or_default()
-                }
-            }
-            None => tables.estimate,
+        let (hash, clears) = (hash(key), self.clears.load(Relaxed));
+        if let Some(last) = self
+            .bucket(hash)
+            .lock()
+            .iter()
+            .find(|it| it.mark == mark(hash))
+        {
+            return last.causes(clears, now);
+        }
+        if is_sampled(hash) {
+            let known = self
+                .sample
+                .lock()
+                .get(&hash)
+                .map(|it| it.causes(clears, now));
+            return Causes {
+                is_sample: true,
+                ..known.unwrap_or_default()
+            };
+        }
+        let [l1, l2] = self
+            .estimate
+            .each_ref()
+            .map(|it| MissCause::from_index(it.load(Relaxed)));
+        Causes {
+            l1,
+            l2,
+            is_sample: false,
         }
     }
 
     /// The read with these `causes` has missed in L1, and perhaps in L2.
     pub(crate) fn note_miss(&self, causes: Causes, missed_l2: bool) {
         if causes.is_sample {
-            let estimate = &mut self.0.lock().estimate;
-            estimate.l1 = causes.l1;
+            self.estimate[0].store(causes.l1 as u8, Relaxed);
             if missed_l2 {
-                estimate.l2 = causes.l2;
+                self.estimate[1].store(causes.l2 as u8, Relaxed);
             }
         }
+    }
+
+    fn bucket(&self, hash: u64) -> &Bucket {
+        let buckets = self
+            .recent
+            .get_or_init(|| Box::new(std::array::from_fn(|_| Bucket::default())));
+        &buckets[usize::from((hash >> 48) as u16) % BUCKETS]
     }
 }
 
 impl LastEntry {
     /// Where several causes apply, it is the one that no setting would have helped against: a longer
     /// TTL does not save an invalidated entry, nor more room an expired one.
-    fn causes(&self, now: TtlTime) -> Causes {
-        let is_invalidated = self
-            .stamp
-            .as_ref()
-            .is_none_or(|it| it.superseded().is_some());
-        let cause = |until| match (is_invalidated, now >= until) {
+    fn causes(&self, clears: u32, now: TtlTime) -> Causes {
+        let cause = |until| match (self.clears != clears, tenths(now) >= until) {
             (true, _) => MissCause::Invalidated,
             (false, true) => MissCause::Expired,
             (false, false) => MissCause::PushedOut,
@@ -126,19 +178,19 @@ impl LastEntry {
     }
 }
 
-impl<const CAPACITY: usize> Table<CAPACITY> {
-    fn insert(&mut self, hash: u64, last: LastEntry) {
-        if self.0.len() == CAPACITY && !self.0.contains_key(&hash) {
-            self.0.swap_remove_index((hash >> 32) as usize % CAPACITY);
-        }
-        self.0.insert(hash, last);
-    }
-}
-
 fn hash(key: &Key) -> u64 {
     xxh3_64(key.as_str().as_bytes())
 }
 
+#[expect(clippy::cast_possible_truncation, reason = "any part of a hash is one")]
+fn mark(hash: u64) -> u32 {
+    (hash >> 16) as u32 | 1
+}
+
 fn is_sampled(hash: u64) -> bool {
     hash.is_multiple_of(SAMPLE_ONE_IN)
+}
+
+fn tenths(time: TtlTime) -> u32 {
+    (time.0 / 100_000_000).try_into().unwrap_or(u32::MAX)
 }

@@ -1,30 +1,27 @@
 //! The state of one instance and of each of its caches, and the steps that reads and writes share.
 
-mod audits;
 mod binding;
 mod cache;
 mod caches;
 mod draft;
-mod entry_watch;
+
 mod floor;
-mod hidden_hits;
+
 mod key_history;
 mod mistakes;
 mod pending;
 mod publish;
 mod read_sites;
 mod repeats;
-mod settle_audits;
+
 mod state;
 mod view;
 
-pub(crate) use audits::Difference;
 pub(crate) use binding::Binding;
 pub(crate) use cache::CacheState;
 pub(crate) use caches::{Caches, MAX_CACHES};
 pub(crate) use draft::{Draft, NestedReads, Provenance};
-pub(crate) use entry_watch::EntryWatch;
-pub(crate) use hidden_hits::WriteStart;
+
 pub(crate) use key_history::Causes;
 pub(crate) use mistakes::Function;
 pub(crate) use pending::{PendingValue, PendingValues};

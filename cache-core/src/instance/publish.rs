@@ -1,13 +1,14 @@
 //! The last steps of every write: L2 and the fleet, then L1, then the strict leaseholders.
 
+use crate::entry::SharedEntry;
 use std::sync::Arc;
 
 use serde::Serialize;
+use smallvec::SmallVec;
 
 use super::cache::CacheState;
 use super::state::Instance;
 use crate::config::Policy;
-use crate::entry::Entry;
 use crate::l1::{Author, JournalPosition};
 use crate::l2::{Budget, L2, MAX_TARGETS};
 use crate::store::{Invalidation, Key, Put, Receipt, Target, Write};
@@ -39,8 +40,9 @@ impl Delivery {
 pub(crate) struct ReadyPut {
     pub(crate) cache: Arc<CacheState>,
     pub(crate) policy: Arc<Policy>,
+    pub(crate) key: Key,
     pub(crate) to_l2: Option<Put>,
-    pub(crate) entry: Arc<Entry>,
+    pub(crate) entry: SharedEntry,
     /// Where the journal was before its body.
     pub(crate) start: JournalPosition,
 }
@@ -50,12 +52,11 @@ impl Instance {
     /// be cancelled: what is not known to have reached the store is queued.
     pub(crate) async fn publish(
         &self,
-        invalidations: impl AsRef<[Invalidation]>,
+        invalidations: &[Invalidation],
         puts: Vec<ReadyPut>,
         author: Author,
         budget: &Budget,
     ) -> Delivery {
-        let invalidations = invalidations.as_ref();
         let Some(l2) = self.l2.as_ref().filter(|_| !invalidations.is_empty()) else {
             self.caches.apply(invalidations, author);
             self.put_in_l1(puts, &[], author);
@@ -86,11 +87,16 @@ impl Instance {
         drop(outgoing);
         self.put_in_l1(puts, receipt.as_ref().map_or(&[], |it| &it.stored), author);
 
-        if let Some(receipt) = &receipt {
-            l2.subscriber
-                .leases
-                .wait_for_holders(receipt, invalidations)
-                .await;
+        if let Some(receipt) = receipt
+            .as_ref()
+            .filter(|it| l2.subscriber.leases.may_delay(it))
+        {
+            Box::pin(
+                l2.subscriber
+                    .leases
+                    .wait_for_holders(receipt, invalidations),
+            )
+            .await;
         }
         delivery
     }
@@ -110,19 +116,18 @@ impl Instance {
         puts: &[ReadyPut],
         budget: &Budget,
     ) -> Option<Receipt> {
-        let puts: Vec<Put> = puts.iter().filter_map(|put| put.to_l2.clone()).collect();
-        let put_keys: foldhash::HashSet<&Key> = puts.iter().map(|put| &put.key).collect();
-        let is_put =
-            |it: &&Invalidation| matches!(it.target(), Target::Key(key) if put_keys.contains(key));
-        let others = invalidations
-            .iter()
-            .filter(|it| !is_put(it))
-            .cloned()
-            .collect();
+        let (ready, mut puts) = (puts, Vec::<Put>::with_capacity(puts.len()));
+        puts.extend(ready.iter().filter_map(|put| put.to_l2.clone()));
+        let mut others = Vec::new();
+        if invalidations.len() > puts.len() {
+            let put_keys: foldhash::HashSet<&Key> = puts.iter().map(|put| &put.key).collect();
+            let is_put = |it: &&Invalidation| matches!(it.target(), Target::Key(key) if put_keys.contains(key));
+            others.extend(invalidations.iter().filter(|it| !is_put(it)).cloned());
+        }
         let write = Write::new(puts, others);
 
         let caches = self.caches.named(invalidations);
-        let counters: Vec<_> = caches.iter().map(|cache| &*cache.counters).collect();
+        let counters: SmallVec<[_; 2]> = caches.iter().map(|cache| &*cache.counters).collect();
         let (client, span) = (
             &l2.client,
             ("write", caches.first().map(|cache| &*cache.name)),
@@ -141,12 +146,12 @@ impl Instance {
             let accepted = put.to_l2.is_none() || stored.next() == Some(&true);
             if accepted {
                 let (history, now) = (&put.cache.history, self.clock.ttl_time());
-                history.note_entry(&put.entry, false, &put.policy, now);
+                history.note_entry(&put.key, &put.entry, false, &put.policy, now);
             }
             if accepted && put.policy.l1 {
-                let target = Target::Key(put.entry.key.clone());
+                let target = Target::Key(put.key.clone());
                 let crossed = || self.caches.journal.touched(&target, put.start, author);
-                put.cache.l1.put_unless(put.entry, crossed);
+                put.cache.l1.put_unless(&put.key, put.entry, crossed);
             }
         }
     }
@@ -160,14 +165,14 @@ impl Instance {
         if keys.is_empty() {
             return Delivery::Applied;
         }
-        l2.backlog.note_companions(invalidations);
+        l2.backlog.evict_again_with_shard(invalidations);
         let keys: foldhash::HashSet<&Key> = keys.iter().collect();
-        let is_owed =
+        let awaits_shard =
             |it: &&Invalidation| matches!(it.target(), Target::Key(key) if keys.contains(key));
         self.enqueue(
             &invalidations
                 .iter()
-                .filter(is_owed)
+                .filter(awaits_shard)
                 .cloned()
                 .collect::<Vec<_>>(),
         )

@@ -4,7 +4,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
-use super::audits::Audits;
 use super::caches::Caches;
 use super::pending::PendingValues;
 use super::repeats::Repeats;
@@ -24,7 +23,7 @@ pub(crate) struct Instance {
     pub(crate) pending_values: Option<&'static dyn PendingValues>,
     pub(crate) repeats: Repeats,
     pub(crate) nesting: Nesting,
-    pub(crate) audits: Audits,
+
     pub(crate) weighers: Weighers,
     /// What the clones of the manager share. The instance is shut down when that is dropped.
     pub(crate) manager: OnceLock<Weak<dyn Readers>>,
@@ -51,7 +50,7 @@ impl Instance {
             l2,
             pending_values,
             nesting: Nesting::default(),
-            audits: Audits::default(),
+
             weighers,
             manager: OnceLock::new(),
             closed: AtomicBool::new(false),
@@ -63,6 +62,18 @@ impl Instance {
         self.l2
             .as_ref()
             .map_or(MonoTime::MAX, |l2| l2.subscriber.confirmed())
+    }
+
+    /// Tries to hear of every write so far, and says whether it has.
+    pub(crate) async fn hear_all_writes(&self) -> bool {
+        match &self.l2 {
+            Some(l2) => {
+                l2.heartbeat
+                    .confirm(self.clock.event_time(), &self.budget())
+                    .await
+            }
+            None => true,
+        }
     }
 
     /// How long one call may wait for the store.

@@ -1,9 +1,13 @@
 //! A cache as one call sees it.
 
 use super::cache::CacheState;
+use super::pending::PendingValue;
 use super::state::Instance;
 use crate::config::Policy;
+use crate::entry::ValueType;
 use crate::l2::L2Cache;
+use crate::l2::{Budget, Unanswered};
+use crate::store::Key;
 
 /// A cache on its instance, under the policy that was in force when the call began.
 #[derive(Clone, Copy)]
@@ -33,6 +37,24 @@ impl<'a> CacheView<'a> {
             has_timed_out: &cache.has_timed_out,
             policy,
         })
+    }
+
+    /// The value that was written behind at `key`. `None` if the instance has no pending writes to look in.
+    pub(crate) async fn find_pending_write(
+        self,
+        key: &Key,
+        value_type: ValueType,
+        budget: &Budget,
+    ) -> Option<Result<PendingValue, Unanswered>> {
+        let (values, l2) = self
+            .instance
+            .pending_values
+            .zip(self.instance.l2.as_ref())?;
+        Some(
+            values
+                .find(l2, key, self.policy.version, value_type, budget)
+                .await,
+        )
     }
 
     /// Whether the origin may lack writes to this cache.

@@ -2,19 +2,24 @@
 //!
 //! One of them leads. The others follow: they wait for its result, or for a turn to lead.
 
+use crate::entry::Refusal;
+use crate::entry::SharedEntry;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::entry::{Entry, Stamps, VoidFlag, any_superseded};
+use crate::entry::{Stamps, VoidFlag, any_superseded};
 use crate::runtime::{MonoTime, PollWatchdog};
+use crate::store::{Handover, Token};
 use crate::telemetry::Level;
 
 /// An error cannot be shared, so every follower of a failing origin needs a turn of its own. The
 /// first failure admits one follower and each later one admits this many: a hiccup costs one more
 /// load, and a thousand followers are through in seven rounds.
 const ADMITTED_PER_FAILURE: usize = 4;
+
+const HANDOVERS_KEPT: usize = 4;
 
 pub(crate) struct Flight {
     pub(super) began: MonoTime,
@@ -27,7 +32,7 @@ pub(crate) struct Flight {
     /// Wakes followers: there is a result, a stale entry or a turn to lead.
     pub(crate) changed: Notify,
     /// Wakes a leader that waits for another instance's load.
-    pub(crate) claim_ended: Notify,
+    claim_ended: Notify,
 }
 
 #[derive(Default)]
@@ -42,42 +47,45 @@ struct FlightState {
     stale_entry: Option<StaleEntry>,
     /// How many leaders wait for a permit under `max_concurrent_loads`.
     waiting_for_permit: usize,
+    /// What the latest loads of the key on other instances gave. One may come before the store's
+    /// answer that names its claim.
+    handovers: Vec<Handover>,
+    /// How many such loads have changed the slot as they ended.
+    claims_ended: u32,
 }
 
 /// What a leader found or loaded.
 #[derive(Clone)]
 pub(crate) struct FlightResult {
-    pub(crate) entry: Arc<Entry>,
+    pub(crate) entry: SharedEntry,
     pub(crate) level: Level,
     /// When the read or load that gave it began.
     pub(crate) began: MonoTime,
-    /// The load was kept out of the cache, as by a hold-off, since it may have the old row.
-    pub(crate) refused: bool,
-    /// A dependency, or a tag that only its result named, was invalidated during the load.
-    pub(crate) overtaken: bool,
+    /// Why it enters no cache.
+    pub(crate) refusal: Option<Refusal>,
 }
 
 impl FlightResult {
     /// The result of a flight that needed no load.
-    pub(crate) fn found(entry: Arc<Entry>, level: Level, began: MonoTime) -> Self {
+    pub(crate) fn found(entry: SharedEntry, level: Level, began: MonoTime) -> Self {
         Self {
             entry,
             level,
             began,
-            refused: false,
-            overtaken: false,
+            refusal: None,
         }
     }
 }
 
 /// The entry that a flight is to replace, and the level that had it.
-pub(crate) type StaleEntry = (Arc<Entry>, Level);
+pub(crate) type StaleEntry = (SharedEntry, Level);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Role {
     Follower,
     Leader,
     FailedLeader,
+    Finished,
 }
 
 /// What a follower is to do next.
@@ -88,14 +96,14 @@ pub(crate) enum NextStep {
 }
 
 impl Flight {
-    /// A flight that its first caller will lead.
-    pub(super) fn new(began: MonoTime, stamps: Stamps) -> Arc<Self> {
+    pub(super) fn new(began: MonoTime, stamps: Stamps, leader: &Arc<PollWatchdog>) -> Arc<Self> {
         Arc::new(Self {
             began,
             stamps,
             void: OnceLock::new(),
             state: Mutex::new(FlightState {
-                turns: 1,
+                leaders: 1,
+                latest_leader: Some(Arc::clone(leader)),
                 ..FlightState::default()
             }),
             changed: Notify::new(),
@@ -122,6 +130,42 @@ impl Flight {
     pub(crate) fn set_stale_entry(&self, stale_entry: Option<StaleEntry>) {
         self.state.lock().stale_entry = stale_entry;
         self.changed.notify_waiters();
+    }
+
+    pub(super) fn note_claim_ended(&self, handover: Option<&Handover>) {
+        let mut state = self.state.lock();
+        if let Some(handover) = handover {
+            state.handovers.truncate(HANDOVERS_KEPT - 1);
+            state.handovers.insert(0, handover.clone());
+        }
+        if handover.is_none_or(|it| it.is_stored) {
+            state.claims_ended = state.claims_ended.wrapping_add(1);
+        }
+        drop(state);
+        self.claim_ended.notify_waiters();
+    }
+
+    pub(crate) fn claims_ended(&self) -> u32 {
+        self.state.lock().claims_ended
+    }
+
+    /// Waits for what the load with the claim `token` gives. `None` once another has changed the
+    /// slot, or this one has ended without an entry. `ended_before` is the count from before.
+    pub(crate) async fn handover(&self, token: Token, ended_before: u32) -> Option<Handover> {
+        loop {
+            let ended = self.claim_ended.notified();
+            {
+                let mut state = self.state.lock();
+                let handover = state
+                    .handovers
+                    .extract_if(.., |it| it.token == token)
+                    .next();
+                if handover.is_some() || state.claims_ended != ended_before {
+                    return handover;
+                }
+            }
+            ended.await;
+        }
     }
 
     pub(crate) fn is_waiting_for_permit(&self) -> bool {
@@ -162,8 +206,13 @@ impl Flight {
     }
 
     pub(super) fn finish(&self, result: FlightResult) {
-        self.state.lock().result.get_or_insert(result);
-        self.changed.notify_waiters();
+        let mut state = self.state.lock();
+        state.result.get_or_insert(result);
+        let has_followers = state.followers > 0;
+        drop(state);
+        if has_followers {
+            self.changed.notify_waiters();
+        }
     }
 
     /// Says whether the flight is now empty.
@@ -172,7 +221,7 @@ impl Flight {
         let turns_before = state.turns;
         match role {
             Role::Follower => state.followers -= 1,
-            Role::Leader => state.leaders -= 1,
+            Role::Leader | Role::Finished => state.leaders -= 1,
             Role::FailedLeader => {
                 state.leaders -= 1;
                 state.failures = state.failures.saturating_add(1);

@@ -10,7 +10,7 @@ use crate::store::Key;
 #[derive(Default)]
 pub(super) struct Flights {
     listed: HashMap<Key, Arc<Flight>>,
-    /// Nobody new can join these, and they cannot fill L1. They are kept only to wake their leaders.
+    /// Nobody new can join these, and they cannot fill L1. Their leaders may still wait for another instance.
     poisoned: HashMap<Key, Vec<Arc<Flight>>>,
 }
 
@@ -30,20 +30,18 @@ impl Flights {
         }
     }
 
-    /// The invalidation has also removed the key's claim, so this wakes whoever waits for that.
     pub(super) fn poison(&mut self, key: &Key) {
         if let Some((key, flight)) = self.listed.remove_entry(key) {
             self.poisoned.entry(key).or_default().push(flight);
         }
-        self.wake_leaders(key);
     }
 
-    /// Wakes the leaders of `key` that wait for another instance's claim.
-    pub(super) fn wake_leaders(&self, key: &Key) {
-        let poisoned = self.poisoned.get(key).into_iter().flatten();
-        for flight in poisoned.chain(self.get(key)) {
-            flight.claim_ended.notify_waiters();
-        }
+    pub(super) fn all(&self, key: &Key) -> impl Iterator<Item = &Arc<Flight>> {
+        self.poisoned
+            .get(key)
+            .into_iter()
+            .flatten()
+            .chain(self.get(key))
     }
 
     /// Forgets a flight that has ended. Says whether it was listed until now.

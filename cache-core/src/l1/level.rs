@@ -1,5 +1,7 @@
 //! One cache's L1: its entries and its flights, kept in step under one lock per key.
 
+use crate::entry::Refusal;
+use crate::entry::SharedEntry;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
@@ -10,7 +12,7 @@ use super::flights::Flights;
 use crate::config::Policy;
 use crate::entry::{Entry, Stamps};
 use crate::runtime::{Clock, MonoTime, PollWatchdog, TtlTime};
-use crate::store::Key;
+use crate::store::{Handover, Key};
 use crate::telemetry::{Counters, Level};
 
 const SHARDS: u64 = 16;
@@ -26,33 +28,48 @@ pub(crate) struct L1 {
 }
 
 impl L1 {
-    pub(crate) fn new(policy: &Policy, clock: &Clock, counters: &Arc<Counters>) -> Self {
+    pub(crate) fn new(
+        prefix: &str,
+        policy: &Policy,
+        clock: &Clock,
+        counters: &Arc<Counters>,
+    ) -> Self {
         Self {
-            entries: Entries::new(policy, clock, counters),
+            entries: Entries::new(prefix, policy, clock, counters),
             shards: (0..SHARDS).map(|_| Mutex::default()).collect(),
         }
     }
 
-    /// Joins the key's flight. It starts one if there is none, or if that began before `not_before`.
+    /// Follows the key's flight. If there is none, or if that began before `not_before`, the caller leads a
+    /// new one.
     pub(crate) fn join<'a>(
         &'a self,
         key: &'a Key,
-        stamps: &Stamps,
+        (stamps, watchdog): (&Stamps, &Arc<PollWatchdog>),
         not_before: MonoTime,
         now: MonoTime,
     ) -> FlightGuard<'a> {
         let mut flights = self.shard(key);
-        let joinable = |it: &&Arc<Flight>| it.began >= not_before && !it.is_superseded();
-        let flight = flights
+        if let Some(flight) = flights
             .get(key)
-            .filter(joinable)
-            .cloned()
-            .unwrap_or_else(|| {
-                let flight = Flight::new(now, stamps.clone());
-                flights.insert(key, Arc::clone(&flight));
-                flight
-            });
-        FlightGuard::join(self, key, flight)
+            .filter(|it| it.began >= not_before && !it.is_superseded())
+        {
+            flight.join();
+            return FlightGuard {
+                l1: self,
+                key,
+                flight: Arc::clone(flight),
+                role: Role::Follower,
+            };
+        }
+        let flight = Flight::new(now, stamps.clone(), watchdog);
+        flights.insert(key, Arc::clone(&flight));
+        FlightGuard {
+            l1: self,
+            key,
+            flight,
+            role: Role::Leader,
+        }
     }
 
     /// Leads a flight that nobody can join, and that cannot fill L1.
@@ -62,9 +79,12 @@ impl L1 {
         leader: &Arc<PollWatchdog>,
         now: MonoTime,
     ) -> FlightGuard<'a> {
-        let mut guard = FlightGuard::join(self, key, Flight::new(now, Stamps::new()));
-        guard.next_step(leader, true, now);
-        guard
+        FlightGuard {
+            l1: self,
+            key,
+            flight: Flight::new(now, Stamps::new(), leader),
+            role: Role::Leader,
+        }
     }
 
     /// Poisons the key's flight, and drops its entry.
@@ -92,10 +112,10 @@ impl L1 {
     }
 
     /// Stores a put's entry. No evict comes between asking `crossed` and the insert.
-    pub(crate) fn put_unless(&self, entry: Arc<Entry>, crossed: impl FnOnce() -> bool) {
-        let _flights = self.shard(&entry.key);
+    pub(crate) fn put_unless(&self, key: &Key, entry: SharedEntry, crossed: impl FnOnce() -> bool) {
+        let _flights = self.shard(key);
         if !crossed() && !entry.is_superseded() {
-            self.entries.insert(entry);
+            self.entries.insert(key, entry);
         }
     }
 
@@ -106,13 +126,14 @@ impl L1 {
         let mut seen = 0_u32;
         for entry in self.entries.iter() {
             if entry.lifetime.is_over_in_l1(now) || entry.is_evicted() {
-                let _flights = self.shard(&entry.key);
-                let current = self.entries.peek(entry.key.as_str());
-                if current.is_some_and(|current| Arc::ptr_eq(&current, &entry)) {
+                let key = entry.key();
+                let _flights = self.shard(&key);
+                let current = self.entries.peek(key.as_str());
+                if current.is_some_and(|current| SharedEntry::ptr_eq(&current, &entry)) {
                     if entry.is_evicted() {
-                        on_evicted(&entry.key);
+                        on_evicted(&key);
                     }
-                    self.entries.remove(&entry.key);
+                    self.entries.remove(&key);
                 }
             }
             seen = seen.wrapping_add(1);
@@ -123,9 +144,11 @@ impl L1 {
         seen
     }
 
-    /// Wakes the leaders of `key` that wait for another instance's claim.
-    pub(crate) fn claim_ended(&self, key: &Key) {
-        self.shard(key).wake_leaders(key);
+    /// Tells the leaders of `key` that another instance's load has ended.
+    pub(crate) fn claim_ended(&self, key: &Key, handover: Option<&Handover>) {
+        self.shard(key)
+            .all(key)
+            .for_each(|flight| flight.note_claim_ended(handover));
     }
 
     fn poison(&self, key: &Key) -> MutexGuard<'_, Flights> {
@@ -147,15 +170,9 @@ pub(crate) struct FlightGuard<'a> {
     role: Role,
 }
 
-impl<'a> FlightGuard<'a> {
-    fn join(l1: &'a L1, key: &'a Key, flight: Arc<Flight>) -> Self {
-        flight.join();
-        Self {
-            l1,
-            key,
-            flight,
-            role: Role::Follower,
-        }
+impl FlightGuard<'_> {
+    pub(crate) fn leads(&self) -> bool {
+        self.role == Role::Leader
     }
 
     pub(crate) fn shared(&self) -> &Arc<Flight> {
@@ -183,16 +200,17 @@ impl<'a> FlightGuard<'a> {
 
     /// Ends the flight with a result for its followers. If `fill_l1`, the result also enters L1,
     /// unless an invalidation has crossed the flight. Says whether none has.
-    pub(crate) fn finish(&self, result: FlightResult, fill_l1: bool) -> bool {
+    pub(crate) fn finish(&mut self, result: FlightResult, fill_l1: bool) -> bool {
         let mut flights = self.l1.shard(self.key);
         let clean = flights.remove(self.key, &self.flight)
-            && !result.overtaken
+            && result.refusal != Some(Refusal::Overtaken)
             && !result.entry.is_superseded();
         if clean && fill_l1 {
-            self.l1.entries.insert(Arc::clone(&result.entry));
+            self.l1.entries.insert(self.key, result.entry.clone());
         }
         drop(flights);
         self.flight.finish(result);
+        self.role = Role::Finished;
         clean
     }
 
@@ -206,14 +224,14 @@ impl<'a> FlightGuard<'a> {
     }
 
     /// Replaces the stale entry, in L1 too, by what L2 has in its place.
-    pub(crate) fn replace_stale_entry(&self, in_l2: Option<Arc<Entry>>, fill_l1: bool) {
+    pub(crate) fn replace_stale_entry(&self, in_l2: Option<SharedEntry>, fill_l1: bool) {
         if in_l2.is_none() && self.flight.stale_entry().is_none() {
             return;
         }
         let flights = self.l1.shard(self.key);
         if flights.is_listed(self.key, &self.flight) {
             match in_l2.clone().filter(|_| fill_l1) {
-                Some(entry) => self.l1.entries.insert(entry),
+                Some(entry) => self.l1.entries.insert(self.key, entry),
                 None => self.l1.entries.remove(self.key),
             }
             self.flight
@@ -224,6 +242,10 @@ impl<'a> FlightGuard<'a> {
 
 impl Drop for FlightGuard<'_> {
     fn drop(&mut self) {
+        // The flight has left the table, and its followers take the result.
+        if self.role == Role::Finished {
+            return;
+        }
         let mut flights = self.l1.shard(self.key);
         if self.flight.leave(self.role) {
             flights.remove(self.key, &self.flight);

@@ -12,14 +12,14 @@ mod hold_offs;
 mod interleavings;
 mod journal;
 mod level;
+mod probation;
 mod row_versions;
 mod thread_cache;
 mod waits;
 
 #[cfg(feature = "bloom")]
 pub(crate) use bloom::{FilterBuild, KeyFilter};
-pub(crate) use entries::Entries;
-pub(crate) use flight::{FlightResult, NextStep};
+pub(crate) use flight::{Flight, FlightResult, NextStep};
 pub(crate) use hold_offs::HoldOffs;
 pub(crate) use journal::{Author, Journal, JournalPosition};
 pub(crate) use level::{FlightGuard, L1};

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use crate::entry::Entry;
 use crate::runtime::TtlTime;
-use crate::store::{Key, StoreTime};
+use crate::store::Key;
 
 /// Past this, the quarter that came first is forgotten.
 const CAPACITY: usize = 16_384;
@@ -16,15 +16,14 @@ pub(crate) struct RowVersions(Mutex<IndexMap<Key, Newest, foldhash::fast::Random
 
 struct Newest {
     version: u64,
-    /// Tells which entry had it.
-    written: StoreTime,
+
     until: TtlTime,
 }
 
 impl RowVersions {
     /// Remembers that `entry` has `version`, unless a newer one is known. Says whether it did.
-    pub(crate) fn advance(&self, entry: &Entry, version: u64, now: TtlTime) -> bool {
-        let (key, mut known) = (&entry.key, self.0.lock());
+    pub(crate) fn advance(&self, key: &Key, entry: &Entry, version: u64, now: TtlTime) -> bool {
+        let mut known = self.0.lock();
         match known.get(key) {
             Some(newest) if newest.version > version && now < newest.until => return false,
             None if known.len() == CAPACITY => _ = known.drain(..CAPACITY / 4),
@@ -32,7 +31,7 @@ impl RowVersions {
         }
         let newest = Newest {
             version,
-            written: entry.lifetime.times.written,
+
             until: now + entry.lifetime.usable_for(now),
         };
         known.insert(key.clone(), newest);
@@ -41,12 +40,5 @@ impl RowVersions {
 
     pub(crate) fn are_in_use(&self) -> bool {
         !self.0.lock().is_empty()
-    }
-
-    /// The version of `entry`, if it was made on this instance.
-    pub(crate) fn of(&self, entry: &Entry) -> Option<u64> {
-        let known = self.0.lock();
-        let newest = known.get(&entry.key)?;
-        (newest.written == entry.lifetime.times.written).then_some(newest.version)
     }
 }

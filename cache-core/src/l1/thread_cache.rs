@@ -3,7 +3,6 @@
 //! A read notes its key's generation *before* it asks moka, and a removal raises the generation
 //! *after* moka has let go. So once a removal has returned, no earlier hit is repeated.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use hashbrown::HashTable;
@@ -75,7 +74,7 @@ pub(crate) struct CachedHit<T> {
     /// The length of a run that was cut short for an audit.
     audit_after: Option<u8>,
     until: CoarseTime,
-    item: Arc<T>,
+    item: T,
 }
 
 pub(super) struct ThreadCache<T>(HashTable<CachedHit<T>>);
@@ -95,7 +94,7 @@ impl<T> ThreadCache<T> {
         hash: u32,
         binding: u32,
         now: CoarseTime,
-    ) -> Option<&mut Arc<T>> {
+    ) -> Option<&mut T> {
         let hit = self.0.find_mut(spread(hash), |it| it.is(hash, binding))?;
         hit.left_of_run = hit.left_of_run.checked_sub(1)?;
         hit.is_valid(generations, now).then_some(&mut hit.item)
@@ -133,12 +132,7 @@ impl<T> ThreadCache<T> {
 }
 
 impl<T> CachedHit<T> {
-    pub(crate) fn new(
-        generation: KeyGeneration,
-        binding: u32,
-        until: CoarseTime,
-        item: Arc<T>,
-    ) -> Self {
+    pub(crate) fn new(generation: KeyGeneration, binding: u32, until: CoarseTime, item: T) -> Self {
         Self {
             generation,
             binding,

@@ -24,7 +24,7 @@ pub(crate) struct Backlog {
     pub(crate) queue: Arc<InvalidationQueue>,
     /// What was written together with a key that is owed. Until that key's shard has it, a load can
     /// compute one of these from its old value. So they are evicted again afterwards.
-    companions: InvalidationQueue,
+    evict_again_with_shard: InvalidationQueue,
     /// When the latest heartbeat that the store answered was sent.
     pub(super) last_heartbeat: LatestTime,
     /// The failed deliveries in a row that each came after a further answered heartbeat, and
@@ -39,7 +39,7 @@ impl Backlog {
     pub(super) fn new(client: Arc<StoreClient>, subscriber: Arc<Subscriber>) -> Self {
         Self {
             queue: Arc::clone(&subscriber.backlog),
-            companions: InvalidationQueue::new(client.clock.clone()),
+            evict_again_with_shard: InvalidationQueue::new(client.clock.clone()),
             last_heartbeat: LatestTime::default(),
             failures: Mutex::default(),
             last_error: Mutex::default(),
@@ -62,9 +62,9 @@ impl Backlog {
     }
 
     /// Notes that a shard did not get its part of `written`.
-    pub(crate) fn note_companions(&self, written: &[Invalidation]) {
+    pub(crate) fn evict_again_with_shard(&self, written: &[Invalidation]) {
         if written.len() > 1 {
-            self.companions.push(written);
+            self.evict_again_with_shard.push(written);
         }
     }
 
@@ -95,7 +95,7 @@ impl Backlog {
 
     /// What is owed to a shard waits for that shard, and is not broadcast again meanwhile.
     fn is_deliverable(&self, queued: &Queued) -> bool {
-        let is_blocked = |key| queued.is_owed && !self.client.session.reaches(key);
+        let is_blocked = |key| queued.awaits_shard && !self.client.session.reaches(key);
         !matches!(queued.invalidation.target(), Target::Key(key) if is_blocked(key))
     }
 
@@ -126,31 +126,30 @@ impl Backlog {
         }
         self.queue.settle(&queued, &undelivered);
         let has_reached_its_shard = |it: &Queued| {
-            it.is_owed
+            it.awaits_shard
                 && !matches!(it.invalidation.target(), Target::Key(key) if undelivered.contains(key))
         };
-        if queued.iter().any(has_reached_its_shard) || !self.queue.any(|it| it.is_owed) {
-            self.queue_companions();
+        if queued.iter().any(has_reached_its_shard) || !self.queue.any(|it| it.awaits_shard) {
+            self.requeue_after_shard();
         }
         self.last_error.lock().take_if(|_| self.queue.len() == 0);
         *self.failures.lock() = Default::default();
         undelivered.is_empty()
     }
 
-    fn queue_companions(&self) {
-        let companions = self.companions.up_to(MonoTime::MAX);
-        if !companions.is_empty() {
-            self.queue
-                .push(companions.iter().map(|it| &it.invalidation));
-            self.companions.remove(&companions);
+    fn requeue_after_shard(&self) {
+        let again = self.evict_again_with_shard.up_to(MonoTime::MAX);
+        if !again.is_empty() {
+            self.queue.push(again.iter().map(|it| &it.invalidation));
+            self.evict_again_with_shard.remove(&again);
         }
     }
 
     /// For a shutdown. What is owed to a shard becomes clears, which need only the control keys.
     pub(super) async fn deliver_all(&self) {
         self.deliver().await;
-        if self.queue.any(|it| it.is_owed) {
-            self.queue_companions();
+        if self.queue.any(|it| it.awaits_shard) {
+            self.requeue_after_shard();
             self.queue.widen_all();
         }
         if self.client.breaker.is_closed() {
@@ -179,7 +178,7 @@ impl Backlog {
         self.subscriber
             .note_sent(receipt.position, &write.invalidations);
         if !receipt.undelivered.is_empty() {
-            self.note_companions(&write.invalidations);
+            self.evict_again_with_shard(&write.invalidations);
         }
         Ok(receipt.undelivered)
     }

@@ -31,16 +31,16 @@ impl Budget {
 
     /// Waits for `future` for up to `most` of what is left.
     pub(crate) async fn spend<F: Future>(&self, most: Duration, future: F) -> Option<F::Output> {
-        self.spend_timed(most, future).await.0
+        self.spend_timed(most, pin!(future)).await.0
     }
 
     /// Also says how long it has waited.
-    pub(super) async fn spend_timed<F: Future>(
+    pub(super) async fn spend_timed<F: Future + Unpin>(
         &self,
         most: Duration,
-        future: F,
+        mut future: F,
     ) -> (Option<F::Output>, Duration) {
-        let (mut left, mut future) = (self.left(), pin!(future));
+        let mut left = self.left();
         let (reserve, began) = (left.saturating_sub(most), Instant::now());
         let mut now = began;
         while left > reserve {

@@ -1,6 +1,5 @@
 //! L2 as one cache uses it.
 
-use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -44,7 +43,7 @@ impl<'a> L2Cache<'a> {
         key: Option<&Key>,
         stamps: &[Arc<Stamp>],
     ) -> Result<(), Unavailable> {
-        let key = key.into_iter().cloned().map(Target::Key);
+        let key = key.into_iter().map(|it| Target::Key(it.clone()));
         let targets = stamps.iter().map(|stamp| stamp.target()).chain(key);
         if self.level.backlog.queue.covers(targets) {
             Err(Unavailable)
@@ -66,9 +65,9 @@ impl<'a> L2Cache<'a> {
         &self,
         name: &'static str,
         budget: &Budget,
-        operation: impl Future<Output = Result<T, StoreError>>,
+        operation: impl Future<Output = Result<T, StoreError>> + Unpin,
     ) -> Result<T, Unavailable> {
-        let (client, counters, operation) = (&self.level.client, [self.counters], pin!(operation));
+        let (client, counters) = (&self.level.client, [self.counters]);
         let result = client.traced_call((name, Some(self.name)), &counters, budget, operation);
         let result = result.await;
         if matches!(result, Err(Unanswered::TimedOut)) && !self.has_timed_out.swap(true, Relaxed) {

@@ -1,15 +1,16 @@
 //! The claims that this instance holds, so that they are renewed while their holders work.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use indexmap::IndexMap;
 use parking_lot::Mutex;
 
-use super::deferred::{DeferredOp, DeferredOps};
+use super::outbox::Outbox;
 use crate::entry::VoidFlag;
 use crate::runtime::{MonoTime, PollWatchdog};
+use crate::store::Maintenance;
 use crate::store::{InstanceId, Key, Token};
 
 /// How long the fleet waits for a holder that has died.
@@ -22,8 +23,8 @@ const RENEWALS_PER_HOLDER: usize = 128;
 pub(super) struct Claims {
     /// Starts at the instance's random id, which keeps the tokens of instances apart.
     next_token: AtomicU64,
-    held: Mutex<BTreeMap<u64, HeldClaim>>,
-    deferred: Arc<DeferredOps>,
+    held: Mutex<IndexMap<u64, HeldClaim, foldhash::fast::RandomState>>,
+    outbox: Arc<Outbox>,
 }
 
 struct HeldClaim {
@@ -34,33 +35,46 @@ struct HeldClaim {
 }
 
 impl Claims {
-    pub(super) fn new(id: InstanceId, deferred: Arc<DeferredOps>) -> Self {
+    pub(super) fn new(id: InstanceId, outbox: Arc<Outbox>) -> Self {
         Self {
             next_token: AtomicU64::new(id.0),
             held: Mutex::default(),
-            deferred,
+            outbox,
         }
     }
 
-    /// A new token, whose claim is renewed for as long as `holder` is polled. It comes before the
-    /// request: one that times out or is cancelled may still be granted.
-    pub(super) fn guard(
+    /// A token to ask for the claim on `key` with.
+    pub(super) fn request<'a>(&'a self, key: &'a Key) -> ClaimRequest<'a> {
+        self.request_with(key, Token(self.next_token.fetch_add(1, Ordering::Relaxed)))
+    }
+
+    pub(super) fn request_with<'a>(&'a self, key: &'a Key, token: Token) -> ClaimRequest<'a> {
+        ClaimRequest {
+            claims: self,
+            key,
+            token,
+        }
+    }
+
+    /// Has the claim that `request` was granted renewed, for as long as `holder` is polled.
+    pub(super) fn hold(
         self: &Arc<Self>,
-        key: Key,
+        request: ClaimRequest<'_>,
         holder: Arc<PollWatchdog>,
         now: MonoTime,
     ) -> ClaimGuard {
-        let token = self.next_token.fetch_add(1, Ordering::Relaxed);
         let held = HeldClaim {
-            key,
+            key: request.key.clone(),
             holder,
             renewed: now,
             void: None,
         };
-        self.held.lock().insert(token, held);
+        let token = request.token;
+        self.held.lock().insert(token.0, held);
+        request.disarm();
         ClaimGuard {
             claims: Arc::clone(self),
-            token: Token(token),
+            token,
         }
     }
 
@@ -70,7 +84,7 @@ impl Claims {
         self.held.lock().retain(|&token, held| {
             let (key, token) = (held.key.clone(), Token(token));
             if held.holder.is_abandoned(now) || held.void.as_ref().is_some_and(VoidFlag::is_set) {
-                self.deferred.push(DeferredOp::Release(key, token));
+                self.outbox.push(Maintenance::Release(key, token));
                 return false;
             }
             if now.since(held.renewed) >= RENEW_AFTER
@@ -79,10 +93,34 @@ impl Claims {
             {
                 *count += 1;
                 held.renewed = now;
-                self.deferred.push(DeferredOp::Renew(key, token, CLAIM_TTL));
+                self.outbox.push(Maintenance::Renew(key, token, CLAIM_TTL));
             }
             true
         });
+    }
+}
+
+/// A claim that is being asked for. Dropping it releases the claim, since a request that times out or
+/// is cancelled may still be granted.
+pub(super) struct ClaimRequest<'a> {
+    claims: &'a Claims,
+    key: &'a Key,
+    pub(super) token: Token,
+}
+
+impl ClaimRequest<'_> {
+    /// Drops it without a release.
+    pub(super) fn disarm(self) {
+        std::mem::forget(self);
+    }
+}
+
+impl Drop for ClaimRequest<'_> {
+    fn drop(&mut self) {
+        let release = Maintenance::Release(self.key.clone(), self.token);
+        self.claims.outbox.push(release.clone());
+        // That one may overtake the request.
+        self.claims.outbox.push_at_next_tick(release);
     }
 }
 
@@ -106,15 +144,15 @@ impl ClaimGuard {
 
     /// Drops the guard without a release: the store has no such claim, or is about to lose it anyway.
     pub(crate) fn disarm(self) {
-        self.claims.held.lock().remove(&self.token.0);
+        self.claims.held.lock().swap_remove(&self.token.0);
     }
 }
 
 impl Drop for ClaimGuard {
     fn drop(&mut self) {
-        if let Some(held) = self.claims.held.lock().remove(&self.token.0) {
-            let release = DeferredOp::Release(held.key, self.token);
-            self.claims.deferred.push(release);
+        if let Some(held) = self.claims.held.lock().swap_remove(&self.token.0) {
+            let release = Maintenance::Release(held.key, self.token);
+            self.claims.outbox.push(release);
         }
     }
 }

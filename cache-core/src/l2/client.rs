@@ -1,10 +1,10 @@
 //! Runs store operations under a deadline and the breaker.
 
+use crate::runtime::nanos;
+use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
-
-use parking_lot::Mutex;
-use tracing::Instrument;
 
 use super::breaker::Breaker;
 use super::budget::Budget;
@@ -25,7 +25,8 @@ pub(crate) struct StoreClient {
     pub(crate) offset: ClockOffset,
     pub(super) clock: Clock,
     pub(super) breaker: Breaker,
-    timeout: Mutex<Duration>,
+    /// In nanoseconds.
+    timeout: AtomicU64,
 }
 
 /// Why a store operation gave no result.
@@ -61,7 +62,7 @@ impl StoreClient {
             offset: ClockOffset::default(),
             clock,
             breaker: Breaker::default(),
-            timeout: Mutex::new(timeout),
+            timeout: AtomicU64::new(nanos(timeout)),
         }
     }
 
@@ -72,11 +73,11 @@ impl StoreClient {
 
     /// The `store_timeout` in force.
     pub(crate) fn timeout(&self) -> Duration {
-        *self.timeout.lock()
+        Duration::from_nanos(self.timeout.load(Relaxed))
     }
 
     pub(crate) fn set_timeout(&self, timeout: Duration) {
-        *self.timeout.lock() = timeout;
+        self.timeout.store(nanos(timeout), Relaxed);
     }
 
     pub(super) fn background_budget(&self) -> Budget {
@@ -99,16 +100,13 @@ impl StoreClient {
         (name, cache): (&'static str, Option<&str>),
         counters: &[&Counters],
         budget: &Budget,
-        operation: impl Future<Output = Result<T, StoreError>>,
+        operation: impl Future<Output = Result<T, StoreError>> + Unpin,
     ) -> Result<T, Unanswered> {
         self.check_available(budget)?;
         let outcome = tracing::field::Empty;
         let span = tracing::info_span!("cache.l2", cache, operation = name, outcome);
         let allowed = budget.left();
-        let waited = budget
-            .spend_timed(allowed, operation)
-            .instrument(span.clone());
-        let (result, took) = waited.await;
+        let (result, took) = budget.spend_timed(allowed, operation).await;
         let result = self.tell_breaker(result, allowed, budget);
         let outcome = match &result {
             Ok(reply) => reply.outcome(),
@@ -132,7 +130,7 @@ impl StoreClient {
         operation: impl Future<Output = Result<T, StoreError>>,
     ) -> Result<T, Unanswered> {
         let allowed = budget.left();
-        let (result, _) = budget.spend_timed(allowed, operation).await;
+        let (result, _) = budget.spend_timed(allowed, pin!(operation)).await;
         self.tell_breaker(result, allowed, budget)
     }
 
@@ -178,7 +176,7 @@ impl StoreClient {
         Ok(values)
     }
 
-    fn check_available(&self, budget: &Budget) -> Result<(), Unanswered> {
+    pub(super) fn check_available(&self, budget: &Budget) -> Result<(), Unanswered> {
         let available = self.breaker.is_closed() && !budget.left().is_zero();
         available.then_some(()).ok_or(Unanswered::Skipped)
     }

@@ -4,18 +4,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join;
-use smallvec::SmallVec;
 
 use super::budget::Budget;
 use super::cache::{L2Cache, Unavailable};
-use super::dependencies::{ChangedInputs, Inputs};
+use super::dependencies::ChangedInputs;
 use super::stamps::StampSnapshot;
 use crate::entry::codec::{DecodeError, Payload};
 use crate::entry::{
-    AnyValue, AtomicPlacement, Entry, Envelope, FormatError, IdleTimer, Lifetime, PassedRules,
-    RecordedStamp, Stamps, ValueType,
+    AnyValue, Dependencies, EntryFeatures, Envelope, FormatError, IdleTimer, Lifetime, NewEntry,
+    Placement, SharedEntry, Stamps, Standing, ValueType, any_superseded,
 };
-use crate::runtime::{EarliestTime, MonoTime};
+use crate::runtime::{MonoTime, TtlTime};
 use crate::store::{Group, Key, StoreTime, Stored};
 use crate::telemetry::Count;
 
@@ -63,6 +62,7 @@ struct Validity {
     as_of: MonoTime,
     /// When a soft purge of its cache or of a tag reached it.
     purged_at: Option<StoreTime>,
+    dependencies: Option<Arc<Dependencies>>,
     inputs_fresh_until: Option<StoreTime>,
 }
 
@@ -75,25 +75,21 @@ pub(crate) struct Fetched<'a> {
     pub(crate) call_began: MonoTime,
     /// Whether that call can load a value.
     pub(crate) has_body: bool,
+    /// The stamps that the call watches, if it knows values for them that are above its floor.
+    pub(crate) known: Option<(&'a Stamps, &'a StampSnapshot)>,
 }
 
 impl L2Cache<'_> {
     /// The entry's stamps are compared with values that reflect every write before `floor`.
     pub(crate) async fn decode(
         &self,
-        Fetched {
-            key,
-            stored,
-            began,
-            call_began,
-            has_body,
-        }: Fetched<'_>,
+        fetched: &Fetched<'_>,
         value_type: ValueType,
-        floor: MonoTime,
+        (floor, now): (MonoTime, TtlTime),
         budget: &Budget,
-    ) -> Result<Arc<Entry>, NoEntry> {
-        let (policy, namespace) = (self.policy, &self.level.client.namespace);
-        let mut envelope = Envelope::decode(&stored.bytes, namespace, key)?;
+    ) -> Result<SharedEntry, NoEntry> {
+        let (policy, &Fetched { key, stored, .. }) = (self.policy, fetched);
+        let mut envelope = Envelope::decode(&stored.bytes, &self.level.client.namespace, key)?;
         let is_strict = policy.is_strict()
             || envelope
                 .dependencies
@@ -104,64 +100,61 @@ impl L2Cache<'_> {
         {
             return Err(NoEntry::Outdated);
         }
-        let watch = |list| {
-            self.watch_inputs(key, list, has_body)?
-                .ok_or(NoEntry::Outdated)
-        };
-        let inputs = envelope.dependencies.take().map(watch).transpose()?;
-        let Validity {
-            stamps,
-            as_of,
-            purged_at,
-            inputs_fresh_until,
-        } = match &inputs {
-            None => self.check_stamps(&envelope, floor, budget).await?,
-            Some(it) => {
-                Box::pin(self.check_with_inputs(&envelope, it, (floor, call_began), budget)).await?
+        let known = fetched
+            .known
+            .filter(|(stamps, _)| are_stamps_of(&envelope, stamps));
+        let validity =
+            match known.and_then(|(stamps, values)| Validity::of(&envelope, stamps, values)) {
+                Some(validity) => validity,
+                None => Box::pin(self.validate(&mut envelope, fetched, floor, budget)).await?,
+            };
+        let decoded = match envelope.payload.take() {
+            Some(payload) if payload.bytes.len() > policy.max_value_bytes => {
+                return Err(UnreadableEntry::TooLarge.into());
             }
-        };
-        let dependencies = inputs.map(|it| it.dependencies);
-        let size = envelope.payload.as_ref().map_or(0, |it| it.bytes.len());
-        if size > policy.max_value_bytes {
-            return Err(UnreadableEntry::TooLarge.into());
-        }
-        let decoded = match envelope.payload {
-            Some(payload) if size >= LARGE_VALUE => Some(decode_aside(value_type, payload).await?),
+            Some(payload) if payload.bytes.len() >= LARGE_VALUE => {
+                Some(decode_aside(value_type, payload).await?)
+            }
             payload => payload.map(|it| value_type.decode(&it)).transpose()?,
         };
         let (value, memory) = decoded.unzip();
-        let weight = self.weighers.weigh(value.as_ref(), memory.unwrap_or(0));
-        let weight = weight.saturating_add(dependencies.as_ref().map_or(0, |it| it.weight));
 
-        let now = self.clock().ttl_time();
-        let (mut times, store_now) = (envelope.times, self.store_time(now));
-        for purged_at in stored.purged_at.into_iter().chain(purged_at) {
-            times.fresh_until = times.fresh_until.min(purged_at).min(store_now);
-        }
-        times.fresh_until = times
-            .fresh_until
-            .min(inputs_fresh_until.unwrap_or(times.fresh_until));
+        let (times, store_now) = (&mut envelope.times, self.store_time(now));
+        let purged_at = stored
+            .purged_at
+            .into_iter()
+            .chain(validity.purged_at)
+            .map(|it| it.min(store_now));
+        times.fresh_until = purged_at
+            .chain(validity.inputs_fresh_until)
+            .fold(times.fresh_until, StoreTime::min);
         let lifetime = Lifetime::new(times, policy, (now, store_now));
-        let idle = |ttl| IdleTimer::new(ttl, now, Duration::ZERO, lifetime.usable_for(now));
-        Ok(Arc::new(Entry {
-            key: key.clone(),
+        let idle = |ttl| {
+            Arc::new(IdleTimer::new(
+                ttl,
+                now,
+                Duration::ZERO,
+                lifetime.usable_for(now),
+            ))
+        };
+        let entry = NewEntry {
+            key,
+            weight: self.weighers.weigh(value.as_ref(), memory.unwrap_or(0)),
             value,
+            stamps: validity.stamps,
             owner: envelope.owner,
             version: envelope.version,
-            from_stale: false,
-            stamps,
-            dependencies,
+            as_of: fetched.began.min(validity.as_of),
+            placement: Envelope::fill_id(&stored.bytes).map_or(Placement::Local, Placement::InL2),
             lifetime,
-            purged: EarliestTime::never(),
-            idle: policy.idle_ttl.map(idle).map(Arc::new),
-            as_of: began.min(as_of),
-            size: size.try_into().unwrap_or(u32::MAX),
-            weight,
-            passed_rules: PassedRules::default(),
-            placement: Envelope::fill_id(&stored.bytes)
-                .map(AtomicPlacement::in_l2)
-                .unwrap_or_default(),
-        }))
+            features: EntryFeatures {
+                dependencies: validity.dependencies,
+                has_unlisted_reads: times.has_unlisted_reads,
+                idle: policy.idle_ttl.map(idle),
+                ..EntryFeatures::default()
+            },
+        };
+        Ok(entry.build())
     }
 
     pub(crate) fn report_unreadable(&self, cause: &UnreadableEntry) {
@@ -175,14 +168,21 @@ impl L2Cache<'_> {
         }
     }
 
-    /// [`Self::check_stamps`] for an entry that was made from `inputs`, in a call that `began` then.
-    async fn check_with_inputs(
+    /// Checks the entry's stamps and its inputs, and asks the store for what this instance does not know.
+    async fn validate(
         &self,
-        envelope: &Envelope,
-        inputs: &Inputs,
-        (mut floor, began): (MonoTime, MonoTime),
+        envelope: &mut Envelope,
+        fetched: &Fetched<'_>,
+        mut floor: MonoTime,
         budget: &Budget,
     ) -> Result<Validity, NoEntry> {
+        let Some(list) = envelope.dependencies.take() else {
+            return self.check_stamps(envelope, floor, budget).await;
+        };
+        let inputs = self
+            .watch_inputs(fetched.key, list, fetched.has_body)?
+            .ok_or(NoEntry::Outdated)?;
+        let began = fetched.call_began;
         // A lease that began during the call does not vouch for what was known before it.
         if inputs.dependencies.list.is_strict
             && !self
@@ -193,13 +193,14 @@ impl L2Cache<'_> {
         {
             floor = floor.max(began);
         }
-        let inputs = self.check_inputs(inputs, floor, budget);
-        let (own, inputs) = join(self.check_stamps(envelope, floor, budget), inputs).await;
+        let checked = Box::pin(self.check_inputs(&inputs, floor, budget));
+        let (own, checked) = join(self.check_stamps(envelope, floor, budget), checked).await;
         let own = own?;
-        let inputs = inputs?.map_err(|changed| NoEntry::DependencyGone(Box::new(changed)))?;
+        let checked = checked?.map_err(|changed| NoEntry::DependencyGone(Box::new(changed)))?;
         Ok(Validity {
-            as_of: own.as_of.min(inputs.as_of),
-            inputs_fresh_until: inputs.fresh_until,
+            as_of: own.as_of.min(checked.as_of),
+            dependencies: Some(inputs.dependencies),
+            inputs_fresh_until: checked.fresh_until,
             ..own
         })
     }
@@ -218,35 +219,53 @@ impl L2Cache<'_> {
         let stamps = self
             .stamps
             .watch([self.group.clone()].into_iter().chain(tags));
-        let tags = envelope.tags.iter().map(|(_, recorded)| *recorded);
-        let recorded: SmallVec<[RecordedStamp; 2]> =
-            [envelope.cache_stamp].into_iter().chain(tags).collect();
-
         // If they differ, it may be this instance that is behind: a stamp can expire and start anew
         // unannounced. So the second try asks the store.
         for floor in [floor, MonoTime::MAX] {
-            let StampSnapshot { values, as_of } = self.snapshot(&stamps, floor, budget).await?;
-            let pairs = || values.iter().zip(&recorded);
-            if values.len() == recorded.len()
-                && pairs().all(|(now, then)| now.id == then.id && now.revision >= then.revision)
-            {
-                // A stamp tells only of its latest purge. Earlier ones came after the entry's writing.
-                let purges = pairs().filter_map(|(now, then)| match now.revision - then.revision {
-                    0 => None,
-                    1 => Some(now.purged_at),
-                    _ => Some(envelope.times.written),
-                });
-                let purged_at = purges.min();
-                return Ok(Validity {
-                    stamps,
-                    as_of,
-                    purged_at,
-                    inputs_fresh_until: None,
-                });
+            let values = self.snapshot(&stamps, floor, budget).await?;
+            if let Some(validity) = Validity::of(envelope, &stamps, &values) {
+                return Ok(validity);
             }
         }
         Err(NoEntry::Outdated)
     }
+}
+
+impl Validity {
+    /// `None` if the `values` of its `stamps` show that the entry has been evicted.
+    fn of(
+        envelope: &Envelope,
+        stamps: &Stamps,
+        StampSnapshot { values, as_of }: &StampSnapshot,
+    ) -> Option<Self> {
+        (values.len() == 1 + envelope.tags.len()).then_some(())?;
+        let recorded = [envelope.cache_stamp]
+            .into_iter()
+            .chain(envelope.tags.iter().map(|it| it.1));
+        let mut purged_at = None::<StoreTime>;
+        for (then, &now) in recorded.zip(values) {
+            match then.standing(now, envelope.times.written) {
+                Standing::Valid => {}
+                Standing::Purged(at) => purged_at = Some(purged_at.map_or(at, |it| it.min(at))),
+                Standing::Evicted => return None,
+            }
+        }
+        Some(Self {
+            stamps: stamps.clone(),
+            as_of: *as_of,
+            purged_at,
+            dependencies: None,
+            inputs_fresh_until: None,
+        })
+    }
+}
+
+/// Whether `stamps` are still in force, and are all that the entry depends on.
+fn are_stamps_of(envelope: &Envelope, stamps: &Stamps) -> bool {
+    let tags = stamps.iter().skip(1).map(|it| it.group().name());
+    envelope.dependencies.is_none()
+        && !any_superseded(stamps)
+        && tags.eq(envelope.tags.iter().map(|it| &*it.0))
 }
 
 /// Decodes on a thread that may block.

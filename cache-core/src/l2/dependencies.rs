@@ -5,6 +5,7 @@
 //! so a writer needs to know nothing of the entries that depend on it. Only the inputs' headers are
 //! fetched, so the check costs the same for large values as for small ones.
 
+use crate::entry::{RecordedStamp, Standing};
 use std::sync::Arc;
 
 use futures_util::future::{try_join, try_join_all};
@@ -103,9 +104,11 @@ impl L2Cache<'_> {
         let list = &dependencies.list;
         let stamps = self.stamps.watch(list.groups());
         let reads = list.entries.iter().map(|(key, _)| self.read_header(key));
-        let headers = self.call("read", budget, async {
-            try_join_all(reads).await.map(Headers)
-        });
+        let headers = self.call(
+            "read",
+            budget,
+            Box::pin(async { try_join_all(reads).await.map(Headers) }),
+        );
         let (headers, snapshot) = try_join(headers, self.snapshot(&stamps, floor, budget)).await?;
         let groups = stamps.iter().map(|it| it.group());
         let in_force = groups.zip(snapshot.values.iter().copied()).collect();
@@ -145,7 +148,7 @@ impl L2Cache<'_> {
     /// `None` if the slot has no entry that can be read.
     async fn read_header(&self, key: &Key) -> Result<Option<(Header, Stored)>, StoreError> {
         let mut len = FIRST_FETCH;
-        while let Some(stored) = self.session().read_start(key, len).await? {
+        while let Some(stored) = self.session().read(key, Some(len)).await? {
             let may_have_more = stored.bytes.len() >= len && len < LONGEST_HEADER;
             match Header::decode(&mut stored.bytes.clone(), &self.level.client.namespace, key) {
                 Err(FormatError::CutShort) if may_have_more => len *= GROWTH,
@@ -164,6 +167,10 @@ fn has_stamps_in_force(
     let cache = (Group::Cache(key.cache().into()), header.cache_stamp);
     let tags = header.tags.iter();
     let tags = tags.map(|(name, recorded)| (Group::Tag(Arc::clone(name)), *recorded));
-    tags.chain([cache])
-        .all(|(group, then)| in_force.get(&group).map(|&it| it.into()) == Some(then))
+    let is_valid = |(group, then): (Group, RecordedStamp)| {
+        in_force
+            .get(&group)
+            .is_some_and(|&now| then.standing(now, header.times.written) == Standing::Valid)
+    };
+    tags.chain([cache]).all(is_valid)
 }

@@ -22,7 +22,8 @@ use crate::config::Policy;
 use crate::entry::key;
 use crate::runtime::MonoTime;
 use crate::store::{
-    Beat, Group, HEARTBEAT_INTERVAL, Invalidation, LeaseScope, StoreError, StoreErrorKind, Target,
+    Group, HEARTBEAT_INTERVAL, HeartbeatRequest, Invalidation, LeaseScope, StoreError,
+    StoreErrorKind, Target,
 };
 use crate::telemetry::State;
 
@@ -262,7 +263,7 @@ impl Heartbeat {
             leases.requested(sent);
         }
         let (heartbeat, allowed) = (
-            client.session.heartbeat(Beat {
+            client.session.heartbeat(HeartbeatRequest {
                 id: sent.0,
                 lease,
                 scope: leases.scope(),
@@ -277,7 +278,7 @@ impl Heartbeat {
             .offset
             .observe(pulse.time, sent_at, client.clock.ttl_time());
         if fast_enough_for_calls {
-            self.subscriber.deferred.trim_suspects();
+            self.subscriber.outbox.trim_suspects();
         }
         if pulse.leases {
             leases.note_use();

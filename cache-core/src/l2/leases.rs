@@ -104,6 +104,11 @@ impl Leases {
         self.acknowledgement.notify_waiters();
     }
 
+    /// False in a fleet that uses no leases.
+    pub(crate) fn may_delay(&self, receipt: &Receipt) -> bool {
+        !receipt.leases.is_empty() || self.in_use.load(Ordering::Acquire)
+    }
+
     /// Returns once each leaseholder that the write can affect has followed it, or its lease has
     /// run out.
     pub(crate) async fn wait_for_holders(&self, receipt: &Receipt, written: &[Invalidation]) {

@@ -2,19 +2,18 @@
 
 use std::sync::Arc;
 
-use futures_util::future::join5;
-use tokio::time::sleep;
+use futures_util::future::join4;
 
 use super::backlog::Backlog;
 use super::claims::Claims;
 use super::client::StoreClient;
-use super::deferred::DeferredOps;
 use super::heartbeat::Heartbeat;
+use super::outbox::Outbox;
 use super::subscriber::{Inbox, Subscriber};
 use super::touches::Touches;
 use crate::config::Config;
 use crate::entry::{DependencyList, key};
-use crate::runtime::{CHECK_INTERVAL, Clock};
+use crate::runtime::Clock;
 use crate::store::{InstanceId, LeaseScope, Member, Store, StoreError};
 
 pub(crate) struct L2 {
@@ -24,7 +23,7 @@ pub(crate) struct L2 {
     pub(crate) heartbeat: Heartbeat,
     pub(crate) touches: Touches,
     pub(super) claims: Arc<Claims>,
-    pub(super) deferred: Arc<DeferredOps>,
+    pub(super) outbox: Arc<Outbox>,
 }
 
 impl L2 {
@@ -36,12 +35,12 @@ impl L2 {
         clock: &Clock,
         inbox: Arc<dyn Inbox>,
     ) -> Result<Self, StoreError> {
-        let deferred = Arc::<DeferredOps>::default();
+        let outbox = Arc::<Outbox>::default();
         let subscriber = Arc::new(Subscriber::new(
             id,
             clock.clone(),
             inbox,
-            deferred.clone(),
+            outbox.clone(),
             config.replays(),
         ));
         let listener = Arc::new({
@@ -69,11 +68,11 @@ impl L2 {
                 config.interval(),
             ),
             touches: Touches::default(),
-            claims: Arc::new(Claims::new(id, deferred.clone())),
+            claims: Arc::new(Claims::new(id, outbox.clone())),
             client,
             subscriber,
             backlog,
-            deferred,
+            outbox,
         })
     }
 
@@ -90,26 +89,25 @@ impl L2 {
 
     /// Its share of the instance's background task. It never ends.
     pub(crate) async fn run(&self) {
-        let keep_renewing = async {
-            loop {
-                sleep(CHECK_INTERVAL).await;
-                self.claims.renew(self.client.clock.mono_time());
-            }
-        };
-        join5(
+        join4(
             self.heartbeat.keep_beating(),
             self.backlog.keep_delivering(),
-            self.deferred.keep_sending(&self.client),
+            self.outbox.keep_sending(&self.client),
             self.touches.keep_sending(&self.client),
-            keep_renewing,
         )
         .await;
+    }
+
+    /// Its share of the instance's tick.
+    pub(crate) fn tick(&self) {
+        self.claims.renew(self.client.clock.mono_time());
+        self.outbox.tick();
     }
 
     /// Sends what is waiting, and leaves the fleet.
     pub(crate) async fn close(&self) {
         self.backlog.deliver_all().await;
-        self.deferred.send(&self.client).await;
+        self.outbox.send(&self.client).await;
         self.heartbeat.stop();
         self.client.breaker.open();
         self.client.session.close().await;

@@ -27,7 +27,7 @@ pub(crate) struct Queued {
     pub(crate) invalidation: Invalidation,
     pub(crate) at: MonoTime,
     /// The fleet has heard of it, and only its key's shard has not.
-    pub(super) is_owed: bool,
+    pub(super) awaits_shard: bool,
 }
 
 impl Queued {
@@ -35,7 +35,7 @@ impl Queued {
         Self {
             invalidation,
             at,
-            is_owed: false,
+            awaits_shard: false,
         }
     }
 }
@@ -156,9 +156,9 @@ impl InvalidationQueue {
         let mut items = self.items.lock();
         items.retain(|target, queued| {
             let is_done = done.get(target) == Some(&queued.at);
-            let is_owed = matches!(target, Target::Key(key) if undelivered.contains(key));
-            queued.is_owed |= is_done && is_owed;
-            is_owed || !is_done
+            let awaits_shard = matches!(target, Target::Key(key) if undelivered.contains(key));
+            queued.awaits_shard |= is_done && awaits_shard;
+            awaits_shard || !is_done
         });
         self.recount(&items);
         self.overflowed

@@ -1,5 +1,6 @@
 //! The operations on one key's slot in the store: get, claim, fill and release.
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -9,11 +10,10 @@ use super::budget::Budget;
 use super::cache::{L2Cache, Unavailable};
 use super::claims::{CLAIM_TTL, ClaimGuard};
 use super::decode::UnreadableEntry;
-use super::deferred::DeferredOp;
 use super::stamps::StampSnapshot;
 use crate::entry::{LONGEST_HEADER, Stamp};
 use crate::runtime::{MonoTime, PollWatchdog};
-use crate::store::{Claim, Claimed, Intent, Key, LoadWait, Record, Stored, Token};
+use crate::store::{Claim, Claimed, Intent, Key, LoadWait, Maintenance, Record, Stored, Token};
 
 impl L2Cache<'_> {
     /// Reads a slot. Those of the caller's `stamps` that are not known yet share the round trip.
@@ -25,27 +25,24 @@ impl L2Cache<'_> {
         budget: &Budget,
     ) -> Result<Option<Stored>, Unavailable> {
         self.check_backlog(Some(key), stamps)?;
-        let (read, had_time) = (self.session().read(key), !budget.left().is_zero());
-        let read = if self.should_fetch(stamps, floor) {
-            let both = self.call("read", budget, try_join(read, self.fetch_snapshot(stamps)));
-            Box::pin(both).await.map(|(stored, _)| stored)
-        } else {
-            self.call("read", budget, read).await
+        let (read, had_time) = (self.session().read(key, None), !budget.left().is_zero());
+        let is_known = self
+            .known_snapshot(stamps, floor, self.clock().now())
+            .is_some();
+        let stamps = async {
+            if is_known {
+                Ok(())
+            } else {
+                self.fetch_snapshot(stamps).await.map(drop)
+            }
         };
-        // A huge value of somebody else's would slow every read and claim of the key.
-        let max_len = self.policy.max_value_bytes.saturating_add(LONGEST_HEADER);
-        let deferred = &self.level.deferred;
-        match &read {
-            Ok(Some(stored)) if stored.bytes.len() > max_len => {
-                self.report_unreadable(&UnreadableEntry::TooLarge);
-                deferred.push(DeferredOp::Trim(key.clone(), max_len));
-            }
-            Err(Unavailable) if had_time && budget.left().is_zero() => {
-                deferred.suspect(key, max_len);
-            }
-            _ => return read,
-        }
-        Err(Unavailable)
+        let read = self
+            .call("read", budget, pin!(try_join(read, stamps)))
+            .await
+            .map(|it| it.0);
+        let found = read.as_ref().ok().map(Option::as_ref);
+        self.check_size(key, found, had_time && budget.left().is_zero())?;
+        read
     }
 
     /// Reads a slot, and does nothing about what it finds there.
@@ -55,34 +52,90 @@ impl L2Cache<'_> {
         budget: &Budget,
     ) -> Result<Option<Stored>, Unavailable> {
         self.check_backlog(Some(key), &[])?;
-        self.call("read", budget, self.session().read(key)).await
+        self.call("read", budget, self.session().read(key, None))
+            .await
     }
 
-    /// A token for a claim on `key`, which is renewed for as long as `holder` is polled.
-    pub(crate) fn claim_guard(&self, key: &Key, holder: &Arc<PollWatchdog>) -> ClaimGuard {
-        self.level
-            .claims
-            .guard(key.clone(), Arc::clone(holder), self.clock().mono_time())
-    }
-
-    /// Asks for the claim of a load that is to replace the entry whose fingerprint it has `seen`.
-    pub(crate) async fn claim_for_load(
+    /// Gives the slot's entry, unless that is the one whose fingerprint the caller has `seen`. Otherwise
+    /// it asks for the claim of a load, which is then renewed for as long as `holder` is polled.
+    pub(crate) async fn get_or_claim(
         &self,
-        key: &Key,
-        token: Token,
+        (key, holder): (&Key, &Arc<PollWatchdog>),
         seen: Option<Bytes>,
         snapshot: &StampSnapshot,
         budget: &Budget,
-    ) -> Result<Claimed, Unavailable> {
-        let basis = snapshot.digest(self.policy.version);
-        let claim = Claim::new(token, CLAIM_TTL, Intent::Load { seen, basis });
-        self.call("claim", budget, self.session().claim(key, claim))
-            .await
+    ) -> Result<(Claimed, Option<ClaimGuard>), Unavailable> {
+        self.level
+            .client
+            .check_available(budget)
+            .map_err(|_| Unavailable)?;
+        let (name, basis) = (
+            seen.as_ref().map_or("read", |_| "claim"),
+            snapshot.digest(self.policy.version),
+        );
+        let request = self.level.claims.request(key);
+        let claim = self.session().claim(
+            key,
+            Claim::new(request.token, CLAIM_TTL, Intent::Load { seen, basis }),
+        );
+        let claimed = self.call(name, budget, claim).await;
+        let found = claimed.as_ref().ok().map(|claimed| match claimed {
+            Claimed::Found(stored) => Some(stored),
+            _ => None,
+        });
+        self.check_size(key, found, budget.left().is_zero())?;
+        let claimed = claimed?;
+        if claimed != Claimed::Granted {
+            request.disarm();
+            return Ok((claimed, None));
+        }
+        Ok((
+            claimed,
+            Some(
+                self.level
+                    .claims
+                    .hold(request, Arc::clone(holder), self.clock().mono_time()),
+            ),
+        ))
+    }
+
+    /// Has a huge value of another program's removed, since it would slow every read of the key. `found`
+    /// is `None` if the store did not answer.
+    #[expect(clippy::option_option, reason = "the inner one is the slot's entry")]
+    fn check_size(
+        &self,
+        key: &Key,
+        found: Option<Option<&Stored>>,
+        has_timed_out: bool,
+    ) -> Result<(), Unavailable> {
+        let max_len = self.policy.max_value_bytes.saturating_add(LONGEST_HEADER);
+        match found {
+            Some(Some(stored)) if stored.bytes.len() > max_len => {
+                self.report_unreadable(&UnreadableEntry::TooLarge);
+                self.level
+                    .outbox
+                    .push(Maintenance::Trim(key.clone(), max_len));
+            }
+            Some(_) => return Ok(()),
+            None if has_timed_out => self.level.outbox.suspect(key, max_len),
+            None => {}
+        }
+        Err(Unavailable)
     }
 
     /// Tells the fleet of loads here that wait for another instance's claim.
     pub(crate) fn announce_wait(&self, wait: LoadWait) {
-        self.level.deferred.push(DeferredOp::AnnounceWait(wait));
+        self.level.outbox.push(Maintenance::AnnounceWait(wait));
+    }
+
+    /// A token for a put's claim on `key`, which is renewed for as long as `holder` is polled.
+    pub(crate) fn claim_guard(&self, key: &Key, holder: &Arc<PollWatchdog>) -> ClaimGuard {
+        let claims = &self.level.claims;
+        claims.hold(
+            claims.request(key),
+            Arc::clone(holder),
+            self.clock().mono_time(),
+        )
     }
 
     /// Takes the claim of a put, which is always granted.
@@ -92,27 +145,39 @@ impl L2Cache<'_> {
         token: Token,
         budget: &Budget,
     ) -> Result<(), Unavailable> {
+        self.level
+            .client
+            .check_available(budget)
+            .map_err(|_| Unavailable)?;
         let claim = self
             .session()
             .claim(key, Claim::new(token, CLAIM_TTL, Intent::Put));
-        self.call("claim", budget, claim).await.map(drop)
+        let request = self.level.claims.request_with(key, token);
+        self.call("claim", budget, claim).await?;
+        request.disarm();
+        Ok(())
     }
 
-    /// Fetches a put's stamps, and takes its `claim` in the same round trip if it has one. What this
-    /// instance knows of them will not do: the put must survive a clear that came just before it.
+    /// Gives a put's stamps, and takes its `claim` if it has one. Those that this instance knows will do:
+    /// if a clear that it has not heard of has replaced one, the put leaves a miss.
     pub(crate) async fn begin_put(
         &self,
         stamps: &[Arc<Stamp>],
         claim: Option<(&Key, Token)>,
         budget: &Budget,
     ) -> Result<StampSnapshot, Unavailable> {
-        let claim = claim.map(|(key, token)| {
-            self.session()
-                .claim(key, Claim::new(token, CLAIM_TTL, Intent::Put))
-        });
+        let claim = claim.map(|(key, token)| self.claim_for_put(key, token, budget));
         let claim = async { OptionFuture::from(claim).await.transpose() };
-        let both = try_join(self.fetch_snapshot(stamps), claim);
-        Ok(self.call("claim", budget, both).await?.0)
+        self.check_backlog(None, stamps)?;
+        match self.known_snapshot(stamps, MonoTime::default(), self.clock().now()) {
+            Some(known) => claim.await.map(|_| known),
+            None => Ok(Box::pin(try_join(
+                self.snapshot(stamps, MonoTime::default(), budget),
+                claim,
+            ))
+            .await?
+            .0),
+        }
     }
 
     /// Stores `record` if `token` still has the claim, and says whether it did.
@@ -134,7 +199,8 @@ impl L2Cache<'_> {
         token: Token,
         budget: &Budget,
     ) -> Result<(), Unavailable> {
-        self.call("release", budget, self.session().release(key, token))
+        let release = Maintenance::Release(key.clone(), token);
+        self.call("release", budget, self.session().maintain(&release))
             .await
     }
 }

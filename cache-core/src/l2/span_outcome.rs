@@ -12,7 +12,7 @@ impl SpanOutcome for () {}
 
 impl SpanOutcome for Receipt {}
 
-/// Two operations that share a round trip go by the first.
+/// A pair goes by its first part.
 impl<A: SpanOutcome, B> SpanOutcome for (A, B) {
     fn outcome(&self) -> &'static str {
         self.0.outcome()

@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use smallvec::SmallVec;
-use xxhash_rust::xxh3::Xxh3Default;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::budget::Budget;
 use super::cache::{L2Cache, Unavailable};
 use super::span_outcome::SpanOutcome;
 use crate::entry::{Stamp, stale_window};
-use crate::runtime::{MonoTime, TtlTime};
+use crate::runtime::{MonoTime, Now};
 use crate::store::{StampValue, StoreError, StoreTime};
 
 /// A stamp is asked to outlive the entries that record it by this much, which covers their loads.
@@ -37,13 +37,11 @@ impl StampSnapshot {
 
     /// The same for any two loads that began under the same stamps and `version`.
     pub(super) fn digest(&self, version: u32) -> u64 {
-        let mut hasher = Xxh3Default::new();
-        hasher.update(&version.to_be_bytes());
-        for stamp in &self.values {
-            hasher.update(&stamp.id.to_be_bytes());
-            hasher.update(&stamp.revision.to_be_bytes());
-        }
-        hasher.digest()
+        let add = |seed, stamp: &StampValue| {
+            let both = u128::from(stamp.id) << 32 | u128::from(stamp.revision);
+            xxh3_64_with_seed(&both.to_be_bytes(), seed)
+        };
+        self.values.iter().fold(version.into(), add)
     }
 }
 
@@ -56,25 +54,12 @@ impl L2Cache<'_> {
         budget: &Budget,
     ) -> Result<StampSnapshot, Unavailable> {
         self.check_backlog(None, stamps)?;
-        let now = self.clock().now();
-        match self.known_snapshot(stamps, floor, now.ttl) {
-            Some(snapshot) => {
-                for stamp in stamps
-                    .iter()
-                    .filter(|it| it.is_due_for_reread(now.mono, REREAD_AFTER))
-                {
-                    self.level.deferred.reread(stamp, 2 * self.stamp_ttl());
-                }
-                Ok(snapshot)
+        match self.known_snapshot(stamps, floor, self.clock().now()) {
+            Some(snapshot) => Ok(snapshot),
+            None => {
+                Box::pin(self.call("stamps", budget, Box::pin(self.fetch_snapshot(stamps)))).await
             }
-            None => Box::pin(self.call("stamps", budget, self.fetch_snapshot(stamps))).await,
         }
-    }
-
-    /// Whether a read of an entry should fetch `stamps` in the same round trip.
-    pub(super) fn should_fetch(&self, stamps: &[Arc<Stamp>], floor: MonoTime) -> bool {
-        self.known_snapshot(stamps, floor, self.clock().ttl_time())
-            .is_none()
     }
 
     pub(super) async fn fetch_snapshot(
@@ -94,15 +79,15 @@ impl L2Cache<'_> {
     }
 
     /// `None` if what this instance knows is older than `floor`, or would expire before a new entry.
-    fn known_snapshot(
+    pub(crate) fn known_snapshot(
         &self,
         stamps: &[Arc<Stamp>],
         floor: MonoTime,
-        now: TtlTime,
+        now: Now,
     ) -> Option<StampSnapshot> {
         // Read before the stamps are: whatever it vouches for has then been applied to them.
         let confirmed = self.level.subscriber.confirmed();
-        let needed_until = now + self.stamp_ttl();
+        let needed_until = now.ttl + self.stamp_ttl();
         let (mut values, mut as_of) = (SmallVec::new(), MonoTime::MAX);
         for stamp in stamps {
             let fetched = stamp.fetched().filter(|_| stamp.superseded().is_none())?;
@@ -110,6 +95,9 @@ impl L2Cache<'_> {
             values.push(fetched.value);
             if as_of < floor || fetched.lasts_until < needed_until {
                 return None;
+            }
+            if stamp.is_due_for_reread(now.mono, REREAD_AFTER) {
+                self.level.outbox.reread(stamp, 2 * self.stamp_ttl());
             }
         }
         Some(StampSnapshot { values, as_of })

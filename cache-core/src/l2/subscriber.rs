@@ -8,13 +8,14 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::deferred::{DeferredOp, DeferredOps};
 use super::leases::Leases;
+use super::outbox::Outbox;
 use super::queue::InvalidationQueue;
 use super::recent_writes::RecentWrites;
 use super::sequence::{Sequence, Step};
 use crate::runtime::{Clock, LatestTime, MonoTime};
-use crate::store::{Event, InstanceId, Invalidation, Key, LoadWait, Position, Target};
+use crate::store::Maintenance;
+use crate::store::{Event, Handover, InstanceId, Invalidation, Key, LoadWait, Position, Target};
 
 /// What the fleet's messages reach on this instance.
 pub(crate) trait Inbox: Send + Sync {
@@ -27,7 +28,8 @@ pub(crate) trait Inbox: Send + Sync {
     /// Drops all of L1.
     fn drop_all(&self);
 
-    fn claim_ended(&self, key: &Key);
+    /// A load of `key` that callers here may be waiting for has ended.
+    fn claim_ended(&self, key: &Key, handover: Option<&Handover>);
     fn hear_wait(&self, wait: LoadWait);
 }
 
@@ -35,7 +37,7 @@ pub(crate) struct Subscriber {
     id: InstanceId,
     clock: Clock,
     pub(super) inbox: Arc<dyn Inbox>,
-    pub(super) deferred: Arc<DeferredOps>,
+    pub(super) outbox: Arc<Outbox>,
     /// Held while an event is applied, so that nothing is confirmed while L1 is being dropped.
     sequence: Mutex<Sequence>,
     /// What this instance is writing right now, and how many times over.
@@ -55,7 +57,7 @@ impl Subscriber {
         id: InstanceId,
         clock: Clock,
         inbox: Arc<dyn Inbox>,
-        deferred: Arc<DeferredOps>,
+        outbox: Arc<Outbox>,
         replays: bool,
     ) -> Self {
         Self {
@@ -64,7 +66,7 @@ impl Subscriber {
             id,
             clock,
             inbox,
-            deferred,
+            outbox,
             sequence: Mutex::default(),
             outgoing: Mutex::default(),
             confirmed: LatestTime::default(),
@@ -116,8 +118,7 @@ impl Subscriber {
                 }
                 self.inbox.receive(&invalidations);
                 if self.leases.is_listed(now) {
-                    self.deferred
-                        .push(DeferredOp::Acknowledge(writer, position));
+                    self.outbox.push(Maintenance::Acknowledge(writer, position));
                 }
                 if let Some(recent) = &self.recent {
                     recent.lock().push(position, invalidations);
@@ -134,7 +135,8 @@ impl Subscriber {
                 self.echoed.notify_waiters();
             }
             Event::Epoch(position) => self.drop_l1_on_gap(sequence.epoch(position), position),
-            Event::Settled(key) => self.inbox.claim_ended(&key),
+            Event::Settled(key) => self.inbox.claim_ended(&key, None),
+            Event::Loaded(handover) => self.inbox.claim_ended(&handover.key, Some(&handover)),
             Event::Waiting(wait) => self.inbox.hear_wait(wait),
             Event::Leased => self.leases.note_use(),
             Event::Acknowledged { holder, position } => {
@@ -146,7 +148,7 @@ impl Subscriber {
                 }
                 self.inbox.drop_all();
             }
-            Event::Doubt => self.beat_due.notify_one(),
+            Event::HeartbeatNeeded => self.beat_due.notify_one(),
         }
     }
 

@@ -12,7 +12,7 @@ use tokio::time::sleep;
 use super::client::StoreClient;
 use crate::entry::IdleTimer;
 use crate::runtime::TtlTime;
-use crate::store::Key;
+use crate::store::{Key, Maintenance};
 
 /// How many reads can wait to be reported. At half of this, all are reported whether or not they are due.
 const CAPACITY: usize = 32_768;
@@ -47,7 +47,7 @@ impl Touches {
             }
             let due = self.take_due(client.clock.ttl_time());
             if !due.is_empty() {
-                let touches = due.iter().map(|(key, ttl)| client.session.touch(key, *ttl));
+                let touches = due.iter().map(|it| client.session.maintain(it));
                 _ = client
                     .call(&client.background_budget(), try_join_all(touches))
                     .await;
@@ -56,11 +56,14 @@ impl Touches {
         }
     }
 
-    fn take_due(&self, now: TtlTime) -> Vec<(Key, Duration)> {
+    fn take_due(&self, now: TtlTime) -> Vec<Maintenance> {
         let mut unreported = self.unreported.lock();
         let crowded = unreported.len() >= CAPACITY / 2;
         let due = unreported.extract_if(.., |_, timer| crowded || timer.is_report_due(now));
         let reports = due.map(|(key, timer)| (key, timer.report(now)));
-        reports.filter(|(_, ttl)| !ttl.is_zero()).collect()
+        reports
+            .filter(|(_, ttl)| !ttl.is_zero())
+            .map(|(key, ttl)| Maintenance::Touch(key, ttl))
+            .collect()
     }
 }

@@ -1,8 +1,16 @@
 //! The audit's verdict, for a test.
 
+use std::sync::Arc;
+
 use super::handle::CacheManager;
+use crate::audit::Audits;
 
 impl CacheManager {
+    #[inline]
+    pub(crate) fn audits(&self) -> &Arc<Audits> {
+        &self.0.worker.audits
+    }
+
     /// For tests: checks that no audited hit since the last call was stale. With
     /// [`audit`](crate::Settings::audit) at 1, that finds a forgotten evict.
     ///
@@ -13,7 +21,7 @@ impl CacheManager {
     ///
     /// If a hit was stale, naming its cache and function. Also if caches are in use and nothing sets `audit`.
     pub async fn assert_fresh(&self) {
-        let readers = self.instance().finish_audits().await;
+        let readers = self.audits().finish(self.instance()).await;
         let readers: Vec<_> = readers
             .iter()
             .map(|(cache, function)| format!("{function} in the cache {cache:?}"))

@@ -7,6 +7,7 @@ use futures_util::future::{OptionFuture, join5};
 use tokio::sync::{Notify, OnceCell};
 use tokio::time::sleep;
 
+use crate::audit::Audits;
 use crate::instance::{Delivery, Instance};
 use crate::l2::L2;
 use crate::runtime::CHECK_INTERVAL;
@@ -18,6 +19,7 @@ const SCAN_PAUSE: Duration = Duration::from_micros(20);
 
 pub(super) struct Worker {
     instance: Arc<Instance>,
+    pub(super) audits: Arc<Audits>,
     #[cfg(feature = "write-behind")]
     pub(super) flush_workers: crate::write_behind::FlushWorkers,
     stop: Notify,
@@ -46,6 +48,7 @@ impl Worker {
     pub(super) fn spawn(instance: Arc<Instance>, runtime: &tokio::runtime::Handle) -> Arc<Self> {
         let worker = Arc::new(Self {
             instance,
+            audits: Arc::default(),
             #[cfg(feature = "write-behind")]
             flush_workers: crate::write_behind::FlushWorkers::default(),
             stop: Notify::new(),
@@ -74,7 +77,7 @@ impl Worker {
                 .run(|due| _ = self.instance.publish_later(due)),
             self.keep_sweeping(),
             self.keep_removing_expired(),
-            self.keep_settling_audits(),
+            self.keep_ticking(),
         );
         #[cfg(feature = "write-behind")]
         let work = futures_util::future::join(work, self.flush_workers.keep_starting());
@@ -89,6 +92,20 @@ impl Worker {
         }
     }
 
+    /// Nothing in a tick waits, so that no claim lapses for it.
+    async fn keep_ticking(&self) {
+        let Instance {
+            caches, clock, l2, ..
+        } = &*self.instance;
+        loop {
+            sleep(CHECK_INTERVAL).await;
+            l2.iter().for_each(L2::tick);
+            self.audits.tick(&self.instance);
+            caches.hold_offs.sweep(clock.ttl_time());
+            caches.waits.sweep(clock.mono_time());
+        }
+    }
+
     async fn keep_sweeping(&self) {
         loop {
             sleep(CHECK_INTERVAL).await;
@@ -96,12 +113,13 @@ impl Worker {
         }
     }
 
-    /// Frees the memory of removed entries and of hold-offs and waits that have ended.
+    /// Frees the memory of removed entries, in steps between which the other work goes on.
     async fn sweep(&self) {
         let Instance { caches, clock, .. } = &*self.instance;
-        caches.hold_offs.sweep(clock.ttl_time());
-        caches.waits.sweep(clock.mono_time());
         for cache in caches.all() {
+            if cache.l1.entries.take_scan_request() {
+                cache.l1.remove_expired(clock.ttl_time(), |_| ()).await;
+            }
             cache.l1.entries.sweep(clock.coarse_time()).await;
         }
     }
@@ -115,13 +133,6 @@ impl Worker {
                 let now = self.instance.clock.ttl_time();
                 pause += SCAN_PAUSE * cache.l1.remove_expired(now, on_evicted).await;
             }
-        }
-    }
-
-    async fn keep_settling_audits(&self) {
-        loop {
-            sleep(CHECK_INTERVAL).await;
-            self.instance.settle_audits().await;
         }
     }
 

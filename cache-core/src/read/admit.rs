@@ -28,7 +28,7 @@ pub(super) async fn admit(
     let is_open = |limit| {
         limits
             .breaker
-            .is_open(limit, policy.retry_interval, call.now())
+            .is_open(limit, policy.retry_interval, call.now().ttl)
     };
     if max_failures.is_some_and(is_open) {
         return Err(LoadErrorKind::BreakerOpen);
@@ -56,7 +56,7 @@ pub(super) async fn admit(
         return Err(LoadErrorKind::BreakerOpen);
     }
     if max_failures.is_some() {
-        limits.breaker.attempted(call.now());
+        limits.breaker.attempted(call.now().ttl);
     }
     Ok(permit)
 }
@@ -75,7 +75,7 @@ fn deadline(call: &Call, leaders: &[Leader<'_>]) -> Option<MonoTime> {
             .iter()
             .all(|it| it.call.fallback(&it.flight).is_some());
     let timeout_at = call.timeout_at().unwrap_or(MonoTime::MAX);
-    can_give_up.then(|| timeout_at.min(call.began + call.policy.max_wait))
+    can_give_up.then(|| timeout_at.min(call.began.mono + call.policy.max_wait))
 }
 
 /// A body around this load may hold the permit that it would wait for. It then borrows that one,

@@ -1,10 +1,10 @@
-//! Takes the keys of a read down the path side by side, and gathers those that must be loaded.
+//! Takes the keys of a batch down the path side by side, and gathers those that must be loaded.
 //!
 //! A batch leads its missing keys until its one load is done, so two batches could each wait for a
 //! key that the other leads. Therefore a batch waits for a key only while it leads none that sorts
 //! after it.
 
-use std::sync::Arc;
+use crate::entry::SharedEntry;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -14,21 +14,20 @@ use smallvec::SmallVec;
 
 use super::call::Call;
 use super::leader::Leader;
-use super::lookup::UsableEntry;
 use super::waiting::{Busy, Wait};
-use crate::entry::Entry;
 
 /// How many keys ask the store at once, so that each is answered within its timeout.
 pub(super) const SIDE_BY_SIDE: usize = 1024;
 
 /// How far one key has come.
 pub(super) enum Found<'a> {
-    Hit(UsableEntry),
+    /// The entry for the caller, with the [`index`](Call::index) of its call.
+    Served((usize, SharedEntry)),
     Miss(Leader<'a>),
 }
 
 /// Entries for the caller, each with the [`index`](Call::index) of its call.
-pub(crate) type Served = SmallVec<[(usize, Arc<Entry>); 1]>;
+pub(crate) type Served = SmallVec<[(usize, SharedEntry); 1]>;
 
 /// The keys that have come as far as they can without the load.
 #[derive(Default)]
@@ -38,9 +37,9 @@ struct Kept<'a> {
 }
 
 impl<'a> Kept<'a> {
-    fn add(&mut self, call: &Call, found: Found<'a>) {
+    fn add(&mut self, found: Found<'a>) {
         match found {
-            Found::Hit(hit) => self.served.push(call.serve(hit)),
+            Found::Served(entry) => self.served.push(entry),
             Found::Miss(leader) => self.leaders.push(leader),
         }
     }
@@ -48,34 +47,34 @@ impl<'a> Kept<'a> {
 
 /// Runs `find` for each of `calls`, which are sorted by key. The leaders come in that order too.
 pub(super) async fn for_each_key<'a, F>(
-    calls: &'a [Box<Call>],
+    calls: &'a [Call],
     find: impl Fn(&'a Call, Wait) -> F,
 ) -> (Served, Vec<Leader<'a>>)
 where
     F: Future<Output = Result<Found<'a>, Busy>>,
 {
+    join_all(
+        calls
+            .iter()
+            .filter(|it| it.needs_preparing())
+            .map(Call::prepare),
+    )
+    .await;
     let mut kept = Kept::default();
     // Keys that another caller was loading, and all after the first of those.
-    let mut remaining = SmallVec::<[&Call; 1]>::new();
-    if let [call] = calls {
-        call.prepare().await;
-        remaining.push(call);
-    } else {
-        join_all(calls.iter().map(|call| call.prepare())).await;
-        let all = calls.iter().map(Box::as_ref).collect();
-        remaining = Box::pin(without_waiting(all, &find, &mut kept)).await;
-    }
+    let all = calls.iter().collect();
+    let mut remaining = without_waiting(all, &find, &mut kept).await;
     while let Some(&first) = remaining.first() {
         let led = kept.leaders.iter().map(|it| &it.call.key);
         let waiting = first.instance.caches.waits.begin(&first.key, led);
         let found = find(first, Wait::Allowed).await;
         drop(waiting);
         if let Ok(found) = found {
-            kept.add(first, found);
+            kept.add(found);
             remaining.remove(0);
         }
         if !remaining.is_empty() {
-            remaining = Box::pin(without_waiting(remaining, &find, &mut kept)).await;
+            remaining = without_waiting(remaining, &find, &mut kept).await;
         }
     }
     (kept.served, kept.leaders)
@@ -83,10 +82,10 @@ where
 
 /// Keeps the hits, and the leaders up to the first busy key. Gives back the other calls.
 async fn without_waiting<'a, F>(
-    calls: SmallVec<[&'a Call; 1]>,
+    calls: Vec<&'a Call>,
     find: &impl Fn(&'a Call, Wait) -> F,
     kept: &mut Kept<'a>,
-) -> SmallVec<[&'a Call; 1]>
+) -> Vec<&'a Call>
 where
     F: Future<Output = Result<Found<'a>, Busy>>,
 {
@@ -105,14 +104,14 @@ where
     let finds: Vec<_> = calls.iter().copied().map(find).collect();
     let found: Vec<_> = stream::iter(finds).buffered(SIDE_BY_SIDE).collect().await;
 
-    let (mut remaining, mut surplus) = (SmallVec::new(), Vec::new());
+    let (mut remaining, mut surplus) = (Vec::new(), Vec::new());
     for (call, found) in calls.into_iter().zip(found) {
         match found {
             Ok(Found::Miss(leader)) if !remaining.is_empty() => {
                 remaining.push(call);
                 surplus.push(leader);
             }
-            Ok(found) => kept.add(call, found),
+            Ok(found) => kept.add(found),
             Err(Busy) => remaining.push(call),
         }
     }

@@ -1,24 +1,25 @@
 //! A read that L1 could not answer at once, with all that it needs to outlive its caller's stack.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use super::audit_pick::AuditPick;
 use super::lookup::{Lookup, UsableEntry};
 use super::nested;
 use super::request::{OnMiss, Request};
-use super::rules::RuleQuestions;
+use super::rules::CallRules;
+use crate::audit::Pick;
 use crate::config::Policy;
 use crate::context::{Context, ReadMode};
 use crate::entry::key::EncodedKey;
 use crate::entry::{
-    CheckedEntries, Criteria, DeclaredRules, EarlyRefresh, Entry, Reader, Required, Stamps, groups,
+    Criteria, DeclaredRules, EarlyRefresh, Floor, Reader, SharedEntry, Stamps, groups,
 };
 use crate::instance::{CacheState, CacheView, Causes, Instance};
-use crate::l1::{Author, Entries};
+use crate::l1::Author;
 use crate::l2::Budget;
-use crate::runtime::{MonoTime, TtlTime};
+use crate::runtime::{MonoTime, Now};
 use crate::store::{Invalidation, Key, Target};
-use crate::telemetry::MissCause;
+use crate::telemetry::{Level, MissCause};
 
 pub(crate) struct Call {
     pub(crate) key: Key,
@@ -28,31 +29,25 @@ pub(crate) struct Call {
     pub(crate) cache: Arc<CacheState>,
     pub(super) policy: Arc<Policy>,
     pub(super) reader: Reader,
+    tags: Box<[EncodedKey]>,
     pub(super) access: CacheAccess,
     pub(super) on_miss: OnMiss,
-    /// Whether the caller has rules of its own, beside those of its cache's declaration.
-    pub(crate) has_own_rules: bool,
-    /// `None` unless it has.
-    pub(super) questions: Option<Arc<RuleQuestions>>,
-    pub(crate) declared: Option<DeclaredRules>,
     pub(super) follows_nested: bool,
-    pub(super) function: &'static str,
-    pub(super) began: MonoTime,
+    early_refresh: EarlyRefresh,
+    /// Its monotonic time orders the call among the instance's events.
+    pub(super) began: Now,
     /// The answer must reflect every write before this.
     pub(super) floor: MonoTime,
     pub(super) budget: Budget,
-    /// `None` unless it was picked for the audit.
-    pub(super) audit: Option<Box<AuditPick>>,
+    context: Context,
+    /// Whether the caller has been answered, and the load goes on without it.
+    is_detached: AtomicBool,
     /// Why it would miss. `None` if it has hit already, or may use no entry.
     pub(super) miss_causes: Option<Causes>,
     /// Why L2 could not answer, going only by what it had in the slot. Unset if it was not asked.
     pub(super) l2_finding: OnceLock<MissCause>,
-    tags: Box<[EncodedKey]>,
-    checked: CheckedEntries,
-    early_refresh: EarlyRefresh,
-    context: Context,
-    /// Replaces `context` once the caller has been answered and the load goes on without it.
-    detached: OnceLock<Context>,
+    pub(super) rules: Option<Box<CallRules>>,
+    pub(super) audit: Option<Box<Pick>>,
 }
 
 /// How much of the cache a call may use.
@@ -84,48 +79,60 @@ impl CacheAccess {
 }
 
 impl Call {
-    /// Without a `floor`, the answer must reflect every write before the call.
+    /// Goes on with a `lookup` in L1 that began `now`.
     pub(super) fn new(
         request: &Request<'_>,
+        lookup: &Lookup<'_>,
         policy: Arc<Policy>,
-        context: Context,
         access: CacheAccess,
-        floor: Option<MonoTime>,
-        early_refresh: EarlyRefresh,
+        now: Now,
     ) -> Box<Self> {
         let (instance, cache) = (request.instance, &request.binding.cache);
-        let (key, began) = (request.key.to_key(), instance.clock.event_time());
-        cache.mistakes.note_read_key(&key);
-        if request.on_miss == OnMiss::LoadWithoutLoadError {
-            cache.mistakes.report_cannot_fail(&policy);
+        let (key, began) = (request.key.to_key(), instance.clock.event_at(now));
+        if request.binding.is_check_due() {
+            cache.mistakes.note_read_key(&key);
+            if request.on_miss == OnMiss::LoadWithoutLoadError {
+                cache.mistakes.report_cannot_fail(&policy);
+            }
+            cache.note_value_type(request.reader.value_type);
         }
-        cache.note_value_type(request.reader.value_type);
         Box::new(Self {
             key,
             index: 0,
             instance: Arc::clone(instance),
             cache: Arc::clone(cache),
-            follows_nested: policy.follow_nested || nested::is_followed(&context, instance),
-            function: request.function,
             policy,
             reader: request.reader,
+            tags: request.tags.into(),
             access,
             on_miss: request.on_miss,
-            has_own_rules: false,
-            questions: None,
-            declared: None,
+            follows_nested: lookup.criteria.follows_nested,
+            early_refresh: lookup.criteria.early_refresh,
             began,
-            floor: floor.unwrap_or(began),
+            floor: lookup.floor.since.min(began.mono),
             budget: instance.budget(),
-            audit: None,
+            context: lookup.context.clone(),
+            is_detached: AtomicBool::new(false),
             miss_causes: None,
             l2_finding: OnceLock::new(),
-            tags: request.tags.into(),
-            checked: CheckedEntries::default(),
-            early_refresh,
-            context,
-            detached: OnceLock::new(),
+            rules: None,
+            audit: None,
         })
+    }
+
+    /// `has_own` says whether the caller has rules beside those that its cache has `declared`.
+    pub(crate) fn set_rules(&mut self, has_own: bool, declared: Option<DeclaredRules>) {
+        if self.reader.rules.is_some() || declared.is_some() {
+            self.rules = Some(Box::new(CallRules {
+                has_own,
+                declared,
+                ..CallRules::default()
+            }));
+        }
+    }
+
+    pub(super) fn declared(&self) -> Option<&DeclaredRules> {
+        self.rules.as_ref()?.declared.as_ref()
     }
 
     pub(crate) fn shares_loads(&self) -> bool {
@@ -140,67 +147,52 @@ impl Call {
         self.on_miss == OnMiss::LoadOrFail
     }
 
+    pub(super) fn needs_preparing(&self) -> bool {
+        self.context.mode == ReadMode::Refresh || self.is_nested()
+    }
+
     /// Purges the key in `Refresh` mode, and catches up to the floor of an outer load.
     pub(super) async fn prepare(&self) {
         let instance = &self.instance;
         if self.context.mode == ReadMode::Refresh {
             if self.shares_loads() {
-                let purge = vec![Invalidation::Purge(Target::Key(self.key.clone()))];
-                Box::pin(instance.publish(purge, Vec::new(), Author::Other, &self.budget)).await;
+                let purge = [Invalidation::Purge(Target::Key(self.key.clone()))];
+                Box::pin(instance.publish(&purge, Vec::new(), Author::Other, &self.budget)).await;
             }
             nested::announce(&self.context, self.view(), &self.key, &self.tags);
         }
-        // A nested call can use what this instance holds once it has heard all writes up to the outer
-        // claim. If that fails, the floor sends it on to L2.
+        // A nested call can use what this instance holds once it has heard all writes up to the
+        // outer claim. If that fails, the floor sends it on to L2.
         if let (Some(outer), Some(l2)) = (self.context.frame(instance.id), &instance.l2) {
             l2.heartbeat.confirm(outer.floor, &self.budget).await;
         }
     }
 
-    /// The hit with which the call would have ended at its start, but for the audit.
-    pub(super) fn audited_l1_hit(&self) -> Option<UsableEntry> {
-        self.audit.as_ref()?.l1_hit.clone()
-    }
-
-    /// Ends the call with that hit, if it has one.
-    pub(crate) fn serve_without_audit(&self) -> Option<Arc<Entry>> {
-        Some(self.serve(self.audited_l1_hit()?).1)
-    }
-
-    pub(super) async fn in_l1(&self) -> Option<UsableEntry> {
-        if self.access == CacheAccess::OriginOnly {
-            return None;
-        }
-        if self.reader.rules.is_some() {
-            self.check_rules(&self.cache.l1.entries.peek(self.key.as_str())?)
-                .await;
-        }
-        self.lookup().in_l1(Entries::peek, self.now())
+    /// The hit that its caller has been given, if the call goes on only to be audited.
+    pub(crate) fn audited_hit(&self) -> Option<SharedEntry> {
+        self.audit.as_ref()?.hit.get().cloned()
     }
 
     /// Comes before `entry` is judged, since the verdict depends on whether it has passed.
-    pub(super) async fn check_rules(&self, entry: &Arc<Entry>) {
-        let Some(id) = self.reader.rules.filter(|&id| !entry.has_passed(id)) else {
-            return;
-        };
-        let mut required = match &self.questions {
-            Some(questions) => questions.ask(entry, self.now()).await,
-            None => Some(Required::NOTHING),
-        };
-        if let Some(declared) = &self.declared {
-            let declared = entry.apply_rules(&|it| declared.required(it), self.now());
-            required = required
-                .zip(declared)
-                .map(|(own, declared)| own.and(declared));
+    pub(super) async fn check_rules(&self, entry: &SharedEntry, now: Now) {
+        if let Some((rules, id)) = self.rules.as_ref().zip(self.reader.rules)
+            && !entry.has_passed(id)
+        {
+            Box::pin(rules.check(entry, id, now.ttl)).await;
         }
-        self.checked.check(entry, id, required, self.now());
     }
 
-    pub(super) fn serve(&self, hit: UsableEntry) -> (usize, Arc<Entry>) {
-        self.lookup().serve(&hit, self.now());
+    /// Counts and reports `hit` as the caller's answer.
+    pub(super) fn serve(&self, hit: UsableEntry) -> (usize, SharedEntry) {
+        self.lookup().serve(&hit);
         self.count_miss_causes(hit.level);
-        if let Some(audit) = &self.audit {
-            audit.note_served(&hit);
+        // A stale answer is allowed to differ, and another caller's load is no hit.
+        if let Some(pick) = self
+            .audit
+            .as_ref()
+            .filter(|_| hit.needs_no_load() && hit.level != Level::Origin)
+        {
+            _ = pick.hit.set(hit.entry.clone());
         }
         (self.index, hit.entry)
     }
@@ -210,13 +202,13 @@ impl Call {
             view: self.view(),
             context: self.context(),
             key: self.key.as_str(),
-            began: self.began,
+            began: self.began.mono,
+            floor: Floor::at(self.floor),
             criteria: Criteria {
                 reader: self.reader,
                 tags: &self.tags,
-                checked: &self.checked,
+                checked: self.rules.as_ref().map(|it| &it.checked),
                 policy: &self.policy,
-                floor: self.floor,
                 early_refresh: self.early_refresh,
                 follows_nested: self.follows_nested,
             },
@@ -238,12 +230,21 @@ impl Call {
             .watch(groups(&self.cache.group, &self.tags))
     }
 
-    pub(super) fn now(&self) -> TtlTime {
-        self.instance.clock.ttl_time()
+    pub(super) fn now(&self) -> Now {
+        self.instance.clock.now()
+    }
+
+    /// The time, ordered among the instance's events.
+    pub(super) fn event_now(&self) -> Now {
+        self.instance.clock.event_at(self.now())
     }
 
     pub(super) fn context(&self) -> &Context {
-        self.detached.get().unwrap_or(&self.context)
+        if self.is_detached() {
+            self.context.detached()
+        } else {
+            &self.context
+        }
     }
 
     pub(super) fn is_nested(&self) -> bool {
@@ -251,10 +252,10 @@ impl Call {
     }
 
     pub(super) fn detach(&self) {
-        _ = self.detached.set(self.context.detached());
+        self.is_detached.store(true, Relaxed);
     }
 
     pub(super) fn is_detached(&self) -> bool {
-        self.detached.get().is_some()
+        self.is_detached.load(Relaxed)
     }
 }

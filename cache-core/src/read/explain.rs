@@ -1,5 +1,7 @@
 //! What each level holds for one key, for whoever must find out why a value was served.
 
+use crate::entry::codec::Purpose;
+use crate::entry::{Envelope, Floor};
 use std::time::Duration;
 
 use serde::Serialize;
@@ -7,13 +9,10 @@ use serde::Serialize;
 use super::lookup::{Lookup, UsableEntry};
 use crate::context::Context;
 use crate::entry::key::EncodedKey;
-use crate::entry::{
-    CheckedEntries, Criteria, EarlyRefresh, Owner, Reader, Source, ValueType, judge,
-};
+use crate::entry::{Criteria, EarlyRefresh, Owner, Reader, Source, ValueType, judge};
 use crate::instance::CacheView;
-use crate::l1::Entries;
 use crate::l2::{Budget, Fetched, NoEntry};
-use crate::runtime::{MonoTime, TtlTime};
+use crate::runtime::MonoTime;
 use crate::store::Key;
 use crate::telemetry::Level;
 
@@ -116,20 +115,32 @@ impl Sighting {
         self.depends_on.iter().map(String::as_str)
     }
 
-    fn new(found: &UsableEntry, criteria: &Criteria<'_>, now: TtlTime) -> Self {
+    /// `size` is that of the encoded value.
+    fn new(found: &UsableEntry, lookup: &Lookup<'_>, size: usize) -> Self {
+        let (criteria, at) = (&lookup.criteria, lookup.view.instance.clock.now());
+        let now = at.ttl;
         let (entry, is_stale) = (&found.entry, found.verdict.is_stale());
         let is_in_l1 = found.level == Level::L1;
         let (in_l1, in_l2) = entry.lifetime.fresh_for_by_level(criteria.policy, now);
         let fresh_for = if is_in_l1 { in_l1 } else { in_l2 };
-        let without_l1_ttl = judge(entry, Source::Replaced, found.as_of, criteria, now);
-        let tags = entry.stamps.iter().filter_map(|stamp| stamp.group().tag());
-        let inputs = entry.dependencies.iter().flat_map(|it| &it.list.entries);
+        let without_l1_ttl = judge(
+            entry,
+            Source::Replaced,
+            (found.as_of, lookup.floor),
+            criteria,
+            at,
+        );
+        let tags = entry.tags().iter().map(|stamp| stamp.group().name());
+        let inputs = entry
+            .dependencies()
+            .into_iter()
+            .flat_map(|it| &it.list.entries);
         Self {
             age: entry.lifetime.age(now),
             fresh_for: if is_stale { Duration::ZERO } else { fresh_for },
             past_l1_ttl: is_in_l1 && is_stale && !without_l1_ttl.is_stale(),
             negative: entry.is_negative(),
-            size: entry.size as usize,
+            size,
             tags: tags.map(ToString::to_string).collect(),
             depends_on: inputs.map(|(key, _)| key.as_str().to_owned()).collect(),
         }
@@ -152,6 +163,9 @@ pub(crate) async fn explain(
         context: &Context::default(),
         key: key.as_str(),
         began,
+        floor: instance
+            .floor(policy, key.as_str(), began)
+            .unwrap_or(Floor::at(began)),
         criteria: Criteria {
             reader: Reader {
                 value_type,
@@ -160,19 +174,32 @@ pub(crate) async fn explain(
                 rules: None,
             },
             tags,
-            checked: &CheckedEntries::default(),
+            checked: None,
             policy,
-            floor: instance.floor(policy, key.as_str(), began).unwrap_or(began),
+
             early_refresh: EarlyRefresh::Never,
             follows_nested: policy.follow_nested,
         },
     };
-    let sighting = |hit| Sighting::new(&hit, &lookup.criteria, instance.clock.ttl_time());
-    let l1 = lookup
-        .in_l1(Entries::peek, instance.clock.ttl_time())
-        .map(sighting);
+    let confirmed = instance.confirmed();
+    let in_l1 = view
+        .cache
+        .l1
+        .entries
+        .peek(key.as_str())
+        .filter(|_| policy.l1);
+    let l1 = in_l1
+        .and_then(|it| lookup.judge_in_l1(it, confirmed, instance.clock.now()))
+        .map(|hit| {
+            let encoded = hit
+                .entry
+                .value
+                .as_ref()
+                .and_then(|it| it.encode(Purpose::Measure, policy.codec, usize::MAX).ok());
+            Sighting::new(&hit, &lookup, encoded.map_or(0, |it| it.0.bytes.len()))
+        });
     let (l2, l2_status) = match in_l2(&lookup, key, &budget).await {
-        Ok(found) => (found.map(sighting), L2Status::Answered),
+        Ok(found) => (found, L2Status::Answered),
         Err(status) => (None, status),
     };
     let forms = &view.cache.mistakes.key_forms;
@@ -190,7 +217,7 @@ async fn in_l2(
     lookup: &Lookup<'_>,
     key: &Key,
     budget: &Budget,
-) -> Result<Option<UsableEntry>, L2Status> {
+) -> Result<Option<Sighting>, L2Status> {
     let (view, began) = (lookup.view, lookup.began);
     view.instance.l2.as_ref().ok_or(L2Status::NoStore)?;
     let l2 = view.l2().ok_or(L2Status::Off)?;
@@ -206,12 +233,22 @@ async fn in_l2(
         began,
         call_began: began,
         has_body: false,
+        known: None,
     };
     let value_type = lookup.criteria.reader.value_type;
-    match l2.decode(fetched, value_type, MonoTime::MAX, budget).await {
+    let now = view.instance.clock.now();
+    match l2
+        .decode(&fetched, value_type, (MonoTime::MAX, now.ttl), budget)
+        .await
+    {
         Ok(entry) => {
-            let now = view.instance.clock.ttl_time();
-            Ok(lookup.judge((entry, Level::L2), Source::L2, began, now))
+            let envelope = Envelope::decode(&stored.bytes, &l2.level.client.namespace, key);
+            let size = envelope
+                .ok()
+                .and_then(|it| it.payload)
+                .map_or(0, |it| it.bytes.len());
+            let hit = lookup.judge((entry, Level::L2), Source::L2, began, now);
+            Ok(hit.map(|it| Sighting::new(&it, lookup, size)))
         }
         Err(NoEntry::Unavailable) => Err(L2Status::Unanswered),
         Err(_) => Ok(None),

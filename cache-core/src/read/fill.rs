@@ -1,7 +1,10 @@
 //! Stores what a load gave: in L2 if the claim is still there, then in L1, and for the followers.
 
+use super::body::Answers;
+use crate::entry::Refusal;
+use crate::entry::SharedEntry;
+use crate::entry::StoreFacts;
 use std::mem::take;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, join_all};
@@ -11,7 +14,7 @@ use super::info::info;
 use super::leader::{FillTarget, Leader};
 use super::nested;
 use super::running::LoadStart;
-use crate::entry::{Answer, Entry, Placement};
+use crate::entry::{Answer, Placement};
 use crate::instance::{Draft, Provenance};
 use crate::l1::{Author, FlightResult};
 use crate::l2::Unavailable;
@@ -19,7 +22,7 @@ use crate::telemetry::{Count, Level};
 
 pub(super) struct LoadResult {
     /// One for each leader.
-    pub(super) answers: Vec<Answer>,
+    pub(super) answers: Answers,
     pub(super) from: Provenance,
     pub(super) start: LoadStart,
 }
@@ -51,63 +54,63 @@ impl Leader<'_> {
         mut answer: Answer,
         from: Provenance,
         start: LoadStart,
-    ) -> Arc<Entry> {
+    ) -> SharedEntry {
         let (call, instance) = (self.call, &*self.call.instance);
-        if let Some(declared) = &call.declared {
+        if let Some(declared) = call.declared() {
             declared.apply_to(&mut answer);
         }
         answer.storable &= call.shares_loads();
         let follows_rules = answer.follows_rules;
         let draft = Draft::new(call.view(), &call.key, take(&mut self.stamps), answer, from);
         if let Some(id) = call.reader.rules.filter(|_| follows_rules) {
-            draft.entry.passed_rules.insert(id);
+            draft.entry.note_passed(id);
         }
-        let accepted_by_l2 = if draft.is_held_off(instance, start.at.ttl) {
-            Ok(false)
+        let is_held_off = draft.is_held_off(instance, start.at.ttl);
+        let is_taken_by_l2 = if is_held_off {
+            None
         } else {
-            self.fill_l2(&draft, start).await
+            self.fill_l2(&draft, start).await.ok()
         };
-        let is_newest = draft.advance_row_version(call.view());
-        // Without an answer from the store, only what this instance knows guards L1.
-        let accepted = accepted_by_l2.unwrap_or(is_newest);
-
+        let facts = StoreFacts {
+            is_storable: draft.storable,
+            is_overtaken: draft.is_overtaken(instance, start.journal, Author::Other),
+            is_held_off,
+            is_newest_row: draft.advance_row_version(call.view()),
+            is_taken_by_l2,
+        };
+        let (entry, refusal, now) = (draft.entry, facts.verdict().err(), call.now().ttl);
+        if refusal.is_some_and(Refusal::spreads) {
+            entry.placement.set(Placement::Refused);
+        }
         let result = FlightResult {
-            entry: Arc::clone(&draft.entry),
+            entry: entry.clone(),
             level: Level::Origin,
             began: start.began,
-            refused: !accepted,
-            overtaken: draft.is_overtaken(instance, start.journal, Author::Other),
+            refusal,
         };
-        if result.refused || result.overtaken {
-            draft.entry.placement.set(Placement::Refused);
+        let is_stored = self
+            .flight
+            .finish(result, refusal.is_none() && call.policy.l1)
+            && refusal.is_none();
+        if facts.is_storable {
+            call.note_entry(&entry, !is_stored, now);
+            call.cache
+                .counters
+                .add_many(Count::RefusedFill, (!is_stored).into());
         }
-        let is_wanted = draft.storable && accepted;
-        let stored = self.flight.finish(result, is_wanted && call.policy.l1) && is_wanted;
-        if draft.storable && !stored {
-            call.cache.counters.add(Count::RefusedFill);
-        }
-        if draft.storable {
-            call.note_entry(&draft.entry, !stored);
-        }
-        let (lookup, entry) = (call.lookup(), draft.entry);
+        let (context, view, is_stale) =
+            (call.context(), call.view(), entry.features().is_from_stale);
         nested::answer(
-            lookup.context,
-            lookup.view,
-            &entry,
+            context,
+            view,
+            (call.key.as_str(), &entry),
             entry.as_of,
-            entry.from_stale,
+            is_stale,
         );
-        lookup.context.report(|| {
-            info(
-                lookup.view,
-                &entry,
-                Level::Origin,
-                entry.from_stale,
-                call.now(),
-            )
-            .with_stored(stored)
-        });
-        self.release_claim().await;
+        context.report(|| info(view, &entry, Level::Origin, is_stale, now).with_stored(is_stored));
+        if matches!(self.target, FillTarget::L2 { claim: Some(_), .. }) {
+            Box::pin(self.release_claim()).await;
+        }
         entry
     }
 
@@ -125,8 +128,8 @@ impl Leader<'_> {
         };
         let l2 = call.view().l2().ok_or(Unavailable)?;
         if !draft.late_stamps().is_empty() {
-            draft.add_late_stamps(snapshot, &l2, budget).await?;
-            l2.catch_up(budget).await?;
+            Box::pin(draft.add_late_stamps(snapshot, &l2, budget)).await?;
+            Box::pin(l2.catch_up(budget)).await?;
         }
         if draft.entry.is_superseded()
             || draft.is_overtaken(&call.instance, start.journal, Author::Other)

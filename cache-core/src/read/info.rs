@@ -1,6 +1,6 @@
 //! What `with_info` is told of a read.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, UNIX_EPOCH};
 
 use crate::entry::Entry;
 use crate::instance::CacheView;
@@ -17,13 +17,13 @@ pub(super) fn info(
 ) -> ReadInfo {
     let (lifetime, policy) = (&entry.lifetime, view.policy);
     let window = |it: Option<Duration>| it.filter(|_| !entry.is_negative()).unwrap_or_default();
-    // Until the store has answered a heartbeat, entries bear no time of day.
+    // Until the store has answered a heartbeat, its time of day is not known.
     let is_undated = view.l2().is_some() && view.instance.confirmed() == MonoTime::default();
-    let loaded_at = if is_undated {
-        SystemTime::now().checked_sub(lifetime.age(now))
-    } else {
-        Some(UNIX_EPOCH + lifetime.times.written.since(StoreTime::default()))
+    let today = match view.l2().filter(|_| !is_undated) {
+        Some(l2) => l2.store_time(now),
+        None => StoreTime::system_now(),
     };
+    let written = lifetime.written_on(today.since(StoreTime::default()), now);
     let fresh_for = (!stale).then(|| lifetime.fresh_for(policy, now));
     ReadInfo {
         level,
@@ -33,7 +33,7 @@ pub(super) fn info(
         stale_for: lifetime.stale_for(policy, now),
         stale_while_revalidate: window(policy.stale_while_revalidate),
         stale_if_error: window(policy.stale_if_error),
-        loaded_at: loaded_at.unwrap_or(UNIX_EPOCH),
+        loaded_at: UNIX_EPOCH + written,
         stored: true,
     }
 }

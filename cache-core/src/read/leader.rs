@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
-
 use super::call::Call;
 use crate::entry::Stamps;
 use crate::l1::FlightGuard;
@@ -20,17 +18,11 @@ pub(super) struct Leader<'a> {
     pub(super) stamps: Stamps,
     /// How far the instance was confirmed before that.
     pub(super) confirmed: MonoTime,
-    /// What L2 had at the key. `None` until L2 has answered.
-    pub(super) seen: Option<Seen>,
+
     pub(super) target: FillTarget,
     /// The permit of a body that has timed out.
     pub(super) permit: Option<LoadPermit>,
     pub(super) flight: FlightGuard<'a>,
-}
-
-pub(super) struct Seen {
-    /// That of an entry which was of no use, or `None` if there was none.
-    pub(super) fingerprint: Option<Bytes>,
 }
 
 /// Where a load's value may go.

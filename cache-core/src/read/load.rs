@@ -1,10 +1,11 @@
 //! The load driver: one run of a body, for one key or for the missing keys of a batch.
 
+use super::body::{BodyRun, Indices, LoadOutcome, Loader};
+use crate::entry::SharedEntry;
+use smallvec::SmallVec;
 use std::pin::pin;
-use std::sync::Arc;
 
 use futures_util::future::join_all;
-use tokio::sync::oneshot;
 use tokio::task::unconstrained;
 use tokio::time::timeout;
 
@@ -17,24 +18,11 @@ use super::leader::{FillTarget, Leader};
 use super::lookup::UsableEntry;
 use super::nested;
 use super::running::RunningLoad;
-use crate::context::{Body, Collector, FrameKind, HeldPermit, LoadKind};
-use crate::entry::{Answer, Entry, Failure};
+use crate::context::{Body, Collector, LoadKind};
+use crate::entry::Failure;
 use crate::origin::{LoadError, LoadErrorKind, LoadPermit};
 use crate::store::{Invalidation, Key};
 use crate::telemetry::{Count, Level};
-
-/// What the caller makes of its body's result: an answer for each key that it was given.
-pub(crate) type LoadOutcome = Result<Vec<Answer>, Failure>;
-
-/// Tells a `background` caller to move the read to a task. If it brings an entry, the caller is
-/// answered with that, and does not wait for the task.
-pub(crate) type Handover = oneshot::Sender<Option<Arc<Entry>>>;
-
-pub(super) struct Loader {
-    /// It is given the [`index`](Call::index) of each missing key.
-    pub(super) body: Body<Vec<usize>, LoadOutcome>,
-    pub(super) handover: Option<Handover>,
-}
 
 pub(super) enum NotLoaded {
     /// An entry for each key: another leader's value, or a stale one.
@@ -83,7 +71,7 @@ struct Load<'l, 'a> {
 
 impl Load<'_, '_> {
     /// The stale entry with which the caller of a background load need not wait for it.
-    fn serve_stale_and_detach(&self) -> Option<Arc<Entry>> {
+    fn serve_stale_and_detach(&self) -> Option<SharedEntry> {
         let (_, entry) = self
             .call
             .serve(self.call.stale_while_loading(&self.leaders[0].flight)?);
@@ -93,14 +81,14 @@ impl Load<'_, '_> {
 
     async fn admit(&self) -> Result<Option<LoadPermit>, NotLoaded> {
         loop {
-            let admitted = admit(self.call, self.leaders).await;
+            let admitted = Box::pin(admit(self.call, self.leaders)).await;
             // While this load waited, another leader of its flight may have found the value.
             let result = |it: &Leader<'_>| {
                 judge_result(
                     it.call,
                     it.flight.shared().result()?,
                     &it.flight,
-                    it.confirmed,
+                    (it.confirmed, it.call.now()),
                 )
             };
             if let Some(hits) = self.for_every_key(result) {
@@ -123,44 +111,35 @@ impl Load<'_, '_> {
 
     async fn run(
         &mut self,
-        body: &Body<Vec<usize>, LoadOutcome>,
+        body: &Body<Indices, LoadOutcome>,
         permit: Option<LoadPermit>,
     ) -> Result<LoadResult, NotLoaded> {
-        let Call {
-            instance,
-            cache,
-            policy,
-            ..
-        } = self.call;
+        let Call { cache, policy, .. } = self.call;
         if self.refreshing().next().is_some() {
             cache.counters.add(Count::Refresh);
         }
-        let calls = || self.leaders.iter().map(|it| it.call);
-        let kind = FrameKind::Load {
-            keys: calls().map(|call| call.key.clone()).collect(),
+        let running = RunningLoad::begin(self.call, self.leaders.len());
+        let start = running.start;
+        let run = BodyRun {
             kind: policy
                 .load_timeout
                 .map_or(LoadKind::Untimed, |_| LoadKind::Timed),
-            permit: permit.as_ref().map(|_| HeldPermit::new(cache)),
+            began: start.began,
+            is_claimed: self
+                .leaders
+                .iter()
+                .any(|it| matches!(it.target, FillTarget::L2 { .. })),
+            has_permit: permit.is_some(),
+            collector: self.collector(),
         };
-        let claimed = self
-            .leaders
-            .iter()
-            .any(|it| matches!(it.target, FillTarget::L2 { .. }));
-        let running = RunningLoad::begin(self.call, self.leaders.len());
-        let (start, mut context) = (running.start, self.call.context().clone());
-        let frame = context.enter(instance.id, kind, start.began, claimed, self.collector());
-        let mut body = pin!(body.run(
-            context,
-            running.span.clone(),
-            calls().map(|call| call.index).collect()
-        ));
+        let (context, frame, indices) = run.enter(self.call, self.leaders.iter().map(|it| it.call));
+        let mut body = pin!(body.run(context, running.span.clone(), indices));
         self.running = Some(running);
 
         let outcome = match policy.load_timeout {
             None => body.await,
             // A busy body spends the task's budget, and the timer would then never be looked at.
-            Some(limit) => match unconstrained(timeout(limit, &mut body)).await {
+            Some(limit) => match Box::pin(unconstrained(timeout(limit, &mut body))).await {
                 Ok(outcome) => outcome,
                 Err(_) => match self.give_up(LoadErrorKind::TimedOut) {
                     None => body.await,
@@ -226,7 +205,7 @@ impl Load<'_, '_> {
 
     fn fallbacks(&self) -> Option<NotLoaded> {
         let report = |(call, hit): (&Call, UsableEntry)| {
-            call.lookup().report(&hit, call.now());
+            call.lookup().report(&hit);
             (call.index, hit.entry)
         };
         let hits = self.for_every_key(|it| it.call.fallback(&it.flight))?;
@@ -239,7 +218,7 @@ impl Load<'_, '_> {
         find: impl Fn(&Leader<'_>) -> Option<UsableEntry>,
     ) -> Option<impl Iterator<Item = (&Call, UsableEntry)>> {
         let hits = self.leaders.iter().map(|it| Some((it.call, find(it)?)));
-        let hits: Vec<_> = hits.collect::<Option<_>>()?;
+        let hits: SmallVec<[_; 1]> = hits.collect::<Option<_>>()?;
         (!self.call.is_detached()).then(|| hits.into_iter())
     }
 
@@ -278,7 +257,7 @@ impl Load<'_, '_> {
                 instance, cache, ..
             },
             now,
-        ) = (self.call, self.call.now());
+        ) = (self.call, self.call.now().ttl);
         cache.counters.add(Count::LoadError);
         if failure == Failure::Refusal {
             self.origin_worked();
@@ -298,10 +277,7 @@ impl Load<'_, '_> {
 
     /// Says how long the body ran.
     fn end(&mut self, outcome: &'static str) -> std::time::Duration {
-        let took = self.running.take().map(|mut running| {
-            running.outcome = outcome;
-            running.elapsed()
-        });
+        let took = self.running.take().map(|running| running.end(outcome));
         took.unwrap_or_default()
     }
 }

@@ -1,13 +1,13 @@
 //! What every step of a read does with an entry: has it judged, and serves it.
 
-use std::sync::Arc;
+use crate::entry::{Floor, SharedEntry};
+use crate::runtime::Now;
 
 use super::info::info;
 use super::nested;
 use crate::context::{Context, Uncommitted};
-use crate::entry::{Criteria, Entry, Source, Verdict, judge};
+use crate::entry::{Criteria, Source, Verdict, judge};
 use crate::instance::CacheView;
-use crate::l1::Entries;
 use crate::runtime::{MonoTime, TtlTime};
 use crate::telemetry::{Count, Level};
 
@@ -18,53 +18,50 @@ pub(super) struct Lookup<'a> {
     pub(super) key: &'a str,
     /// When the call began, or `MAX` if it has not waited for anything yet.
     pub(super) began: MonoTime,
+    pub(super) floor: Floor,
     pub(super) criteria: Criteria<'a>,
 }
 
 /// An entry that is of some use to a read.
 #[derive(Clone)]
 pub(super) struct UsableEntry {
-    pub(super) entry: Arc<Entry>,
+    pub(super) entry: SharedEntry,
     pub(super) level: Level,
     /// Never `Miss`.
     pub(super) verdict: Verdict,
     /// It is known to reflect every write before this.
     pub(super) as_of: MonoTime,
+    pub(super) judged_at: TtlTime,
 }
 
 impl UsableEntry {
     pub(super) fn needs_no_load(&self) -> bool {
-        self.verdict == Verdict::Serve
+        matches!(self.verdict, Verdict::Serve { .. })
     }
 }
 
 impl Lookup<'_> {
-    /// Asks [`judge`], and then the caller's transaction whether it has invalidated the entry. One that
-    /// is strict through its dependencies also needs a lease, unless it is as new as the call.
+    /// Asks [`judge`], and then the caller's transaction whether it has invalidated the entry.
     #[inline]
     pub(super) fn judge(
         &self,
-        (entry, level): (Arc<Entry>, Level),
+        (entry, level): (SharedEntry, Level),
         source: Source,
         as_of: MonoTime,
-        now: TtlTime,
+        now: Now,
     ) -> Option<UsableEntry> {
-        if entry.is_strict()
-            && as_of < self.began
-            && !self.view.instance.has_had_lease_since(self.began)
-        {
-            return None;
-        }
-        if self
-            .view
-            .instance
-            .is_too_old_for_inputs(self.view.policy, &entry, as_of, self.began)
-        {
-            return None;
-        }
-        let verdict = judge(&entry, source, as_of, &self.criteria, now);
-        if verdict == Verdict::Miss && self.criteria.reader.owner.has_other_order(entry.owner) {
-            self.view.cache.mistakes.report_map_order();
+        let CacheView {
+            instance,
+            cache,
+            policy,
+        } = self.view;
+        let floor = entry.dependencies().map_or(self.floor, |inputs| {
+            self.floor
+                .and(instance.floor_of_inputs(policy, inputs, self.began))
+        });
+        let verdict = judge(&entry, source, (as_of, floor), &self.criteria, now);
+        if verdict == Verdict::Miss && self.criteria.reader.owner.has_other_order(entry.owner()) {
+            cache.mistakes.report_map_order();
         }
         let covers = |it: &dyn Uncommitted| it.covers(self.view.instance.id, &entry);
         let is_miss =
@@ -74,28 +71,25 @@ impl Lookup<'_> {
             level,
             verdict,
             as_of,
+            judged_at: now.ttl,
         })
     }
 
-    /// Judges the entry that `look` finds in L1.
+    /// Judges an entry that L1 has. `confirmed` is the instance's from before L1 was read: whatever that
+    /// vouches for has then been applied to the entry.
     #[inline]
-    pub(super) fn in_l1(
+    pub(super) fn judge_in_l1(
         &self,
-        look: impl FnOnce(&Entries, &str) -> Option<Arc<Entry>>,
-        now: TtlTime,
+        entry: SharedEntry,
+        confirmed: MonoTime,
+        now: Now,
     ) -> Option<UsableEntry> {
-        if !self.view.policy.l1 {
-            return None;
-        }
-        // Read before L1 is: whatever it vouches for has then been applied to the entry.
-        let confirmed = self.view.instance.confirmed();
-        let entry = look(&self.view.cache.l1.entries, self.key)?;
         let as_of = entry.as_of.max(confirmed);
         self.judge((entry, Level::L1), Source::L1, as_of, now)
     }
 
     /// Judges what the caller's own transaction has put, which no floor makes too old.
-    pub(super) fn judge_own_put(&self, entry: Arc<Entry>, now: TtlTime) -> Option<UsableEntry> {
+    pub(super) fn judge_own_put(&self, entry: SharedEntry, now: Now) -> Option<UsableEntry> {
         let as_of = entry.as_of;
         let hit = self.judge((entry, Level::L1), Source::JustMade, MonoTime::MAX, now)?;
         Some(UsableEntry { as_of, ..hit })
@@ -103,7 +97,7 @@ impl Lookup<'_> {
 
     /// Counts and reports a read that is answered without a load of the caller's own.
     #[inline]
-    pub(super) fn serve(&self, hit: &UsableEntry, now: TtlTime) {
+    pub(super) fn serve(&self, hit: &UsableEntry) {
         let counters = &self.view.cache.counters;
         match hit.level {
             Level::L1 => counters.add(Count::L1Hit),
@@ -116,23 +110,29 @@ impl Lookup<'_> {
         if hit.entry.is_negative() && hit.level != Level::Origin {
             counters.add(Count::NegativeHit);
         }
-        self.report(hit, now);
+        self.report(hit);
     }
 
     /// Tells `idle_ttl`, the body around the call and `with_info` that the caller gets `hit`.
     #[inline]
-    pub(super) fn report(&self, hit: &UsableEntry, now: TtlTime) {
-        let stale = hit.verdict.is_stale();
+    pub(super) fn report(&self, hit: &UsableEntry) {
+        let (stale, now) = (hit.verdict.is_stale(), hit.judged_at);
         if stale {
             self.view.cache.counters.add(Count::Stale);
         }
-        if let Some(timer) = &hit.entry.idle
+        if let Some(timer) = &hit.entry.features().idle
             && timer.note_read(now)
             && let Some(l2) = self.view.l2()
         {
             l2.level.touches.push(self.key, timer, now);
         }
-        nested::answer(self.context, self.view, &hit.entry, hit.as_of, stale);
+        nested::answer(
+            self.context,
+            self.view,
+            (self.key, &hit.entry),
+            hit.as_of,
+            stale,
+        );
         self.context
             .report(|| info(self.view, &hit.entry, hit.level, stale, now));
     }
@@ -163,7 +163,7 @@ impl Lookup<'_> {
             .iter()
             .map(crate::entry::key::EncodedKey::as_str)
             .chain([self.key]);
-        if as_of < wanted.floor || names.any(|name| bloom.keys.contains(name)) {
+        if as_of < self.floor.since || names.any(|name| bloom.keys.contains(name)) {
             return false;
         }
         for count in [Count::L1Hit, Count::NegativeHit, Count::Filtered] {

@@ -24,15 +24,11 @@ pub(super) fn why_unfit(entry: &Entry, request: &Request<'_>, policy: &Policy) -
 
 impl Call {
     /// `l1_finding` is `None` if L1 has nothing at the key.
-    pub(super) fn find_miss_causes(
-        &self,
-        l1_finding: Option<MissCause>,
-        now: TtlTime,
-    ) -> Option<Causes> {
-        if self.access == CacheAccess::OriginOnly || self.audited_l1_hit().is_some() {
+    pub(super) fn find_miss_causes(&self, l1_finding: Option<MissCause>) -> Option<Causes> {
+        if self.access == CacheAccess::OriginOnly || self.audited_hit().is_some() {
             return None;
         }
-        let mut causes = self.cache.history.causes(&self.key, now);
+        let mut causes = self.cache.history.causes(&self.key, self.began.ttl);
         match l1_finding {
             Some(cause @ MissCause::Invalidated) => (causes.l1, causes.l2) = (cause, cause),
             Some(cause) if causes.l1 == MissCause::PushedOut => causes.l1 = cause,
@@ -60,11 +56,11 @@ impl Call {
     }
 
     /// `entry` is the key's latest, even if a write has `overtaken` it.
-    pub(super) fn note_entry(&self, entry: &Entry, overtaken: bool) {
+    pub(super) fn note_entry(&self, entry: &Entry, overtaken: bool, now: TtlTime) {
         // That may mean only that a read in its body failed or was bypassed, so no write is to blame.
         if !entry.has_void_dependency() {
             let history = &self.cache.history;
-            history.note_entry(entry, overtaken, &self.policy, self.now());
+            history.note_entry(&self.key, entry, overtaken, &self.policy, now);
         }
     }
 }

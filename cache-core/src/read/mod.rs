@@ -1,9 +1,9 @@
 //! The read path. `start` answers what L1 can without waiting, and `path` has the rest.
 
 mod admit;
-mod audit;
-mod audit_pick;
+
 mod batch;
+mod body;
 mod call;
 mod explain;
 mod fill;
@@ -22,12 +22,13 @@ mod rules;
 mod running;
 mod start;
 mod thread_cache;
+mod waiter;
 mod waiting;
 
+pub(crate) use body::Handover;
 pub(crate) use call::Call;
 pub(crate) use explain::explain;
 pub use explain::{Explanation, Sighting};
-pub(crate) use load::Handover;
-pub(crate) use path::{ReadDriver, drive};
+pub(crate) use path::{ReadDriver, drive, drive_batch};
 pub(crate) use request::{OnHit, OnMiss, Request};
 pub(crate) use start::start;

@@ -1,5 +1,6 @@
 //! What a read tells the bodies of the cached functions that it is inside.
 
+use std::borrow::Cow;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::request::Request;
@@ -54,7 +55,11 @@ pub(super) fn announce_request(request: &Request<'_>, context: &Context) {
 pub(super) fn announce(context: &Context, view: CacheView<'_>, key: &Key, tags: &[EncodedKey]) {
     let frames = context.frames_that_use_a_read(view.instance.id);
     for collector in frames.filter_map(|it| it.collector.as_ref()) {
-        collector.announce(view, key, groups(&view.cache.group, tags));
+        collector.announce(
+            view,
+            key,
+            groups(&view.cache.group, tags).map(Cow::into_owned),
+        );
     }
 }
 
@@ -63,14 +68,14 @@ pub(super) fn announce(context: &Context, view: CacheView<'_>, key: &Key, tags: 
 pub(super) fn answer(
     context: &Context,
     view: CacheView<'_>,
-    entry: &Entry,
+    (key, entry): (&str, &Entry),
     as_of: MonoTime,
     stale: bool,
 ) {
     for frame in context.frames_that_use_a_read(view.instance.id) {
         frame.note_answer(as_of, stale);
         if let Some(collector) = &frame.collector {
-            collector.add_entry(view, entry);
+            collector.add_entry(view, &Key::new(key), entry);
         }
     }
 }

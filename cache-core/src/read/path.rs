@@ -1,53 +1,97 @@
-//! The read path after `start` has missed in L1: the key's flight, L2, the claim, the origin, and the fill.
+//! The read path after `start` has missed in L1: the key's flight, L2, the origin, and the fill.
 
 use std::sync::Arc;
 use std::task::{self, Poll};
 
-use smallvec::SmallVec;
+use futures_util::future::BoxFuture;
+use smallvec::smallvec;
 
-use super::audit::audit;
 use super::batch::{Found, Served, for_each_key};
+use super::body::{Handover, Indices, LoadOutcome, Loader, audit};
 use super::call::Call;
 use super::fill::fill;
-use super::flight::{JoinOutcome, join_or_lead};
-use super::load::{Handover, LoadOutcome, Loader, NotLoaded, load};
+use super::flight::Followed;
+use super::leader::Leader;
+use super::load::{NotLoaded, load};
 use super::request::OnMiss;
 use super::rules::RuleQuestions;
+use super::waiting::{Busy, Wait};
 use crate::context::{Driver, PollBody};
 use crate::entry::Rules;
 use crate::origin::LoadError;
-use crate::runtime::PollWatchdog;
+use crate::runtime::{Now, PollWatchdog};
 
-/// Reads the keys of `calls`. A single read is a batch of one, and `get` is one without a `body`.
-async fn read(calls: &[Box<Call>], watchdog: &Arc<PollWatchdog>, body: Option<Loader>) -> Reply {
-    let (hits, mut leaders) = for_each_key(calls, |call, wait| async move {
-        if let Some(hit) = call.audited_l1_hit() {
-            return Ok(Found::Hit(hit));
+/// Reads one key. `get` is a read without a `body`.
+async fn read(call: Box<Call>, watchdog: Arc<PollWatchdog>, body: Option<Loader>) -> Reply {
+    let mut now = call.began;
+    if call.needs_preparing() {
+        Box::pin(call.prepare()).await;
+        now = call.event_now();
+    }
+    let rest: BoxFuture<'_, Reply> = match find(&call, &watchdog, Wait::Allowed, now).await {
+        Ok(Found::Served(entry)) if call.audit.is_none() => return Reply::of(smallvec![entry]),
+        Ok(Found::Served(entry)) => {
+            Box::pin(finish(vec![&*call], smallvec![entry], Vec::new(), body))
         }
-        let mut leader = loop {
-            match join_or_lead(call, watchdog, wait).await? {
-                JoinOutcome::Leader(leader) => break leader,
-                JoinOutcome::Follower(Some(hit)) => return Ok(Found::Hit(hit)),
-                JoinOutcome::Follower(None) => {} // The leader's value will not do for this caller.
-            }
-        };
-        if let Some(hit) = leader.get_from_l2().await {
-            return Ok(Found::Hit(hit));
-        }
-        if let Some(hit) = leader.claim_or_wait(wait).await? {
-            return Ok(Found::Hit(hit));
-        }
-        if let Some(hit) = leader.pending_write().await {
-            return Ok(Found::Hit(hit));
-        }
-        Ok(Found::Miss(leader))
+        Ok(Found::Miss(leader)) => Box::pin(finish(Vec::new(), Served::new(), vec![leader], body)),
+        Err(Busy) => return Reply::of(Served::new()),
+    };
+    rest.await
+}
+
+/// Reads many keys side by side, and gathers their loads into one.
+async fn read_batch(calls: Vec<Call>, watchdog: Arc<PollWatchdog>, body: Option<Loader>) -> Reply {
+    let (served, leaders) = for_each_key(&calls, |call, wait| {
+        find(call, &watchdog, wait, call.event_now())
     })
     .await;
+    finish(calls.iter().collect(), served, leaders, body).await
+}
 
-    let mut reply = Reply {
-        entries: hits,
-        error: None,
-    };
+/// Takes a key as far as it goes without its load: to a hit, or to the lead of its flight.
+async fn find<'a>(
+    call: &'a Call,
+    watchdog: &'a Arc<PollWatchdog>,
+    wait: Wait,
+    mut now: Now,
+) -> Result<Found<'a>, Busy> {
+    if let Some(entry) = call.audited_hit() {
+        return Ok(Found::Served((call.index, entry)));
+    }
+    let mut leader = Leader::join(call, watchdog, now.mono);
+    while !leader.flight.leads() {
+        match Box::pin(leader.follow(wait)).await? {
+            Followed::Hit(hit) => return Ok(Found::Served(call.serve(hit))),
+            Followed::Leads => now = call.event_now(),
+            Followed::StartOver => {
+                drop(leader);
+                now = call.event_now();
+                leader = Leader::join(call, watchdog, now.mono);
+            }
+        }
+    }
+    if let Some(hit) = leader.look_in_l1_again(now).await {
+        return Ok(Found::Served(call.serve(hit)));
+    }
+    if let Some(hit) = Box::pin(leader.ask_l2(wait, now)).await? {
+        return Ok(Found::Served(call.serve(hit)));
+    }
+    if call.view().writes_behind()
+        && let Some(hit) = Box::pin(leader.pending_write()).await
+    {
+        return Ok(Found::Served(call.serve(hit)));
+    }
+    Ok(Found::Miss(leader))
+}
+
+/// Runs the body once: for the keys that have missed, or else for the hits among `calls` that are audited.
+async fn finish(
+    calls: Vec<&Call>,
+    served: Served,
+    mut leaders: Vec<Leader<'_>>,
+    body: Option<Loader>,
+) -> Reply {
+    let mut reply = Reply::of(served);
     if !leaders.is_empty() {
         match Box::pin(load(&mut leaders, body)).await {
             Ok(result) => fill(&mut leaders, result).await,
@@ -55,7 +99,7 @@ async fn read(calls: &[Box<Call>], watchdog: &Arc<PollWatchdog>, body: Option<Lo
             Err(NotLoaded::Error(error)) => reply.error = error,
         }
     } else if let Some(body) = body.filter(|_| calls.iter().any(|it| it.audit.is_some())) {
-        Box::pin(audit(calls, body)).await;
+        Box::pin(audit(&calls, body)).await;
     }
     reply
 }
@@ -67,30 +111,68 @@ pub(crate) struct Reply {
     pub(crate) error: Option<LoadError>,
 }
 
-pub(crate) type Calls = SmallVec<[Box<Call>; 1]>;
+impl Reply {
+    fn of(entries: Served) -> Self {
+        Self {
+            entries,
+            error: None,
+        }
+    }
+}
 
 /// A read under way, to which its caller lends its body and its rules for each poll.
 pub(crate) struct ReadDriver {
-    driver: Driver<Vec<usize>, LoadOutcome, Reply>,
+    driver: Driver<Indices, LoadOutcome, Reply>,
     questions: Option<Arc<RuleQuestions>>,
 }
 
-/// Reads distinct keys of one cache, and runs the caller's body once for those that are missing.
-pub(crate) fn drive(mut calls: Calls, handover: Option<Handover>) -> ReadDriver {
-    calls.sort_unstable_by(|a, b| a.key.cmp(&b.key));
-    let has_body = calls.iter().all(|call| call.on_miss != OnMiss::Return);
-    let questions = calls
-        .iter()
-        .any(|call| call.has_own_rules)
-        .then(Arc::default);
-    for call in &mut calls {
-        call.questions.clone_from(&questions);
-    }
+/// Reads one key, and runs the caller's body if that is missing.
+pub(crate) fn drive(mut call: Box<Call>, handover: Option<Handover>) -> ReadDriver {
+    let (has_body, questions) = (
+        call.on_miss != OnMiss::Return,
+        share_questions([&mut *call]),
+    );
     let driver = Driver::new(|body, watchdog| {
-        let body = has_body.then_some(Loader { body, handover });
-        Box::pin(async move { read(&calls, &watchdog, body).await })
+        Box::pin(read(
+            call,
+            watchdog,
+            has_body.then_some(Loader { body, handover }),
+        ))
     });
     ReadDriver { driver, questions }
+}
+
+/// Reads distinct keys of one cache, and runs the caller's body once for those that are missing.
+pub(crate) fn drive_batch(mut calls: Vec<Call>) -> ReadDriver {
+    calls.sort_unstable_by(|a, b| a.key.cmp(&b.key));
+    let has_body = calls.iter().all(|call| call.on_miss != OnMiss::Return);
+    let questions = share_questions(&mut calls);
+    let driver = Driver::new(|body, watchdog| {
+        Box::pin(read_batch(
+            calls,
+            watchdog,
+            has_body.then_some(Loader {
+                body,
+                handover: None,
+            }),
+        ))
+    });
+    ReadDriver { driver, questions }
+}
+
+/// `None` unless the caller has rules of its own.
+fn share_questions<'a>(
+    calls: impl IntoIterator<Item = &'a mut Call>,
+) -> Option<Arc<RuleQuestions>> {
+    let mut questions = None;
+    for rules in calls
+        .into_iter()
+        .filter_map(|call| call.rules.as_mut())
+        .filter(|it| it.has_own)
+    {
+        rules.questions = Some(Arc::clone(questions.get_or_insert_default()));
+    }
+    questions
 }
 
 impl ReadDriver {
@@ -98,7 +180,7 @@ impl ReadDriver {
         &mut self,
         task: &mut task::Context<'_>,
         rules: Rules<'_>,
-        poll_body: PollBody<'_, Vec<usize>, LoadOutcome>,
+        poll_body: PollBody<'_, Indices, LoadOutcome>,
     ) -> Poll<Reply> {
         loop {
             let poll = self.driver.poll(task, poll_body);

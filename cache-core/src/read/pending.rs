@@ -3,7 +3,6 @@
 //! The store is asked after the claim, and a writer evicts after it has stored its value. So either
 //! this sees the value, or the fill that follows is refused.
 
-use super::call::Call;
 use super::leader::{FillTarget, Leader};
 use super::lookup::UsableEntry;
 use super::running::LoadStart;
@@ -12,34 +11,16 @@ use crate::instance::{PendingValue, Provenance};
 use crate::l2::Unanswered;
 use crate::telemetry::{Count, Level};
 
-impl Call {
-    /// `None` if the instance has no pending writes to look in.
-    pub(super) async fn find_pending_write(&self) -> Option<Result<PendingValue, Unanswered>> {
-        let (values, l2) = self
-            .instance
-            .pending_values
-            .zip(self.instance.l2.as_ref())?;
-        let (version, value_type) = (self.policy.version, self.reader.value_type);
-        Some(
-            values
-                .find(l2, &self.key, version, value_type, &self.budget)
-                .await,
-        )
-    }
-}
-
 impl Leader<'_> {
     /// The key's pending value, with which it has filled the cache.
     pub(super) async fn pending_write(&mut self) -> Option<UsableEntry> {
         let (call, instance) = (self.call, &self.call.instance);
-        let (l2, start) = (
-            instance
-                .l2
-                .as_ref()
-                .filter(|_| call.view().writes_behind())?,
-            LoadStart::now(instance),
-        );
-        match call.find_pending_write().await? {
+        let (l2, start) = (instance.l2.as_ref()?, LoadStart::now(instance));
+        match call
+            .view()
+            .find_pending_write(&call.key, call.reader.value_type, &call.budget)
+            .await?
+        {
             Ok(PendingValue::None) => {}
             Ok(PendingValue::Value(value)) => {
                 let as_of = start.began;
@@ -48,8 +29,9 @@ impl Leader<'_> {
                 return Some(UsableEntry {
                     entry,
                     level: Level::L2,
-                    verdict: Verdict::Serve,
+                    verdict: Verdict::Serve { until: as_of },
                     as_of,
+                    judged_at: start.at.ttl,
                 });
             }
             Ok(PendingValue::Unreadable) => {

@@ -2,17 +2,19 @@
 
 use std::sync::Arc;
 
+use crate::audit::Audits;
 use crate::entry::key::EncodedKey;
 use crate::entry::{AnyValue, Reader, Rules};
 use crate::instance::{Binding, Instance};
 
 pub(crate) struct Request<'a> {
     pub(crate) instance: &'a Arc<Instance>,
+    pub(crate) audits: &'a Arc<Audits>,
     pub(crate) binding: &'a Binding,
     pub(crate) key: &'a EncodedKey,
     pub(crate) tags: &'a [EncodedKey],
     pub(crate) reader: Reader,
-    /// Those that `reader` names.
+    /// The caller's `tags` and `ttl` closures.
     pub(crate) rules: Option<Rules<'a>>,
     pub(crate) on_miss: OnMiss,
     /// The path of the caller's function, for warnings.

@@ -21,10 +21,11 @@ pub(super) struct LoadStart {
 
 impl LoadStart {
     pub(super) fn now(instance: &Instance) -> Self {
+        let (journal, at) = (instance.caches.journal.position(), instance.clock.now());
         Self {
-            journal: instance.caches.journal.position(),
-            began: instance.clock.event_time(),
-            at: instance.clock.now(),
+            journal,
+            began: instance.clock.event_at(at).mono,
+            at,
         }
     }
 }
@@ -34,8 +35,8 @@ pub(super) struct RunningLoad<'a> {
     call: &'a Call,
     pub(super) start: LoadStart,
     pub(super) span: Span,
-    /// The `outcome` field of the span.
-    pub(super) outcome: &'static str,
+    /// The `outcome` field of the span, and how long the load took. `None` until it has ended.
+    ended: Option<(&'static str, Duration)>,
 }
 
 impl<'a> RunningLoad<'a> {
@@ -46,12 +47,19 @@ impl<'a> RunningLoad<'a> {
             call,
             start: LoadStart::now(&call.instance),
             span: tracing::info_span!("cache.load", cache, keys, outcome),
-            outcome: "cancelled",
+            ended: None,
         }
     }
 
+    /// Says how long it took.
+    pub(super) fn end(mut self, outcome: &'static str) -> Duration {
+        let took = self.elapsed();
+        self.ended = Some((outcome, took));
+        took
+    }
+
     /// By whichever clock has moved further, since a test may move either.
-    pub(super) fn elapsed(&self) -> Duration {
+    fn elapsed(&self) -> Duration {
         let (now, began) = (self.call.instance.clock.now(), self.start.at);
         now.ttl.since(began.ttl).max(now.mono.since(began.mono))
     }
@@ -59,7 +67,8 @@ impl<'a> RunningLoad<'a> {
 
 impl Drop for RunningLoad<'_> {
     fn drop(&mut self) {
-        self.call.cache.counters.loads.record(self.elapsed());
-        self.span.record("outcome", self.outcome);
+        let (outcome, took) = self.ended.unwrap_or_else(|| ("cancelled", self.elapsed()));
+        self.call.cache.counters.loads.record(took);
+        self.span.record("outcome", outcome);
     }
 }

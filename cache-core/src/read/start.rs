@@ -2,18 +2,15 @@
 
 use std::sync::Arc;
 
-use super::audit_pick::AuditPick;
 use super::call::{CacheAccess, Call};
-use super::lookup::Lookup;
+use super::lookup::{Lookup, UsableEntry};
 use super::miss_cause::why_unfit;
-use super::nested;
 use super::request::{OnHit, Request};
-use super::thread_cache;
+use super::{nested, thread_cache};
 use crate::context::{Context, ReadMode, UncommittedWrite};
-use crate::entry::{CheckedEntries, Criteria, EarlyRefresh, Entry};
+use crate::entry::{CheckedEntries, Criteria, EarlyRefresh, Floor, SharedEntry};
 use crate::instance::CacheView;
-use crate::l1::Entries;
-use crate::runtime::{MonoTime, TtlTime};
+use crate::runtime::{MonoTime, Now};
 use crate::telemetry::{Count, MissCause};
 
 /// Calls `on_hit` if the process has the answer, and otherwise gives the call that goes on down the
@@ -43,123 +40,186 @@ fn look_in_l1(request: &Request<'_>, on_hit: OnHit<'_>) -> Option<Box<Call>> {
         Context::current(),
         instance.clock.now(),
     );
+    let view = CacheView {
+        instance,
+        cache,
+        policy: &policy,
+    };
     context.begin_read();
-    let outer_floor = context.frame(instance.id).map(|outer| outer.floor);
-    let floor = instance.floor(&policy, key, now.mono);
-    let floor = floor.map(|it| it.max(outer_floor.unwrap_or_default()));
-    let transaction = context.open_transaction();
-    let uncommitted = transaction.and_then(|it| it.write_to(instance.id, &request.key.to_key()));
+
+    let uncommitted = context
+        .open_transaction()
+        .and_then(|it| it.write_to(instance.id, &request.key.to_key()));
     let mut access = CacheAccess::of(request.on_miss, &context, uncommitted.is_some());
-    let is_own_load = || context.frames(instance.id).any(|it| it.is_loading(key));
-    let checked = &CheckedEntries::default();
-    let mut lookup = Lookup {
-        view: CacheView {
-            instance,
-            cache,
-            policy: &policy,
+    let checked = CheckedEntries::default();
+    let mut lookup = lookup(request, view, (&context, &checked), access, now.mono);
+    let is_own_load = context.frames(instance.id).any(|it| it.is_loading(key));
+    let may_audit = access == CacheAccess::Shared && !is_own_load;
+    let mut audit = may_audit
+        .then(|| {
+            request
+                .audits
+                .draw(view, (binding, request.key), request.function, now.mono)
+        })
+        .flatten();
+
+    let mut found = InL1::default();
+    if !policy.bypass
+        && context.mode == ReadMode::Cached
+        && !context.is_in_audit_of(instance.id, key)
+    {
+        found = find(request, &lookup, uncommitted, now);
+    }
+    match found.hit {
+        Some(hit) if hit.needs_no_load() => {
+            lookup.serve(&hit);
+            if let Some(pick) = &mut audit {
+                pick.hit = hit.entry.into();
+            } else {
+                if found.is_from_moka {
+                    thread_cache::insert(view, binding, generation, &hit, now.mono);
+                }
+                on_hit(hit.entry.value.as_ref());
+                return None;
+            }
+        }
+        Some(hit) if !hit.verdict.is_stale() => {
+            lookup.criteria.early_refresh = EarlyRefresh::Of(hit.entry.identity());
+        }
+        #[cfg(feature = "bloom")]
+        None if found.may_ask_filter && lookup.serve_from_filter() => {
+            on_hit(None);
+            return None;
+        }
+        _ => {}
+    }
+
+    if policy.bypass || context.mode == ReadMode::Bypass || is_own_load || instance.is_closed() {
+        access = bypass(request, &context)?;
+    }
+    let mut call = Call::new(request, &lookup, Arc::clone(&policy), access, now);
+    call.audit = audit;
+    call.miss_causes = call.find_miss_causes(found.miss_cause);
+    Some(call)
+}
+
+/// What the call that begins `now` asks of an entry.
+#[inline]
+fn lookup<'a>(
+    request: &Request<'a>,
+    view: CacheView<'a>,
+    (context, checked): (&'a Context, &'a CheckedEntries),
+    access: CacheAccess,
+    now: MonoTime,
+) -> Lookup<'a> {
+    let (
+        CacheView {
+            instance, policy, ..
         },
-        context: &context,
+        key,
+    ) = (view, request.key.as_str());
+    let mut floor = instance
+        .floor(policy, key, now)
+        .unwrap_or(Floor::at(MonoTime::MAX));
+    if let Some(outer) = context.frame(instance.id) {
+        floor.since = floor.since.max(outer.floor);
+    }
+    Lookup {
+        view,
+        context,
         key,
         began: MonoTime::MAX,
+        floor,
         criteria: Criteria {
             reader: request.reader,
             tags: request.tags,
-            checked,
-            policy: &policy,
-            floor: floor.unwrap_or_default(),
-            follows_nested: policy.follow_nested || nested::is_followed(&context, instance),
+            checked: Some(checked),
+            policy,
+            follows_nested: policy.follow_nested || nested::is_followed(context, instance),
             early_refresh: match policy.early_refresh {
                 Some(_) if access == CacheAccess::Shared => EarlyRefresh::Chance(fastrand::f64()),
                 _ => EarlyRefresh::Never,
             },
         },
-    };
-
-    let mut audit = None;
-    if let Some(share) = policy
-        .audit_share()
-        .filter(|_| access == CacheAccess::Shared && !is_own_load())
-    {
-        audit = AuditPick::draw(request, share, now.mono.window_start(policy.degraded_ttl));
     }
-    let mut l1_finding = floor.is_none().then_some(MissCause::Expired);
-
-    if !policy.bypass
-        && context.mode == ReadMode::Cached
-        && !context.is_in_audit_of(instance.id, key)
-    {
-        let check = |entry| check_rules(request, checked, entry, now.ttl);
-        let mut from_moka = false;
-        let in_l1 = |l1: &Entries, key: &str| {
-            let entry = thread_cache::entry(request).map(|it| Arc::clone(&it));
-            from_moka = entry.is_none();
-            let entry = entry.or_else(|| l1.get(key));
-            l1_finding = entry.as_ref().map(|it| why_unfit(it, request, &policy));
-            entry.map(check)
-        };
-        let hit = match uncommitted {
-            Some(UncommittedWrite::Put(entry)) => lookup.judge_own_put(check(entry), now.ttl),
-            None if floor.is_some() => lookup.in_l1(in_l1, now.ttl),
-            _ => None,
-        };
-        match (hit, &mut audit) {
-            (Some(hit), Some(audit)) if hit.needs_no_load() => audit.l1_hit = Some(hit),
-            (Some(hit), _) if hit.needs_no_load() => {
-                lookup.serve(&hit, now.ttl);
-                if from_moka {
-                    thread_cache::insert(&lookup, binding, generation, &hit, now);
-                }
-                on_hit(hit.entry.value.as_ref());
-                return None;
-            }
-            (Some(hit), _) if !hit.verdict.is_stale() => {
-                lookup.criteria.early_refresh = EarlyRefresh::Of(hit.entry.lifetime.times.written);
-            }
-            #[cfg(feature = "bloom")]
-            (None, _) if floor.is_some() && transaction.is_none() && lookup.serve_from_filter() => {
-                on_hit(None);
-                return None;
-            }
-            _ => {}
-        }
-    }
-
-    if policy.bypass || context.mode == ReadMode::Bypass || is_own_load() || instance.is_closed() {
-        access = bypass(request, &context)?;
-    }
-    let (early_refresh, policy) = (lookup.criteria.early_refresh, Arc::clone(&policy));
-    let mut call = Call::new(request, policy, context, access, floor, early_refresh);
-    call.audit = audit;
-    call.miss_causes = call.find_miss_causes(l1_finding, now.ttl);
-    Some(call)
 }
 
-/// Counts a read that skips the cache. `None` if its body just runs.
+/// What the process has for a key.
+#[derive(Default)]
+struct InL1 {
+    hit: Option<UsableEntry>,
+    is_from_moka: bool,
+    /// Why its entry would not do. `None` if it has none.
+    miss_cause: Option<MissCause>,
+    #[cfg(feature = "bloom")]
+    may_ask_filter: bool,
+}
+
+/// Looks in the caller's transaction, if that has written the key, and otherwise in L1.
+#[inline]
+fn find(
+    request: &Request<'_>,
+    lookup: &Lookup<'_>,
+    uncommitted: Option<UncommittedWrite>,
+    now: Now,
+) -> InL1 {
+    let (
+        CacheView {
+            instance,
+            cache,
+            policy,
+        },
+        mut found,
+    ) = (lookup.view, InL1::default());
+    let check_rules = |entry: &SharedEntry| {
+        if let Some(((id, rules), checked)) = request
+            .reader
+            .rules
+            .zip(request.rules)
+            .zip(lookup.criteria.checked)
+            && !entry.has_passed(id)
+        {
+            checked.check(entry, id, entry.apply_rules(rules, now.ttl), now.ttl);
+        }
+    };
+    match uncommitted {
+        Some(UncommittedWrite::Put(entry)) => {
+            check_rules(&entry);
+            found.hit = lookup.judge_own_put(entry, now);
+        }
+        // A strict cache has no lease.
+        _ if lookup.floor.since == MonoTime::MAX => found.miss_cause = Some(MissCause::Expired),
+        Some(UncommittedWrite::Evict) => {}
+        None => {
+            #[cfg(feature = "bloom")]
+            {
+                found.may_ask_filter = lookup.context.open_transaction().is_none();
+            }
+            let confirmed = instance.confirmed();
+            let remembered = thread_cache::entry(request).map(|it| it.clone());
+            found.is_from_moka = remembered.is_none();
+            if policy.l1
+                && let Some(entry) = remembered.or_else(|| cache.l1.entries.get(lookup.key))
+            {
+                found.miss_cause = Some(why_unfit(&entry, request, policy));
+                check_rules(&entry);
+                found.hit = lookup.judge_in_l1(entry, confirmed, now);
+            }
+        }
+    }
+    found
+}
+
+/// Counts a read that goes around the cache. It still becomes a call if it is a part of its own load.
+#[cold]
 fn bypass(request: &Request<'_>, context: &Context) -> Option<CacheAccess> {
     request.binding.cache.counters.add(Count::Bypassed);
     if context.mode == ReadMode::Refresh {
         nested::announce_request(request, context);
     }
-    let frame = context.frame(request.instance.id);
-    let is_in_own_body = frame.is_some_and(|it| it.is_loading(request.key.as_str()));
-    if !is_in_own_body || request.rules.is_some() {
-        return None;
-    }
-    nested::answer_absent(context, request.instance, &request.key.to_key());
-    Some(CacheAccess::OwnLoad)
-}
-
-#[inline]
-fn check_rules(
-    request: &Request<'_>,
-    checked: &CheckedEntries,
-    entry: Arc<Entry>,
-    now: TtlTime,
-) -> Arc<Entry> {
-    if let Some((id, rules)) = request.reader.rules.zip(request.rules)
-        && !entry.has_passed(id)
-    {
-        checked.check(&entry, id, entry.apply_rules(rules, now), now);
-    }
-    entry
+    let innermost = context.frame(request.instance.id)?;
+    (innermost.is_loading(request.key.as_str()) && request.rules.is_none()).then(|| {
+        nested::answer_absent(context, request.instance, &request.key.to_key());
+        CacheAccess::OwnLoad
+    })
 }

@@ -4,21 +4,21 @@
 //! cannot change that. Whatever else could change it either advances the key's generation (an
 //! evict, a purge, a new entry, a reload) or supersedes one of the entry's stamps or dependencies.
 
-use std::sync::Arc;
+use crate::entry::SharedEntry;
 use std::time::Duration;
 
 use parking_lot::MappedMutexGuard;
 
-use super::audit_pick::hits_until_audit;
 use super::info::info;
-use super::lookup::{Lookup, UsableEntry};
+use super::lookup::UsableEntry;
 use super::nested;
 use super::request::Request;
+use crate::audit::hits_until_audit;
 use crate::context::{Context, ReadMode};
-use crate::entry::Entry;
+use crate::entry::Verdict;
 use crate::instance::{Binding, CacheView};
 use crate::l1::{CachedHit, KeyGeneration};
-use crate::runtime::Now;
+use crate::runtime::MonoTime;
 use crate::telemetry::{Count, Level};
 
 /// Remembered hits end by themselves, which makes room in a full table and empties an idle one.
@@ -30,7 +30,7 @@ const LONGEST_LIFE: Duration = Duration::from_secs(5);
     reason = "calls are a tenth of the time of a hit"
 )]
 #[inline(always)]
-pub(super) fn get<'a>(request: &Request<'a>) -> Option<MappedMutexGuard<'a, Arc<Entry>>> {
+pub(super) fn get<'a>(request: &Request<'a>) -> Option<MappedMutexGuard<'a, SharedEntry>> {
     let entry = match Context::unless_plain(|context| get_and_report(request, context)) {
         None => accepted(request)?,
         Some(reported) => reported?,
@@ -48,7 +48,7 @@ pub(super) fn get<'a>(request: &Request<'a>) -> Option<MappedMutexGuard<'a, Arc<
     reason = "calls are a tenth of the time of a hit"
 )]
 #[inline(always)]
-fn accepted<'a>(request: &Request<'a>) -> Option<MappedMutexGuard<'a, Arc<Entry>>> {
+fn accepted<'a>(request: &Request<'a>) -> Option<MappedMutexGuard<'a, SharedEntry>> {
     // Callers that share a binding share its policy, but not their types or tags.
     entry(request).filter(|entry| {
         !entry.is_superseded()
@@ -62,7 +62,7 @@ fn accepted<'a>(request: &Request<'a>) -> Option<MappedMutexGuard<'a, Arc<Entry>
 fn get_and_report<'a>(
     request: &Request<'a>,
     context: &Context,
-) -> Option<MappedMutexGuard<'a, Arc<Entry>>> {
+) -> Option<MappedMutexGuard<'a, SharedEntry>> {
     let &Request {
         instance, binding, ..
     } = request;
@@ -80,7 +80,7 @@ fn get_and_report<'a>(
     if context
         .frame(instance.id)
         .is_some_and(|outer| as_of < outer.floor)
-        || (entry.lifetime.times.has_unlisted_reads && is_followed)
+        || (entry.features().has_unlisted_reads && is_followed)
     {
         return None;
     }
@@ -91,7 +91,7 @@ fn get_and_report<'a>(
             cache: &binding.cache,
             policy: &binding.policy.load(),
         };
-        nested::answer(context, view, &entry, as_of, false);
+        nested::answer(context, view, (request.key.as_str(), &entry), as_of, false);
         context.begin_read();
         context.report(|| info(view, &entry, Level::L1, false, instance.clock.ttl_time()));
     } else {
@@ -103,34 +103,28 @@ fn get_and_report<'a>(
 /// The entry that L1 has at the key, if this thread remembers it. A call that [`get`] cannot answer
 /// has it judged anew, and still saves asking moka.
 #[inline]
-pub(super) fn entry<'a>(request: &Request<'a>) -> Option<MappedMutexGuard<'a, Arc<Entry>>> {
+pub(super) fn entry<'a>(request: &Request<'a>) -> Option<MappedMutexGuard<'a, SharedEntry>> {
     let (Binding { id, cache, .. }, now) = (request.binding, request.instance.clock.coarse_time());
     cache.l1.entries.remembered(request.key.as_str(), *id, now)
 }
 
 /// `generation` is the key's from before `hit` was looked up.
 pub(super) fn insert(
-    lookup: &Lookup<'_>,
+    view: CacheView<'_>,
     binding: &Binding,
     generation: KeyGeneration,
     hit: &UsableEntry,
-    now: Now,
+    now: MonoTime,
 ) {
-    let CacheView {
-        instance,
-        cache,
-        policy,
-    } = lookup.view;
-    // `idle_ttl` must see each read, and a manual clock moves while the monotonic one does not.
-    if hit.entry.idle.is_some() || instance.clock.is_manual() {
-        return;
+    let clock = &view.instance.clock;
+    // A manual clock moves while the monotonic one does not.
+    if let Verdict::Serve { until } = hit.verdict
+        && until > now
+        && !clock.is_manual()
+    {
+        let until = clock.coarse_time_before(until.min(now + LONGEST_LIFE));
+        let hit = CachedHit::new(generation, binding.id, until, hit.entry.clone());
+        let unaudited = view.policy.audit_share().map(hits_until_audit);
+        view.cache.l1.entries.remember(hit.audit_after(unaudited));
     }
-    let fresh_for = hit.entry.lifetime.surely_fresh_for(policy, now.ttl);
-    let until = instance
-        .above_floor_until(policy, &hit.entry, hit.as_of)
-        .min(now.mono + fresh_for.min(LONGEST_LIFE));
-    let until = instance.clock.coarse_time_before(until);
-    let hit = CachedHit::new(generation, binding.id, until, Arc::clone(&hit.entry));
-    let unaudited = policy.audit_share().map(hits_until_audit);
-    cache.l1.entries.remember(hit.audit_after(unaudited));
 }

@@ -66,7 +66,7 @@ impl Call {
                 .frames(self.instance.id)
                 .any(|it| it.permit().is_some())
         };
-        now >= self.began + self.policy.max_wait
+        now >= self.began.mono + self.policy.max_wait
             || (holds_permit() && flight.shared().is_waiting_for_permit())
     }
 
@@ -79,7 +79,7 @@ impl Call {
 
     /// The leader's wait for the store is allowed for, so that a slow store fails no call.
     pub(super) fn timeout_at(&self) -> Option<MonoTime> {
-        Some(self.began + self.policy.load_timeout? + self.instance.store_timeout())
+        Some(self.began.mono + self.policy.load_timeout? + self.instance.store_timeout())
     }
 
     /// How long until `max_wait` or `load_timeout` runs out.
@@ -87,13 +87,16 @@ impl Call {
         let timeout_at = self.timeout_at().filter(|&limit| limit > now);
         timeout_at
             .unwrap_or(MonoTime::MAX)
-            .min(self.began + self.policy.max_wait)
+            .min(self.began.mono + self.policy.max_wait)
             .since(now)
     }
 
     /// `None` if no load of the key has failed since the entry was written.
     fn since_failed_refresh(&self, hit: &UsableEntry) -> Option<Duration> {
-        let (failed, now) = (self.cache.limits.failing.failed_at(&self.key)?, self.now());
+        let (failed, now) = (
+            self.cache.limits.failing.failed_at(&self.key)?,
+            self.now().ttl,
+        );
         Some(now.since(failed)).filter(|&since| since <= hit.entry.lifetime.age(now))
     }
 }

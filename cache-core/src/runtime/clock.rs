@@ -96,9 +96,19 @@ impl Clock {
     /// The time, made later than every earlier result. Comparing two results tells which event came
     /// first, even if the clock is coarse or paused.
     pub(crate) fn event_time(&self) -> MonoTime {
-        let now = self.now().mono.0;
-        self.last_event.fetch_max(now, Ordering::AcqRel);
-        MonoTime(self.last_event.fetch_add(1, Ordering::AcqRel) + 1)
+        self.event_at(self.now()).mono
+    }
+
+    /// The same for both clocks, from a reading that was taken during the event.
+    pub(crate) fn event_at(&self, now: Now) -> Now {
+        let later = |last: u64| last.max(now.mono.0) + 1;
+        let last = self
+            .last_event
+            .fetch_update(Ordering::AcqRel, Ordering::Acquire, |it| Some(later(it)));
+        Now {
+            mono: MonoTime(later(last.unwrap_or_else(|it| it))),
+            ..now
+        }
     }
 }
 
@@ -214,6 +224,12 @@ impl LatestTime {
 /// An atomic [`TtlTime`] that keeps the earliest time it was set to. `u64::MAX` means never set.
 #[derive(Debug)]
 pub(crate) struct EarliestTime(AtomicU64);
+
+impl Default for EarliestTime {
+    fn default() -> Self {
+        Self::never()
+    }
+}
 
 impl EarliestTime {
     pub(crate) const fn never() -> Self {

@@ -76,7 +76,6 @@ pub const MAX_DOUBLINGS: u32 = 8;
 
 /// The answer to [`PendingWrites::append`]. All but the first leave the store as it was.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Appended {
     /// The store has the write.
     Stored,
@@ -92,7 +91,6 @@ pub enum Appended {
 
 /// One or more writes to a key, merged.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Part {
     /// The sequence of the latest write. Sequences rise, even after the store has lost everything.
     pub sequence: u64,
@@ -104,7 +102,6 @@ pub struct Part {
 
 /// The answer to [`PendingWrites::pending`].
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Pending {
     /// The sent part and then the waiting one, as far as they exist.
     pub parts: Vec<Part>,
@@ -114,7 +111,6 @@ pub struct Pending {
 
 /// What a worker asks for.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct Take {
     /// The most items in the batch.
     pub limit: u64,
@@ -130,7 +126,6 @@ pub struct Take {
 
 /// The answer to a [`Take`].
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub enum Taken {
     /// The oldest keys of one kind, and the token of the claim on them.
     Batch(u64, Vec<Item>),
@@ -142,7 +137,6 @@ pub enum Taken {
 
 /// A key's sent part.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Item {
     /// The key that was written.
     pub key: Key,
@@ -156,7 +150,6 @@ pub struct Item {
 
 /// What became of claimed keys.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub enum Outcome {
     /// The origin has the sent parts, so the store forgets them.
     Confirmed,
@@ -178,7 +171,6 @@ pub enum Outcome {
 
 /// The answer to [`PendingWrites::measure`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Backlog {
     /// Keys with a pending write, other than dead letters.
     pub keys: u64,

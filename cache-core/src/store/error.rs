@@ -29,13 +29,6 @@ impl StoreError {
         }
     }
 
-    /// The answer to a request that is newer than the store.
-    #[must_use]
-    pub fn unsupported() -> Self {
-        let message = "the store does not support a feature that the cache uses; upgrade the store";
-        Self::new(StoreErrorKind::Misconfigured, message)
-    }
-
     /// What the error says about the store.
     #[must_use]
     pub fn kind(&self) -> StoreErrorKind {

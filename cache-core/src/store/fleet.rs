@@ -8,6 +8,7 @@ use super::constructors::constructors;
 use super::invalidation::Invalidation;
 use super::name::Key;
 use super::scope::LeaseScope;
+use super::slot::{Stored, Token};
 use super::time::StoreTime;
 use crate::runtime::Clock;
 
@@ -17,7 +18,6 @@ pub struct InstanceId(pub u64);
 
 /// A place in the numbered sequence of a namespace's writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Position {
     /// Chosen at random whenever the store has lost the sequence, or may have gone back in time.
     pub epoch: u64,
@@ -33,7 +33,6 @@ pub(crate) const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(500);
 
 /// An instance that joins a namespace.
 #[derive(Clone)]
-#[non_exhaustive]
 pub struct Member {
     /// The escaped namespace, which prefixes every key and channel, if one is configured.
     pub namespace: Option<Arc<str>>,
@@ -61,8 +60,7 @@ impl fmt::Debug for Member {
 
 /// One heartbeat.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Beat {
+pub struct HeartbeatRequest {
     /// Comes back in the echo.
     pub id: u64,
     /// Registers a lease that runs this long from now. `None` leaves an earlier one to run out.
@@ -71,10 +69,9 @@ pub struct Beat {
     pub scope: LeaseScope,
 }
 
-/// The answer to a [`Beat`].
+/// The answer to a [`HeartbeatRequest`].
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Pulse {
+pub struct HeartbeatReply {
     /// The store's time.
     pub time: StoreTime,
     /// Whether any instance holds a lease.
@@ -83,7 +80,6 @@ pub struct Pulse {
 
 /// Loads that cannot end before another one has. Keys are given by their hashes.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct LoadWait {
     /// The key whose load they wait for.
     pub awaited: u64,
@@ -91,10 +87,25 @@ pub struct LoadWait {
     pub blocked: Vec<u64>,
 }
 
+/// The entry that a load has made, for the callers on other instances that were waiting for it.
+///
+/// Such a caller saw the claim alive after its own call had begun, so the entry lacks no write that
+/// came before that call. That holds even if a later write has kept it from being stored.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Handover {
+    /// The slot.
+    pub key: Key,
+    /// The load's claim.
+    pub token: Token,
+    /// What the load gave.
+    pub entry: Stored,
+    /// Whether the slot has taken it.
+    pub is_stored: bool,
+}
+
 /// What an instance receives from its store. Most events may be lost. A gap in the positions
 /// reveals a lost write.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Event {
     /// An instance, perhaps this one, has written.
     Written {
@@ -109,15 +120,17 @@ pub enum Event {
     /// by now is lost.
     Echo {
         /// The heartbeat, as it was sent.
-        beat: Beat,
+        beat: HeartbeatRequest,
         /// The latest broadcast at that heartbeat.
         position: Position,
     },
     /// A heartbeat found the first epoch, or a new one. This is sent before the heartbeat returns
     /// and, on a new connection, before anything is read from it.
     Epoch(Position),
-    /// A load that someone was waiting for has filled or released its slot.
+    /// A load that someone may be waiting for has filled or released its slot.
     Settled(Key),
+    /// The same, with what the load gave.
+    Loaded(Handover),
     /// Loads on an instance, perhaps this one, wait for another instance's load.
     Waiting(LoadWait),
     /// An instance that had no lease took one.
@@ -130,7 +143,7 @@ pub enum Event {
         position: Position,
     },
     /// A heartbeat is due now: the session has reconnected, or may have lost a message.
-    Doubt,
+    HeartbeatNeeded,
     /// A server may have lost writes, and the stamps were kept. Like [`Event::Epoch`], this is never
     /// lost, and comes before anything is read from that server.
     RolledBack {
@@ -147,9 +160,9 @@ constructors! {
     Member::new(namespace: Option<Arc<str>>, id: InstanceId, clock: Clock, listener: Listener)
         { heartbeat_interval: HEARTBEAT_INTERVAL, replays: false };
     /// A heartbeat.
-    Beat::new(id: u64, lease: Option<Duration>) { scope: LeaseScope::ALL };
+    HeartbeatRequest::new(id: u64, lease: Option<Duration>) { scope: LeaseScope::ALL };
     /// The answer to a heartbeat.
-    Pulse::new(time: StoreTime, leases: bool);
+    HeartbeatReply::new(time: StoreTime, leases: bool);
     /// The loads of `blocked` wait for that of `awaited`.
     LoadWait::new(awaited: u64, blocked: Vec<u64>);
 }

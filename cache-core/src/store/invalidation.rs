@@ -6,7 +6,6 @@ use super::name::{Group, Key};
 
 /// What an invalidation applies to.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum Target {
     /// One slot.
     Key(Key),
@@ -29,7 +28,6 @@ impl Target {
 
 /// One change that every instance must apply.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum Invalidation {
     /// Removes a slot's entry and claim together, or removes stamps.
     Evict(Target),

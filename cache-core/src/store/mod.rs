@@ -5,12 +5,6 @@
 //! - Keep a *slot* for each key, with its entry and its *claim*: the right to store the next entry.
 //! - Keep a *stamp* for each cache and tag. Removing one invalidates every entry that recorded it.
 //! - Number each write, and broadcast it to the *fleet*: the instances that share a namespace.
-//!
-//! # How the contract grows
-//!
-//! A new method comes with a default, and a struct's new field with a value that means "as
-//! before". A variant never changes. An enum gains one only for a new feature: a store answers one
-//! that it does not know with [`StoreError::unsupported`], and changes nothing.
 
 #[cfg(feature = "write-behind")]
 pub mod behind;
@@ -29,11 +23,14 @@ mod write;
 
 pub use error::{StoreError, StoreErrorKind};
 pub(crate) use fleet::HEARTBEAT_INTERVAL;
-pub use fleet::{Beat, Event, InstanceId, Listener, LoadWait, Member, Position, Pulse};
+pub use fleet::{
+    Event, Handover, HeartbeatReply, HeartbeatRequest, InstanceId, Listener, LoadWait, Member,
+    Position,
+};
 pub use invalidation::{Invalidation, Target};
 pub use name::{Group, Key};
 pub use scope::LeaseScope;
-pub use session::{Session, Store};
+pub use session::{Maintenance, Session, Store};
 pub use slot::{Claim, Claimed, Intent, Record, Stored, Token};
 pub use stamp::StampValue;
 pub use time::StoreTime;

@@ -24,12 +24,20 @@ impl Key {
         &self.0
     }
 
+    pub(crate) fn of_cache(cache: &str, in_cache: &str) -> Self {
+        Self([cache, ":", in_cache].into_iter().collect())
+    }
+
+    /// What follows the name of the cache and its colon.
+    pub(crate) fn in_cache(&self) -> &str {
+        self.0.get(self.cache().len() + 1..).unwrap_or_default()
+    }
+
     /// The escaped name of the cache.
     #[must_use]
     pub fn cache(&self) -> &str {
-        self.0
-            .split_once(':')
-            .map_or(self.as_str(), |(cache, _)| cache)
+        let end = self.0.bytes().position(|byte| byte == b':');
+        end.and_then(|end| self.0.get(..end)).unwrap_or(&self.0)
     }
 }
 
@@ -41,7 +49,6 @@ impl std::borrow::Borrow<str> for Key {
 
 /// Entries that share a stamp, and so can be invalidated together.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-#[non_exhaustive]
 pub enum Group {
     /// All entries of the cache with this escaped name.
     Cache(Arc<str>),
@@ -50,6 +57,11 @@ pub enum Group {
 }
 
 impl Group {
+    pub(crate) fn name(&self) -> &str {
+        let (Self::Cache(name) | Self::Tag(name)) = self;
+        name
+    }
+
     pub(crate) fn tag(&self) -> Option<&Arc<str>> {
         match self {
             Self::Tag(tag) => Some(tag),

@@ -9,7 +9,7 @@ use super::invalidation::Target;
 pub struct LeaseScope(pub u128);
 
 impl LeaseScope {
-    /// Every cache. It is also the scope of a lease whose store or holder knows nothing of scopes.
+    /// Every cache. It is also the scope of a lease that was stored without one.
     pub const ALL: Self = Self(u128::MAX);
 
     /// The cache with this escaped name. Every release must pick the same three bits.

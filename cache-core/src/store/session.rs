@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::error::StoreError;
-use super::fleet::{Beat, InstanceId, LoadWait, Member, Position, Pulse};
+use super::fleet::{HeartbeatReply, HeartbeatRequest, InstanceId, LoadWait, Member, Position};
 use super::name::{Group, Key};
 use super::slot::{Claim, Claimed, Record, Stored, Token};
 use super::stamp::StampValue;
@@ -49,39 +49,20 @@ pub trait Session: Send + Sync + 'static {
     /// A store that may have gone back in time (a failover, a restart from a snapshot) starts a
     /// new epoch here, which invalidates every stamp and so every entry. Or it keeps the stamps, and
     /// sends [`Event::RolledBack`].
-    async fn heartbeat(&self, beat: Beat) -> Result<Pulse, StoreError>;
+    async fn heartbeat(&self, beat: HeartbeatRequest) -> Result<HeartbeatReply, StoreError>;
 
-    /// The entry in a slot, whatever its claim. One round trip.
-    async fn read(&self, key: &Key) -> Result<Option<Stored>, StoreError>;
-
-    /// Like [`Self::read`], but the entry may be cut off after `len` bytes.
-    async fn read_start(&self, key: &Key, _len: usize) -> Result<Option<Stored>, StoreError> {
-        self.read(key).await
-    }
+    /// The entry in a slot, whatever its claim. It may be cut off after `max_len` bytes.
+    async fn read(&self, key: &Key, max_len: Option<usize>) -> Result<Option<Stored>, StoreError>;
 
     /// Asks for a slot's claim, atomically; [`Intent`] has the rules. The entry stays.
     async fn claim(&self, key: &Key, claim: Claim) -> Result<Claimed, StoreError>;
 
-    /// Keeps a claim live for another `ttl`, if `token` is still in the slot.
-    async fn renew(&self, key: &Key, token: Token, ttl: Duration) -> Result<(), StoreError>;
-
-    /// Removes a claim, if `token` is still in the slot. The entry stays, and keeps its expiry.
-    /// Sends [`Event::Settled`] if anyone was told [`Claimed::Loading`].
-    async fn release(&self, key: &Key, token: Token) -> Result<(), StoreError>;
-
-    /// If `token` is still in the slot, live or lapsed, ends that claim and stores `record` unless
-    /// its row version is outdated. Says whether it stored.
-    /// Sends [`Event::Settled`] if anyone was told [`Claimed::Loading`].
+    /// If `token` is still in the slot, live or lapsed, ends that claim and stores `record` unless its
+    /// row version is outdated. Says whether it stored.
+    ///
+    /// If anyone was told [`Claimed::Loading`], or the claim is gone, it sends [`Event::Loaded`]. For an
+    /// entry that is outdated or large, or when there are many, it sends [`Event::Settled`] instead.
     async fn fill(&self, key: &Key, token: Token, record: Record) -> Result<bool, StoreError>;
-
-    /// Keeps the entry in a slot, if there is one, for at least another `ttl`.
-    async fn touch(&self, key: &Key, ttl: Duration) -> Result<(), StoreError>;
-
-    /// Removes the entry in a slot if it is longer than `max_len`, without fetching it. A store that
-    /// only its instances can write to has no need of this.
-    async fn trim(&self, _key: &Key, _max_len: usize) -> Result<(), StoreError> {
-        Ok(())
-    }
 
     /// The stamp of each group, in order. A stamp that is missing, or that predates the epoch or
     /// a clear of the namespace, is created with an id that was never used. Each then lasts for
@@ -96,6 +77,9 @@ pub trait Session: Send + Sync + 'static {
     /// listens, and must either receive a concurrent write or lose its claim to it.
     async fn write(&self, write: &Write) -> Result<Receipt, StoreError>;
 
+    /// Does what no call's answer depends on.
+    async fn maintain(&self, task: &Maintenance) -> Result<(), StoreError>;
+
     /// False while the shard of `key` is known to be out of reach.
     fn reaches(&self, _key: &Key) -> bool {
         true
@@ -104,15 +88,6 @@ pub trait Session: Send + Sync + 'static {
     /// Why a store that answers is serving badly, as when it is out of memory.
     fn trouble(&self) -> Option<StoreError> {
         None
-    }
-
-    /// Sends `writer` an [`Event::Acknowledged`].
-    async fn acknowledge(&self, writer: InstanceId, position: Position) -> Result<(), StoreError>;
-
-    /// Broadcasts [`Event::Waiting`]. Without it, loads on two instances that wait for each other do
-    /// so until their `max_wait`.
-    async fn announce_wait(&self, _wait: &LoadWait) -> Result<(), StoreError> {
-        Ok(())
     }
 
     /// The pending writes of write-behind caches, if this store can keep them.
@@ -124,4 +99,23 @@ pub trait Session: Send + Sync + 'static {
     /// Gives up the lease, if it can be done promptly, and ends every connection and task.
     /// Dropping the session also ends them.
     async fn close(&self);
+}
+
+/// A request whose loss costs only time: claims lapse, leases run out, and waiters poll.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Maintenance {
+    /// Keeps a claim live for this much longer, if the token is still in the slot.
+    Renew(Key, Token, Duration),
+    /// Removes a claim, if the token is still in the slot. The entry stays, and keeps its expiry. It
+    /// sends [`Event::Settled`] if anyone was told [`Claimed::Loading`], or the claim is gone.
+    Release(Key, Token),
+    /// Keeps the entry in a slot, if there is one, for at least this much longer.
+    Touch(Key, Duration),
+    /// Removes the entry in a slot if it is longer than this, without fetching it. A store that only
+    /// its instances can write to has no need to.
+    Trim(Key, usize),
+    /// Sends this writer an [`Event::Acknowledged`].
+    Acknowledge(InstanceId, Position),
+    /// Broadcasts [`Event::Waiting`].
+    AnnounceWait(LoadWait),
 }

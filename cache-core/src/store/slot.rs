@@ -9,7 +9,6 @@ use super::time::StoreTime;
 
 /// An entry on its way into a slot.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Record {
     /// The entry. It never starts with a zero byte, which leaves a store room for a prefix.
     pub bytes: Bytes,
@@ -33,7 +32,6 @@ impl Record {
 /// The contents of a slot as they were read. They may not be a valid entry: another program can
 /// write to the store too.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Stored {
     /// The bytes, without the store's own prefix.
     pub bytes: Bytes,
@@ -63,7 +61,6 @@ pub struct Token(pub u64);
 
 /// A request for the right to store into a slot.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Claim {
     /// What the holder passes to renew, release or fill the claim.
     pub token: Token,
@@ -81,7 +78,6 @@ impl Claim {
 
 /// What a claim is for.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub enum Intent {
     /// A load. The first rule that applies gives the answer:
     ///
@@ -102,7 +98,6 @@ pub enum Intent {
 
 /// The answer to a [`Claim`].
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Claimed {
     /// The caller holds the claim.
     Granted,

@@ -6,7 +6,6 @@ use super::time::StoreTime;
 /// A group's stamp. An entry records it as it was before the load, and a reader compares that with
 /// the current one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct StampValue {
     /// An entry that recorded another id is invalid.
     pub id: u64,

@@ -12,7 +12,6 @@ use super::time::StoreTime;
 
 /// When a [`Put`] may store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Guard {
     /// While this claim is in the slot, live or lapsed.
     Token(Token),
@@ -24,7 +23,6 @@ pub enum Guard {
 /// outdated [`Record::row_version`] only ends its own claim. In each case the fleet receives an
 /// [`Invalidation::Evict`] of the key.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Put {
     /// The slot.
     pub key: Key,
@@ -36,7 +34,6 @@ pub struct Put {
 
 /// Changes that reach the fleet as one message: up to about 10,000, on distinct targets.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Write {
     /// Applied first.
     pub puts: Vec<Put>,
@@ -50,7 +47,6 @@ pub struct Write {
 /// The right of an instance to serve strict caches from L1. A strict write waits until the holder
 /// has acknowledged it, or the lease has run out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Lease {
     /// Who holds it.
     pub holder: InstanceId,
@@ -62,7 +58,6 @@ pub struct Lease {
 
 /// The answer to a [`Write`].
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Receipt {
     /// The number of the write's last broadcast.
     pub position: Position,

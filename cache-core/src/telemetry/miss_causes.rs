@@ -33,6 +33,21 @@ pub(crate) enum MissCause {
     PushedOut,
 }
 
+impl MissCause {
+    /// Undoes `as u8`.
+    pub(crate) fn from_index(index: u8) -> Self {
+        let all = [
+            Self::FirstSeen,
+            Self::Expired,
+            Self::Invalidated,
+            Self::PushedOut,
+        ];
+        all.into_iter()
+            .find(|&it| it as u8 == index)
+            .unwrap_or_default()
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct MissCounts([AtomicU64; 4]);
 

@@ -4,9 +4,11 @@ use std::mem::take;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use smallvec::SmallVec;
 
-use super::put::PlannedPut;
-use crate::instance::{Instance, KeepOpen, WriteStart};
+use super::put::{PlannedPut, Puts};
+use crate::audit::WriteStart;
+use crate::instance::{Instance, KeepOpen};
 use crate::store::{Invalidation, Target};
 
 /// The latest change to each target of one instance. Dropped, it evicts them all.
@@ -20,7 +22,7 @@ pub(super) struct ChangeSet {
 
 pub(super) struct Change {
     invalidation: Invalidation,
-    pub(super) put: Option<PlannedPut>,
+    pub(super) put: Option<Box<PlannedPut>>,
     /// A commit may land after the invalidation, which is therefore to be made again.
     uncertain: bool,
 }
@@ -30,7 +32,7 @@ impl ChangeSet {
     /// evicted, since neither is the later.
     pub(super) fn new(
         instance: &Arc<Instance>,
-        puts: Vec<PlannedPut>,
+        puts: Puts,
         invalidations: Vec<Invalidation>,
         uncertain: bool,
         start: WriteStart,
@@ -79,8 +81,11 @@ impl ChangeSet {
         }
     }
 
-    pub(super) fn puts(&mut self) -> impl Iterator<Item = &mut PlannedPut> {
-        self.by_target.values_mut().filter_map(|it| it.put.as_mut())
+    pub(super) fn puts(&mut self) -> SmallVec<[&mut PlannedPut; 2]> {
+        self.by_target
+            .values_mut()
+            .filter_map(|it| it.put.as_deref_mut())
+            .collect()
     }
 
     /// Empties the set, counts its invalidations, and queues a repeat of the uncertain ones.
@@ -94,7 +99,7 @@ impl ChangeSet {
         }
         let invalidations: Vec<_> = changes.into_values().map(|it| it.invalidation).collect();
         self.instance.caches.count_made(&invalidations);
-        self.instance.note_write(self.start, &invalidations);
+        self.start.note(&self.instance, &invalidations);
         invalidations
     }
 

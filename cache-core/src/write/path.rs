@@ -31,7 +31,7 @@ async fn write(
         }
         body.run(context, Span::none(), ()).await.add_to(&mut plans);
     }
-    let deliveries = plans.into_iter().map(async |mut plan| {
+    let deliveries = plans.iter_mut().map(async |plan| {
         plan.draft_puts();
         match plan.take_changes() {
             Some(changes) => commit_changes(changes, plan.author(), watchdog, &plan.budget).await,
@@ -54,11 +54,12 @@ pub(super) async fn commit_changes(
     let instance = Arc::clone(&changes.instance);
     let checks = changes
         .puts()
+        .into_iter()
         .map(|put| put.check(&instance, watchdog, author, budget));
     let puts = join_all(checks).await.into_iter().flatten().collect();
     let invalidations = changes.take_invalidations();
     let delivery = instance.publish(&invalidations, puts, author, budget).await;
-    instance.note_write(changes.start, &invalidations);
+    changes.start.note(&instance, &invalidations);
     delivery
 }
 

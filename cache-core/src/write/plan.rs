@@ -7,13 +7,14 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 
 use super::changes::ChangeSet;
-use super::put::{PlannedPut, Protection};
+use super::put::{PlannedPut, Protection, Puts};
 use super::uncommitted::Transaction;
+use crate::audit::WriteStart;
 use crate::context::{Collector, Context, Frame, FrameKind};
 use crate::entry::Answer;
 use crate::entry::Owner;
 use crate::entry::key::EncodedKey;
-use crate::instance::{Binding, Instance, KeepOpen, WriteStart};
+use crate::instance::{Binding, Instance, KeepOpen};
 use crate::l1::Author;
 use crate::l2::Budget;
 use crate::runtime::{MonoTime, PollWatchdog};
@@ -36,7 +37,7 @@ pub(crate) struct WritePlan {
     transaction: Option<Arc<Transaction>>,
     before_body: Vec<Invalidation>,
     invalidations: Vec<Invalidation>,
-    puts: Vec<PlannedPut>,
+    puts: Puts,
     began: MonoTime,
     start: WriteStart,
     pub(super) budget: Budget,
@@ -78,7 +79,7 @@ impl WritePlan {
             transaction: Transaction::current(),
             before_body: Vec::new(),
             invalidations: Vec::new(),
-            puts: Vec::new(),
+            puts: Puts::new(),
             began: instance.clock.event_time(),
             start: WriteStart::now(),
             budget: instance.budget(),
@@ -108,7 +109,8 @@ impl WritePlan {
         tags: &[EncodedKey],
         owner: Owner,
     ) -> PutId {
-        self.puts.push(PlannedPut::new(binding, key, tags, owner));
+        self.puts
+            .push(Box::new(PlannedPut::new(binding, key, tags, owner)));
         PutId(self.puts.len() - 1)
     }
 
@@ -139,10 +141,10 @@ impl WritePlan {
     pub(super) async fn evict_before_body(&mut self) {
         let evicts = take(&mut self.before_body);
         if !evicts.is_empty() {
-            self.instance.note_write(self.start, &evicts);
+            self.start.note(&self.instance, &evicts);
             Box::pin(
                 self.instance
-                    .publish(evicts, Vec::new(), self.author(), &self.budget),
+                    .publish(&evicts, Vec::new(), self.author(), &self.budget),
             )
             .await;
         }
@@ -165,7 +167,7 @@ impl WritePlan {
             FrameKind::Write(Mutex::new(Some(Vec::new()))),
             self.instance.clock.event_time(),
         );
-        let claimed = self.puts.iter().any(PlannedPut::is_bound_for_l2);
+        let claimed = self.puts.iter().any(|it| it.is_bound_for_l2());
         let policies = || self.puts.iter().map(|put| &put.policy);
         let collector = policies()
             .any(|it| it.follow_nested)
@@ -183,7 +185,8 @@ impl WritePlan {
     /// All that it changes, unless a transaction takes that.
     pub(super) fn take_changes(&mut self) -> Option<ChangeSet> {
         let mut invalidations = take(&mut self.invalidations);
-        let added = self.frame.as_deref().and_then(Frame::added_invalidations);
+        let frame = self.frame.take();
+        let added = frame.as_deref().and_then(Frame::added_invalidations);
         invalidations.extend(added.and_then(|it| it.lock().take()).into_iter().flatten());
         let changes = ChangeSet::new(
             &self.instance,
@@ -198,7 +201,9 @@ impl WritePlan {
 
 impl Drop for WritePlan {
     fn drop(&mut self) {
-        drop(self.take_changes());
+        if !self.invalidations.is_empty() || !self.puts.is_empty() || self.frame.is_some() {
+            drop(self.take_changes());
+        }
     }
 }
 
@@ -215,7 +220,7 @@ pub(crate) fn invalidate_after_body(instance: &Arc<Instance>, invalidations: Vec
     }
     let changes = ChangeSet::new(
         instance,
-        Vec::new(),
+        Puts::new(),
         invalidations,
         false,
         WriteStart::now(),

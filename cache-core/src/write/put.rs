@@ -1,17 +1,24 @@
 //! One put, from its claim to the entry that it will store.
 
+use crate::entry::SharedEntry;
+use crate::entry::StoreFacts;
+use std::borrow::Cow;
 use std::mem::take;
 use std::sync::Arc;
+
+use smallvec::SmallVec;
 
 use crate::config::Policy;
 use crate::context::Frame;
 use crate::entry::key::EncodedKey;
-use crate::entry::{Answer, Entry, Owner, Stamps, groups};
+use crate::entry::{Answer, Owner, Stamps, groups};
 use crate::instance::{Binding, CacheState, CacheView, Draft, Instance, Provenance, ReadyPut};
 use crate::l1::{Author, JournalPosition};
 use crate::l2::{Budget, ClaimGuard, StampSnapshot};
 use crate::runtime::{MonoTime, PollWatchdog};
 use crate::store::{Group, Guard, Key, Put, Target};
+
+pub(super) type Puts = SmallVec<[Box<PlannedPut>; 2]>;
 
 pub(super) struct PlannedPut {
     cache: Arc<CacheState>,
@@ -19,7 +26,7 @@ pub(super) struct PlannedPut {
     /// `None` until the result has named it.
     pub(super) key: Option<Key>,
     owner: Owner,
-    groups: Vec<Group>,
+    groups: SmallVec<[Group; 2]>,
     protection: Protection,
     /// Where the journal was before the body.
     start: JournalPosition,
@@ -55,7 +62,9 @@ impl PlannedPut {
             policy: binding.policy.load_full(),
             key: key.map(EncodedKey::to_key),
             owner: key.map_or(Owner::ANY, |it| it.owner(owner)),
-            groups: groups(&binding.cache.group, tags).collect(),
+            groups: groups(&binding.cache.group, tags)
+                .map(Cow::into_owned)
+                .collect(),
             protection: Protection::Journal,
             start: JournalPosition::default(),
             stamps: Stamps::new(),
@@ -67,8 +76,8 @@ impl PlannedPut {
     }
 
     /// The entry that it is to store, for reads inside its transaction.
-    pub(super) fn entry(&self) -> Option<Arc<Entry>> {
-        Some(Arc::clone(&self.draft.as_ref()?.entry))
+    pub(super) fn entry(&self) -> Option<SharedEntry> {
+        Some(self.draft.as_ref()?.entry.clone())
     }
 
     pub(super) fn is_bound_for_l2(&self) -> bool {
@@ -147,38 +156,44 @@ impl PlannedPut {
             },
         );
         let (key, l2, late_key) = (
-            &draft.entry.key,
+            &draft.key,
             view.l2(),
             self.protection == Protection::Journal,
         );
         if let Some(l2) = &l2 {
             let snapshot = self.snapshot.as_mut()?;
-            // What only the result names went unguarded until now. Guard it, then make sure of
-            // having heard every write up to here: the journal then covers the rest.
-            if late_key {
-                let token = self.claim.insert(l2.claim_guard(key, watchdog)).token();
-                l2.claim_for_put(key, token, budget).await.ok()?;
-            }
-            draft.add_late_stamps(snapshot, l2, budget).await.ok()?;
+            // What only the result names went unguarded until now. Guard it, then make sure of having
+            // heard every write up to here: the journal then covers the rest.
             if late_key || !draft.late_stamps().is_empty() {
-                l2.catch_up(budget).await.ok()?;
+                let token =
+                    late_key.then(|| self.claim.insert(l2.claim_guard(key, watchdog)).token());
+                let guard = async {
+                    if let Some(token) = token {
+                        l2.claim_for_put(key, token, budget).await?;
+                    }
+                    draft.add_late_stamps(snapshot, l2, budget).await?;
+                    l2.catch_up(budget).await
+                };
+                Box::pin(guard).await.ok()?;
             }
         }
-        // L2 compares row versions for itself.
-        let has_old_row = !draft.advance_row_version(view) && l2.is_none();
         let key_is_touched = || {
             instance
                 .caches
                 .journal
                 .touched(&Target::Key(key.clone()), self.start, author)
         };
-        if has_old_row
-            || (late_key && key_is_touched())
-            || draft.is_overtaken(instance, self.start, author)
-        {
-            return None;
-        }
-
+        let facts = StoreFacts {
+            is_storable: draft.storable,
+            is_newest_row: draft.advance_row_version(view),
+            is_overtaken: (late_key && key_is_touched())
+                || draft.is_overtaken(instance, self.start, author),
+            // A put has the row from its writer, and not from a replica.
+            is_held_off: false,
+            // If L2 does not take it, `Instance::publish` keeps it out of L1.
+            is_taken_by_l2: l2.map(|_| true),
+        };
+        facts.verdict().ok()?;
         let mut to_l2 = None;
         if let Some((l2, snapshot)) = l2.zip(self.snapshot.as_ref()) {
             let guard = match &self.claim {
@@ -194,6 +209,7 @@ impl PlannedPut {
         Some(ReadyPut {
             cache: Arc::clone(&self.cache),
             policy: Arc::clone(&self.policy),
+            key: draft.key,
             to_l2,
             entry: draft.entry,
             start: self.start,

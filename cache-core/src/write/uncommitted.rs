@@ -83,16 +83,18 @@ impl Uncommitted for Transaction {
 
     fn write_to(&self, instance: InstanceId, key: &Key) -> Option<UncommittedWrite> {
         self.find(instance, &Target::Key(key.clone()), |change| {
-            let entry = change.put.as_ref().and_then(PlannedPut::entry);
+            let entry = change.put.as_deref().and_then(PlannedPut::entry);
             entry.map_or(UncommittedWrite::Evict, UncommittedWrite::Put)
         })
     }
 
     fn covers(&self, instance: InstanceId, entry: &Entry) -> bool {
-        let inputs = entry.dependencies.iter().flat_map(|it| it.list.targets());
+        let inputs = entry
+            .dependencies()
+            .into_iter()
+            .flat_map(|it| it.list.targets());
         let mut targets = entry
-            .stamps
-            .iter()
+            .stamps()
             .map(|it| it.target())
             .chain(inputs)
             .chain([Target::Namespace]);

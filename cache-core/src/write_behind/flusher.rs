@@ -201,7 +201,7 @@ impl TakenBatch<'_> {
         let evicts: Vec<_> = keys.iter().map(Invalidation::evict_key).collect();
         let (instance, budget) = (&self.queue.instance, self.queue.batch_budget());
         instance
-            .publish(evicts, Vec::new(), Author::Other, &budget)
+            .publish(&evicts, Vec::new(), Author::Other, &budget)
             .await
     }
 }

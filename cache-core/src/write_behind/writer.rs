@@ -205,7 +205,7 @@ impl Writer {
                 let evict = Vec::from_iter(guard.1.take());
                 instance.caches.count_made(&evict);
                 instance
-                    .publish(evict, Vec::new(), Author::Other, &instance.budget())
+                    .publish(&evict, Vec::new(), Author::Other, &instance.budget())
                     .await;
             }
             Err(ErrorKind::Uncertain) => {}

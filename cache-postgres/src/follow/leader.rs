@@ -12,7 +12,7 @@ use tokio::time::{sleep, timeout};
 
 use super::batch::Scope;
 use super::decoder::{Decoder, NEWLY_FOLLOWED};
-use super::deference::Deference;
+use super::handover::LeaderHandover;
 use super::watcher::{POLL_INTERVAL, Watcher};
 use crate::error::{FeedError, code};
 use crate::setup::{self, Snapshot};
@@ -62,7 +62,7 @@ impl From<FeedError> for Stop {
 /// Tries to take the slot, and follows the log for as long as this instance should.
 pub(super) async fn lead(
     watcher: &mut Watcher<'_>,
-    deference: &mut Deference,
+    handover: &mut LeaderHandover,
 ) -> Result<(), FeedError> {
     let feed = watcher.feed;
     let status = watcher.status().await?;
@@ -80,7 +80,7 @@ pub(super) async fn lead(
     let leader = Leader {
         decoder: Decoder::new(feed),
         watcher,
-        deference,
+        handover,
         pid,
         confirmed,
         undelivered_since: None,
@@ -106,7 +106,7 @@ pub(super) async fn lead(
 
 struct Leader<'a, 'feed> {
     watcher: &'a mut Watcher<'feed>,
-    deference: &'a mut Deference,
+    handover: &'a mut LeaderHandover,
     decoder: Decoder<'feed>,
     /// The server process that holds the slot for this instance.
     pid: i32,
@@ -264,7 +264,7 @@ impl Leader<'_, '_> {
         self.watcher.maintain().await?;
         self.watcher.mark_repartitioned().await?;
         self.decoder.forget_projections();
-        if self.deference.should_yield(self.watcher.catalog()) {
+        if self.handover.should_yield(self.watcher.catalog()) {
             return Err(Stop::Yielded);
         }
         Ok(())

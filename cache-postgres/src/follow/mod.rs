@@ -2,8 +2,8 @@
 
 mod batch;
 mod decoder;
-mod deference;
 mod feed;
+mod handover;
 mod lag;
 mod leader;
 mod overload;

@@ -7,8 +7,8 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
-use super::deference::Deference;
 use super::feed::Feed;
+use super::handover::LeaderHandover;
 use super::leader;
 use super::watcher::{Observed, POLL_INTERVAL, Watcher};
 use crate::error::FeedError;
@@ -79,7 +79,7 @@ async fn session(
         let position = watcher.set_up().await?;
         _ = set_up.take().map(|caller| caller.send(Ok(position)));
     }
-    let mut deference = Deference::default();
+    let mut handover = LeaderHandover::default();
     loop {
         let state = feed.caches.health().state();
         if state == State::Closed {
@@ -91,11 +91,11 @@ async fn session(
             watcher.maintain().await?;
         }
         if is_held {
-            deference.note_other_leader();
+            handover.note_other_leader();
             watcher.leave_repartitioned_to_the_leader();
         }
-        if may_lead && !deference.should_yield(watcher.catalog()) {
-            leader::lead(&mut watcher, &mut deference).await?;
+        if may_lead && !handover.should_yield(watcher.catalog()) {
+            leader::lead(&mut watcher, &mut handover).await?;
         }
         sleep(POLL_INTERVAL).await;
     }

@@ -11,7 +11,8 @@ use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, BufReader};
 
 use super::auth::Login;
-use super::server::{Server, Socket};
+use super::server::Server;
+use super::socket::Socket;
 use crate::error::FeedError;
 
 const PROTOCOL_3_0: i32 = 3 << 16;

@@ -7,6 +7,7 @@ mod connection;
 pub(crate) mod pgoutput;
 mod replication;
 mod server;
+mod socket;
 #[cfg(feature = "tls")]
 mod tls;
 

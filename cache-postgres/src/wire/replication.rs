@@ -14,7 +14,8 @@ use tokio::sync::watch;
 
 use super::connection::{Connection, receive};
 use super::pgoutput::{self, Message};
-use super::server::{Server, Socket};
+use super::server::Server;
+use super::socket::Socket;
 use crate::error::FeedError;
 
 /// Each confirmation also tells the server that the feed is alive.

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use percent_encoding::percent_decode_str;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use url::{Host, Url};
 
+use super::socket::Socket;
 #[cfg(feature = "tls")]
 use super::tls::Tls;
 use crate::error::FeedError;
@@ -26,10 +26,6 @@ const PARAMETERS: [&str; 11] = [
     "sslcert",
     "sslkey",
 ];
-
-pub(super) trait Socket: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Socket for T {}
 
 pub(crate) struct Server {
     /// A name, an address, or the folder of a Unix socket.

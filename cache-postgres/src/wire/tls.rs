@@ -19,7 +19,7 @@ use tokio_rustls::rustls::{
     ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
 };
 
-use super::server::Socket;
+use super::socket::Socket;
 use crate::error::FeedError;
 
 pub(super) struct Tls {

@@ -2,41 +2,10 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
-use cache_core::store::{Group, InstanceId, Key, StoreError};
+use bytes::{Bytes, BytesMut};
+use cache_core::store::{Group, InstanceId, Key};
 
 use super::number::hex;
-use crate::error::Result;
-
-/// What a Redis key is, going by its name. Caches and namespaces are in their escaped form.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Name {
-    /// The slot of a cache key.
-    Slot(Key),
-    /// The stamp of this cache.
-    CacheStamp(String),
-    /// The pending writes of this cache.
-    PendingWrites(String),
-    /// The control hash of this namespace.
-    Control(String),
-}
-
-impl Name {
-    /// Undoes what [`Keyspace`] does. `None` for any other key, and for a tag's stamp.
-    pub(crate) fn parse(name: &str) -> Option<Self> {
-        let (namespace, rest) = name.split_once(':')?;
-        let Some(rest) = rest.strip_prefix('{') else {
-            return rest.contains(':').then(|| Self::Slot(Key::new(rest)));
-        };
-        let (in_braces, rest) = rest.strip_prefix(namespace)?.split_once("}:")?;
-        Some(match (in_braces, rest) {
-            ("", "control") => Self::Control(namespace.into()),
-            ("", _) => Self::CacheStamp(rest.strip_prefix("cache:")?.into()),
-            (_, "behind1:rows") => Self::PendingWrites(in_braces.strip_prefix(':')?.into()),
-            _ => return None,
-        })
-    }
-}
 
 /// Every name starts with the namespace and a colon, so that one ACL pattern covers them all.
 pub(crate) struct Keyspace {
@@ -50,9 +19,6 @@ pub(crate) struct Keyspace {
 }
 
 impl Keyspace {
-    /// A SCAN pattern for the control hash of any namespace.
-    pub(crate) const ANY_CONTROL: &str = "*:{*}:control";
-
     pub(crate) fn new(namespace: Arc<str>, database: u8) -> Self {
         Self {
             control_prefix: format!("{namespace}:{{{namespace}}}:"),
@@ -70,17 +36,23 @@ impl Keyspace {
         [&self.namespace, ":", key.as_str()].concat().into()
     }
 
+    /// As [`Self::slot`] gives it.
+    pub(crate) fn write_slot(&self, out: &mut BytesMut, key: &Key) {
+        for part in [&*self.namespace, ":", key.as_str()] {
+            out.extend_from_slice(part.as_bytes());
+        }
+    }
+
     pub(crate) fn control(&self) -> Bytes {
         [&self.control_prefix, "control"].concat().into()
     }
 
-    pub(crate) fn stamp(&self, group: &Group) -> Result<Bytes> {
+    pub(crate) fn stamp(&self, group: &Group) -> Bytes {
         let (kind, name) = match group {
             Group::Cache(name) => ("cache:", name),
             Group::Tag(name) => ("tag:", name),
-            _ => return Err(StoreError::unsupported()),
         };
-        Ok([&self.control_prefix, kind, name].concat().into())
+        [&self.control_prefix, kind, name].concat().into()
     }
 
     /// The keys of `script/behind/rows.lua`, in one hash slot for each cache. The `1` in `behind1`

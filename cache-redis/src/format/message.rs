@@ -5,54 +5,50 @@
 //! 1 echo BEAT LEASE EPOCH COUNT
 //! 1 ack HOLDER EPOCH COUNT
 //! 1 settled KEY
+//! 1 loaded KEY TOKEN stored|refused ENTRY
 //! 1 waiting AWAITED BLOCKED..
 //! 1 leased
 //! ```
 //!
-//! The script that publishes `written` or `echo` appends `EPOCH COUNT` to it.
+//! The script that publishes `written` or `echo` appends `EPOCH COUNT` to it. `settle.lua` writes
+//! `settled` and `loaded`. An entry is the only part that need not be text.
 
+use std::fmt::Write;
 use std::time::Duration;
 
+use bytes::Bytes;
 use cache_core::store::{
-    Beat, Event, Group, InstanceId, Invalidation, Key, LoadWait, Position, StoreError, Target,
+    Event, Group, Handover, HeartbeatRequest, InstanceId, Invalidation, Key, LoadWait, Position,
+    Stored, Target, Token,
 };
 
 use super::number::{from_hex, hex};
-use crate::error::Result;
 
-/// `settle.lua` adds the key.
-pub(crate) const SETTLED: &str = "1 settled ";
+const LOADED: &[u8] = b"1 loaded ";
 pub(crate) const LEASED: &str = "1 leased";
 
 pub(crate) fn written<'a>(
     writer: InstanceId,
-    puts: impl IntoIterator<Item = &'a Key>,
-    invalidations: &[Invalidation],
-) -> Result<String> {
-    let mut text = format!("1 written {}", hex(writer.0));
-    for key in puts {
-        text.extend([" evict:key:", key.as_str()]);
-    }
+    invalidations: impl IntoIterator<Item = &'a Invalidation>,
+) -> String {
+    let mut text = format!("1 written {:016x}", writer.0);
     for invalidation in invalidations {
-        let (verb, target): (String, _) = match invalidation {
-            Invalidation::Evict(target) => (" evict:".into(), target),
-            Invalidation::Purge(target) => (" purge:".into(), target),
-            Invalidation::HoldOff(target, span) => (format!(" hold={}:", span.as_nanos()), target),
-            _ => return Err(StoreError::unsupported()),
-        };
-        let (kind, name) = match target {
-            Target::Key(key) => ("key:", key.as_str()),
-            Target::Group(Group::Cache(name)) => ("cache:", &**name),
-            Target::Group(Group::Tag(name)) => ("tag:", &**name),
-            Target::Namespace => ("all:", ""),
-            _ => return Err(StoreError::unsupported()),
-        };
-        text.extend([&*verb, kind, name]);
+        match invalidation {
+            Invalidation::Evict(_) => text.push_str(" evict:"),
+            Invalidation::Purge(_) => text.push_str(" purge:"),
+            Invalidation::HoldOff(_, span) => _ = write!(text, " hold={}:", span.as_nanos()),
+        }
+        text.extend(match invalidation.target() {
+            Target::Key(key) => ["key:", key.as_str()],
+            Target::Group(Group::Cache(name)) => ["cache:", name],
+            Target::Group(Group::Tag(name)) => ["tag:", name],
+            Target::Namespace => ["all:", ""],
+        });
     }
-    Ok(text)
+    text
 }
 
-pub(crate) fn echo(beat: Beat) -> String {
+pub(crate) fn echo(beat: HeartbeatRequest) -> String {
     match beat.lease {
         Some(lease) => format!("1 echo {} {}", beat.id, lease.as_nanos()),
         None => format!("1 echo {} -", beat.id),
@@ -70,6 +66,9 @@ pub(crate) fn waiting(wait: &LoadWait) -> String {
 }
 
 pub(crate) fn parse(message: &[u8]) -> Option<Event> {
+    if let Some(rest) = message.strip_prefix(LOADED) {
+        return handover(rest).map(Event::Loaded);
+    }
     let words: Vec<&str> = str::from_utf8(message).ok()?.split(' ').collect();
     Some(match words.strip_prefix(&["1"])? {
         ["written", writer, invalidations @ .., epoch, count] => Event::Written {
@@ -85,7 +84,7 @@ pub(crate) fn parse(message: &[u8]) -> Option<Event> {
                 nanos => Some(duration(nanos)?),
             };
             Event::Echo {
-                beat: Beat::new(id.parse().ok()?, lease),
+                beat: HeartbeatRequest::new(id.parse().ok()?, lease),
                 position: position(epoch, count)?,
             }
         }
@@ -104,6 +103,17 @@ pub(crate) fn parse(message: &[u8]) -> Option<Event> {
         )),
         ["leased"] => Event::Leased,
         _ => return None,
+    })
+}
+
+fn handover(message: &[u8]) -> Option<Handover> {
+    let mut parts = message.splitn(4, |&byte| byte == b' ');
+    let mut word = || str::from_utf8(parts.next()?).ok();
+    Some(Handover {
+        key: Key::new(word()?),
+        token: Token(from_hex(word()?)?),
+        is_stored: word()? == "stored",
+        entry: Stored::new(Bytes::copy_from_slice(parts.next()?), None),
     })
 }
 
@@ -185,8 +195,15 @@ mod tests {
             writer: u64, epoch: u64, count: u64, invalidations in vec(any_invalidation(), 0..8),
         ) {
             let (writer, position) = (InstanceId(writer), Position::new(epoch, count));
-            let heard = parse_at(&written(writer, [], &invalidations)?, position);
+            let heard = parse_at(&written(writer, &invalidations), position);
             prop_assert_eq!(heard, Some(Event::Written { position, writer, invalidations }));
+        }
+
+        #[test]
+        fn a_handover_may_hold_any_bytes(bytes: Vec<u8>) {
+            let message = [b"1 loaded prices:7 000000000000002a refused ", &bytes[..]].concat();
+            let (key, token, entry) = (Key::new("prices:7"), Token(42), Stored::new(bytes.into(), None));
+            prop_assert_eq!(parse(&message), Some(Event::Loaded(Handover { key, token, entry, is_stored: false })));
         }
 
         #[test]
@@ -197,7 +214,7 @@ mod tests {
 
         #[test]
         fn an_echo_brings_back_its_beat(id: u64, lease: Option<Duration>, epoch: u64, count: u64) {
-            let (beat, position) = (Beat::new(id, lease), Position::new(epoch, count));
+            let (beat, position) = (HeartbeatRequest::new(id, lease), Position::new(epoch, count));
             prop_assert_eq!(parse_at(&echo(beat), position), Some(Event::Echo { beat, position }));
         }
 

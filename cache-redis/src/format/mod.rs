@@ -1,13 +1,10 @@
 //! The formats of what is stored in Redis and published through it. The Lua scripts read and write
 //! the same formats, so the two must change together.
 
-mod control;
 mod keyspace;
 pub(crate) mod message;
 mod number;
 pub(crate) mod slot;
 
-pub use control::Control;
 pub(crate) use keyspace::Keyspace;
-pub use keyspace::Name;
-pub(crate) use number::{from_hex, from_micros, hex, millis};
+pub(crate) use number::{from_hex, from_micros, hex, millis, write_hex};

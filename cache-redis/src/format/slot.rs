@@ -1,14 +1,15 @@
-//! Reads a slot, the Redis string of one cache key: an entry alone, or a prefix that an entry may
-//! follow. `slot.lua` writes them.
+//! A slot, the Redis string of one cache key: an entry alone, a claim alone, or a prefix that an entry
+//! may follow. `steps/slot.lua` has the layouts.
 
 use std::ops::Range;
 
-use bytes::Bytes;
-use cache_core::store::{Record, StoreTime, Stored};
+use bytes::{BufMut, Bytes, BytesMut};
+use cache_core::store::{StoreTime, Stored, Token};
 
-use super::number::{from_micros, millis};
+use super::number::{from_micros, write_hex};
 
 const MAGIC: &[u8] = b"\x001";
+const CLAIM_MAGIC: &[u8] = b"\x002";
 const KIND: usize = 2;
 const HAS_WAITERS: usize = 3;
 const TOKEN_AND_BASIS: Range<usize> = 4..36;
@@ -17,24 +18,43 @@ const PURGED_MICROS: Range<usize> = 49..65;
 const EXPIRY_MILLIS: Range<usize> = 65..78;
 /// The hold, the row version and its expiry.
 const HOLD_AND_VERSION: Range<usize> = 78..124;
+#[cfg(feature = "cli")]
 const HELD_MILLIS: Range<usize> = 78..91;
 pub(crate) const PREFIX_LEN: usize = HOLD_AND_VERSION.end;
 
-/// The script arguments for a record: row version, TTL and entry.
-pub(crate) fn record(record: &Record) -> [Bytes; 3] {
-    let version = record.row_version.map(|version| format!("{version:020}"));
-    [
-        version.unwrap_or_default().into(),
-        millis(record.ttl).into(),
-        record.bytes.clone(),
-    ]
+/// A claim that is alone in its slot, and has no waiters. Without a `basis` it ends after its token,
+/// which is how a script recognizes it.
+pub(crate) fn write_claim(out: &mut BytesMut, kind: ClaimKind, token: Token, basis: Option<u64>) {
+    out.put_slice(CLAIM_MAGIC);
+    out.put_slice(&[kind as u8, b'-']);
+    for id in [token.0].into_iter().chain(basis) {
+        write_hex(out, id);
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub(crate) enum ClaimKind {
+    Load = b'L',
+    Put = b'P',
+}
+
+/// Whether the slot holds a claim and nothing else.
+pub(crate) fn is_claim_alone(slot: &[u8]) -> bool {
+    slot.len() == TOKEN_AND_BASIS.end && slot.starts_with(CLAIM_MAGIC) && has_claim_fields(slot)
+}
+
+fn has_claim_fields(slot: &[u8]) -> bool {
+    b"-LP".contains(&slot[KIND])
+        && b"-w".contains(&slot[HAS_WAITERS])
+        && slot[TOKEN_AND_BASIS].iter().all(u8::is_ascii_hexdigit)
 }
 
 /// The entry in a slot's bytes. Without a well-formed prefix, all the bytes count as the entry,
 /// whoever wrote them.
 pub(crate) fn entry(slot: Bytes, now: impl FnOnce() -> StoreTime) -> Option<Stored> {
     let Some((purged_micros, expiry_millis)) = prefix(&slot) else {
-        return Some(Stored::new(slot, None));
+        return (!is_claim_alone(&slot)).then(|| Stored::new(slot, None));
     };
     // A claim can keep the Redis key alive after its entry has expired, so check the entry's own
     // expiry. Zero means that there is no entry.
@@ -44,7 +64,8 @@ pub(crate) fn entry(slot: Bytes, now: impl FnOnce() -> StoreTime) -> Option<Stor
     })
 }
 
-/// Until when a claim is live, and until when fills are held off. Zero stands for neither.
+/// Until when the claim in a prefix is live, and until when fills are held off. Zero stands for neither.
+#[cfg(feature = "cli")]
 pub(crate) fn claim_and_hold(slot: &[u8]) -> (StoreTime, StoreTime) {
     let time = |field: Range<usize>| {
         prefix(slot)?;
@@ -65,9 +86,7 @@ fn prefix(slot: &[u8]) -> Option<(u64, u64)> {
             Some(number * 10 + u64::from(char::from(*digit).to_digit(10)?))
         })
     };
-    let well_formed = b"-LP".contains(&prefix[KIND])
-        && b"-w".contains(&prefix[HAS_WAITERS])
-        && prefix[TOKEN_AND_BASIS].iter().all(u8::is_ascii_hexdigit)
+    let well_formed = has_claim_fields(prefix)
         && prefix[HOLD_AND_VERSION].iter().all(u8::is_ascii_digit)
         && number(DEADLINE_MILLIS).is_some();
     well_formed.then_some((number(PURGED_MICROS)?, number(EXPIRY_MILLIS)?))

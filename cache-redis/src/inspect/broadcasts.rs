@@ -32,7 +32,7 @@ impl Inspector {
 }
 
 impl Broadcasts {
-    /// The next message. One that is lost or unreadable is an [`Event::Doubt`]. It is safe to cancel.
+    /// The next message. One that is lost or unreadable is an [`Event::HeartbeatNeeded`]. It is safe to cancel.
     ///
     /// # Errors
     ///
@@ -41,7 +41,7 @@ impl Broadcasts {
         tokio::select! {
             biased;
             bytes = self.messages.next() => {
-                Ok(bytes.and_then(|it| message::parse(&it)).unwrap_or(Event::Doubt))
+                Ok(bytes.and_then(|it| message::parse(&it)).unwrap_or(Event::HeartbeatNeeded))
             }
             () = self.connection.closed() => Err(self.connection.lost_error()),
         }

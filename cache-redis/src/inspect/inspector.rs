@@ -3,13 +3,16 @@
 use std::fmt;
 use std::sync::Arc;
 
+use std::time::Duration;
+
 use bytes::Bytes;
-use cache_core::store::{Group, Key, StampValue, StoreTime, Stored};
+use cache_core::store::{Claim, Group, Key, StampValue, StoreTime, Stored};
 use futures_util::future::try_join;
 
+use super::control::Control;
 use crate::connection::{Command, Reply};
 use crate::error::{Result, malformed};
-use crate::format::{Control, from_micros, slot};
+use crate::format::{from_micros, slot};
 use crate::redis_url::Address;
 use crate::store::RedisStore;
 use crate::topology::{DirectClient, Losses};
@@ -78,7 +81,7 @@ impl Inspector {
         group: &Group,
         control: &Control,
     ) -> Result<(Option<StampValue>, StoreTime)> {
-        let key = self.client.keyspace().stamp(group)?;
+        let key = self.client.keyspace().stamp(group);
         let reply = self.call("GET", key, &[]).await?;
         Ok(control.stamp(reply.text().unwrap_or_default()))
     }
@@ -87,8 +90,16 @@ impl Inspector {
     pub async fn slot(&self, key: &Key, control: &Control, now: StoreTime) -> Result<Slot> {
         let name = self.client.keyspace().slot(key);
         let bytes = self.call("GET", name.clone(), &[]).await?.into_bytes();
-        let (claimed_until, held_until) =
+        let (mut claimed_until, held_until) =
             slot::claim_and_hold(bytes.as_deref().unwrap_or_default());
+        if bytes.as_deref().is_some_and(slot::is_claim_alone) {
+            let ttl = self
+                .call("PTTL", name.clone(), &[])
+                .await?
+                .number()
+                .unwrap_or(0);
+            claimed_until = now + Duration::from_millis(ttl).saturating_sub(Claim::LINGER);
+        }
         let mut stored = bytes.and_then(|it| slot::entry(it, || now));
         if let Some(stored) = &mut stored {
             let losses = Losses::default();

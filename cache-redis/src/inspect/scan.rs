@@ -1,9 +1,11 @@
 //! Walks over the keys of every primary, in steps that do not hold Redis up.
 
 use super::inspector::Inspector;
+use super::name::ANY_CONTROL;
+use super::name::Name;
 use crate::connection::{Command, Reply};
 use crate::error::{Result, malformed};
-use crate::format::{Keyspace, Name};
+
 use crate::redis_url::Address;
 
 /// How many keys Redis looks at in one step.
@@ -32,7 +34,7 @@ impl Inspector {
 
     /// Scans for the control hashes of all namespaces.
     pub fn scan_namespaces(&self) -> Scan<'_> {
-        self.scan_for(Keyspace::ANY_CONTROL.to_owned())
+        self.scan_for(ANY_CONTROL.to_owned())
     }
 
     fn scan_for(&self, pattern: String) -> Scan<'_> {

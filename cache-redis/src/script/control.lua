@@ -1,26 +1,31 @@
 -- The control hash has a namespace's epoch, count (of broadcasts), born (when the epoch began),
--- generation (of its stamps), lease:<instance> and scope:<instance>, and the fields of `servers.lua`
--- and `losses.lua`. The leases are in the same key so that Redis cannot lose them and keep the epoch.
+-- generation (of its stamps), the fields of `servers.lua` and `losses.lua`, and lease:<instance>, which
+-- is "expiry.scope". The leases are in the same key so that Redis cannot lose them and keep the epoch.
 local CONTROL_TTL = 7 * 24 * 60 * 60 * 1000
-local ID_PATTERN = string.rep('%x', 16)
+
+local function as_id(text)
+  return text and #text == 16 and string.match(text, '^%x+$') or nil
+end
+
+local function as_count(text)
+  return text and string.find(text, '^%d+$') and tonumber(text)
+end
 
 -- In the result, `epoch` is nil if the hash is missing or malformed.
 local function read_control(key)
   local fields, leases = {}, {}
   local reply = try_call('HGETALL', key)
   for index = 1, #reply, 2 do
-    local holder = string.match(reply[index], '^lease:(' .. ID_PATTERN .. ')$')
+    local holder = #reply[index] == 22 and string.match(reply[index], '^lease:(%x+)$')
     if holder then
-      leases[holder] = tonumber(reply[index + 1]) or 0
+      local expiry, scope = string.match(reply[index + 1], '^(%d*)%.?(%d*)')
+      leases[holder] = { expiry = tonumber(expiry) or 0, scope = scope }
     else
       fields[reply[index]] = reply[index + 1]
     end
   end
-  local function field(name, pattern)
-    return string.match(fields[name] or '', '^' .. pattern .. '$')
-  end
-  local epoch, generation = field('epoch', ID_PATTERN), field('generation', ID_PATTERN)
-  local count, born = tonumber(field('count', '%d+') or ''), tonumber(field('born', '%d+') or '')
+  local epoch, generation = as_id(fields.epoch), as_id(fields.generation)
+  local count, born = as_count(fields.count), as_count(fields.born)
   if not (epoch and generation and count and born) or count > 2 ^ 52 then
     return { key = key, leases = {}, primaries = '', retired = '', losses = '', fields = {} }
   end
@@ -76,7 +81,7 @@ local function read_stamp(key, control)
   local generation, id, revision, purged_at, held_until = string.match(text, '^(%S+) (%S+) (%d+) (%d+) (%d+)$')
   if not id or #held_until > 13 then return nil, 0 end
   held_until = tonumber(held_until)
-  local is_current = generation == control.generation and string.match(id, '^' .. ID_PATTERN .. '$')
+  local is_current = generation == control.generation and as_id(id)
   if is_current and tonumber(revision) < 2 ^ 32 and #purged_at <= 16 then
     return {
       id = id, revision = tonumber(revision), purged_at = tonumber(purged_at), held_until = held_until

@@ -12,27 +12,20 @@ ensure_epoch(control, nonce)
 view = parse_view(view)
 if view.self then refresh_own(view.self) end
 local known = read_servers(control)
-local was_in_step = list_servers(known, false) == control.primaries
 local suspects, retired = compare(known, view, control)
 local has_cleared = is_new or record_losses(control, view, suspects, parse_seen(seen), replays ~= '', nonce)
-if retired or has_cleared then
-  write_servers(control, known, retired, has_cleared or was_in_step and not next(suspects))
-end
+if retired or has_cleared then write_servers(control, known, retired) end
 
-for holder, expiry in pairs(control.leases) do
-  if expiry <= now_us then
+for holder, it in pairs(control.leases) do
+  if it.expiry <= now_us then
     control.leases[holder] = nil
     redis.call('HDEL', control.key, 'lease:' .. holder)
   end
 end
 if lease ~= '' then
   if not control.leases[instance] then redis.call('PUBLISH', fleet_channel, leased) end
-  control.leases[instance] = now_us + lease * 1000
-  redis.call('HSET', control.key, 'lease:' .. instance, format_int(control.leases[instance]), 'scope:' .. instance, scope)
-end
-for name in pairs(control.fields) do
-  local holder = string.match(name, '^scope:(.*)')
-  if holder and not control.leases[holder] then redis.call('HDEL', control.key, name) end
+  control.leases[instance] = { expiry = now_us + lease * 1000 }
+  redis.call('HSET', control.key, 'lease:' .. instance, format_int(control.leases[instance].expiry) .. '.' .. scope)
 end
 
 redis.call('PUBLISH', own_channel, echo .. ' ' .. control.epoch .. ' ' .. format_int(control.count))

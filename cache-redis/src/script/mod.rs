@@ -30,15 +30,9 @@ macro_rules! scripts {
 }
 
 scripts! {
-    Claim: "slot.lua", "claim.lua";
-    Starts: "starts.lua";
-    Renew: "slot.lua", "renew.lua";
-    Touch: "slot.lua", "touch.lua";
-    Trim: "slot.lua", "trim.lua";
-    Settle: "slot.lua", "settle.lua";
-    Stamps: "control.lua", "stamps.lua";
+    Steps: "control.lua", "steps/start.lua", "steps/slot.lua", "steps/claim.lua", "steps/settle.lua",
+        "steps/maintain.lua", "steps/stamps.lua", "steps/write.lua", "steps/run.lua";
     Heartbeat: "control.lua", "servers.lua", "losses.lua", "heartbeat.lua";
-    Write: "slot.lua", "control.lua", "write.lua";
     #[cfg(feature = "write-behind")]
     Append: "behind/rows.lua", "behind/replicas.lua", "behind/append.lua";
     #[cfg(feature = "write-behind")]

@@ -1,9 +1,7 @@
 -- Notices that a primary has restarted or been replaced, and so may have lost writes.
 --
--- The control hash records the primaries twice. `servers` is "node=replication id/run id ..".
--- `primaries` is "node=replication id ..", for release 1, which clears when it sees another id than
--- that. So `primaries` is left behind for as long as release 1 would have to clear. The node is
--- `self` outside a Cluster.
+-- The field `primaries` of the control hash is "node=replication id/run id ..". The node is `self`
+-- outside a Cluster.
 
 -- Room for 32 former identities.
 local RETIRED_LEN = 32 * 82
@@ -37,33 +35,22 @@ local function refresh_own(own)
   own.is_current = id ~= nil
 end
 
--- The primaries on record. Their run ids are nil where only `primaries` has them.
+-- The primaries on record. A run id is nil until a heartbeat has recorded it.
 local function read_servers(control)
-  local servers, known = {}, {}
-  for node, id, run in string.gmatch(control.fields.servers or '', '(%w+)=(%x*)/(%w*)') do
-    servers[node] = { id = id, run = run ~= '' and run or nil }
-  end
-  if control.fields.servers_for == control.primaries then return servers end
-  for node, id in string.gmatch(control.primaries, '(%w+)=(%x*)') do
-    known[node] = servers[node] and servers[node].id == id and servers[node] or { id = id }
+  -- Version 1 of the hash has the run ids in `servers`, if that was written for these primaries.
+  local record = control.fields.servers_for == control.primaries and control.fields.servers or control.primaries
+  local known = {}
+  for node, id, run in string.gmatch(record, '(%w+)=(%x*)/?(%w*)') do
+    known[node] = { id = id, run = run ~= '' and run or nil }
   end
   return known
-end
-
-local function list_servers(known, with_runs)
-  local list = {}
-  for node, it in pairs(known) do
-    list[#list + 1] = node .. '=' .. it.id .. (with_runs and '/' .. (it.run or '') or '')
-  end
-  table.sort(list)
-  return table.concat(list, ' ')
 end
 
 -- Whether the primary that is `now` at a node still has all that the one `before` had.
 local function has_lost_nothing(before, now, control)
   -- Redis takes a new replication id when it gets its first replica.
   if before.run then return before.run == now.run and (before.id == now.id or now.was_never_promoted) end
-  -- Release 1 began the epoch. A replication id may be constant, so look at the server's age too.
+  -- The record has no run id. A replication id may be constant, so look at the server's age too.
   local has_restarted = now.uptime and now_us - (now.uptime + 2) * 1000000 > control.born
   return before.id == now.id and string.find(now.id, '[^0]') and not has_restarted
 end
@@ -116,10 +103,12 @@ local function compare(known, view, control)
   return suspects, (changed or joined or left) and string.sub(retired, 1, RETIRED_LEN)
 end
 
-local function write_servers(control, known, retired, tell_release_1)
-  if tell_release_1 then control.primaries = list_servers(known, false) end
-  redis.call('HSET', control.key, 'primaries', control.primaries, 'servers_for', control.primaries,
-    'servers', list_servers(known, true))
+local function write_servers(control, known, retired)
+  local list = {}
+  for node, it in pairs(known) do list[#list + 1] = node .. '=' .. it.id .. '/' .. (it.run or '') end
+  table.sort(list)
+  redis.call('HSET', control.key, 'primaries', table.concat(list, ' '))
+  redis.call('HDEL', control.key, 'servers', 'servers_for')
   if retired then redis.call('HSET', control.key, 'retired', retired, 'changed', format_int(now_us)) end
 end
 

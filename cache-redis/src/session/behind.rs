@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use cache_core::store::Key;
 use cache_core::store::behind::{
     Appended, Backlog, Item, Outcome, Part, Pending, PendingWrites, Take, Taken,
 };
-use cache_core::store::{Key, StoreError};
 
 use super::state::RedisSession;
 use crate::connection::{Command, Reply};
@@ -27,16 +27,14 @@ impl RedisSession {
         cache: &str,
         args: Vec<Bytes>,
     ) -> Result<Reply> {
-        let keys = self.sender.keyspace().pending_writes(cache);
-        self.sender
-            .eval(script, RequestKind::Data, keys, args)
-            .await
+        let keys = self.link.keyspace().pending_writes(cache);
+        self.link.eval(script, RequestKind::Data, keys, args).await
     }
 
     /// Tries the commands that only write-behind needs, in forms that change nothing.
     async fn check_permissions(&self) -> Result<()> {
-        let name = &*self.sender.keyspace().probe();
-        let hash_slot = self.sender.router.hash_slot(name.as_bytes());
+        let name = &*self.link.keyspace().probe();
+        let hash_slot = self.link.router.hash_slot(name.as_bytes());
         for probe in [
             Command::new("HGET", &[name, ""]),
             Command::new("HMGET", &[name, ""]),
@@ -49,7 +47,7 @@ impl RedisSession {
         ] {
             let (command, request) = (probe.name.to_lowercase(), Request::Command(probe));
             match self
-                .sender
+                .link
                 .router
                 .run(hash_slot, RequestKind::Data, &request)
                 .await
@@ -65,8 +63,8 @@ impl RedisSession {
 
     /// That of the primary with the cache's pending writes.
     async fn durability(&self, cache: &str) -> Result<Arc<Durability>> {
-        let router = &self.sender.router;
-        let key = self.sender.keyspace().unused_beside_pending_writes(cache);
+        let router = &self.link.router;
+        let key = self.link.keyspace().unused_beside_pending_writes(cache);
         router.durability(router.hash_slot(&key)).await
     }
 
@@ -80,8 +78,8 @@ impl RedisSession {
         server: &Durability,
     ) -> Result<(Reply, Arc<Durability>)> {
         let (router, keys) = (
-            &self.sender.router,
-            self.sender.keyspace().pending_writes(cache),
+            &self.link.router,
+            self.link.keyspace().pending_writes(cache),
         );
         let hash_slot = keys.first().map_or(0, |key| router.hash_slot(key));
         args.push(arg(server.failover_notice().as_micros()));
@@ -99,7 +97,7 @@ impl RedisSession {
         match replicas.number().ok_or_else(malformed)? {
             0 => Ok(()),
             replicas => {
-                let key = self.sender.keyspace().unused_beside_pending_writes(cache);
+                let key = self.link.keyspace().unused_beside_pending_writes(cache);
                 server.await_replicas(replicas, key).await
             }
         }
@@ -216,7 +214,6 @@ impl PendingWrites for RedisSession {
                 args.extend(["blamed".into(), arg(cause), arg(backoff.as_micros())]);
                 args.extend([arg(attempts), arg(limit)]);
             }
-            _ => return Err(StoreError::unsupported()),
         }
         // The script expects the keys from `ARGV[7]` on.
         args.resize(6, Bytes::new());
@@ -328,11 +325,11 @@ pub(crate) fn backlog(reply: &Reply) -> Option<Backlog> {
     let [keys, dead, age, oldest, latest] = reply.items()? else {
         return None;
     };
-    let mut backlog = Backlog::default();
-    backlog.keys = keys.number()?;
-    backlog.dead = dead.number()?;
-    backlog.age = Duration::from_micros(age.number()?);
-    backlog.oldest = oldest.number();
-    backlog.latest = latest.number()?;
-    Some(backlog)
+    Some(Backlog {
+        keys: keys.number()?,
+        dead: dead.number()?,
+        age: Duration::from_micros(age.number()?),
+        oldest: oldest.number(),
+        latest: latest.number()?,
+    })
 }

@@ -6,16 +6,13 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use bytes::Bytes;
 use cache_core::store::{
-    Beat, Claim, Claimed, Event, Group, InstanceId, Key, LoadWait, Position, Pulse, Receipt,
-    Record, Session, StampValue, StoreError, Stored, Token, Write,
+    Claim, Claimed, Event, Group, HeartbeatReply, HeartbeatRequest, Intent, Key, Maintenance,
+    Receipt, Record, Session, StampValue, StoreError, Stored, Token, Write,
 };
 
-use super::claims::{Settle, TakeClaim};
 use super::parse;
-use super::reads::{Read, ReadStart, read_with_care};
-use super::stamps::ReadStamps;
 use super::state::RedisSession;
-use super::write::Apply;
+use super::step::{Request, SlotStep, StampStep, Step};
 use crate::connection::Reply;
 use crate::error::{Result, malformed};
 use crate::format::{hex, message, millis, slot};
@@ -25,47 +22,92 @@ use crate::topology::{LARGE, RequestKind};
 /// How long `close` waits for Redis to release the lease.
 const CLOSE_TIMEOUT: Duration = Duration::from_millis(250);
 
+/// What a step answers if Redis had no memory for it.
+const NO_ROOM: Reply = Reply::Integer(-1);
+
 impl RedisSession {
-    /// The entry in what was read of the slot of `key`.
-    fn entry_in(&self, key: &Key, bytes: Option<Bytes>) -> Option<Stored> {
-        let mut stored = slot::entry(bytes?, || self.sender.clock.now())?;
-        self.sender.mark_losses(&mut stored, key);
-        Some(stored)
+    async fn run(&self, key: &Key, step: SlotStep) -> Result<Reply> {
+        let mut answer = self.sender.send(Request::on_slot(key, step)).await?;
+        self.unless_refused(answer.replies.pop().ok_or_else(malformed)?)
+    }
+
+    fn unless_refused(&self, reply: Reply) -> Result<Reply> {
+        match reply {
+            NO_ROOM => Err(self.link.router.context.trouble.note_out_of_memory()),
+            reply => Ok(reply),
+        }
+    }
+
+    /// The entry in a slot, or only its first `max_len` bytes.
+    async fn read_entry(&self, key: &Key, max_len: Option<usize>) -> Result<Option<Stored>> {
+        let slot = match max_len {
+            None if self.link.habits.has_large_entries(key) => {
+                Box::pin(self.link.read_possibly_large(key)).await?
+            }
+            _ => {
+                let reply = self.run(key, max_len.map_or(SlotStep::Read, SlotStep::ReadStart));
+                reply
+                    .await?
+                    .into_bytes()
+                    .filter(|it| max_len.is_none() || !it.is_empty())
+            }
+        };
+        let mut stored = slot.and_then(|it| slot::entry(it, || self.link.clock.now()));
+        if let Some(stored) = &mut stored {
+            self.note_entry(key, stored);
+        }
+        Ok(stored)
+    }
+
+    fn note_entry(&self, key: &Key, stored: &mut Stored) {
+        self.link.habits.note_size(key, stored.bytes.len());
+        self.link
+            .router
+            .context
+            .losses
+            .mark(stored, || self.link.keyspace().slot(key));
+    }
+
+    async fn publish(&self, channel: Bytes, message: String) -> Result<()> {
+        Box::pin(
+            self.link
+                .call_control_node("PUBLISH", vec![channel, message.into()]),
+        )
+        .await
     }
 }
 
 #[async_trait]
 impl Session for RedisSession {
-    async fn heartbeat(&self, beat: Beat) -> Result<Pulse> {
-        let (context, view) = (
-            &self.sender.router.context,
-            self.sender.router.view().await?,
-        );
-        let (keyspace, sent) = (self.sender.keyspace(), Instant::now());
+    async fn heartbeat(&self, beat: HeartbeatRequest) -> Result<HeartbeatReply> {
+        let (context, view) = (&self.link.router.context, self.link.router.view().await?);
+        let (keyspace, sent) = (self.link.keyspace(), Instant::now());
         self.has_leased.fetch_or(beat.lease.is_some(), Relaxed);
         // A script that is given its time may be given one that is a little behind.
-        let lease = beat.lease.map(|lease| millis(lease + view.clock_error()));
+        let lease = beat
+            .lease
+            .map(|lease| millis(lease + view.clock_error()).to_string());
         let args = vec![
-            self.sender.nonces.next(),
+            self.link.nonces.next(),
             view.as_argument().into(),
-            context.progress.as_argument(self.sender.clock.now()).into(),
+            context.progress.as_argument(self.link.clock.now()).into(),
             context.losses.as_argument().into(),
             if context.replays { "replay" } else { "" }.into(),
-            hex(self.sender.instance().0).into(),
+            hex(self.link.instance().0).into(),
             lease.unwrap_or_default().into(),
-            format!("{:x}", beat.scope.0).into(),
-            keyspace.instance_channel(self.sender.instance()).into(),
+            beat.scope.0.to_string().into(),
+            keyspace.instance_channel(self.link.instance()).into(),
             message::echo(beat).into(),
             keyspace.fleet_channel().into(),
             message::LEASED.into(),
         ];
         let keys = vec![keyspace.control()];
         let reply = self
-            .sender
+            .link
             .eval(Script::Heartbeat, RequestKind::Heartbeat, keys, args)
             .await?;
         let reply = parse::heartbeat(&reply).ok_or_else(malformed)?;
-        self.sender.clock.set(reply.pulse.time, sent);
+        self.link.clock.set(reply.pulse.time, sent);
         context.progress.note_heartbeat(reply.position, reply.born);
         for kept in reply
             .losses
@@ -76,125 +118,105 @@ impl Session for RedisSession {
         }
         context.report_epoch(reply.position);
         view.mark_verified();
-        view.record_progress(reply.position, context, &self.sender.router.tasks);
+        view.record_progress(reply.position, context, &self.link.router.tasks);
         Ok(reply.pulse)
     }
 
-    async fn read(&self, key: &Key) -> Result<Option<Stored>> {
-        let name = self.sender.keyspace().slot(key);
-        let bytes = if self.sender.large_caches.contains(&name) {
-            Box::pin(read_with_care(&self.sender, name)).await?
-        } else {
-            self.reads.run(Read(name)).await?
-        };
-        Ok(self.entry_in(key, bytes))
-    }
-
-    async fn read_start(&self, key: &Key, len: usize) -> Result<Option<Stored>> {
-        let (name, len) = (
-            self.sender.keyspace().slot(key),
-            slot::PREFIX_LEN.saturating_add(len),
-        );
-        Ok(self.entry_in(key, self.starts.run(ReadStart { name, len }).await?))
+    async fn read(&self, key: &Key, max_len: Option<usize>) -> Result<Option<Stored>> {
+        self.read_entry(key, max_len).await
     }
 
     async fn claim(&self, key: &Key, claim: Claim) -> Result<Claimed> {
-        let claim = TakeClaim::new(self.sender.keyspace().slot(key), claim)?;
-        let mut claimed = self.claims.run(claim).await?;
+        let habits = &self.link.habits;
+        let is_lookup = matches!(claim.intent, Intent::Load { seen: None, .. });
+        // With shards each script runs alone, which costs several times what a read does.
+        let reads_first = self.link.is_sharded() || habits.favors_plain_reads(key);
+        if is_lookup
+            && reads_first
+            && let Some(stored) = self.read_entry(key, None).await?
+        {
+            habits.note_lookup(key, Some(stored.bytes.len()));
+            return Ok(Claimed::Found(stored));
+        }
+        let reply = match self.run(key, SlotStep::Claim(claim)).await {
+            // A server that refuses writes fails the whole script for another caller's claim.
+            Err(error) if is_lookup && !reads_first => {
+                let stored = Box::pin(self.read_entry(key, None)).await?;
+                return stored.map(Claimed::Found).ok_or(error);
+            }
+            reply => reply?,
+        };
+        let mut claimed = parse::claimed(reply).ok_or_else(malformed)?;
+        let mut found = None;
         if let Claimed::Found(stored) = &mut claimed {
-            self.sender.mark_losses(stored, key);
+            self.note_entry(key, stored);
+            found = Some(stored.bytes.len());
+        }
+        if is_lookup {
+            habits.note_lookup(key, found);
         }
         Ok(claimed)
     }
 
-    async fn renew(&self, key: &Key, token: Token, ttl: Duration) -> Result<()> {
-        let args = vec![hex(token.0).into(), millis(ttl).into()];
-        self.sender
-            .eval_on_key(Script::Renew, key, args)
-            .await
-            .map(drop)
+    async fn fill(&self, key: &Key, token: Token, record: Record) -> Result<bool> {
+        let len = record.bytes.len();
+        self.link.habits.note_size(key, len);
+        let is_stored = self.run(key, SlotStep::Fill(token, record)).await? == Reply::Integer(1);
+        if !is_stored {
+            self.link.handovers.note_refused(len);
+        }
+        Ok(is_stored)
     }
 
-    async fn touch(&self, key: &Key, ttl: Duration) -> Result<()> {
-        let args = vec![millis(ttl).into()];
-        self.sender
-            .eval_on_key(Script::Touch, key, args)
-            .await
-            .map(drop)
-    }
-
-    async fn trim(&self, key: &Key, max_len: usize) -> Result<()> {
-        let args = [max_len.min(u32::MAX as usize), LARGE].map(|it| it.to_string().into());
-        if self
+    async fn stamps(&self, groups: &[Group], ttl: Duration) -> Result<Vec<StampValue>> {
+        let steps = groups
+            .iter()
+            .map(|it| Step::Stamp(it.clone(), StampStep::Read(ttl)));
+        let answer = self
             .sender
-            .eval_on_key(Script::Trim, key, args.into())
-            .await?
-            == Reply::Integer(1)
-        {
-            self.sender
-                .large_caches
-                .note(&self.sender.keyspace().slot(key), LARGE);
+            .send(Request {
+                steps: steps.collect(),
+                broadcast: None,
+            })
+            .await?;
+        let value = |reply| parse::stamp(&self.unless_refused(reply)?).ok_or_else(malformed);
+        answer.replies.into_iter().map(value).collect()
+    }
+
+    async fn write(&self, write: &Write) -> Result<Receipt> {
+        self.apply(write).await
+    }
+
+    async fn maintain(&self, task: &Maintenance) -> Result<()> {
+        let (key, step) = match task {
+            Maintenance::Renew(key, token, ttl) => (key, SlotStep::Renew(*token, *ttl)),
+            Maintenance::Release(key, token) => (key, SlotStep::Release(*token)),
+            Maintenance::Touch(key, ttl) => (key, SlotStep::Touch(*ttl)),
+            Maintenance::Trim(key, max_len) => (key, SlotStep::Trim(*max_len)),
+            Maintenance::Acknowledge(writer, position) => {
+                let channel = self.link.keyspace().instance_channel(*writer);
+                let message = message::acknowledged(self.link.instance(), *position);
+                return self.publish(channel.into(), message).await;
+            }
+            Maintenance::AnnounceWait(wait) => {
+                return self
+                    .publish(self.link.fleet_channel.clone(), message::waiting(wait))
+                    .await;
+            }
+        };
+        // A trim says whether a large entry stays.
+        if self.run(key, step).await? == Reply::Integer(1) {
+            self.link.habits.note_size(key, LARGE);
         }
         Ok(())
     }
 
-    async fn release(&self, key: &Key, token: Token) -> Result<()> {
-        let (key, fill) = (self.sender.keyspace().slot(key), None);
-        self.settles
-            .run(Settle { key, token, fill })
-            .await
-            .map(drop)
-    }
-
-    async fn fill(&self, key: &Key, token: Token, record: Record) -> Result<bool> {
-        let key = self.sender.keyspace().slot(key);
-        self.sender.large_caches.note(&key, record.bytes.len());
-        self.settles
-            .run(Settle {
-                key,
-                token,
-                fill: Some(record),
-            })
-            .await
-    }
-
-    async fn stamps(&self, groups: &[Group], ttl: Duration) -> Result<Vec<StampValue>> {
-        let groups = groups.to_vec();
-        self.stamps.run(ReadStamps { groups, ttl }).await
-    }
-
-    async fn write(&self, write: &Write) -> Result<Receipt> {
-        self.writes.run(Apply(write.clone())).await
-    }
-
     fn reaches(&self, key: &Key) -> bool {
-        self.sender.router.reaches(
-            self.sender
-                .router
-                .hash_slot(&self.sender.keyspace().slot(key)),
-        )
+        self.link.router.reaches(self.link.hash_slot(key))
     }
 
     fn trouble(&self) -> Option<StoreError> {
-        self.sender.router.context.trouble.get()
-    }
-
-    async fn acknowledge(&self, writer: InstanceId, position: Position) -> Result<()> {
-        let channel = self.sender.keyspace().instance_channel(writer);
-        let message = message::acknowledged(self.sender.instance(), position);
-        self.sender
-            .call_control_node("PUBLISH", vec![channel.into(), message.into()])
-            .await
-    }
-
-    async fn announce_wait(&self, wait: &LoadWait) -> Result<()> {
-        let channel = self.sender.keyspace().fleet_channel();
-        self.sender
-            .call_control_node(
-                "PUBLISH",
-                vec![channel.into(), message::waiting(wait).into()],
-            )
-            .await
+        self.link.router.context.trouble.get()
     }
 
     #[cfg(feature = "write-behind")]
@@ -204,14 +226,14 @@ impl Session for RedisSession {
 
     async fn close(&self) {
         if self.has_leased.load(Relaxed) {
-            let field = format!("lease:{}", hex(self.sender.instance().0));
+            let field = format!("lease:{}", hex(self.link.instance().0));
             let give_up = self
-                .sender
-                .call_control_node("HDEL", vec![self.sender.keyspace().control(), field.into()]);
+                .link
+                .call_control_node("HDEL", vec![self.link.keyspace().control(), field.into()]);
             // If this fails, the lease runs out by itself.
             let _ = tokio::time::timeout(CLOSE_TIMEOUT, give_up).await;
         }
-        self.sender.router.tasks.stop();
-        self.sender.router.tasks.finished().await;
+        self.link.router.tasks.stop();
+        self.link.router.tasks.finished().await;
     }
 }

@@ -1,17 +1,17 @@
 //! The store contract, in terms of commands and scripts.
 
-mod batcher;
 #[cfg(feature = "write-behind")]
 pub(crate) mod behind;
-mod claims;
+mod command;
 mod contract;
-mod large_caches;
+mod habits;
+mod handovers;
+mod link;
 mod nonce;
 mod parse;
-mod reads;
 mod sender;
-mod stamps;
 mod state;
+mod step;
 mod write;
 
 pub(crate) use state::RedisSession;

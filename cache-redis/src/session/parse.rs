@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use cache_core::store::{
-    Claimed, InstanceId, Lease, LeaseScope, Position, Pulse, Receipt, StampValue, Stored, Token,
+    Claimed, HeartbeatReply, InstanceId, Lease, LeaseScope, Position, Receipt, StampValue, Stored,
+    Token,
 };
 
 use crate::connection::Reply;
@@ -15,7 +16,7 @@ fn position(epoch: &Reply, count: &Reply) -> Option<Position> {
 
 /// The reply of `heartbeat.lua`.
 pub(super) struct Heartbeat<'a> {
-    pub(super) pulse: Pulse,
+    pub(super) pulse: HeartbeatReply,
     pub(super) position: Position,
     /// When the epoch began, in microseconds.
     pub(super) born: u64,
@@ -28,28 +29,33 @@ pub(super) fn heartbeat(reply: &Reply) -> Option<Heartbeat<'_>> {
         return None;
     };
     Some(Heartbeat {
-        pulse: Pulse::new(from_micros(time.number()?), *leases == Reply::Integer(1)),
+        pulse: HeartbeatReply::new(from_micros(time.number()?), *leases == Reply::Integer(1)),
         position: position(epoch, count)?,
         born: born.number()?,
         losses: losses.text(),
     })
 }
 
-/// One item in the reply of `claim.lua`.
-pub(super) fn claimed(reply: &Reply) -> Option<Claimed> {
-    Some(match reply.items().unwrap_or(std::slice::from_ref(reply)) {
-        [Reply::Integer(0)] => Claimed::Granted,
-        [Reply::Integer(1), Reply::Bytes(entry), purged] => {
-            let purged = Some(purged.number()?).filter(|micros| *micros != 0);
-            Claimed::Found(Stored::new(entry.clone(), purged.map(from_micros)))
-        }
-        [Reply::Integer(2), token] => Claimed::Loading(Token(from_hex(token.text()?)?)),
-        [Reply::Integer(3)] => Claimed::Writing,
-        _ => return None,
-    })
+/// The answer of a step in `claim.lua`.
+pub(super) fn claimed(reply: Reply) -> Option<Claimed> {
+    if let Reply::Bytes(entry) = reply {
+        return Some(Claimed::Found(Stored::new(entry, None)));
+    }
+    Some(
+        match reply.items().unwrap_or(std::slice::from_ref(&reply)) {
+            [Reply::Integer(0)] => Claimed::Granted,
+            [Reply::Integer(1), Reply::Bytes(entry), purged] => {
+                let purged = Some(purged.number()?).filter(|micros| *micros != 0);
+                Claimed::Found(Stored::new(entry.clone(), purged.map(from_micros)))
+            }
+            [Reply::Integer(2), token] => Claimed::Loading(Token(from_hex(token.text()?)?)),
+            [Reply::Integer(3)] => Claimed::Writing,
+            _ => return None,
+        },
+    )
 }
 
-/// One item in the reply of `stamps.lua`.
+/// The answer of the step that reads a stamp.
 pub(super) fn stamp(reply: &Reply) -> Option<StampValue> {
     let [revision, purged, held_millis, id] = reply.items()? else {
         return None;
@@ -59,15 +65,9 @@ pub(super) fn stamp(reply: &Reply) -> Option<StampValue> {
     Some(StampValue::new(id, revision.number()?, purged_at).with_hold(held_until))
 }
 
-/// Whether each put was stored, from any reply of `write.lua`.
-pub(super) fn stored_flags(reply: &Reply) -> Option<Vec<bool>> {
-    let flags = reply.items()?.first()?.items()?;
-    Some(flags.iter().map(|it| *it == Reply::Integer(1)).collect())
-}
-
-/// The reply of `write.lua` with a broadcast. The writer's own lease is left out.
+/// That of a broadcast. The writer's own lease is left out.
 pub(super) fn receipt(reply: &Reply, writer: InstanceId) -> Option<Receipt> {
-    let [_, epoch, count, age, leases] = reply.items()? else {
+    let [epoch, count, age, leases] = reply.items()? else {
         return None;
     };
     let leases = leases.items()?.iter().map(lease);
@@ -77,7 +77,7 @@ pub(super) fn receipt(reply: &Reply, writer: InstanceId) -> Option<Receipt> {
         position(epoch, count)?,
         Duration::from_micros(age.number()?),
     );
-    Some(Receipt::new(position, stored_flags(reply)?, leases, age))
+    Some(Receipt::new(position, Vec::new(), leases, age))
 }
 
 fn lease(reply: &Reply) -> Option<Lease> {
@@ -87,6 +87,6 @@ fn lease(reply: &Reply) -> Option<Lease> {
     let holder = InstanceId(from_hex(holder.text()?)?);
     let remaining = Duration::from_micros(remaining.number()?);
     let mut lease = Lease::new(holder, remaining);
-    lease.scope = u128::from_str_radix(scope.text()?, 16).map_or(LeaseScope::ALL, LeaseScope);
+    lease.scope = scope.text()?.parse().map_or(LeaseScope::ALL, LeaseScope);
     Some(lease)
 }

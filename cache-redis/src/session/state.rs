@@ -6,12 +6,8 @@ use std::sync::atomic::AtomicBool;
 use cache_core::store::Member;
 use tokio_util::sync::DropGuard;
 
-use super::batcher::Batcher;
-use super::claims::{Settle, TakeClaim};
-use super::reads::{Read, ReadStart};
+use super::link::Link;
 use super::sender::Sender;
-use super::stamps::ReadStamps;
-use super::write::Apply;
 use crate::error::{Result, misconfigured};
 use crate::format::Keyspace;
 use crate::tasks::TaskGroup;
@@ -19,13 +15,8 @@ use crate::topology::{ConnectOptions, Context, Router};
 
 /// One instance's connections to Redis. Dropping it ends them and their tasks.
 pub(crate) struct RedisSession {
-    pub(super) sender: Arc<Sender>,
-    pub(super) reads: Batcher<Read>,
-    pub(super) starts: Batcher<ReadStart>,
-    pub(super) claims: Batcher<TakeClaim>,
-    pub(super) settles: Batcher<Settle>,
-    pub(super) stamps: Batcher<ReadStamps>,
-    pub(super) writes: Batcher<Apply>,
+    pub(super) link: Arc<Link>,
+    pub(super) sender: Sender,
     /// Whether any heartbeat has asked for a lease, which `close` must then release.
     pub(super) has_leased: AtomicBool,
     _stop_on_drop: DropGuard,
@@ -42,15 +33,10 @@ impl RedisSession {
         let keyspace = Keyspace::new(namespace, options.server_dialer.database);
         let context = Context::new(options, keyspace, member);
         let (tasks, stop_on_drop) = TaskGroup::default().child();
-        let sender = Arc::new(Sender::new(Router::open(context, tasks).await?));
+        let link = Arc::new(Link::new(Router::open(context, tasks).await?));
         Ok(Self {
-            reads: Batcher::start(&sender),
-            starts: Batcher::start(&sender),
-            claims: Batcher::start(&sender),
-            settles: Batcher::start(&sender),
-            stamps: Batcher::start(&sender),
-            writes: Batcher::start(&sender),
-            sender,
+            sender: Sender::start(&link),
+            link,
             has_leased: AtomicBool::new(false),
             _stop_on_drop: stop_on_drop,
         })

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
-use cache_core::store::{Event, InstanceId, Listener, Member, Position};
+use cache_core::store::{Event, Handover, InstanceId, Listener, Member, Position};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -94,7 +94,10 @@ impl Context {
     }
 
     /// Passes an event to the listener. An echo from a new epoch reports that epoch first.
-    pub(crate) fn emit(&self, event: Event) {
+    pub(crate) fn emit(&self, mut event: Event) {
+        if let Event::Loaded(Handover { key, entry, .. }) = &mut event {
+            self.losses.mark(entry, || self.keyspace.slot(key));
+        }
         // An echo can arrive before its heartbeat's reply, or after the reply to a later heartbeat.
         // So its epoch is new only if it is none of the recent ones.
         if let Event::Echo { position, .. } = event {
@@ -109,7 +112,7 @@ impl Context {
     /// Asks the instance for a heartbeat now, after a reconnect or a sign of a rollback.
     pub(crate) fn request_heartbeat(&self) {
         if self.opened.load(SeqCst) {
-            self.emit(Event::Doubt);
+            self.emit(Event::HeartbeatNeeded);
         }
     }
 

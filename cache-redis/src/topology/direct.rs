@@ -16,6 +16,7 @@ use super::context::{ConnectOptions, Context};
 use super::discovery::Discovery;
 use super::identity::{Identity, info};
 use super::probe;
+use super::refusal;
 use super::slot_map::SlotMap;
 use crate::connection::{Command, CommandError, Connection, Messages, Reply, hash_slot};
 use crate::error::{Result, unavailable};
@@ -130,7 +131,7 @@ impl DirectClient {
             Err(CommandError::Denied { command: false }) => {
                 Err(probe::denied_channels(&self.context))
             }
-            Err(error) => Err(probe::name_command("SUBSCRIBE", error)),
+            Err(error) => Err(refusal::name_command("SUBSCRIBE", error)),
         }
     }
 
@@ -153,6 +154,6 @@ impl DirectClient {
 fn name_command(command: &Command, error: CommandError) -> StoreError {
     match error {
         CommandError::Denied { command: false } => error.into(),
-        error => probe::name_command(command.name, error),
+        error => refusal::name_command(command.name, error),
     }
 }

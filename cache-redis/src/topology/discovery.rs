@@ -7,7 +7,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
 use super::context::Context;
-use super::probe;
+use super::refusal;
 use super::slot_map::SlotMap;
 use crate::connection::{CommandError, Connection, Reply};
 use crate::error::{Result, is_misconfigured, malformed, misconfigured, unavailable};
@@ -113,7 +113,7 @@ async fn ask_sentinel(sentinel: &Connection, service: &str) -> Result<SlotMap> {
         Ok(Reply::Nil) => Err(misconfigured(format!(
             "the Sentinel at {address} knows no service called {service}"
         ))),
-        reply => reply.map_err(|it| probe::name_command("SENTINEL|GET-MASTER-ADDR-BY-NAME", it)),
+        reply => reply.map_err(|it| refusal::name_command("SENTINEL|GET-MASTER-ADDR-BY-NAME", it)),
     }?;
     let primary = || match reply.items()? {
         [host, port] => Some(address.peer(host.text()?, port.text()?.parse().ok()?)),
@@ -124,7 +124,7 @@ async fn ask_sentinel(sentinel: &Connection, service: &str) -> Result<SlotMap> {
 
 async fn ask_cluster(node: &Connection) -> Result<SlotMap> {
     let reply = node.call("CLUSTER", &["SLOTS".into()]).await;
-    let reply = reply.map_err(|error| probe::name_command("CLUSTER|SLOTS", error))?;
+    let reply = reply.map_err(|error| refusal::name_command("CLUSTER|SLOTS", error))?;
     let slot_map = SlotMap::parse(&reply, node.address()).ok_or_else(malformed)?;
     if slot_map.ranges.is_empty() {
         let address = node.address();

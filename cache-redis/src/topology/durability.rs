@@ -11,7 +11,7 @@ use tokio::sync::{Mutex, OnceCell, oneshot};
 
 use super::context::Context;
 use super::identity::{info, info_field};
-use super::probe::name_command;
+use super::refusal::name_command;
 use crate::connection::{CommandError, Connection};
 use crate::error::{Result, malformed, unavailable};
 use crate::redis_url::Topology;

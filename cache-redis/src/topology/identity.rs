@@ -1,6 +1,6 @@
 //! What a server says of itself. Each field of `INFO` is optional.
 
-use super::probe::name_command;
+use super::refusal::name_command;
 use crate::connection::Connection;
 use crate::error::{Result, malformed, misconfigured, unavailable};
 use crate::redis_url::Address;

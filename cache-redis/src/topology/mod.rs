@@ -8,6 +8,7 @@
 mod backoff;
 mod clock;
 mod context;
+#[cfg(feature = "cli")]
 mod direct;
 mod discovery;
 #[cfg(feature = "write-behind")]
@@ -20,6 +21,7 @@ mod primary;
 mod primary_connection;
 mod probe;
 mod progress;
+mod refusal;
 mod router;
 mod routing_table;
 mod slot_map;
@@ -29,10 +31,13 @@ mod view;
 
 pub(crate) use clock::ServerClock;
 pub(crate) use context::{ConnectOptions, Context};
+#[cfg(feature = "cli")]
 pub(crate) use direct::DirectClient;
 #[cfg(feature = "write-behind")]
 pub(crate) use durability::Durability;
 pub(crate) use large::LARGE;
+#[cfg(feature = "cli")]
 pub(crate) use losses::Losses;
 pub(crate) use primary_connection::Request;
+pub(crate) use progress::Seen;
 pub(crate) use router::{RequestKind, Router};

@@ -16,6 +16,7 @@ use super::durability::Durability;
 use super::identity::{Identity, info, info_field};
 use super::large::{LARGE, LargeConnection};
 use super::probe;
+use super::refusal;
 use crate::connection::{Command, CommandError, Connection, Reply};
 use crate::error::{Result, malformed};
 use crate::format::from_micros;
@@ -178,6 +179,6 @@ impl PrimaryConnection {
 async fn load_script(connection: &Connection, source: Bytes) -> Result<Bytes> {
     let args = ["LOAD".into(), source];
     let reply = connection.call("SCRIPT", &args).await;
-    let digest = reply.map_err(|error| probe::name_command("SCRIPT|LOAD", error))?;
+    let digest = reply.map_err(|error| refusal::name_command("SCRIPT|LOAD", error))?;
     digest.into_bytes().ok_or_else(malformed)
 }

@@ -6,10 +6,9 @@ use cache_core::store::StoreError;
 use futures_util::future::join_all;
 
 use super::context::Context;
+use super::refusal::{denied, name_command};
 use crate::connection::{Command, CommandError, Connection, hash_slot};
-use crate::error::{Result, misconfigured};
-
-const REMEDY: &str = "the cache needs it, so turn it on or choose a service that has it";
+use crate::error::Result;
 
 /// Runs the command in its arguments.
 const RUN_ARGUMENTS: &str = "return redis.call(unpack(ARGV))";
@@ -140,29 +139,7 @@ pub(super) async fn shards(connection: &Connection, context: &Context) {
     }
 }
 
-/// Converts the error. If `command` was denied, rejected or is unknown, the text names it as an ACL rule
-/// does.
-pub(super) fn name_command(command: &str, error: CommandError) -> StoreError {
-    let command = command.to_lowercase();
-    match error {
-        CommandError::Denied { .. } => {
-            denied(&format!("the command {command}"), &format!("+{command}"))
-        }
-        CommandError::UnknownCommand => {
-            misconfigured(format!("Redis has no command {command}: {REMEDY}"))
-        }
-        CommandError::Rejected(text) => {
-            misconfigured(format!("{text}, to the command {command}: {REMEDY}"))
-        }
-        error => error.into(),
-    }
-}
-
 pub(super) fn denied_channels(context: &Context) -> StoreError {
     let rule = format!("&{}", context.keyspace.pattern());
     denied("the namespace's channels", &rule)
-}
-
-fn denied(what: &str, rule: &str) -> StoreError {
-    misconfigured(format!("the Redis user's ACL denies {what}: add {rule}"))
 }

@@ -15,7 +15,7 @@ use super::durability::Durability;
 use super::last_attempt::LastAttempt;
 use super::primary::{Attempt, Outage, Primary};
 use super::primary_connection::{PrimaryConnection, Request};
-use super::probe;
+use super::refusal;
 use super::routing_table::RoutingTable;
 use super::view::View;
 use crate::connection::{CommandError, Reply, hash_slot};
@@ -221,6 +221,20 @@ impl Router {
         Ok((reply, Arc::clone(&connection.durability)))
     }
 
+    /// Like [`Self::run`], but it gives `None` if there is no connection now, or if that fails.
+    pub(crate) async fn run_if_connected(
+        &self,
+        hash_slot: u16,
+        kind: RequestKind,
+        request: &Request,
+    ) -> Option<Result<Reply>> {
+        self.reaches(hash_slot).then_some(())?;
+        match self.send(hash_slot, kind, request).await {
+            Err(error) if error.ends_connection() => None,
+            result => Some(result.map(|it| it.0).map_err(Into::into)),
+        }
+    }
+
     /// Like [`Self::run`], but if the connection fails it sends a second request on a new one. A
     /// request is often the first to find that a connection is dead. Redis may run both.
     pub(crate) async fn run_with_retry(
@@ -273,7 +287,7 @@ impl Router {
                     return Err(CommandError::CrossSlot);
                 }
                 Err(error @ CommandError::Rejected(_)) if kind == RequestKind::Heartbeat => {
-                    return Err(probe::name_command("EVALSHA of the heartbeat", error).into());
+                    return Err(refusal::name_command("EVALSHA of the heartbeat", error).into());
                 }
                 Err(error) => {
                     if error.ends_connection() {

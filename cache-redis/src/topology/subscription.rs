@@ -15,6 +15,7 @@ use super::context::Context;
 use super::last_attempt::LastAttempt;
 use super::primary::Primary;
 use super::probe;
+use super::refusal;
 use crate::connection::{CommandError, Connection, Messages};
 use crate::error::Result;
 use crate::format::message;
@@ -124,7 +125,7 @@ async fn subscribe(connection: &Connection, context: &Context) -> Result<Message
     let subscribed = connection.subscribe(&channels.map(Into::into)).await;
     subscribed.map_err(|error| match error {
         CommandError::Denied { command: false } => probe::denied_channels(context),
-        error => probe::name_command("SUBSCRIBE", error),
+        error => refusal::name_command("SUBSCRIBE", error),
     })
 }
 
@@ -162,6 +163,6 @@ fn emit(message: Option<&Bytes>, context: &Context) {
     context.emit(
         message
             .and_then(|it| message::parse(it))
-            .unwrap_or(Event::Doubt),
+            .unwrap_or(Event::HeartbeatNeeded),
     );
 }

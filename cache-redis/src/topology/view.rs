@@ -117,7 +117,12 @@ impl View {
             if is_due && let Some(key) = shard.progress_key(context) {
                 *recorded = Some((position, Instant::now()));
                 let value = format!("{}/{}", hex(position.epoch), position.count);
-                let args = [key, value.into(), "PX".into(), millis(PROGRESS_TTL).into()];
+                let args = [
+                    key,
+                    value.into(),
+                    "PX".into(),
+                    millis(PROGRESS_TTL).to_string().into(),
+                ];
                 let connection = Arc::clone(connection);
                 tasks.spawn(async move { _ = connection.inner.call("SET", &args).await });
             }

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use cache_core::store::{
-    Beat, Claim, Claimed, Event, Group, InstanceId, Key, Listener, LoadWait, Member, Position,
-    Pulse, Receipt, Record, Session, StampValue, Store, StoreError, StoreErrorKind, Stored, Token,
-    Write,
+    Claim, Claimed, Event, Group, HeartbeatReply, HeartbeatRequest, Key, Listener, Maintenance,
+    Member, Position, Receipt, Record, Session, StampValue, Store, StoreError, StoreErrorKind,
+    Stored, Token, Write,
 };
 use parking_lot::Mutex;
 
@@ -229,41 +229,21 @@ impl<S: Store> Store for Tapped<S> {
 
 #[async_trait]
 impl Session for Tapped<Arc<dyn Session>> {
-    async fn heartbeat(&self, beat: Beat) -> Result<Pulse, StoreError> {
+    async fn heartbeat(&self, beat: HeartbeatRequest) -> Result<HeartbeatReply, StoreError> {
         self.0.relay(Op::Heartbeat, self.1.heartbeat(beat)).await
     }
 
-    async fn read(&self, key: &Key) -> Result<Option<Stored>, StoreError> {
-        self.0.relay(Op::Read, self.1.read(key)).await
-    }
-
-    async fn read_start(&self, key: &Key, len: usize) -> Result<Option<Stored>, StoreError> {
-        self.0.relay(Op::Read, self.1.read_start(key, len)).await
+    async fn read(&self, key: &Key, max_len: Option<usize>) -> Result<Option<Stored>, StoreError> {
+        self.0.relay(Op::Read, self.1.read(key, max_len)).await
     }
 
     async fn claim(&self, key: &Key, claim: Claim) -> Result<Claimed, StoreError> {
         self.0.relay(Op::Claim, self.1.claim(key, claim)).await
     }
 
-    async fn renew(&self, key: &Key, token: Token, ttl: Duration) -> Result<(), StoreError> {
-        self.0.relay(Op::Renew, self.1.renew(key, token, ttl)).await
-    }
-
-    async fn release(&self, key: &Key, token: Token) -> Result<(), StoreError> {
-        self.0.relay(Op::Release, self.1.release(key, token)).await
-    }
-
     async fn fill(&self, key: &Key, token: Token, record: Record) -> Result<bool, StoreError> {
         let fill = self.1.fill(key, token, record);
         self.0.relay(Op::Fill, fill).await
-    }
-
-    async fn touch(&self, key: &Key, ttl: Duration) -> Result<(), StoreError> {
-        self.0.relay(Op::Touch, self.1.touch(key, ttl)).await
-    }
-
-    async fn trim(&self, key: &Key, max_len: usize) -> Result<(), StoreError> {
-        self.0.relay(Op::Trim, self.1.trim(key, max_len)).await
     }
 
     async fn stamps(&self, groups: &[Group], ttl: Duration) -> Result<Vec<StampValue>, StoreError> {
@@ -283,15 +263,16 @@ impl Session for Tapped<Arc<dyn Session>> {
         self.0.relay(Op::Write, write).await
     }
 
-    async fn acknowledge(&self, writer: InstanceId, position: Position) -> Result<(), StoreError> {
-        let acknowledge = self.1.acknowledge(writer, position);
-        self.0.relay(Op::Acknowledge, acknowledge).await
-    }
-
-    async fn announce_wait(&self, wait: &LoadWait) -> Result<(), StoreError> {
-        self.0
-            .relay(Op::AnnounceWait, self.1.announce_wait(wait))
-            .await
+    async fn maintain(&self, task: &Maintenance) -> Result<(), StoreError> {
+        let op = match task {
+            Maintenance::Renew(..) => Op::Renew,
+            Maintenance::Release(..) => Op::Release,
+            Maintenance::Touch(..) => Op::Touch,
+            Maintenance::Trim(..) => Op::Trim,
+            Maintenance::Acknowledge(..) => Op::Acknowledge,
+            Maintenance::AnnounceWait(_) => Op::AnnounceWait,
+        };
+        self.0.relay(op, self.1.maintain(task)).await
     }
 
     fn reaches(&self, key: &Key) -> bool {

@@ -15,7 +15,8 @@ run_on! {
     [local, memory, redis] callers_on_one_instance_share_a_load,
     [memory, redis] callers_in_the_whole_fleet_share_a_load,
     [memory] a_message_wakes_a_remote_waiter_and_a_slow_load_keeps_its_claim,
-    [memory] a_message_wakes_a_remote_waiter_whose_flight_an_evict_has_crossed,
+    [memory] a_remote_waiter_whose_load_hangs_after_an_evict_finds_the_next_by_polling,
+    [memory] a_refused_fill_answers_only_those_who_waited_for_it,
     [local, memory, redis] a_slow_key_blocks_no_other,
     [local, memory, redis] a_waiter_takes_over_from_a_cancelled_leader,
     [memory, redis] another_instance_takes_over_from_a_cancelled_leader,
@@ -65,7 +66,22 @@ async fn a_message_wakes_a_remote_waiter_and_a_slow_load_keeps_its_claim(fleet: 
     assert_eq!((waited, fleet.origin.loads()), (millis(0), 1));
 }
 
-async fn a_message_wakes_a_remote_waiter_whose_flight_an_evict_has_crossed(fleet: Fleet) {
+async fn a_refused_fill_answers_only_those_who_waited_for_it(fleet: Fleet) {
+    let [a, b] = fleet.join_all("max_wait = '2m'").await;
+    let crossed = a.hold_read(1).await;
+    let waiters = wait_behind(&b, 1).await;
+
+    a.update(1, 2).await;
+
+    crossed.finish().await;
+
+    assert_eq!(try_join_all(waiters).await.unwrap(), [1; 20]);
+    assert_eq!(fleet.origin.loads(), 1);
+    b.hears(&a).await;
+    assert_eq!((b.read(1).await, a.read(1).await), (2, 2));
+}
+
+async fn a_remote_waiter_whose_load_hangs_after_an_evict_finds_the_next_by_polling(fleet: Fleet) {
     let [a, b] = fleet.join_all("max_wait = '2m'").await;
     let _crossed = a.hold_read(1).await;
     let waiters = wait_behind(&b, 1).await;
@@ -79,7 +95,8 @@ async fn a_message_wakes_a_remote_waiter_whose_flight_an_evict_has_crossed(fleet
     leader.finish().await;
 
     let (values, waited) = timed(try_join_all(waiters)).await;
-    assert_eq!((values.unwrap(), waited), (vec![2; 20], millis(0)));
+    assert_eq!(values.unwrap(), [2; 20]);
+    assert!(waited < millis(50), "{waited:?}");
     assert_eq!(fleet.origin.loads(), 2);
 }
 

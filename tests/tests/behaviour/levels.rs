@@ -10,8 +10,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 run_on! {
     [memory, redis] a_read_falls_through_l1_and_l2_to_the_origin,
-    [memory, redis] an_l2_hit_is_one_round_trip_and_a_cold_miss_three,
-    [redis] redis_sees_one_command_for_a_hit_and_three_for_a_miss,
+    [memory, redis] an_l2_hit_is_one_round_trip_and_a_cold_miss_two,
+    [redis] redis_sees_one_command_for_a_hit_and_two_for_a_miss,
     [memory, redis] absence_is_cached_and_an_error_is_not,
     [memory, redis] a_put_and_an_evict_reach_the_other_instance,
     [memory, redis] a_service_that_only_writes_evicts_without_the_type,
@@ -46,21 +46,21 @@ async fn a_read_falls_through_l1_and_l2_to_the_origin(fleet: Fleet) {
     assert!((a.hit_rate() - 0.5).abs() < f64::EPSILON);
 }
 
-async fn an_l2_hit_is_one_round_trip_and_a_cold_miss_three(fleet: Fleet) {
+async fn an_l2_hit_is_one_round_trip_and_a_cold_miss_two(fleet: Fleet) {
     let [a, b] = fleet.join_all("").await;
     for instance in [&a, &b] {
         instance.read(0).await;
         instance.tap.take_calls();
     }
     a.read(1).await;
-    assert_eq!(a.tap.take_calls(), [Op::Read, Op::Claim, Op::Fill]);
+    assert_eq!(a.tap.take_calls(), [Op::Claim, Op::Fill]);
     b.read(1).await;
-    assert_eq!(b.tap.take_calls(), [Op::Read]);
+    assert_eq!(b.tap.take_calls(), [Op::Claim]);
     b.read(1).await;
     assert_eq!(b.tap.take_calls(), []);
 }
 
-async fn redis_sees_one_command_for_a_hit_and_three_for_a_miss(fleet: Fleet) {
+async fn redis_sees_one_command_for_a_hit_and_two_for_a_miss(fleet: Fleet) {
     let [a, b] = fleet.join_all("").await;
     for instance in [&a, &b] {
         instance.read(0).await;
@@ -68,7 +68,7 @@ async fn redis_sees_one_command_for_a_hit_and_three_for_a_miss(fleet: Fleet) {
     }
     a.read(1).await;
     b.read(1).await;
-    assert_eq!(a.proxy().take_calls().len(), 3);
+    assert_eq!(a.proxy().take_calls().len(), 2);
     assert_eq!(b.proxy().take_calls().len(), 1);
     assert!(fleet.server().command::<i64>(&["PTTL", "shop:rows:1"]) > 0);
 }

@@ -1,6 +1,7 @@
 //! One suite of behaviours, on L1 alone, on `MemoryStore` and on Redis.
 
 mod bad_input;
+mod clears;
 mod expiry;
 mod flights;
 mod levels;

@@ -87,7 +87,7 @@ async fn stats_serialize_print_and_show_a_cache_that_nothing_uses(fleet: Fleet) 
             a.stats().load_latency.count(),
             a.stats().store_latency.count()
         ),
-        (2, 6)
+        (2, 5)
     );
     let table = stats.to_string();
     assert!(

@@ -20,7 +20,7 @@ pub(crate) async fn take(store: &dyn PendingWrites, lease: Duration) -> (u64, us
         match store.take("rows", take).await.unwrap() {
             Taken::Batch(token, items) => return (token, items.len()),
             Taken::Wait(pause) => tokio::time::sleep(pause).await,
-            other => panic!("nothing is pending: {other:?}"),
+            other @ Taken::Empty => panic!("nothing is pending: {other:?}"),
         }
     }
 }

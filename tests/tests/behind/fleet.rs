@@ -151,7 +151,10 @@ impl Fleet {
             Backend::Memory(store) => store.open(member).await,
             Backend::Redis(url) => RedisStore::new(url).unwrap().open(member).await,
         };
-        let (session, beat) = (session.unwrap(), cache_core::store::Beat::new(1, None));
+        let (session, beat) = (
+            session.unwrap(),
+            cache_core::store::HeartbeatRequest::new(1, None),
+        );
         let is_up = async || session.heartbeat(beat).await.is_ok();
         cache_tests::rig::eventually("the session is up", is_up).await;
         session

@@ -90,13 +90,13 @@ async fn round_trips_do_not_grow_with_the_keys(fleet: Fleet) {
         };
         assert_eq!(
             (timed(get(&a)).await.1, timed(get(&b)).await.1),
-            (millis(30), millis(10))
+            (millis(20), millis(10))
         );
         assert_eq!(
             timed(a.rows().put_many(ids.clone().map(|id| (id, 2))))
                 .await
                 .1,
-            millis(20)
+            millis(10)
         );
         assert_eq!(timed(a.rows().evict_many(ids.clone())).await.1, millis(10));
     }

@@ -7,7 +7,7 @@ use cache_tests::run_on;
 run_on! {
     [memory, redis] a_tag_drops_its_entries_in_every_cache_and_no_others,
     [memory, redis] a_load_in_progress_does_not_survive_its_group,
-    [memory, redis] a_put_after_a_clear_survives_it_on_an_instance_that_has_not_heard,
+    [memory, redis] a_put_after_a_clear_leaves_a_miss_until_its_instance_has_heard,
     [local, memory, redis] an_entry_without_the_readers_tags_is_a_miss,
     [memory, redis] a_body_names_further_targets_for_the_same_message,
     [redis] a_group_costs_redis_the_same_for_ten_entries_as_for_ten_thousand,
@@ -123,13 +123,17 @@ async fn a_load_in_progress_does_not_survive_its_group(fleet: Fleet) {
     }
 }
 
-async fn a_put_after_a_clear_survives_it_on_an_instance_that_has_not_heard(fleet: Fleet) {
+async fn a_put_after_a_clear_leaves_a_miss_until_its_instance_has_heard(fleet: Fleet) {
     let [a, b] = fleet.join_all("").await;
     shelved(&a, "rows", 1).put(&1, 1).await;
     a.tap.hear(Hearing::Lagging);
     b.caches.invalidate().all("rows").tag(&("shelf", 1)).await;
     shelved(&a, "rows", 1).put(&1, 2).await;
-    assert_eq!(fleet.in_l2(1).await, Some(2));
+    assert_eq!(fleet.in_l2(1).await, None);
+    a.tap.hear(Hearing::Sound);
+    a.hears(&b).await;
+    shelved(&a, "rows", 1).put(&1, 3).await;
+    assert_eq!(fleet.in_l2(1).await, Some(3));
 }
 
 async fn an_entry_without_the_readers_tags_is_a_miss(fleet: Fleet) {

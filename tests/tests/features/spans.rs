@@ -40,7 +40,7 @@ async fn l2_calls_and_loads_are_spans_under_the_callers(fleet: Fleet) {
         closed(&fleet),
         [
             "request:cache.l2{cache=rows operation=read outcome=miss}",
-            "request:cache.l2{cache=rows operation=claim outcome=granted}",
+            "request:cache.l2{cache=rows operation=read outcome=granted}",
             "request:cache.load{cache=rows keys=1 outcome=ok}",
             "request:cache.l2{cache=rows operation=fill outcome=stored}",
             "request:cache.l2{cache=rows operation=read outcome=error}",

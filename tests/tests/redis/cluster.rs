@@ -116,7 +116,12 @@ async fn a_dead_node_fails_only_its_own_keys_and_its_restart_voids_only_those() 
 
 /// Whether the entries that the slot had until now are void.
 async fn is_void(instance: &Instance, id: u32) -> bool {
-    let stored = instance.session.read(&key(id)).await.unwrap().unwrap();
+    let stored = instance
+        .session
+        .read(&key(id), None)
+        .await
+        .unwrap()
+        .unwrap();
     stored.void_before != StoreTime::default()
 }
 

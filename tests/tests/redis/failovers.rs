@@ -113,7 +113,7 @@ async fn a_first_replica_voids_nothing_and_a_promotion_does() {
     replica.run(&["REPLICAOF", "127.0.0.1", &primary.port().to_string()]);
     let is_on_record = || {
         let recorded: String = primary.command(&["HGET", CONTROL, "primaries"]);
-        recorded.ends_with(&primary.info("master_replid").unwrap())
+        recorded.contains(&primary.info("master_replid").unwrap())
     };
     until("the new id is on record", || {
         replica.follows(&primary) && is_on_record()

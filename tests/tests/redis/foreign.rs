@@ -1,6 +1,6 @@
 //! Whatever somebody else left under our keys fails nothing, and gets replaced.
 
-use cache_core::store::{Claimed, Group, Invalidation, Target, Token};
+use cache_core::store::{Claimed, Group, Invalidation, Maintenance, Target, Token};
 use cache_tests::server::Server;
 use futures_util::future::join_all;
 
@@ -33,7 +33,7 @@ async fn the_scripts_and_the_reader_agree_on_any_damaged_slot() {
         bytes.truncate(random.usize(..300));
         set(&server, SLOT, &bytes);
 
-        if let Some(stored) = instance.session.read(&key(1)).await.unwrap() {
+        if let Some(stored) = instance.session.read(&key(1), None).await.unwrap() {
             let found = instance.claim(1, load(2, None)).await;
             assert_eq!(found, Claimed::Found(stored), "{}", bytes.escape_ascii());
         }
@@ -53,7 +53,11 @@ async fn a_key_of_another_type_is_an_empty_slot() {
 
     plant();
     assert_eq!(instance.read(1).await, None);
-    instance.session.release(&key(1), Token(1)).await.unwrap();
+    instance
+        .session
+        .maintain(&Maintenance::Release(key(1), Token(1)))
+        .await
+        .unwrap();
     instance.load(1, "ours").await;
 
     plant();
@@ -78,7 +82,11 @@ async fn a_key_without_a_ttl_gets_one_when_it_is_claimed() {
         instance.claim(1, load(1, Some("theirs".into()))).await,
         Claimed::Granted
     );
-    instance.session.release(&key(1), Token(1)).await.unwrap();
+    instance
+        .session
+        .maintain(&Maintenance::Release(key(1), Token(1)))
+        .await
+        .unwrap();
 
     assert_eq!(instance.read(1).await.unwrap(), "theirs");
     assert!(server.command::<i64>(&["PTTL", SLOT]) > 0);

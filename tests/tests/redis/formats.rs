@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use cache_core::store::{Beat, Event, Group, InstanceId, Invalidation, Target, Token};
+use cache_core::store::{
+    Claimed, Event, Group, HeartbeatRequest, InstanceId, Invalidation, Maintenance, Target, Token,
+};
 use cache_tests::server::Server;
 
-use crate::instance::{CONTROL, Instance, LONG, evict, key, load, put};
+use crate::instance::{CONTROL, Instance, LONG, evict, key, load, put, record};
 
 /// Puts a 9 for each digit of a time.
 fn without_times(text: &str) -> String {
@@ -36,10 +38,7 @@ async fn a_slot_is_the_bare_entry_unless_it_is_claimed_purged_or_fenced() {
     let slot = || server.command::<String>(&["GET", "shop:products:7"]);
 
     instance.claim(7, load(0xa1, None)).await;
-    assert_eq!(
-        without_times(&slot()),
-        "\x001L-00000000000000a10000000000000ba5|9999999999999|0000000000000000|0000000000000|0000000000000|00000000000000000000|0000000000000|"
-    );
+    assert_eq!(slot(), "\x002L-00000000000000a10000000000000ba5");
 
     instance.write(vec![put(7, "entry")], vec![]).await;
     assert_eq!(slot(), "entry");
@@ -53,7 +52,7 @@ async fn a_slot_is_the_bare_entry_unless_it_is_claimed_purged_or_fenced() {
     );
     instance
         .session
-        .release(&key(7), Token(0xa2))
+        .maintain(&Maintenance::Release(key(7), Token(0xa2)))
         .await
         .unwrap();
     assert_eq!(slot(), "entry");
@@ -87,7 +86,7 @@ async fn control_keys_share_a_hash_tag_and_every_key_has_a_ttl() {
     let stamps = instance.session.stamps(&groups, LONG).await.unwrap();
     instance
         .session
-        .heartbeat(Beat::new(0, Some(LONG)))
+        .heartbeat(HeartbeatRequest::new(0, Some(LONG)))
         .await
         .unwrap();
     instance.claim(1, load(1, None)).await;
@@ -106,7 +105,6 @@ async fn control_keys_share_a_hash_tag_and_every_key_has_a_ttl() {
 
     let control: BTreeMap<String, String> = server.command(&["HGETALL", CONTROL]);
     let lease = format!("lease:{:016x}", instance.id.0);
-    let scope = lease.replace("lease", "scope");
     let fields = [
         "born",
         "changed",
@@ -116,22 +114,19 @@ async fn control_keys_share_a_hash_tag_and_every_key_has_a_ttl() {
         &lease,
         "primaries",
         "retired",
-        &scope,
-        "servers",
-        "servers_for",
     ];
     assert!(control.keys().eq(fields), "{control:?}");
     assert_eq!(control["epoch"], format!("{:016x}", position.epoch));
     assert_eq!(control["count"], "1");
     let replication_id = server.info("master_replid").unwrap();
-    assert_eq!(control["primaries"], format!("self={replication_id}"));
     let run_id = server.info("run_id").unwrap();
     assert_eq!(
-        control["servers"],
+        control["primaries"],
         format!("self={replication_id}/{run_id}")
     );
-    assert_eq!(control["servers_for"], control["primaries"]);
-    assert_eq!(control[&scope], "f".repeat(32));
+    let (expiry, scope) = control[&lease].split_once('.').unwrap();
+    assert!(expiry.parse::<u64>().unwrap() > control["born"].parse().unwrap());
+    assert_eq!(scope, u128::MAX.to_string());
     let stamp = format!("{} {:016x} 0 0 0", control["generation"], stamps[1].id);
     assert_eq!(server.command::<String>(&["GET", tag]), stamp);
 }
@@ -151,7 +146,7 @@ async fn messages_are_versioned_text_on_channels_that_name_the_database() {
 
     let session = &instance.session;
     session
-        .heartbeat(Beat::new(5, Some(Duration::from_secs(2))))
+        .heartbeat(HeartbeatRequest::new(5, Some(Duration::from_secs(2))))
         .await
         .unwrap();
     let others = [
@@ -163,11 +158,22 @@ async fn messages_are_versioned_text_on_channels_that_name_the_database() {
     instance.write(vec![put(1, "entry")], others.into()).await;
     instance.claim(2, load(1, None)).await;
     instance.claim(2, load(2, None)).await;
-    session.release(&key(2), Token(1)).await.unwrap();
     session
-        .acknowledge(InstanceId(0xbeef), position)
+        .maintain(&Maintenance::Release(key(2), Token(1)))
         .await
         .unwrap();
+    session
+        .maintain(&Maintenance::Acknowledge(InstanceId(0xbeef), position))
+        .await
+        .unwrap();
+    instance.claim(4, load(1, None)).await;
+    instance.claim(4, load(2, None)).await;
+    for token in [1, 3] {
+        session
+            .fill(&key(4), Token(token), record("entry"))
+            .await
+            .unwrap();
+    }
 
     let changes = "evict:key:products:1 purge:tag:shelf:3 evict:cache:lists evict:all: hold=2000000000:key:products:3";
     for expected in [
@@ -176,6 +182,8 @@ async fn messages_are_versioned_text_on_channels_that_name_the_database() {
         format!("shop:3:fleet 1 written {id} {changes} {epoch} 1"),
         "shop:3:fleet 1 settled products:2".to_owned(),
         format!("shop:3:000000000000beef 1 ack {id} {epoch} 0"),
+        "shop:3:fleet 1 loaded products:4 0000000000000001 stored entry".to_owned(),
+        "shop:3:fleet 1 loaded products:4 0000000000000003 refused entry".to_owned(),
     ] {
         let message = listener.get_message().unwrap();
         let text: String = message.get_payload().unwrap();
@@ -197,4 +205,29 @@ async fn one_namespace_in_two_databases_is_two_fleets() {
         0
     );
     assert_eq!(second.read(1).await, None);
+}
+
+#[tokio::test]
+async fn a_claim_in_version_1_of_the_slot_is_waited_for_and_guards_its_fill() {
+    let server = Server::start();
+    let instance = Instance::join(&server.url()).await;
+    let (seconds, _): (u64, u64) = server.command(&["TIME"]);
+    let deadline = (seconds + 600) * 1000;
+    let slot = format!(
+        "\x001L-00000000000000a10000000000000ba5{deadline}{}",
+        "0".repeat(75)
+    );
+    server.run(&["SET", "shop:products:7", &slot, "EX", "600"]);
+
+    assert_eq!(
+        instance.claim(7, load(0xa2, None)).await,
+        Claimed::Loading(Token(0xa1))
+    );
+    assert!(
+        instance
+            .session
+            .fill(&key(7), Token(0xa1), record("entry"))
+            .await
+            .unwrap()
+    );
 }

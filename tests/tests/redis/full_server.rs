@@ -1,6 +1,8 @@
 //! At `maxmemory`, invalidations still work and entries take no more room.
 
-use cache_core::store::{Beat, Claimed, Group, Invalidation, StoreErrorKind, Target, Token};
+use cache_core::store::{
+    Claimed, Group, HeartbeatRequest, Invalidation, Maintenance, StoreErrorKind, Target, Token,
+};
 use cache_redis::RedisStore;
 use cache_tests::server::Server;
 
@@ -41,7 +43,10 @@ async fn a_session_opens_and_beats_and_a_write_starts_an_epoch() {
     fill_up(&server);
     let store = RedisStore::new(server.url()).unwrap();
     Instance::open(&store).await.unwrap().beat().await.unwrap();
-    let pulse = instance.session.heartbeat(Beat::new(0, Some(LONG))).await;
+    let pulse = instance
+        .session
+        .heartbeat(HeartbeatRequest::new(0, Some(LONG)))
+        .await;
     assert!(pulse.unwrap().leases);
     let before = instance.catch_up().await;
 
@@ -63,7 +68,10 @@ async fn a_claim_or_a_fill_is_refused_and_leaves_nobody_waiting() {
 
     let waiter = instance.claim(1, load(2, Some("old".into()))).await;
     assert_eq!(waiter, Claimed::Loading(Token(1)));
-    session.renew(&key(1), Token(1), LONG).await.unwrap();
+    session
+        .maintain(&Maintenance::Renew(key(1), Token(1), LONG))
+        .await
+        .unwrap();
     for error in [
         session.claim(&key(2), load(3, None)).await.unwrap_err(),
         session

@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use cache_core::Clock;
 use cache_core::store::{
-    Beat, Claim, Claimed, Event, Group, Guard, InstanceId, Intent, Invalidation, Key, Member,
-    Position, Put, Receipt, Record, Session, Store, StoreError, StoreTime, Target, Token, Write,
+    Claim, Claimed, Event, Group, Guard, HeartbeatRequest, InstanceId, Intent, Invalidation, Key,
+    Member, Position, Put, Receipt, Record, Session, Store, StoreError, StoreTime, Target, Token,
+    Write,
 };
 use cache_redis::RedisStore;
 use parking_lot::Mutex;
@@ -91,8 +92,8 @@ impl Instance {
         instance
     }
 
-    pub(crate) async fn beat(&self) -> Result<Beat, StoreError> {
-        let beat = Beat::new(unique(), None);
+    pub(crate) async fn beat(&self) -> Result<HeartbeatRequest, StoreError> {
+        let beat = HeartbeatRequest::new(unique(), None);
         self.session.heartbeat(beat).await.map(|_| beat)
     }
 
@@ -122,7 +123,7 @@ impl Instance {
     pub(crate) async fn try_read(&self, id: u32) -> Result<Option<Bytes>, StoreError> {
         Ok(self
             .session
-            .read(&key(id))
+            .read(&key(id), None)
             .await?
             .map(|stored| stored.bytes))
     }
@@ -137,7 +138,7 @@ impl Instance {
 
     /// Reads, claims and fills, as a miss does.
     pub(crate) async fn load(&self, id: u32, bytes: &'static str) {
-        let seen = self.session.read(&key(id)).await.unwrap();
+        let seen = self.session.read(&key(id), None).await.unwrap();
         let (token, seen) = (unique(), seen.map(|stored| stored.fingerprint()));
         assert_eq!(self.claim(id, load(token, seen)).await, Claimed::Granted);
         let filled = self
@@ -167,7 +168,7 @@ impl Instance {
     }
 
     pub(crate) fn doubts(&self) -> usize {
-        self.count(|event| *event == Event::Doubt)
+        self.count(|event| *event == Event::HeartbeatNeeded)
     }
 
     pub(crate) fn epochs(&self) -> usize {

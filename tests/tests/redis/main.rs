@@ -1,6 +1,7 @@
 //! `RedisStore` on real servers, in every topology.
 
 mod cluster;
+mod costs;
 mod credentials;
 mod end_to_end;
 mod failovers;

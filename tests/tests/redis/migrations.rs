@@ -49,7 +49,7 @@ async fn a_row_version_outlasts_a_soft_purge_and_an_evict() {
         assert!(stores(7).await);
         let purge = Invalidation::Purge(Target::Key(key(1)));
         instance.write(vec![], vec![purge]).await;
-        let purged = instance.session.read(&key(1)).await.unwrap().unwrap();
+        let purged = instance.session.read(&key(1), None).await.unwrap().unwrap();
         assert!(purged.purged_at.is_some());
         instance.write(vec![], vec![evict(1)]).await;
         assert!(!stores(6).await);

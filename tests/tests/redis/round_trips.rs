@@ -133,22 +133,22 @@ async fn concurrent_writes_share_a_script_and_a_message_and_each_gets_its_own_re
 
 /// One script applies its evicts after its puts, whichever came first.
 #[tokio::test]
-async fn concurrent_writes_to_one_key_keep_their_order() {
+async fn a_put_does_not_undo_an_evict_that_shares_its_script() {
     let (_server, _proxy, instance) = start().await;
     instance.claim(1, load(1, None)).await;
 
-    let (_, _, late_put) = tokio::join!(
+    tokio::join!(
         biased;
         instance.write(vec![], vec![evict(0)]),
         instance.write(vec![], vec![evict(1)]),
         instance.write(vec![put_under_claim(1)], vec![]),
     );
 
-    assert_eq!(late_put.stored, [false], "the evict had removed its claim");
+    assert_eq!(instance.read(1).await, None);
 }
 
 #[tokio::test]
-async fn writes_to_one_key_keep_their_order_behind_a_write_that_was_dropped() {
+async fn a_put_does_not_undo_an_evict_behind_a_write_that_was_dropped() {
     let (_server, _proxy, instance) = start().await;
     instance.claim(2, load(1, None)).await;
     let dropped = async {
@@ -156,7 +156,7 @@ async fn writes_to_one_key_keep_their_order_behind_a_write_that_was_dropped() {
         assert!(instance.session.write(&write).now_or_never().is_none());
     };
 
-    let (_, (), _, late_put) = tokio::join!(
+    tokio::join!(
         biased;
         instance.write(vec![], vec![evict(0)]),
         dropped,
@@ -164,7 +164,7 @@ async fn writes_to_one_key_keep_their_order_behind_a_write_that_was_dropped() {
         instance.write(vec![put_under_claim(2)], vec![]),
     );
 
-    assert_eq!(late_put.stored, [false], "the evict had removed its claim");
+    assert_eq!(instance.read(2).await, None);
 }
 
 /// A round of a busy runtime is long, so callers would time out if each batch needed its own.
@@ -173,7 +173,6 @@ async fn batches_that_are_answered_together_end_in_one_round_of_the_runtime() {
     const WRITES: usize = 1000;
     let server = Server::start();
     let instance = Instance::join(&server.url()).await;
-    // Each is a batch of its own, since they change one key.
     let writes = join_all((0..WRITES).map(|_| instance.write(vec![], vec![evict(1)])));
     let mut rounds = 0;
     let count_rounds = async {
@@ -220,7 +219,7 @@ async fn stamps_that_share_a_script_each_keep_their_own_ttl() {
 }
 
 #[tokio::test]
-async fn a_batch_does_not_wait_for_the_answer_to_the_one_before() {
+async fn a_batch_does_not_wait_for_the_answer_to_a_request_that_went_alone() {
     let (server, proxy, instance) = start().await;
     server.freeze();
 
@@ -234,4 +233,51 @@ async fn a_batch_does_not_wait_for_the_answer_to_the_one_before() {
         .await;
         server.thaw();
     });
+}
+
+#[tokio::test]
+async fn a_hit_survives_a_refused_claim_in_its_script() {
+    let server = Server::start();
+    let instance = Instance::join(&server.url()).await;
+    instance.write(vec![put(1, "entry")], vec![]).await;
+    server.run(&["CONFIG", "SET", "min-replicas-to-write", "1"]);
+    let look_up = async |id: u32| {
+        instance
+            .session
+            .claim(&key(id), load(id.into(), None))
+            .await
+    };
+
+    let answers = join_all([0, 1, 2].map(look_up)).await;
+
+    assert!(
+        matches!(answers[..], [Err(_), Ok(Claimed::Found(_)), Err(_)]),
+        "{answers:?}"
+    );
+}
+
+#[tokio::test]
+async fn many_refused_fills_publish_few_of_their_entries() {
+    const FILLS: u32 = 1000;
+    let server = Server::start();
+    let instance = Instance::join(&server.url()).await;
+    let fill = async |id| {
+        instance
+            .session
+            .fill(&key(id), Token(1), record("x".repeat(8000)))
+            .await
+    };
+
+    assert!(
+        join_all((0..FILLS).map(fill))
+            .await
+            .iter()
+            .all(|it| matches!(it, Ok(false)))
+    );
+
+    instance.catch_up().await;
+    let loaded = instance.count(|it| matches!(it, Event::Loaded(_)));
+    let settled = instance.count(|it| matches!(it, Event::Settled(_)));
+    assert_eq!(loaded + settled, FILLS as usize);
+    assert!((1..200).contains(&loaded), "{loaded}");
 }

@@ -98,3 +98,14 @@ fn a_view_that_differs_for_long_is_believed() {
     }
     assert!(records_loss(&server, "a=a1 b=b1"));
 }
+
+#[test]
+fn version_1_of_the_record_still_tells_a_restart() {
+    for (view, is_loss) in [("a=a1 b=b1", false), ("a=a1 b=b2", true)] {
+        let server = check(&["a=a1 b=b1"]);
+        let (ids, with_runs) = ("a=a1 b=b0", "a=a1/A1 b=b1/B1");
+        let record = ["primaries", ids, "servers_for", ids, "servers", with_runs];
+        server.run(&[&["HSET", CONTROL], &record[..]].concat());
+        assert_eq!(records_loss(&server, view), is_loss, "{view}");
+    }
+}

@@ -1,7 +1,9 @@
 //! Numbered writes, epochs and namespaces.
 
 use cache_core::store::Invalidation::{Evict, Purge};
-use cache_core::store::{Beat, Event, Group, Guard, Key, Put, StoreErrorKind, Target, Token};
+use cache_core::store::{
+    Event, Group, Guard, HeartbeatRequest, Key, Put, StoreErrorKind, Target, Token,
+};
 use futures_util::future::join_all;
 
 use crate::matrix::Backend;
@@ -79,7 +81,7 @@ async fn a_write_may_have_ten_thousand_targets(backend: &Backend) {
 
 async fn an_echo_reaches_its_sender_alone(backend: &Backend) {
     let (sender, other) = (backend.peer().await, backend.peer().await);
-    let beat = Beat::new(u64::MAX, Some(LONG));
+    let beat = HeartbeatRequest::new(u64::MAX, Some(LONG));
     let position = sender.catch_up().await;
     sender.session.heartbeat(beat).await.unwrap();
     let echo = Event::Echo { beat, position };

@@ -1,7 +1,9 @@
 //! Claims, fills and what happens to them.
 
 use bytes::Bytes;
-use cache_core::store::{Claim, Claimed, Event, Intent, Record, Stored, Target, Token};
+use cache_core::store::{
+    Claim, Claimed, Event, Intent, Maintenance, Record, Stored, Target, Token,
+};
 use futures_util::future::join_all;
 
 use crate::matrix::Backend;
@@ -44,7 +46,7 @@ async fn a_claim_is_not_an_entry(backend: &Backend) {
 
 async fn the_start_of_an_entry_is_read_beside_any_claim(backend: &Backend) {
     let peer = backend.peer().await;
-    let start = async || peer.session.read_start(&key(1), 4).await.unwrap();
+    let start = async || peer.session.read(&key(1), Some(4)).await.unwrap();
     assert_eq!(start().await, None);
     peer.plant(&key(1), record("lampshade")).await;
     assert!(start().await.unwrap().bytes.starts_with(b"lamp"));
@@ -186,7 +188,10 @@ async fn only_the_holder_renews_a_claim(backend: &Backend) {
     let peer = backend.peer().await;
     for (slot, token) in [(key(1), Token(1)), (key(2), Token(9))] {
         peer.take(&slot, lasting(SHORT, load(1))).await;
-        peer.session.renew(&slot, token, LONG).await.unwrap();
+        peer.session
+            .maintain(&Maintenance::Renew(slot.clone(), token, LONG))
+            .await
+            .unwrap();
     }
     peer.outwait(SHORT).await;
     let held = Claimed::Loading(Token(1));
@@ -198,7 +203,10 @@ async fn a_renewal_revives_no_evicted_claim(backend: &Backend) {
     let peer = backend.peer().await;
     peer.take(&key(1), load(1)).await;
     peer.evict(Target::Key(key(1))).await;
-    peer.session.renew(&key(1), Token(1), LONG).await.unwrap();
+    peer.session
+        .maintain(&Maintenance::Renew(key(1), Token(1), LONG))
+        .await
+        .unwrap();
     assert!(!peer.fill(&key(1), 1, record("late")).await);
 }
 
@@ -240,10 +248,22 @@ async fn waiters_hear_of_a_fill_and_of_a_release(backend: &Backend) {
     for slot in [key(1), key(2)] {
         holder.take(&slot, load(1)).await;
         waiter.claim(&slot, load(2)).await;
-        holder.session.renew(&slot, Token(1), LONG).await.unwrap();
+        holder
+            .session
+            .maintain(&Maintenance::Renew(slot.clone(), Token(1), LONG))
+            .await
+            .unwrap();
     }
-    holder.fill(&key(1), 1, record("lamp")).await;
-    waiter.expect(Event::Settled(key(1))).await;
+    for (token, is_stored) in [(1, true), (3, false)] {
+        holder.fill(&key(1), token, record("lamp")).await;
+        let loaded = |event: &Event| match event {
+            Event::Loaded(it) if it.token == Token(token) => Some(it.clone()),
+            _ => None,
+        };
+        let handover = waiter.hear(loaded).await;
+        assert_eq!((handover.key, handover.is_stored), (key(1), is_stored));
+        assert_eq!(handover.entry.bytes, "lamp");
+    }
     holder.release(&key(2), 1).await;
     waiter.expect(Event::Settled(key(2))).await;
 }
@@ -252,7 +272,8 @@ async fn a_fill_that_nobody_waits_for_is_silent(backend: &Backend) {
     let (holder, other) = (backend.peer().await, backend.peer().await);
     holder.plant(&key(1), record("lamp")).await;
     assert_eq!(other.writes().await, []);
-    assert!(!other.events().contains(&Event::Settled(key(1))));
+    let ends_a_wait = |it: &Event| matches!(it, Event::Settled(_) | Event::Loaded(_));
+    assert!(!other.events().iter().any(ends_a_wait));
 }
 
 async fn a_purge_marks_the_entry_once_and_removes_the_claim(backend: &Backend) {

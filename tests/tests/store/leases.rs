@@ -1,6 +1,6 @@
 //! The leases and acknowledgements behind strict consistency.
 
-use cache_core::store::{Event, Lease, Target};
+use cache_core::store::{Event, Lease, Maintenance, Target};
 
 use crate::matrix::Backend;
 use crate::peer::{LONG, Peer, SHORT, key};
@@ -74,7 +74,8 @@ async fn closing_gives_up_the_lease(backend: &Backend) {
 async fn an_acknowledgement_reaches_the_writer_alone(backend: &Backend) {
     let (writer, holder) = (backend.peer().await, backend.peer().await);
     let position = writer.evict(Target::Key(key(1))).await.position;
-    let sent = holder.session.acknowledge(writer.id, position);
+    let acknowledge = Maintenance::Acknowledge(writer.id, position);
+    let sent = holder.session.maintain(&acknowledge);
     sent.await.unwrap();
     let acknowledged = Event::Acknowledged {
         holder: holder.id,

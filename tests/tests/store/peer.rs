@@ -7,9 +7,9 @@ use std::time::Duration;
 use bytes::Bytes;
 use cache_core::Clock;
 use cache_core::store::{
-    Beat, Claim, Claimed, Event, Group, Guard, InstanceId, Intent, Invalidation, Key, Member,
-    Position, Pulse, Put, Receipt, Record, Session, StampValue, Store, StoreTime, Stored, Target,
-    Token, Write,
+    Claim, Claimed, Event, Group, Guard, HeartbeatReply, HeartbeatRequest, InstanceId, Intent,
+    Invalidation, Key, Maintenance, Member, Position, Put, Receipt, Record, Session, StampValue,
+    Store, StoreTime, Stored, Target, Token, Write,
 };
 use parking_lot::Mutex;
 
@@ -79,8 +79,8 @@ impl Peer {
         peer
     }
 
-    pub(crate) async fn beat(&self, lease: Option<Duration>) -> Pulse {
-        let beat = Beat::new(unique(), lease);
+    pub(crate) async fn beat(&self, lease: Option<Duration>) -> HeartbeatReply {
+        let beat = HeartbeatRequest::new(unique(), lease);
         self.session.heartbeat(beat).await.unwrap()
     }
 
@@ -97,7 +97,7 @@ impl Peer {
     }
 
     pub(crate) async fn read(&self, key: &Key) -> Option<Stored> {
-        self.session.read(key).await.unwrap()
+        self.session.read(key, None).await.unwrap()
     }
 
     pub(crate) async fn text(&self, key: &Key) -> Option<String> {
@@ -118,7 +118,10 @@ impl Peer {
     }
 
     pub(crate) async fn release(&self, key: &Key, token: u64) {
-        self.session.release(key, Token(token)).await.unwrap();
+        self.session
+            .maintain(&Maintenance::Release(key.clone(), Token(token)))
+            .await
+            .unwrap();
     }
 
     /// Stores an entry the way a load does, and reads it back.
@@ -178,7 +181,7 @@ impl Peer {
 
     /// Waits for the echo of a new heartbeat, which every earlier broadcast precedes.
     pub(crate) async fn catch_up(&self) -> Position {
-        let sent = Beat::new(unique(), None);
+        let sent = HeartbeatRequest::new(unique(), None);
         self.session.heartbeat(sent).await.unwrap();
         self.hear(|event| match event {
             Event::Echo { beat, position } if *beat == sent => Some(*position),

@@ -125,7 +125,7 @@ fn amalgam(bench: &Bench, (tasks, calls): (usize, u64)) -> f64 {
 
 pub fn run(bench: &Bench) -> Vec<Outcome> {
     let raw = Raw::fill(bench, 200, KEYS, |_, id| Product::new(id));
-    let store = Arc::new(bench.cached());
+    let store = Arc::new(bench.cached(&bench.redis.url()));
     for id in 0..KEYS {
         bench
             .run(store.async_cache_set(id, Product::new(id)))

@@ -38,10 +38,7 @@ fn from_l2(bench: &Bench, size: u64) -> f64 {
 }
 
 pub fn run(bench: &Bench) -> Vec<Outcome> {
-    let (caches, zipf) = (
-        bench.instance(""),
-        Traffic::zipf(1, KEYS),
-    );
+    let (caches, zipf) = (bench.instance(""), Traffic::zipf(1, KEYS));
     let from_l1 = |size| zipf.time(bench, |id| page(&caches, size, id));
     for (size, id) in [0, 1, 500]
         .into_iter()

@@ -109,8 +109,11 @@ impl<R: Loaded<M, Error = E>, M, E> ReturnKind<R, M, E> {
                 };
 
             if !batch.calls.is_empty() {
-                let calls = take(&mut *batch.calls).into_values().collect();
-                let mut driver = Opaque::new(read::drive(calls, None));
+                let calls = take(&mut *batch.calls)
+                    .into_values()
+                    .map(|it| *it)
+                    .collect();
+                let mut driver = Opaque::new(read::drive_batch(calls));
                 let reply = poll_fn(|task| {
                     driver.poll(task, &rules, &mut |task, missing| {
                         Poll::Ready(
@@ -245,7 +248,7 @@ impl<I: Clone + Eq + Hash, T: Value> Batch<I, T> {
             if !self.calls.contains_key(&call.key) && !call.is_part_of_own_load() {
                 (call.index, state) = (self.ids.len(), IdState::Reading);
                 self.calls.insert(call.key.clone(), call);
-            } else if let Some(entry) = call.serve_without_audit() {
+            } else if let Some(entry) = call.audited_hit() {
                 state = IdState::Known(cloned(entry.value.as_ref()));
             }
         }

@@ -1,8 +1,8 @@
 //! The rest of a typed read of one key: a future that lends the caller's body to the read path.
 
+use crate::entry::SharedEntry;
 use std::marker::PhantomData;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{self, Poll, ready};
 
 use super::body_result::BodyResult;
@@ -11,7 +11,9 @@ use super::not_found::MaybeNotFound;
 use super::return_kind::ReturnKind;
 use crate::api::loaded::Loaded;
 use crate::context::Context;
-use crate::entry::{Answer, Entry, Failure, Inspected, Required, Rules, Value};
+use smallvec::smallvec;
+
+use crate::entry::{Answer, Failure, Inspected, Required, Rules, Value};
 use crate::origin::LoadError;
 use crate::read;
 use crate::read::{Handover, ReadDriver};
@@ -134,7 +136,7 @@ pub struct PendingRead {
     /// `None` once the read has ended, or if the body is to run without the cache.
     driver: Option<ReadDriver>,
     /// What the cache answers with in the place of the body's own result, if anything.
-    pub(crate) reply: Option<Result<Arc<Entry>, LoadError>>,
+    pub(crate) reply: Option<Result<SharedEntry, LoadError>>,
     /// False for a refresh whose caller has been answered. Its body runs only for the cache.
     pub(super) is_awaited: bool,
 }
@@ -152,7 +154,7 @@ impl PendingRead {
         Self {
             driver: call
                 .filter(|it| !it.is_part_of_own_load())
-                .map(|call| read::drive([call].into(), handover)),
+                .map(|call| read::drive(call, handover)),
             reply: None,
             is_awaited: true,
         }
@@ -170,7 +172,7 @@ impl PendingRead {
     ) -> Poll<()> {
         if let Some(driver) = &mut self.driver {
             let mut reply = ready!(driver.poll(task, rules, &mut |task, _| {
-                poll_body(task).map_ok(|answer| vec![answer])
+                poll_body(task).map_ok(|answer| smallvec![answer])
             }));
             self.driver = None;
             self.reply = reply

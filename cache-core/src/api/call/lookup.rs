@@ -208,6 +208,7 @@ impl<'a> Read<'a> {
         reader.rules = rules.map(|_| id.with_declared(declared_id));
         let request = Request {
             instance: manager.instance(),
+            audits: manager.audits(),
             binding,
             key: &encoded,
             tags,
@@ -217,7 +218,7 @@ impl<'a> Read<'a> {
             function,
         };
         let mut call = read::start(&request, on_hit)?;
-        (call.has_own_rules, call.declared) = (own_rules.is_some(), key.rules());
+        call.set_rules(own_rules.is_some(), key.rules());
 
         Some(call)
     }

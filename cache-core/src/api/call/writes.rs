@@ -64,6 +64,7 @@ impl Writes {
             .iter()
             .position(|it| it.is_for(instance))
             .unwrap_or_else(|| {
+                self.0.reserve_exact(1);
                 self.0.push(WritePlan::new(instance));
                 self.0.len() - 1
             });

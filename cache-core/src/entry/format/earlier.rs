@@ -4,8 +4,8 @@ use std::num::NonZeroU32;
 
 use bytes::{Buf, TryGetError};
 
-use crate::entry::lifetime::Times;
 use crate::entry::owner::Owner;
+use crate::entry::times::Times;
 
 /// Format 2 is format 1 with a list of dependencies.
 pub(super) const WITH_DEPENDENCIES: u8 = 2;

@@ -53,6 +53,7 @@ pub(crate) fn as_given<R>(write: impl FnOnce() -> R) -> R {
 }
 
 /// The one spelling that `text` has if it is a decimal or an instant, unless it is spelt so.
+#[cfg(feature = "cli")]
 pub(crate) fn respell_any(text: &str) -> Option<String> {
     Some(respell(text, "Decimal")?.0)
 }

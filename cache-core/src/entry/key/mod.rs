@@ -28,7 +28,9 @@ use std::num::NonZeroU32;
 use serde::Serialize;
 
 use self::buffer::Buffer;
-pub(crate) use self::canonical::{as_given, respell_any};
+pub(crate) use self::canonical::as_given;
+#[cfg(feature = "cli")]
+pub(crate) use self::canonical::respell_any;
 pub(crate) use self::error::KeyError;
 pub use self::hidden::{Examinable, HiddenFields, ShowParts};
 pub use self::secret::Secret;
@@ -135,6 +137,7 @@ pub(crate) fn has_fields(key: &str) -> bool {
 }
 
 /// `key`, which is written in full and is ASCII, as the store has it.
+#[cfg(feature = "cli")]
 pub(crate) fn shortened(key: &str) -> String {
     if key.len() <= MAX_LEN {
         return key.to_owned();

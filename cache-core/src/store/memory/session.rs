@@ -11,9 +11,9 @@ use parking_lot::Mutex;
 
 use super::state::{Scope, State};
 use crate::store::{
-    Beat, Claim, Claimed, Event, Group, Guard, InstanceId, Invalidation, Key, LoadWait, Member,
-    Position, Pulse, Put, Receipt, Record, Session, StampValue, StoreError, StoreErrorKind, Stored,
-    Target, Token, Write,
+    Claim, Claimed, Event, Group, Guard, Handover, HeartbeatReply, HeartbeatRequest, Invalidation,
+    Key, Maintenance, Member, Put, Receipt, Record, Session, StampValue, StoreError,
+    StoreErrorKind, Stored, Target, Token, Write,
 };
 
 pub(super) struct MemorySession {
@@ -52,7 +52,7 @@ impl MemorySession {
 
 #[async_trait]
 impl Session for MemorySession {
-    async fn heartbeat(&self, beat: Beat) -> Result<Pulse, StoreError> {
+    async fn heartbeat(&self, beat: HeartbeatRequest) -> Result<HeartbeatReply, StoreError> {
         self.run(|scope| {
             scope.sweep();
             let now = scope.now.mono;
@@ -70,28 +70,16 @@ impl Session for MemorySession {
                 scope.fleet.broadcast(&Event::Leased);
             }
             (self.member.listener)(Event::Echo { beat, position });
-            Pulse::new(scope.time(), leases)
+            HeartbeatReply::new(scope.time(), leases)
         })
     }
 
-    async fn read(&self, key: &Key) -> Result<Option<Stored>, StoreError> {
+    async fn read(&self, key: &Key, _: Option<usize>) -> Result<Option<Stored>, StoreError> {
         self.run(|scope| scope.slot(key, |slot, _| slot.stored()))
     }
 
     async fn claim(&self, key: &Key, claim: Claim) -> Result<Claimed, StoreError> {
         self.run(|scope| scope.slot(key, |slot, now| slot.claim(claim, now)))
-    }
-
-    async fn renew(&self, key: &Key, token: Token, ttl: Duration) -> Result<(), StoreError> {
-        self.run(|scope| scope.slot(key, |slot, now| slot.renew(token, ttl, now)))
-    }
-
-    async fn touch(&self, key: &Key, ttl: Duration) -> Result<(), StoreError> {
-        self.run(|scope| scope.slot(key, |slot, now| slot.touch(ttl, now)))
-    }
-
-    async fn release(&self, key: &Key, token: Token) -> Result<(), StoreError> {
-        self.run(|scope| _ = settle(scope, key, token, None))
     }
 
     async fn fill(&self, key: &Key, token: Token, record: Record) -> Result<bool, StoreError> {
@@ -140,14 +128,24 @@ impl Session for MemorySession {
         })
     }
 
-    async fn acknowledge(&self, writer: InstanceId, position: Position) -> Result<(), StoreError> {
-        let holder = self.member.id;
-        let event = Event::Acknowledged { holder, position };
-        self.run(|scope| scope.fleet.send_to(writer, event))
-    }
-
-    async fn announce_wait(&self, wait: &LoadWait) -> Result<(), StoreError> {
-        self.run(|scope| scope.fleet.broadcast(&Event::Waiting(wait.clone())))
+    async fn maintain(&self, task: &Maintenance) -> Result<(), StoreError> {
+        self.run(|scope| match *task {
+            Maintenance::Renew(ref key, token, ttl) => {
+                scope.slot(key, |slot, now| slot.renew(token, ttl, now));
+            }
+            Maintenance::Release(ref key, token) => _ = settle(scope, key, token, None),
+            Maintenance::Touch(ref key, ttl) => scope.slot(key, |slot, now| slot.touch(ttl, now)),
+            Maintenance::Trim(..) => {}
+            Maintenance::Acknowledge(writer, position) => {
+                let holder = self.member.id;
+                scope
+                    .fleet
+                    .send_to(writer, Event::Acknowledged { holder, position });
+            }
+            Maintenance::AnnounceWait(ref wait) => {
+                scope.fleet.broadcast(&Event::Waiting(wait.clone()));
+            }
+        })
     }
 
     #[cfg(feature = "write-behind")]
@@ -166,20 +164,28 @@ impl Session for MemorySession {
 
 /// Ends `token`'s claim with a fill or a release, and says whether it stored.
 fn settle(scope: &mut Scope<'_>, key: &Key, token: Token, fill: Option<Record>) -> bool {
-    let (mut awaited, mut stored) = (false, false);
-    scope.slot(key, |slot, now| {
-        if let Some(claim) = slot.end_claim(token) {
-            awaited = claim.awaited;
-            if let Some(record) = fill.filter(|record| slot.admits(record, now)) {
-                slot.store(record, now);
-                stored = true;
-            }
-        }
+    let (may_be_awaited, entry, is_stored) = scope.slot(key, |slot, now| {
+        let fill = fill.filter(|it| !slot.has_newer_row_than(it));
+        let entry = fill.as_ref().map(|it| Stored::new(it.bytes.clone(), None));
+        let Some(claim) = slot.end_claim(token) else {
+            return (true, entry, false);
+        };
+        let is_stored = fill.map(|record| slot.store(record, now)).is_some();
+        (claim.awaited, entry, is_stored)
     });
-    if awaited {
-        scope.fleet.broadcast(&Event::Settled(key.clone()));
+    if may_be_awaited {
+        let key = key.clone();
+        scope.fleet.broadcast(&match entry {
+            Some(entry) => Event::Loaded(Handover {
+                key,
+                token,
+                entry,
+                is_stored,
+            }),
+            None => Event::Settled(key),
+        });
     }
-    stored
+    is_stored
 }
 
 /// Follows the rules on [`Put`], and says whether it stored.
@@ -190,12 +196,13 @@ fn apply_put(scope: &mut Scope<'_>, put: &Put) -> bool {
             Guard::Token(token) => slot.end_claim(token).is_some(),
             Guard::Before(deadline) => time < deadline,
         };
-        if !slot.admits(&put.record, now) {
+        if slot.has_newer_row_than(&put.record) {
             return false;
         }
         if guarded && fits {
             slot.store(put.record.clone(), now);
         } else {
+            slot.note_row_version(&put.record, now);
             slot.evict();
         }
         guarded && fits

@@ -24,7 +24,7 @@ pub(super) struct SlotClaim {
     token: Token,
     purpose: Purpose,
     lapses_at: MonoTime,
-    /// Whether a load waits for this claim or one that it displaced, and needs `Event::Settled`.
+    /// Whether a load waits for this claim, and must hear of its end.
     pub(super) awaited: bool,
 }
 
@@ -35,21 +35,20 @@ enum Purpose {
 }
 
 impl Slot {
-    /// Notes the row version of `record`, and says whether it is recent enough to be stored.
-    pub(super) fn admits(&mut self, record: &Record, now: Now) -> bool {
-        let Some(version) = record.row_version else {
-            return true;
-        };
-        let outdated = self.row_version.is_some_and(|(newest, _)| newest > version);
-        if !outdated {
+    pub(super) fn has_newer_row_than(&self, record: &Record) -> bool {
+        let both = self.row_version.zip(record.row_version);
+        both.is_some_and(|((newest, _), version)| newest > version)
+    }
+
+    pub(super) fn note_row_version(&mut self, record: &Record, now: Now) {
+        if let Some(version) = record.row_version {
             self.row_version = Some((version, now.ttl + record.ttl));
         }
-        !outdated
     }
 
     pub(super) fn store(&mut self, record: Record, now: Now) {
-        self.claim = None;
-        self.row_version.take_if(|_| record.row_version.is_none());
+        (self.claim, self.row_version) = (None, None);
+        self.note_row_version(&record, now);
         self.entry = Some(SlotEntry {
             stored: Stored::new(record.bytes, None),
             expires: now.ttl + record.ttl,
@@ -96,7 +95,7 @@ impl Slot {
             token: claim.token,
             purpose,
             lapses_at: now.mono + claim.ttl,
-            awaited: self.claim.as_ref().is_some_and(|held| held.awaited),
+            awaited: false,
         });
         Claimed::Granted
     }

@@ -59,7 +59,7 @@ fn now(server: &Server) -> u64 {
 fn lease_end(server: &Server) -> Option<u64> {
     let mut fields = control(server).into_iter();
     let (_, end) = fields.find(|(name, _)| name.starts_with("lease:"))?;
-    Some(end.parse().unwrap())
+    Some(end.split('.').next()?.parse().unwrap())
 }
 
 #[test]

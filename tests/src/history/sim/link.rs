@@ -9,9 +9,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use cache_core::MemoryStore;
 use cache_core::store::{
-    Beat, Claim, Claimed, Event, Group, InstanceId, Key, Listener, LoadWait, Member, Position,
-    Pulse, Receipt, Record, Session, StampValue, Store, StoreError, StoreErrorKind, Stored, Token,
-    Write,
+    Claim, Claimed, Event, Group, HeartbeatReply, HeartbeatRequest, Key, Listener, Maintenance,
+    Member, Position, Receipt, Record, Session, StampValue, Store, StoreError, StoreErrorKind,
+    Stored, Token, Write,
 };
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
@@ -113,7 +113,7 @@ fn error(kind: StoreErrorKind) -> StoreError {
 
 #[async_trait]
 impl Session for LinkedSession {
-    async fn heartbeat(&self, beat: Beat) -> Result<Pulse, StoreError> {
+    async fn heartbeat(&self, beat: HeartbeatRequest) -> Result<HeartbeatReply, StoreError> {
         let command = |far: Arc<dyn Session>| async move { far.heartbeat(beat).await };
         let pulse = self.send(Access::Changes, command).await?;
         let epoch = self.epoch.lock().take();
@@ -123,17 +123,12 @@ impl Session for LinkedSession {
         Ok(pulse)
     }
 
-    async fn read(&self, key: &Key) -> Result<Option<Stored>, StoreError> {
+    async fn read(&self, key: &Key, max_len: Option<usize>) -> Result<Option<Stored>, StoreError> {
         let key = key.clone();
-        self.send(Access::Reads, |far| async move { far.read(&key).await })
-            .await
-    }
-
-    async fn read_start(&self, key: &Key, len: usize) -> Result<Option<Stored>, StoreError> {
-        let key = key.clone();
-        self.send(Access::Reads, |far| async move {
-            far.read_start(&key, len).await
-        })
+        self.send(
+            Access::Reads,
+            |far| async move { far.read(&key, max_len).await },
+        )
         .await
     }
 
@@ -146,36 +141,11 @@ impl Session for LinkedSession {
         .await
     }
 
-    async fn renew(&self, key: &Key, token: Token, ttl: Duration) -> Result<(), StoreError> {
-        let key = key.clone();
-        self.send(Access::Grows, |far| async move {
-            far.renew(&key, token, ttl).await
-        })
-        .await
-    }
-
-    async fn release(&self, key: &Key, token: Token) -> Result<(), StoreError> {
-        let key = key.clone();
-        self.send(Access::Changes, |far| async move {
-            far.release(&key, token).await
-        })
-        .await
-    }
-
     async fn fill(&self, key: &Key, token: Token, record: Record) -> Result<bool, StoreError> {
         let key = key.clone();
         self.send(Access::Grows, |far| async move {
             far.fill(&key, token, record).await
         })
-        .await
-    }
-
-    async fn touch(&self, key: &Key, ttl: Duration) -> Result<(), StoreError> {
-        let key = key.clone();
-        self.send(
-            Access::Changes,
-            |far| async move { far.touch(&key, ttl).await },
-        )
         .await
     }
 
@@ -196,19 +166,17 @@ impl Session for LinkedSession {
         .await
     }
 
-    async fn acknowledge(&self, writer: InstanceId, position: Position) -> Result<(), StoreError> {
-        self.send(Access::Reads, |far| async move {
-            far.acknowledge(writer, position).await
-        })
-        .await
-    }
-
-    async fn announce_wait(&self, wait: &LoadWait) -> Result<(), StoreError> {
-        let wait = wait.clone();
-        self.send(Access::Reads, |far| async move {
-            far.announce_wait(&wait).await
-        })
-        .await
+    async fn maintain(&self, task: &Maintenance) -> Result<(), StoreError> {
+        let access = match task {
+            Maintenance::Renew(..) => Access::Grows,
+            Maintenance::Release(..) | Maintenance::Touch(..) | Maintenance::Trim(..) => {
+                Access::Changes
+            }
+            Maintenance::Acknowledge(..) | Maintenance::AnnounceWait(_) => Access::Reads,
+        };
+        let task = task.clone();
+        self.send(access, |far| async move { far.maintain(&task).await })
+            .await
     }
 
     async fn close(&self) {

@@ -111,7 +111,7 @@ impl Network {
         };
         self.thawed.notify_waiters();
         for listener in reconnected {
-            listener(Event::Doubt);
+            listener(Event::HeartbeatNeeded);
         }
         tokio::time::sleep_until(drained).await;
     }

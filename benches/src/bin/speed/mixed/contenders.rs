@@ -60,25 +60,6 @@ impl Contender for Arc<multi_tier_cache::CacheManager> {
     }
 }
 
-impl Contender for amalgam::Cache<Row> {
-    async fn read(&self, origin: &Arc<Origin>, id: u64) -> Row {
-        let origin = Arc::clone(origin);
-        let load = amalgam::source::factory(move |context| async move {
-            Ok::<_, amalgam::FactoryError>(context.value(origin.load(id).await))
-        });
-        let row = self.get_or_set(format!("rows:{id}"), load);
-        row.await.expect("a row")
-    }
-
-    async fn evict(&self, id: u64) {
-        self.remove(format!("rows:{id}")).await.expect("Redis");
-    }
-
-    async fn close(&self) {
-        self.shutdown().await.expect("a shutdown");
-    }
-}
-
 impl Contender for cachet::Cache<u64, Row> {
     async fn read(&self, origin: &Arc<Origin>, id: u64) -> Row {
         let entry = self.get_or_insert(&id, || origin.load(id)).await;

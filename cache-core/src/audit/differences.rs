@@ -11,12 +11,11 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::{RwLock, RwLockReadGuard};
 
-use super::cache::CacheState;
 use super::entry_watch::EntryWatch;
-use super::hidden_hits::Suspect;
+use super::suspects::Suspect;
 use crate::runtime::MonoTime;
 use crate::store::{Invalidation, Key};
-use crate::telemetry::Count;
+use crate::telemetry::{Count, Counters};
 
 /// While this many keys wait for their verdict, differences at other keys are not counted.
 const CAPACITY: usize = 16_384;
@@ -31,13 +30,14 @@ pub(crate) struct Audits {
     suspects: Mutex<Vec<(Arc<Suspect>, CacheReader, MonoTime)>>,
     /// Those that have had a stale hit since they were last taken.
     stale_readers: Mutex<BTreeSet<CacheReader>>,
-    /// Each audit that no caller waits for holds this for reading.
-    in_background: RwLock<()>,
+    /// Each audit holds this for reading.
+    running: RwLock<()>,
 }
 
 /// An entry that was served while the origin had another value.
 pub(crate) struct Difference {
-    pub(crate) cache: Arc<CacheState>,
+    pub(crate) cache: Arc<str>,
+    pub(crate) counters: Arc<Counters>,
     pub(crate) function: &'static str,
     pub(crate) age: Duration,
     pub(crate) entry: EntryWatch,
@@ -79,18 +79,18 @@ impl Audits {
     pub(super) fn add_suspect(&self, suspect: &Arc<Suspect>, difference: &Difference) {
         let mut suspects = self.suspects.lock();
         if suspects.len() < CAPACITY {
-            let reader = (Arc::clone(&difference.cache.name), difference.function);
+            let reader = (Arc::clone(&difference.cache), difference.function);
             suspects.push((Arc::clone(suspect), reader, difference.due));
         }
     }
 
-    /// To be held by an audit that outlives its call, so that a test can wait for it.
-    pub(crate) fn begin_in_background(&self) -> Option<RwLockReadGuard<'_, ()>> {
-        self.in_background.try_read().ok()
+    /// An audit may outlive its call. It holds this, so that a test can wait for it.
+    pub(super) fn note_running(&self) -> Option<RwLockReadGuard<'_, ()>> {
+        self.running.try_read().ok()
     }
 
-    pub(super) async fn wait_for_background(&self) {
-        drop(self.in_background.write().await);
+    pub(super) async fn wait_for_running(&self) {
+        drop(self.running.write().await);
     }
 
     /// Counts and logs the stale hits, and gives the evicts of their entries.
@@ -105,9 +105,9 @@ impl Audits {
                 Settle::All => (true, true),
             };
             if is_due && is_stale {
-                it.cache.counters.add_many(Count::AuditStale, it.hits);
+                it.counters.add_many(Count::AuditStale, it.hits);
                 evicts.push(Invalidation::evict_key(key));
-                let reader = (Arc::clone(&it.cache.name), it.function);
+                let reader = (Arc::clone(&it.cache), it.function);
                 let (entries, oldest) = found.entry(reader).or_insert((0_u64, it.age));
                 (*entries, *oldest) = (*entries + 1, it.age.max(*oldest));
             }

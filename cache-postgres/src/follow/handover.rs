@@ -15,11 +15,11 @@ const WAIT: Duration = Duration::from_secs(3);
 const RETRY: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
-pub(super) struct Deference {
+pub(super) struct LeaderHandover {
     offered_at: Option<Instant>,
 }
 
-impl Deference {
+impl LeaderHandover {
     /// Whether this instance should leave the slot free now.
     pub(super) fn should_yield(&mut self, catalog: &Catalog) -> bool {
         if !catalog.has_peer_with_more_tables() {

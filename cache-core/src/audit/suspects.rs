@@ -4,6 +4,7 @@
 //! is not if its write began after the hit. A message does not say when its write began, so the
 //! writers in the process, whichever manager they use, tell the suspects directly.
 
+use crate::instance::Instance;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 
@@ -29,14 +30,14 @@ impl WriteStart {
         Self(CONFIRMED.load(SeqCst))
     }
 
-    /// Tells the suspects of `fleet` that the write makes `invalidations`. It must come before they
+    /// Tells the suspects of the instance's fleet that the write makes `invalidations`. It must come before they
     /// are applied, and again after, for the suspects that were found in between.
-    pub(super) fn note(self, fleet: impl FnOnce() -> u64, invalidations: &[Invalidation]) {
+    pub(crate) fn note(self, instance: &Instance, invalidations: &[Invalidation]) {
         let suspects = SUSPECTS.read();
         if suspects.is_empty() {
             return;
         }
-        let fleet = fleet();
+        let fleet = fleet(instance);
         let written: foldhash::HashSet<_> =
             invalidations.iter().map(Invalidation::target).collect();
         for suspect in suspects.iter().filter_map(Weak::upgrade) {
@@ -91,4 +92,10 @@ impl Suspect {
     pub(super) fn is_stale(&self) -> bool {
         self.is_hidden.load(SeqCst) && !self.is_explained.load(SeqCst)
     }
+}
+
+/// A number that the instances of one fleet share.
+pub(super) fn fleet(instance: &Instance) -> u64 {
+    let epoch = instance.l2.as_ref().and_then(|l2| l2.subscriber.epoch());
+    epoch.unwrap_or(instance.id.0)
 }

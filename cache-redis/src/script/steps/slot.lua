@@ -1,10 +1,14 @@
--- A slot is an entry alone, or this prefix and then the entry, if any:
+-- A slot has one of three forms, which format/slot.rs reads too. The usual ones are an entry alone, and
+-- a claim alone, which is live until LINGER before its key expires:
+--   \0 2 kind has_waiters token basis
+-- Any other slot is this prefix and then the entry, if any:
 --   \0 1 kind has_waiters token basis deadline purged_at expiry held_until version version_expiry
--- kind is L (a load's claim), P (a put's) or - (none). format/slot.rs reads the same layout.
-local PREFIX_LEN, FINGERPRINT_LEN = 124, 16
+-- kind is L (a load's claim), P (a put's) or - (none).
+local CLAIM_LEN, PREFIX_LEN, FINGERPRINT_LEN = 36, 124, 16
+local PREFIXED = '\0001'
 -- `Claim::LINGER` in milliseconds: how long a lapsed claim stays if nobody displaces it.
 local LINGER = 30000
-local NO_ID, NO_VERSION = string.rep('0', 16), string.rep('0', 20)
+local NO_ID, NO_VERSION = '0000000000000000', '00000000000000000000'
 
 -- Reads the prefix and the entry's fingerprint, without the rest of the entry. `expiry` is nil if
 -- there is no entry. A key of another type counts as an empty slot, which SET then replaces.
@@ -12,18 +16,23 @@ local function read_slot(key)
   local slot = { key = key, kind = '-', purged_at = 0, offset = 0, held_until = 0, version_expiry = 0 }
   local ttl = redis.call('PTTL', key)
   if ttl == -2 then return slot end
-  local head = try_call('GETRANGE', key, 0, PREFIX_LEN + FINGERPRINT_LEN - 1)
+  -- Offsets are text here, since Redis is slow to turn a Lua number into an argument.
+  local head = try_call('GETRANGE', key, '0', '139')
   if is_error(head) then return slot end
 
-  local kind, has_waiters, ids, times =
-    string.match(string.sub(head, 1, PREFIX_LEN), '^%z1([-LP])([-w])(' .. string.rep('%x', 32) .. ')(%d+)$')
-  if times and #head >= PREFIX_LEN then
-    slot.offset = PREFIX_LEN
-    slot.deadline = tonumber(string.sub(times, 1, 13))
-    if kind ~= '-' and slot.deadline + LINGER > now_ms then
-      slot.kind, slot.has_waiters = kind, has_waiters == 'w'
+  local form, kind, has_waiters, ids, times =
+    string.match(string.sub(head, 1, PREFIX_LEN), '^%z([12])([-LP])([-w])(' .. string.rep('%x', 32) .. ')(%d*)$')
+  local function set_claim(deadline)
+    if kind ~= '-' and deadline + LINGER > now_ms then
+      slot.kind, slot.has_waiters, slot.deadline = kind, has_waiters == 'w', deadline
       slot.token, slot.basis = string.sub(ids, 1, 16), string.sub(ids, 17)
     end
+  end
+  if form == '2' and #head == CLAIM_LEN then
+    set_claim(now_ms + ttl - LINGER)
+  elseif form == '1' and #head >= PREFIX_LEN then
+    slot.offset = PREFIX_LEN
+    set_claim(tonumber(string.sub(times, 1, 13)))
     local expiry = tonumber(string.sub(times, 30, 42))
     if expiry > now_ms then
       slot.expiry, slot.purged_at = expiry, tonumber(string.sub(times, 14, 29))
@@ -43,18 +52,17 @@ local function read_slot(key)
   return slot
 end
 
--- Whether `token` has the claim, and a store needs nothing else from the slot: nobody waits, and
--- there is no hold and no row version. That is the usual case, and cheaper to see than `read_slot`.
-local NO_HOLD_OR_VERSION = string.rep('0', PREFIX_LEN - 78)
-local function is_plain_claim(key, token)
-  local prefix = try_call('GETRANGE', key, 0, PREFIX_LEN - 1)
-  return type(prefix) == 'string' and string.sub(prefix, 4, 20) == '-' .. token
-    and string.sub(prefix, 79) == NO_HOLD_OR_VERSION and string.byte(prefix) == 0
-    and (tonumber(string.sub(prefix, 37, 49)) or 0) + LINGER > now_ms
+-- Stores `entry` if the slot's `content` is `claim` alone, with no waiters. `claim` ends with its token.
+local function replace_claim(key, content, claim, ttl, entry)
+  return content and string.sub(content, 1, 20) == claim and not is_error(try_call('SET', key, entry, 'PX', ttl))
+end
+
+local function token_in(claim)
+  return string.sub(claim, 5, 20)
 end
 
 local function entry_of(slot)
-  return slot.expiry and redis.call('GETRANGE', slot.key, slot.offset, -1) or ''
+  return slot.expiry and redis.call('GETRANGE', slot.key, slot.offset > 0 and '124' or '0', '-1') or ''
 end
 
 local function prefix_of(slot)
@@ -105,7 +113,8 @@ local function store(slot, version, ttl, entry)
 end
 
 -- Removes the claim and keeps the rest. PEXPIRE comes first so that a full server accepts the SET:
--- see `script/mod.rs`.
+-- see `script/mod.rs`. A key with a hold or a row version is overwritten and not deleted: while its
+-- Cluster slot migrates, a script cannot set a key that it has deleted.
 local function end_claim(slot)
   slot.kind = '-'
   if slot.expiry or survives_evict(slot) then
@@ -116,10 +125,9 @@ local function end_claim(slot)
   end
 end
 
--- Rewrites the prefix of a slot that has one, without copying its entry. Works on a full server
--- too.
-local function write_prefix(slot)
+-- Applies new deadlines, without copying the entry. Works on a full server too.
+local function write_times(slot)
   redis.call('PEXPIRE', slot.key, ttl_of(slot))
-  redis.call('SETRANGE', slot.key, 0, prefix_of(slot))
+  if slot.offset > 0 then redis.call('SETRANGE', slot.key, '0', prefix_of(slot)) end
 end
 

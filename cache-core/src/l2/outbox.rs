@@ -9,16 +9,16 @@ use std::time::Duration;
 use futures_util::future::{join, join_all};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use super::budget::Budget;
 use super::client::StoreClient;
 use crate::entry::Stamp;
-use crate::runtime::{CHECK_INTERVAL, MonoTime};
-use crate::store::{InstanceId, Key, LoadWait, Position, Token};
+use crate::runtime::MonoTime;
+use crate::store::{Key, Maintenance};
 
 /// An operation past this is dropped, which costs only time: claims lapse and leases run out.
-const MAX_DEFERRED: usize = 16_384;
+const MAX_WAITING: usize = 16_384;
 
 /// How many keys are checked for a huge value after reads have timed out. The reads that queued
 /// behind a huge one time out after it, so the first few keys include it.
@@ -32,19 +32,11 @@ const RETRY_FOR: Duration = Duration::from_secs(3);
 /// How many stamps are read in one request.
 const STAMPS_AT_ONCE: usize = 256;
 
-pub(super) enum DeferredOp {
-    Renew(Key, Token, Duration),
-    Release(Key, Token),
-    /// Removes the entry at the key if it is longer than this.
-    Trim(Key, usize),
-    Acknowledge(InstanceId, Position),
-    AnnounceWait(LoadWait),
-}
-
 #[derive(Default)]
-pub(super) struct DeferredOps {
+pub(super) struct Outbox {
     /// Each with when it was first sent, if that failed.
-    waiting: Mutex<Vec<(DeferredOp, Option<MonoTime>)>>,
+    waiting: Mutex<Vec<(Maintenance, Option<MonoTime>)>>,
+    for_next_tick: Mutex<Vec<Maintenance>>,
     /// Stamps in use that the store should see in use too, by the TTL to ask for.
     rereads: Mutex<BTreeMap<Duration, Vec<Arc<Stamp>>>>,
     /// The keys of reads that timed out, each with the length of the longest entry that it may have.
@@ -52,19 +44,26 @@ pub(super) struct DeferredOps {
     pushed: Notify,
 }
 
-impl DeferredOps {
-    pub(super) fn push(&self, operation: DeferredOp) {
+impl Outbox {
+    pub(super) fn push(&self, operation: Maintenance) {
         let mut waiting = self.waiting.lock();
-        if waiting.len() < MAX_DEFERRED {
+        if waiting.len() < MAX_WAITING {
             waiting.push((operation, None));
             self.pushed.notify_one();
+        }
+    }
+
+    pub(super) fn push_at_next_tick(&self, operation: Maintenance) {
+        let mut waiting = self.for_next_tick.lock();
+        if waiting.len() < MAX_WAITING {
+            waiting.push(operation);
         }
     }
 
     pub(super) fn reread(&self, stamp: &Arc<Stamp>, ttl: Duration) {
         let mut rereads = self.rereads.lock();
         let stamps = rereads.entry(ttl).or_default();
-        if stamps.len() < MAX_DEFERRED {
+        if stamps.len() < MAX_WAITING {
             stamps.push(Arc::clone(stamp));
         }
     }
@@ -80,46 +79,42 @@ impl DeferredOps {
     /// For when the store has shown that it is not slow, and so can take the extra work.
     pub(super) fn trim_suspects(&self) {
         for (key, max_len) in take(&mut *self.suspects.lock()) {
-            self.push(DeferredOp::Trim(key, max_len));
+            self.push(Maintenance::Trim(key, max_len));
+        }
+    }
+
+    /// Has what has gathered since the last tick sent.
+    pub(super) fn tick(&self) {
+        let due = take(&mut *self.for_next_tick.lock());
+        for operation in due {
+            self.push(operation);
+        }
+        if !self.rereads.lock().is_empty() {
+            self.pushed.notify_one();
         }
     }
 
     pub(super) async fn keep_sending(&self, client: &StoreClient) {
-        let operations = async {
-            loop {
-                self.pushed.notified().await;
-                while !self.send(client).await {
-                    _ = timeout(RETRY_PAUSE, self.pushed.notified()).await;
-                }
+        loop {
+            self.pushed.notified().await;
+            while !join(self.send(client), self.send_rereads(client)).await.0 {
+                _ = timeout(RETRY_PAUSE, self.pushed.notified()).await;
             }
-        };
-        let rereads = async {
-            loop {
-                sleep(CHECK_INTERVAL).await;
-                self.send_rereads(client).await;
-            }
-        };
-        join(operations, rereads).await;
+        }
     }
 
     /// Says whether nothing is left to send again.
     pub(super) async fn send(&self, client: &StoreClient) -> bool {
         let (session, now) = (&client.session, client.clock.mono_time());
-        let send = |(operation, first_sent): (DeferredOp, Option<MonoTime>)| async move {
-            let sent = match &operation {
-                DeferredOp::Renew(key, token, ttl) => session.renew(key, *token, *ttl),
-                DeferredOp::Release(key, token) => session.release(key, *token),
-                DeferredOp::Trim(key, max_len) => session.trim(key, *max_len),
-                DeferredOp::Acknowledge(writer, at) => session.acknowledge(*writer, *at),
-                DeferredOp::AnnounceWait(wait) => session.announce_wait(wait),
-            };
+        let send = |(operation, first_sent): (Maintenance, Option<MonoTime>)| async move {
+            let sent = session.maintain(&operation);
             let sent = Budget::new(client.timeout())
                 .spend(client.timeout(), sent)
                 .await;
             let first_sent = first_sent.unwrap_or(now);
             let is_awaited = matches!(
                 operation,
-                DeferredOp::Release(..) | DeferredOp::Acknowledge(..)
+                Maintenance::Release(..) | Maintenance::Acknowledge(..)
             );
             let is_repeated = is_awaited && now.since(first_sent) < RETRY_FOR;
             (is_repeated && !matches!(sent, Some(Ok(())))).then_some((operation, Some(first_sent)))
@@ -127,7 +122,7 @@ impl DeferredOps {
         let waiting = take(&mut *self.waiting.lock());
         let failed = join_all(waiting.into_iter().map(send)).await;
         let mut waiting = self.waiting.lock();
-        let room = MAX_DEFERRED - waiting.len();
+        let room = MAX_WAITING - waiting.len();
         waiting.extend(failed.into_iter().flatten().take(room));
         waiting.is_empty()
     }
@@ -138,7 +133,7 @@ impl DeferredOps {
             for stamps in stamps.chunks(STAMPS_AT_ONCE) {
                 _ = client
                     .call(
-                        &client.background_budget(),
+                        &Budget::new(client.timeout()),
                         client.fetch_stamps(stamps, ttl),
                     )
                     .await;

@@ -12,9 +12,9 @@ pub(crate) struct EntryWatch {
 impl EntryWatch {
     /// `key_flag` has watched the key since before the entry was looked up.
     pub(crate) fn new(entry: &Entry, key_flag: &VoidFlag) -> Self {
-        let inputs = entry.dependencies.iter().map(|it| &it.void);
+        let inputs = entry.dependencies().into_iter().map(|it| &it.void);
         Self {
-            stamps: entry.stamps.clone(),
+            stamps: entry.stamps().cloned().collect(),
             flags: inputs.chain([key_flag]).cloned().collect(),
         }
     }

@@ -2,8 +2,8 @@
 
 use cache_core::store::{Position, StampValue, StoreTime};
 
-use super::number::{from_hex, from_micros};
 use crate::connection::Reply;
+use crate::format::{from_hex, from_micros};
 
 /// A namespace's control hash.
 #[derive(Clone, Debug)]

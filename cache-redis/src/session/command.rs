@@ -1,0 +1,265 @@
+//! Turns requests into one command, and its reply into an answer for each.
+
+use std::fmt::Write;
+
+use bytes::{Bytes, BytesMut};
+use cache_core::store::{Claim, Guard, Intent, Invalidation, Receipt, Record, Target};
+
+use super::link::Link;
+use super::parse;
+use super::step::{Answer, Request, SlotStep, StampStep, Step};
+use crate::connection::{Command, Reply};
+use crate::error::{Result, malformed};
+use crate::format::slot::{self, ClaimKind};
+use crate::format::{message, millis, write_hex};
+use crate::script::Script;
+use crate::topology::{self, LARGE, RequestKind, Seen};
+
+/// Requests whose keys are in one hash slot. Either all are reads, or none is.
+pub(super) struct Batch<'a> {
+    link: &'a Link,
+    requests: &'a [Request],
+    /// Each step with the index of its request and its own index there, in the order of the command.
+    steps: Vec<(&'a Step, usize, usize)>,
+    /// How far the namespace had come before the command.
+    seen: Option<Seen>,
+}
+
+impl<'a> Batch<'a> {
+    pub(super) fn new(link: &'a Link, requests: &'a [Request]) -> Self {
+        let mut steps = Vec::with_capacity(requests.len());
+        for (request, Request { steps: own, .. }) in requests.iter().enumerate() {
+            steps.extend(own.iter().enumerate().map(|(at, step)| (step, request, at)));
+        }
+        steps.sort_by_key(|(step, ..)| step.kind().0);
+        Self {
+            link,
+            requests,
+            steps,
+            seen: link.router.context.progress.seen(),
+        }
+    }
+
+    /// Sends it, waiting for a connection, and once more if that fails.
+    pub(super) async fn send(self) -> Result<Vec<Answer>> {
+        let router = &self.link.router;
+        let reply = router.run_with_retry(self.hash_slot(), self.kind(), || self.command());
+        self.answers(reply.await?)
+    }
+
+    /// `None` if there is no connection now, or if that fails.
+    pub(super) async fn send_if_connected(self) -> Option<Result<Vec<Answer>>> {
+        let (router, command) = (&self.link.router, self.command());
+        let reply = router
+            .run_if_connected(self.hash_slot(), self.kind(), &command)
+            .await?;
+        Some(reply.and_then(|it| self.answers(it)))
+    }
+
+    fn is_read(&self) -> bool {
+        self.requests.first().is_some_and(Request::is_read)
+    }
+
+    fn broadcasts(&self) -> bool {
+        self.requests.iter().any(|it| it.broadcast.is_some())
+    }
+
+    fn kind(&self) -> RequestKind {
+        if self.broadcasts() || self.steps.iter().any(|(step, ..)| step.is_write()) {
+            RequestKind::Write
+        } else {
+            RequestKind::Data
+        }
+    }
+
+    fn hash_slot(&self) -> u16 {
+        match self.steps.first() {
+            Some((Step::Slot(key, _), ..)) => self.link.hash_slot(key),
+            _ => self.link.control_slot(),
+        }
+    }
+
+    /// It has new nonces each time, since an id that was used twice would revive the entries that
+    /// recorded it.
+    fn command(&self) -> topology::Request {
+        let (keyspace, mut words) = (self.link.keyspace(), Words::for_steps(self.steps.len()));
+        let mut needs_control = self.broadcasts();
+        for (step, ..) in &self.steps {
+            match step {
+                Step::Slot(key, _) => words.add(|out| keyspace.write_slot(out, key)),
+                Step::Stamp(group, _) => {
+                    words.list.push(keyspace.stamp(group));
+                    needs_control = true;
+                }
+            }
+        }
+        let mut keys = std::mem::take(&mut words.list);
+        if self.is_read() {
+            // Even for one key: MGET gives nil for a key of another type, where GET fails.
+            return topology::Request::Command(Command::mget(keys));
+        }
+        keys.extend(needs_control.then(|| keyspace.control()));
+        words.list.reserve(16 + 3 * self.steps.len());
+        self.add_header(&mut words);
+        for series in self.steps.chunk_by(|a, b| a.0.kind().0 == b.0.kind().0) {
+            words.list.push(series[0].0.kind().1.into());
+            words.number(series.len() as u64);
+            let arity_at = words.list.len();
+            words.list.push(Bytes::new());
+            for (step, ..) in series {
+                self.add_arguments(&mut words, step);
+            }
+            words.number(((words.list.len() - arity_at - 1) / series.len()) as u64);
+            words.list.swap_remove(arity_at);
+        }
+        topology::Request::Script {
+            script: Script::Steps,
+            keys,
+            args: words.list,
+        }
+    }
+
+    /// `steps/start.lua` describes it.
+    fn add_header(&self, words: &mut Words) {
+        let written = || self.requests.iter().flat_map(|it| &it.broadcast).flatten();
+        let message = self
+            .broadcasts()
+            .then(|| message::written(self.link.instance(), written()));
+        let clears = written().any(|it: &Invalidation| *it.target() == Target::Namespace);
+        words.list.push(self.link.fleet_channel.clone());
+        words.list.push(message.unwrap_or_default().into());
+        words.id(self.link.nonces.number());
+        words.list.push(if clears { "clear" } else { "" }.into());
+        words.number(self.link.handovers.budget());
+    }
+
+    fn add_arguments(&self, words: &mut Words, step: &Step) {
+        match step {
+            Step::Slot(_, step) => words.slot_arguments(step),
+            Step::Stamp(_, StampStep::Read(ttl)) => {
+                words.id(self.link.nonces.number());
+                words.number(millis(*ttl));
+            }
+            Step::Stamp(_, StampStep::Evict(hold)) => {
+                words.number(if hold.is_zero() { 0 } else { millis(*hold) });
+            }
+            Step::Stamp(_, StampStep::Purge) => {}
+        }
+    }
+
+    fn answers(&self, reply: Reply) -> Result<Vec<Answer>> {
+        let (replies, receipt) = match reply {
+            Reply::Array(values) if self.is_read() => (values, None),
+            Reply::Array(parts) => {
+                let mut parts = parts.into_iter();
+                let Some(Reply::Array(replies)) = parts.next() else {
+                    return Err(malformed());
+                };
+                (
+                    replies,
+                    parts.next().map(|it| self.receipt(&it)).transpose()?,
+                )
+            }
+            _ => return Err(malformed()),
+        };
+        if replies.len() < self.steps.len() {
+            return Err(malformed());
+        }
+        let blank = |request: &Request| Answer {
+            replies: request.steps.iter().map(|_| Reply::Nil).collect(),
+            receipt: request.broadcast.as_ref().and_then(|_| receipt.clone()),
+        };
+        let mut answers: Vec<_> = self.requests.iter().map(blank).collect();
+        for (&(_, request, at), reply) in self.steps.iter().zip(replies) {
+            answers[request].replies[at] = reply;
+        }
+        Ok(answers)
+    }
+
+    fn receipt(&self, reply: &Reply) -> Result<Receipt> {
+        let context = &self.link.router.context;
+        let receipt = parse::receipt(reply, context.instance).ok_or_else(malformed)?;
+        if context.progress.note_write(self.seen, receipt.position) {
+            context.request_heartbeat();
+        }
+        Ok(receipt)
+    }
+}
+
+/// The words of a command, which share one allocation.
+struct Words {
+    buffer: BytesMut,
+    list: Vec<Bytes>,
+}
+
+impl Words {
+    fn for_steps(steps: usize) -> Self {
+        Self {
+            buffer: BytesMut::with_capacity(96 * (steps + 1)),
+            list: Vec::with_capacity(steps + 1),
+        }
+    }
+
+    fn add(&mut self, write: impl FnOnce(&mut BytesMut)) {
+        write(&mut self.buffer);
+        self.list.push(self.buffer.split().freeze());
+    }
+
+    fn number(&mut self, number: u64) {
+        self.add(|out| _ = write!(out, "{number}"));
+    }
+
+    fn id(&mut self, id: u64) {
+        self.add(|out| write_hex(out, id));
+    }
+
+    fn record(&mut self, record: &Record) {
+        match record.row_version {
+            Some(version) => self.add(|out| _ = write!(out, "{version:020}")),
+            None => self.list.push(Bytes::new()),
+        }
+        self.number(millis(record.ttl));
+        self.list.push(record.bytes.clone());
+    }
+
+    fn slot_arguments(&mut self, step: &SlotStep) {
+        match step {
+            SlotStep::Read | SlotStep::Purge | SlotStep::Evict => {}
+            SlotStep::ReadStart(len) => {
+                self.number(slot::PREFIX_LEN.saturating_add(*len) as u64 - 1);
+            }
+            SlotStep::Claim(Claim { token, ttl, intent }) => {
+                let (kind, basis, seen) = match intent {
+                    Intent::Load { seen, basis } => (ClaimKind::Load, *basis, seen.clone()),
+                    Intent::Put => (ClaimKind::Put, 0, None),
+                };
+                self.add(|out| slot::write_claim(out, kind, *token, Some(basis)));
+                self.number(millis(ttl.saturating_add(Claim::LINGER)));
+                self.list.extend(seen);
+            }
+            SlotStep::Fill(token, record) => {
+                self.add(|out| slot::write_claim(out, ClaimKind::Load, *token, None));
+                self.record(record);
+            }
+            SlotStep::Put(guard, record) => {
+                match *guard {
+                    Guard::Token(token) => {
+                        self.add(|out| slot::write_claim(out, ClaimKind::Put, token, None));
+                    }
+                    Guard::Before(deadline) => self.number(deadline.as_nanos() / 1000),
+                }
+                self.record(record);
+            }
+            SlotStep::Release(token) => self.id(token.0),
+            SlotStep::Renew(token, ttl) => {
+                self.id(token.0);
+                self.number(millis(*ttl));
+            }
+            SlotStep::Touch(span) | SlotStep::HoldOff(span) => self.number(millis(*span)),
+            SlotStep::Trim(max_len) => {
+                self.number((*max_len).min(u32::MAX as usize) as u64);
+                self.number(LARGE as u64);
+            }
+        }
+    }
+}
