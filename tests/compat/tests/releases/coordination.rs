@@ -7,19 +7,24 @@ use cache_tests::rig::seconds;
 use cache_tests::server::{Server, wait_until};
 
 use crate::build;
-use crate::fleet::{Peer, control, in_both_directions, in_both_directions_on};
+use crate::fleet::{Peer, control, in_both_directions, in_both_directions_on, releases_on};
 
 #[test]
-fn a_read_waits_for_the_others_load() {
+fn a_read_waits_for_a_load_of_a_release_which_does_not_wait_for_ours() {
     in_both_directions("", |holder, waiter, server| {
         holder.expect("hold 7 1", "loading");
+        if waiter.is_release {
+            waiter.expect("read price 7 2", "2 from origin");
+            holder.expect("finish", "1");
+            return holder.expect("read price 7 3", "2 from l2");
+        }
         waiter.expect("start 7 2", "started");
         wait_until("the slot shows a load's claim with a waiter", || {
             let slot: Vec<u8> = server.command(&["GETRANGE", "shop:prices:7", "2", "3"]);
             slot == b"Lw"
         });
         holder.expect("finish", "1");
-        waiter.expect("finish", if waiter.is_release { "2" } else { "1" });
+        waiter.expect("finish", "1");
     });
 }
 
@@ -130,7 +135,10 @@ fn keeps_its_cache_on(imitation: Imitation) {
                 peer.write(write);
             }
         }
-        for program in build::releases().iter().chain([&build::working_tree()]) {
+        for program in releases_on(imitation)
+            .iter()
+            .chain([&build::working_tree()])
+        {
             let mut newcomer = Peer::start(program, &first.url, "");
             for read in reads {
                 newcomer.expect(&format!("read {read} 2"), "1 from l2");

@@ -28,13 +28,22 @@ pub(crate) fn in_both_directions(config: &str, case: impl Fn(&mut Peer, &mut Pee
     in_both_directions_on(Imitation::STOCK, config, case);
 }
 
+const LACK_REPLICATION_ID: [Imitation; 2] =
+    [Imitation::NO_REPLICATION_ID, Imitation::ZERO_REPLICATION_ID];
+
+/// The releases that can run beside the working tree. The first one drops the run id from the control
+/// hash, and without a replication id that looks like a restart.
+pub(crate) fn releases_on(imitation: Imitation) -> &'static [build::Program] {
+    &build::releases()[usize::from(LACK_REPLICATION_ID.contains(&imitation))..]
+}
+
 pub(crate) fn in_both_directions_on(
     imitation: Imitation,
     config: &str,
     case: impl Fn(&mut Peer, &mut Peer, &Server),
 ) {
     let working_tree = build::working_tree();
-    for release in build::releases() {
+    for release in releases_on(imitation) {
         for programs in [[release, &working_tree], [&working_tree, release]] {
             let [first, second] = programs.map(|it| &it.version);
             println!("the first peer is {first}, the second {second}");
@@ -43,9 +52,7 @@ pub(crate) fn in_both_directions_on(
             let [mut first, mut second] = programs.map(|it| Peer::start(it, &proxy.url(), config));
             case(&mut first, &mut second, &server);
             // Where the replication id tells nothing, the first record of a run id starts an epoch.
-            let lacks_id = [Imitation::NO_REPLICATION_ID, Imitation::ZERO_REPLICATION_ID];
-            let is_release_1 = std::ptr::eq(programs[0], &raw const build::releases()[0]);
-            let first_gaps = lacks_id.contains(&imitation) && is_release_1;
+            let first_gaps = LACK_REPLICATION_ID.contains(&imitation) && !first.is_release;
             for (peer, gaps) in [(&mut first, u8::from(first_gaps)), (&mut second, 0)] {
                 peer.expect("health", &format!("Healthy, {gaps} gaps, 0 store errors"));
                 if !peer.is_release {
