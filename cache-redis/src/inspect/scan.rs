@@ -5,7 +5,6 @@ use super::name::ANY_CONTROL;
 use super::name::Name;
 use crate::connection::{Command, Reply};
 use crate::error::{Result, malformed};
-
 use crate::redis_url::Address;
 
 /// How many keys Redis looks at in one step.

@@ -6,9 +6,19 @@
 
 use bytes::Bytes;
 
-/// Declares [`Script`] from a table of each script's files. `clock.lua` comes before them all.
+/// A part of a script: a file, or text in braces.
+macro_rules! part {
+    ({ $text:literal }) => {
+        $text
+    };
+    ($file:literal) => {
+        include_str!($file)
+    };
+}
+
+/// Declares [`Script`] from a table of each script's parts. `clock.lua` comes before them all.
 macro_rules! scripts {
-    ($($(#[$cfg:meta])* $name:ident: $($file:literal),+;)+) => {
+    ($($(#[$cfg:meta])* $name:ident: $($part:tt),+;)+) => {
         #[derive(Clone, Copy, Debug)]
         pub(crate) enum Script {
             $($(#[$cfg])* $name,)+
@@ -21,7 +31,7 @@ macro_rules! scripts {
             fn text(self) -> &'static str {
                 match self {
                     $($(#[$cfg])* Self::$name => {
-                        concat!(include_str!("clock.lua"), $(include_str!($file)),+)
+                        concat!(include_str!("clock.lua"), $(part!($part)),+)
                     })+
                 }
             }
@@ -30,8 +40,13 @@ macro_rules! scripts {
 }
 
 scripts! {
-    Steps: "control.lua", "steps/start.lua", "steps/slot.lua", "steps/claim.lua", "steps/settle.lua",
-        "steps/maintain.lua", "steps/stamps.lua", "steps/write.lua", "steps/run.lua";
+    // Defining the general steps takes longer than most runs do, so a run does it only if it needs one.
+    Steps: "control.lua", "steps/start.lua",
+        { "local function define_general_steps()\n" },
+        "steps/slot.lua", "steps/claim.lua", "steps/settle.lua", "steps/maintain.lua", "steps/stamps.lua",
+        "steps/write.lua", "steps/general.lua",
+        { "end\n" },
+        "steps/run.lua", "steps/broadcast.lua";
     Heartbeat: "control.lua", "servers.lua", "losses.lua", "heartbeat.lua";
     #[cfg(feature = "write-behind")]
     Append: "behind/rows.lua", "behind/replicas.lua", "behind/append.lua";

@@ -4,10 +4,11 @@ use std::fmt::Write;
 
 use bytes::{Bytes, BytesMut};
 use cache_core::store::{Claim, Guard, Intent, Invalidation, Receipt, Record, Target};
+use smallvec::smallvec;
 
 use super::link::Link;
 use super::parse;
-use super::step::{Answer, Request, SlotStep, StampStep, Step};
+use super::step::{Answer, Request, Series, SlotStep, StampStep, Step};
 use crate::connection::{Command, Reply};
 use crate::error::{Result, malformed};
 use crate::format::slot::{self, ClaimKind};
@@ -19,19 +20,30 @@ use crate::topology::{self, LARGE, RequestKind, Seen};
 pub(super) struct Batch<'a> {
     link: &'a Link,
     requests: &'a [Request],
-    /// Each step with the index of its request and its own index there, in the order of the command.
-    steps: Vec<(&'a Step, usize, usize)>,
+    /// In the order of the command.
+    steps: Vec<Placed<'a>>,
     /// How far the namespace had come before the command.
     seen: Option<Seen>,
+}
+
+struct Placed<'a> {
+    series: Series,
+    step: &'a Step,
+    /// The index of its request, and its own index there.
+    from: (usize, usize),
 }
 
 impl<'a> Batch<'a> {
     pub(super) fn new(link: &'a Link, requests: &'a [Request]) -> Self {
         let mut steps = Vec::with_capacity(requests.len());
         for (request, Request { steps: own, .. }) in requests.iter().enumerate() {
-            steps.extend(own.iter().enumerate().map(|(at, step)| (step, request, at)));
+            steps.extend(own.iter().enumerate().map(|(at, step)| Placed {
+                series: step.series(),
+                step,
+                from: (request, at),
+            }));
         }
-        steps.sort_by_key(|(step, ..)| step.kind().0);
+        steps.sort_by_key(|it| it.series);
         Self {
             link,
             requests,
@@ -65,7 +77,7 @@ impl<'a> Batch<'a> {
     }
 
     fn kind(&self) -> RequestKind {
-        if self.broadcasts() || self.steps.iter().any(|(step, ..)| step.is_write()) {
+        if self.broadcasts() || self.steps.iter().any(|it| it.step.is_write()) {
             RequestKind::Write
         } else {
             RequestKind::Data
@@ -73,8 +85,8 @@ impl<'a> Batch<'a> {
     }
 
     fn hash_slot(&self) -> u16 {
-        match self.steps.first() {
-            Some((Step::Slot(key, _), ..)) => self.link.hash_slot(key),
+        match self.steps.first().map(|it| it.step) {
+            Some(Step::Slot(key, _)) => self.link.hash_slot(key),
             _ => self.link.control_slot(),
         }
     }
@@ -84,7 +96,7 @@ impl<'a> Batch<'a> {
     fn command(&self) -> topology::Request {
         let (keyspace, mut words) = (self.link.keyspace(), Words::for_steps(self.steps.len()));
         let mut needs_control = self.broadcasts();
-        for (step, ..) in &self.steps {
+        for Placed { step, .. } in &self.steps {
             match step {
                 Step::Slot(key, _) => words.add(|out| keyspace.write_slot(out, key)),
                 Step::Stamp(group, _) => {
@@ -99,18 +111,22 @@ impl<'a> Batch<'a> {
             return topology::Request::Command(Command::mget(keys));
         }
         keys.extend(needs_control.then(|| keyspace.control()));
-        words.list.reserve(16 + 3 * self.steps.len());
+        words.list.reserve(32 + 2 * self.steps.len());
         self.add_header(&mut words);
-        for series in self.steps.chunk_by(|a, b| a.0.kind().0 == b.0.kind().0) {
-            words.list.push(series[0].0.kind().1.into());
+        let share_a_header = |a: &Placed<'_>, b: &Placed<'_>| {
+            a.series == b.series && a.step.claim_ttl() == b.step.claim_ttl()
+        };
+        for series in self.steps.chunk_by(share_a_header) {
+            let ((name, arity), claim_ttl) =
+                (series[0].series.header(), series[0].step.claim_ttl());
+            words.list.push(name.into());
             words.number(series.len() as u64);
-            let arity_at = words.list.len();
-            words.list.push(Bytes::new());
-            for (step, ..) in series {
+            words.list.push(arity.into());
+            words.add(|out| series.iter().for_each(|it| write_claim(out, it.step)));
+            words.number(claim_ttl.map_or(0, |it| millis(it.saturating_add(Claim::LINGER))));
+            for Placed { step, .. } in series {
                 self.add_arguments(&mut words, step);
             }
-            words.number(((words.list.len() - arity_at - 1) / series.len()) as u64);
-            words.list.swap_remove(arity_at);
         }
         topology::Request::Script {
             script: Script::Steps,
@@ -166,11 +182,18 @@ impl<'a> Batch<'a> {
             return Err(malformed());
         }
         let blank = |request: &Request| Answer {
-            replies: request.steps.iter().map(|_| Reply::Nil).collect(),
+            replies: smallvec![Reply::Nil; request.steps.len()],
             receipt: request.broadcast.as_ref().and_then(|_| receipt.clone()),
         };
         let mut answers: Vec<_> = self.requests.iter().map(blank).collect();
-        for (&(_, request, at), reply) in self.steps.iter().zip(replies) {
+        for (
+            &Placed {
+                from: (request, at),
+                ..
+            },
+            reply,
+        ) in self.steps.iter().zip(replies)
+        {
             answers[request].replies[at] = reply;
         }
         Ok(answers)
@@ -184,6 +207,20 @@ impl<'a> Batch<'a> {
         }
         Ok(receipt)
     }
+}
+
+/// The claim that a step asks for, or ends.
+fn write_claim(out: &mut BytesMut, step: &Step) {
+    let (kind, token, basis) = match step {
+        Step::Slot(_, SlotStep::Claim(Claim { token, intent, .. })) => match intent {
+            Intent::Load { basis, .. } => (ClaimKind::Load, token, Some(*basis)),
+            Intent::Put => (ClaimKind::Put, token, Some(0)),
+        },
+        Step::Slot(_, SlotStep::Fill(token, _)) => (ClaimKind::Load, token, None),
+        Step::Slot(_, SlotStep::Put(Guard::Token(token), _)) => (ClaimKind::Put, token, None),
+        _ => return,
+    };
+    slot::write_claim(out, kind, *token, basis);
 }
 
 /// The words of a command, which share one allocation.
@@ -206,7 +243,7 @@ impl Words {
     }
 
     fn number(&mut self, number: u64) {
-        self.add(|out| _ = write!(out, "{number}"));
+        self.add(|out| out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()));
     }
 
     fn id(&mut self, id: u64) {
@@ -214,12 +251,11 @@ impl Words {
     }
 
     fn record(&mut self, record: &Record) {
-        match record.row_version {
-            Some(version) => self.add(|out| _ = write!(out, "{version:020}")),
-            None => self.list.push(Bytes::new()),
-        }
         self.number(millis(record.ttl));
         self.list.push(record.bytes.clone());
+        if let Some(version) = record.row_version {
+            self.add(|out| _ = write!(out, "{version:020}"));
+        }
     }
 
     fn slot_arguments(&mut self, step: &SlotStep) {
@@ -228,27 +264,19 @@ impl Words {
             SlotStep::ReadStart(len) => {
                 self.number(slot::PREFIX_LEN.saturating_add(*len) as u64 - 1);
             }
-            SlotStep::Claim(Claim { token, ttl, intent }) => {
-                let (kind, basis, seen) = match intent {
-                    Intent::Load { seen, basis } => (ClaimKind::Load, *basis, seen.clone()),
-                    Intent::Put => (ClaimKind::Put, 0, None),
-                };
-                self.add(|out| slot::write_claim(out, kind, *token, Some(basis)));
-                self.number(millis(ttl.saturating_add(Claim::LINGER)));
-                self.list.extend(seen);
-            }
-            SlotStep::Fill(token, record) => {
-                self.add(|out| slot::write_claim(out, ClaimKind::Load, *token, None));
-                self.record(record);
-            }
-            SlotStep::Put(guard, record) => {
-                match *guard {
-                    Guard::Token(token) => {
-                        self.add(|out| slot::write_claim(out, ClaimKind::Put, token, None));
-                    }
-                    Guard::Before(deadline) => self.number(deadline.as_nanos() / 1000),
+            SlotStep::Claim(claim) => {
+                if let Intent::Load { seen, .. } = &claim.intent {
+                    self.list.extend(seen.clone());
                 }
+            }
+            SlotStep::Fill(_, record) | SlotStep::Put(Guard::Token(_), record) => {
                 self.record(record);
+            }
+            SlotStep::Put(Guard::Before(deadline), record) => {
+                self.record(record);
+                self.list
+                    .extend(record.row_version.is_none().then(Bytes::new));
+                self.number(deadline.as_nanos() / 1000);
             }
             SlotStep::Release(token) => self.id(token.0),
             SlotStep::Renew(token, ttl) => {

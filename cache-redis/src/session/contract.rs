@@ -9,6 +9,7 @@ use cache_core::store::{
     Claim, Claimed, Event, Group, HeartbeatReply, HeartbeatRequest, Intent, Key, Maintenance,
     Receipt, Record, Session, StampValue, StoreError, Stored, Token, Write,
 };
+use futures_util::FutureExt;
 
 use super::parse;
 use super::state::RedisSession;
@@ -26,9 +27,9 @@ const CLOSE_TIMEOUT: Duration = Duration::from_millis(250);
 const NO_ROOM: Reply = Reply::Integer(-1);
 
 impl RedisSession {
-    async fn run(&self, key: &Key, step: SlotStep) -> Result<Reply> {
-        let mut answer = self.sender.send(Request::on_slot(key, step)).await?;
-        self.unless_refused(answer.replies.pop().ok_or_else(malformed)?)
+    fn run(&self, key: &Key, step: SlotStep) -> impl Future<Output = Result<Reply>> {
+        let answer = self.sender.send(Request::on_slot(key, step));
+        answer.map(|answer| self.unless_refused(answer?.replies.pop().ok_or_else(malformed)?))
     }
 
     fn unless_refused(&self, reply: Reply) -> Result<Reply> {

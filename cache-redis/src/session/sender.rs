@@ -1,15 +1,18 @@
 //! Lets the requests that are ready together share a round trip, with no timer.
 //!
-//! A request is sent at once if no other is under way. Otherwise it is queued for a task, which
-//! sends all that is queued, waits for the replies, and starts over.
+//! A request is sent at once if no other is under way. Otherwise it is queued for a task, which sends
+//! all that is queued when the last batch has been answered, or when there is enough for another.
 
-use std::mem::take;
+use std::mem::{swap, take};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use cache_core::store::StoreError;
-use futures_util::future::join_all;
-use tokio::sync::{mpsc, oneshot};
+use futures_util::StreamExt;
+use futures_util::future::{BoxFuture, Either};
+use futures_util::stream::FuturesUnordered;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, oneshot};
 
 use super::command::Batch;
 use super::link::Link;
@@ -20,11 +23,61 @@ use crate::error::{Result, closed, malformed};
 const MAX_STEPS: usize = 128;
 const MAX_BYTES: usize = 256 << 10;
 
+/// Once this many requests are queued, they are sent without waiting for the batches in flight. Redis then
+/// works on one batch while this process works on another.
+const FULL_BATCH: usize = 12;
+
 pub(super) struct Sender {
     link: Arc<Link>,
-    /// Needs no bound: each request in it comes from a caller that awaits the answer.
-    queue: mpsc::UnboundedSender<(Request, Caller)>,
+    queue: Arc<Queue>,
     under_way: AtomicUsize,
+}
+
+#[derive(Default)]
+struct Queue {
+    state: Mutex<QueueState>,
+    /// Wakes the task.
+    due: Notify,
+}
+
+#[derive(Default)]
+struct QueueState {
+    /// Needs no bound: each comes from a caller that awaits the answer.
+    requests: Vec<(Request, Caller)>,
+    has_batch_in_flight: bool,
+    is_closed: bool,
+}
+
+/// The task's end of the queue. Dropping it fails the requests there, and all later ones.
+struct Receiver(Arc<Queue>);
+
+impl Drop for Receiver {
+    fn drop(&mut self) {
+        let mut state = self.0.state.lock();
+        state.is_closed = true;
+        state.requests.clear();
+    }
+}
+
+impl Queue {
+    fn push(&self, request: Request) -> oneshot::Receiver<Outcome> {
+        let (caller, outcome) = oneshot::channel();
+        let mut state = self.state.lock();
+        if !state.is_closed {
+            state.requests.push((request, caller));
+        }
+        let len = state.requests.len();
+        let is_due = len == FULL_BATCH || (len == 1 && !state.has_batch_in_flight);
+        drop(state);
+        if is_due {
+            self.due.notify_one();
+        }
+        outcome
+    }
+
+    fn is_full(&self) -> bool {
+        self.state.lock().requests.len() >= FULL_BATCH
+    }
 }
 
 type Caller = oneshot::Sender<Outcome>;
@@ -33,7 +86,7 @@ enum Outcome {
     Answered(Answer),
     Failed(StoreError),
     /// There is no connection. Writes wait longer for one than reads do, so each caller goes on alone.
-    Disconnected(Request),
+    Disconnected(Box<Request>),
 }
 
 /// Counts a request as under way until it ends or is cancelled.
@@ -47,10 +100,10 @@ impl Drop for UnderWay<'_> {
 
 impl Sender {
     pub(super) fn start(link: &Arc<Link>) -> Self {
-        let (queue, requests) = mpsc::unbounded_channel();
+        let queue = Arc::<Queue>::default();
         link.router
             .tasks
-            .spawn(send_queued(Arc::clone(link), requests));
+            .spawn(send_queued(Arc::clone(link), Receiver(Arc::clone(&queue))));
         Self {
             link: Arc::clone(link),
             queue,
@@ -58,22 +111,36 @@ impl Sender {
         }
     }
 
-    pub(super) async fn send(&self, mut request: Request) -> Result<Answer> {
+    /// A request that can share a command is queued at once.
+    pub(super) fn send(&self, request: Request) -> impl Future<Output = Result<Answer>> {
         let may_share = self.may_share(&request);
         let is_alone = !may_share || self.under_way.fetch_add(1, Relaxed) == 0;
-        let _under_way = may_share.then(|| UnderWay(&self.under_way));
-        if !is_alone {
-            let (caller, outcome) = oneshot::channel();
-            self.queue.send((request, caller)).map_err(|_| closed())?;
-            request = match outcome.await.map_err(|_| closed())? {
-                Outcome::Answered(answer) => return Ok(answer),
-                Outcome::Failed(error) => return Err(error),
-                Outcome::Disconnected(request) => request,
+        let under_way = may_share.then(|| UnderWay(&self.under_way));
+        let way = if is_alone {
+            Either::Left(self.send_alone(request))
+        } else {
+            Either::Right(self.queue.push(request))
+        };
+        async move {
+            let _under_way = under_way;
+            let alone = match way {
+                Either::Left(alone) => alone,
+                Either::Right(outcome) => match outcome.await.map_err(|_| closed())? {
+                    Outcome::Answered(answer) => return Ok(answer),
+                    Outcome::Failed(error) => return Err(error),
+                    Outcome::Disconnected(request) => self.send_alone(*request),
+                },
             };
+            alone.await
         }
-        // Boxed, so that the future of a request that only waits is small.
-        let answers = Box::pin(async move { Batch::new(&self.link, &[request]).send().await });
-        answers.await?.pop().ok_or_else(malformed)
+    }
+
+    /// Boxed, so that the future of a request that only waits is small.
+    fn send_alone(&self, request: Request) -> BoxFuture<'_, Result<Answer>> {
+        Box::pin(async move {
+            let mut answers = Batch::new(&self.link, &[request]).send().await?;
+            answers.pop().ok_or_else(malformed)
+        })
     }
 
     /// A shared command is sent while any of its callers waits. With shards, requests that are for
@@ -101,33 +168,57 @@ struct Shared {
     bytes: usize,
 }
 
-async fn send_queued(link: Arc<Link>, mut queue: mpsc::UnboundedReceiver<(Request, Caller)>) {
-    while let Some(first) = queue.recv().await {
-        // Tokio runs a task that was just woken next. Yield, so that other callers that are ready can
-        // queue their requests first.
-        tokio::task::yield_now().await;
-        let (mut full, mut scripted, mut reads) =
-            (Vec::new(), Shared::default(), Shared::default());
-        let queued = [first]
-            .into_iter()
-            .chain(std::iter::from_fn(|| queue.try_recv().ok()));
-        for (request, caller) in queued.filter(|(_, caller)| !caller.is_closed()) {
-            let shared = if request.is_read() {
-                &mut reads
-            } else {
-                &mut scripted
-            };
-            let (steps, bytes) = (request.steps.len().max(1), request.bytes());
-            if shared.steps + steps > MAX_STEPS || shared.bytes + bytes > MAX_BYTES {
-                full.push(take(shared));
-            }
-            (shared.steps, shared.bytes) = (shared.steps + steps, shared.bytes + bytes);
-            shared.requests.push(request);
-            shared.callers.push(caller);
+async fn send_queued(link: Arc<Link>, receiver: Receiver) {
+    let (queue, mut in_flight, mut taken) = (&*receiver.0, FuturesUnordered::new(), Vec::new());
+    loop {
+        tokio::select! {
+            biased;
+            Some(()) = in_flight.next() => {}
+            () = queue.due.notified() => {}
         }
-        let all = full.into_iter().chain([scripted, reads]);
-        join_all(all.filter(|it| it.steps > 0).map(|it| it.send(&link))).await;
+        if !queue.is_full() {
+            if !in_flight.is_empty() {
+                continue;
+            }
+            // Tokio runs a task that was just woken next. Yield, so that other callers that are ready can
+            // queue their requests first.
+            tokio::task::yield_now().await;
+        }
+        {
+            let mut state = queue.state.lock();
+            swap(&mut state.requests, &mut taken);
+            taken.retain(|(_, caller)| !caller.is_closed());
+            state.has_batch_in_flight = !taken.is_empty() || !in_flight.is_empty();
+        }
+        in_flight.extend(share(&mut taken).map(|it| it.send(&link)));
     }
+}
+
+/// Takes all of `queued` into as few commands as it can.
+fn share(queued: &mut Vec<(Request, Caller)>) -> impl Iterator<Item = Shared> + use<> {
+    let (mut full, mut scripted, mut reads) = (Vec::new(), Shared::default(), Shared::default());
+    let room = queued.len().min(MAX_STEPS);
+    for (request, caller) in queued.drain(..) {
+        let shared = if request.is_read() {
+            &mut reads
+        } else {
+            &mut scripted
+        };
+        let (steps, bytes) = (request.steps.len().max(1), request.bytes());
+        if shared.steps + steps > MAX_STEPS || shared.bytes + bytes > MAX_BYTES {
+            full.push(take(shared));
+        }
+        if shared.steps == 0 {
+            (shared.requests, shared.callers) =
+                (Vec::with_capacity(room), Vec::with_capacity(room));
+        }
+        (shared.steps, shared.bytes) = (shared.steps + steps, shared.bytes + bytes);
+        shared.requests.push(request);
+        shared.callers.push(caller);
+    }
+    full.into_iter()
+        .chain([scripted, reads])
+        .filter(|it| it.steps > 0)
 }
 
 impl Shared {
@@ -150,7 +241,7 @@ impl Shared {
             Some(Err(error)) => callers.for_each(|to| _ = to.send(Outcome::Failed(error.clone()))),
             None => callers
                 .zip(self.requests)
-                .for_each(|(to, it)| _ = to.send(Outcome::Disconnected(it))),
+                .for_each(|(to, it)| _ = to.send(Outcome::Disconnected(Box::new(it)))),
         }
     }
 }

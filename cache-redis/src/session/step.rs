@@ -54,33 +54,95 @@ pub(super) enum StampStep {
     Evict(Duration),
 }
 
+/// Steps that share one header in a script. They run in this order: those that may take memory come
+/// first, and a claim comes after the steps that could give it an entry.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Series {
+    Read,
+    Fill,
+    FillRow,
+    Put,
+    PutRow,
+    PutBefore,
+    Purge,
+    BeginPut,
+    Load,
+    Reload,
+    ReadStart,
+    PurgeStamp,
+    Stamp,
+    Release,
+    Renew,
+    Touch,
+    Trim,
+    HoldOff,
+    Evict,
+    EvictStamp,
+}
+
+impl Series {
+    /// Its name in the script, and how many arguments each of its steps has.
+    pub(super) fn header(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Read => ("read", "0"),
+            Self::Fill => ("fill", "2"),
+            Self::FillRow => ("fill_row", "3"),
+            Self::Put => ("put", "2"),
+            Self::PutRow => ("put_row", "3"),
+            Self::PutBefore => ("put_before", "4"),
+            Self::Purge => ("purge", "0"),
+            Self::BeginPut => ("begin_put", "0"),
+            Self::Load => ("load", "0"),
+            Self::Reload => ("reload", "1"),
+            Self::ReadStart => ("read_start", "1"),
+            Self::PurgeStamp => ("purge_stamp", "0"),
+            Self::Stamp => ("stamp", "2"),
+            Self::Release => ("release", "1"),
+            Self::Renew => ("renew", "2"),
+            Self::Touch => ("touch", "1"),
+            Self::Trim => ("trim", "2"),
+            Self::HoldOff => ("hold_off", "1"),
+            Self::Evict => ("evict", "0"),
+            Self::EvictStamp => ("evict_stamp", "1"),
+        }
+    }
+}
+
 impl Step {
-    /// Its place in a script, and its name there. Those that may take memory come first, and a
-    /// claim comes after the steps that could give it an entry.
-    pub(super) fn kind(&self) -> (u8, &'static str) {
+    pub(super) fn series(&self) -> Series {
         match self {
             Self::Slot(_, step) => match step {
-                SlotStep::Read => (0, "read"),
-                SlotStep::Fill(..) => (1, "fill"),
-                SlotStep::Put(Guard::Token(_), _) => (2, "put"),
-                SlotStep::Put(Guard::Before(_), _) => (3, "put_before"),
-                SlotStep::Purge => (4, "purge"),
+                SlotStep::Read => Series::Read,
+                SlotStep::Fill(_, record) if record.row_version.is_none() => Series::Fill,
+                SlotStep::Fill(..) => Series::FillRow,
+                SlotStep::Put(Guard::Before(_), _) => Series::PutBefore,
+                SlotStep::Put(_, record) if record.row_version.is_none() => Series::Put,
+                SlotStep::Put(..) => Series::PutRow,
+                SlotStep::Purge => Series::Purge,
                 SlotStep::Claim(claim) => match claim.intent {
-                    Intent::Put => (5, "begin_put"),
-                    Intent::Load { seen: None, .. } => (6, "load"),
-                    Intent::Load { .. } => (7, "reload"),
+                    Intent::Put => Series::BeginPut,
+                    Intent::Load { seen: None, .. } => Series::Load,
+                    Intent::Load { .. } => Series::Reload,
                 },
-                SlotStep::ReadStart(_) => (8, "read_start"),
-                SlotStep::Release(_) => (11, "release"),
-                SlotStep::Renew(..) => (12, "renew"),
-                SlotStep::Touch(_) => (13, "touch"),
-                SlotStep::Trim(_) => (14, "trim"),
-                SlotStep::HoldOff(_) => (15, "hold_off"),
-                SlotStep::Evict => (16, "evict"),
+                SlotStep::ReadStart(_) => Series::ReadStart,
+                SlotStep::Release(_) => Series::Release,
+                SlotStep::Renew(..) => Series::Renew,
+                SlotStep::Touch(_) => Series::Touch,
+                SlotStep::Trim(_) => Series::Trim,
+                SlotStep::HoldOff(_) => Series::HoldOff,
+                SlotStep::Evict => Series::Evict,
             },
-            Self::Stamp(_, StampStep::Purge) => (9, "purge_stamp"),
-            Self::Stamp(_, StampStep::Read(_)) => (10, "stamp"),
-            Self::Stamp(_, StampStep::Evict(_)) => (17, "evict_stamp"),
+            Self::Stamp(_, StampStep::Purge) => Series::PurgeStamp,
+            Self::Stamp(_, StampStep::Read(_)) => Series::Stamp,
+            Self::Stamp(_, StampStep::Evict(_)) => Series::EvictStamp,
+        }
+    }
+
+    /// How long the claim that it asks for is to be live. The steps of a series share this.
+    pub(super) fn claim_ttl(&self) -> Option<Duration> {
+        match self {
+            Self::Slot(_, SlotStep::Claim(claim)) => Some(claim.ttl),
+            _ => None,
         }
     }
 

@@ -25,6 +25,7 @@ contract!(
     an_evict_removes_entry_and_claim_together,
     only_the_holder_releases_a_claim,
     a_lapsed_claim_can_be_displaced,
+    loads_that_find_a_lapsed_claim_together_wait_for_the_one_that_displaces_it,
     a_lapsed_claim_still_fills_if_nobody_came,
     only_the_holder_renews_a_claim,
     a_renewal_revives_no_evicted_claim,
@@ -175,6 +176,26 @@ async fn a_lapsed_claim_can_be_displaced(backend: &Backend) {
     peer.take(&key(1), load(2)).await;
     peer.take(&key(2), load(2)).await;
     assert!(!peer.fill(&key(1), 1, record("late")).await);
+}
+
+async fn loads_that_find_a_lapsed_claim_together_wait_for_the_one_that_displaces_it(
+    backend: &Backend,
+) {
+    let (peer, slot) = (backend.peer().await, key(1));
+    peer.take(&slot, lasting(SHORT, load(1))).await;
+    peer.outwait(SHORT).await;
+    // The first request goes alone, and the two after it share a script.
+    let (_, a, b) = tokio::join!(
+        peer.read(&slot),
+        peer.claim(&slot, load(2)),
+        peer.claim(&slot, load(3))
+    );
+    let waits_for = |token| Claimed::Loading(Token(token));
+    let answers = [a, b];
+    assert!(
+        answers == [Claimed::Granted, waits_for(2)] || answers == [waits_for(3), Claimed::Granted],
+        "{answers:?}"
+    );
 }
 
 async fn a_lapsed_claim_still_fills_if_nobody_came(backend: &Backend) {

@@ -1,8 +1,6 @@
 -- The steps that ask for a slot's claim. `Intent` in cache-core has the rules. Each is given the
--- claim as it would stand alone in a slot, and the TTL of such a key.
-local GRANTED, FOUND, LOADING, WRITING = 0, 1, 2, 3
-
-local function claim_in_any_slot(key, claim, key_ttl, seen)
+-- claim as it would stand alone in a slot.
+function growing_steps.load(key, claim, key_ttl, seen)
   local slot = read_slot(key)
   local kind, token, basis = string.sub(claim, 3, 3), token_in(claim), string.sub(claim, 21)
   if kind == 'L' then
@@ -23,27 +21,10 @@ local function claim_in_any_slot(key, claim, key_ttl, seen)
   return is_error(reply) and NO_ROOM or GRANTED
 end
 
-local function claim_if_empty(key, claim, key_ttl)
-  local reply = try_call('SET', key, claim, 'NX', 'PX', key_ttl)
-  return reply and not is_error(reply) and GRANTED
-end
-
--- Answers with the bare entry if that is what the slot holds.
-function growing_steps.load(key, content, claim, key_ttl)
-  if content and string.byte(content) ~= 0 then return content end
-  return not content and claim_if_empty(key, claim, key_ttl) or claim_in_any_slot(key, claim, key_ttl)
-end
-
-function growing_steps.reload(key, _, claim, key_ttl, seen)
-  return claim_in_any_slot(key, claim, key_ttl, seen)
-end
-
-function growing_steps.begin_put(key, _, claim, key_ttl)
-  return claim_if_empty(key, claim, key_ttl) or claim_in_any_slot(key, claim, key_ttl)
-end
+growing_steps.reload, growing_steps.begin_put = growing_steps.load, growing_steps.load
 
 -- Returns the first bytes of a slot, or '' for a key that is missing or of another type.
-function growing_steps.read_start(key, _, last_byte)
+function growing_steps.read_start(key, _, _, last_byte)
   local start = try_call('GETRANGE', key, '0', last_byte)
   return is_error(start) and '' or start
 end

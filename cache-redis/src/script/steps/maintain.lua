@@ -1,5 +1,5 @@
 -- The steps of `Maintenance` in cache-core that act on a slot.
-function other_steps.renew(key, _, token, ttl)
+function other_steps.renew(key, _, _, token, ttl)
   local slot = read_slot(key)
   if slot.token == token then
     slot.deadline = now_ms + ttl
@@ -8,7 +8,7 @@ function other_steps.renew(key, _, token, ttl)
   return 0
 end
 
-function other_steps.touch(key, _, ttl)
+function other_steps.touch(key, _, _, ttl)
   local slot = read_slot(key)
   if slot.expiry and slot.expiry < now_ms + ttl then
     slot.expiry = now_ms + ttl
@@ -19,7 +19,7 @@ function other_steps.touch(key, _, ttl)
 end
 
 -- Keeps a hold or a row version. Returns whether an entry of `large_len` stays.
-function other_steps.trim(key, _, max_len, large_len)
+function other_steps.trim(key, _, _, max_len, large_len)
   local slot = read_slot(key)
   local function is_longer_than(length)
     local next_byte = format_int(slot.offset + length)

@@ -1,3 +1,12 @@
+-- The general steps take any slot. Each is given its key, its claim, the claim's TTL and its arguments.
+-- A full server refuses a SET only until the first write of a script. So the steps that may take
+-- memory come first, and they put off whatever a full server would accept.
+local growing_steps, other_steps, put_off = {}, {}, {}
+
+local function later(action)
+  put_off[#put_off + 1] = action
+end
+
 -- A slot has one of three forms, which format/slot.rs reads too. The usual ones are an entry alone, and
 -- a claim alone, which is live until LINGER before its key expires:
 --   \0 2 kind has_waiters token basis
@@ -5,9 +14,6 @@
 --   \0 1 kind has_waiters token basis deadline purged_at expiry held_until version version_expiry
 -- kind is L (a load's claim), P (a put's) or - (none).
 local CLAIM_LEN, PREFIX_LEN, FINGERPRINT_LEN = 36, 124, 16
-local PREFIXED = '\0001'
--- `Claim::LINGER` in milliseconds: how long a lapsed claim stays if nobody displaces it.
-local LINGER = 30000
 local NO_ID, NO_VERSION = '0000000000000000', '00000000000000000000'
 
 -- Reads the prefix and the entry's fingerprint, without the rest of the entry. `expiry` is nil if
@@ -52,11 +58,6 @@ local function read_slot(key)
   return slot
 end
 
--- Stores `entry` if the slot's `content` is `claim` alone, with no waiters. `claim` ends with its token.
-local function replace_claim(key, content, claim, ttl, entry)
-  return content and string.sub(content, 1, 20) == claim and not is_error(try_call('SET', key, entry, 'PX', ttl))
-end
-
 local function token_in(claim)
   return string.sub(claim, 5, 20)
 end
@@ -94,9 +95,9 @@ local function write_slot(slot, entry)
 end
 
 -- Returns false if `version` is older than the slot's row version, and otherwise records it in
--- `slot`. A record without a row version has '', and is always accepted.
+-- `slot`. A record without a row version has nil or '', and is always accepted.
 local function accept_version(slot, version, ttl)
-  if version == '' then return true end
+  if not version or version == '' then return true end
   if slot.version and version < slot.version then return false end
   slot.version, slot.version_expiry = version, now_ms + ttl
   return true

@@ -1,19 +1,15 @@
--- The steps of a write on slots, and its broadcast.
+-- The steps of a write on slots.
 local function evict(slot)
   slot.expiry, slot.purged_at = nil, 0
   end_claim(slot)
 end
 
--- The keys of `evict` steps, which one DEL removes.
-local to_delete = {}
-
 function other_steps.evict(key)
-  -- Only a slot with a prefix can have something that survives.
-  if try_call('GETRANGE', key, '0', '1') == PREFIXED then evict(read_slot(key)) else to_delete[#to_delete + 1] = key end
+  evict(read_slot(key))
   return 0
 end
 
-function other_steps.hold_off(key, _, hold)
+function other_steps.hold_off(key, _, _, hold)
   local slot = read_slot(key)
   slot.held_until = math.max(slot.held_until, now_ms + hold)
   evict(slot)
@@ -34,7 +30,7 @@ local function put_in_any_slot(key, token, deadline, version, ttl, entry)
   local slot = read_slot(key)
   local is_claimed = token and slot.token == token
   if not accept_version(slot, version, ttl) then
-    if is_claimed then later(function() other_steps.release(key, nil, token) end) end
+    if is_claimed then later(function() release(key, token) end) end
     return 0
   end
   local is_guarded = is_claimed or deadline and now_us < tonumber(deadline)
@@ -47,26 +43,13 @@ local function put_in_any_slot(key, token, deadline, version, ttl, entry)
   return 0
 end
 
-function growing_steps.put(key, content, claim, version, ttl, entry)
-  if version == '' and replace_claim(key, content, claim, ttl, entry) then return 1 end
+function growing_steps.put(key, claim, _, ttl, entry, version)
   return put_in_any_slot(key, token_in(claim), nil, version, ttl, entry)
 end
 
-function growing_steps.put_before(key, _, deadline, version, ttl, entry)
+growing_steps.put_row = growing_steps.put
+
+function growing_steps.put_before(key, _, _, ttl, entry, version, deadline)
   return put_in_any_slot(key, nil, deadline, version, ttl, entry)
-end
-
--- Numbers and publishes the message, and returns the receipt.
-local function broadcast()
-  ensure_epoch(get_control(), nonce)
-  local count = format_int(control.count + 1)
-  redis.call('HSET', control.key, 'count', count, 'generation', clear ~= '' and nonce or control.generation)
-  redis.call('PUBLISH', channel, message .. ' ' .. control.epoch .. ' ' .. count)
-
-  local leases = {}
-  for holder, it in pairs(control.leases) do
-    if it.expiry > now_us then leases[#leases + 1] = { math.min(it.expiry - now_us, 2 ^ 52), holder, it.scope } end
-  end
-  return { control.epoch, control.count + 1, math.max(now_us - control.born, 0), leases }
 end
 
