@@ -4,13 +4,13 @@
 //! is not if its write began after the hit. A message does not say when its write began, so the
 //! writers in the process, whichever manager they use, tell the suspects directly.
 
-use crate::instance::Instance;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 
 use parking_lot::RwLock;
 
 use super::entry_watch::EntryWatch;
+use crate::instance::Instance;
 use crate::store::{Invalidation, Target};
 
 /// The suspects of every manager. It stays empty unless a cache audits every hit.

@@ -1,9 +1,8 @@
 //! What the read path needs to know of a transaction.
 
-use crate::entry::SharedEntry;
 use std::any::Any;
 
-use crate::entry::Entry;
+use crate::entry::{Entry, SharedEntry};
 use crate::store::{InstanceId, Key};
 
 /// The writes of the transactions around a caller.

@@ -1,10 +1,9 @@
 //! Which entries have passed a reader's rules in one call.
 
-use super::decoded::SharedEntry;
-
 use parking_lot::Mutex;
 
 use super::decoded::Entry;
+use super::decoded::SharedEntry;
 use super::rules::{Required, RulesId};
 use crate::runtime::TtlTime;
 

@@ -1,7 +1,5 @@
 //! A new entry that is not stored yet. Fills and puts share this.
 
-use crate::entry::SharedEntry;
-use crate::entry::{EntryFeatures, NewEntry};
 use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,8 +10,8 @@ use super::view::CacheView;
 use crate::entry::codec::{EncodeError, Payload, Purpose};
 use crate::entry::key::EncodedKey;
 use crate::entry::{
-    Answer, Dependencies, Envelope, IdleTimer, Lifetime, MAX_DEPENDENCIES, MAX_TAGS, Owner,
-    Placement, Stamp, Stamps, Times, any_superseded,
+    Answer, Dependencies, EntryFeatures, Envelope, IdleTimer, Lifetime, MAX_DEPENDENCIES, MAX_TAGS,
+    NewEntry, Owner, Placement, SharedEntry, Stamp, Stamps, Times, any_superseded,
 };
 use crate::l1::{Author, JournalPosition};
 use crate::l2::{Budget, L2Cache, StampSnapshot, Unavailable};

@@ -26,7 +26,7 @@ pub(crate) use key_history::Causes;
 pub(crate) use mistakes::Function;
 pub(crate) use pending::{PendingValue, PendingValues};
 pub use publish::Delivery;
-pub(crate) use publish::ReadyPut;
+pub(crate) use publish::{ReadyPut, ReadyPuts};
 pub use read_sites::{CacheSpec, ReadSite};
 pub(crate) use state::{Instance, KeepOpen};
 pub(crate) use view::CacheView;

@@ -1,6 +1,5 @@
 //! The last steps of every write: L2 and the fleet, then L1, then the strict leaseholders.
 
-use crate::entry::SharedEntry;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -9,6 +8,7 @@ use smallvec::SmallVec;
 use super::cache::CacheState;
 use super::state::Instance;
 use crate::config::Policy;
+use crate::entry::SharedEntry;
 use crate::l1::{Author, JournalPosition};
 use crate::l2::{Budget, L2, MAX_TARGETS};
 use crate::store::{Invalidation, Key, Put, Receipt, Target, Write};
@@ -36,6 +36,8 @@ impl Delivery {
     }
 }
 
+pub(crate) type ReadyPuts = SmallVec<[ReadyPut; 1]>;
+
 /// A put that is ready to be stored.
 pub(crate) struct ReadyPut {
     pub(crate) cache: Arc<CacheState>,
@@ -53,7 +55,7 @@ impl Instance {
     pub(crate) async fn publish(
         &self,
         invalidations: &[Invalidation],
-        puts: Vec<ReadyPut>,
+        puts: ReadyPuts,
         author: Author,
         budget: &Budget,
     ) -> Delivery {
@@ -140,7 +142,7 @@ impl Instance {
     }
 
     /// `stored` says of each put that went to L2 whether it was stored. It is empty without an answer.
-    fn put_in_l1(&self, puts: Vec<ReadyPut>, stored: &[bool], author: Author) {
+    fn put_in_l1(&self, puts: ReadyPuts, stored: &[bool], author: Author) {
         let mut stored = stored.iter();
         for put in puts {
             let accepted = put.to_l2.is_none() || stored.next() == Some(&true);

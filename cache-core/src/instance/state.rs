@@ -23,7 +23,6 @@ pub(crate) struct Instance {
     pub(crate) pending_values: Option<&'static dyn PendingValues>,
     pub(crate) repeats: Repeats,
     pub(crate) nesting: Nesting,
-
     pub(crate) weighers: Weighers,
     /// What the clones of the manager share. The instance is shut down when that is dropped.
     pub(crate) manager: OnceLock<Weak<dyn Readers>>,
@@ -50,7 +49,6 @@ impl Instance {
             l2,
             pending_values,
             nesting: Nesting::default(),
-
             weighers,
             manager: OnceLock::new(),
             closed: AtomicBool::new(false),

@@ -5,8 +5,7 @@ use super::pending::PendingValue;
 use super::state::Instance;
 use crate::config::Policy;
 use crate::entry::ValueType;
-use crate::l2::L2Cache;
-use crate::l2::{Budget, Unanswered};
+use crate::l2::{Budget, L2Cache, Unanswered};
 use crate::store::Key;
 
 /// A cache on its instance, under the policy that was in force when the call began.

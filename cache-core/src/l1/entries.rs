@@ -1,10 +1,12 @@
 //! The entries of one cache's L1. moka decides what is kept. A thread cache stands before it for hits,
 //! and a probation queue for new entries.
 
-use crate::entry::SharedEntry;
 use std::hash::{BuildHasher, Hasher};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{
+    AtomicBool, AtomicU32, AtomicU64,
+    Ordering::{Acquire, Relaxed, Release},
+};
 
 use foldhash::fast::RandomState;
 use moka::notification::RemovalCause;
@@ -15,7 +17,7 @@ use thread_local::ThreadLocal;
 use super::probation::Probation;
 use super::thread_cache::{CachedHit, Generations, KeyGeneration, ThreadCache};
 use crate::config::{L1Policy, Policy};
-use crate::entry::Entry;
+use crate::entry::{Entry, SharedEntry};
 use crate::runtime::{Clock, CoarseTime, TtlTime};
 use crate::store::Key;
 use crate::telemetry::{Count, Counters};
@@ -38,6 +40,14 @@ const FEWEST_WITH_PROBATION: u64 = 1000;
 /// at once, which takes some milliseconds.
 const MOST_CLEARED_AT_ONCE: u64 = 20_000;
 
+/// Keys share this many counts of [`Arrivals`].
+const ARRIVAL_COUNTS: usize = 512;
+
+/// How often a key, or one that shares its count, has been given an entry or has moved to moka. If a look
+/// found no entry after one reading of this, there is none for as long as it reads the same.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Arrivals(u32);
+
 pub(crate) struct Entries {
     /// By the hash of the key, which the entry has itself. Two keys with one hash replace each other.
     moka: moka::sync::Cache<u64, SharedEntry, RandomState>,
@@ -48,6 +58,8 @@ pub(crate) struct Entries {
     uses_probation: AtomicBool,
     /// Whether a clear has left its entries to be freed one by one.
     needs_scan: AtomicBool,
+    /// Each is raised after the arrival, and before the lock that guards it is released.
+    arrivals: Box<[AtomicU32; ARRIVAL_COUNTS]>,
     thread_caches: ThreadLocal<Aligned>,
     hasher: RandomState,
     /// The length of what all its keys start with.
@@ -112,6 +124,7 @@ impl Entries {
             probation: Mutex::new(Probation::new(on_probation * SLOT, slots)),
             uses_probation: AtomicBool::new(false),
             needs_scan: AtomicBool::new(false),
+            arrivals: Box::new(std::array::from_fn(|_| AtomicU32::new(0))),
             thread_caches: ThreadLocal::new(),
             hasher: RandomState::default(),
             prefix_len: prefix.len(),
@@ -184,8 +197,19 @@ impl Entries {
         entry.filter(|it| self.is_at(it, key))
     }
 
-    pub(super) fn insert(&self, key: &Key, entry: SharedEntry) {
-        let (hash, ledger) = (self.hash(key.as_str()), &self.ledger);
+    pub(crate) fn arrivals(&self, key: &str) -> Arrivals {
+        Arrivals(self.arrivals_of(self.hash(key)).load(Acquire))
+    }
+
+    /// `absent_at` is from before a look that found no entry at `key`. It may save another look.
+    pub(super) fn insert(&self, key: &Key, entry: SharedEntry, absent_at: Option<Arrivals>) {
+        let hash = self.hash(key.as_str());
+        self.place(hash, entry, absent_at);
+        self.arrivals_of(hash).fetch_add(1, Release);
+    }
+
+    fn place(&self, hash: u64, entry: SharedEntry, absent_at: Option<Arrivals>) {
+        let ledger = &self.ledger;
         ledger
             .counters
             .add_many(Count::BytesIn, entry.weight.into());
@@ -193,7 +217,8 @@ impl Entries {
         let weight = ledger.weigh(&entry);
         let has_room =
             ledger.in_moka.load(Relaxed).saturating_add(weight.into()) <= self.moka_capacity;
-        if has_room || self.moka.contains_key(&hash) {
+        let is_absent = absent_at == Some(Arrivals(self.arrivals_of(hash).load(Acquire)));
+        if has_room || (!is_absent && self.moka.contains_key(&hash)) {
             return self.insert_in_moka(hash, entry);
         }
         let mut probation = self.probation.lock();
@@ -204,7 +229,10 @@ impl Entries {
         }
         while let Some(place) = probation.pop_surplus() {
             match place.item {
-                Some(entry) if place.was_read => self.insert_in_moka(place.hash, entry),
+                Some(entry) if place.was_read => {
+                    self.insert_in_moka(place.hash, entry);
+                    self.arrivals_of(place.hash).fetch_add(1, Release);
+                }
                 // No thread remembers it, since it was never read.
                 Some(entry) => ledger.count_removal(&entry, RemovalCause::Size),
                 None => {}
@@ -217,7 +245,10 @@ impl Entries {
         let hash = self.hash(key.as_str());
         self.ledger.generations.advance(short(hash), || {
             self.remove_from_probation(hash, RemovalCause::Explicit);
-            self.moka.invalidate(&hash);
+            // A removal takes a lock of moka's, even for a key that is not there.
+            if self.moka.contains_key(&hash) {
+                self.moka.invalidate(&hash);
+            }
         });
     }
 
@@ -279,6 +310,10 @@ impl Entries {
     #[inline]
     fn is_at(&self, entry: &Entry, key: &str) -> bool {
         key.as_bytes().get(self.prefix_len..) == Some(entry.key_in_cache())
+    }
+
+    fn arrivals_of(&self, hash: u64) -> &AtomicU32 {
+        &self.arrivals[short(hash) as usize % ARRIVAL_COUNTS]
     }
 
     fn probation(&self) -> Option<MutexGuard<'_, Probation<SharedEntry>>> {
@@ -343,3 +378,6 @@ impl Ledger {
 fn short(hash: u64) -> u32 {
     (hash ^ (hash >> 32)) as u32
 }
+
+#[cfg(test)]
+mod tests;

@@ -2,14 +2,13 @@
 //!
 //! One of them leads. The others follow: they wait for its result, or for a turn to lead.
 
-use crate::entry::Refusal;
-use crate::entry::SharedEntry;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::entry::{Stamps, VoidFlag, any_superseded};
+use crate::entry::{Refusal, SharedEntry, Stamps, VoidFlag, any_superseded};
 use crate::runtime::{MonoTime, PollWatchdog};
 use crate::store::{Handover, Token};
 use crate::telemetry::Level;
@@ -29,6 +28,8 @@ pub(crate) struct Flight {
     pub(crate) void: OnceLock<VoidFlag>,
     /// It is taken after the lock of the table of flights, never before.
     state: Mutex<FlightState>,
+    /// Lets most flights skip that lock when they are asked for a stale entry.
+    has_had_stale_entry: AtomicBool,
     /// Wakes followers: there is a result, a stale entry or a turn to lead.
     pub(crate) changed: Notify,
     /// Wakes a leader that waits for another instance's load.
@@ -106,6 +107,7 @@ impl Flight {
                 latest_leader: Some(Arc::clone(leader)),
                 ..FlightState::default()
             }),
+            has_had_stale_entry: AtomicBool::new(false),
             changed: Notify::new(),
             claim_ended: Notify::new(),
         })
@@ -124,11 +126,14 @@ impl Flight {
     }
 
     pub(super) fn stale_entry(&self) -> Option<StaleEntry> {
-        self.state.lock().stale_entry.clone()
+        self.has_had_stale_entry
+            .load(Ordering::Acquire)
+            .then(|| self.state.lock().stale_entry.clone())?
     }
 
     pub(crate) fn set_stale_entry(&self, stale_entry: Option<StaleEntry>) {
         self.state.lock().stale_entry = stale_entry;
+        self.has_had_stale_entry.store(true, Ordering::Release);
         self.changed.notify_waiters();
     }
 

@@ -1,5 +1,6 @@
 //! The flights of some keys, and which of them an invalidation has crossed.
 
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -46,8 +47,11 @@ impl Flights {
 
     /// Forgets a flight that has ended. Says whether it was listed until now.
     pub(super) fn remove(&mut self, key: &Key, flight: &Arc<Flight>) -> bool {
-        if self.is_listed(key, flight) {
-            return self.listed.remove(key).is_some();
+        if let Entry::Occupied(listed) = self.listed.entry(key.clone())
+            && Arc::ptr_eq(listed.get(), flight)
+        {
+            listed.remove();
+            return true;
         }
         if let Some(poisoned) = self.poisoned.get_mut(key) {
             poisoned.retain(|it| !Arc::ptr_eq(it, flight));

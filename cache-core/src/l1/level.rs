@@ -1,21 +1,19 @@
 //! One cache's L1: its entries and its flights, kept in step under one lock per key.
 
-use crate::entry::Refusal;
-use crate::entry::SharedEntry;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
 
-use super::entries::Entries;
+use super::entries::{Arrivals, Entries};
 use super::flight::{Flight, FlightResult, NextStep, Role, StaleEntry};
 use super::flights::Flights;
 use crate::config::Policy;
-use crate::entry::{Entry, Stamps};
+use crate::entry::{Entry, Refusal, SharedEntry, Stamps};
 use crate::runtime::{Clock, MonoTime, PollWatchdog, TtlTime};
 use crate::store::{Handover, Key};
 use crate::telemetry::{Counters, Level};
 
-const SHARDS: u64 = 16;
+const SHARDS: usize = 16;
 
 /// How many entries [`L1::remove_expired`] looks at before it lets other tasks run.
 const SCAN_STEP: u32 = 256;
@@ -55,21 +53,11 @@ impl L1 {
             .filter(|it| it.began >= not_before && !it.is_superseded())
         {
             flight.join();
-            return FlightGuard {
-                l1: self,
-                key,
-                flight: Arc::clone(flight),
-                role: Role::Follower,
-            };
+            return FlightGuard::new(self, key, Arc::clone(flight), Role::Follower);
         }
         let flight = Flight::new(now, stamps.clone(), watchdog);
         flights.insert(key, Arc::clone(&flight));
-        FlightGuard {
-            l1: self,
-            key,
-            flight,
-            role: Role::Leader,
-        }
+        FlightGuard::new(self, key, flight, Role::Leader)
     }
 
     /// Leads a flight that nobody can join, and that cannot fill L1.
@@ -79,12 +67,12 @@ impl L1 {
         leader: &Arc<PollWatchdog>,
         now: MonoTime,
     ) -> FlightGuard<'a> {
-        FlightGuard {
-            l1: self,
+        FlightGuard::new(
+            self,
             key,
-            flight: Flight::new(now, Stamps::new(), leader),
-            role: Role::Leader,
-        }
+            Flight::new(now, Stamps::new(), leader),
+            Role::Leader,
+        )
     }
 
     /// Poisons the key's flight, and drops its entry.
@@ -115,7 +103,7 @@ impl L1 {
     pub(crate) fn put_unless(&self, key: &Key, entry: SharedEntry, crossed: impl FnOnce() -> bool) {
         let _flights = self.shard(key);
         if !crossed() && !entry.is_superseded() {
-            self.entries.insert(key, entry);
+            self.entries.insert(key, entry, None);
         }
     }
 
@@ -158,7 +146,7 @@ impl L1 {
     }
 
     fn shard(&self, key: &Key) -> MutexGuard<'_, Flights> {
-        self.shards[((self.entries.hash(key.as_str()) >> 32) % SHARDS) as usize].lock()
+        self.shards[(self.entries.hash(key.as_str()) >> 32) as usize % SHARDS].lock()
     }
 }
 
@@ -168,9 +156,21 @@ pub(crate) struct FlightGuard<'a> {
     key: &'a Key,
     flight: Arc<Flight>,
     role: Role,
+    /// From before a look in which its leader found no entry in L1.
+    pub(crate) absent_at: Option<Arrivals>,
 }
 
-impl FlightGuard<'_> {
+impl<'a> FlightGuard<'a> {
+    fn new(l1: &'a L1, key: &'a Key, flight: Arc<Flight>, role: Role) -> Self {
+        Self {
+            l1,
+            key,
+            flight,
+            role,
+            absent_at: None,
+        }
+    }
+
     pub(crate) fn leads(&self) -> bool {
         self.role == Role::Leader
     }
@@ -206,7 +206,9 @@ impl FlightGuard<'_> {
             && result.refusal != Some(Refusal::Overtaken)
             && !result.entry.is_superseded();
         if clean && fill_l1 {
-            self.l1.entries.insert(self.key, result.entry.clone());
+            self.l1
+                .entries
+                .insert(self.key, result.entry.clone(), self.absent_at);
         }
         drop(flights);
         self.flight.finish(result);
@@ -231,7 +233,7 @@ impl FlightGuard<'_> {
         let flights = self.l1.shard(self.key);
         if flights.is_listed(self.key, &self.flight) {
             match in_l2.clone().filter(|_| fill_l1) {
-                Some(entry) => self.l1.entries.insert(self.key, entry),
+                Some(entry) => self.l1.entries.insert(self.key, entry, None),
                 None => self.l1.entries.remove(self.key),
             }
             self.flight

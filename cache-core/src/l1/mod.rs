@@ -19,6 +19,7 @@ mod waits;
 
 #[cfg(feature = "bloom")]
 pub(crate) use bloom::{FilterBuild, KeyFilter};
+pub(crate) use entries::Arrivals;
 pub(crate) use flight::{Flight, FlightResult, NextStep};
 pub(crate) use hold_offs::HoldOffs;
 pub(crate) use journal::{Author, Journal, JournalPosition};

@@ -10,8 +10,8 @@ use crate::runtime::nanos;
 
 /// Waiting is charged in slices, each at little more than its length. Time in which the runtime was
 /// too busy to read the reply is then not blamed on the store.
-const SLICE: Duration = Duration::from_millis(25);
-const TIMER_GRAIN: Duration = Duration::from_millis(2);
+const SLICE_NANOS: u64 = 25_000_000;
+const TIMER_GRAIN_NANOS: u64 = 2_000_000;
 
 /// The nanoseconds that are left. Operations that wait side by side are charged once.
 pub(crate) struct Budget(AtomicU64);
@@ -40,19 +40,19 @@ impl Budget {
         most: Duration,
         mut future: F,
     ) -> (Option<F::Output>, Duration) {
-        let mut left = self.left();
-        let (reserve, began) = (left.saturating_sub(most), Instant::now());
-        let mut now = began;
+        let (mut left, began) = (self.0.load(Ordering::Relaxed), Instant::now());
+        let (reserve, mut now, mut waited) = (left.saturating_sub(nanos(most)), began, 0);
         while left > reserve {
-            let (slice, slice_began) = (SLICE.min(left.saturating_sub(reserve)), now);
-            let result = timeout_at(now + slice, &mut future).await;
+            let slice = SLICE_NANOS.min(left - reserve);
+            let result = timeout_at(now + Duration::from_nanos(slice), &mut future).await;
             now = Instant::now();
-            left = left.saturating_sub((now - slice_began).min(slice + TIMER_GRAIN));
-            self.0.fetch_min(nanos(left), Ordering::Relaxed);
+            let before = std::mem::replace(&mut waited, nanos(now - began));
+            left = left.saturating_sub((waited - before).min(slice + TIMER_GRAIN_NANOS));
+            self.0.fetch_min(left, Ordering::Relaxed);
             if let Ok(output) = result {
-                return (Some(output), now - began);
+                return (Some(output), Duration::from_nanos(waited));
             }
         }
-        (None, now - began)
+        (None, Duration::from_nanos(waited))
     }
 }

@@ -10,8 +10,7 @@ use parking_lot::Mutex;
 use super::outbox::Outbox;
 use crate::entry::VoidFlag;
 use crate::runtime::{MonoTime, PollWatchdog};
-use crate::store::Maintenance;
-use crate::store::{InstanceId, Key, Token};
+use crate::store::{InstanceId, Key, Maintenance, Token};
 
 /// How long the fleet waits for a holder that has died.
 pub(super) const CLAIM_TTL: Duration = Duration::from_secs(3);

@@ -1,6 +1,5 @@
 //! Runs store operations under a deadline and the breaker.
 
-use crate::runtime::nanos;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -12,6 +11,7 @@ use super::offset::ClockOffset;
 use super::span_outcome::SpanOutcome;
 use crate::entry::{FetchedStamp, Stamp};
 use crate::runtime::Clock;
+use crate::runtime::nanos;
 use crate::store::{Session, StampValue, StoreError, StoreErrorKind};
 use crate::telemetry::{Count, Counters};
 

@@ -5,7 +5,6 @@
 //! so a writer needs to know nothing of the entries that depend on it. Only the inputs' headers are
 //! fetched, so the check costs the same for large values as for small ones.
 
-use crate::entry::{RecordedStamp, Standing};
 use std::sync::Arc;
 
 use futures_util::future::{try_join, try_join_all};
@@ -15,7 +14,7 @@ use super::cache::{L2Cache, Unavailable};
 use super::span_outcome::SpanOutcome;
 use crate::entry::{
     Dependencies, DependencyList, FillId, FormatError, Header, InputPolicy, LONGEST_HEADER,
-    UnconfirmedLimit, VoidFlag,
+    RecordedStamp, Standing, UnconfirmedLimit, VoidFlag,
 };
 use crate::runtime::MonoTime;
 use crate::store::{Group, Key, StampValue, StoreError, StoreTime, Stored};

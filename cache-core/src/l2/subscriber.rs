@@ -14,8 +14,9 @@ use super::queue::InvalidationQueue;
 use super::recent_writes::RecentWrites;
 use super::sequence::{Sequence, Step};
 use crate::runtime::{Clock, LatestTime, MonoTime};
-use crate::store::Maintenance;
-use crate::store::{Event, Handover, InstanceId, Invalidation, Key, LoadWait, Position, Target};
+use crate::store::{
+    Event, Handover, InstanceId, Invalidation, Key, LoadWait, Maintenance, Position, Target,
+};
 
 /// What the fleet's messages reach on this instance.
 pub(crate) trait Inbox: Send + Sync {

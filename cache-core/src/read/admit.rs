@@ -8,9 +8,18 @@ use tokio::time::timeout;
 
 use super::call::Call;
 use super::leader::Leader;
+use crate::config::Policy;
 use crate::context::{Frame, HeldPermit};
 use crate::origin::{LoadErrorKind, LoadPermit};
 use crate::runtime::MonoTime;
+
+/// Whether [`admit`] could hold a load back.
+pub(super) fn has_limits(policy: &Policy) -> bool {
+    policy.load_timeout.is_some()
+        || policy.max_load_failures.is_some()
+        || policy.max_concurrent_loads.is_some()
+        || policy.max_loads_per_second.is_some()
+}
 
 /// Waits until the load of `leaders`, of which `call` is the first, may begin. It is shed only if its
 /// caller has something else to answer with.

@@ -4,7 +4,6 @@
 //! key that the other leads. Therefore a batch waits for a key only while it leads none that sorts
 //! after it.
 
-use crate::entry::SharedEntry;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -15,6 +14,7 @@ use smallvec::SmallVec;
 use super::call::Call;
 use super::leader::Leader;
 use super::waiting::{Busy, Wait};
+use crate::entry::SharedEntry;
 
 /// How many keys ask the store at once, so that each is answered within its timeout.
 pub(super) const SIDE_BY_SIDE: usize = 1024;

@@ -14,8 +14,8 @@ use crate::entry::key::EncodedKey;
 use crate::entry::{
     Criteria, DeclaredRules, EarlyRefresh, Floor, Reader, SharedEntry, Stamps, groups,
 };
-use crate::instance::{CacheState, CacheView, Causes, Instance};
-use crate::l1::Author;
+use crate::instance::{CacheState, CacheView, Causes, Instance, ReadyPuts};
+use crate::l1::{Arrivals, Author};
 use crate::l2::Budget;
 use crate::runtime::{MonoTime, Now};
 use crate::store::{Invalidation, Key, Target};
@@ -38,6 +38,8 @@ pub(crate) struct Call {
     pub(super) began: Now,
     /// The answer must reflect every write before this.
     pub(super) floor: MonoTime,
+    /// From before its first look in L1, if that found no entry.
+    pub(super) absent_at: Option<Arrivals>,
     pub(super) budget: Budget,
     context: Context,
     /// Whether the caller has been answered, and the load goes on without it.
@@ -110,6 +112,7 @@ impl Call {
             early_refresh: lookup.criteria.early_refresh,
             began,
             floor: lookup.floor.since.min(began.mono),
+            absent_at: None,
             budget: instance.budget(),
             context: lookup.context.clone(),
             is_detached: AtomicBool::new(false),
@@ -157,7 +160,8 @@ impl Call {
         if self.context.mode == ReadMode::Refresh {
             if self.shares_loads() {
                 let purge = [Invalidation::Purge(Target::Key(self.key.clone()))];
-                Box::pin(instance.publish(&purge, Vec::new(), Author::Other, &self.budget)).await;
+                Box::pin(instance.publish(&purge, ReadyPuts::new(), Author::Other, &self.budget))
+                    .await;
             }
             nested::announce(&self.context, self.view(), &self.key, &self.tags);
         }

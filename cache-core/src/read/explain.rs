@@ -1,15 +1,16 @@
 //! What each level holds for one key, for whoever must find out why a value was served.
 
-use crate::entry::codec::Purpose;
-use crate::entry::{Envelope, Floor};
 use std::time::Duration;
 
 use serde::Serialize;
 
 use super::lookup::{Lookup, UsableEntry};
 use crate::context::Context;
+use crate::entry::codec::Purpose;
 use crate::entry::key::EncodedKey;
-use crate::entry::{Criteria, EarlyRefresh, Owner, Reader, Source, ValueType, judge};
+use crate::entry::{
+    Criteria, EarlyRefresh, Envelope, Floor, Owner, Reader, Source, ValueType, judge,
+};
 use crate::instance::CacheView;
 use crate::l2::{Budget, Fetched, NoEntry};
 use crate::runtime::MonoTime;

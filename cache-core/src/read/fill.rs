@@ -1,20 +1,18 @@
 //! Stores what a load gave: in L2 if the claim is still there, then in L1, and for the followers.
 
-use super::body::Answers;
-use crate::entry::Refusal;
-use crate::entry::SharedEntry;
-use crate::entry::StoreFacts;
 use std::mem::take;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
 
 use super::batch::SIDE_BY_SIDE;
+use super::body::Answers;
 use super::info::info;
 use super::leader::{FillTarget, Leader};
 use super::nested;
 use super::running::LoadStart;
-use crate::entry::{Answer, Placement};
+use crate::entry::{Answer, Placement, Refusal, SharedEntry, StoreFacts};
 use crate::instance::{Draft, Provenance};
 use crate::l1::{Author, FlightResult};
 use crate::l2::Unavailable;
@@ -29,10 +27,15 @@ pub(super) struct LoadResult {
 
 pub(super) fn fill<'l>(leaders: &'l mut [Leader<'_>], loaded: LoadResult) -> BoxFuture<'l, ()> {
     let LoadResult {
-        answers,
+        mut answers,
         from,
         start,
     } = loaded;
+    if leaders.len() == 1
+        && let Some(answer) = answers.pop()
+    {
+        return Box::pin(leaders[0].fill(answer, from, start).map(drop));
+    }
     Box::pin(async move {
         let mut answers = answers.into_iter();
         let mut is_stalled = false;
@@ -49,13 +52,13 @@ pub(super) fn fill<'l>(leaders: &'l mut [Leader<'_>], loaded: LoadResult) -> Box
 }
 
 impl Leader<'_> {
-    pub(super) async fn fill(
+    pub(super) fn fill(
         &mut self,
         mut answer: Answer,
         from: Provenance,
         start: LoadStart,
-    ) -> SharedEntry {
-        let (call, instance) = (self.call, &*self.call.instance);
+    ) -> impl Future<Output = SharedEntry> {
+        let call = self.call;
         if let Some(declared) = call.declared() {
             declared.apply_to(&mut answer);
         }
@@ -65,12 +68,30 @@ impl Leader<'_> {
         if let Some(id) = call.reader.rules.filter(|_| follows_rules) {
             draft.entry.note_passed(id);
         }
-        let is_held_off = draft.is_held_off(instance, start.at.ttl);
-        let is_taken_by_l2 = if is_held_off {
-            None
-        } else {
-            self.fill_l2(&draft, start).await.ok()
-        };
+        async move {
+            let is_held_off = draft.is_held_off(&call.instance, start.at.ttl);
+            let is_taken_by_l2 = if is_held_off {
+                None
+            } else {
+                self.fill_l2(&draft, &start).await.ok()
+            };
+            self.fill_l1(&draft, &start, is_held_off, is_taken_by_l2);
+            if matches!(self.target, FillTarget::L2 { claim: Some(_), .. }) {
+                Box::pin(self.release_claim()).await;
+            }
+            draft.entry
+        }
+    }
+
+    /// Ends the flight, and tells the code around the call what it gets.
+    fn fill_l1(
+        &mut self,
+        draft: &Draft,
+        start: &LoadStart,
+        is_held_off: bool,
+        is_taken_by_l2: Option<bool>,
+    ) {
+        let (call, instance) = (self.call, &*self.call.instance);
         let facts = StoreFacts {
             is_storable: draft.storable,
             is_overtaken: draft.is_overtaken(instance, start.journal, Author::Other),
@@ -78,7 +99,7 @@ impl Leader<'_> {
             is_newest_row: draft.advance_row_version(call.view()),
             is_taken_by_l2,
         };
-        let (entry, refusal, now) = (draft.entry, facts.verdict().err(), call.now().ttl);
+        let (entry, refusal, now) = (&draft.entry, facts.verdict().err(), call.now().ttl);
         if refusal.is_some_and(Refusal::spreads) {
             entry.placement.set(Placement::Refused);
         }
@@ -93,7 +114,7 @@ impl Leader<'_> {
             .finish(result, refusal.is_none() && call.policy.l1)
             && refusal.is_none();
         if facts.is_storable {
-            call.note_entry(&entry, !is_stored, now);
+            call.note_entry(entry, !is_stored, now);
             call.cache
                 .counters
                 .add_many(Count::RefusedFill, (!is_stored).into());
@@ -103,19 +124,15 @@ impl Leader<'_> {
         nested::answer(
             context,
             view,
-            (call.key.as_str(), &entry),
+            (call.key.as_str(), entry),
             entry.as_of,
             is_stale,
         );
-        context.report(|| info(view, &entry, Level::Origin, is_stale, now).with_stored(is_stored));
-        if matches!(self.target, FillTarget::L2 { claim: Some(_), .. }) {
-            Box::pin(self.release_claim()).await;
-        }
-        entry
+        context.report(|| info(view, entry, Level::Origin, is_stale, now).with_stored(is_stored));
     }
 
     /// Says whether the value may be kept, which only L2 can tell.
-    async fn fill_l2(&mut self, draft: &Draft, start: LoadStart) -> Result<bool, Unavailable> {
+    async fn fill_l2(&mut self, draft: &Draft, start: &LoadStart) -> Result<bool, Unavailable> {
         let (call, budget) = (self.call, &self.call.budget);
         let (token, claim, snapshot) = match &mut self.target {
             FillTarget::L2 {

@@ -6,13 +6,10 @@ use super::lookup::UsableEntry;
 use super::request::OnMiss;
 use super::waiter::Waiter;
 use super::waiting::{Busy, Wait};
-use crate::entry::Refusal;
-use crate::entry::{EarlyRefresh, Placement, Source};
+use crate::entry::{EarlyRefresh, Placement, Refusal, Source};
 use crate::l1::FlightResult;
-use crate::l2::StampSnapshot;
-use crate::l2::{Fetched, L2Cache, NoEntry, Unavailable};
-use crate::runtime::MonoTime;
-use crate::runtime::Now;
+use crate::l2::{Fetched, L2Cache, NoEntry, StampSnapshot, Unavailable};
+use crate::runtime::{MonoTime, Now};
 use crate::store::{Claimed, Stored};
 use crate::telemetry::{Level, MissCause};
 
@@ -78,10 +75,9 @@ impl Leader<'_> {
         let call = self.call;
         let (key, budget, mut began) = (&call.key, &call.budget, now.mono);
         let (mut seen, mut rejected, mut waiter) = (None, 0, None::<Box<Waiter<'_>>>);
-        let known = l2
+        let mut known = l2
             .known_snapshot(&self.stamps, call.floor, now)
             .filter(|_| call.shares_loads());
-        let mut known = known.map(Box::new);
         // A claim names its stamps. If they are not known, a plain read can share their round trip.
         if known.is_none() {
             let stored = Box::pin(l2.get(key, &self.stamps, call.floor, budget)).await?;
@@ -105,7 +101,7 @@ impl Leader<'_> {
                 // A claim under outdated stamps would displace a load that began after the invalidation.
                 let snapshot = Box::pin(l2.snapshot(&self.stamps, call.floor, budget)).await?;
                 began = call.instance.clock.event_time();
-                Box::new(snapshot)
+                snapshot
             };
             l2.check_backlog(Some(key), &self.stamps)?;
             let ended_before = self.flight.shared().claims_ended();
@@ -134,7 +130,7 @@ impl Leader<'_> {
                 break FillTarget::L2 {
                     token: claim.token(),
                     claim: Some(claim),
-                    snapshot,
+                    snapshot: Box::new(snapshot),
                 };
             }
             if let Some(stale) = call.stale_while_loading(&self.flight) {
@@ -149,7 +145,7 @@ impl Leader<'_> {
                 break FillTarget::L2 {
                     token,
                     claim: None,
-                    snapshot,
+                    snapshot: Box::new(snapshot),
                 };
             }
             if wait == Wait::Forbidden {

@@ -18,7 +18,6 @@ pub(super) struct Leader<'a> {
     pub(super) stamps: Stamps,
     /// How far the instance was confirmed before that.
     pub(super) confirmed: MonoTime,
-
     pub(super) target: FillTarget,
     /// The permit of a body that has timed out.
     pub(super) permit: Option<LoadPermit>,

@@ -1,16 +1,15 @@
 //! The load driver: one run of a body, for one key or for the missing keys of a batch.
 
-use super::body::{BodyRun, Indices, LoadOutcome, Loader};
-use crate::entry::SharedEntry;
-use smallvec::SmallVec;
 use std::pin::pin;
 
 use futures_util::future::join_all;
+use smallvec::SmallVec;
 use tokio::task::unconstrained;
 use tokio::time::timeout;
 
-use super::admit::admit;
+use super::admit::{admit, has_limits};
 use super::batch::Served;
+use super::body::{BodyRun, Indices, LoadOutcome, Loader};
 use super::call::Call;
 use super::fill::LoadResult;
 use super::flight::judge_result;
@@ -19,7 +18,7 @@ use super::lookup::UsableEntry;
 use super::nested;
 use super::running::RunningLoad;
 use crate::context::{Body, Collector, LoadKind};
-use crate::entry::Failure;
+use crate::entry::{Failure, SharedEntry};
 use crate::origin::{LoadError, LoadErrorKind, LoadPermit};
 use crate::store::{Invalidation, Key};
 use crate::telemetry::{Count, Level};
@@ -57,7 +56,7 @@ pub(super) async fn load(
         Err(not_admitted) => Err(not_admitted),
     };
     if result.is_err() {
-        join_all(load.leaders.iter_mut().map(Leader::release_claim)).await;
+        Box::pin(join_all(load.leaders.iter_mut().map(Leader::release_claim))).await;
     }
     result
 }
@@ -81,7 +80,11 @@ impl Load<'_, '_> {
 
     async fn admit(&self) -> Result<Option<LoadPermit>, NotLoaded> {
         loop {
-            let admitted = Box::pin(admit(self.call, self.leaders)).await;
+            let admitted = if has_limits(&self.call.policy) {
+                Box::pin(admit(self.call, self.leaders)).await
+            } else {
+                Ok(None)
+            };
             // While this load waited, another leader of its flight may have found the value.
             let result = |it: &Leader<'_>| {
                 judge_result(

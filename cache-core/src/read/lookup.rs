@@ -1,14 +1,11 @@
 //! What every step of a read does with an entry: has it judged, and serves it.
 
-use crate::entry::{Floor, SharedEntry};
-use crate::runtime::Now;
-
 use super::info::info;
 use super::nested;
 use crate::context::{Context, Uncommitted};
-use crate::entry::{Criteria, Source, Verdict, judge};
+use crate::entry::{Criteria, Floor, SharedEntry, Source, Verdict, judge};
 use crate::instance::CacheView;
-use crate::runtime::{MonoTime, TtlTime};
+use crate::runtime::{MonoTime, Now, TtlTime};
 use crate::telemetry::{Count, Level};
 
 /// One read of one key. It only borrows, so that a hit in L1 allocates nothing.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::task::{self, Poll};
 
 use futures_util::future::BoxFuture;
-use smallvec::smallvec;
+use smallvec::{SmallVec, smallvec};
 
 use super::batch::{Found, Served, for_each_key};
 use super::body::{Handover, Indices, LoadOutcome, Loader, audit};
@@ -28,12 +28,10 @@ async fn read(call: Box<Call>, watchdog: Arc<PollWatchdog>, body: Option<Loader>
         Box::pin(call.prepare()).await;
         now = call.event_now();
     }
-    let rest: BoxFuture<'_, Reply> = match find(&call, &watchdog, Wait::Allowed, now).await {
+    let rest = match find(&call, &watchdog, Wait::Allowed, now).await {
         Ok(Found::Served(entry)) if call.audit.is_none() => return Reply::of(smallvec![entry]),
-        Ok(Found::Served(entry)) => {
-            Box::pin(finish(vec![&*call], smallvec![entry], Vec::new(), body))
-        }
-        Ok(Found::Miss(leader)) => Box::pin(finish(Vec::new(), Served::new(), vec![leader], body)),
+        Ok(Found::Served(entry)) => finish_hits(vec![&*call], smallvec![entry], body),
+        Ok(Found::Miss(leader)) => finish_misses(Served::new(), smallvec![leader], body),
         Err(Busy) => return Reply::of(Served::new()),
     };
     rest.await
@@ -45,7 +43,11 @@ async fn read_batch(calls: Vec<Call>, watchdog: Arc<PollWatchdog>, body: Option<
         find(call, &watchdog, wait, call.event_now())
     })
     .await;
-    finish(calls.iter().collect(), served, leaders, body).await
+    if leaders.is_empty() {
+        finish_hits(calls.iter().collect(), served, body).await
+    } else {
+        finish_misses(served, leaders.into(), body).await
+    }
 }
 
 /// Takes a key as far as it goes without its load: to a hit, or to the lead of its flight.
@@ -84,24 +86,39 @@ async fn find<'a>(
     Ok(Found::Miss(leader))
 }
 
-/// Runs the body once: for the keys that have missed, or else for the hits among `calls` that are audited.
-async fn finish(
-    calls: Vec<&Call>,
+/// Runs the body once for the keys that have missed.
+fn finish_misses(
     served: Served,
-    mut leaders: Vec<Leader<'_>>,
+    mut leaders: SmallVec<[Leader<'_>; 1]>,
     body: Option<Loader>,
-) -> Reply {
-    let mut reply = Reply::of(served);
-    if !leaders.is_empty() {
-        match Box::pin(load(&mut leaders, body)).await {
-            Ok(result) => fill(&mut leaders, result).await,
-            Err(NotLoaded::Served(entries)) => reply.entries.extend(entries),
-            Err(NotLoaded::Error(error)) => reply.error = error,
+) -> BoxFuture<'_, Reply> {
+    Box::pin(async move {
+        let mut reply = Reply::of(served);
+        let filled = match load(&mut leaders, body).await {
+            Ok(result) => Some(fill(&mut leaders, result)),
+            Err(not_loaded) => {
+                match not_loaded {
+                    NotLoaded::Served(entries) => reply.entries.extend(entries),
+                    NotLoaded::Error(error) => reply.error = error,
+                }
+                None
+            }
+        };
+        if let Some(filled) = filled {
+            filled.await;
         }
-    } else if let Some(body) = body.filter(|_| calls.iter().any(|it| it.audit.is_some())) {
-        Box::pin(audit(&calls, body)).await;
-    }
-    reply
+        reply
+    })
+}
+
+/// Runs the body once for the hits among `calls` that are audited.
+fn finish_hits(calls: Vec<&Call>, served: Served, body: Option<Loader>) -> BoxFuture<'_, Reply> {
+    Box::pin(async move {
+        if let Some(body) = body.filter(|_| calls.iter().any(|it| it.audit.is_some())) {
+            audit(&calls, body).await;
+        }
+        Reply::of(served)
+    })
 }
 
 /// What the cache has to say. Where it has nothing, the body's own result stands.

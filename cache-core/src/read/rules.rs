@@ -3,14 +3,12 @@
 //! The rules may borrow the caller's arguments, so the path cannot hold them. It leaves a question
 //! here, and the caller answers it in the same poll.
 
-use crate::entry::SharedEntry;
-use crate::entry::{CheckedEntries, DeclaredRules, RulesId};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use crate::entry::{Required, Rules};
+use crate::entry::{CheckedEntries, DeclaredRules, Required, Rules, RulesId, SharedEntry};
 use crate::runtime::TtlTime;
 
 /// What a call carries if its caller or its cache's declaration has rules.

@@ -10,6 +10,7 @@ use super::{nested, thread_cache};
 use crate::context::{Context, ReadMode, UncommittedWrite};
 use crate::entry::{CheckedEntries, Criteria, EarlyRefresh, Floor, SharedEntry};
 use crate::instance::CacheView;
+use crate::l1::Arrivals;
 use crate::runtime::{MonoTime, Now};
 use crate::telemetry::{Count, MissCause};
 
@@ -98,7 +99,7 @@ fn look_in_l1(request: &Request<'_>, on_hit: OnHit<'_>) -> Option<Box<Call>> {
         access = bypass(request, &context)?;
     }
     let mut call = Call::new(request, &lookup, Arc::clone(&policy), access, now);
-    call.audit = audit;
+    (call.audit, call.absent_at) = (audit, found.absent_at);
     call.miss_causes = call.find_miss_causes(found.miss_cause);
     Some(call)
 }
@@ -151,6 +152,8 @@ struct InL1 {
     is_from_moka: bool,
     /// Why its entry would not do. `None` if it has none.
     miss_cause: Option<MissCause>,
+    /// From before a look that found no entry.
+    absent_at: Option<Arrivals>,
     #[cfg(feature = "bloom")]
     may_ask_filter: bool,
 }
@@ -198,12 +201,15 @@ fn find(
             let confirmed = instance.confirmed();
             let remembered = thread_cache::entry(request).map(|it| it.clone());
             found.is_from_moka = remembered.is_none();
+            let arrivals = cache.l1.entries.arrivals(lookup.key);
             if policy.l1
                 && let Some(entry) = remembered.or_else(|| cache.l1.entries.get(lookup.key))
             {
                 found.miss_cause = Some(why_unfit(&entry, request, policy));
                 check_rules(&entry);
                 found.hit = lookup.judge_in_l1(entry, confirmed, now);
+            } else {
+                found.absent_at = Some(arrivals);
             }
         }
     }

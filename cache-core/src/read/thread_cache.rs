@@ -4,7 +4,6 @@
 //! cannot change that. Whatever else could change it either advances the key's generation (an
 //! evict, a purge, a new entry, a reload) or supersedes one of the entry's stamps or dependencies.
 
-use crate::entry::SharedEntry;
 use std::time::Duration;
 
 use parking_lot::MappedMutexGuard;
@@ -15,7 +14,7 @@ use super::nested;
 use super::request::Request;
 use crate::audit::hits_until_audit;
 use crate::context::{Context, ReadMode};
-use crate::entry::Verdict;
+use crate::entry::{SharedEntry, Verdict};
 use crate::instance::{Binding, CacheView};
 use crate::l1::{CachedHit, KeyGeneration};
 use crate::runtime::MonoTime;

@@ -82,11 +82,11 @@ impl Counters {
     }
 
     /// Adding a thread to a `ThreadLocal` panics once that thread has begun to exit, and drop guards
-    /// may count then, in a thread-local destructor. So only a hit adds it, which no drop counts.
+    /// may count then, in a thread-local destructor. So only reads add it, which no drop counts.
     #[cold]
     fn add_shared(&self, count: Count, amount: u64) {
         self.shared.0[count as usize].fetch_add(amount, Ordering::Relaxed);
-        if let Count::L1Hit = count {
+        if let Count::L1Hit | Count::L2Hit | Count::Load = count {
             self.by_thread.get_or_default();
         }
     }

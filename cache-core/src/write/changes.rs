@@ -1,6 +1,5 @@
 //! Changes that are decided and not yet applied: one function's, or a whole transaction's.
 
-use std::mem::take;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -14,7 +13,9 @@ use crate::store::{Invalidation, Target};
 /// The latest change to each target of one instance. Dropped, it evicts them all.
 pub(super) struct ChangeSet {
     pub(super) instance: Arc<Instance>,
-    pub(super) by_target: IndexMap<Target, Change, foldhash::fast::RandomState>,
+    /// Most writes have one target, and need no table.
+    first: Option<Change>,
+    others: IndexMap<Target, Change, foldhash::fast::RandomState>,
     /// That of its first write.
     pub(super) start: WriteStart,
     _open: KeepOpen,
@@ -33,13 +34,14 @@ impl ChangeSet {
     pub(super) fn new(
         instance: &Arc<Instance>,
         puts: Puts,
-        invalidations: Vec<Invalidation>,
+        invalidations: impl IntoIterator<Item = Invalidation>,
         uncertain: bool,
         start: WriteStart,
     ) -> Self {
         let mut changes = Self {
             instance: Arc::clone(instance),
-            by_target: IndexMap::default(),
+            first: None,
+            others: IndexMap::default(),
             start,
             _open: instance.keep_open(),
         };
@@ -50,7 +52,7 @@ impl ChangeSet {
         };
         for put in puts {
             if let Some(evict) = put.key.as_ref().map(Invalidation::evict_key) {
-                let is_stored = !uncertain && !changes.by_target.contains_key(evict.target());
+                let is_stored = !uncertain && changes.get(evict.target()).is_none();
                 changes.add(change(evict, is_stored.then_some(put)));
             }
         }
@@ -62,49 +64,56 @@ impl ChangeSet {
 
     pub(super) fn merge(&mut self, mut later: Self) {
         self.start = self.start.min(later.start);
-        take(&mut later.by_target)
-            .into_values()
-            .for_each(|change| self.add(change));
+        later.take_all().for_each(|change| self.add(change));
     }
 
     /// The database may or may not have made the changes, or be about to.
     pub(super) fn mark_uncertain(&mut self) {
-        for change in self.by_target.values_mut() {
+        for change in self.all() {
             (change.put, change.uncertain) = (None, true);
         }
     }
 
     /// The transaction was undone. A write may have gone past it, so the evicts remain.
     pub(super) fn roll_back(&mut self) {
-        for change in self.by_target.values_mut() {
+        for change in self.all() {
             change.put = None;
         }
     }
 
+    pub(super) fn get(&self, target: &Target) -> Option<&Change> {
+        let first = self
+            .first
+            .as_ref()
+            .filter(|it| it.invalidation.target() == target);
+        first.or_else(|| self.others.get(target))
+    }
+
     pub(super) fn puts(&mut self) -> SmallVec<[&mut PlannedPut; 2]> {
-        self.by_target
-            .values_mut()
-            .filter_map(|it| it.put.as_deref_mut())
-            .collect()
+        self.all().filter_map(|it| it.put.as_deref_mut()).collect()
     }
 
     /// Empties the set, counts its invalidations, and queues a repeat of the uncertain ones.
-    pub(super) fn take_invalidations(&mut self) -> Vec<Invalidation> {
-        let changes = take(&mut self.by_target);
-        let mut uncertain = changes.values().filter(|it| it.uncertain).peekable();
+    pub(super) fn take_invalidations(&mut self) -> SmallVec<[Invalidation; 1]> {
+        let mut uncertain = self
+            .first
+            .iter()
+            .chain(self.others.values())
+            .filter(|it| it.uncertain)
+            .peekable();
         if uncertain.peek().is_some() {
             self.instance
                 .repeats
                 .push(uncertain.map(|it| &it.invalidation));
         }
-        let invalidations: Vec<_> = changes.into_values().map(|it| it.invalidation).collect();
+        let invalidations: SmallVec<_> = self.take_all().map(|it| it.invalidation).collect();
         self.instance.caches.count_made(&invalidations);
         self.start.note(&self.instance, &invalidations);
         invalidations
     }
 
     fn add(&mut self, mut change: Change) {
-        if let Some(earlier) = self.by_target.get(change.invalidation.target()) {
+        if let Some(earlier) = self.get(change.invalidation.target()) {
             change.uncertain |= earlier.uncertain;
             change.invalidation = change.invalidation.merge(&earlier.invalidation);
         }
@@ -112,14 +121,33 @@ impl ChangeSet {
         if matches!(change.invalidation, Invalidation::HoldOff(..)) {
             change.put = None;
         }
-        self.by_target
-            .insert(change.invalidation.target().clone(), change);
+        let target = change.invalidation.target();
+        if self
+            .first
+            .as_ref()
+            .is_none_or(|it| it.invalidation.target() == target)
+        {
+            self.first = Some(change);
+        } else {
+            self.others.insert(target.clone(), change);
+        }
+    }
+
+    fn all(&mut self) -> impl Iterator<Item = &mut Change> {
+        self.first.iter_mut().chain(self.others.values_mut())
+    }
+
+    fn take_all(&mut self) -> impl Iterator<Item = Change> {
+        self.first
+            .take()
+            .into_iter()
+            .chain(self.others.drain(..).map(|(_, it)| it))
     }
 }
 
 impl Drop for ChangeSet {
     fn drop(&mut self) {
-        if !self.by_target.is_empty() {
+        if self.first.is_some() {
             let invalidations = self.take_invalidations();
             self.instance.publish_later(&invalidations);
         }

@@ -3,7 +3,7 @@
 use std::pin::pin;
 use std::sync::Arc;
 
-use futures_util::future::{BoxFuture, join_all};
+use futures_util::future::BoxFuture;
 use tracing::Span;
 
 use super::changes::ChangeSet;
@@ -12,7 +12,7 @@ use crate::context::{Body, Context, Driver};
 use crate::instance::Delivery;
 use crate::l1::Author;
 use crate::l2::Budget;
-use crate::runtime::PollWatchdog;
+use crate::runtime::{PollWatchdog, join_each};
 
 /// Runs `body`, if there is one, inside the puts and evicts of `plans`: one plan for each manager.
 async fn write(
@@ -38,7 +38,7 @@ async fn write(
             None => Delivery::Held, // A transaction commits them later.
         }
     });
-    let deliveries = join_all(deliveries).await;
+    let deliveries = join_each(deliveries).await;
     deliveries
         .into_iter()
         .fold(Delivery::Applied, Delivery::or_worse)
@@ -56,7 +56,7 @@ pub(super) async fn commit_changes(
         .puts()
         .into_iter()
         .map(|put| put.check(&instance, watchdog, author, budget));
-    let puts = join_all(checks).await.into_iter().flatten().collect();
+    let puts = join_each(checks).await.into_iter().flatten().collect();
     let invalidations = changes.take_invalidations();
     let delivery = instance.publish(&invalidations, puts, author, budget).await;
     changes.start.note(&instance, &invalidations);

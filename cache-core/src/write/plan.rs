@@ -3,21 +3,20 @@
 use std::mem::take;
 use std::sync::Arc;
 
-use futures_util::future::join_all;
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
 use super::changes::ChangeSet;
 use super::put::{PlannedPut, Protection, Puts};
 use super::uncommitted::Transaction;
 use crate::audit::WriteStart;
 use crate::context::{Collector, Context, Frame, FrameKind};
-use crate::entry::Answer;
-use crate::entry::Owner;
 use crate::entry::key::EncodedKey;
-use crate::instance::{Binding, Instance, KeepOpen};
+use crate::entry::{Answer, Owner};
+use crate::instance::{Binding, Instance, KeepOpen, ReadyPuts};
 use crate::l1::Author;
 use crate::l2::Budget;
-use crate::runtime::{MonoTime, PollWatchdog};
+use crate::runtime::{MonoTime, PollWatchdog, join_each};
 use crate::store::Invalidation;
 
 /// When to invalidate, relative to the body.
@@ -36,7 +35,7 @@ pub(crate) struct WritePlan {
     instance: Arc<Instance>,
     transaction: Option<Arc<Transaction>>,
     before_body: Vec<Invalidation>,
-    invalidations: Vec<Invalidation>,
+    invalidations: SmallVec<[Invalidation; 1]>,
     puts: Puts,
     began: MonoTime,
     start: WriteStart,
@@ -53,10 +52,12 @@ pub(crate) struct WritePlan {
 #[derive(Default)]
 pub(crate) struct WriteOutcome {
     pub(crate) failed: bool,
-    /// With the key, if only the result names it.
-    pub(crate) answers: Vec<(usize, PutId, Option<Box<EncodedKey>>, Answer)>,
+    pub(crate) answers: SmallVec<[PutAnswer; 1]>,
     pub(crate) invalidations: Vec<(usize, Invalidation)>,
 }
+
+/// The place of a plan, one of its puts, that put's key if only the result names it, and its answer.
+type PutAnswer = (usize, PutId, Option<Box<EncodedKey>>, Answer);
 
 impl WriteOutcome {
     pub(super) fn add_to(self, plans: &mut [WritePlan]) {
@@ -78,7 +79,7 @@ impl WritePlan {
             instance: Arc::clone(instance),
             transaction: Transaction::current(),
             before_body: Vec::new(),
-            invalidations: Vec::new(),
+            invalidations: SmallVec::new(),
             puts: Puts::new(),
             began: instance.clock.event_time(),
             start: WriteStart::now(),
@@ -144,7 +145,7 @@ impl WritePlan {
             self.start.note(&self.instance, &evicts);
             Box::pin(
                 self.instance
-                    .publish(&evicts, Vec::new(), self.author(), &self.budget),
+                    .publish(&evicts, ReadyPuts::new(), self.author(), &self.budget),
             )
             .await;
         }
@@ -157,7 +158,7 @@ impl WritePlan {
             (None, false) => Protection::Deadline,
         };
         let puts = self.puts.iter_mut();
-        join_all(puts.map(|put| put.begin(&self.instance, watchdog, protection, &self.budget)))
+        join_each(puts.map(|put| put.begin(&self.instance, watchdog, protection, &self.budget)))
             .await;
     }
 

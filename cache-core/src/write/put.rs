@@ -1,7 +1,5 @@
 //! One put, from its claim to the entry that it will store.
 
-use crate::entry::SharedEntry;
-use crate::entry::StoreFacts;
 use std::borrow::Cow;
 use std::mem::take;
 use std::sync::Arc;
@@ -11,7 +9,7 @@ use smallvec::SmallVec;
 use crate::config::Policy;
 use crate::context::Frame;
 use crate::entry::key::EncodedKey;
-use crate::entry::{Answer, Owner, Stamps, groups};
+use crate::entry::{Answer, Owner, SharedEntry, Stamps, StoreFacts, groups};
 use crate::instance::{Binding, CacheState, CacheView, Draft, Instance, Provenance, ReadyPut};
 use crate::l1::{Author, JournalPosition};
 use crate::l2::{Budget, ClaimGuard, StampSnapshot};
@@ -200,11 +198,8 @@ impl PlannedPut {
                 Some(claim) => Guard::Token(claim.token()),
                 None => Guard::Before(l2.store_time(instance.clock.ttl_time()) + budget.left()),
             };
-            to_l2 = Some(Put::new(
-                key.clone(),
-                guard,
-                draft.to_record(&l2, snapshot)?,
-            ));
+            let record = draft.to_record(&l2, snapshot)?;
+            to_l2 = Some(Put::new(draft.key.clone(), guard, record));
         }
         Some(ReadyPut {
             cache: Arc::clone(&self.cache),

@@ -67,7 +67,7 @@ impl Transaction {
                 .as_ref()?
                 .iter()
                 .find(|it| it.instance.id == instance)?;
-            changes.by_target.get(target).map(&read)
+            changes.get(target).map(&read)
         })
     }
 

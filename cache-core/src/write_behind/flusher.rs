@@ -14,7 +14,7 @@ use super::error::Error;
 use super::queue::PendingQueue;
 use super::sink::{Decoded, Sink};
 use crate::config::Policy;
-use crate::instance::{Binding, Delivery};
+use crate::instance::{Binding, Delivery, ReadyPuts};
 use crate::l1::Author;
 use crate::store::behind::{Item, MAX_DOUBLINGS, Outcome, Take, Taken};
 use crate::store::{Invalidation, Key};
@@ -201,7 +201,7 @@ impl TakenBatch<'_> {
         let evicts: Vec<_> = keys.iter().map(Invalidation::evict_key).collect();
         let (instance, budget) = (&self.queue.instance, self.queue.batch_budget());
         instance
-            .publish(&evicts, Vec::new(), Author::Other, &budget)
+            .publish(&evicts, ReadyPuts::new(), Author::Other, &budget)
             .await
     }
 }

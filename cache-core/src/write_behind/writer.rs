@@ -12,7 +12,7 @@ use super::sink::Sink;
 use crate::entry::codec::Payload;
 use crate::entry::key::KeyError;
 use crate::entry::{Value, codec};
-use crate::instance::{Binding, Instance};
+use crate::instance::{Binding, Instance, ReadyPuts};
 use crate::l1::Author;
 use crate::store::behind::{Appended, Item, Pending};
 use crate::store::{Invalidation, Key};
@@ -205,7 +205,7 @@ impl Writer {
                 let evict = Vec::from_iter(guard.1.take());
                 instance.caches.count_made(&evict);
                 instance
-                    .publish(&evict, Vec::new(), Author::Other, &instance.budget())
+                    .publish(&evict, ReadyPuts::new(), Author::Other, &instance.budget())
                     .await;
             }
             Err(ErrorKind::Uncertain) => {}

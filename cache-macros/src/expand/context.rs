@@ -8,7 +8,6 @@ use syn::visit_mut::{self, VisitMut};
 
 use super::key;
 use crate::attribute::{AttributeKind, CacheAttribute, Key};
-
 use crate::function::Function;
 use crate::generate::generate;
 use crate::variables;

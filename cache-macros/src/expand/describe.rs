@@ -5,14 +5,13 @@ use syn::Expr;
 use syn::spanned::Spanned;
 
 use super::context::option;
-use crate::function::Function;
-use crate::tags::Tag;
-
 use super::kept::Kept;
 use super::key;
 use crate::arguments::ValueClosure;
 use crate::attribute::{AttributeKind, CacheAttribute, Key, Target};
+use crate::function::Function;
 use crate::generate::generate;
+use crate::tags::Tag;
 
 /// Statements that tell `__result`, and for a key `__mutation`, what the value means.
 pub(super) fn expand(attribute: &mut CacheAttribute, kept: &mut Kept<'_>) -> TokenStream {

@@ -4,10 +4,12 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
+use cache_core::{CacheManager, cacheable};
 use cache_tests::rig::{
     Failure, Fleet, Gate, Hearing, Instance, Op, eventually, millis, seconds, start, timed,
 };
 use cache_tests::run_on;
+use futures_util::FutureExt;
 use futures_util::future::{join_all, try_join_all};
 use tokio::time::sleep;
 
@@ -216,4 +218,26 @@ async fn a_single_failure_does_not_release_the_herd(fleet: Fleet) {
     let (loads, failed) = herd(&instances, 1).await;
     assert_eq!(failed, 1);
     assert!(loads <= 3, "{loads}");
+}
+
+/// A miss builds its `not_found` error after its look in L1, and before it joins a flight.
+#[tokio::test]
+async fn a_value_that_arrives_just_after_the_look_in_l1_is_not_loaded_again() {
+    #[cacheable(cache = "rows", key = id, manager = caches)]
+    async fn early(caches: &CacheManager, id: u64) -> Result<u64, u64> {
+        Ok(1)
+    }
+
+    #[cacheable(cache = "rows", key = id, manager = caches, not_found = load_meanwhile(caches, id))]
+    async fn late(caches: &CacheManager, id: u64) -> Result<u64, u64> {
+        Ok(2)
+    }
+
+    fn load_meanwhile(caches: &CacheManager, id: u64) -> u64 {
+        assert_eq!(early(caches, id).now_or_never(), Some(Ok(1)));
+        404
+    }
+
+    let caches = CacheManager::builder().build().await.unwrap();
+    assert_eq!(late(&caches, 7).await, Ok(1));
 }

@@ -2,13 +2,11 @@
 
 use std::time::Duration;
 
-use crate::entry::{Inspected, Required};
-
 use super::not_found::{MaybeNotFound, NotFound};
 use super::return_kind::ReturnKind;
 use crate::api::loaded::Loaded;
 use crate::api::tags::Tags;
-use crate::entry::{Answer, AnyValue, DeclaredRules, Failure, Value};
+use crate::entry::{Answer, AnyValue, DeclaredRules, Failure, Inspected, Required, Value};
 
 /// A body's result, and what the user's closures have said of it.
 pub struct BodyResult<'a, T, E> {

@@ -1,9 +1,10 @@
 //! The rest of a typed read of one key: a future that lends the caller's body to the read path.
 
-use crate::entry::SharedEntry;
 use std::marker::PhantomData;
 use std::pin::Pin;
 use std::task::{self, Poll, ready};
+
+use smallvec::smallvec;
 
 use super::body_result::BodyResult;
 use super::lookup::Miss;
@@ -11,9 +12,7 @@ use super::not_found::MaybeNotFound;
 use super::return_kind::ReturnKind;
 use crate::api::loaded::Loaded;
 use crate::context::Context;
-use smallvec::smallvec;
-
-use crate::entry::{Answer, Failure, Inspected, Required, Rules, Value};
+use crate::entry::{Answer, Failure, Inspected, Required, Rules, SharedEntry, Value};
 use crate::origin::LoadError;
 use crate::read;
 use crate::read::{Handover, ReadDriver};

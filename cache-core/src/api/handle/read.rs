@@ -14,8 +14,7 @@ use crate::api::naming::{KeyedBy, encode_for_entry, show_nothing};
 use crate::entry::{AnyValue, Owner, Value, ValueType};
 use crate::instance::CacheView;
 use crate::read;
-use crate::read::OnHit;
-use crate::read::{Explanation, OnMiss};
+use crate::read::{Explanation, OnHit, OnMiss};
 
 impl<T: Value, N, X> Cache<T, N, X> {
     /// The fresh value at `key`, if either level has one. It neither loads nor waits for a load.

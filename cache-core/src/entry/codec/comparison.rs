@@ -11,13 +11,16 @@
 
 use std::any::{Any, TypeId};
 use std::collections::BTreeMap;
-use std::fmt;
-use std::io::Write;
+use std::fmt::{self, Write as _};
+use std::io::Write as _;
 use std::sync::Once;
 
 use parking_lot::RwLock;
 
 use crate::entry::debug_text;
+
+/// Room for the `Debug` text of most values.
+const USUAL_TEXT: usize = 1000;
 
 pub(crate) type Equality<T> = fn(&T, &T) -> bool;
 pub(crate) type Format<T> = fn(&T, &mut fmt::Formatter<'_>) -> fmt::Result;
@@ -84,10 +87,24 @@ impl<T> fmt::Debug for Printed<'_, T> {
 }
 
 fn prints_differently(value: &dyn fmt::Debug, copy: &dyn fmt::Debug) -> bool {
-    let copy = format!("{copy:?}");
+    let mut printed = String::with_capacity(USUAL_TEXT);
+    _ = write!(printed, "{copy:?}");
+    let mut rest = Expected(printed.as_bytes());
+    if write!(rest, "{value:?}").is_ok() && rest.0.is_empty() {
+        return false;
+    }
     // A skipped field may be huge or hold a cycle, so the value gets no more room than its copy took.
-    let mut text = vec![0; copy.len()];
+    let mut text = vec![0; printed.len()];
     write!(text.as_mut_slice(), "{value:?}").is_err()
-        || (text != copy.as_bytes()
-            && debug_text::digest(&String::from_utf8_lossy(&text)) != debug_text::digest(&copy))
+        || debug_text::digest(&String::from_utf8_lossy(&text)) != debug_text::digest(&printed)
+}
+
+/// The text that is still to come. Writing any other fails.
+struct Expected<'a>(&'a [u8]);
+
+impl fmt::Write for Expected<'_> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0 = self.0.strip_prefix(text.as_bytes()).ok_or(fmt::Error)?;
+        Ok(())
+    }
 }

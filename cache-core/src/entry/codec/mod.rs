@@ -89,7 +89,7 @@ fn encode_erased(
     } = shape?;
     let mut failure = EncodeError::Unfaithful;
     for codec in preferred.and_fallbacks() {
-        let bytes = match wire::write(codec, value, max_bytes) {
+        let bytes = match wire::write(codec, value, (memory, max_bytes)) {
             Ok(bytes) => bytes.into(),
             Err(EncodeError::Unfaithful) => continue,
             Err(error) if codec == preferred => return Err(error),

@@ -44,10 +44,10 @@ impl<T: Serialize> Writable for T {
 pub(super) fn write(
     codec: Codec,
     value: &dyn Writable,
-    max_bytes: usize,
+    (expected_bytes, max_bytes): (usize, usize),
 ) -> Result<Vec<u8>, EncodeError> {
     let mut out = CappedBuffer {
-        bytes: Vec::with_capacity(128),
+        bytes: Vec::with_capacity(expected_bytes.min(max_bytes)),
         max_bytes,
         overflowed: false,
     };
