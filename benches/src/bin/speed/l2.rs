@@ -1,5 +1,6 @@
 //! Hits in Redis. Each round has a new instance and reads each key once, so each read fills L1.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use bincode::config::standard;
@@ -9,7 +10,7 @@ use cache_benches::product::Product;
 use cache_benches::race::{Outcome, Race};
 use cache_core::{CacheManager, Value, cacheable};
 use cached::ConcurrentCachedAsync;
-use fred::prelude::{Client, KeysInterface};
+use fred::prelude::{Client, Expiration, KeysInterface};
 use multi_tier_cache::CacheStrategy;
 
 use crate::OURS;
@@ -65,19 +66,22 @@ impl<'a, T: Value> Raw<'a, T> {
             prefix: format!("raw:{size}").into(),
             value,
         };
-        raw.set(size, (64, keys));
+        raw.set(size, 64, 0..keys);
         raw
     }
 
-    pub fn set(&self, size: usize, (tasks, calls): (usize, u64)) -> f64 {
+    /// With a TTL, as any cache's entry has.
+    pub fn set(&self, size: usize, tasks: usize, ids: Range<u64>) -> f64 {
         let (client, prefix, value) = (self.client.clone(), self.prefix.clone(), self.value);
-        self.bench.time(tasks, calls, move |id| {
-            let (client, key) = (client.clone(), format!("{prefix}:{id}"));
+        let ttl = Expiration::PX(TTL.as_millis() as i64);
+        self.bench.time(tasks, ids.end - ids.start, move |number| {
+            let id = ids.start + number;
+            let (client, key, ttl) = (client.clone(), format!("{prefix}:{id}"), ttl.clone());
             let bytes = bincode::serde::encode_to_vec(value(size, id), standard());
             let bytes = Bytes::from(bytes.expect("bytes"));
             async move {
                 client
-                    .set::<(), _, _>(key, bytes, None, None, false)
+                    .set::<(), _, _>(key, bytes, Some(ttl), None, false)
                     .await
                     .expect("SET")
             }

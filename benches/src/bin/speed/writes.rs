@@ -1,5 +1,6 @@
-//! Misses and writes, beside one plain `SET`.
+//! Misses and writes, beside one `SET` of a new key.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use cache_benches::bench::Bench;
@@ -22,6 +23,12 @@ pub async fn delete(caches: CacheManager, id: u64) {}
 #[cache_evict(tags = [("shelf", id)], manager = caches)]
 async fn restock(caches: CacheManager, id: u64) {}
 
+fn new_ids() -> Range<u64> {
+    static USED: AtomicU64 = AtomicU64::new(CALLS);
+    let first = USED.fetch_add(CALLS, Ordering::Relaxed);
+    first..first + CALLS
+}
+
 /// The time of a call, each for a key that is new.
 pub fn each<F: Future<Output: Send> + Send + 'static>(
     bench: &Bench,
@@ -29,8 +36,7 @@ pub fn each<F: Future<Output: Send> + Send + 'static>(
     tasks: usize,
     call: fn(CacheManager, u64) -> F,
 ) -> f64 {
-    static USED: AtomicU64 = AtomicU64::new(0);
-    let (caches, first) = (caches.clone(), USED.fetch_add(CALLS, Ordering::Relaxed));
+    let (caches, first) = (caches.clone(), new_ids().start);
     bench.time(tasks, CALLS, move |id| call(caches.clone(), first + id))
 }
 
@@ -39,7 +45,7 @@ pub fn run(bench: &Bench) -> Vec<Outcome> {
     let caches = bench.instance("");
     for tasks in [1, 64] {
         Race::new(format!("Misses and writes, tasks: {tasks}"))
-            .with("fred SET", || raw.set(200, (tasks, CALLS)))
+            .with("fred SET", || raw.set(200, tasks, new_ids()))
             .with("miss, load and fill", || {
                 each(bench, &caches, tasks, product)
             })
@@ -56,7 +62,7 @@ pub fn run(bench: &Bench) -> Vec<Outcome> {
         cost
     };
     Race::new("An evict, with one more instance in the fleet")
-        .with("fred SET", || raw.set(200, (1, CALLS)))
+        .with("fred SET", || raw.set(200, 1, new_ids()))
         .with("eventual", || beside(""))
         .with("strict", || beside("consistency = 'strict'"))
         .run();
