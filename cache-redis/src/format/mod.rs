@@ -7,4 +7,6 @@ mod number;
 pub(crate) mod slot;
 
 pub(crate) use keyspace::Keyspace;
-pub(crate) use number::{from_hex, from_micros, hex, millis, write_hex};
+pub(crate) use number::{
+    from_hex, from_micros, hex, millis, parse_position, write_hex, write_position,
+};

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bytes::BytesMut;
-use cache_core::store::StoreTime;
+use cache_core::store::{Position, StoreTime};
 
 /// Lua's numbers cannot hold 64 bits, so ids travel as 16 hex digits.
 pub(crate) fn hex(id: u64) -> String {
@@ -18,6 +18,16 @@ pub(crate) fn write_hex(out: &mut BytesMut, id: u64) {
 
 pub(crate) fn from_hex(text: &str) -> Option<u64> {
     u64::from_str_radix(text, 16).ok()
+}
+
+/// `EPOCH/COUNT`.
+pub(crate) fn write_position(position: Position) -> String {
+    format!("{}/{}", hex(position.epoch), position.count)
+}
+
+pub(crate) fn parse_position(text: &str) -> Option<Position> {
+    let (epoch, count) = text.split_once('/')?;
+    Some(Position::new(from_hex(epoch)?, count.parse().ok()?))
 }
 
 /// A TTL as Redis takes it: rounded up, not zero, and short enough for a slot's prefix.

@@ -4,6 +4,7 @@ use cache_core::store::{Position, StampValue, StoreTime};
 
 use crate::connection::Reply;
 use crate::format::{from_hex, from_micros};
+use crate::topology::failover::Loss;
 
 /// A namespace's control hash.
 #[derive(Clone, Debug)]
@@ -12,7 +13,7 @@ pub struct Control {
     pub position: Position,
     /// It changes when every entry of the namespace is voided.
     pub generation: u64,
-    pub(crate) losses: String,
+    pub(crate) losses: Vec<Loss>,
 }
 
 impl Control {
@@ -25,7 +26,7 @@ impl Control {
         Some(Self {
             position: Position::new(from_hex(field("epoch")?)?, field("count")?.parse().ok()?),
             generation: from_hex(field("generation")?)?,
-            losses: field("losses").unwrap_or_default().to_owned(),
+            losses: Loss::parse_list(field("losses").unwrap_or_default()),
         })
     }
 

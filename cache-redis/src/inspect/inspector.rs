@@ -14,7 +14,8 @@ use crate::error::{Result, malformed};
 use crate::format::{from_micros, slot};
 use crate::redis_url::Address;
 use crate::store::RedisStore;
-use crate::topology::{DirectClient, Losses};
+use crate::topology::DirectClient;
+use crate::topology::failover::Losses;
 
 /// A read-only view of one namespace.
 pub struct Inspector {
@@ -102,7 +103,7 @@ impl Inspector {
         let mut stored = bytes.and_then(|it| slot::entry(it, || now));
         if let Some(stored) = &mut stored {
             let losses = Losses::default();
-            losses.update(&control.losses);
+            losses.update(control.losses.clone());
             losses.mark(stored, || name);
         }
         Ok(Slot {

@@ -1,6 +1,6 @@
 -- The control hash has a namespace's epoch, count (of broadcasts), born (when the epoch began),
--- generation (of its stamps), the fields of `servers.lua` and `losses.lua`, and lease:<instance>, which
--- is "expiry.scope". The leases are in the same key so that Redis cannot lose them and keep the epoch.
+-- generation (of its stamps), the fields of `topology/failover/record.rs`, and lease:<instance>,
+-- which is "expiry.scope". The leases are in the same key so that Redis cannot lose them and keep the epoch.
 local CONTROL_TTL = 7 * 24 * 60 * 60 * 1000
 
 local function as_id(text)
@@ -27,27 +27,25 @@ local function read_control(key)
   local epoch, generation = as_id(fields.epoch), as_id(fields.generation)
   local count, born = as_count(fields.count), as_count(fields.born)
   if not (epoch and generation and count and born) or count > 2 ^ 52 then
-    return { key = key, leases = {}, primaries = '', retired = '', losses = '', fields = {} }
+    return { key = key, leases = {}, fields = {} }
   end
   return {
-    key = key, epoch = epoch, generation = generation, count = count, born = born, leases = leases,
-    primaries = fields.primaries or '', retired = fields.retired or '', losses = fields.losses or '', fields = fields,
+    key = key, epoch = epoch, generation = generation, count = count, born = born, leases = leases, fields = fields
   }
 end
 
--- The server's replication id and its former one. Nil if it does not serve INFO to scripts.
-local function replication_id()
-  local served, info = pcall(redis.call, 'INFO', 'replication')
-  if not served or type(info) ~= 'string' then return nil end
-  return string.match(info, 'master_replid:(%x+)') or '0', string.match(info, 'master_replid2:(%x+)')
+-- A section of INFO, or '' if the server does not serve that to scripts.
+local function server_info(section)
+  local served, info = pcall(redis.call, 'INFO', section)
+  return served and type(info) == 'string' and info or ''
+end
+
+local function replication_id(info)
+  return info == '' and '' or string.match(info, 'master_replid:(%x+)') or '0'
 end
 
 -- Starts a new epoch, and drops all leases. A new generation voids every stamp.
 local function begin_epoch(control, nonce, generation)
-  if generation ~= control.generation and control.losses ~= '' then
-    control.losses = ''
-    redis.call('HDEL', control.key, 'losses')
-  end
   for holder in pairs(control.leases) do
     redis.call('HDEL', control.key, 'lease:' .. holder)
   end
@@ -55,9 +53,7 @@ local function begin_epoch(control, nonce, generation)
   control.born = math.max(now_us, (control.born or 0) + 1)
   control.epoch, control.generation, control.count = nonce, generation, 0
   control.leases = {}
-  redis.call('HSET', control.key,
-    'epoch', nonce, 'generation', generation, 'count', 0, 'born', format_int(control.born),
-    'primaries', control.primaries)
+  redis.call('HSET', control.key, 'epoch', nonce, 'generation', generation, 'count', 0, 'born', format_int(control.born))
 end
 
 -- Renews the hash's TTL, and starts an epoch if there is none. PEXPIRE comes first so that the
@@ -67,8 +63,8 @@ local function ensure_epoch(control, nonce)
     redis.call('DEL', control.key)
   end
   if not control.epoch then
-    control.primaries = 'self=' .. (replication_id() or '')
     begin_epoch(control, nonce, nonce)
+    redis.call('HSET', control.key, 'primaries', 'self=' .. replication_id(server_info('replication')))
     redis.call('PEXPIRE', control.key, CONTROL_TTL)
   end
 end

@@ -1,20 +1,39 @@
--- Notes what Redis may have lost, renews the lease, and publishes the echo.
+-- A compare-and-set on what the control hash says of failovers, and then the heartbeat itself: it renews
+-- the lease and publishes the echo. `topology/failover` decides what to set.
 -- KEYS: the control hash.
--- ARGV: nonce, the view of the primaries, what the instance has seen of the control hash, the end of
--- the losses that it knows, 'replay' or '', instance, its lease or '', the lease's scope, its channel,
--- the echo, the fleet's channel, and the message for a new lease.
-local nonce, view, seen, known_losses, replays, instance, lease, scope, own_channel, echo, fleet_channel, leased =
-  unpack(ARGV)
-local control = read_control(KEYS[1])
-local is_new = not control.epoch
-ensure_epoch(control, nonce)
+-- ARGV: the record and the least count that the decision assumed, then the decision: 'clear', 'replay'
+-- or '', further losses, the primaries or '', and the retired ones. Then a nonce, the instance, its lease
+-- or '', the lease's scope, its channel, the echo, the fleet's channel, and the message for a new lease.
+-- Returns the time, the record, the count and when the epoch began. Last comes whether there are leases,
+-- or the server's INFO if the record was not as assumed and nothing was done.
+local expected, least_count, new_epoch, losses, primaries, retired = unpack(ARGV, 1, 6)
+local nonce, instance, lease, scope, own_channel, echo, fleet_channel, leased = unpack(ARGV, 7)
+local control, replication = read_control(KEYS[1]), server_info('replication')
 
-view = parse_view(view)
-if view.self then refresh_own(view.self) end
-local known = read_servers(control)
-local suspects, retired = compare(known, view, control)
-local has_cleared = is_new or record_losses(control, view, suspects, parse_seen(seen), replays ~= '', nonce)
-if retired or has_cleared then write_servers(control, known, retired) end
+-- All that a decision depends on but the count and the time, as "name:value" lines.
+local function record()
+  local text = 'replication_id:' .. replication_id(replication)
+  for _, name in ipairs({ 'epoch', 'primaries', 'retired', 'changed', 'losses', 'servers', 'servers_for' }) do
+    text = text .. '\n' .. name .. ':' .. (control.fields[name] or '')
+  end
+  return text
+end
+
+if record() ~= expected or (control.count or 0) < tonumber(least_count) then
+  local info = replication ~= '' and replication .. server_info('server') or ''
+  return { now_us, record(), control.count or 0, control.born or 0, info }
+end
+
+local has_changed = not control.epoch or new_epoch .. losses .. primaries ~= ''
+ensure_epoch(control, nonce)
+if new_epoch ~= '' then begin_epoch(control, nonce, new_epoch == 'clear' and nonce or control.generation) end
+if new_epoch == 'clear' then redis.call('HDEL', control.key, 'losses') end
+if losses ~= '' then redis.call('HSET', control.key, 'losses', (control.fields.losses or '') .. losses) end
+if primaries ~= '' then
+  redis.call('HSET', control.key, 'primaries', primaries, 'retired', retired, 'changed', format_int(now_us))
+  redis.call('HDEL', control.key, 'servers', 'servers_for')
+end
+if has_changed then control = read_control(control.key) end
 
 for holder, it in pairs(control.leases) do
   if it.expiry <= now_us then
@@ -29,7 +48,4 @@ if lease ~= '' then
 end
 
 redis.call('PUBLISH', own_channel, echo .. ' ' .. control.epoch .. ' ' .. format_int(control.count))
-local is_known = known_losses ~= '' and string.sub(control.losses, -#known_losses) == known_losses
-return {
-  now_us, control.epoch, control.count, next(control.leases) and 1 or 0, control.born, is_known and 0 or control.losses
-}
+return { now_us, record(), control.count, control.born, next(control.leases) and 1 or 0 }

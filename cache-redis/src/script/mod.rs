@@ -47,7 +47,7 @@ scripts! {
         "steps/write.lua", "steps/general.lua",
         { "end\n" },
         "steps/run.lua", "steps/broadcast.lua";
-    Heartbeat: "control.lua", "servers.lua", "losses.lua", "heartbeat.lua";
+    Heartbeat: "control.lua", "heartbeat.lua";
     #[cfg(feature = "write-behind")]
     Append: "behind/rows.lua", "behind/replicas.lua", "behind/append.lua";
     #[cfg(feature = "write-behind")]

@@ -1,13 +1,13 @@
 //! Each operation of a session.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use cache_core::store::{
-    Claim, Claimed, Event, Group, HeartbeatReply, HeartbeatRequest, Intent, Key, Maintenance,
-    Receipt, Record, Session, StampValue, StoreError, Stored, Token, Write,
+    Claim, Claimed, Group, HeartbeatReply, HeartbeatRequest, Intent, Key, Maintenance, Receipt,
+    Record, Session, StampValue, StoreError, Stored, Token, Write,
 };
 use futures_util::FutureExt;
 
@@ -16,9 +16,8 @@ use super::state::RedisSession;
 use super::step::{Request, SlotStep, StampStep, Step};
 use crate::connection::Reply;
 use crate::error::{Result, malformed};
-use crate::format::{hex, message, millis, slot};
-use crate::script::Script;
-use crate::topology::{LARGE, RequestKind};
+use crate::format::{hex, message, slot};
+use crate::topology::LARGE;
 
 /// How long `close` waits for Redis to release the lease.
 const CLOSE_TIMEOUT: Duration = Duration::from_millis(250);
@@ -80,47 +79,8 @@ impl RedisSession {
 
 #[async_trait]
 impl Session for RedisSession {
-    async fn heartbeat(&self, beat: HeartbeatRequest) -> Result<HeartbeatReply> {
-        let (context, view) = (&self.link.router.context, self.link.router.view().await?);
-        let (keyspace, sent) = (self.link.keyspace(), Instant::now());
-        self.has_leased.fetch_or(beat.lease.is_some(), Relaxed);
-        // A script that is given its time may be given one that is a little behind.
-        let lease = beat
-            .lease
-            .map(|lease| millis(lease + view.clock_error()).to_string());
-        let args = vec![
-            self.link.nonces.next(),
-            view.as_argument().into(),
-            context.progress.as_argument(self.link.clock.now()).into(),
-            context.losses.as_argument().into(),
-            if context.replays { "replay" } else { "" }.into(),
-            hex(self.link.instance().0).into(),
-            lease.unwrap_or_default().into(),
-            beat.scope.0.to_string().into(),
-            keyspace.instance_channel(self.link.instance()).into(),
-            message::echo(beat).into(),
-            keyspace.fleet_channel().into(),
-            message::LEASED.into(),
-        ];
-        let keys = vec![keyspace.control()];
-        let reply = self
-            .link
-            .eval(Script::Heartbeat, RequestKind::Heartbeat, keys, args)
-            .await?;
-        let reply = parse::heartbeat(&reply).ok_or_else(malformed)?;
-        self.link.clock.set(reply.pulse.time, sent);
-        context.progress.note_heartbeat(reply.position, reply.born);
-        for kept in reply
-            .losses
-            .into_iter()
-            .flat_map(|it| context.losses.update(it))
-        {
-            context.emit(Event::RolledBack { kept });
-        }
-        context.report_epoch(reply.position);
-        view.mark_verified();
-        view.record_progress(reply.position, context, &self.link.router.tasks);
-        Ok(reply.pulse)
+    async fn heartbeat(&self, request: HeartbeatRequest) -> Result<HeartbeatReply> {
+        self.send_heartbeat(request).await
     }
 
     async fn read(&self, key: &Key, max_len: Option<usize>) -> Result<Option<Stored>> {

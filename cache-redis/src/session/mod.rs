@@ -6,6 +6,7 @@ mod command;
 mod contract;
 mod habits;
 mod handovers;
+mod heartbeat;
 mod link;
 mod nonce;
 mod parse;

@@ -2,37 +2,55 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use cache_core::store::{
-    Claimed, HeartbeatReply, InstanceId, Lease, LeaseScope, Position, Receipt, StampValue, Stored,
-    Token,
+    Claimed, InstanceId, Lease, LeaseScope, Position, Receipt, StampValue, StoreTime, Stored, Token,
 };
 
 use crate::connection::Reply;
 use crate::format::{from_hex, from_micros};
+use crate::topology::Identity;
+use crate::topology::failover::Record;
 
 fn position(epoch: &Reply, count: &Reply) -> Option<Position> {
     Some(Position::new(from_hex(epoch.text()?)?, count.number()?))
 }
 
 /// The reply of `heartbeat.lua`.
-pub(super) struct Heartbeat<'a> {
-    pub(super) pulse: HeartbeatReply,
-    pub(super) position: Position,
-    /// When the epoch began, in microseconds.
-    pub(super) born: u64,
-    /// `None` if the instance knows them.
-    pub(super) losses: Option<&'a str>,
+pub(super) struct Heartbeat {
+    pub(super) outcome: HeartbeatOutcome,
+    pub(super) time: StoreTime,
+    /// `None` if the namespace has no epoch.
+    pub(super) record: Option<Record>,
+    /// What the script must be given to tell that the record is still the same.
+    pub(super) text: Bytes,
 }
 
-pub(super) fn heartbeat(reply: &Reply) -> Option<Heartbeat<'_>> {
-    let [time, epoch, count, leases, born, losses] = reply.items()? else {
+pub(super) enum HeartbeatOutcome {
+    /// `leases` says whether any instance holds one.
+    Done { leases: bool },
+    /// The record was not the expected one, so the script did nothing. `server` is `None` if scripts
+    /// may not ask for it.
+    Differs { server: Option<Identity> },
+}
+
+pub(super) fn heartbeat(reply: &Reply) -> Option<Heartbeat> {
+    let [time, Reply::Bytes(text), count, born, outcome] = reply.items()? else {
         return None;
     };
+    let born = from_micros(born.number()?);
     Some(Heartbeat {
-        pulse: HeartbeatReply::new(from_micros(time.number()?), *leases == Reply::Integer(1)),
-        position: position(epoch, count)?,
-        born: born.number()?,
-        losses: losses.text(),
+        outcome: match outcome {
+            Reply::Bytes(info) => HeartbeatOutcome::Differs {
+                server: (!info.is_empty()).then(|| Identity::parse(&String::from_utf8_lossy(info))),
+            },
+            leases => HeartbeatOutcome::Done {
+                leases: leases.number::<u8>()? == 1,
+            },
+        },
+        time: from_micros(time.number()?),
+        record: Record::parse(&String::from_utf8_lossy(text), count.number()?, born),
+        text: text.clone(),
     })
 }
 
@@ -65,7 +83,7 @@ pub(super) fn stamp(reply: &Reply) -> Option<StampValue> {
     Some(StampValue::new(id, revision.number()?, purged_at).with_hold(held_until))
 }
 
-/// That of a broadcast. The writer's own lease is left out.
+/// The receipt of a broadcast. The writer's own lease is left out.
 pub(super) fn receipt(reply: &Reply, writer: InstanceId) -> Option<Receipt> {
     let [epoch, count, age, leases] = reply.items()? else {
         return None;

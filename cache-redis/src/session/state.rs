@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use bytes::Bytes;
 use cache_core::store::Member;
+use parking_lot::Mutex;
 use tokio_util::sync::DropGuard;
 
 use super::link::Link;
@@ -11,6 +13,7 @@ use super::sender::Sender;
 use crate::error::{Result, misconfigured};
 use crate::format::Keyspace;
 use crate::tasks::TaskGroup;
+use crate::topology::failover::Record;
 use crate::topology::{ConnectOptions, Context, Router};
 
 /// One instance's connections to Redis. Dropping it ends them and their tasks.
@@ -19,6 +22,8 @@ pub(crate) struct RedisSession {
     pub(super) sender: Sender,
     /// Whether any heartbeat has asked for a lease, which `close` must then release.
     pub(super) has_leased: AtomicBool,
+    /// The record after the latest heartbeat, as the script gave it and parsed.
+    pub(super) last_record: Mutex<Option<(Bytes, Record)>>,
     _stop_on_drop: DropGuard,
 }
 
@@ -38,6 +43,7 @@ impl RedisSession {
             sender: Sender::start(&link),
             link,
             has_leased: AtomicBool::new(false),
+            last_record: Mutex::default(),
             _stop_on_drop: stop_on_drop,
         })
     }

@@ -9,8 +9,7 @@ use cache_core::store::{Event, Handover, InstanceId, Listener, Member, Position}
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::losses::Losses;
-use super::progress::Progress;
+use super::failover::{Losses, Progress};
 use super::trouble::Trouble;
 use crate::connection::Dialer;
 use crate::format::Keyspace;

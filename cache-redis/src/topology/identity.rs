@@ -6,11 +6,22 @@ use crate::error::{Result, malformed, misconfigured, unavailable};
 use crate::redis_url::Address;
 
 /// The ids that change when a primary may have lost writes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct ServerId {
+    /// `0` if the server gives none. Some servers give a constant one.
+    pub(super) replication: String,
+    pub(super) run: Option<String>,
+}
+
+impl ServerId {
+    pub(super) fn has_replication_id(&self) -> bool {
+        !is_zeros(&self.replication)
+    }
+}
+
 #[derive(Clone, PartialEq, Eq)]
-pub(super) struct Identity {
-    /// As every release reads it: `0` if there is none. Some servers give a constant one.
-    pub(super) replication_id: String,
-    pub(super) run_id: Option<String>,
+pub(crate) struct Identity {
+    pub(super) id: ServerId,
     /// It has no former replication id, so it did not get this one by being promoted.
     pub(super) was_never_promoted: bool,
 }
@@ -36,6 +47,10 @@ impl Identity {
                 "Redis at {address} is a read-only replica"
             )));
         }
+        Ok(Self::parse(info))
+    }
+
+    pub(crate) fn parse(info: &str) -> Self {
         let id = info_field(info, "master_replid").unwrap_or_default();
         let id = id
             .split(|it: char| !it.is_ascii_hexdigit())
@@ -43,16 +58,18 @@ impl Identity {
             .filter(|it| !it.is_empty());
         let mut run_id = info_field(info, "run_id").unwrap_or_default().to_owned();
         run_id.retain(|it| it.is_ascii_alphanumeric());
-        Ok(Self {
-            replication_id: id.unwrap_or("0").to_owned(),
-            run_id: Some(run_id).filter(|id| !is_zeros(id)),
+        Self {
+            id: ServerId {
+                replication: id.unwrap_or("0").to_owned(),
+                run: Some(run_id).filter(|id| !is_zeros(id)),
+            },
             was_never_promoted: info_field(info, "master_replid2").is_some_and(is_zeros),
-        })
+        }
     }
 
     /// Whether nothing in it would change in a restart.
     pub(super) fn is_blank(&self) -> bool {
-        self.run_id.is_none() && is_zeros(&self.replication_id)
+        self.id.run.is_none() && !self.id.has_replication_id()
     }
 }
 

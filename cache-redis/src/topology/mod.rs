@@ -13,14 +13,13 @@ mod direct;
 mod discovery;
 #[cfg(feature = "write-behind")]
 mod durability;
+pub(crate) mod failover;
 mod identity;
 mod large;
 mod last_attempt;
-mod losses;
 mod primary;
 mod primary_connection;
 mod probe;
-mod progress;
 mod refusal;
 mod router;
 mod routing_table;
@@ -35,9 +34,9 @@ pub(crate) use context::{ConnectOptions, Context};
 pub(crate) use direct::DirectClient;
 #[cfg(feature = "write-behind")]
 pub(crate) use durability::Durability;
+pub(crate) use failover::Seen;
+pub(crate) use identity::Identity;
 pub(crate) use large::LARGE;
-#[cfg(feature = "cli")]
-pub(crate) use losses::Losses;
 pub(crate) use primary_connection::Request;
-pub(crate) use progress::Seen;
 pub(crate) use router::{RequestKind, Router};
+pub(crate) use view::View;

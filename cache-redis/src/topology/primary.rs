@@ -221,7 +221,7 @@ impl ReconnectTask {
                 .filter(|it| *it != identity)
             {
                 // With the same run id it is the same process, which has lost no write.
-                if before.run_id != identity.run_id {
+                if before.id.run != identity.id.run {
                     self.state
                         .record_lost_write(self.state.last_write.lock().take());
                 }

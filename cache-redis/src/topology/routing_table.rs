@@ -15,9 +15,6 @@ use crate::error::{Result, unavailable};
 use crate::redis_url::Address;
 use crate::tasks::TaskGroup;
 
-/// If a primary with more ranges than this loses writes, the whole namespace is cleared.
-const MAX_LISTED_RANGES: usize = 32;
-
 /// Enough to find a key in any one hash slot.
 const PROGRESS_KEYS: u32 = 1 << 18;
 
@@ -34,7 +31,7 @@ pub(super) struct Shard {
     pub(super) node_id: String,
     pub(super) primary: Arc<Primary>,
     pub(super) has_control: bool,
-    slots: Vec<RangeInclusive<u16>>,
+    pub(super) slots: Vec<RangeInclusive<u16>>,
     progress_key: OnceLock<Option<Bytes>>,
 }
 
@@ -116,18 +113,6 @@ impl RoutingTable {
 }
 
 impl Shard {
-    /// Such as `0-5460+7000-7001`, or empty if there are too many.
-    pub(super) fn slots_as_text(&self) -> String {
-        let listed = self
-            .slots
-            .iter()
-            .filter(|_| self.slots.len() <= MAX_LISTED_RANGES);
-        let ranges: Vec<_> = listed
-            .map(|it| format!("{}-{}", it.start(), it.end()))
-            .collect();
-        ranges.join("+")
-    }
-
     /// The key on this shard that says up to which write it is complete. Only a replay needs one, and
     /// the control hash has its own count.
     pub(super) fn progress_key(&self, context: &Context) -> Option<Bytes> {

@@ -5,6 +5,9 @@ use std::ops::RangeInclusive;
 use crate::connection::Reply;
 use crate::redis_url::Address;
 
+/// The node id of the only primary outside a Cluster.
+pub(super) const ONLY_NODE: &str = "self";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct SlotMap {
     /// Sorted by their hash slots.
@@ -18,7 +21,7 @@ pub(super) struct SlotMap {
 pub(super) struct SlotRange {
     pub(super) slots: RangeInclusive<u16>,
     pub(super) address: Address,
-    /// The primary's node id. `self` outside a Cluster.
+    /// The primary's node id.
     pub(super) node_id: String,
 }
 
@@ -28,7 +31,7 @@ impl SlotMap {
         let range = SlotRange {
             slots: 0..=u16::MAX,
             address,
-            node_id: "self".to_owned(),
+            node_id: ONLY_NODE.to_owned(),
         };
         Self {
             ranges: vec![range],
@@ -43,7 +46,9 @@ impl SlotMap {
                 return None;
             };
             let address = source.peer(host.text().unwrap_or_default(), port.number()?);
-            Some((address, id.text()?.to_owned()))
+            // The control hash separates the ids by punctuation.
+            let id = id.text()?.chars().filter(char::is_ascii_alphanumeric);
+            Some((address, id.collect()))
         };
         let (mut ranges, mut nodes) = (Vec::new(), Vec::new());
         for range in reply.items()? {

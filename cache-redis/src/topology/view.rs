@@ -1,20 +1,20 @@
 //! The primaries as an instance sees them just before a heartbeat, which compares that with Redis's
 //! record to notice a restart or a failover.
 
-use std::fmt::Write;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-use cache_core::store::Position;
+use cache_core::store::{Position, StoreTime};
 use futures_util::future::join_all;
 
 use super::clock::ServerClock;
 use super::context::Context;
+use super::failover::{News, Observed, ObservedPrimary};
 use super::identity::Identity;
 use super::primary_connection::PrimaryConnection;
 use super::routing_table::{RoutingTable, Shard};
-use crate::format::{hex, millis};
+use crate::format::{millis, parse_position, write_position};
 use crate::tasks::TaskGroup;
 
 /// How often an instance at most updates a shard's progress key, and how long that lasts.
@@ -32,8 +32,8 @@ struct Reached {
     identity: Identity,
     /// When this instance last wrote to a primary that this one has replaced.
     lost_write: Option<Instant>,
-    /// What its progress key says, as "epoch/count". It is read on a new connection only.
-    kept: String,
+    /// What its progress key says. It is read on a new connection only.
+    kept: Option<Position>,
 }
 
 impl View {
@@ -48,46 +48,23 @@ impl View {
         }
     }
 
-    /// What `parse_view` in `servers.lua` takes. Each primary has its node id, replication id, run id,
-    /// flags, uptime in seconds, slots, progress, and the age of a lost write in microseconds.
-    pub(crate) fn as_argument(&self) -> String {
-        let mut text = String::new();
-        for (shard, reached) in self.routes.shards.iter().zip(&self.reached) {
-            let (node, slots) = (&shard.node_id, shard.slots_as_text());
-            let control = if shard.has_control { "c" } else { "" };
-            let Some(Reached {
-                connection,
-                identity,
-                lost_write,
-                kept,
-            }) = reached
-            else {
-                _ = write!(text, " {node},,,{control},,{slots},,");
-                continue;
+    /// `time` is the instance's estimate of Redis's clock.
+    pub(crate) fn observe(&self, context: &Context, time: StoreTime) -> Observed {
+        let primary = |(shard, reached): (&Shard, &Option<Reached>)| {
+            let primary = ObservedPrimary {
+                slots: shard.slots.clone(),
+                has_control: shard.has_control,
+                ..reached.as_ref().map(Reached::observe).unwrap_or_default()
             };
-            let flags = [
-                ('u', connection.reported.lock().as_ref() != Some(identity)),
-                ('n', !connection.verified.load(SeqCst)),
-                ('f', identity.was_never_promoted),
-            ];
-            let flags: String = flags.iter().filter(|it| it.1).map(|it| it.0).collect();
-            let (id, run) = (
-                &identity.replication_id,
-                identity.run_id.as_deref().unwrap_or(""),
-            );
-            let uptime = connection
-                .uptime()
-                .map(|it| it.as_secs().to_string())
-                .unwrap_or_default();
-            let age = lost_write
-                .map(|at| at.elapsed().as_micros().to_string())
-                .unwrap_or_default();
-            _ = write!(
-                text,
-                " {node},{id},{run},{control}{flags},{uptime},{slots},{kept},{age}"
-            );
+            (shard.node_id.clone(), primary)
+        };
+        let shards = self.routes.shards.iter().zip(&self.reached);
+        Observed {
+            primaries: shards.map(primary).collect(),
+            seen: context.progress.seen(),
+            time,
+            replays: context.replays,
         }
-        text
     }
 
     /// How far behind Redis's clock the time may be that a script is given.
@@ -116,10 +93,9 @@ impl View {
                 recorded.is_none_or(|(it, at)| it != position && at.elapsed() >= PROGRESS_INTERVAL);
             if is_due && let Some(key) = shard.progress_key(context) {
                 *recorded = Some((position, Instant::now()));
-                let value = format!("{}/{}", hex(position.epoch), position.count);
                 let args = [
                     key,
-                    value.into(),
+                    write_position(position).into(),
                     "PX".into(),
                     millis(PROGRESS_TTL).to_string().into(),
                 ];
@@ -136,9 +112,26 @@ impl View {
 }
 
 impl Reached {
+    fn observe(&self) -> ObservedPrimary {
+        let is_reported = self.connection.reported.lock().as_ref() == Some(&self.identity);
+        ObservedPrimary {
+            identity: Some(self.identity.clone()),
+            news: if is_reported {
+                News::Reported
+            } else {
+                News::Unreported
+            },
+            is_new_connection: !self.connection.verified.load(SeqCst),
+            uptime: self.connection.uptime(),
+            kept: self.kept,
+            lost_write_age: self.lost_write.map(|at| at.elapsed()),
+            ..ObservedPrimary::default()
+        }
+    }
+
     async fn of(shard: &Shard, context: &Context) -> Option<Self> {
         let connection = shard.primary.connection().ok()?;
-        let mut kept = String::new();
+        let mut kept = None;
         if !connection.verified.load(SeqCst)
             && let Some(key) = shard.progress_key(context)
         {
@@ -147,8 +140,7 @@ impl Reached {
             let read =
                 tokio::time::timeout(PROGRESS_INTERVAL / 2, connection.inner.call("GET", &args));
             let reply = read.await.ok()?;
-            kept.extend(reply.iter().filter_map(|it| it.text()));
-            kept.retain(|it| it.is_ascii_hexdigit() || it == '/');
+            kept = reply.ok().and_then(|it| parse_position(it.text()?));
         }
         let identity = connection.identity.lock().clone();
         // Read after the connection, before which a lost write is recorded.

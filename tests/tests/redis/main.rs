@@ -22,4 +22,3 @@ mod round_trips;
 mod sentinel;
 #[cfg(feature = "tls")]
 mod tls;
-mod views;

@@ -1,9 +1,11 @@
 //! A server that went back in time voids every entry, once for the whole fleet.
 
+use cache_redis::RedisStore;
 use cache_tests::proxy::Proxy;
 use cache_tests::server::Server;
+use futures_util::future::join_all;
 
-use crate::instance::{Instance, evict, put};
+use crate::instance::{CONTROL, Instance, evict, put};
 
 #[tokio::test]
 async fn a_restart_from_an_older_snapshot_starts_one_epoch() {
@@ -72,4 +74,63 @@ async fn a_write_to_a_deposed_primary_voids_what_its_successor_has_stored() {
     assert_ne!(renewed, stamp);
     late.catch_up().await;
     assert_eq!(early.stamp().await, renewed);
+}
+
+#[tokio::test]
+async fn instances_that_notice_a_restart_at_once_start_one_epoch() {
+    let server = Server::start();
+    let before = Instance::join(&server.url()).await.catch_up().await.epoch;
+    server.snapshot();
+    server.restart_from_snapshot();
+    let store = RedisStore::new(server.url()).unwrap();
+    let fleet = join_all((0..4).map(|_| Instance::open(&store))).await;
+    let fleet: Vec<_> = fleet.into_iter().map(Result::unwrap).collect();
+
+    // Each has sent its reading of the record before any of them has an answer.
+    let epochs = join_all(fleet.iter().map(async |it| it.catch_up().await.epoch)).await;
+
+    assert_ne!(epochs[0], before);
+    assert_eq!(epochs, [epochs[0]; 4]);
+}
+
+#[tokio::test]
+async fn version_1_of_the_control_hash_still_tells_a_restart() {
+    let server = Server::start();
+    let stamp = Instance::join(&server.url()).await.stamp().await;
+    let ids = format!("self={}", server.info("master_replid").unwrap());
+    for (run, is_kept) in [(&*server.info("run_id").unwrap(), true), ("other", false)] {
+        let servers = format!("{ids}/{run}");
+        server.run(&[
+            "HSET",
+            CONTROL,
+            "primaries",
+            &ids,
+            "servers_for",
+            &ids,
+            "servers",
+            &servers,
+        ]);
+        let now = Instance::join(&server.url()).await.stamp().await;
+        assert_eq!(now == stamp, is_kept, "{run}");
+    }
+}
+
+#[tokio::test]
+async fn a_heartbeat_with_nothing_to_report_is_one_round_trip() {
+    let server = Server::start();
+    let proxy = Proxy::start(&server);
+    let (instance, other) = (
+        Instance::join(&proxy.url()).await,
+        Instance::join(&server.url()).await,
+    );
+    proxy.take_commands();
+
+    for id in 0..5 {
+        other.write(vec![], vec![evict(id)]).await;
+        instance.write(vec![], vec![evict(id)]).await;
+        instance.beat().await.unwrap();
+    }
+
+    let commands = proxy.take_commands();
+    assert_eq!(commands.iter().filter(|it| it.is_heartbeat()).count(), 5);
 }

@@ -6,17 +6,25 @@
 use cache_core::store::{Position, StoreTime};
 use parking_lot::Mutex;
 
-use crate::format::hex;
-
 #[derive(Default)]
 pub(crate) struct Progress(Mutex<Option<Seen>>);
 
 /// The epoch of the latest heartbeat, and the highest count that is known in it.
 #[derive(Clone, Copy)]
 pub(crate) struct Seen {
-    position: Position,
-    /// When the epoch began, in microseconds on Redis's clock.
-    born: u64,
+    pub(crate) position: Position,
+    /// When the epoch began.
+    pub(super) born: StoreTime,
+}
+
+/// Stands for the count once a write has been given one that was used before.
+const REUSED_COUNT: u64 = u64::MAX;
+
+impl Seen {
+    /// If so, counts no longer tell which writes are lost.
+    pub(super) fn has_reused_count(self) -> bool {
+        self.position.count == REUSED_COUNT
+    }
 }
 
 impl Progress {
@@ -24,16 +32,7 @@ impl Progress {
         *self.0.lock()
     }
 
-    /// What `parse_seen` in `losses.lua` takes. `now` is the instance's estimate of Redis's clock.
-    pub(crate) fn as_argument(&self, now: StoreTime) -> String {
-        let micros = now.as_nanos() / 1000;
-        let text = |Seen { position, born }| {
-            format!("{} {born} {} {micros}", hex(position.epoch), position.count)
-        };
-        self.seen().map(text).unwrap_or_default()
-    }
-
-    pub(crate) fn note_heartbeat(&self, position: Position, born: u64) {
+    pub(crate) fn note_heartbeat(&self, position: Position, born: StoreTime) {
         let mut seen = self.0.lock();
         let known = seen
             .filter(|it| it.position.epoch == position.epoch && it.position.count > position.count);
@@ -59,7 +58,7 @@ impl Progress {
             it.position.epoch == position.epoch && it.position.count >= position.count
         });
         if went_back {
-            position.count = u64::MAX;
+            position.count = REUSED_COUNT;
         }
         self.note_broadcast(position);
         went_back

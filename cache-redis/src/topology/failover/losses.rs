@@ -1,4 +1,4 @@
-//! The failovers and restarts that did not void the stamps, as `losses.lua` lists them.
+//! The failovers and restarts that did not void the stamps.
 
 use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -7,7 +7,7 @@ use cache_core::store::{Position, StoreTime, Stored};
 use parking_lot::RwLock;
 
 use crate::connection::hash_slot;
-use crate::format::{from_hex, from_micros};
+use crate::format::{from_micros, parse_position, write_position};
 
 #[derive(Default)]
 pub(crate) struct Losses {
@@ -17,27 +17,20 @@ pub(crate) struct Losses {
     has_any: AtomicBool,
 }
 
-#[derive(Clone, PartialEq, Eq)]
-struct Loss {
-    text: String,
-    noticed: StoreTime,
-    /// `None` for the primary with the control hash, on which all entries depend.
-    slots: Option<Vec<RangeInclusive<u16>>>,
-    kept: Option<Position>,
+/// It is stored as `TIME,SLOTS,KEPT` and a space, such as `1700000000000000,0-5460+7000-7001,EPOCH/COUNT `.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Loss {
+    pub(super) noticed: StoreTime,
+    /// `None`, stored as `*`, for the primary with the control hash, on which all entries depend.
+    pub(super) slots: Option<Vec<RangeInclusive<u16>>>,
+    /// The latest write that surely remains, if the later ones are to be replayed.
+    pub(super) kept: Option<Position>,
 }
 
 impl Losses {
-    /// How the list ends. The heartbeat gives the list again only if it ends otherwise.
-    pub(crate) fn as_argument(&self) -> String {
-        let known = self.known.read();
-        let last = known.iter().flatten().last();
-        last.map(|it| format!("{} ", it.text)).unwrap_or_default()
-    }
-
     /// Takes the list, and gives the latest kept write of each loss that is new to an instance which
     /// was there before it.
-    pub(crate) fn update(&self, list: &str) -> Vec<Option<Position>> {
-        let losses: Vec<_> = list.split_whitespace().filter_map(Loss::parse).collect();
+    pub(crate) fn update(&self, losses: Vec<Loss>) -> Vec<Option<Position>> {
         let mut known = self.known.write();
         self.has_any.store(!losses.is_empty(), SeqCst);
         let is_new = |loss: &&Loss| known.as_ref().is_some_and(|it| !it.contains(loss));
@@ -69,6 +62,22 @@ impl Losses {
 }
 
 impl Loss {
+    pub(crate) fn parse_list(text: &str) -> Vec<Self> {
+        text.split_whitespace().filter_map(Self::parse).collect()
+    }
+
+    pub(super) fn write_list<'a>(losses: impl IntoIterator<Item = &'a Self>) -> String {
+        losses.into_iter().map(Self::write).collect()
+    }
+
+    fn write(&self) -> String {
+        let range = |it: &RangeInclusive<u16>| format!("{}-{}", it.start(), it.end());
+        let ranges = |all: &Vec<_>| all.iter().map(range).collect::<Vec<_>>().join("+");
+        let slots = self.slots.as_ref().map_or("*".into(), ranges);
+        let kept = self.kept.map(write_position).unwrap_or_default();
+        format!("{},{slots},{kept} ", self.noticed.as_nanos() / 1000)
+    }
+
     fn parse(text: &str) -> Option<Self> {
         let (time, rest) = text.split_once(',')?;
         let (slots, kept) = rest.split_once(',')?;
@@ -76,14 +85,10 @@ impl Loss {
             let (first, last) = text.split_once('-')?;
             Some(first.parse().ok()?..=last.parse().ok()?)
         };
-        let position = |(epoch, count): (&str, &str)| {
-            Some(Position::new(from_hex(epoch)?, count.parse().ok()?))
-        };
         Some(Self {
-            text: text.to_owned(),
             noticed: from_micros(time.parse().ok()?),
             slots: slots.split('+').map(range).collect(),
-            kept: kept.split_once('/').and_then(position),
+            kept: parse_position(kept),
         })
     }
 }
