@@ -101,13 +101,7 @@ impl Writer {
         if *heard.lock() == Some(confirmations) {
             return true;
         }
-        let Some(l2) = &instance.l2 else {
-            return false;
-        };
-        let confirmed = l2
-            .heartbeat
-            .confirm(instance.clock.event_time(), &instance.budget())
-            .await;
+        let confirmed = instance.hear_all_writes().await;
         if confirmed {
             *heard.lock() = Some(confirmations);
         }
