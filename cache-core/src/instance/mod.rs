@@ -12,7 +12,6 @@ mod mistakes;
 mod pending;
 mod publish;
 mod read_sites;
-mod repeats;
 
 mod state;
 mod view;

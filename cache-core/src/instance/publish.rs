@@ -77,10 +77,7 @@ impl Instance {
         let receipt = self.write_to_l2(l2, invalidations, &puts, budget).await;
         unsent.1 = &[];
         let delivery = match &receipt {
-            Some(receipt) => {
-                l2.subscriber.note_sent(receipt.position, invalidations);
-                self.enqueue_undelivered(l2, invalidations, &receipt.undelivered)
-            }
+            Some(receipt) => self.enqueue_undelivered(invalidations, &receipt.undelivered),
             None => self.enqueue(invalidations),
         };
 
@@ -137,7 +134,7 @@ impl Instance {
         let receipt = client
             .traced_call(span, &counters, budget, client.session.write(&write))
             .await;
-        l2.backlog.note_write(&receipt);
+        l2.outbox.backlog.note_write(invalidations, &receipt);
         receipt.ok()
     }
 
@@ -158,16 +155,10 @@ impl Instance {
         }
     }
 
-    fn enqueue_undelivered(
-        &self,
-        l2: &L2,
-        invalidations: &[Invalidation],
-        keys: &[Key],
-    ) -> Delivery {
+    fn enqueue_undelivered(&self, invalidations: &[Invalidation], keys: &[Key]) -> Delivery {
         if keys.is_empty() {
             return Delivery::Applied;
         }
-        l2.backlog.evict_again_with_shard(invalidations);
         let keys: foldhash::HashSet<&Key> = keys.iter().collect();
         let awaits_shard =
             |it: &&Invalidation| matches!(it.target(), Target::Key(key) if keys.contains(key));
@@ -184,8 +175,8 @@ impl Instance {
         let Some(l2) = &self.l2 else {
             return Delivery::Applied;
         };
-        let first = l2.backlog.queue.len() == 0;
-        l2.backlog.queue.push(invalidations);
+        let first = l2.outbox.backlog.len() == 0;
+        l2.outbox.backlog.push(invalidations);
         self.caches
             .count_each(invalidations, Count::InvalidationQueued);
         if !self.is_closed() {

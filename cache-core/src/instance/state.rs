@@ -6,9 +6,8 @@ use std::time::Duration;
 
 use super::caches::Caches;
 use super::pending::PendingValues;
-use super::repeats::Repeats;
 use crate::entry::{Readers, Weighers};
-use crate::l2::{Budget, Inbox, L2};
+use crate::l2::{Budget, Inbox, L2, Repeats};
 use crate::origin::Nesting;
 use crate::runtime::{Clock, MonoTime};
 use crate::store::InstanceId;

@@ -290,7 +290,7 @@ impl Entries {
         let thread_caches: Vec<_> = self.thread_caches.iter().collect();
         for thread_cache in thread_caches {
             thread_cache.0.lock().sweep(&self.ledger.generations, now);
-            // The heartbeat shares this task.
+            // The heartbeat may share this thread.
             tokio::task::yield_now().await;
         }
     }

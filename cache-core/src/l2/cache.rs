@@ -45,7 +45,7 @@ impl<'a> L2Cache<'a> {
     ) -> Result<(), Unavailable> {
         let key = key.into_iter().map(|it| Target::Key(it.clone()));
         let targets = stamps.iter().map(|stamp| stamp.target()).chain(key);
-        if self.level.backlog.queue.covers(targets) {
+        if self.level.outbox.backlog.covers(targets) {
             Err(Unavailable)
         } else {
             Ok(())

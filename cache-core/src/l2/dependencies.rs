@@ -63,7 +63,7 @@ impl L2Cache<'_> {
         let void = VoidFlag::default();
         // It comes first, so that a reload either shows in the policies or sets the flag.
         self.dependents.watch(list.targets(), &void);
-        if self.level.backlog.queue.covers(list.targets()) {
+        if self.level.outbox.backlog.covers(list.targets()) {
             return Err(Unavailable);
         }
         let readers = self

@@ -12,11 +12,10 @@ use futures_util::future::select;
 use parking_lot::Mutex;
 use tokio::time::timeout;
 
-use super::backlog::Backlog;
 use super::budget::Budget;
 use super::client::{BACKGROUND_TIMEOUT, StoreClient, Unanswered};
 use super::leases::LEASE;
-use super::queue::MAX_TARGETS;
+use super::outbox::{MAX_TARGETS, Outbox};
 use super::subscriber::Subscriber;
 use crate::config::Policy;
 use crate::entry::key;
@@ -41,7 +40,7 @@ const STOPPED: &str = "the cache's background task does not run, so this instanc
 pub(crate) struct Heartbeat {
     client: Arc<StoreClient>,
     subscriber: Arc<Subscriber>,
-    backlog: Arc<Backlog>,
+    outbox: Arc<Outbox>,
     /// The `heartbeat_interval`.
     interval: Duration,
     /// The longest interval that suits every cache in use, and whether one of them is strict.
@@ -69,14 +68,14 @@ impl Heartbeat {
     pub(super) fn new(
         client: Arc<StoreClient>,
         subscriber: Arc<Subscriber>,
-        backlog: Arc<Backlog>,
+        outbox: Arc<Outbox>,
         interval: Duration,
     ) -> Self {
         let interval = interval.max(SHORTEST_INTERVAL);
         Self {
             client,
             subscriber,
-            backlog,
+            outbox,
             interval,
             needs: Mutex::new((interval, false)),
             history: Mutex::default(),
@@ -175,7 +174,7 @@ impl Heartbeat {
             State::Down
         } else if self.has_stopped()
             || !self.is_hearing()
-            || self.backlog.queue.oldest().is_some_and(stuck)
+            || self.outbox.backlog.oldest().is_some_and(stuck)
             || self.history.lock().failures_in_a_row > 2
         {
             State::Degraded
@@ -190,7 +189,7 @@ impl Heartbeat {
         self.has_stopped()
             .then(stopped)
             .or_else(|| self.history.lock().last_error.clone())
-            .or_else(|| self.backlog.cause())
+            .or_else(|| self.outbox.backlog.cause())
             .or_else(|| self.client.session.trouble())
             .or_else(|| {
                 self.client
@@ -213,7 +212,7 @@ impl Heartbeat {
                 tracing::error!(cause, "the cache store refuses this instance");
             }
             logged_refusal &= error.is_some();
-            let backlog = self.backlog.queue.len();
+            let backlog = self.outbox.backlog.len();
             match state {
                 _ if replace(&mut logged_state, state) == state => {}
                 State::Healthy => tracing::info!("the cache store is healthy again"),
@@ -270,23 +269,23 @@ impl Heartbeat {
             }),
             budget.left(),
         );
-        let pulse = client.call_past_breaker(budget, heartbeat).await;
+        let reply = client.call_past_breaker(budget, heartbeat).await;
         let fast_enough_for_calls = allowed.saturating_sub(budget.left()) < client.timeout();
-        self.record(sent, pulse.as_ref().err());
-        let pulse = pulse?;
+        self.record(sent, reply.as_ref().err());
+        let reply = reply?;
         client
             .offset
-            .observe(pulse.time, sent_at, client.clock.ttl_time());
+            .observe(reply.time, sent_at, client.clock.ttl_time());
         if fast_enough_for_calls {
-            self.subscriber.outbox.trim_suspects();
+            self.outbox.trim_suspects();
         }
-        if pulse.leases {
+        if reply.leases {
             leases.note_use();
         }
         if !client.breaker.is_closed() {
             // A long delivery must not hold up heartbeats, unless nobody else would make it.
-            if !fast_enough_for_calls || self.backlog.queue.len() <= MAX_TARGETS {
-                self.backlog.deliver().await;
+            if !fast_enough_for_calls || self.outbox.backlog.len() <= MAX_TARGETS {
+                self.outbox.backlog.deliver(client).await;
             }
             if fast_enough_for_calls {
                 self.close_breaker();
@@ -305,7 +304,7 @@ impl Heartbeat {
             return;
         }
         history.failures_in_a_row = 0;
-        self.backlog.last_heartbeat.raise(sent);
+        self.outbox.backlog.last_heartbeat.raise(sent);
         if self.subscriber.confirmed() >= history.awaited.0 {
             history.awaited = (sent, self.client.clock.mono_time());
         }

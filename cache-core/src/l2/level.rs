@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 
-use futures_util::future::join4;
+use futures_util::future::join;
 
-use super::backlog::Backlog;
 use super::claims::Claims;
 use super::client::StoreClient;
 use super::heartbeat::Heartbeat;
+use super::inbox::Inbox;
 use super::outbox::Outbox;
-use super::subscriber::{Inbox, Subscriber};
-use super::touches::Touches;
+use super::subscriber::Subscriber;
 use crate::config::Config;
 use crate::entry::{DependencyList, key};
 use crate::runtime::Clock;
@@ -19,11 +18,9 @@ use crate::store::{InstanceId, LeaseScope, Member, Store, StoreError};
 pub(crate) struct L2 {
     pub(crate) client: Arc<StoreClient>,
     pub(crate) subscriber: Arc<Subscriber>,
-    pub(crate) backlog: Arc<Backlog>,
     pub(crate) heartbeat: Heartbeat,
-    pub(crate) touches: Touches,
     pub(super) claims: Arc<Claims>,
-    pub(super) outbox: Arc<Outbox>,
+    pub(crate) outbox: Arc<Outbox>,
 }
 
 impl L2 {
@@ -35,14 +32,8 @@ impl L2 {
         clock: &Clock,
         inbox: Arc<dyn Inbox>,
     ) -> Result<Self, StoreError> {
-        let outbox = Arc::<Outbox>::default();
-        let subscriber = Arc::new(Subscriber::new(
-            id,
-            clock.clone(),
-            inbox,
-            outbox.clone(),
-            config.replays(),
-        ));
+        let outbox = Arc::new(Outbox::new(clock, inbox.clone(), config.replays()));
+        let subscriber = Arc::new(Subscriber::new(id, clock.clone(), inbox, outbox.clone()));
         let listener = Arc::new({
             let subscriber = subscriber.clone();
             move |event| subscriber.hear(event)
@@ -59,19 +50,16 @@ impl L2 {
             clock.clone(),
             config.timeout(),
         ));
-        let backlog = Arc::new(Backlog::new(client.clone(), subscriber.clone()));
         Ok(Self {
             heartbeat: Heartbeat::new(
                 client.clone(),
                 subscriber.clone(),
-                backlog.clone(),
+                outbox.clone(),
                 config.interval(),
             ),
-            touches: Touches::default(),
             claims: Arc::new(Claims::new(id, outbox.clone())),
             client,
             subscriber,
-            backlog,
             outbox,
         })
     }
@@ -89,11 +77,9 @@ impl L2 {
 
     /// Its share of the instance's background task. It never ends.
     pub(crate) async fn run(&self) {
-        join4(
+        join(
             self.heartbeat.keep_beating(),
-            self.backlog.keep_delivering(),
             self.outbox.keep_sending(&self.client),
-            self.touches.keep_sending(&self.client),
         )
         .await;
     }
@@ -106,8 +92,7 @@ impl L2 {
 
     /// Sends what is waiting, and leaves the fleet.
     pub(crate) async fn close(&self) {
-        self.backlog.deliver_all().await;
-        self.outbox.send(&self.client).await;
+        self.outbox.send_all(&self.client).await;
         self.heartbeat.stop();
         self.client.breaker.open();
         self.client.session.close().await;

@@ -97,7 +97,7 @@ impl L2Cache<'_> {
                 return None;
             }
             if stamp.is_due_for_reread(now.mono, REREAD_AFTER) {
-                self.level.outbox.reread(stamp, 2 * self.stamp_ttl());
+                self.level.outbox.upkeep.reread(stamp, 2 * self.stamp_ttl());
             }
         }
         Some(StampSnapshot { values, as_of })

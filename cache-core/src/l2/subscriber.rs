@@ -8,44 +8,22 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use super::inbox::Inbox;
 use super::leases::Leases;
 use super::outbox::Outbox;
-use super::queue::InvalidationQueue;
-use super::recent_writes::RecentWrites;
 use super::sequence::{Sequence, Step};
 use crate::runtime::{Clock, LatestTime, MonoTime};
-use crate::store::{
-    Event, Handover, InstanceId, Invalidation, Key, LoadWait, Maintenance, Position, Target,
-};
-
-/// What the fleet's messages reach on this instance.
-pub(crate) trait Inbox: Send + Sync {
-    /// Applies another instance's write.
-    fn receive(&self, invalidations: &[Invalidation]);
-
-    /// Drops from L1 what `invalidations` of this instance's own cover.
-    fn drop_covered(&self, invalidations: &mut dyn Iterator<Item = &Invalidation>);
-
-    /// Drops all of L1.
-    fn drop_all(&self);
-
-    /// A load of `key` that callers here may be waiting for has ended.
-    fn claim_ended(&self, key: &Key, handover: Option<&Handover>);
-    fn hear_wait(&self, wait: LoadWait);
-}
+use crate::store::{Event, InstanceId, Invalidation, Maintenance, Position, Target};
 
 pub(crate) struct Subscriber {
     id: InstanceId,
     clock: Clock,
     pub(super) inbox: Arc<dyn Inbox>,
-    pub(super) outbox: Arc<Outbox>,
+    outbox: Arc<Outbox>,
     /// Held while an event is applied, so that nothing is confirmed while L1 is being dropped.
     sequence: Mutex<Sequence>,
     /// What this instance is writing right now, and how many times over.
     outgoing: Mutex<HashMap<Target, usize>>,
-    /// `None` unless `after_failover` is `replay`.
-    recent: Option<Mutex<RecentWrites>>,
-    pub(super) backlog: Arc<InvalidationQueue>,
     confirmed: LatestTime,
     echoed: Notify,
     pub(super) beat_due: Notify,
@@ -59,11 +37,8 @@ impl Subscriber {
         clock: Clock,
         inbox: Arc<dyn Inbox>,
         outbox: Arc<Outbox>,
-        replays: bool,
     ) -> Self {
         Self {
-            recent: replays.then(Mutex::default),
-            backlog: Arc::new(InvalidationQueue::new(clock.clone())),
             id,
             clock,
             inbox,
@@ -121,9 +96,7 @@ impl Subscriber {
                 if self.leases.is_listed(now) {
                     self.outbox.push(Maintenance::Acknowledge(writer, position));
                 }
-                if let Some(recent) = &self.recent {
-                    recent.lock().push(position, invalidations);
-                }
+                self.outbox.backlog.remember(position, || invalidations);
             }
             Event::Echo { beat, position } => {
                 self.drop_l1_on_gap(sequence.echo(position), position);
@@ -145,7 +118,10 @@ impl Subscriber {
             }
             Event::RolledBack { kept } => {
                 if let Some(kept) = kept {
-                    self.replay_after(kept);
+                    // Read first: a write stops being outgoing only once the backlog remembers it.
+                    let outgoing = self.outgoing.lock().clone().into_keys();
+                    let in_flight = outgoing.map(Invalidation::Evict).collect();
+                    self.outbox.backlog.replay_after(kept, in_flight);
                 }
                 self.inbox.drop_all();
             }
@@ -165,47 +141,6 @@ impl Subscriber {
         }
     }
 
-    /// Keeps a write of this instance for a replay. Its broadcast may never arrive.
-    pub(crate) fn note_sent(&self, position: Position, invalidations: &[Invalidation]) {
-        if let Some(recent) = &self.recent {
-            recent.lock().push(position, invalidations.to_vec());
-        }
-    }
-
-    /// Queues the writes that the store may have lost. Until they are delivered, this instance reads
-    /// nothing from the store that they cover.
-    fn replay_after(&self, kept: Position) {
-        // Read first: a write leaves these only once it is among the recent ones. One that is being
-        // sent from the backlog is queued anew, so that its receipt does not remove it.
-        let mut lost: Vec<_> = self
-            .outgoing
-            .lock()
-            .keys()
-            .cloned()
-            .map(Invalidation::Evict)
-            .collect();
-        lost.extend(
-            self.backlog
-                .up_to(MonoTime::MAX)
-                .into_iter()
-                .map(|it| it.invalidation),
-        );
-        if let Some(later) = self.recent.as_ref().and_then(|it| it.lock().after(kept)) {
-            let invalidations = later.len();
-            tracing::info!(
-                invalidations,
-                "the cache store has failed over; replaying what it may have lost"
-            );
-            lost.extend(later);
-        } else {
-            tracing::warn!(
-                "the cache store has failed over, and this instance cannot tell what it lost, so the namespace is cleared"
-            );
-            lost.push(Invalidation::Evict(Target::Namespace));
-        }
-        self.backlog.push(&lost);
-    }
-
     /// At a gap, writes up to `missed` may be unknown.
     fn drop_l1_on_gap(&self, step: Step, missed: Position) {
         if step == Step::Gap {
@@ -214,9 +149,7 @@ impl Subscriber {
         }
         if step != Step::InOrder {
             self.inbox.drop_all();
-            if let Some(recent) = &self.recent {
-                recent.lock().may_lack_up_to(missed);
-            }
+            self.outbox.backlog.note_gap(missed);
         }
     }
 

@@ -85,7 +85,7 @@ impl CacheManager {
             } else {
                 state
             },
-            backlog: l2.map_or(0, |l2| l2.backlog.queue.len()),
+            backlog: l2.map_or(0, |l2| l2.outbox.backlog.len()),
             gaps: l2.map_or(0, |l2| l2.subscriber.gaps()),
             error: l2
                 .filter(|_| !self.instance().is_closed())

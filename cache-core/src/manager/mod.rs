@@ -10,6 +10,7 @@ mod handle;
 mod metrics;
 mod readers;
 mod sites;
+mod sweeper;
 mod worker;
 
 pub use builder::{BuildError, CacheManagerBuilder};

@@ -1,21 +1,18 @@
-//! The one task that an instance runs in the background, and how it ends.
+//! The task that an instance runs in the background, its tick, and how it ends.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use futures_util::future::{OptionFuture, join5};
+use futures_util::future::{OptionFuture, join};
 use tokio::sync::{Notify, OnceCell};
+use tokio::task::JoinHandle;
 use tokio::time::sleep;
 
+use super::sweeper;
 use crate::audit::Audits;
 use crate::instance::{Delivery, Instance};
 use crate::l2::L2;
 use crate::runtime::CHECK_INTERVAL;
-
-/// L1 is scanned for expired entries this often, or with this pause for each entry if that is longer.
-/// That keeps the scan to about a hundredth of a core.
-const SCAN_INTERVAL: Duration = Duration::from_secs(2);
-const SCAN_PAUSE: Duration = Duration::from_micros(20);
+use crate::store::Invalidation;
 
 pub(super) struct Worker {
     instance: Arc<Instance>,
@@ -27,17 +24,21 @@ pub(super) struct Worker {
 }
 
 /// Notices that the task is dropped before it has ended, as it is when its runtime shuts down.
-struct Task(Arc<Worker>);
+struct Task {
+    worker: Arc<Worker>,
+    sweeper: JoinHandle<()>,
+}
 
 impl Task {
     async fn run(self) {
-        self.0.run().await;
+        self.worker.run().await;
     }
 }
 
 impl Drop for Task {
     fn drop(&mut self) {
-        let instance = &self.0.instance;
+        self.sweeper.abort();
+        let instance = &self.worker.instance;
         if let Some(l2) = instance.l2.as_ref().filter(|_| !instance.is_closed()) {
             l2.heartbeat.note_task_dropped();
         }
@@ -54,7 +55,11 @@ impl Worker {
             stop: Notify::new(),
             ended: OnceCell::new(),
         });
-        runtime.spawn(Task(Arc::clone(&worker)).run());
+        let task = Task {
+            sweeper: runtime.spawn(sweeper::keep_sweeping(Arc::clone(&worker.instance))),
+            worker: Arc::clone(&worker),
+        };
+        runtime.spawn(task.run());
         worker
     }
 
@@ -70,17 +75,9 @@ impl Worker {
 
     async fn run(&self) {
         let l2 = OptionFuture::from(self.instance.l2.as_ref().map(L2::run));
-        let work = join5(
-            l2,
-            self.instance
-                .repeats
-                .run(|due| _ = self.instance.publish_later(due)),
-            self.keep_sweeping(),
-            self.keep_removing_expired(),
-            self.keep_ticking(),
-        );
+        let work = join(l2, self.keep_ticking());
         #[cfg(feature = "write-behind")]
-        let work = futures_util::future::join(work, self.flush_workers.keep_starting());
+        let work = join(work, self.flush_workers.keep_starting());
         let end = async {
             self.stop.notified().await;
             self.ended().await
@@ -100,56 +97,30 @@ impl Worker {
         loop {
             sleep(CHECK_INTERVAL).await;
             l2.iter().for_each(L2::tick);
+            self.repeat(&self.instance.repeats.take_due());
             self.audits.tick(&self.instance);
             caches.hold_offs.sweep(clock.ttl_time());
             caches.waits.sweep(clock.mono_time());
         }
     }
 
-    async fn keep_sweeping(&self) {
-        loop {
-            sleep(CHECK_INTERVAL).await;
-            self.sweep().await;
-        }
-    }
-
-    /// Frees the memory of removed entries, in steps between which the other work goes on.
-    async fn sweep(&self) {
-        let Instance { caches, clock, .. } = &*self.instance;
-        for cache in caches.all() {
-            if cache.l1.entries.take_scan_request() {
-                cache.l1.remove_expired(clock.ttl_time(), |_| ()).await;
-            }
-            cache.l1.entries.sweep(clock.coarse_time()).await;
-        }
-    }
-
-    async fn keep_removing_expired(&self) {
-        let mut pause = Duration::ZERO;
-        loop {
-            sleep(SCAN_INTERVAL.max(std::mem::take(&mut pause))).await;
-            for cache in self.instance.caches.all() {
-                let on_evicted = |key: &_| cache.history.note_invalidation(key);
-                let now = self.instance.clock.ttl_time();
-                pause += SCAN_PAUSE * cache.l1.remove_expired(now, on_evicted).await;
-            }
+    fn repeat(&self, invalidations: &[Invalidation]) {
+        if !invalidations.is_empty() {
+            self.instance.publish_later(invalidations);
         }
     }
 
     async fn shut_down(&self) -> Delivery {
         #[cfg(feature = "write-behind")]
         self.flush_workers.shut_down().await;
-        self.instance
-            .repeats
-            .finish(|due| _ = self.instance.publish_later(due))
-            .await;
+        self.repeat(&self.instance.repeats.finish().await);
         self.instance.close();
-        self.sweep().await;
+        sweeper::sweep(&self.instance).await;
         let Some(l2) = &self.instance.l2 else {
             return Delivery::Applied;
         };
         l2.close().await;
-        match l2.backlog.queue.len() {
+        match l2.outbox.backlog.len() {
             0 => Delivery::Applied,
             lost => {
                 tracing::error!(lost, "the cache shut down with invalidations undelivered");

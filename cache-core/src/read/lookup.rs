@@ -121,7 +121,7 @@ impl Lookup<'_> {
             && timer.note_read(now)
             && let Some(l2) = self.view.l2()
         {
-            l2.level.touches.push(self.key, timer, now);
+            l2.level.outbox.upkeep.touch(self.key, timer, now);
         }
         nested::answer(
             self.context,

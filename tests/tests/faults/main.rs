@@ -9,3 +9,4 @@ mod messages;
 mod outages;
 mod server;
 mod strict;
+mod sweeps;

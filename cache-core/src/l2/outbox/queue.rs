@@ -4,7 +4,6 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use indexmap::IndexMap;
 use parking_lot::Mutex;
-use tokio::sync::Notify;
 
 use crate::runtime::{Clock, MonoTime};
 use crate::store::{Group, Invalidation, Key, Target};
@@ -23,9 +22,9 @@ const FEW_TAGS: usize = 100;
 
 /// An invalidation, and when it was last queued.
 #[derive(Clone)]
-pub(crate) struct Queued {
-    pub(crate) invalidation: Invalidation,
-    pub(crate) at: MonoTime,
+pub(super) struct Queued {
+    pub(super) invalidation: Invalidation,
+    pub(super) at: MonoTime,
     /// The fleet has heard of it, and only its key's shard has not.
     pub(super) awaits_shard: bool,
 }
@@ -53,7 +52,7 @@ pub(super) fn memory_of(invalidation: &Invalidation) -> usize {
 type Items = IndexMap<Target, Queued, foldhash::fast::RandomState>;
 
 /// Coalesces by target, and keeps the order of first arrival.
-pub(crate) struct InvalidationQueue {
+pub(super) struct InvalidationQueue {
     clock: Clock,
     items: Mutex<Items>,
     /// Lets readers skip the lock while nothing waits, which is nearly always.
@@ -62,26 +61,24 @@ pub(crate) struct InvalidationQueue {
     bytes: AtomicUsize,
     /// Whether an overflow has been logged since the queue was last empty.
     overflowed: AtomicBool,
-    pub(crate) pushed: Notify,
 }
 
 impl InvalidationQueue {
-    pub(crate) fn new(clock: Clock) -> Self {
+    pub(super) fn new(clock: Clock) -> Self {
         Self {
             clock,
             items: Mutex::default(),
             len: AtomicUsize::new(0),
             bytes: AtomicUsize::new(0),
             overflowed: AtomicBool::new(false),
-            pushed: Notify::new(),
         }
     }
 
-    pub(crate) fn len(&self) -> usize {
+    pub(super) fn len(&self) -> usize {
         self.len.load(Ordering::SeqCst)
     }
 
-    pub(crate) fn push<'a>(&self, invalidations: impl IntoIterator<Item = &'a Invalidation>) {
+    pub(super) fn push<'a>(&self, invalidations: impl IntoIterator<Item = &'a Invalidation>) {
         let mut items = self.items.lock();
         let at = self.clock.event_time();
         for invalidation in invalidations {
@@ -105,12 +102,11 @@ impl InvalidationQueue {
             }
         }
         self.len.store(items.len(), Ordering::SeqCst);
-        self.pushed.notify_one();
     }
 
     /// Turns keys into clears of their caches, and many tags into one of the namespace. Says whether
     /// there were any.
-    pub(crate) fn widen_all(&self) -> bool {
+    pub(super) fn widen_all(&self) -> bool {
         let mut items = self.items.lock();
         let widened = widen_all_in(&mut items, self.clock.event_time());
         self.recount(&items);
@@ -118,7 +114,7 @@ impl InvalidationQueue {
     }
 
     /// Whether something here is aimed at one of `targets`, or at everything.
-    pub(crate) fn covers(&self, targets: impl IntoIterator<Item = Target>) -> bool {
+    pub(super) fn covers(&self, targets: impl IntoIterator<Item = Target>) -> bool {
         if self.len() == 0 {
             return false;
         }
@@ -131,23 +127,23 @@ impl InvalidationQueue {
         self.items.lock().values().any(test)
     }
 
-    pub(crate) fn oldest(&self) -> Option<MonoTime> {
+    pub(super) fn oldest(&self) -> Option<MonoTime> {
         self.items.lock().values().map(|queued| queued.at).min()
     }
 
     /// What was queued up to `time`. It stays queued until it is [`removed`](Self::remove).
-    pub(crate) fn up_to(&self, time: MonoTime) -> Vec<Queued> {
+    pub(super) fn up_to(&self, time: MonoTime) -> Vec<Queued> {
         let items = self.items.lock();
         let due = items.values().filter(|queued| queued.at <= time);
         due.cloned().collect()
     }
 
     /// Removes those of `done` that were not queued again meanwhile.
-    pub(crate) fn remove(&self, done: &[Queued]) {
+    pub(super) fn remove(&self, done: &[Queued]) {
         self.settle(done, &foldhash::HashSet::default());
     }
 
-    /// Like [`Self::remove`], but the `undelivered` keys stay, as owed to their shards.
+    /// Like [`Self::remove`], but the `undelivered` keys stay, to wait for their shards.
     pub(super) fn settle(&self, done: &[Queued], undelivered: &foldhash::HashSet<Key>) {
         let done: foldhash::HashMap<_, _> = done
             .iter()

@@ -1,15 +1,14 @@
 //! Invalidations to make again, for as long as the commit of their write may still be on its way.
 //!
-//! They come 1, 2, 4 and so on up to 64 s after the write. So a commit that is late by some time is
-//! followed within as long again.
+//! They come about 1, 2, 4 and so on up to 64 s after the write. So a commit that is late by some time
+//! is followed within about as long again.
 
 use std::time::Duration;
 
-use futures_util::future::join_all;
 use tokio::time::sleep;
 
-use crate::l2::{InvalidationQueue, Queued};
-use crate::runtime::{Clock, MonoTime};
+use super::queue::InvalidationQueue;
+use crate::runtime::{CHECK_INTERVAL, Clock, MonoTime};
 use crate::store::Invalidation;
 
 pub(crate) struct Repeats {
@@ -19,7 +18,7 @@ pub(crate) struct Repeats {
 }
 
 impl Repeats {
-    pub(super) fn new(clock: &Clock) -> Self {
+    pub(crate) fn new(clock: &Clock) -> Self {
         Self {
             clock: clock.clone(),
             stages: std::array::from_fn(|_| InvalidationQueue::new(clock.clone())),
@@ -30,49 +29,35 @@ impl Repeats {
         self.stages[0].push(invalidations);
     }
 
-    /// Gives each invalidation to `publish` whenever it is due. It never ends.
-    pub(crate) async fn run(&self, publish: impl Fn(&[Invalidation])) {
-        let stages = self.stages.iter().enumerate().map(async |(stage, queue)| {
-            let pause = pause_in(stage);
-            loop {
-                let Some(oldest) = queue.oldest() else {
-                    queue.pushed.notified().await;
-                    continue;
-                };
-                sleep((oldest + pause).since(self.clock.event_time())).await;
-                let due = queue.up_to(oldest.max(self.clock.event_time().window_start(pause)));
-                if !due.is_empty() {
-                    let invalidations = invalidations(&due);
-                    publish(&invalidations);
-                    if let Some(next) = self.stages.get(stage + 1) {
-                        next.push(&invalidations);
-                    }
-                    queue.remove(&due);
+    /// For each tick. Gives the invalidations that are due before the next tick, and moves each to its
+    /// next stage.
+    pub(crate) fn take_due(&self) -> Vec<Invalidation> {
+        let (next_tick, mut all) = (self.clock.event_time() + CHECK_INTERVAL, Vec::new());
+        for (stage, queue) in self.stages.iter().enumerate() {
+            let due = queue.up_to(next_tick.window_start(pause_in(stage)));
+            if !due.is_empty() {
+                if let Some(next) = self.stages.get(stage + 1) {
+                    next.push(due.iter().map(|it| &it.invalidation));
                 }
-                // Each round goes through the whole queue, so a busy one is served in steps.
-                sleep(pause / 64).await;
+                queue.remove(&due);
+                all.extend(due.into_iter().map(|it| it.invalidation));
             }
-        });
-        join_all(stages).await;
+        }
+        all
     }
 
-    /// For a shutdown. It waits until every first repeat is due, and makes that the last of all.
-    pub(crate) async fn finish(&self, publish: impl Fn(&[Invalidation])) {
+    /// For a shutdown. It waits until every first repeat is due, and gives all that were queued.
+    pub(crate) async fn finish(&self) -> Vec<Invalidation> {
         let queued = self.stages.each_ref().map(|it| it.up_to(MonoTime::MAX));
         if let Some(latest) = queued[0].iter().map(|it| it.at).max() {
             sleep((latest + pause_in(0)).since(self.clock.event_time())).await;
         }
-        for queued in queued.iter().filter(|it| !it.is_empty()) {
-            publish(&invalidations(queued));
-        }
+        let queued = queued.into_iter().flatten();
+        queued.map(|it| it.invalidation).collect()
     }
 }
 
 /// How long an invalidation waits in `stage`: as long as in all earlier stages together.
 fn pause_in(stage: usize) -> Duration {
     Duration::from_secs(1 << stage.saturating_sub(1))
-}
-
-fn invalidations(queued: &[Queued]) -> Vec<Invalidation> {
-    queued.iter().map(|it| it.invalidation.clone()).collect()
 }

@@ -1,20 +1,20 @@
-//! Store operations that nobody waits for. Drop guards and the subscriber cannot await, and must not
-//! spawn, so they leave them here for the background task.
+//! The outbox itself, and its operations on claims and leases.
 
-use std::collections::BTreeMap;
 use std::mem::take;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::{join, join_all};
+use futures_util::future::{join_all, join3};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use super::budget::Budget;
-use super::client::StoreClient;
-use crate::entry::Stamp;
-use crate::runtime::MonoTime;
+use super::backlog::Backlog;
+use super::upkeep::Upkeep;
+use crate::l2::budget::Budget;
+use crate::l2::client::StoreClient;
+use crate::l2::inbox::Inbox;
+use crate::runtime::{Clock, MonoTime};
 use crate::store::{Key, Maintenance};
 
 /// An operation past this is dropped, which costs only time: claims lapse and leases run out.
@@ -29,23 +29,30 @@ const MAX_SUSPECTS: usize = 16;
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 const RETRY_FOR: Duration = Duration::from_secs(3);
 
-/// How many stamps are read in one request.
-const STAMPS_AT_ONCE: usize = 256;
-
-#[derive(Default)]
-pub(super) struct Outbox {
+pub(crate) struct Outbox {
+    pub(crate) backlog: Backlog,
+    pub(crate) upkeep: Upkeep,
     /// Each with when it was first sent, if that failed.
     waiting: Mutex<Vec<(Maintenance, Option<MonoTime>)>>,
     for_next_tick: Mutex<Vec<Maintenance>>,
-    /// Stamps in use that the store should see in use too, by the TTL to ask for.
-    rereads: Mutex<BTreeMap<Duration, Vec<Arc<Stamp>>>>,
     /// The keys of reads that timed out, each with the length of the longest entry that it may have.
     suspects: Mutex<foldhash::HashMap<Key, usize>>,
     pushed: Notify,
 }
 
 impl Outbox {
-    pub(super) fn push(&self, operation: Maintenance) {
+    pub(crate) fn new(clock: &Clock, inbox: Arc<dyn Inbox>, replays: bool) -> Self {
+        Self {
+            backlog: Backlog::new(clock, inbox, replays),
+            upkeep: Upkeep::default(),
+            waiting: Mutex::default(),
+            for_next_tick: Mutex::default(),
+            suspects: Mutex::default(),
+            pushed: Notify::new(),
+        }
+    }
+
+    pub(crate) fn push(&self, operation: Maintenance) {
         let mut waiting = self.waiting.lock();
         if waiting.len() < MAX_WAITING {
             waiting.push((operation, None));
@@ -53,23 +60,15 @@ impl Outbox {
         }
     }
 
-    pub(super) fn push_at_next_tick(&self, operation: Maintenance) {
+    pub(crate) fn push_at_next_tick(&self, operation: Maintenance) {
         let mut waiting = self.for_next_tick.lock();
         if waiting.len() < MAX_WAITING {
             waiting.push(operation);
         }
     }
 
-    pub(super) fn reread(&self, stamp: &Arc<Stamp>, ttl: Duration) {
-        let mut rereads = self.rereads.lock();
-        let stamps = rereads.entry(ttl).or_default();
-        if stamps.len() < MAX_WAITING {
-            stamps.push(Arc::clone(stamp));
-        }
-    }
-
     /// A read of `key` has timed out: because of a huge value, or because the store is slow.
-    pub(super) fn suspect(&self, key: &Key, max_len: usize) {
+    pub(crate) fn suspect(&self, key: &Key, max_len: usize) {
         let mut suspects = self.suspects.lock();
         if suspects.len() < MAX_SUSPECTS {
             suspects.insert(key.clone(), max_len);
@@ -77,34 +76,43 @@ impl Outbox {
     }
 
     /// For when the store has shown that it is not slow, and so can take the extra work.
-    pub(super) fn trim_suspects(&self) {
+    pub(crate) fn trim_suspects(&self) {
         for (key, max_len) in take(&mut *self.suspects.lock()) {
             self.push(Maintenance::Trim(key, max_len));
         }
     }
 
     /// Has what has gathered since the last tick sent.
-    pub(super) fn tick(&self) {
+    pub(crate) fn tick(&self) {
         let due = take(&mut *self.for_next_tick.lock());
         for operation in due {
             self.push(operation);
         }
-        if !self.rereads.lock().is_empty() {
-            self.pushed.notify_one();
-        }
+        self.upkeep.tick();
     }
 
-    pub(super) async fn keep_sending(&self, client: &StoreClient) {
-        loop {
-            self.pushed.notified().await;
-            while !join(self.send(client), self.send_rereads(client)).await.0 {
-                _ = timeout(RETRY_PAUSE, self.pushed.notified()).await;
+    /// It never ends.
+    pub(crate) async fn keep_sending(&self, client: &StoreClient) {
+        let operations = async {
+            loop {
+                self.pushed.notified().await;
+                while !self.send(client).await {
+                    _ = timeout(RETRY_PAUSE, self.pushed.notified()).await;
+                }
             }
-        }
+        };
+        let backlog = self.backlog.keep_delivering(client);
+        join3(backlog, operations, self.upkeep.keep_sending(client)).await;
+    }
+
+    /// For a shutdown.
+    pub(crate) async fn send_all(&self, client: &StoreClient) {
+        self.backlog.deliver_all(client).await;
+        self.send(client).await;
     }
 
     /// Says whether nothing is left to send again.
-    pub(super) async fn send(&self, client: &StoreClient) -> bool {
+    async fn send(&self, client: &StoreClient) -> bool {
         let (session, now) = (&client.session, client.clock.mono_time());
         let send = |(operation, first_sent): (Maintenance, Option<MonoTime>)| async move {
             let sent = session.maintain(&operation);
@@ -125,19 +133,5 @@ impl Outbox {
         let room = MAX_WAITING - waiting.len();
         waiting.extend(failed.into_iter().flatten().take(room));
         waiting.is_empty()
-    }
-
-    async fn send_rereads(&self, client: &StoreClient) {
-        let rereads = take(&mut *self.rereads.lock());
-        for (ttl, stamps) in rereads {
-            for stamps in stamps.chunks(STAMPS_AT_ONCE) {
-                _ = client
-                    .call(
-                        &Budget::new(client.timeout()),
-                        client.fetch_stamps(stamps, ttl),
-                    )
-                    .await;
-            }
-        }
     }
 }
