@@ -1,5 +1,6 @@
 //! Settings that choose between behaviours.
 
+use cache_settings::words;
 use serde::{Deserialize, Serialize};
 
 /// When the other instances see a write.
@@ -59,3 +60,31 @@ pub enum Codec {
     #[serde(skip)]
     MessagePackWithSomes,
 }
+
+words!(Consistency, r#""eventual" or "strict""#, {
+    "eventual" => Self::Eventual,
+    "strict" => Self::Strict,
+});
+
+words!(AfterFailover, r#""clear" or "replay""#, {
+    "clear" => Self::Clear,
+    "replay" => Self::Replay,
+});
+
+words!(L1Policy, r#""tinylfu" or "lru""#, {
+    "tinylfu" => Self::TinyLfu,
+    "lru" => Self::Lru,
+});
+
+const CODECS: &str = if cfg!(feature = "bincode") {
+    r#""bincode", "messagepack" or "json""#
+} else {
+    r#""messagepack" or "json"; "bincode" needs the `bincode` feature of cache-core"#
+};
+
+words!(Codec, CODECS, {
+    #[cfg(feature = "bincode")]
+    "bincode" => Self::Bincode,
+    "messagepack" => Self::MessagePack,
+    "json" => Self::Json,
+});

@@ -7,11 +7,12 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use cache_settings::Problem;
+use cache_settings::kind::{Kind, TimeSpan};
 use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, MapAccess, Visitor};
 
 use super::choice::AfterFailover;
-use super::error::{Problem, Section};
-use super::kind::{Kind, TimeSpan};
+use super::error::Section;
 use super::layers::{Config, check_namespace};
 use super::scalar::Scalar;
 use super::settings::Settings;

@@ -3,6 +3,8 @@
 use std::fmt::{self, Display};
 use std::path::Path;
 
+use cache_settings::Problem;
+
 /// A config that cannot be used. Its text names the setting, as in `caches.products.l2_ttl`, and
 /// quotes no value: a misplaced line may hold a password.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -43,37 +45,6 @@ impl ConfigError {
     pub(super) fn in_file(path: &Path, cause: &dyn Display) -> Self {
         Self {
             message: format!("{}: {cause}", path.display()),
-        }
-    }
-}
-
-/// What is wrong with one setting.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Problem {
-    /// The valid values, as they follow "must be".
-    Expected(&'static str),
-    ExpectedOrOff(&'static str),
-    /// What to write instead.
-    Ambiguous(&'static str),
-    /// Names the other setting, and says why.
-    Conflicts(&'static str),
-    Unknown {
-        known: &'static [&'static str],
-    },
-    NeedsRestart,
-}
-
-impl Display for Problem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Expected(what) => write!(f, "must be {what}"),
-            Self::ExpectedOrOff(what) => write!(f, r#"must be "off" or {what}"#),
-            Self::Ambiguous(remedy) => write!(f, "is ambiguous: {remedy}"),
-            Self::Conflicts(with) => write!(f, "conflicts with {with}"),
-            Self::Unknown { known } => {
-                write!(f, "is not a setting; expected one of: {}", known.join(", "))
-            }
-            Self::NeedsRestart => f.write_str("cannot change without a restart"),
         }
     }
 }

@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::time::Duration;
 
+use cache_settings::Problem;
+use cache_settings::kind::{Kind, TimeSpan};
+
 use super::choice::AfterFailover;
-use super::error::{ConfigError, Problem, Section};
-use super::kind::{Kind, TimeSpan};
+use super::error::{ConfigError, Section};
 use super::names::{folded, is_spelt_as_variable};
 use super::settings::{Policy, Settings};
 use crate::store::HEARTBEAT_INTERVAL;

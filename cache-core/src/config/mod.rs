@@ -3,7 +3,6 @@
 mod choice;
 mod document;
 mod error;
-mod kind;
 mod layers;
 mod names;
 mod scalar;

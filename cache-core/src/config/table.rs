@@ -1,4 +1,4 @@
-//! The macro that generates `Settings` and `Policy` from the table in `settings.rs`.
+//! The macro that generates `Settings` and `Policy` from the table in `cache-settings`.
 
 /// When a change to a setting takes effect.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -7,7 +7,7 @@ pub(super) enum Applies {
     OnRestart,
 }
 
-/// Each row is the setter's documentation, then `name: Type as Kind = built-in value, Applies;`.
+/// Takes the rows of `cache_settings::with_settings!`.
 macro_rules! settings {
     ($(
         $(#[$doc:meta])*

@@ -1,10 +1,10 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use cache_settings::kind::{MAX_DURATION, MIN_DURATION};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::kind::{MAX_DURATION, MIN_DURATION};
 use super::*;
 
 const NO_CODE: Settings = Settings::new();

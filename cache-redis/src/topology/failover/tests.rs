@@ -222,7 +222,7 @@ fn a_shard_is_replayed_from_its_progress_key_if_that_is_of_this_epoch() {
     let record = record("primaries:a=a1/A1 b=b1/B1");
     for (epoch, kept) in [(EPOCH, "0000000000000007/3"), (6, "")] {
         let mut observed = reconnected("a=a1 b=b2", "b", |it| {
-            it.kept = Some(Position::new(epoch, 3))
+            it.kept = Some(Position::new(epoch, 3));
         });
         // The former primary's clock was ahead.
         observed.time = at(120);

@@ -5,16 +5,16 @@ use std::marker::PhantomData;
 use std::time::Duration;
 
 use bytesize::{ByteSize, TIB};
+use humantime::DurationError;
 
-use super::choice::{AfterFailover, Codec, Consistency, L1Policy};
-use super::error::Problem;
+use crate::problem::Problem;
 
 /// Redis counts in milliseconds.
-pub(super) const MIN_DURATION: Duration = Duration::from_millis(1);
+pub const MIN_DURATION: Duration = Duration::from_millis(1);
 /// What "10years" parses to: years of 365.25 days. Clocks overflow after a few centuries.
-pub(super) const MAX_DURATION: Duration = Duration::from_secs(315_576_000);
+pub const MAX_DURATION: Duration = Duration::from_secs(315_576_000);
 
-pub(super) trait Kind {
+pub trait Kind {
     type Value: Copy;
 
     /// The valid values, as they follow "must be" in an error.
@@ -24,6 +24,7 @@ pub(super) trait Kind {
     fn parse(text: &str) -> Option<Self::Value>;
 
     /// What to write instead, if `text` parses but may mean something else to its writer.
+    #[must_use]
     fn ambiguity(_text: &str) -> Option<&'static str> {
         None
     }
@@ -72,12 +73,13 @@ macro_rules! numbers {
     ($($(#[$doc:meta])* $kind:ident($type:ty) {
         expected: $expected:literal,
         $(clamp: |$value:ident| $clamped:expr,)?
-        $(text: ($parse:path, $write:path),)?
+        $(text: ($parse:expr, $write:expr),)?
         $(ambiguity: $ambiguity:path,)?
         $(compare_by: $bits:ident,)?
     })*) => {$(
         $(#[$doc])*
-        pub(super) struct $kind;
+        #[derive(Debug)]
+        pub struct $kind;
 
         impl Kind for $kind {
             type Value = $type;
@@ -105,7 +107,7 @@ numbers! {
     TimeSpan(Duration) {
         expected: r#"a duration with a unit, such as "30s", from 1ms to 10 years"#,
         clamp: |it| it.clamp(MIN_DURATION, MAX_DURATION),
-        text: (parse_duration, write_duration),
+        text: (|text| parse_duration(text).ok(), write_duration),
         ambiguity: duration_ambiguity,
     }
     Count(u64) {
@@ -146,12 +148,13 @@ numbers! {
     }
 }
 
-fn parse_duration(text: &str) -> Option<Duration> {
+/// The error may quote `text`.
+pub fn parse_duration(text: &str) -> Result<Duration, DurationError> {
     // humantime panics on a sum of exactly 2^64 seconds, which takes more digits than this.
     if text.bytes().filter(u8::is_ascii_digit).count() > 12 {
-        return None;
+        return Err(DurationError::NumberOverflow);
     }
-    humantime::parse_duration(text).ok()
+    humantime::parse_duration(text)
 }
 
 /// humantime reads `15M` as months, and `1 30m` as 130 minutes.
@@ -195,7 +198,8 @@ fn write_size(value: impl TryInto<u64>) -> String {
 }
 
 /// A value of kind `K`, or `"off"`. Unlike leaving a setting out, `"off"` overrides a lower layer.
-pub(super) struct OrOff<K>(PhantomData<K>);
+#[derive(Debug)]
+pub struct OrOff<K>(PhantomData<K>);
 
 impl<K: Kind> Kind for OrOff<K> {
     type Value = Option<K::Value>;
@@ -228,9 +232,11 @@ impl<K: Kind> Kind for OrOff<K> {
 }
 
 /// Implements `Kind` on a type whose every value is written as one word.
+#[doc(hidden)]
+#[macro_export]
 macro_rules! words {
     ($type:ty, $expected:expr, { $($(#[$cfg:meta])* $word:literal => $value:expr,)* }) => {
-        impl Kind for $type {
+        impl $crate::kind::Kind for $type {
             type Value = Self;
 
             const EXPECTED: &str = $expected;
@@ -247,7 +253,7 @@ macro_rules! words {
                 words.into_iter().filter(|it| it.1 == value).map(|it| it.0).collect()
             }
 
-            fn comparable(value: Self) -> impl Eq + Hash {
+            fn comparable(value: Self) -> impl Eq + ::std::hash::Hash {
                 value
             }
         }
@@ -257,32 +263,4 @@ macro_rules! words {
 words!(bool, "true or false", {
     "true" => true,
     "false" => false,
-});
-
-words!(Consistency, r#""eventual" or "strict""#, {
-    "eventual" => Self::Eventual,
-    "strict" => Self::Strict,
-});
-
-words!(AfterFailover, r#""clear" or "replay""#, {
-    "clear" => Self::Clear,
-    "replay" => Self::Replay,
-});
-
-words!(L1Policy, r#""tinylfu" or "lru""#, {
-    "tinylfu" => Self::TinyLfu,
-    "lru" => Self::Lru,
-});
-
-const CODECS: &str = if cfg!(feature = "bincode") {
-    r#""bincode", "messagepack" or "json""#
-} else {
-    r#""messagepack" or "json"; "bincode" needs the `bincode` feature of cache-core"#
-};
-
-words!(Codec, CODECS, {
-    #[cfg(feature = "bincode")]
-    "bincode" => Self::Bincode,
-    "messagepack" => Self::MessagePack,
-    "json" => Self::Json,
 });
