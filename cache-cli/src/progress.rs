@@ -13,12 +13,12 @@ const REPORT_EVERY: Duration = Duration::from_secs(2);
 
 pub(crate) struct ScanWithProgress<'a> {
     inspector: &'a Inspector,
-    scan: Scan<'a>,
+    scan: Scan,
     reported: Option<Instant>,
 }
 
 impl<'a> ScanWithProgress<'a> {
-    pub(crate) fn new(inspector: &'a Inspector, scan: Scan<'a>) -> Self {
+    pub(crate) fn new(inspector: &'a Inspector, scan: Scan) -> Self {
         Self {
             inspector,
             scan,

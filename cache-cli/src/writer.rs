@@ -22,7 +22,7 @@ pub(crate) struct Writer(ManuallyDrop<CacheManager>);
 
 impl Writer {
     pub(crate) async fn join(namespace: &Namespace, consent: Consent) -> Result<Self> {
-        if namespace.inspector.joining_voids_entries().await? {
+        if namespace.inspector.joining_voids_entries()? {
             consent.require(
                 "void every entry of the namespace, as any new instance does on a server that gives \
                  neither a replication id nor a run id",

@@ -18,7 +18,7 @@ pub(crate) async fn run(args: &Args, output: Output) -> Result<()> {
     let name = name.ok_or(Error::usage(
         "name the namespace, with --namespace or CACHE_NAMESPACE",
     ))?;
-    let namespace = &mut Namespace::open(store, name).await?;
+    let namespace = &Namespace::open(store, name).await?;
     let consent = if args.yes {
         Consent::Given
     } else {

@@ -19,10 +19,10 @@ use crate::output::{Output, Seconds, Text, note};
 const CHECK_AFTER: Duration = Duration::from_secs(1);
 
 /// Ends only if the output is closed, or Redis refuses.
-pub(super) async fn watch(namespace: &mut Namespace, output: Output) -> Result<()> {
+pub(super) async fn watch(namespace: &Namespace, output: Output) -> Result<()> {
     let mut watcher = Watcher {
         name: &namespace.name,
-        inspector: &mut namespace.inspector,
+        inspector: &namespace.inspector,
         output,
         heard: None,
         is_subscribed: false,
@@ -43,7 +43,7 @@ pub(super) async fn watch(namespace: &mut Namespace, output: Output) -> Result<(
 
 struct Watcher<'a> {
     name: &'a str,
-    inspector: &'a mut Inspector,
+    inspector: &'a Inspector,
     output: Output,
     /// Each broadcast up to this one has been printed, or reported as missed.
     heard: Option<Position>,
@@ -52,7 +52,6 @@ struct Watcher<'a> {
 
 impl Watcher<'_> {
     async fn subscribe_and_print(&mut self) -> Result<Infallible> {
-        self.inspector.refresh().await?;
         // Read first, so that a write just before the subscription shows as a gap and not as nothing.
         if let Some(control) = self.inspector.control().await? {
             self.skip_to(control.position)?;
@@ -75,7 +74,6 @@ impl Watcher<'_> {
                 }
                 continue;
             }
-            self.inspector.refresh().await?;
             if is_message_due || !broadcasts.is_on_primary(self.inspector) {
                 let cause = "the subscription no longer gets the fleet's messages";
                 return Err(StoreError::new(StoreErrorKind::Unavailable, cause).into());

@@ -22,8 +22,7 @@ impl Inspector {
     ///
     /// If Redis fails or refuses.
     pub async fn broadcasts(&self) -> Result<Broadcasts> {
-        let channel = self.client.keyspace().fleet_channel().into();
-        let (connection, messages) = self.client.subscribe(self.control_node()?, channel).await?;
+        let (connection, messages) = self.router.subscribe().await?;
         Ok(Broadcasts {
             connection,
             messages,
@@ -50,7 +49,8 @@ impl Broadcasts {
     /// Whether its server is still the one that publishes the writes, as far as `inspector` knows.
     #[must_use]
     pub fn is_on_primary(&self, inspector: &Inspector) -> bool {
-        inspector.control_node() == Ok(self.connection.address())
+        let primary = inspector.router.control_connection();
+        primary.is_ok_and(|it| it.address() == self.connection.address())
     }
 }
 

@@ -7,19 +7,21 @@ use std::time::Duration;
 use bytes::Bytes;
 use cache_core::store::{Claim, Group, Key, StampValue, StoreTime, Stored};
 use futures_util::future::try_join;
+use tokio_util::sync::DropGuard;
 
 use super::control::Control;
 use crate::connection::{Command, Reply};
 use crate::error::{Result, malformed};
-use crate::format::{from_micros, slot};
-use crate::redis_url::Address;
+use crate::format::{Keyspace, slot};
 use crate::store::RedisStore;
-use crate::topology::DirectClient;
+use crate::tasks::TaskGroup;
 use crate::topology::failover::Losses;
+use crate::topology::{Router, call_at, parse_time};
 
 /// A read-only view of one namespace.
 pub struct Inspector {
-    pub(super) client: DirectClient,
+    pub(super) router: Arc<Router>,
+    _stop_on_drop: DropGuard,
 }
 
 /// What is under one cache key.
@@ -44,35 +46,30 @@ pub struct SlotStart {
 
 #[expect(clippy::missing_errors_doc, reason = "each fails if Redis does")]
 impl Inspector {
-    /// Finds the primaries of `store`. The `namespace` is escaped, and need not exist.
+    /// Connects to the primaries of `store`. The `namespace` is escaped, and need not exist.
     pub async fn open(store: &RedisStore, namespace: Arc<str>) -> Result<Self> {
-        let client = DirectClient::open(store.options.clone(), namespace).await?;
-        Ok(Self { client })
-    }
-
-    /// Finds the primaries again.
-    pub async fn refresh(&mut self) -> Result<()> {
-        self.client.refresh().await
+        let (tasks, stop_on_drop) = TaskGroup::default().child();
+        Ok(Self {
+            router: Router::open_read_only(store.options.clone(), namespace, tasks).await?,
+            _stop_on_drop: stop_on_drop,
+        })
     }
 
     /// `None` if no instance has used the namespace lately.
     pub async fn control(&self) -> Result<Option<Control>> {
-        let key = self.client.keyspace().control();
+        let key = self.keyspace().control();
         Ok(Control::parse(&self.call("HGETALL", key, &[]).await?))
     }
 
     /// Whether an instance that joins must assume that Redis has restarted, and void the namespace.
-    pub async fn joining_voids_entries(&self) -> Result<bool> {
-        self.client.lacks_identity(self.control_node()?).await
+    pub fn joining_voids_entries(&self) -> Result<bool> {
+        self.router.lacks_identity()
     }
 
     /// The time by which entries age.
     pub async fn time(&self) -> Result<StoreTime> {
-        let time = Command::new("TIME", &[]);
-        let reply = self.client.call_at(self.control_node()?, &time).await?;
-        let part = |index: usize| reply.items()?.get(index)?.text()?.parse::<u64>().ok();
-        let micros = || part(0)?.checked_mul(1_000_000)?.checked_add(part(1)?);
-        micros().map(from_micros).ok_or_else(malformed)
+        let connection = self.router.control_connection()?;
+        parse_time(&call_at(&connection, Command::new("TIME", &[])).await?).ok_or_else(malformed)
     }
 
     /// The stamp of `group` if it has one, and until when the group is held off.
@@ -81,14 +78,14 @@ impl Inspector {
         group: &Group,
         control: &Control,
     ) -> Result<(Option<StampValue>, StoreTime)> {
-        let key = self.client.keyspace().stamp(group);
+        let key = self.keyspace().stamp(group);
         let reply = self.call("GET", key, &[]).await?;
         Ok(control.stamp(reply.text().unwrap_or_default()))
     }
 
     /// The whole slot of `key`.
     pub async fn slot(&self, key: &Key, control: &Control, now: StoreTime) -> Result<Slot> {
-        let name = self.client.keyspace().slot(key);
+        let name = self.keyspace().slot(key);
         let bytes = self.call("GET", name.clone(), &[]).await?.into_bytes();
         let (mut claimed_until, held_until) =
             slot::claim_and_hold(bytes.as_deref().unwrap_or_default());
@@ -115,7 +112,7 @@ impl Inspector {
 
     /// Measures the slot of `key`, and reads at least the first `len` bytes of its entry.
     pub async fn slot_start(&self, key: &Key, len: usize, now: StoreTime) -> Result<SlotStart> {
-        let name = self.client.keyspace().slot(key);
+        let name = self.keyspace().slot(key);
         let range = ["0", &(slot::PREFIX_LEN + len).to_string()];
         let (value_len, start) = try_join(
             self.call("STRLEN", name.clone(), &[]),
@@ -129,9 +126,8 @@ impl Inspector {
         })
     }
 
-    /// The primary that has the control hash, and so publishes the writes.
-    pub(super) fn control_node(&self) -> Result<&Address> {
-        self.client.owner(&self.client.keyspace().control())
+    pub(super) fn keyspace(&self) -> &Keyspace {
+        &self.router.context.keyspace
     }
 
     pub(super) async fn call(
@@ -142,7 +138,7 @@ impl Inspector {
     ) -> Result<Reply> {
         let mut command = Command::new(name, args);
         command.args.insert(0, key.clone());
-        self.client.call(&key, &command).await
+        self.router.call(&key, command).await
     }
 }
 

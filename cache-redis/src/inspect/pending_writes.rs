@@ -18,7 +18,7 @@ impl Inspector {
 
     /// The share of `key` in its cache's backlog: `keys` and `dead` are each 0 or 1, and the rest is unset.
     pub async fn backlog_of_key(&self, key: &Key) -> Result<Backlog> {
-        let keys = self.client.keyspace().pending_writes(key.cache());
+        let keys = self.keyspace().pending_writes(key.cache());
         let [_rows, _fresh, _retries, waiting, dead, _meta] = &keys[..] else {
             return Err(malformed());
         };
@@ -44,7 +44,7 @@ impl Inspector {
         args: &[&str],
         now: StoreTime,
     ) -> Result<Reply> {
-        let keys = self.client.keyspace().pending_writes(cache);
+        let keys = self.keyspace().pending_writes(cache);
         let mut command = Command::new("EVAL", args);
         let head = [script.source(true), keys.len().to_string().into()];
         command
@@ -53,6 +53,6 @@ impl Inspector {
         command
             .args
             .push((now.as_nanos() / 1000).to_string().into());
-        self.client.call(&keys[0], &command).await
+        self.router.call(&keys[0], command).await
     }
 }

@@ -6,6 +6,9 @@ use cache_core::Clock;
 use cache_core::store::StoreTime;
 use parking_lot::Mutex;
 
+use crate::connection::Reply;
+use crate::format::from_micros;
+
 #[derive(Default)]
 pub(crate) struct ServerClock {
     latest: Mutex<Option<Reading>>,
@@ -43,4 +46,12 @@ impl ServerClock {
             .lock()
             .map_or(Duration::ZERO, |it| it.round_trip)
     }
+}
+
+/// The reply to TIME.
+pub(crate) fn parse_time(reply: &Reply) -> Option<StoreTime> {
+    let part = |index: usize| reply.items()?.get(index)?.text()?.parse::<u64>().ok();
+    Some(from_micros(
+        part(0)?.checked_mul(1_000_000)?.checked_add(part(1)?)?,
+    ))
 }

@@ -34,6 +34,8 @@ pub(crate) struct Context {
     pub(super) interval: Duration,
     /// Whether `after_failover` is `replay`.
     pub(crate) replays: bool,
+    /// Whether the session belongs to a tool, and so sends no heartbeat and hears no broadcasts.
+    pub(super) is_read_only: bool,
     pub(crate) progress: Progress,
     pub(crate) losses: Losses,
     pub(crate) trouble: Trouble,
@@ -66,6 +68,7 @@ impl Context {
             keyspace,
             instance: member.id,
             interval: member.heartbeat_interval.max(SHORTEST_INTERVAL),
+            is_read_only: false,
             progress: Progress::default(),
             scripts_keep_to_a_slot: AtomicBool::new(is_cluster),
             reads_keep_to_a_slot: AtomicBool::new(is_cluster),

@@ -8,8 +8,6 @@
 mod backoff;
 mod clock;
 mod context;
-#[cfg(feature = "cli")]
-mod direct;
 mod discovery;
 #[cfg(feature = "write-behind")]
 mod durability;
@@ -20,6 +18,8 @@ mod last_attempt;
 mod primary;
 mod primary_connection;
 mod probe;
+#[cfg(feature = "cli")]
+mod read_only;
 mod refusal;
 mod router;
 mod routing_table;
@@ -29,14 +29,16 @@ mod trouble;
 mod view;
 
 pub(crate) use clock::ServerClock;
-pub(crate) use context::{ConnectOptions, Context};
 #[cfg(feature = "cli")]
-pub(crate) use direct::DirectClient;
+pub(crate) use clock::parse_time;
+pub(crate) use context::{ConnectOptions, Context};
 #[cfg(feature = "write-behind")]
 pub(crate) use durability::Durability;
 pub(crate) use failover::Seen;
 pub(crate) use identity::Identity;
 pub(crate) use large::LARGE;
 pub(crate) use primary_connection::Request;
+#[cfg(feature = "cli")]
+pub(crate) use read_only::call_at;
 pub(crate) use router::{RequestKind, Router};
 pub(crate) use view::View;

@@ -9,7 +9,7 @@ use cache_core::store::Position;
 use futures_util::future::try_join_all;
 use parking_lot::Mutex;
 
-use super::clock::ServerClock;
+use super::clock::{ServerClock, parse_time};
 use super::context::Context;
 #[cfg(feature = "write-behind")]
 use super::durability::Durability;
@@ -19,7 +19,6 @@ use super::probe;
 use super::refusal;
 use crate::connection::{Command, CommandError, Connection, Reply};
 use crate::error::{Result, malformed};
-use crate::format::from_micros;
 use crate::redis_url::Address;
 use crate::script::Script;
 use crate::tasks::TaskGroup;
@@ -53,7 +52,7 @@ pub(super) struct PrimaryConnection {
     /// How long the server had run at some time.
     uptime: Option<(Duration, Instant)>,
     large: LargeConnection,
-    /// The SHA-1 of each script, in the order of [`Script::ALL`].
+    /// The SHA-1 of each script, in the order of [`Script::ALL`]. A read-only session has none.
     digests: Vec<Bytes>,
 }
 
@@ -71,25 +70,16 @@ impl PrimaryConnection {
         let identity = Identity::of_primary(&info, address, context.is_cluster())?;
         let uptime = info_field(&info, "uptime_in_seconds").and_then(|it| it.parse::<u32>().ok());
         let uptime = uptime.map(|it| (Duration::from_secs(it.into()), Instant::now()));
-        let shards = async {
-            if !context.is_cluster() {
-                probe::shards(&connection, context).await;
-            }
+        let (digests, has_time) = if context.is_read_only {
+            (Vec::new(), true)
+        } else {
+            prepare_scripts(&connection, context).await?
         };
-        let (commands, has_time, ()) = tokio::join!(
-            probe::commands(&connection, context),
-            probe::has_time_in_scripts(&connection, context),
-            shards
-        );
-        commands?;
-        let digests = Script::ALL
-            .iter()
-            .map(|script| load_script(&connection, script.source(!has_time)));
         let this = Self {
-            digests: try_join_all(digests).await?,
+            digests,
             identity: Mutex::new(identity),
             given_time: (!has_time).then(ServerClock::default),
-            verified: AtomicBool::new(false),
+            verified: AtomicBool::new(context.is_read_only),
             reported: Mutex::default(),
             recorded_progress: Mutex::default(),
             uptime,
@@ -111,9 +101,7 @@ impl PrimaryConnection {
         if let Some(clock) = &self.given_time {
             let sent = Instant::now();
             let reply = self.inner.call("TIME", &[]).await?;
-            let part = |index: usize| reply.items()?.get(index)?.text()?.parse::<u64>().ok();
-            let micros = || part(0)?.checked_mul(1_000_000)?.checked_add(part(1)?);
-            clock.set(from_micros(micros().ok_or_else(malformed)?), sent);
+            clock.set(parse_time(&reply).ok_or_else(malformed)?, sent);
         }
         Ok(())
     }
@@ -174,6 +162,26 @@ impl PrimaryConnection {
             self.inner.call(name, args).await
         }
     }
+}
+
+/// Finds out what the server can do, and loads the scripts. Gives their digests, and whether they can
+/// read the clock.
+async fn prepare_scripts(connection: &Connection, context: &Context) -> Result<(Vec<Bytes>, bool)> {
+    let shards = async {
+        if !context.is_cluster() {
+            probe::shards(connection, context).await;
+        }
+    };
+    let (commands, has_time, ()) = tokio::join!(
+        probe::commands(connection, context),
+        probe::has_time_in_scripts(connection, context),
+        shards
+    );
+    commands?;
+    let digests = Script::ALL
+        .iter()
+        .map(|script| load_script(connection, script.source(!has_time)));
+    Ok((try_join_all(digests).await?, has_time))
 }
 
 async fn load_script(connection: &Connection, source: Bytes) -> Result<Bytes> {

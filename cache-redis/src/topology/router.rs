@@ -105,7 +105,8 @@ impl Router {
             }
         };
         tokio::select! {
-            () = timeout => {}
+            // A tool has nothing to do without Redis, and each attempt has a timeout of its own.
+            () = timeout, if !context.is_read_only => {}
             () = attempts => {}
         }
         context.opened.store(true, SeqCst);
@@ -119,7 +120,7 @@ impl Router {
     fn outcomes(&self) -> Vec<Option<Result<()>>> {
         match self.routes.outcome().map(|_| self.routes.get()) {
             Some(Ok(routes)) => (routes.primaries().map(|primary| primary.outcome()))
-                .chain([routes.subscription.connection.outcome()])
+                .chain(routes.subscription.iter().map(|it| it.connection.outcome()))
                 .collect(),
             Some(Err(error)) => vec![Some(Err(error))],
             None => vec![None],
@@ -250,7 +251,7 @@ impl Router {
     }
 
     /// Gives the reply, and the connection that it came on.
-    async fn send(
+    pub(super) async fn send(
         &self,
         hash_slot: u16,
         kind: RequestKind,
@@ -330,7 +331,7 @@ impl Router {
         }
     }
 
-    fn routes(&self) -> Result<Arc<RoutingTable>> {
+    pub(super) fn routes(&self) -> Result<Arc<RoutingTable>> {
         self.routes.get().map_err(|error| {
             if self.tasks.is_stopped() {
                 closed()
@@ -370,10 +371,10 @@ impl Router {
     /// so that a dead subscription is noticed and replaced.
     pub(crate) async fn view(&self) -> Result<View> {
         let routes = self.routes()?;
-        match routes.subscription.connection.get() {
-            Ok(subscriber) => subscriber.expect_message(),
-            Err(error) if is_misconfigured(&error) => return Err(error),
-            Err(_) => {}
+        match routes.subscription.as_ref().map(|it| it.connection.get()) {
+            Some(Ok(subscriber)) => subscriber.expect_message(),
+            Some(Err(error)) if is_misconfigured(&error) => return Err(error),
+            _ => {}
         }
         Ok(View::of(routes, &self.context).await)
     }

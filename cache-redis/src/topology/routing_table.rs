@@ -23,7 +23,8 @@ pub(super) struct RoutingTable {
     pub(super) shards: Vec<Shard>,
     /// For each range of the slot map, the index of its owner in `shards`.
     owners: Vec<usize>,
-    pub(super) subscription: Arc<Subscription>,
+    /// `None` in a read-only session.
+    pub(super) subscription: Option<Arc<Subscription>>,
 }
 
 /// A primary, and what it serves.
@@ -71,9 +72,12 @@ impl RoutingTable {
             .find(|it| it.has_control)
             .ok_or_else(slot_not_served)?;
         let subscription = before
-            .map(|before| before.subscription.clone())
+            .and_then(|before| before.subscription.clone())
             .filter(|subscription| subscription.address == *control)
-            .unwrap_or_else(|| Subscription::start(&primary.primary, context, tasks));
+            .or_else(|| {
+                (!context.is_read_only)
+                    .then(|| Subscription::start(&primary.primary, context, tasks))
+            });
         let routes = Self {
             slot_map,
             shards,

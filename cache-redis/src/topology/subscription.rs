@@ -116,7 +116,7 @@ async fn listen(
     }
 }
 
-async fn subscribe(connection: &Connection, context: &Context) -> Result<Messages> {
+pub(super) async fn subscribe(connection: &Connection, context: &Context) -> Result<Messages> {
     let keyspace = &context.keyspace;
     let channels = [
         keyspace.fleet_channel(),
