@@ -14,7 +14,7 @@ use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use tempfile::TempDir;
 
 /// How long a server may take over anything, on a loaded machine.
-const PATIENCE: Duration = Duration::from_secs(60);
+const MAX_WAIT: Duration = Duration::from_secs(60);
 
 /// How far above its own port a Cluster node listens for its peers.
 const BUS_OFFSET: u16 = 10_000;
@@ -34,7 +34,7 @@ user harness on >harness ~* &* +@all
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     let start = Instant::now();
     while !condition() {
-        assert!(start.elapsed() < PATIENCE, "timed out waiting until {what}");
+        assert!(start.elapsed() < MAX_WAIT, "timed out waiting until {what}");
         std::thread::sleep(Duration::from_millis(5));
     }
 }
@@ -212,8 +212,8 @@ impl Server {
     pub fn connect(&self) -> RedisResult<redis::Connection> {
         let socket = self.socket();
         let url = format!("unix://{}?user=harness&pass=harness", socket.display());
-        let connection = redis::Client::open(url)?.get_connection_with_timeout(PATIENCE)?;
-        connection.set_read_timeout(Some(PATIENCE))?;
+        let connection = redis::Client::open(url)?.get_connection_with_timeout(MAX_WAIT)?;
+        connection.set_read_timeout(Some(MAX_WAIT))?;
         Ok(connection)
     }
 

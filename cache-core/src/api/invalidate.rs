@@ -96,7 +96,7 @@ impl Invalidate {
     ///
     /// # Errors
     ///
-    /// Those of `body`.
+    /// If `body` fails.
     pub async fn around<T, E>(self, body: impl Future<Output = Result<T, E>>) -> Result<T, E> {
         let writes = Writes::of(self.into_plan());
         let (_, write) = writes.around(body, |result, after| after.0.failed = result.is_err());

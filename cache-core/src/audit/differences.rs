@@ -28,7 +28,7 @@ pub(crate) struct Audits {
     waiting: Mutex<foldhash::HashMap<Key, Difference>>,
     /// Differences that a later write may hide from a test, each with when it is due.
     suspects: Mutex<Vec<(Arc<Suspect>, CacheReader, MonoTime)>>,
-    /// Those that have had a stale hit since they were last taken.
+    /// The readers that have had a stale hit since they were last taken.
     stale_readers: Mutex<BTreeSet<CacheReader>>,
     /// Each audit holds this for reading.
     running: RwLock<()>,

@@ -23,7 +23,7 @@ static CONFIRMED: AtomicU64 = AtomicU64::new(0);
 pub(crate) struct WriteStart(u64);
 
 impl WriteStart {
-    /// That of a write which was committed before the cache heard of it.
+    /// The start of a write that was committed before the cache heard of it.
     pub(crate) const UNKNOWN: Self = Self(0);
 
     pub(crate) fn now() -> Self {

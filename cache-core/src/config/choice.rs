@@ -30,10 +30,10 @@ pub enum AfterFailover {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum L1Policy {
-    /// Those used most often. A scan over cold keys does not displace the hot ones.
+    /// The entries that are used most often. A scan over cold keys does not displace the hot ones.
     #[default]
     TinyLfu,
-    /// Those used most recently.
+    /// The entries that were used most recently.
     Lru,
 }
 

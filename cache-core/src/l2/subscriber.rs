@@ -53,7 +53,7 @@ impl Subscriber {
         }
     }
 
-    /// That of the latest broadcast or heartbeat.
+    /// The epoch of the latest broadcast or heartbeat.
     pub(crate) fn epoch(&self) -> Option<u64> {
         Some(self.sequence.lock().latest()?.epoch)
     }

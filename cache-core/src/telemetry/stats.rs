@@ -45,11 +45,11 @@ impl Stats {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct TagStats {
-    /// Those that this instance made.
+    /// The evicts and purges that this instance made.
     pub sent: u64,
-    /// Those that came from other instances.
+    /// The evicts and purges that came from other instances.
     pub received: u64,
-    /// Those that had to wait for the store.
+    /// The evicts and purges that had to wait for the store.
     pub queued: u64,
 }
 

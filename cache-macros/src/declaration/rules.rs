@@ -16,7 +16,7 @@ use crate::variables;
 /// Statements that tell `__result` what its value means.
 #[derive(Default)]
 pub(super) struct Rules {
-    /// Those for tags and the TTL, which readers also check.
+    /// The statements for tags and the TTL, which readers also check.
     checked: TokenStream,
     others: TokenStream,
 }

@@ -31,7 +31,7 @@ impl Connection {
         &self.address
     }
 
-    /// Those that end when it closes.
+    /// The tasks that end when the connection closes.
     pub(crate) fn tasks(&self) -> &TaskGroup {
         &self.tasks
     }

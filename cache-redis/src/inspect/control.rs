@@ -9,7 +9,7 @@ use crate::topology::failover::Loss;
 /// A namespace's control hash.
 #[derive(Clone, Debug)]
 pub struct Control {
-    /// That of the latest broadcast.
+    /// The position of the latest broadcast.
     pub position: Position,
     /// It changes when every entry of the namespace is voided.
     pub generation: u64,

@@ -61,7 +61,7 @@ impl RedisSession {
         Ok(())
     }
 
-    /// That of the primary with the cache's pending writes.
+    /// What the primary with the cache's pending writes can promise of them.
     async fn durability(&self, cache: &str) -> Result<Arc<Durability>> {
         let router = &self.link.router;
         let key = self.link.keyspace().unused_beside_pending_writes(cache);

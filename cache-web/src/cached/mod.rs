@@ -72,7 +72,7 @@ impl<T> Cached<T> {
     ///
     /// # Errors
     ///
-    /// Those of `read`.
+    /// If `read` fails.
     pub async fn try_read<E>(read: impl Future<Output = Result<T, E>>) -> Result<Self, E> {
         let Cached { value, metadata } = Cached::read(read).await;
         value.map(|value| Self { value, metadata })

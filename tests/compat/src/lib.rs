@@ -17,7 +17,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 /// How long a command may take on a loaded machine.
-const PATIENCE: Duration = Duration::from_secs(60);
+const MAX_WAIT: Duration = Duration::from_secs(60);
 
 /// Joins the fleet, prints the version that it was built from, and serves until its input ends.
 ///
@@ -30,14 +30,14 @@ pub async fn run() {
     let [url, config] = &arguments[..] else {
         panic!("usage: peer URL CONFIG");
     };
-    let joined = timeout(PATIENCE, Peer::join(url, config)).await;
+    let joined = timeout(MAX_WAIT, Peer::join(url, config)).await;
     let mut peer = joined.expect("Redis is reached");
     println!(env!("CARGO_PKG_VERSION"));
 
     let mut lines = BufReader::new(stdin()).lines();
     while let Some(line) = lines.next_line().await.unwrap() {
         let words: Vec<&str> = line.split(' ').collect();
-        let answer = timeout(PATIENCE, Box::pin(peer.answer(&words))).await;
+        let answer = timeout(MAX_WAIT, Box::pin(peer.answer(&words))).await;
         println!("{}", answer.expect("the command ends"));
     }
     peer.caches.shutdown().await;

@@ -71,7 +71,7 @@ pub enum Reader {
 }
 
 impl Reader {
-    /// Those that a workload may add to the first three.
+    /// The readers that a workload may add to the first three.
     pub(super) const SPECIAL: [Self; 6] = [
         Self::Refresh,
         Self::Background,

@@ -9,7 +9,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 
 /// How long anything may take on a loaded machine.
-const PATIENCE: Duration = Duration::from_secs(60);
+const MAX_WAIT: Duration = Duration::from_secs(60);
 
 /// That many milliseconds.
 #[must_use]
@@ -31,7 +31,7 @@ pub const fn seconds(count: u64) -> Duration {
 pub async fn eventually(what: &str, mut condition: impl AsyncFnMut() -> bool) {
     let began = Instant::now();
     while !condition().await {
-        assert!(began.elapsed() < PATIENCE, "it never happened that {what}");
+        assert!(began.elapsed() < MAX_WAIT, "it never happened that {what}");
         sleep(millis(1)).await;
     }
 }
@@ -42,7 +42,7 @@ pub async fn eventually(what: &str, mut condition: impl AsyncFnMut() -> bool) {
 ///
 /// If it hangs.
 pub async fn in_time(test: Pin<Box<dyn Future<Output = ()>>>) {
-    timeout(3 * PATIENCE, test).await.expect("the test hangs");
+    timeout(3 * MAX_WAIT, test).await.expect("the test hangs");
 }
 
 /// What `future` gives, and how long it took.

@@ -165,7 +165,7 @@ async fn a_replay_mends_the_node_with_the_control_keys() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn what_a_frozen_shard_is_owed_waits_for_it_and_clears_nothing() {
+async fn an_evict_for_a_frozen_shard_waits_for_it_and_clears_nothing() {
     let cluster = Cluster::with_config("cluster-node-timeout 60000");
     let control = &cluster.nodes()[control_node(&cluster)];
     let frozen = (control_node(&cluster) + 1) % 3;
@@ -192,7 +192,7 @@ async fn what_a_frozen_shard_is_owed_waits_for_it_and_clears_nothing() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn what_is_owed_keeps_its_companions_and_survives_a_shutdown() {
+async fn an_evict_that_awaits_a_shard_repeats_its_whole_write_and_survives_a_shutdown() {
     let cluster = Cluster::with_config("cluster-node-timeout 60000");
     let control = control_node(&cluster);
     let [near, far] = [control, (control + 1) % 3].map(|node| id_on(&cluster, node, 0..KEYS));
@@ -208,7 +208,7 @@ async fn what_is_owed_keeps_its_companions_and_survives_a_shutdown() {
         .cache::<u64>("products")
         .evict_many([near, far])
         .await;
-    // This load might have read the key that is owed.
+    // This load might have read the key that awaits its shard.
     crate::instance::eventually("the other key is loaded", async || {
         other.read(near).await;
         bool::then_some(is_stored(near), ())

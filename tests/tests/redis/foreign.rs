@@ -160,6 +160,9 @@ async fn a_message_that_does_not_parse_only_raises_a_doubt() {
     server.run(&[&b"PUBLISH"[..], b"shop:0:fleet", b"\xff"]);
     server.run(&["PUBLISH", "shop:0:fleet", "2 written in a later format"]);
 
-    until("both are doubted", || instance.doubts() == 2).await;
+    until("each has asked for a heartbeat", || {
+        instance.heartbeats_needed() == 2
+    })
+    .await;
     assert_eq!(instance.catch_up().await.count, 0);
 }

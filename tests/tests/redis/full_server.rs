@@ -43,11 +43,11 @@ async fn a_session_opens_and_beats_and_a_write_starts_an_epoch() {
     fill_up(&server);
     let store = RedisStore::new(server.url()).unwrap();
     Instance::open(&store).await.unwrap().beat().await.unwrap();
-    let pulse = instance
+    let reply = instance
         .session
         .heartbeat(HeartbeatRequest::new(0, Some(LONG)))
         .await;
-    assert!(pulse.unwrap().leases);
+    assert!(reply.unwrap().leases);
     let before = instance.catch_up().await;
 
     server.run(&["FLUSHALL"]);

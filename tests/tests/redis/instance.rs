@@ -167,7 +167,7 @@ impl Instance {
             .count()
     }
 
-    pub(crate) fn doubts(&self) -> usize {
+    pub(crate) fn heartbeats_needed(&self) -> usize {
         self.count(|event| *event == Event::HeartbeatNeeded)
     }
 

@@ -148,7 +148,10 @@ async fn a_read_waits_for_the_heartbeat_that_verifies_a_new_connection() {
     instance.write(vec![put(1, "entry")], vec![]).await;
 
     proxy.cut();
-    until("both connections are back", || instance.doubts() == 2).await;
+    until("both connections are back", || {
+        instance.heartbeats_needed() == 2
+    })
+    .await;
 
     let (read, beat) = tokio::join!(biased; instance.try_read(1), instance.beat());
     beat.unwrap();

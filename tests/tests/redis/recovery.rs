@@ -33,7 +33,10 @@ async fn a_session_opens_while_redis_is_unreachable_and_joins_later() {
 
         proxy.heal();
 
-        until("the session asks for a heartbeat", || instance.doubts() > 0).await;
+        until("the session asks for a heartbeat", || {
+            instance.heartbeats_needed() > 0
+        })
+        .await;
         instance.catch_up().await;
         instance.load(1, "entry").await;
     }
@@ -44,7 +47,10 @@ async fn a_new_connection_serves_no_data_before_a_heartbeat() {
     let (_server, proxy, instance) = start().await;
 
     proxy.cut();
-    until("both connections are back", || instance.doubts() == 2).await;
+    until("both connections are back", || {
+        instance.heartbeats_needed() == 2
+    })
+    .await;
 
     let error = instance.try_read(1).await.unwrap_err();
     assert_eq!(error.kind(), StoreErrorKind::Unavailable);
@@ -90,7 +96,7 @@ async fn a_lost_subscription_is_made_again() {
         fault(&proxy);
         instance.catch_up().await;
 
-        assert_eq!(instance.doubts(), 1);
+        assert_eq!(instance.heartbeats_needed(), 1);
         assert_eq!(proxy.accepted(), 3, "the command connection stays");
     }
 }
@@ -116,7 +122,7 @@ async fn a_starved_runtime_keeps_its_connections() {
 
     beat.unwrap();
     instance.catch_up().await;
-    assert_eq!((proxy.accepted(), instance.doubts()), (2, 0));
+    assert_eq!((proxy.accepted(), instance.heartbeats_needed()), (2, 0));
 }
 
 #[tokio::test]
@@ -143,7 +149,7 @@ async fn a_receiver_that_lags_says_so() {
 
     let heard = instance.count(|event| *event == Event::Leased);
     assert!(heard < 20_000, "the burst was too small to lag behind");
-    assert!(instance.doubts() > 0);
+    assert!(instance.heartbeats_needed() > 0);
 }
 
 #[tokio::test]

@@ -19,7 +19,7 @@ pub(crate) const LONG: Duration = Duration::from_secs(600);
 pub(crate) const SHORT: Duration = Duration::from_millis(20);
 
 const POLL: Duration = Duration::from_millis(5);
-const PATIENCE: Duration = Duration::from_secs(60);
+const MAX_WAIT: Duration = Duration::from_secs(60);
 
 fn unique() -> u64 {
     static LAST: AtomicU64 = AtomicU64::new(1);
@@ -163,7 +163,7 @@ impl Peer {
 
     /// Waits for an event that `pick` accepts.
     pub(crate) async fn hear<T>(&self, pick: impl Fn(&Event) -> Option<T>) -> T {
-        let deadline = tokio::time::Instant::now() + PATIENCE;
+        let deadline = tokio::time::Instant::now() + MAX_WAIT;
         loop {
             let events = self.events();
             if let Some(picked) = events.iter().find_map(&pick) {

@@ -97,7 +97,7 @@ impl<K: Value, N: KeyedBy<K>> Counters<K, N> {
     ///
     /// # Errors
     ///
-    /// Those of `load`.
+    /// If `load` fails.
     pub async fn total<E, F>(&self, key: &K, load: impl FnOnce() -> F) -> Result<i64, E>
     where
         F: Future<Output = Result<Tally, E>>,

@@ -115,12 +115,12 @@ fn error(kind: StoreErrorKind) -> StoreError {
 impl Session for LinkedSession {
     async fn heartbeat(&self, beat: HeartbeatRequest) -> Result<HeartbeatReply, StoreError> {
         let command = |far: Arc<dyn Session>| async move { far.heartbeat(beat).await };
-        let pulse = self.send(Access::Changes, command).await?;
+        let reply = self.send(Access::Changes, command).await?;
         let epoch = self.epoch.lock().take();
         if let Some(position) = epoch {
             (self.listener)(Event::Epoch(position));
         }
-        Ok(pulse)
+        Ok(reply)
     }
 
     async fn read(&self, key: &Key, max_len: Option<usize>) -> Result<Option<Stored>, StoreError> {
