@@ -236,6 +236,7 @@ impl<K: Kind> Kind for OrOff<K> {
 #[macro_export]
 macro_rules! words {
     ($type:ty, $expected:expr, { $($(#[$cfg:meta])* $word:literal => $value:expr,)* }) => {
+        #[doc(hidden)]
         impl $crate::kind::Kind for $type {
             type Value = Self;
 
