@@ -14,7 +14,7 @@ groups:
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.instance }} does not hear the fleet, or cannot deliver to it."
+          summary: "{{ $labels.instance }} does not hear the fleet or cannot deliver to it, or its change feed is behind."
 
       - alert: CacheInvalidationsStuck
         expr: cache_invalidation_backlog > 0
@@ -90,7 +90,7 @@ groups:
         for: 1m
         labels: { severity: critical }
         annotations:
-          summary: "{{ $labels.feed }} is over a minute behind: entries are stale, and the database's log grows."
+          summary: "{{ $labels.feed }} is over a minute behind: caches reload their entries from the database."
 
       - alert: CacheFeedHasNoLeader
         expr: max by (job, feed) (cache_feed_leader) == 0

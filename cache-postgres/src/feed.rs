@@ -103,10 +103,11 @@ impl ChangeFeed {
             tables: self.tables,
             caches: caches.clone(),
         };
+        let task = Task::start(feed).await;
         Ok(RunningFeed {
             name,
-            _task: Task::start(feed).await?,
-            _reporter: reporter,
+            _task: task.inspect_err(|_| reporter.unregister())?,
+            reporter,
         })
     }
 
@@ -147,15 +148,15 @@ impl fmt::Debug for ChangeFeed {
 
 /// A feed that has started. [`CacheManager::health`] tells how it is doing.
 ///
-/// Dropping it stops the feed on this instance. The slot stays, so that no change is missed, and
-/// holds PostgreSQL's log until an instance follows again.
+/// Keep it for as long as the caches are in use. Dropping it stops the feed on this instance, which
+/// then counts as behind: no entry is served that is older than its `degraded_ttl`.
 #[must_use = "the feed stops when this is dropped"]
 #[derive(Debug)]
 pub struct RunningFeed {
     name: FeedName,
     _task: Task,
-    /// The task has only a weak reference, so that the feed leaves the health at once.
-    _reporter: Arc<FeedReporter>,
+    /// The task has only a weak reference, so that health shows a drop at once.
+    reporter: Arc<FeedReporter>,
 }
 
 impl RunningFeed {
@@ -163,5 +164,11 @@ impl RunningFeed {
     #[must_use]
     pub fn name(&self) -> &str {
         self.name.as_str()
+    }
+
+    /// Stops the feed on this instance, whose caches go back to their TTLs and to the evicts that
+    /// reach them.
+    pub fn stop(self) {
+        self.reporter.unregister();
     }
 }

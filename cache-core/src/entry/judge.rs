@@ -120,6 +120,17 @@ pub(crate) enum Verdict {
 }
 
 impl Verdict {
+    /// The same verdict, which a thread may remember only until `end`.
+    #[inline]
+    pub(crate) fn no_longer_than(self, end: MonoTime) -> Self {
+        match self {
+            Self::Serve { until } => Self::Serve {
+                until: until.min(end),
+            },
+            other => other,
+        }
+    }
+
     pub(crate) fn is_stale(self) -> bool {
         !matches!(
             self,

@@ -22,6 +22,7 @@ pub(crate) use cache::CacheState;
 pub(crate) use caches::{Caches, MAX_CACHES};
 pub(crate) use draft::{Draft, NestedReads, Provenance};
 
+pub(crate) use floor::{FeedCheck, TRUSTED_FRACTION};
 pub(crate) use key_history::Causes;
 pub(crate) use mistakes::Function;
 pub(crate) use pending::{PendingValue, PendingValues};

@@ -12,6 +12,7 @@ use crate::l2::{Budget, Inbox, L2};
 use crate::origin::Nesting;
 use crate::runtime::{Clock, MonoTime};
 use crate::store::InstanceId;
+use crate::telemetry::Feeds;
 
 pub(crate) struct Instance {
     pub(crate) id: InstanceId,
@@ -21,6 +22,7 @@ pub(crate) struct Instance {
     pub(crate) l2: Option<L2>,
     /// `None` without the `write-behind` feature.
     pub(crate) pending_values: Option<&'static dyn PendingValues>,
+    pub(crate) feeds: Arc<Feeds>,
     pub(crate) repeats: Repeats,
     pub(crate) nesting: Nesting,
     pub(crate) weighers: Weighers,
@@ -43,6 +45,7 @@ impl Instance {
     ) -> Self {
         Self {
             id,
+            feeds: Arc::new(Feeds::new(clock.clone())),
             repeats: Repeats::new(&clock),
             clock,
             caches,

@@ -15,7 +15,6 @@ use crate::instance::{Caches, Instance, PendingValues};
 use crate::l2::L2;
 use crate::runtime::Clock;
 use crate::store::{InstanceId, Store, StoreError};
-use crate::telemetry::Feeds;
 
 #[cfg(feature = "write-behind")]
 const PENDING_VALUES: Option<&dyn PendingValues> = Some(&crate::write_behind::StoredValues);
@@ -135,7 +134,6 @@ impl CacheManagerBuilder {
             worker: Worker::spawn(Arc::clone(&instance), &runtime),
             bindings: Mutex::new(bindings),
             sites: Sites::new(),
-            feeds: Feeds::default(),
             instance,
         });
         _ = shared

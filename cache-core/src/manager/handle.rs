@@ -12,7 +12,7 @@ use super::worker::Worker;
 use crate::config::{Config, ConfigError, Policy, Settings};
 use crate::entry::key;
 use crate::instance::{Binding, CacheState, Delivery, Instance, ReadSite};
-use crate::telemetry::{CacheStats, Feeds, Health, State, Stats, TagStats};
+use crate::telemetry::{CacheStats, Health, State, Stats, TagStats};
 
 /// All the caches of one instance. Clones are cheap and share it.
 ///
@@ -25,7 +25,6 @@ pub(super) struct Shared {
     pub(super) instance: Arc<Instance>,
     pub(super) bindings: Mutex<Bindings>,
     pub(super) sites: Sites,
-    pub(super) feeds: Feeds,
     pub(super) worker: Arc<Worker>,
 }
 
@@ -74,7 +73,7 @@ impl CacheManager {
         Some(self.in_use(cache)?.1.settings())
     }
 
-    /// How this instance stands with its store.
+    /// How this instance stands with its store and its feeds.
     #[must_use]
     pub fn health(&self) -> Health {
         let l2 = self.instance().l2.as_ref();
@@ -90,8 +89,9 @@ impl CacheManager {
             error: l2
                 .filter(|_| !self.instance().is_closed())
                 .and_then(|l2| l2.heartbeat.error()),
-            feeds: self.0.feeds.health(),
+            feeds: Vec::new(),
         }
+        .with_feeds(self.feed_health())
     }
 
     /// Delivers the pending invalidations and leaves the fleet, within a few seconds. After it,

@@ -3,8 +3,8 @@
 use super::info::info;
 use super::nested;
 use crate::context::{Context, Uncommitted};
-use crate::entry::{Criteria, Floor, SharedEntry, Source, Verdict, judge};
-use crate::instance::CacheView;
+use crate::entry::{Criteria, Entry, Floor, SharedEntry, Source, Verdict, judge};
+use crate::instance::{CacheView, FeedCheck};
 use crate::runtime::{MonoTime, Now, TtlTime};
 use crate::telemetry::{Count, Level};
 
@@ -57,6 +57,7 @@ impl Lookup<'_> {
                 .and(instance.floor_of_inputs(policy, inputs, self.began))
         });
         let verdict = judge(&entry, source, (as_of, floor), &self.criteria, now);
+        let verdict = self.limit_to_feeds(verdict, &entry, source, now);
         if verdict == Verdict::Miss && self.criteria.reader.owner.has_other_order(entry.owner()) {
             cache.mistakes.report_map_order();
         }
@@ -70,6 +71,25 @@ impl Lookup<'_> {
             as_of,
             judged_at: now.ttl,
         })
+    }
+
+    /// Overrules `verdict` if a feed is behind, and the entry may lack a change that it has not read.
+    #[inline]
+    fn limit_to_feeds(&self, verdict: Verdict, entry: &Entry, source: Source, now: Now) -> Verdict {
+        let (instance, policy) = (self.view.instance, self.view.policy);
+        let holds_until = instance.feeds_hold_until(policy, Some(entry));
+        if now.mono < holds_until {
+            return verdict.no_longer_than(holds_until);
+        }
+        let read = FeedCheck {
+            policy,
+            key: self.key,
+            entry,
+            source,
+            began: self.began,
+            is_nested: self.context.frame(instance.id).is_some(),
+        };
+        instance.judge_behind_feed(verdict, &read, now)
     }
 
     /// Judges an entry that L1 has. `confirmed` is the instance's from before L1 was read: whatever that
@@ -150,6 +170,8 @@ impl Lookup<'_> {
             wanted.reader.takes_negative
                 && !self.view.writes_behind()
                 && !nested::is_followed(self.context, instance)
+                && (instance.feeds.is_empty()
+                    || instance.clock.mono_time() < instance.feeds_hold_until(wanted.policy, None))
         };
         let Some(bloom) = cache.filter.current().filter(applies) else {
             return false;

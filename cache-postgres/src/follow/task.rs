@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use cache_core::State;
+use cache_core::{FeedHealth, State};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
@@ -34,7 +34,7 @@ impl Task {
     pub(crate) async fn start(feed: Feed) -> Result<Self, FeedError> {
         let runtime = tokio::runtime::Handle::try_current()
             .map_err(|_| FeedError::setup("a feed must be started inside a tokio runtime"))?;
-        let observed = Observed::default();
+        let (observed, caches) = (Observed::default(), feed.caches.clone());
         let mut confirmed = observed.confirmed.subscribe();
         let (set_up, result) = oneshot::channel();
         let task = Self(runtime.spawn(run(feed, observed, set_up)));
@@ -43,6 +43,13 @@ impl Task {
             // Only so that what the caller caches next stays cached. The clear is made in any case.
             _ = timeout(CLEAR_WAIT, confirmed.wait_for(|it| *it >= position)).await;
         }
+        let is_behind = || caches.health().feeds().iter().any(FeedHealth::is_behind);
+        _ = timeout(CLEAR_WAIT, async {
+            while is_behind() {
+                sleep(POLL_INTERVAL / 10).await;
+            }
+        })
+        .await;
         Ok(task)
     }
 }

@@ -5,13 +5,14 @@ use cache_postgres::ChangeFeed;
 use cache_redis::RedisStore;
 use tokio_postgres::{Client, Error};
 
-/// No entry expires during a test, so only the feed can make one fresh again.
+/// No entry expires during a test, even while the feed is behind, so only the feed can make one fresh again.
 pub const CONFIG: &str = r#"
 namespace = "shop"
 
 [defaults]
 ttl = "1h"
 negative_ttl = "1h"
+outage_ttl = "365d"
 "#;
 
 /// Creates the table, with the rows `0..rows` at version 0.

@@ -8,6 +8,7 @@ use tokio::time::sleep;
 run_on! {
     [memory, redis] an_id_that_cannot_exist_touches_neither_the_store_nor_the_origin,
     [memory, redis] a_key_that_any_instance_creates_is_not_hidden_even_during_the_build,
+    [memory] the_filter_is_bypassed_while_a_feed_is_behind,
     [memory] after_a_gap_the_filter_is_bypassed_until_it_is_rebuilt,
 }
 
@@ -67,4 +68,14 @@ async fn after_a_gap_the_filter_is_bypassed_until_it_is_rebuilt(fleet: Fleet) {
         build(&a).await;
         assert_eq!(find(&a, 600).await, None);
     }
+}
+
+async fn the_filter_is_bypassed_while_a_feed_is_behind(fleet: Fleet) {
+    let a = fleet.join("").await;
+    let feed = a.caches.register_feed("feed");
+    feed.set_complete_until(std::time::Instant::now());
+    build(&a).await;
+    assert_eq!(find(&a, 100).await, None);
+    sleep(seconds(5)).await;
+    assert_eq!(find(&a, 100).await, Some(1));
 }

@@ -54,7 +54,7 @@ fn of_instance<'a>(stats: &Stats, health: &Health) -> Vec<Family<'a>> {
             [state = "degraded"] Gauge(is(State::Degraded)),
             [state = "down"] Gauge(is(State::Down)),
             [state = "closed"] Gauge(is(State::Closed)),
-            "1 for the instance's state with its store. In `down` the breaker is open.";
+            "1 for the instance's state with its store and feeds. In `down` the breaker is open.";
         "cache_invalidation_backlog" => Gauge(float(health.backlog() as u64)),
             "Invalidations that have yet to reach the store.";
         "cache_gaps_total" => Counter(health.gaps()),

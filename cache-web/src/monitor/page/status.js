@@ -8,7 +8,7 @@ const STATES = {
   healthy: ["healthy", ""],
   degraded: [
     "degraded",
-    "This instance reaches Redis, but does not hear the others, cannot deliver its invalidations, or finds Redis full. Calls are still answered, with more loads from the origin. The log has the cause.",
+    "This instance reaches Redis, but does not hear the others, cannot deliver its invalidations, or finds Redis full. Or its change feed is behind. Calls are still answered, with more loads from the origin. The log has the cause.",
   ],
   down: [
     "Redis is down",
@@ -37,10 +37,15 @@ function warnings({ health, unused, caches, settings }) {
   const feeds = (health.feeds ?? []).filter((it) => it.failing);
   return [
     ...Object.entries(caches).flatMap(([name, cache]) => warningsOfCache(name, cache, settings[name])),
-    ...feeds.map((it) => `The change feed “${it.name}” is failing, and is ${time(seconds(it.lag))} behind.`),
+    ...feeds.map(warningOfFeed),
     ...warmups.map((it) => `A warm-up is ${it.state}, after ${number(it.keys)} keys.`),
     ...unused.map((name) => `The config names the cache “${name}”, which no code has used yet.`),
   ];
+}
+
+function warningOfFeed({ name, lag, behind }) {
+  const effect = behind ? " Until it catches up, entries are reloaded once they are older than `degraded_ttl` or `outage_ttl`." : "";
+  return `The change feed “${name}” is failing, and is ${time(seconds(lag))} behind.${effect}`;
 }
 
 function warningsOfCache(name, cache, settings) {

@@ -55,7 +55,7 @@ async fn a_restart_of_postgres_shows_in_health_and_clears_nothing() {
     })
     .await;
 
-    drop(feed);
+    feed.stop();
     assert!(!shop.caches.prometheus_text().contains("cache_feed"));
     shop.until(SLOT_IS_FREE).await;
 }
