@@ -24,6 +24,7 @@ enum Cause {
 pub(crate) mod code {
     pub(crate) const CHARACTER_NOT_IN_REPERTOIRE: &str = "22021";
     pub(crate) const UNTRANSLATABLE_CHARACTER: &str = "22P05";
+    pub(crate) const INVALID_AUTHORIZATION: &str = "28000";
     pub(crate) const INSUFFICIENT_PRIVILEGE: &str = "42501";
     pub(crate) const UNDEFINED_OBJECT: &str = "42704";
     pub(crate) const TOO_MANY_CONNECTIONS: &str = "53300";
@@ -105,15 +106,22 @@ impl FeedError {
 
     /// Fails with all of `errors` as one, so that a user can mend them in one go.
     pub(crate) fn all(errors: impl IntoIterator<Item = Self>) -> Result<(), Self> {
-        let joined = errors.into_iter().reduce(|mut all, next| {
-            all.message = format!("{}; {}", all.message, next.message);
-            all.sql = match (all.sql, next.sql) {
-                (Some(first), Some(second)) => Some(format!("{first}\n{second}")),
-                (first, second) => first.or(second),
-            };
-            all
-        });
-        joined.map_or(Ok(()), Err)
+        errors.into_iter().reduce(Self::and).map_or(Ok(()), Err)
+    }
+
+    /// The errors of several attempts at one thing. The first gives the whole its kind.
+    pub(crate) fn joined(errors: Vec<Self>) -> Self {
+        let joined = errors.into_iter().reduce(Self::and);
+        joined.unwrap_or_else(|| Self::setup("there is no server to try"))
+    }
+
+    fn and(mut self, next: Self) -> Self {
+        self.message = format!("{}; {}", self.message, next.message);
+        self.sql = match (self.sql, next.sql) {
+            (Some(first), Some(second)) => Some(format!("{first}\n{second}")),
+            (first, second) => first.or(second),
+        };
+        self
     }
 }
 

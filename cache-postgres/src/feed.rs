@@ -22,13 +22,13 @@ pub struct ChangeFeed {
 }
 
 impl ChangeFeed {
-    /// Takes the primary's `postgres://` URL, and does not connect yet. It reads the parameters
-    /// `sslmode`, `sslrootcert`, `sslcert`, `sslkey`, `host`, `port`, `user`, `password`, `dbname`,
-    /// `options` and `application_name`.
+    /// Takes a `postgres://` URL with the meaning that libpq gives it, and does not connect yet. Of
+    /// several hosts it uses the primary.
     ///
     /// # Errors
     ///
-    /// If the URL is malformed, has another parameter, or names a certificate that cannot be read.
+    /// If the URL is malformed, has a parameter that the feed cannot honour, or names a certificate
+    /// that cannot be read.
     pub fn new(url: impl AsRef<str>) -> Result<Self, FeedError> {
         Ok(Self {
             server: Server::parse(url.as_ref())?,

@@ -10,7 +10,6 @@ use crate::wire::{Connection, Lsn, escape_identifier, escape_literal};
 pub(crate) struct Status {
     wal_level: String,
     max_wal_senders: u32,
-    in_recovery: bool,
     application_name: String,
     synchronous_standby_names: String,
     /// The application names of the standbys that are connected.
@@ -32,12 +31,11 @@ const QUERY: &str = "
 SELECT json_build_object(
   'wal_level', current_setting('wal_level'),
   'max_wal_senders', current_setting('max_wal_senders')::int,
-  'in_recovery', pg_is_in_recovery(),
   'application_name', current_setting('application_name'),
   'synchronous_standby_names', current_setting('synchronous_standby_names'),
   'standbys', CASE WHEN current_setting('synchronous_standby_names') = '' THEN '{}' ELSE
     ARRAY(SELECT DISTINCT application_name FROM pg_stat_replication) END,
-  'log_end', CASE WHEN pg_is_in_recovery() THEN 0 ELSE pg_current_wal_flush_lsn() - '0/0' END,
+  'log_end', pg_current_wal_flush_lsn() - '0/0',
   'slot', (
     SELECT json_build_object(
       'fits', (plugin = 'pgoutput' AND database = current_database() AND NOT temporary) IS TRUE,
@@ -53,10 +51,6 @@ impl Status {
 
     /// Fails if the feed cannot follow this server, or must not.
     pub(crate) fn check(&self, feed: &FeedName) -> Result<(), FeedError> {
-        if self.in_recovery {
-            let message = "the server is a standby, and the feed needs the primary";
-            return Err(FeedError::setup(message));
-        }
         let mut errors = Vec::new();
         let needs_restart = |problem: &str, setting: &str| {
             FeedError::setup(format!("{problem}, and changing it takes a restart"))

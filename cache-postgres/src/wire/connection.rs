@@ -1,88 +1,116 @@
-//! A logged-in connection that runs one query at a time.
+//! A logged-in connection to the primary, which runs one query at a time.
 
+use std::error::Error as _;
+use std::io::{self, ErrorKind};
+use std::pin::pin;
 use std::time::Duration;
 
-use bytes::Bytes;
-use pgwire_replication::protocol::framing::{
-    MessageReader, write_password_message, write_query, write_startup_message,
-};
-use pgwire_replication::protocol::{BackendMessage, ErrorFields};
+use futures_util::FutureExt;
 use serde::de::DeserializeOwned;
-use tokio::io::{AsyncRead, BufReader};
+use tokio_postgres::{Client, SimpleQueryMessage};
 
-use super::auth::Login;
+use super::host::Host;
 use super::server::Server;
-use super::socket::Socket;
-use crate::error::FeedError;
+use super::socket::{Link, Negotiated, Socket};
+use crate::error::{FeedError, code};
 
-const PROTOCOL_3_0: i32 = 3 << 16;
+/// How long the server may take over a query, and by default over a login.
+pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
 
-/// How long the server may take over a login or a query.
-const TIMEOUT: Duration = Duration::from_secs(10);
+/// Overrides the role's own settings, and says whether the server is a standby. It follows the login,
+/// since proxies drop start-up parameters and a server refuses those that its version lacks.
+const SET_UP_SESSION: &str = "
+SELECT set_config(name, value, false) FROM (VALUES
+  ('statement_timeout', '0'), ('lock_timeout', '0'), ('transaction_timeout', '0'),
+  ('default_transaction_isolation', 'read committed'), ('default_transaction_read_only', 'off'),
+  -- How the log prints dates and times.
+  ('DateStyle', 'ISO'), ('TimeZone', 'UTC'),
+  -- Compiling a query of the catalog would take far longer than running it.
+  ('jit', 'off'),
+  -- The feed's own commits must not wait for a standby.
+  ('synchronous_commit', 'local'),
+  -- With these the server frees the slots and the locks of an instance that has gone silent.
+  ('wal_sender_timeout', '5s'), ('idle_session_timeout', '30s')
+) AS wanted (name, value) WHERE current_setting(name, true) IS NOT NULL;
+SELECT to_json(pg_is_in_recovery())";
 
-/// The settings of every session, whatever the role's own are.
-const SETTINGS: [(&str, &str); 7] = [
-    ("client_encoding", "UTF8"),
-    ("statement_timeout", "0"),
-    ("lock_timeout", "0"),
-    // Compiling a query of the catalog would take far longer than running it.
-    ("jit", "off"),
-    // The feed's own commits must not wait for a standby.
-    ("synchronous_commit", "local"),
-    // With these the server frees the slot and the locks of an instance that has gone silent.
-    ("wal_sender_timeout", "5s"),
-    ("idle_session_timeout", "30s"),
-];
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Queries,
+    Replication,
+}
 
-/// After any error but the server's own, or a cancelled call, it must be dropped.
 pub(crate) struct Connection {
-    pub(super) socket: BufReader<Box<dyn Socket>>,
-    pub(super) reader: MessageReader,
+    client: Client,
+    /// Moves the bytes, and is polled only during a query. `None` once the connection is broken.
+    driver: Option<tokio_postgres::Connection<Link, Link>>,
+    link: Link,
 }
 
 impl Connection {
     pub(crate) async fn open(server: &Server) -> Result<Self, FeedError> {
-        Self::open_with(server, &[]).await
+        Self::open_for(Purpose::Queries, server).await
     }
 
-    pub(super) async fn open_with(
-        server: &Server,
-        more: &[(&str, &str)],
-    ) -> Result<Self, FeedError> {
-        let identity = [
-            ("user", server.user()),
-            ("database", server.database()),
-            ("application_name", &server.application_name),
-            ("options", &server.options),
-        ];
-        let parameters = [&identity[..], &SETTINGS, more].concat();
-        within(TIMEOUT, async {
-            let mut connection = Self {
-                socket: BufReader::with_capacity(64 << 10, server.open_socket().await?),
-                reader: MessageReader::new(),
-            };
-            let sent = write_startup_message(&mut connection.socket, PROTOCOL_3_0, &parameters);
-            sent.await.map_err(FeedError::network)?;
-            connection.log_in(server).await?;
-            Ok(connection)
-        })
-        .await
-    }
-
-    async fn log_in(&mut self, server: &Server) -> Result<(), FeedError> {
-        let mut login = Login::new(server);
-        loop {
-            let message = receive(&mut self.reader, &mut self.socket).await?;
-            if message.is_ready_for_query() {
-                return login.finish();
-            }
-            if message.is_auth_request()
-                && let Some(answer) = login.answer(&message.payload)?
-            {
-                let sent = write_password_message(&mut self.socket, &answer).await;
-                sent.map_err(FeedError::network)?;
+    /// Takes the first of the server's hosts that is a primary.
+    pub(super) async fn open_for(purpose: Purpose, server: &Server) -> Result<Self, FeedError> {
+        let (limit, mut errors) = (server.connect_timeout().unwrap_or(TIMEOUT), Vec::new());
+        for host in server.hosts() {
+            let opened = within(limit, async {
+                let mut connection = Self::log_in(purpose, server, &host).await?;
+                if connection.fetch(SET_UP_SESSION).await? {
+                    let message = format!("{host} is a standby, and the feed needs the primary");
+                    return Err(FeedError::setup(message));
+                }
+                Ok(connection)
+            });
+            match Box::pin(opened).await {
+                Ok(connection) => return Ok(connection),
+                Err(error) => errors.push(error),
             }
         }
+        // The first gives the whole its kind, and a host that is away may come back as the primary.
+        errors.sort_by_key(|it| !it.is_transient());
+        Err(FeedError::joined(errors))
+    }
+
+    /// Under `sslmode` `allow` and `prefer`, a refusal is followed by a try with the other encryption.
+    async fn log_in(purpose: Purpose, server: &Server, host: &Host) -> Result<Self, FeedError> {
+        let (login, mut errors, mut tried) = (server.login(host), Vec::new(), None);
+        for &encryption in server.encryptions(host) {
+            let mut link = match server.open(host, encryption).await {
+                Ok(link) if tried == Some(link.is_encrypted) => break,
+                Ok(link) => link,
+                Err(error) if error.is_connection_lost() => return Err(error),
+                Err(error) => {
+                    errors.push(error);
+                    continue;
+                }
+            };
+            tried = Some(link.is_encrypted);
+            if purpose == Purpose::Replication {
+                link.ask_for_replication();
+            }
+            match login.connect_raw(link.clone(), Negotiated).await {
+                Ok((client, driver)) => {
+                    let driver = Some(driver);
+                    return Ok(Self {
+                        client,
+                        driver,
+                        link,
+                    });
+                }
+                Err(error) => errors.push(convert(&error)),
+            }
+            if !errors
+                .last()
+                .is_some_and(|it| it.has_code(code::INVALID_AUTHORIZATION))
+            {
+                break;
+            }
+        }
+        errors.reverse();
+        Err(FeedError::joined(errors))
     }
 
     /// Runs statements as one transaction.
@@ -95,68 +123,70 @@ impl Connection {
         limit: Duration,
         sql: &str,
     ) -> Result<(), FeedError> {
-        within(limit, self.run(sql)).await.map(drop)
+        self.run(limit, sql).await.map(drop)
     }
 
-    /// Runs a query whose result is one JSON value.
+    /// Runs statements whose last row is one JSON value.
     pub(crate) async fn fetch<T: DeserializeOwned>(&mut self, sql: &str) -> Result<T, FeedError> {
-        let row = within(TIMEOUT, self.run(sql)).await?;
-        // A row starts with its number of columns and the length of the first, in six bytes.
-        let json = row.get(6..).unwrap_or_default();
-        serde_json::from_slice(json).map_err(|_| FeedError::malformed("an answer"))
+        let messages = self.run(TIMEOUT, sql).await?;
+        let json = messages.iter().rev().find_map(|message| match message {
+            SimpleQueryMessage::Row(row) => row.try_get(0).ok()?,
+            _ => None,
+        });
+        let value = serde_json::from_str(json.unwrap_or_default());
+        value.map_err(|_| FeedError::malformed("an answer"))
     }
 
-    /// Sends a replication command, and waits until the server starts to stream.
-    pub(super) async fn start_streaming(&mut self, command: &str) -> Result<(), FeedError> {
-        within(TIMEOUT, async {
-            let sent = write_query(&mut self.socket, command).await;
-            sent.map_err(FeedError::network)?;
-            loop {
-                let message = receive(&mut self.reader, &mut self.socket).await?;
-                if message.is_copy_both_response() {
-                    return Ok(());
-                }
-            }
-        })
-        .await
+    /// The last query must have succeeded, so that nothing of its answer is still to be read.
+    pub(super) fn into_socket(self) -> Result<Box<dyn Socket>, FeedError> {
+        self.link.take().ok_or_else(closed)
     }
 
-    /// Gives the last row, or no bytes if there was none.
-    async fn run(&mut self, sql: &str) -> Result<Bytes, FeedError> {
-        let sent = write_query(&mut self.socket, sql).await;
-        sent.map_err(FeedError::network)?;
-        let mut result = Ok(Bytes::new());
-        loop {
-            match self.reader.read(&mut self.socket).await {
-                Ok(message) if message.tag == b'D' => result = Ok(message.payload),
-                Ok(message) if message.is_error() => result = Err(server_error(&message)),
-                Ok(message) if message.is_ready_for_query() => return result,
-                Ok(_) => {}
-                // If the server said why it hangs up, that is the better cause.
-                Err(error) => return result.and(Err(FeedError::network(error))),
-            }
-        }
+    async fn run(
+        &mut self,
+        limit: Duration,
+        sql: &str,
+    ) -> Result<Vec<SimpleQueryMessage>, FeedError> {
+        let driver = self.driver.as_mut().ok_or_else(closed)?;
+        let mut query = pin!(self.client.simple_query(sql));
+        let ended = tokio::select! {
+            biased;
+            answer = &mut query => return answer.map_err(|it| convert(&it)),
+            ended = within(limit, driver.map(|it| it.map_err(|it| convert(&it)))) => ended,
+        };
+        // If the server said why it hangs up, that is the better cause.
+        let cause = query.now_or_never().and_then(Result::err);
+        self.driver = None;
+        Err(cause
+            .map(|it| convert(&it))
+            .or(ended.err())
+            .unwrap_or_else(closed))
     }
 }
 
-/// The next message, unless it is an error. A cancelled call loses nothing.
-pub(super) async fn receive(
-    reader: &mut MessageReader,
-    socket: &mut (impl AsyncRead + Unpin),
-) -> Result<BackendMessage, FeedError> {
-    let message = reader.read(socket).await.map_err(FeedError::network)?;
-    if message.is_error() {
-        return Err(server_error(&message));
+fn convert(error: &tokio_postgres::Error) -> FeedError {
+    if let Some(error) = error.as_db_error() {
+        return FeedError::server(error.code().code().to_owned(), error.message());
     }
-    Ok(message)
+    // A failed SCRAM exchange is an `io::Error` too, of one of these kinds.
+    let not_network = [
+        ErrorKind::InvalidInput,
+        ErrorKind::InvalidData,
+        ErrorKind::Other,
+    ];
+    let cause = error.source().unwrap_or(error);
+    match cause.downcast_ref::<io::Error>() {
+        Some(it) if !not_network.contains(&it.kind()) => FeedError::network(it),
+        _ if error.is_closed() => closed(),
+        _ => FeedError::setup(format!("{error}: {cause}")),
+    }
 }
 
-fn server_error(message: &BackendMessage) -> FeedError {
-    let ErrorFields { code, message, .. } = ErrorFields::parse(&message.payload);
-    FeedError::server(code.unwrap_or_default(), &message.unwrap_or_default())
+fn closed() -> FeedError {
+    FeedError::network("it has been closed")
 }
 
-async fn within<T>(
+pub(super) async fn within<T>(
     limit: Duration,
     work: impl Future<Output = Result<T, FeedError>>,
 ) -> Result<T, FeedError> {

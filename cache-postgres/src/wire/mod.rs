@@ -1,15 +1,19 @@
-//! Talking to PostgreSQL. `pgwire-replication` frames the messages, `postgres-protocol` does SCRAM
-//! and `rustls` TLS. This puts them together, since `tokio-postgres` cannot open a replication
-//! connection.
+//! Talking to PostgreSQL. `tokio-postgres` logs in and runs queries, on a socket that is opened here.
+//! It cannot stream the log, so for that the socket is taken back, and `pgwire-replication` frames
+//! the messages.
 
-mod auth;
+#[cfg(feature = "tls")]
+mod certificate;
 mod connection;
+mod host;
+mod password_file;
 pub(crate) mod pgoutput;
 mod replication;
 mod server;
 mod socket;
 #[cfg(feature = "tls")]
 mod tls;
+mod url;
 
 pub(crate) use connection::Connection;
 pub(crate) use pgwire_replication::Lsn;

@@ -4,15 +4,15 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use pgwire_replication::Lsn;
-use pgwire_replication::protocol::framing::{MessageReader, write_copy_data};
+use pgwire_replication::protocol::framing::{MessageReader, write_copy_data, write_query};
 use pgwire_replication::protocol::{
-    ReplicationCopyData, encode_standby_status_update, parse_copy_data,
+    BackendMessage, ErrorFields, ReplicationCopyData, encode_standby_status_update, parse_copy_data,
 };
 use postgres_protocol::escape::{escape_identifier, escape_literal};
 use tokio::io::{BufReader, ReadHalf, WriteHalf};
 use tokio::sync::watch;
 
-use super::connection::{Connection, receive};
+use super::connection::{Connection, Purpose, TIMEOUT, within};
 use super::pgoutput::{self, Message};
 use super::server::Server;
 use super::socket::Socket;
@@ -38,7 +38,7 @@ pub(crate) enum Event {
 
 impl LogStream {
     pub(crate) async fn open(server: &Server) -> Result<Self, FeedError> {
-        let mut connection = Connection::open_with(server, &[("replication", "database")]).await?;
+        let mut connection = Connection::open_for(Purpose::Replication, server).await?;
         // Such a database may hold any bytes, and the server would refuse to send them as UTF-8.
         let send_bytes_unchecked = "SELECT set_config('client_encoding', 'SQL_ASCII', false) \
              WHERE current_setting('server_encoding') = 'SQL_ASCII'";
@@ -48,7 +48,7 @@ impl LogStream {
     }
 
     /// Takes the slot `name`, and streams the publication `name` from where the slot stands.
-    pub(crate) async fn start(mut self, name: &str) -> Result<(LogReader, Confirmer), FeedError> {
+    pub(crate) async fn start(self, name: &str) -> Result<(LogReader, Confirmer), FeedError> {
         let name = escape_identifier(name);
         // Version 1 of the protocol sends a transaction only once it has committed.
         let command = format!(
@@ -56,10 +56,18 @@ impl LogStream {
              (proto_version '1', publication_names {}, messages 'true')",
             escape_literal(&name),
         );
-        self.connection.start_streaming(&command).await?;
-        let Connection { socket, reader } = self.connection;
-        let (socket, writer) = tokio::io::split(socket);
-        Ok((LogReader { socket, reader }, Confirmer(writer)))
+        let socket = BufReader::with_capacity(64 << 10, self.connection.into_socket()?);
+        let (socket, mut writer) = tokio::io::split(socket);
+        let reader = MessageReader::new();
+        let mut log = LogReader { socket, reader };
+        within(TIMEOUT, async {
+            let sent = write_query(&mut writer, &command).await;
+            sent.map_err(FeedError::network)?;
+            while !log.receive().await?.is_copy_both_response() {}
+            Ok(())
+        })
+        .await?;
+        Ok((log, Confirmer(writer)))
     }
 }
 
@@ -72,7 +80,7 @@ impl LogReader {
     /// A cancelled call loses nothing.
     pub(crate) async fn next(&mut self) -> Result<Event, FeedError> {
         loop {
-            let message = receive(&mut self.reader, &mut self.socket).await?;
+            let message = self.receive().await?;
             if matches!(message.tag, b'c' | b'C') {
                 return Err(FeedError::network("the server ended the stream"));
             }
@@ -90,6 +98,20 @@ impl LogReader {
             };
             return event.ok_or_else(|| FeedError::malformed("a change"));
         }
+    }
+
+    /// The next message, unless it is an error.
+    async fn receive(&mut self) -> Result<BackendMessage, FeedError> {
+        let message = self.reader.read(&mut self.socket).await;
+        let message = message.map_err(FeedError::network)?;
+        if !message.is_error() {
+            return Ok(message);
+        }
+        let ErrorFields { code, message, .. } = ErrorFields::parse(&message.payload);
+        Err(FeedError::server(
+            code.unwrap_or_default(),
+            &message.unwrap_or_default(),
+        ))
     }
 }
 

@@ -1,176 +1,188 @@
-//! Where the server is and how to log in, from a URL.
+//! Where the server is and how to log in, with the meaning that libpq gives to a URL.
 
-use std::collections::BTreeMap;
 use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
 
-use percent_encoding::percent_decode_str;
-use tokio::net::TcpStream;
-use url::{Host, Url};
+use tokio_postgres::Config;
+use tokio_postgres::config::{LoadBalanceHosts, SslMode, SslNegotiation};
 
-use super::socket::Socket;
+use super::host::Host;
+use super::password_file;
+use super::socket::Link;
 #[cfg(feature = "tls")]
 use super::tls::Tls;
+use super::url::{Parameters, bad_url};
 use crate::error::FeedError;
 
-/// What the query of a URL may have.
-const PARAMETERS: [&str; 11] = [
-    "host",
-    "port",
-    "user",
-    "password",
-    "dbname",
-    "options",
-    "application_name",
-    "sslmode",
-    "sslrootcert",
-    "sslcert",
-    "sslkey",
-];
-
 pub(crate) struct Server {
-    /// A name, an address, or the folder of a Unix socket.
-    host: String,
-    port: u16,
-    database: String,
-    pub(super) user: String,
-    pub(super) password: Option<String>,
-    pub(super) options: String,
-    pub(super) application_name: String,
+    /// It has a user and a database.
+    config: Config,
+    hosts: Vec<Host>,
+    password_file: Option<PathBuf>,
+    /// What `sslmode` has the feed try, in order.
+    encryptions: &'static [Encryption],
     #[cfg(feature = "tls")]
     tls: Option<Tls>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Encryption {
+    Off,
+    #[cfg(feature = "tls")]
+    IfOffered,
+    #[cfg(feature = "tls")]
+    Required,
+}
+
 impl Server {
-    /// An error quotes no value of the URL, since a misplaced password could be any of them.
     pub(crate) fn parse(url: &str) -> Result<Self, FeedError> {
-        let mut parameters = parameters(url)?;
-        let mut take = |name: &str| parameters.remove(name);
-        let user = take("user").ok_or_else(|| bad_url("it has no user"))?;
-        let port = take("port").map_or(Ok(5432), |it| it.parse());
-        let mode = take("sslmode").unwrap_or_else(|| "prefer".to_owned());
-        let files = ["sslrootcert", "sslcert", "sslkey"].map(&mut take);
-        #[cfg(not(feature = "tls"))]
-        if !matches!(&*mode, "disable" | "prefer") || files.iter().any(Option::is_some) {
-            return Err(bad_url("TLS needs the `tls` feature of cache-postgres"));
+        Self::new(&Parameters::new(url, |name| std::env::var(name).ok())?)
+    }
+
+    fn new(parameters: &Parameters) -> Result<Self, FeedError> {
+        if parameters.get("gssencmode") == Some("require") {
+            return Err(bad_url(
+                "the feed cannot encrypt with GSSAPI; use `sslmode`",
+            ));
         }
+        let mut config = parameters.config()?;
+        if config.get_user().is_none() {
+            config.user(whoami::username().map_err(|_| bad_url("it has no user"))?);
+        }
+        if config.get_dbname().is_none() {
+            config.dbname(config.get_user().unwrap_or_default().to_owned());
+        }
+        if config.get_application_name().is_none() {
+            let fallback = parameters.get("fallback_application_name");
+            config.application_name(fallback.unwrap_or("cache_feed"));
+        }
+        // `tokio-postgres` then sends nothing before the login, and leaves TLS to `Link`.
+        config.ssl_mode(SslMode::Require);
+        config.ssl_negotiation(SslNegotiation::Direct);
+
+        let mode = ssl_mode(parameters);
+        let encryptions = encryptions(mode)?;
+        let password_file = parameters.get("passfile").map(PathBuf::from);
         Ok(Self {
-            host: take("host").ok_or_else(|| bad_url("it has no host"))?,
-            port: port.map_err(|_| bad_url("its port is not a number up to 65535"))?,
-            database: take("dbname").unwrap_or_else(|| user.clone()),
-            user,
-            password: take("password"),
-            options: take("options").unwrap_or_default(),
-            application_name: take("application_name").unwrap_or_else(|| "cache_feed".to_owned()),
+            hosts: Host::all(&config)?,
+            config,
+            password_file: password_file.or_else(|| Some(std::env::home_dir()?.join(".pgpass"))),
+            encryptions,
             #[cfg(feature = "tls")]
-            tls: Tls::new(&mode, files).map_err(bad_url)?,
+            tls: Tls::new(mode, parameters).map_err(bad_url)?,
         })
     }
 
     pub(crate) fn database(&self) -> &str {
-        &self.database
+        self.config.get_dbname().unwrap_or_default()
     }
 
     pub(crate) fn user(&self) -> &str {
-        &self.user
+        self.config.get_user().unwrap_or_default()
     }
 
-    pub(super) async fn open_socket(&self) -> Result<Box<dyn Socket>, FeedError> {
-        let (host, port) = (&*self.host, self.port);
-        let unreachable = |error| FeedError::network(format!("{host}:{port}: {error}"));
-        #[cfg(unix)]
-        if host.starts_with('/') {
-            let socket = tokio::net::UnixStream::connect(format!("{host}/.s.PGSQL.{port}")).await;
-            return Ok(Box::new(socket.map_err(unreachable)?));
+    pub(super) fn connect_timeout(&self) -> Option<Duration> {
+        self.config.get_connect_timeout().copied()
+    }
+
+    /// In the order in which to try them.
+    pub(super) fn hosts(&self) -> Vec<Host> {
+        let mut hosts = self.hosts.clone();
+        if self.config.get_load_balance_hosts() == LoadBalanceHosts::Random {
+            fastrand::shuffle(&mut hosts);
         }
-        let socket = TcpStream::connect((host, port))
-            .await
-            .map_err(unreachable)?;
-        socket.set_nodelay(true).map_err(unreachable)?;
-        #[cfg(feature = "tls")]
-        if let Some(tls) = &self.tls {
-            return tls.negotiate(socket, host).await;
+        hosts
+    }
+
+    /// In the order in which to try them. A Unix socket is never encrypted.
+    pub(super) fn encryptions(&self, host: &Host) -> &'static [Encryption] {
+        host.name().map_or(&[Encryption::Off], |_| self.encryptions)
+    }
+
+    /// The password file is read each time, since its passwords may be replaced.
+    pub(super) fn login(&self, host: &Host) -> Config {
+        let mut config = self.config.clone();
+        let (name, port) = (host.name().unwrap_or("localhost"), host.port.to_string());
+        if let (None, Some(file)) = (config.get_password(), &self.password_file)
+            && let Some(found) =
+                password_file::find(file, [name, &port, self.database(), self.user()])
+        {
+            config.password(found);
         }
-        Ok(Box::new(socket))
+        config
+    }
+
+    pub(super) async fn open(
+        &self,
+        host: &Host,
+        encryption: Encryption,
+    ) -> Result<Link, FeedError> {
+        let socket = host.open(&self.config).await?;
+        match encryption {
+            Encryption::Off => Ok(Link::plain(socket)),
+            #[cfg(feature = "tls")]
+            _ => match self.tls.as_ref().zip(host.name()) {
+                Some((tls, name)) => {
+                    let is_required = encryption == Encryption::Required;
+                    tls.negotiate(socket, name, is_required).await
+                }
+                None => Err(FeedError::setup("TLS is off")),
+            },
+        }
     }
 }
 
-/// The parts of the URL under the names that they have in its query, which overrides them.
-fn parameters(url: &str) -> Result<BTreeMap<String, String>, FeedError> {
-    let url = Url::parse(url).map_err(bad_url)?;
-    if !matches!(url.scheme(), "postgres" | "postgresql") {
-        return Err(bad_url("it must start with postgres://"));
-    }
-    if url.fragment().is_some() || url.path().contains('@') {
-        return Err(bad_url("percent-encode any `#`, `/` or `@` in its parts"));
-    }
-    let host = match url.host() {
-        Some(Host::Ipv6(address)) => address.to_string(),
-        host => host.map(|it| it.to_string()).unwrap_or_default(),
+fn ssl_mode(parameters: &Parameters) -> &str {
+    let implied = if parameters.get("sslrootcert") == Some("system") {
+        "verify-full"
+    } else {
+        "prefer"
     };
-    let port = url.port().map(|it| it.to_string()).unwrap_or_default();
-    let parts = [
-        ("host", &*host),
-        ("port", &*port),
-        ("user", url.username()),
-        ("password", url.password().unwrap_or_default()),
-        ("dbname", url.path().trim_start_matches('/')),
-    ];
-    // Not `query_pairs`, which would turn a `+` in a password into a space.
-    let query = url.query().unwrap_or_default().split('&');
-    let query: Vec<_> = query
-        .filter(|pair| !pair.is_empty())
-        .map(|pair| pair.split_once('=').unwrap_or((pair, "")))
-        .collect();
-    check_names(&query)?;
-    let mut parameters = BTreeMap::new();
-    for (name, value) in parts.into_iter().chain(query) {
-        let value = percent_decode_str(value).decode_utf8().ok();
-        let value = value.filter(|it| !it.contains('\0'));
-        let value = value.ok_or_else(|| bad_url("a part of it is not text"))?;
-        if !value.is_empty() {
-            parameters.insert(name.to_owned(), value.into_owned());
+    match (parameters.get("sslmode"), parameters.get("ssl")) {
+        (None | Some("disable" | "allow" | "prefer"), Some("true")) => "require",
+        (mode, _) => mode.unwrap_or(implied),
+    }
+}
+
+#[cfg(feature = "tls")]
+fn encryptions(mode: &str) -> Result<&'static [Encryption], FeedError> {
+    Ok(match mode {
+        "disable" => &[Encryption::Off],
+        "allow" => &[Encryption::Off, Encryption::IfOffered],
+        "prefer" => &[Encryption::IfOffered, Encryption::Off],
+        "require" | "verify-ca" | "verify-full" => &[Encryption::Required],
+        _ => {
+            let modes = "disable, allow, prefer, require, verify-ca or verify-full";
+            return Err(bad_url(format!(
+                "the TLS setting `sslmode` must be {modes}"
+            )));
         }
-    }
-    Ok(parameters)
+    })
 }
 
-/// Refuses an unknown parameter, and names it unless it could be part of a password.
-fn check_names(query: &[(&str, &str)]) -> Result<(), FeedError> {
-    let Some(unknown) = query
-        .iter()
-        .position(|(name, _)| !PARAMETERS.contains(name))
-    else {
-        return Ok(());
-    };
-    let (before, rest) = query.split_at(unknown);
-    // As in `?password=a&b=c`, and in `app:a@b?c=d@host`.
-    let follows_password = before.iter().any(|(name, _)| *name == "password");
-    let precedes_host = rest
-        .iter()
-        .any(|(name, value)| name.contains('@') || value.contains('@'));
-    if follows_password || precedes_host {
-        return Err(bad_url(
-            "it has an unknown parameter; percent-encode any `?`, `&` or `@` in its password",
-        ));
+#[cfg(not(feature = "tls"))]
+fn encryptions(mode: &str) -> Result<&'static [Encryption], FeedError> {
+    match mode {
+        "disable" | "allow" | "prefer" => Ok(&[Encryption::Off]),
+        _ => Err(bad_url("TLS needs the `tls` feature of cache-postgres")),
     }
-    let (name, _) = query[unknown];
-    Err(bad_url(format!("the feed has no parameter {name:?}")))
-}
-
-fn bad_url(cause: impl fmt::Display) -> FeedError {
-    FeedError::setup(format!("the PostgreSQL URL is wrong: {cause}"))
 }
 
 impl fmt::Debug for Server {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (host, port, database) = (&self.host, self.port, &self.database);
-        write!(f, "{}@{host}:{port}/{database}", self.user)
+        let hosts: Vec<_> = self.hosts.iter().map(Host::to_string).collect();
+        write!(f, "{}@{}/{}", self.user(), hosts.join(","), self.database())
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn parse(url: &str) -> Result<Server, FeedError> {
+        Server::new(&Parameters::new(url, |_| None)?)
+    }
 
     #[test]
     fn each_form_of_a_url_is_read() {
@@ -180,34 +192,71 @@ mod tests {
             ("postgres://db/shop?user=a@b&&port=1", "a@b@db:1/shop"),
             ("postgres://app@%2Frun/shop", "app@/run:5432/shop"),
             ("postgres:///shop?host=/run&user=app", "app@/run:5432/shop"),
+            (
+                "postgresql://u:p@/shop?host=/sql/a:b",
+                "u@/sql/a:b:5432/shop",
+            ),
+            ("postgres://app@a:1,b/shop", "app@a:1,b:5432/shop"),
+            ("postgres://app@a:1/shop?host=b,c", "app@b:1,c:1/shop"),
         ] {
-            assert_eq!(format!("{:?}", Server::parse(url).unwrap()), expected);
+            assert_eq!(format!("{:?}", parse(url).unwrap()), expected);
         }
-        let server = Server::parse("postgres://app@db?password=a+b%26").unwrap();
-        assert_eq!(server.password.as_deref(), Some("a+b&"));
+        for (url, password) in [
+            ("postgres://app@db?password=a+b%26'%5C", r"a+b&'\"),
+            ("postgres://app:a?b#c@db", "a?b#c"),
+        ] {
+            let config = parse(url).unwrap().config;
+            assert_eq!(config.get_password(), Some(password.as_bytes()));
+        }
+    }
+
+    #[test]
+    fn the_environment_gives_what_the_url_leaves_out() {
+        let variables = [("PGPORT", "7"), ("PGUSER", "env"), ("PGHOST", "env")];
+        let environment = |name: &str| Some(variables.iter().find(|it| it.0 == name)?.1.to_owned());
+        for (url, expected) in [
+            ("postgres://", "env@env:7/env"),
+            ("postgres://app@db/shop", "app@db:7/shop"),
+            ("postgres://db:5432", "env@db:5432/env"),
+        ] {
+            let server = Server::new(&Parameters::new(url, environment).unwrap());
+            assert_eq!(format!("{:?}", server.unwrap()), expected);
+        }
     }
 
     #[test]
     fn a_wrong_url_is_refused_without_its_password() {
         for (url, cause) in [
             ("mysql://app:secret@db", "postgres://"),
-            ("host=db password=secret", "relative URL"),
+            ("host=db password=secret", "postgres://"),
             ("postgres://app:secret@db:x", "port"),
+            ("postgres://app:secret@a,b,c?port=1,2", "differ in length"),
             ("postgres://app:1/secret@db", "percent-encode"),
+            ("postgres://app:p@secret@db", "percent-encode"),
             ("postgres://app:secret%00@db", "not text"),
-            ("postgres://:secret@db", "no user"),
             ("postgres://app@db?pasword=secret", "\"pasword\""),
             ("postgres://app@db?pasword=a&a_secret=1", "\"pasword\""),
             ("postgres://app:secret@db?sslmod=require", "\"sslmod\""),
-            ("postgres://app:p?secret=1@db/shop", "port"),
             ("postgres://app:p@ss?secret=1@db/shop", "percent-encode"),
             ("postgres://app:p@secret?word@db/shop", "percent-encode"),
             ("postgres://app@db?password=a&secret=1", "percent-encode"),
+            (
+                "postgres://app@db?channel_binding=secret",
+                "channel_binding",
+            ),
+            ("postgres://app:secret@db?gssencmode=require", "GSSAPI"),
             ("postgres://app:secret@db?sslmode=yes", "TLS"),
             ("postgres://app:secret@db?sslmode=verify-ca", "TLS"),
-            ("postgres://app:secret@db?sslrootcert=/no/such", "TLS"),
+            (
+                "postgres://app@db?sslmode=require&sslrootcert=system",
+                "TLS",
+            ),
+            (
+                "postgres://app@db?sslmode=require&sslrootcert=/no/such",
+                "TLS",
+            ),
         ] {
-            let error = Server::parse(url).unwrap_err().to_string();
+            let error = parse(url).unwrap_err().to_string();
             assert!(error.contains(cause), "{url}: {error}");
             assert!(!error.contains("secret"), "{error}");
         }
