@@ -65,7 +65,7 @@ pub use config::{AfterFailover, Codec, Config, ConfigError, Consistency, L1Polic
 pub use context::{ReadMode, with_info};
 pub use entry::{Secret, Value};
 pub use instance::Delivery;
-pub use manager::{BuildError, CacheManager, CacheManagerBuilder, InstallError};
+pub use manager::{BuildError, CacheManager, CacheManagerBuilder, FleetId, InstallError};
 pub use origin::{LoadError, LoadErrorKind};
 pub use read::{Explanation, Sighting};
 pub use runtime::{Clock, ManualClock};

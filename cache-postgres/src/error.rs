@@ -22,14 +22,12 @@ enum Cause {
 
 /// The SQLSTATE codes that the feed acts on.
 pub(crate) mod code {
-    pub(crate) const CHARACTER_NOT_IN_REPERTOIRE: &str = "22021";
-    pub(crate) const UNTRANSLATABLE_CHARACTER: &str = "22P05";
     pub(crate) const INVALID_AUTHORIZATION: &str = "28000";
     pub(crate) const INSUFFICIENT_PRIVILEGE: &str = "42501";
     pub(crate) const UNDEFINED_OBJECT: &str = "42704";
     pub(crate) const TOO_MANY_CONNECTIONS: &str = "53300";
     pub(crate) const CONFIGURATION_LIMIT_EXCEEDED: &str = "53400";
-    pub(crate) const PROGRAM_LIMIT_EXCEEDED: &str = "54000";
+    pub(crate) const NOT_IN_PREREQUISITE_STATE: &str = "55000";
     pub(crate) const OBJECT_IN_USE: &str = "55006";
     pub(crate) const LOCK_NOT_AVAILABLE: &str = "55P03";
 }
@@ -98,6 +96,15 @@ impl FeedError {
 
     pub(crate) fn is_connection_lost(&self) -> bool {
         matches!(self.cause, Cause::Network)
+    }
+
+    /// For work that is tried again later: fails only if the connection is lost.
+    pub(crate) fn if_connection_lost(self) -> Result<(), Self> {
+        if self.is_connection_lost() {
+            Err(self)
+        } else {
+            Ok(())
+        }
     }
 
     pub(crate) fn has_code(&self, code: &str) -> bool {

@@ -3,14 +3,18 @@
 use std::fmt;
 use std::sync::Arc;
 
+use cache_core::store::{Group, Target};
 use cache_core::{CacheManager, CacheName, FeedReporter, Invalidate};
 
 use crate::error::FeedError;
 use crate::follow::{Feed, Report, Task};
-use crate::row::Row;
+use crate::row::{Change, Row};
 use crate::setup::FeedName;
-use crate::table::{ClearCache, Table};
+use crate::table::Table;
 use crate::wire::Server;
+
+/// Adds a clear of one cache.
+type ClearCache = Box<dyn Fn(Invalidate) -> Invalidate + Send + Sync>;
 
 /// The tables to follow, and what a change to each outdates.
 #[must_use = "it does nothing until it is started"]
@@ -42,35 +46,44 @@ impl ChangeFeed {
     ///
     /// `describe` gets the `columns` of a changed row, and adds what that row outdates. It is called
     /// for the old row and for the new one, or once if those columns did not change. It may be
-    /// called again for the same change, and must not block.
+    /// called again for the same change, also with a value in another spelling, and must not block.
     pub fn table<R: Row<N>, const N: usize>(
         mut self,
         table: &str,
         columns: [&str; N],
         describe: impl Fn(R, Invalidate) -> Invalidate + Send + Sync + 'static,
     ) -> Self {
-        self.tables.push(Table::new(table, columns, describe));
+        self.tables.push(Table::by_row(table, columns, describe));
         self
     }
 
-    /// Names a cache whose entries are made from `table`. Where no row tells what to evict, as after
-    /// a `TRUNCATE`, the feed clears the table's caches. If none is named, it clears the namespace.
-    ///
-    /// It also clears named caches to catch up, once it has evicted 100,000 rows of the table and
-    /// is still behind.
+    /// Like [`table`](Self::table), with one call for each change. `describe` learns the operation,
+    /// and sees the old and the new row together.
+    pub fn changes<R: Row<N>, const N: usize>(
+        mut self,
+        table: &str,
+        columns: [&str; N],
+        describe: impl Fn(Change<R>, Invalidate) -> Invalidate + Send + Sync + 'static,
+    ) -> Self {
+        self.tables.push(Table::by_change(table, columns, describe));
+        self
+    }
+
+    /// Lets the feed clear `cache` in the place of evicting its keys one by one, once it has read
+    /// 100,000 rows of `table` and is still behind. Whatever else those rows outdate is evicted as usual.
     pub fn covers(
         mut self,
         table: &str,
         cache: impl CacheName + Clone + Send + Sync + 'static,
     ) -> Self {
         let clear = move |invalidate: Invalidate| invalidate.all(cache.clone());
-        self.covered.push((table.to_owned(), Arc::new(clear)));
+        self.covered.push((table.to_owned(), Box::new(clear)));
         self
     }
 
-    /// Names the slot and the publication: up to 63 of `a-z`, `0-9` and `_`. Instances that share a
-    /// name share a feed, so they must share their store and namespace too. The default is made
-    /// from the namespace and the database's name.
+    /// Names the publication and the slots: up to 63 of `a-z`, `0-9` and `_`. The default is made from
+    /// the namespace and the database's name. Two services need names of their own only if they share
+    /// a namespace, and follow the same columns with different closures.
     pub fn name(mut self, name: &str) -> Self {
         self.name = Some(name.to_owned());
         self
@@ -79,7 +92,8 @@ impl ChangeFeed {
     /// Checks the set-up, creates the publication and the slot if they are missing, and follows in
     /// the background for as long as the result lives. It never changes a table.
     ///
-    /// To create the slot, PostgreSQL waits for the writing transactions that are open.
+    /// It waits up to 3 s for the feed to catch up. If it has not by then, the caches keep to their
+    /// `degraded_ttl` until it has.
     ///
     /// # Errors
     ///
@@ -87,7 +101,7 @@ impl ChangeFeed {
     /// error has the [SQL](FeedError::sql) to run, where there is any.
     pub async fn start(mut self, caches: &CacheManager) -> Result<RunningFeed, FeedError> {
         self.check_tables()?;
-        self.assign_caches()?;
+        self.assign_caches(caches)?;
         let name = match &self.name {
             Some(name) => FeedName::new(name)?,
             None => FeedName::derive(
@@ -122,14 +136,17 @@ impl ChangeFeed {
         }
     }
 
-    fn assign_caches(&mut self) -> Result<(), FeedError> {
+    fn assign_caches(&mut self, caches: &CacheManager) -> Result<(), FeedError> {
         for (name, clear) in &self.covered {
             if !self.tables.iter().any(|it| it.name == *name) {
                 let message = format!("`covers` names {name:?}, which was not given to `table`");
                 return Err(FeedError::setup(message));
             }
-            for table in self.tables.iter_mut().filter(|it| it.name == *name) {
-                table.caches.push(Arc::clone(clear));
+            for invalidation in clear(caches.invalidate()).into_invalidations() {
+                if let Target::Group(Group::Cache(cache)) = invalidation.target() {
+                    let tables = self.tables.iter_mut().filter(|it| it.name == *name);
+                    tables.for_each(|it| it.covered.push(Arc::clone(cache)));
+                }
             }
         }
         Ok(())
@@ -160,7 +177,7 @@ pub struct RunningFeed {
 }
 
 impl RunningFeed {
-    /// The name of its slot and its publication, and its label in metrics.
+    /// The name of its publication, and its label in metrics.
     #[must_use]
     pub fn name(&self) -> &str {
         self.name.as_str()

@@ -12,9 +12,8 @@
 //! # Ok(()) }
 //! ```
 //!
-//! Every instance may start the feed, and one follows at a time. The feed has a replication slot,
-//! and **a slot that nobody reads fills the database's disk**. `docs/postgres.md` in the repository
-//! says how to cap that, and how to remove the feed.
+//! Every instance starts the feed, and one of each fleet reads the log. `docs/postgres.md` in the
+//! repository says what the server needs.
 
 // Each of these imports only those after it: feed, follow, setup, table, row, wire, error.
 mod error;
@@ -27,4 +26,4 @@ mod wire;
 
 pub use error::FeedError;
 pub use feed::{ChangeFeed, RunningFeed};
-pub use row::{Column, Row};
+pub use row::{Change, Column, Row};

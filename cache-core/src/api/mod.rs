@@ -11,6 +11,7 @@ mod declared_tag;
 mod events;
 mod evict_mode;
 mod explain;
+mod feed;
 mod handle;
 mod inherit;
 mod invalidate;

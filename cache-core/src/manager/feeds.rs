@@ -4,7 +4,19 @@ use std::time::Duration;
 
 use super::handle::CacheManager;
 use crate::instance::TRUSTED_FRACTION;
+use crate::runtime::MonoTime;
+use crate::store::Target;
 use crate::telemetry::{FeedHealth, FeedReporter};
+
+/// Tells apart the sets of instances that hear one another's invalidations.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FleetId {
+    /// The instance has no store, and no other has this number.
+    Alone(u64),
+    /// All instances on one store and namespace have this number. It changes only when the store
+    /// voids every entry, as after a restart.
+    Shared(u64),
+}
 
 impl CacheManager {
     /// Makes this instance's caches depend on a feed, and adds it to [health](Self::health) and
@@ -26,6 +38,27 @@ impl CacheManager {
             .map(|it| bindings.policy(&it.name).degraded_ttl);
         let shortest = limits.fold(bindings.policy("").degraded_ttl, Duration::min);
         shortest.mul_f64(TRUSTED_FRACTION)
+    }
+
+    /// The fleet that this instance's invalidations reach. `None` until it has reached its store.
+    #[must_use]
+    pub fn fleet_id(&self) -> Option<FleetId> {
+        match &self.instance().l2 {
+            Some(l2) => l2.subscriber.epoch().map(FleetId::Shared),
+            None => Some(FleetId::Alone(self.instance().id.0)),
+        }
+    }
+
+    /// Whether all that is queued for the store are keys on shards that are out of reach, while the
+    /// store as such answers. It takes a round trip to tell.
+    pub async fn awaits_only_shards(&self) -> bool {
+        let instance = self.instance();
+        let is_all_out_of_reach = instance.l2.as_ref().is_some_and(|l2| {
+            let queued = l2.backlog.queue.up_to(MonoTime::MAX);
+            let mut targets = queued.iter().map(|it| it.invalidation.target());
+            targets.all(|it| matches!(it, Target::Key(key) if !l2.client.session.reaches(key)))
+        });
+        is_all_out_of_reach && instance.hear_all_writes().await
     }
 
     pub(super) fn feed_health(&self) -> Vec<FeedHealth> {

@@ -14,5 +14,6 @@ mod worker;
 
 pub use builder::{BuildError, CacheManagerBuilder};
 pub use current::InstallError;
+pub use feeds::FleetId;
 pub use handle::CacheManager;
 pub(crate) use sites::SiteId;

@@ -1,6 +1,5 @@
 //! The leader: it reads changes, waits until they are visible, invalidates, and confirms.
 
-use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::mem::take;
 use std::time::{Duration, Instant};
@@ -10,16 +9,18 @@ use futures_util::FutureExt;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use super::batch::Scope;
-use super::decoder::{Decoder, NEWLY_FOLLOWED};
-use super::handover::LeaderHandover;
-use super::watcher::{POLL_INTERVAL, Watcher};
-use crate::error::{FeedError, code};
-use crate::setup::{self, Snapshot};
-use crate::wire::{Event, LogReader, LogStream, Lsn};
+use super::clears::{ClearQueue, Reason};
+use super::decoder::Decoder;
+use super::failures::Failures;
+use super::spare::Spare;
+use super::takeover::Term;
+use super::watcher::Watcher;
+use crate::error::FeedError;
+use crate::setup::{Lifespan, Marker, Slot, Snapshot};
+use crate::wire::{LogReader, Lsn};
 
-/// How often the leader reads the catalog.
-const MAINTENANCE_INTERVAL: Duration = Duration::from_secs(1);
+/// The leader reads the catalog, and may clear, once in so many looks at the slot.
+const LOOKS_PER_ROUND: u32 = 2;
 
 /// A leader that cannot deliver for so long gives up the slot: another may reach the store.
 const DELIVERY_TIMEOUT: Duration = Duration::from_secs(3);
@@ -29,28 +30,13 @@ const LONGEST_VISIBILITY_PAUSE: Duration = Duration::from_millis(20);
 
 /// Why this instance stops leading.
 enum Stop {
-    Yielded,
+    /// It needs another slot or none, or has been shut down.
+    Done,
+    StreamFailed(FeedError),
+    /// Nothing caps the slot, and it holds too much log, which ends here.
+    TooFarBehind(Lsn),
+    Undelivered,
     Failed(FeedError),
-    /// The slot has a change that the server cannot send, and can never get past it.
-    Stuck(FeedError),
-}
-
-impl Stop {
-    fn from_log_error(error: FeedError) -> Self {
-        let lasting = [
-            // The change is from a time without the publication.
-            code::UNDEFINED_OBJECT,
-            // Its text cannot be converted to UTF-8.
-            code::CHARACTER_NOT_IN_REPERTOIRE,
-            code::UNTRANSLATABLE_CHARACTER,
-            // It is too large for a message.
-            code::PROGRAM_LIMIT_EXCEEDED,
-        ];
-        if lasting.iter().any(|it| error.has_code(it)) {
-            return Self::Stuck(error);
-        }
-        Self::Failed(error)
-    }
 }
 
 impl From<FeedError> for Stop {
@@ -59,46 +45,56 @@ impl From<FeedError> for Stop {
     }
 }
 
-/// Tries to take the slot, and follows the log for as long as this instance should.
+/// Follows the log for as long as this instance can, and should.
 pub(super) async fn lead(
     watcher: &mut Watcher<'_>,
-    handover: &mut LeaderHandover,
+    (slot, term): (&Slot, Term),
+    spare: &mut Spare,
+    failures: &mut Failures,
 ) -> Result<(), FeedError> {
+    let Term {
+        mut log,
+        replies,
+        pid,
+        status,
+    } = term;
     let feed = watcher.feed;
-    let status = watcher.status().await?;
-    if !status.has_usable_slot() {
-        return Ok(());
-    }
-    let stream = LogStream::open(&feed.server).await?;
-    let pid = stream.pid;
-    let (log, replies) = match stream.start(feed.name.as_str()).await {
-        Err(error) if error.has_code(code::OBJECT_IN_USE) => return Ok(()),
-        started => started?,
-    };
     let _leading = feed.report.leading();
+    // A spare is of most use in another process.
+    spare.release(watcher).await?;
     let (confirmed, position) = watch::channel(status.confirmed());
-    let leader = Leader {
-        decoder: Decoder::new(feed),
+    let mut leader = Leader {
+        decoder: Decoder::new(feed, slot, pid),
         watcher,
-        handover,
+        slot,
         pid,
         confirmed,
+        clears: ClearQueue::default(),
         undelivered_since: None,
         late_clear: None,
         checked_at: Instant::now(),
     };
     let Err(stop) = tokio::select! {
         biased;
-        result = leader.follow(log) => result,
-        result = replies.keep_confirming(position) => result.map_err(Stop::Failed),
+        result = leader.follow(&mut log) => result,
+        result = replies.keep_confirming(position) => result.map_err(Stop::StreamFailed),
     };
     match stop {
-        Stop::Yielded => Ok(()),
-        // The next slot starts after that change, and with a clear.
-        Stop::Stuck(error) => {
-            sleep(POLL_INTERVAL).await; // The server has to notice that the slot is free.
-            setup::drop_slot(&mut watcher.sql, &feed.name).await?;
+        Stop::Done => Ok(()),
+        Stop::StreamFailed(error) => {
+            let has_caught_up = leader.decoder.position() >= status.log_end();
+            failures.note(&error, *leader.confirmed.borrow(), has_caught_up);
             Err(error)
+        }
+        Stop::TooFarBehind(log_end) => {
+            failures.give_up_through(log_end);
+            let message = "the feed has given up its slot, which held more than twice max_wal_size";
+            Err(FeedError::setup(message))
+        }
+        Stop::Undelivered => {
+            // The slot lasts for as long as `log` does.
+            spare.copy(watcher).await?;
+            Err(FeedError::undelivered())
         }
         Stop::Failed(error) => Err(error),
     }
@@ -106,76 +102,72 @@ pub(super) async fn lead(
 
 struct Leader<'a, 'feed> {
     watcher: &'a mut Watcher<'feed>,
-    handover: &'a mut LeaderHandover,
-    decoder: Decoder<'feed>,
+    decoder: Decoder<'a>,
+    slot: &'a Slot,
     /// The server process that holds the slot for this instance.
     pid: i32,
     /// The position that the server is told it may forget.
     confirmed: watch::Sender<Lsn>,
+    clears: ClearQueue,
     /// Since when the manager has had invalidations of the feed's in its queue.
     undelivered_since: Option<Instant>,
-    late_clear: Option<LateClear>,
+    /// A commit from before a new slot may become visible only after its clear, as when it waits for a
+    /// synchronous standby. So there is another clear once the transactions before this id have ended.
+    late_clear: Option<u64>,
     checked_at: Instant,
 }
 
-/// Tables that are new to the publication or to the slot, to be cleared again once the transactions
-/// that were open have ended.
-#[derive(Default)]
-struct LateClear {
-    scopes: BTreeSet<Scope>,
-    /// Higher than the id of each of those transactions.
-    xid: u64,
-}
-
 impl Leader<'_, '_> {
-    async fn follow(mut self, mut log: LogReader) -> Result<Infallible, Stop> {
+    async fn follow(&mut self, log: &mut LogReader) -> Result<Infallible, Stop> {
         loop {
             // Changes that are ready together make one batch, and none waits for another.
-            let wait = POLL_INTERVAL.saturating_sub(self.checked_at.elapsed());
+            let wait = self
+                .watcher
+                .pause()
+                .saturating_sub(self.checked_at.elapsed());
+            let wait = self
+                .clears
+                .due_in(self.round())
+                .map_or(wait, |it| it.min(wait));
             let mut next = timeout(wait, log.next()).await.ok();
             while let Some(event) = next.take() {
-                self.take_in(event.map_err(Stop::from_log_error)?).await?;
+                let taken = event.and_then(|it| self.decoder.take_in(it, self.watcher.catalog()));
+                taken.map_err(Stop::StreamFailed)?;
                 if !self.decoder.batch.is_full() && !self.is_check_due() {
                     next = log.next().now_or_never();
                 }
             }
+            let is_check_due = self.is_check_due();
             if self.decoder.batch.is_full() {
                 // With a backlog no read waits, so nothing else might let other tasks run.
                 tokio::task::yield_now().await;
-            } else if !self.is_check_due() && self.decoder.xid().is_none() {
+            } else if !is_check_due && !self.decoder.is_in_transaction() {
                 self.decoder.overload.note_caught_up();
             }
-            self.check_if_due().await?;
             self.schedule_late_clear().await?;
             self.invalidate().await?;
-            self.confirm();
+            self.confirm(is_check_due).await?;
+            if is_check_due {
+                self.check().await?;
+            }
         }
-    }
-
-    async fn take_in(&mut self, event: Event) -> Result<(), Stop> {
-        // The table may be a new partition. Or it is another version's, which should then lead.
-        if self
-            .decoder
-            .introduces_unknown_table(&event, self.watcher.catalog())
-        {
-            // The catalog shows neither until the transaction that brought the table is visible.
-            let xid = self.decoder.xid();
-            self.wait_until_visible(xid.as_slice()).await?;
-            self.maintain().await?;
-        }
-        Ok(self.decoder.take_in(event, self.watcher.catalog())?)
     }
 
     async fn invalidate(&mut self) -> Result<(), Stop> {
-        let batch = take(&mut self.decoder.batch);
-        if batch.is_empty() {
-            return Ok(());
+        let (feed, batch) = (self.watcher.feed, take(&mut self.decoder.batch));
+        let mut is_delivered = true;
+        if !batch.is_empty() {
+            let snapshot = self.wait_until_visible(&batch.xids).await?;
+            is_delivered &= batch.evict(&feed.caches).await;
+            self.clears.waiting.append(batch.clears);
+            self.decoder.overload.note_queued(snapshot);
         }
-        let snapshot = self.wait_until_visible(&batch.xids).await?;
-        if !batch.apply(self.watcher.feed).await {
+        if self.clears.due_in(self.round()) == Some(Duration::ZERO) {
+            is_delivered &= self.clears.apply(feed).await;
+        }
+        if !is_delivered {
             self.undelivered_since.get_or_insert_with(Instant::now);
         }
-        self.decoder.overload.note_applied(snapshot);
         Ok(())
     }
 
@@ -196,77 +188,87 @@ impl Leader<'_, '_> {
                 sleep(pause).await;
             }
             pause = LONGEST_VISIBILITY_PAUSE.min(2 * pause + Duration::from_millis(1));
-            self.check_if_due().await?;
+            if self.is_check_due() {
+                self.check().await?;
+            }
         }
     }
 
     /// Lets the server forget what has been read, unless this process's death could still lose it.
-    fn confirm(&mut self) {
-        let caches = &self.watcher.feed.caches;
+    ///
+    /// A dead shard must not hold up the keys of the others. So for what only that shard lacks, it
+    /// leaves a marker further on in the log, at most once for each check.
+    async fn confirm(&mut self, may_leave_marker: bool) -> Result<(), FeedError> {
+        let (caches, read) = (&self.watcher.feed.caches, self.decoder.position());
         self.undelivered_since.take_if(|_| {
             let health = caches.health();
             health.backlog() == 0 && health.state() != State::Closed
         });
-        if self.undelivered_since.is_none() && self.late_clear.is_none() {
-            let read = self.decoder.position();
+        if self.undelivered_since.is_some() {
+            if !(may_leave_marker && caches.awaits_only_shards().await) {
+                return Ok(());
+            }
+            let marker = Marker::Undelivered(self.pid);
+            marker
+                .write(&mut self.watcher.sql, self.slot.name())
+                .await?;
+            self.undelivered_since = Some(Instant::now());
+        }
+        if self.late_clear.is_none() && self.clears.waiting.is_empty() {
             self.confirmed.send_modify(|it| *it = read.max(*it));
         }
+        Ok(())
     }
 
     /// Adds the late clear to the batch if its time has come.
     async fn schedule_late_clear(&mut self) -> Result<(), FeedError> {
         let sql = &mut self.watcher.sql;
-        if !self.decoder.added.is_empty() {
-            let late = self.late_clear.get_or_insert_default();
-            late.scopes.append(&mut self.decoder.added);
-            late.xid = Snapshot::new_xid(sql).await?;
+        if take(&mut self.decoder.has_new_slot) {
+            self.late_clear = Some(Snapshot::new_xid(sql).await?);
         }
-        if let Some(late) = &self.late_clear
-            && Snapshot::take(sql).await?.all_ended_before(late.xid)
+        if let Some(xid) = self.late_clear
+            && Snapshot::take(sql).await?.all_ended_before(xid)
         {
-            for &scope in &late.scopes {
-                self.decoder.batch.add_clear(scope, NEWLY_FOLLOWED);
-            }
+            self.decoder.batch.clears.add_namespace(Reason::NewSlot);
             self.late_clear = None;
         }
         Ok(())
     }
 
+    fn round(&self) -> Duration {
+        LOOKS_PER_ROUND * self.watcher.interval
+    }
+
     fn is_check_due(&self) -> bool {
-        self.checked_at.elapsed() >= POLL_INTERVAL
+        self.checked_at.elapsed() >= self.watcher.pause()
     }
 
     /// Stops unless this instance still leads, and still should.
-    async fn check_if_due(&mut self) -> Result<(), Stop> {
-        if !self.is_check_due() {
-            return Ok(());
+    async fn check(&mut self) -> Result<(), Stop> {
+        if self.watcher.is_maintenance_due(self.round()) {
+            self.watcher.maintain().await?;
+        }
+        let status = self.watcher.status().await?;
+        if self.watcher.slot.as_ref() != Some(self.slot) || self.watcher.feed.is_closed() {
+            return Err(Stop::Done);
         }
         // A replication connection that has died in silence shows only here.
-        if self.watcher.status().await?.holder() != Some(self.pid) {
-            return Err(FeedError::network("the server has taken the slot away").into());
+        if status.holder() != Some(self.pid) {
+            return Err(Stop::StreamFailed(FeedError::network(
+                "the server has taken the slot away",
+            )));
         }
-        let is_stuck = |since: Instant| since.elapsed() >= DELIVERY_TIMEOUT;
-        match self.watcher.feed.caches.health().state() {
-            State::Closed => return Err(Stop::Yielded),
-            State::Down | State::Degraded if self.undelivered_since.is_some_and(is_stuck) => {
-                return Err(FeedError::undelivered().into());
-            }
-            _ => {}
+        let is_uncapped = self.slot.lifespan != Lifespan::Lasting;
+        if is_uncapped && status.slot.is_some_and(|it| status.holds_too_much_log(it)) {
+            return Err(Stop::TooFarBehind(status.log_end()));
         }
-        if self.watcher.is_maintenance_due(MAINTENANCE_INTERVAL) {
-            self.maintain().await?;
+        if self
+            .undelivered_since
+            .is_some_and(|it| it.elapsed() >= DELIVERY_TIMEOUT)
+        {
+            return Err(Stop::Undelivered);
         }
         self.checked_at = Instant::now();
-        Ok(())
-    }
-
-    async fn maintain(&mut self) -> Result<(), Stop> {
-        self.watcher.maintain().await?;
-        self.watcher.mark_repartitioned().await?;
-        self.decoder.forget_projections();
-        if self.handover.should_yield(self.watcher.catalog()) {
-            return Err(Stop::Yielded);
-        }
         Ok(())
     }
 }

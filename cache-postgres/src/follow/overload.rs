@@ -1,8 +1,9 @@
-//! Catches up with a bulk load by clearing a table's caches in the place of evicting each row.
+//! Catches up with a bulk load by clearing the caches that a table covers, in the place of evicting
+//! their keys.
 //!
 //! PostgreSQL can write rows faster than they can be evicted, and every later commit waits behind
 //! them. One clear does for all the transactions that were visible before it, so the rest of their
-//! rows can be skipped.
+//! keys can be skipped.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -16,7 +17,7 @@ const MAX_ROWS: usize = 100_000;
 /// A snapshot can judge only ids that are near its own, so it is not kept for long.
 const SNAPSHOT_LIFETIME: Duration = Duration::from_secs(60);
 
-/// What to do about one changed row.
+/// What to do about the covered keys of one changed row.
 #[derive(Debug, PartialEq)]
 pub(super) enum RowAction {
     Evict,
@@ -30,7 +31,7 @@ enum TableState {
     Evicting(usize),
     /// A clear is in the batch.
     Clearing,
-    /// A clear was made after this snapshot was taken.
+    /// A clear follows this snapshot, before the slot is confirmed any further.
     Cleared(Arc<Snapshot>, Instant),
 }
 
@@ -59,8 +60,8 @@ impl Overload {
         action
     }
 
-    /// The batch has been applied, after `snapshot` was taken.
-    pub(super) fn note_applied(&mut self, snapshot: Snapshot) {
+    /// The batch's clears have been queued, after `snapshot` was taken.
+    pub(super) fn note_queued(&mut self, snapshot: Snapshot) {
         let snapshot = Arc::new(snapshot);
         for state in &mut self.0 {
             if matches!(state, TableState::Clearing) {
@@ -88,7 +89,7 @@ fn only_rows_that_were_visible_before_the_clear_are_skipped() {
     assert_eq!(overload.action(0, 5), RowAction::Clear);
     assert_eq!(overload.action(0, 6), RowAction::Clear);
     let snapshot = r#"{"xmin": 8, "xmax": 10, "running": [8]}"#;
-    overload.note_applied(serde_json::from_str(snapshot).unwrap());
+    overload.note_queued(serde_json::from_str(snapshot).unwrap());
     assert_eq!(overload.action(0, 7), RowAction::Skip);
     assert_eq!(overload.action(1, 7), RowAction::Evict);
     assert_eq!(overload.action(0, 8), RowAction::Evict);

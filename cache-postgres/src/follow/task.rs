@@ -2,55 +2,45 @@
 
 use std::time::Duration;
 
-use cache_core::{FeedHealth, State};
+use cache_core::State;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
+use super::failures::Failures;
 use super::feed::Feed;
-use super::handover::LeaderHandover;
-use super::leader;
-use super::watcher::{Observed, POLL_INTERVAL, Watcher};
+use super::leader::lead;
+use super::spare::Spare;
+use super::takeover::take_over;
+use super::watcher::{Starter, Watcher};
 use crate::error::FeedError;
-use crate::wire::Lsn;
 
-/// How often an instance that does not lead reads the catalog.
+/// How often an instance reads the catalog while another leads.
 const MAINTENANCE_INTERVAL: Duration = Duration::from_secs(5);
 
 /// After an error. It is longer than the others' poll, so that one of them gets the slot first.
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
-/// How long `start` waits for the clear that its set-up has asked for.
-const CLEAR_WAIT: Duration = Duration::from_secs(5);
-
-type SetupResult = Result<Option<Lsn>, FeedError>;
+/// How long `start` waits for the feed to catch up.
+const START_WAIT: Duration = Duration::from_secs(3);
 
 /// The feed's task, which ends when this is dropped.
 #[derive(Debug)]
 pub(crate) struct Task(JoinHandle<()>);
 
 impl Task {
-    /// Returns once the set-up is checked and complete.
+    /// Returns once the set-up is checked, and the feed has caught up or has had time to.
     pub(crate) async fn start(feed: Feed) -> Result<Self, FeedError> {
         let runtime = tokio::runtime::Handle::try_current()
             .map_err(|_| FeedError::setup("a feed must be started inside a tokio runtime"))?;
-        let (observed, caches) = (Observed::default(), feed.caches.clone());
-        let mut confirmed = observed.confirmed.subscribe();
-        let (set_up, result) = oneshot::channel();
-        let task = Self(runtime.spawn(run(feed, observed, set_up)));
+        let ((set_up, checked), (starter, started)) = (oneshot::channel(), oneshot::channel());
+        let task = Self(runtime.spawn(run(feed, set_up, starter)));
         let ended = |_| FeedError::setup("the feed's task ended before it had started");
-        if let Some(position) = result.await.map_err(ended)?? {
-            // Only so that what the caller caches next stays cached. The clear is made in any case.
-            _ = timeout(CLEAR_WAIT, confirmed.wait_for(|it| *it >= position)).await;
+        checked.await.map_err(ended)??;
+        match timeout(START_WAIT, started).await {
+            Ok(Ok(Err(error))) => Err(error),
+            _ => Ok(task),
         }
-        let is_behind = || caches.health().feeds().iter().any(FeedHealth::is_behind);
-        _ = timeout(CLEAR_WAIT, async {
-            while is_behind() {
-                sleep(POLL_INTERVAL / 10).await;
-            }
-        })
-        .await;
-        Ok(task)
     }
 }
 
@@ -60,50 +50,61 @@ impl Drop for Task {
     }
 }
 
-async fn run(feed: Feed, mut observed: Observed, set_up: oneshot::Sender<SetupResult>) {
-    let mut set_up = Some(set_up);
-    while let Err(error) = session(&feed, &mut observed, &mut set_up).await {
-        if let Some(caller) = set_up.take() {
-            _ = caller.send(Err(error));
-            return;
+async fn run(feed: Feed, set_up: oneshot::Sender<Result<(), FeedError>>, starter: Starter) {
+    let first = async {
+        let mut watcher = Watcher::connect(&feed, Some(starter)).await?;
+        watcher.set_up().await.map(|()| watcher)
+    };
+    let mut connected = first.await;
+    _ = set_up.send(connected.as_ref().map(drop).map_err(FeedError::clone));
+    if connected.is_err() {
+        return;
+    }
+    let mut failures = Failures::default();
+    loop {
+        let watched = async { watch(connected?, &mut failures).await };
+        match watched.await {
+            Err(error) if !feed.is_closed() => feed.report.set_error(Some(&error)),
+            _ => return,
         }
-        feed.report.set_error(Some(&error));
         sleep(RETRY_PAUSE).await;
+        connected = Watcher::connect(&feed, None).await;
     }
 }
 
 /// Runs until the connection fails or the manager is shut down.
-async fn session(
-    feed: &Feed,
-    observed: &mut Observed,
-    set_up: &mut Option<oneshot::Sender<SetupResult>>,
-) -> Result<(), FeedError> {
-    if feed.caches.health().state() == State::Closed && set_up.is_none() {
-        return Ok(());
-    }
-    let mut watcher = Watcher::connect(feed, observed).await?;
-    if set_up.is_some() {
-        let position = watcher.set_up().await?;
-        _ = set_up.take().map(|caller| caller.send(Ok(position)));
-    }
-    let mut handover = LeaderHandover::default();
-    loop {
-        let state = feed.caches.health().state();
-        if state == State::Closed {
-            return Ok(());
-        }
-        let is_held = watcher.status().await?.holder().is_some();
-        let may_lead = !is_held && state != State::Down;
-        if may_lead || watcher.is_maintenance_due(MAINTENANCE_INTERVAL) {
+async fn watch(mut watcher: Watcher<'_>, failures: &mut Failures) -> Result<(), FeedError> {
+    let (feed, mut spare, mut was_held) = (watcher.feed, Spare::default(), false);
+    while !feed.is_closed() {
+        // A slot may be free because the catalog has changed, so only a fresh one tells which to take.
+        let has_fresh_catalog = !was_held || watcher.is_maintenance_due(MAINTENANCE_INTERVAL);
+        if has_fresh_catalog {
             watcher.maintain().await?;
         }
-        if is_held {
-            handover.note_other_leader();
-            watcher.leave_repartitioned_to_the_leader();
+        let status = watcher.status().await?;
+        was_held = status.holder().is_some();
+        if !was_held && !has_fresh_catalog {
+            continue;
         }
-        if may_lead && !handover.should_yield(watcher.catalog()) {
-            leader::lead(&mut watcher, &mut handover).await?;
+        spare.keep(&mut watcher, &status).await?;
+        let may_lead =
+            !was_held && !status.is_claimed && feed.caches.health().state() != State::Down;
+        if let Some(slot) = watcher.slot.clone().filter(|_| may_lead) {
+            let led = match take_over(&mut watcher, &slot, failures).await {
+                Ok(Some(term)) => lead(&mut watcher, (&slot, term), &mut spare, failures).await,
+                other => other.map(drop).inspect_err(|it| watcher.refuse_start(it)),
+            };
+            match led {
+                Ok(()) if watcher.slot != Some(slot) => continue,
+                Ok(()) => {}
+                Err(error) => {
+                    watcher.note_failure(error);
+                    sleep(RETRY_PAUSE).await;
+                    continue;
+                }
+            }
         }
-        sleep(POLL_INTERVAL).await;
+        sleep(watcher.pause()).await;
     }
+    Ok(())
 }

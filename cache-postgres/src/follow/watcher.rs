@@ -1,91 +1,151 @@
-//! Each instance's ordinary connection, on which it watches the slot and keeps the set-up whole.
+//! Each instance's ordinary connection, on which it watches the slot and reports how the feed is doing.
 
-use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use cache_core::State;
-use tokio::sync::watch;
+use tokio::sync::oneshot;
+use tokio::time::sleep;
 
 use super::feed::Feed;
 use super::lag::Lag;
+use super::upkeep::Upkeep;
 use crate::error::FeedError;
-use crate::setup::{self, Catalog, Marker, PublicationPlan, SetupLock, Status};
-use crate::wire::pgoutput::Oid;
-use crate::wire::{Connection, Lsn};
+use crate::setup::{self, Catalog, Repairs, Slot, Status};
+use crate::wire::Connection;
 
-/// How often the slot is looked at, and so how soon a dead leader is replaced.
-pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(500);
+/// The slot is looked at so many times within the lag that the caches put up with.
+const POLLS_PER_MAX_LAG: u32 = 6;
+const SHORTEST_POLL: Duration = Duration::from_millis(25);
+const LONGEST_POLL: Duration = Duration::from_millis(500);
 
-/// What outlives a connection.
-#[derive(Default)]
-pub(super) struct Observed {
-    lag: Lag,
-    catalog: Catalog,
-    /// Tables whose partitions have changed, and that are still to be cleared for it.
-    repartitioned: BTreeSet<Oid>,
-    /// The position that the slot had at the latest look.
-    pub(super) confirmed: watch::Sender<Lsn>,
-}
+/// A slot that takes longer than this to create is waiting for something.
+const USUAL_CREATION: Duration = Duration::from_secs(2);
+
+/// Tells `start` that it has nothing more to wait for, or that the feed cannot run.
+pub(super) type Starter = oneshot::Sender<Result<(), FeedError>>;
 
 pub(super) struct Watcher<'a> {
     pub(super) feed: &'a Feed,
     pub(super) sql: Connection,
-    observed: &'a mut Observed,
-    /// The tables whose advisory locks this connection holds.
-    advertised: BTreeSet<Oid>,
+    /// The slot that this instance needed at its last look. `None` if it can have none.
+    pub(super) slot: Option<Slot>,
+    /// The time between looks, and so how soon a dead leader is replaced.
+    pub(super) interval: Duration,
+    /// Why this instance last stopped leading or could not begin, until the feed has caught up again.
+    failure: Option<FeedError>,
+    starter: Option<Starter>,
+    upkeep: Upkeep,
+    lag: Lag,
+    claimed_since: Option<Instant>,
     maintained_at: Option<Instant>,
 }
 
 impl<'a> Watcher<'a> {
     pub(super) async fn connect(
         feed: &'a Feed,
-        observed: &'a mut Observed,
+        starter: Option<Starter>,
     ) -> Result<Self, FeedError> {
         Ok(Self {
             feed,
             sql: Connection::open(&feed.server).await?,
-            observed,
-            advertised: BTreeSet::new(),
+            slot: None,
+            interval: LONGEST_POLL,
+            failure: None,
+            starter,
+            upkeep: Upkeep::default(),
+            lag: Lag::default(),
+            claimed_since: None,
             maintained_at: None,
         })
     }
 
     pub(super) fn catalog(&self) -> &Catalog {
-        &self.observed.catalog
+        &self.upkeep.catalog
     }
 
-    /// Checks everything, and creates what is missing. If that calls for a clear, it gives a
-    /// position that the slot passes once the clear is made.
-    pub(super) async fn set_up(&mut self) -> Result<Option<Lsn>, FeedError> {
+    /// How long to wait before the next look. It is short while `start` waits.
+    pub(super) fn pause(&self) -> Duration {
+        match &self.starter {
+            Some(starter) if !starter.is_closed() => SHORTEST_POLL,
+            _ => self.interval,
+        }
+    }
+
+    /// Checks everything, and completes the publication. Whatever else is wrong, it first mends what
+    /// makes the application's writes fail.
+    pub(super) async fn set_up(&mut self) -> Result<(), FeedError> {
         let feed = self.feed;
-        self.status().await?;
+        self.repair(Repairs::Urgent).await?;
+        Status::read(&mut self.sql, &feed.name, None)
+            .await?
+            .check()?;
         setup::check_rights(&feed.server).await?;
-        self.read_catalog().await?;
-        setup::check_tables(&feed.tables, self.catalog())?;
+        if let Err(error) = setup::check_tables(&feed.tables, self.catalog()) {
+            return FeedError::all(
+                self.upkeep
+                    .warnings(feed, Repairs::Urgent)
+                    .into_iter()
+                    .chain([error]),
+            );
+        }
         setup::warn_of_nulls(&feed.tables, self.catalog());
-        if !self.needs_repair().await? {
-            return Ok(None);
+        self.repair(Repairs::All).await
+    }
+
+    async fn repair(&mut self, repairs: Repairs) -> Result<(), FeedError> {
+        self.upkeep.read_catalog(&mut self.sql, self.feed).await?;
+        while !self
+            .upkeep
+            .try_repair(&mut self.sql, self.feed, repairs)
+            .await?
+        {
+            sleep(SHORTEST_POLL).await;
         }
-        while !self.try_repair().await? {
-            tokio::time::sleep(POLL_INTERVAL / 5).await;
-        }
-        Ok(Some(self.status().await?.log_end()))
+        Ok(())
     }
 
     /// Looks at the slot, and reports the lag. It fails if the feed must not follow this server.
     pub(super) async fn status(&mut self) -> Result<Status, FeedError> {
+        let Feed {
+            name,
+            tables,
+            caches,
+            report,
+            ..
+        } = self.feed;
+        self.interval =
+            (caches.max_feed_lag() / POLLS_PER_MAX_LAG).clamp(SHORTEST_POLL, LONGEST_POLL);
+        self.slot = caches
+            .fleet_id()
+            .and_then(|it| Slot::new(name, it, tables, self.catalog()));
         let asked = Instant::now();
-        let status = Status::read(&mut self.sql, &self.feed.name).await?;
-        status.check(&self.feed.name)?;
-        let confirmed = status.confirmed();
-        if let Some(time) = self
-            .observed
+        let status = Status::read(&mut self.sql, name, self.slot.as_ref()).await?;
+        status.check()?;
+
+        let holder = status
+            .holder()
+            .filter(|_| self.catalog().publishes_every_change());
+        let complete_until = self
             .lag
-            .observe(asked, status.log_end(), confirmed)
-        {
-            self.feed.report.complete_until(time);
+            .observe(asked, holder, status.log_end(), status.confirmed());
+        if let Some(time) = complete_until {
+            report.complete_until(time);
+            self.failure = None;
         }
-        self.observed.confirmed.send_replace(confirmed);
+        if (complete_until.is_some() || self.slot.is_none())
+            && let Some(starter) = self.starter.take()
+        {
+            _ = starter.send(Ok(()));
+        }
+        self.claimed_since = status
+            .is_claimed
+            .then(|| self.claimed_since.unwrap_or(asked));
+        // An instance that does not know its fleet cannot tell which slot is its own.
+        if self.slot.is_some() || self.catalog().is_paused() {
+            self.upkeep
+                .drop_leftovers(&mut self.sql, &status.idle_slots)
+                .await?;
+        }
         Ok(status)
     }
 
@@ -94,89 +154,54 @@ impl<'a> Watcher<'a> {
     }
 
     /// Reads the catalog, and mends what it can. The rest is reported, and does not stop the feed:
-    /// a table with a renamed column is cleared on each change, and the others go on as before.
+    /// a table with a renamed column clears on each change, and the others go on as before.
     pub(super) async fn maintain(&mut self) -> Result<(), FeedError> {
-        self.read_catalog().await?;
-        let repaired = match self.needs_repair().await {
-            Ok(true) => self.try_repair().await.map(drop),
-            other => other.map(drop),
+        let feed = self.feed;
+        self.upkeep.read_catalog(&mut self.sql, feed).await?;
+        let unrepaired = match self
+            .upkeep
+            .try_repair(&mut self.sql, feed, Repairs::All)
+            .await
+        {
+            Err(error) if error.is_connection_lost() => return Err(error),
+            repaired => repaired.err(),
         };
-        if repaired.as_ref().is_err_and(FeedError::is_connection_lost) {
-            return repaired;
-        }
-        let (feed, catalog) = (self.feed, self.catalog());
-        let plan = PublicationPlan::new(&feed.name, catalog);
         let is_store_down = feed.caches.health().state() == State::Down;
+        let is_blocked = self
+            .claimed_since
+            .is_some_and(|it| it.elapsed() >= USUAL_CREATION);
+        let blocked = "the feed's new slot waits for a transaction that has written and is still open, \
+                       in any database of the server";
+        let paused = "the feed is paused by the comment on its publication";
         let problems = [
-            is_store_down.then(FeedError::undelivered),
-            setup::check_tables(&feed.tables, catalog).err(),
-            repaired.err(),
-            plan.ok().and_then(|it| it.warning),
+            is_store_down
+                .then(FeedError::undelivered)
+                .or_else(|| self.failure.clone()),
+            is_blocked.then(|| FeedError::setup(blocked)),
+            self.catalog().is_paused().then(|| FeedError::setup(paused)),
+            setup::check_tables(&feed.tables, self.catalog()).err(),
+            setup::lacking_partitions(&feed.tables, self.catalog()).err(),
+            unrepaired,
         ];
-        let problems = FeedError::all(problems.into_iter().flatten());
-        feed.report.set_error(problems.err().as_ref());
+        let problems = problems
+            .into_iter()
+            .flatten()
+            .chain(self.upkeep.warnings(feed, Repairs::All));
+        feed.report
+            .set_error(FeedError::all(problems).err().as_ref());
         self.maintained_at = Some(Instant::now());
         Ok(())
     }
 
-    /// Has the tables cleared whose partitions have changed. Only the leader does, so that a large
-    /// fleet does not clear them once for each instance.
-    pub(super) async fn mark_repartitioned(&mut self) -> Result<(), FeedError> {
-        while let Some(&table) = self.observed.repartitioned.first() {
-            let marker = Marker::clear_sql(&self.feed.name, table);
-            self.sql.execute(&marker).await?;
-            self.observed.repartitioned.remove(&table);
+    pub(super) fn note_failure(&mut self, error: FeedError) {
+        self.feed.report.set_error(Some(&error));
+        self.failure = Some(error);
+    }
+
+    /// Has `start` fail, if it is still waiting and no later attempt would do better.
+    pub(super) fn refuse_start(&mut self, error: &FeedError) {
+        if let Some(starter) = self.starter.take_if(|_| !error.is_transient()) {
+            _ = starter.send(Err(error.clone()));
         }
-        Ok(())
-    }
-
-    pub(super) fn leave_repartitioned_to_the_leader(&mut self) {
-        self.observed.repartitioned.clear();
-    }
-
-    async fn read_catalog(&mut self) -> Result<(), FeedError> {
-        let Feed { name, tables, .. } = self.feed;
-        let catalog = Catalog::read(&mut self.sql, name, tables).await?;
-        let followed = catalog.followed();
-        setup::advertise(&mut self.sql, name, &self.advertised, &followed).await?;
-        self.advertised = followed;
-        let repartitioned = catalog.repartitioned_since(self.catalog());
-        self.observed.repartitioned.extend(repartitioned);
-        self.observed.catalog = catalog;
-        Ok(())
-    }
-
-    async fn needs_repair(&mut self) -> Result<bool, FeedError> {
-        let plan = PublicationPlan::new(&self.feed.name, self.catalog())?;
-        Ok(!plan.is_empty() || !self.status().await?.has_usable_slot())
-    }
-
-    /// Gives `false` if another instance is changing the set-up.
-    async fn try_repair(&mut self) -> Result<bool, FeedError> {
-        let Some(lock) = SetupLock::try_take(&mut self.sql, &self.feed.name).await? else {
-            return Ok(false);
-        };
-        let repaired = self.repair().await;
-        if !repaired.as_ref().is_err_and(FeedError::is_connection_lost) {
-            lock.release(&mut self.sql).await?;
-        }
-        repaired.map(|()| true)
-    }
-
-    /// The publication comes first: a slot cannot decode a change from before its publication.
-    async fn repair(&mut self) -> Result<(), FeedError> {
-        let name = &self.feed.name;
-        self.read_catalog().await?;
-        let plan = PublicationPlan::new(name, self.catalog())?;
-        plan.apply(&mut self.sql).await?;
-        self.read_catalog().await?;
-        let status = self.status().await?;
-        if status.has_usable_slot() {
-            return Ok(());
-        }
-        if status.has_slot() {
-            setup::drop_slot(&mut self.sql, name).await?;
-        }
-        setup::create_slot(&mut self.sql, name, &self.observed.catalog).await
     }
 }

@@ -6,12 +6,20 @@ use serde::Deserialize;
 
 use super::name::FeedName;
 use crate::error::FeedError;
+use crate::row::{Spelling, Spellings};
 use crate::table::Table;
 use crate::wire::pgoutput::Oid;
 use crate::wire::{Connection, escape_literal};
 
 #[derive(Default, Deserialize)]
 pub(crate) struct Catalog {
+    /// The server's major version.
+    pub(super) version: u32,
+    /// Whether the server limits the log that a slot can hold.
+    pub(super) caps_slots: bool,
+    /// It changes with whatever can change the results of queries, or hide changes, without a row in
+    /// the log: the tables' columns, names and partitions, their publication, and a failover.
+    pub(super) fingerprint: String,
     /// In the order of the feed's tables. `None` for one that does not exist.
     pub(super) tables: Vec<Option<TableInfo>>,
     pub(super) publication: Option<Publication>,
@@ -36,13 +44,14 @@ pub(super) struct Relation {
     pub(super) name: String,
     pub(super) is_partitioned: bool,
     pub(super) is_partition: bool,
-    /// The transaction that gave it its parent. It changes if it is detached and attached again.
-    attached_by: Option<String>,
+    /// Its name without a schema or quotes.
+    pub(super) short_name: String,
     /// It is a table, and its changes reach the log.
     pub(super) is_logged: bool,
-    pub(super) has_primary_key: bool,
+    pub(super) primary_key: Vec<String>,
     /// The columns that an old row has in the log.
     pub(super) identity: Vec<String>,
+    pub(super) identity_has_generated: bool,
     /// If not, publishing it makes the application's updates and deletes fail.
     pub(super) can_be_published: bool,
 }
@@ -51,13 +60,32 @@ pub(super) struct Relation {
 pub(super) struct ColumnInfo {
     pub(super) name: String,
     pub(super) type_name: String,
+    /// That of its elements, if it is an array.
     pub(super) output_function: String,
+    /// 1 for an array, and more for an array of a domain over one.
+    pub(super) arrays: u8,
     pub(super) is_nullable: bool,
-    pub(super) is_generated: bool,
+    /// Its collation takes different texts as equal.
+    is_collated: bool,
+    pub(super) generated: Option<Generated>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Generated {
+    Stored,
+    Virtual,
 }
 
 #[derive(Deserialize)]
+#[expect(clippy::struct_excessive_bools, reason = "independent catalog facts")]
 pub(super) struct Publication {
+    /// An operator has set its comment to `paused`.
+    pub(super) is_paused: bool,
+    /// The feed's role may alter it.
+    pub(super) is_owned: bool,
+    /// It makes updates fail whose replica identity has a stored generated column.
+    pub(super) omits_generated: bool,
     /// It sends every kind of change, under the id of the partition that has the row.
     pub(super) is_complete: bool,
     /// It lists its tables, with all their rows and columns.
@@ -70,7 +98,7 @@ pub(super) struct Published {
     pub(super) oid: Oid,
     /// With its schema, and quoted for SQL.
     pub(super) name: String,
-    /// The feed's role may take it out of the publication, and put it back.
+    /// The feed's role may add it to a publication.
     pub(super) is_owned: bool,
 }
 
@@ -104,23 +132,48 @@ impl Catalog {
         tables.map(|(index, _)| index).collect()
     }
 
-    /// The tables that have gained or lost a partition since `earlier`. The log does not show the
-    /// rows that come and go with one.
-    pub(crate) fn repartitioned_since(&self, earlier: &Self) -> Vec<Oid> {
-        let pairs = self.tables.iter().zip(&earlier.tables);
-        pairs
-            .filter_map(|(now, then)| now.as_ref().zip(then.as_ref()))
-            .filter(|(now, then)| now.root.oid == then.root.oid)
-            .filter(|(now, then)| now.attachments().ne(then.attachments()))
-            .map(|(now, _)| now.root.oid)
-            .collect()
+    /// For each followed column of the table at `index`, how the values that a closure gets can differ
+    /// from equal ones.
+    pub(crate) fn spellings(&self, index: usize, table: &Table) -> Vec<Spellings> {
+        let info = self.tables.get(index).and_then(Option::as_ref);
+        let columns = table.columns.iter().map(|(name, wanted)| {
+            let column = info.and_then(|it| it.column(name));
+            column
+                .filter(|_| wanted.keeps_spelling)
+                .map(ColumnInfo::spellings)
+        });
+        columns.map(Option::unwrap_or_default).collect()
     }
 
-    /// Whether another instance follows every table that this one does, and more.
-    pub(crate) fn has_peer_with_more_tables(&self) -> bool {
-        let own = self.followed();
-        let has_more = |peer: &BTreeSet<Oid>| peer.len() > own.len() && peer.is_superset(&own);
-        self.peers.iter().any(has_more)
+    pub(crate) fn is_paused(&self) -> bool {
+        self.publication.as_ref().is_some_and(|it| it.is_paused)
+    }
+
+    /// If not, a feed that has read the whole log may still have missed changes.
+    pub(crate) fn publishes_every_change(&self) -> bool {
+        self.publication.as_ref().is_some_and(|publication| {
+            let is_whole = |table: &TableInfo| {
+                publication.tables.iter().any(|it| it.oid == table.root.oid)
+                    && table.relations().all(|it| it.is_logged)
+                    && table.children.iter().all(|it| it.is_partition)
+            };
+            publication.is_plain
+                && publication.is_complete
+                && self.tables.iter().flatten().all(is_whole)
+        })
+    }
+}
+
+impl ColumnInfo {
+    fn spellings(&self) -> Spellings {
+        match (&*self.output_function, self.is_collated) {
+            ("bpcharout", true) => &[Spelling::Collation, Spelling::Padding],
+            ("bpcharout", false) => &[Spelling::Padding],
+            (_, true) => &[Spelling::Collation],
+            ("citextout" | "uuid_out", _) => &[Spelling::Case],
+            ("numeric_out", _) => &[Spelling::Scale],
+            _ => &[],
+        }
     }
 }
 
@@ -129,8 +182,12 @@ impl TableInfo {
         std::iter::once(&self.root).chain(&self.children)
     }
 
-    fn attachments(&self) -> impl Iterator<Item = (Oid, &Option<String>)> {
-        self.children.iter().map(|it| (it.oid, &it.attached_by))
+    pub(super) fn column(&self, name: &str) -> Option<&ColumnInfo> {
+        self.columns.iter().find(|it| it.name == name)
+    }
+
+    pub(super) fn has_generated(&self, kind: Generated) -> bool {
+        self.columns.iter().any(|it| it.generated == Some(kind))
     }
 
     /// The relations that hold rows.

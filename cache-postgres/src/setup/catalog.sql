@@ -19,20 +19,28 @@ members AS (
     'name', format('%s.%I', c.relnamespace::regnamespace, c.relname),
     'is_partitioned', c.relkind = 'p',
     'is_partition', c.relispartition,
-    'attached_by', (SELECT min(xmin::text) FROM pg_inherits WHERE inhrelid = c.oid),
+    'short_name', c.relname,
     'is_logged', c.relkind IN ('r', 'p') AND c.relpersistence = 'p',
-    'has_primary_key', EXISTS (
-      SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND indimmediate),
+    'primary_key', ARRAY(
+      SELECT attname FROM pg_index JOIN pg_attribute ON attrelid = indrelid
+      WHERE indrelid = c.oid AND indisprimary AND indimmediate
+        AND attnum = ANY ((indkey::int2[])[0:indnkeyatts - 1])
+      ORDER BY attnum),
     'identity', identity.columns,
-    -- From version 18, an update fails if its replica identity has an unpublished generated column.
-    'can_be_published', cardinality(identity.columns) > 0 AND NOT (
-      identity.has_generated AND current_setting('server_version_num')::int >= 180000)
-  ) AS json, c.oid
+    'identity_has_generated', identity.generated <> '',
+    -- A virtual column cannot be published, and an update fails if its replica identity has one.
+    'can_be_published', cardinality(identity.columns) > 0 AND identity.generated <> 'v'
+  ) AS json, c.oid,
+  -- A row's `xmin` changes with the row. That of the table's type shows a renaming, even if it was
+  -- undone, and unlike that of the table itself it stays the same in a `TRUNCATE`.
+  concat_ws(' ', c.oid, c.relpersistence,
+    (SELECT xmin FROM pg_type WHERE oid = c.reltype),
+    (SELECT min(xmin::text) FROM pg_inherits WHERE inhrelid = c.oid)) AS version
   FROM tree
   JOIN pg_class c ON c.oid = member
   CROSS JOIN LATERAL (
     SELECT coalesce(array_agg(attname), '{}') AS columns,
-      coalesce(bool_or(attgenerated <> ''), false) AS has_generated
+      coalesce(max(attgenerated::text), '') AS generated
     FROM pg_attribute
     WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND (c.relreplident = 'f' OR EXISTS (
       SELECT FROM pg_index
@@ -41,13 +49,53 @@ members AS (
         AND attnum = ANY ((indkey::int2[])[0:indnkeyatts - 1])))
   ) identity
 ),
+attributes AS (
+  SELECT attrelid, attnum, attisdropped, json_build_object(
+    'name', attname,
+    'type_name', format_type(atttypid, atttypmod),
+    'output_function', (SELECT proname FROM pg_proc WHERE oid = element.typoutput),
+    'arrays', element.arrays,
+    'is_nullable', NOT attnotnull,
+    'is_collated', EXISTS (
+      SELECT FROM pg_collation WHERE oid = attcollation AND NOT collisdeterministic),
+    'generated', CASE attgenerated WHEN 's' THEN 'stored' WHEN 'v' THEN 'virtual' END
+  ) AS json,
+  concat_ws(' ', attnum, a.xmin,
+    (SELECT string_agg(enumlabel, ' ' ORDER BY oid) FROM pg_enum WHERE enumtypid = element.oid)
+  ) AS version
+  FROM pg_attribute a
+  -- The type inside all its domains and arrays.
+  LEFT JOIN LATERAL (
+    WITH RECURSIVE inner_types (oid, depth, arrays) AS (
+      SELECT atttypid, 0, 0
+      UNION ALL
+      SELECT CASE typtype WHEN 'd' THEN typbasetype ELSE typelem END, depth + 1,
+        arrays + (typtype <> 'd')::int
+      FROM inner_types JOIN pg_type USING (oid)
+      WHERE typtype = 'd' OR typoutput = 'pg_catalog.array_out'::regproc)
+    SELECT oid, arrays, typoutput FROM inner_types JOIN pg_type USING (oid) ORDER BY depth DESC LIMIT 1
+  ) element ON true
+  WHERE attrelid = ANY (ARRAY(SELECT root FROM named)) AND attnum > 0
+),
 publication AS (
-  SELECT p.* FROM given JOIN pg_publication p ON pubname = feed
+  SELECT p.*, p.xmin AS version FROM given JOIN pg_publication p ON pubname = feed
 ),
 published AS (
   SELECT r.* FROM publication p JOIN pg_publication_rel r ON prpubid = p.oid
 )
 SELECT json_build_object(
+  'version', current_setting('server_version_num')::int / 10000,
+  'caps_slots', current_setting('max_slot_wal_keep_size') <> '-1',
+  'fingerprint', encode(sha256(textsend(concat_ws('/',
+    (SELECT oid FROM pg_database WHERE datname = current_database()),
+    -- The timeline, which a failover changes.
+    left(pg_walfile_name(pg_current_wal_lsn()), 8),
+    (SELECT concat_ws(' ', oid, version) FROM publication),
+    (SELECT string_agg(concat_ws(';', n.root,
+      (SELECT oid FROM published WHERE prrelid = n.root),
+      (SELECT string_agg(version, ',' ORDER BY oid) FROM members WHERE root = n.root),
+      (SELECT string_agg(version, ',' ORDER BY attnum) FROM attributes WHERE attrelid = n.root)
+    ), '/' ORDER BY n.root) FROM (SELECT DISTINCT root FROM named) n)))), 'hex'),
   'tables', ARRAY(
     SELECT (
       SELECT json_build_object(
@@ -55,21 +103,16 @@ SELECT json_build_object(
         'children', ARRAY(
           SELECT json FROM members WHERE root = m.root AND oid <> root ORDER BY oid),
         'columns', ARRAY(
-          SELECT json_build_object(
-            'name', attname,
-            'type_name', format_type(atttypid, atttypmod),
-            'output_function', proname,
-            'is_nullable', NOT attnotnull,
-            'is_generated', attgenerated <> '')
-          FROM pg_attribute
-          JOIN pg_type t ON t.oid = atttypid
-          JOIN pg_proc f ON f.oid = typoutput
-          WHERE attrelid = m.root AND attnum > 0 AND NOT attisdropped))
+          SELECT json FROM attributes WHERE attrelid = m.root AND NOT attisdropped))
       FROM members m WHERE m.root = named.root AND m.oid = m.root)
     FROM named ORDER BY position),
   'publication', (
     SELECT json_build_object(
       'is_complete', pubinsert AND pubupdate AND pubdelete AND pubtruncate AND NOT pubviaroot,
+      'is_paused', obj_description(publication.oid, 'pg_publication') IS NOT DISTINCT FROM 'paused',
+      'is_owned', pg_has_role(pubowner, 'USAGE'),
+      -- Only from version 18 is there a choice, and a need to make it.
+      'omits_generated', to_jsonb(publication) ->> 'pubgencols' IS NOT DISTINCT FROM 'n',
       -- Through JSON, since version 14 has neither row filters nor column lists.
       'is_plain', NOT puballtables AND NOT EXISTS (
         SELECT FROM published r
@@ -78,7 +121,7 @@ SELECT json_build_object(
         SELECT json_build_object(
           'oid', c.oid::int8,
           'name', format('%s.%I', c.relnamespace::regnamespace, c.relname),
-          'is_owned', pg_has_role(c.relowner, 'USAGE') AND pg_has_role(pubowner, 'USAGE'))
+          'is_owned', pg_has_role(c.relowner, 'USAGE'))
         FROM published JOIN pg_class c ON c.oid = prrelid))
     FROM publication),
   -- Reading all locks is costly, and matters only if the publication has another version's table.

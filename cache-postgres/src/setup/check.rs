@@ -1,8 +1,8 @@
 //! Whether the role and the tables are fit to follow.
 
-use super::catalog::{Catalog, Relation, TableInfo};
+use super::catalog::{Catalog, ColumnInfo, Generated, Relation, TableInfo};
 use crate::error::{FeedError, code};
-use crate::row::sealed::ColumnType;
+use crate::row::ColumnType;
 use crate::table::Table;
 use crate::wire::{LogStream, Server, escape_identifier};
 
@@ -37,6 +37,19 @@ pub(crate) fn check_tables(tables: &[Table], catalog: &Catalog) -> Result<(), Fe
     FeedError::all(results.filter_map(Result::err))
 }
 
+/// A new partition does not inherit its table's replica identity. Its updates and deletes clear until
+/// it has one, but that must not keep instances from starting.
+pub(crate) fn lacking_partitions(tables: &[Table], catalog: &Catalog) -> Result<(), FeedError> {
+    let known = tables.iter().zip(&catalog.tables);
+    let known = known.filter_map(|(table, info)| Some((table, info.as_ref()?)));
+    FeedError::all(known.flat_map(|(table, info)| {
+        let partitions = info
+            .leaves()
+            .filter(|it| it.is_partition && it.can_be_published);
+        partitions.filter_map(move |it| check_identity(table, info, it).err())
+    }))
+}
+
 /// Many columns allow a NULL and never have one, so this is no error.
 pub(crate) fn warn_of_nulls(tables: &[Table], catalog: &Catalog) {
     for (table, info) in tables.iter().zip(&catalog.tables) {
@@ -47,7 +60,7 @@ pub(crate) fn warn_of_nulls(tables: &[Table], catalog: &Catalog) {
                 tracing::warn!(
                     table = table.name,
                     column = column.name,
-                    "the column is not read as an `Option`, so a NULL clears what the table covers",
+                    "the column is not read as an `Option`, so a NULL clears the namespace",
                 );
             }
         }
@@ -58,10 +71,10 @@ fn check_table(table: &Table, info: &TableInfo) -> Result<(), FeedError> {
     check_kind(info)?;
     let columns = table.columns.iter();
     FeedError::all(columns.filter_map(|(name, wanted)| check_column(info, name, wanted).err()))?;
-    FeedError::all(
-        info.leaves()
-            .filter_map(|it| check_identity(table, it).err()),
-    )
+    let others = info
+        .leaves()
+        .filter(|it| !(it.is_partition && it.can_be_published));
+    FeedError::all(others.filter_map(|it| check_identity(table, info, it).err()))
 }
 
 fn check_kind(info: &TableInfo) -> Result<(), FeedError> {
@@ -70,7 +83,7 @@ fn check_kind(info: &TableInfo) -> Result<(), FeedError> {
         format!("{name} is a view or an unlogged or foreign table, so its changes are not logged")
     } else if info.children.iter().any(|it| !it.is_partition) {
         format!("other tables inherit from {name}, and the feed follows only partitions")
-    } else if info.root.is_partitioned && !info.root.has_primary_key {
+    } else if info.root.is_partitioned && info.root.primary_key.is_empty() {
         format!(
             "{name} needs a primary key, or a new partition would have no replica identity and \
              updates of it would fail"
@@ -83,34 +96,72 @@ fn check_kind(info: &TableInfo) -> Result<(), FeedError> {
 
 fn check_column(info: &TableInfo, name: &str, wanted: &ColumnType) -> Result<(), FeedError> {
     let table = &info.root.name;
-    let problem = match info.columns.iter().find(|it| it.name == name) {
+    let fits = |it: &ColumnInfo| {
+        wanted.output_functions.contains(&&*it.output_function) && wanted.arrays == it.arrays
+    };
+    let problem = match info.column(name) {
         None => format!("{table} has no column {name:?}"),
-        Some(column) if column.is_generated => {
+        Some(column) if column.generated.is_some() => {
             format!("{name:?} of {table} is generated, and the log lacks such columns")
         }
-        Some(column) if !wanted.output_functions.contains(&&*column.output_function) => format!(
+        Some(column) if !fits(column) => format!(
             "{name:?} of {table} has the type {}, which cannot be read as `{}`",
-            column.type_name, wanted.rust_name,
+            column.type_name,
+            wanted.name(),
         ),
         Some(_) => return Ok(()),
     };
     Err(FeedError::setup(problem))
 }
 
-fn check_identity(table: &Table, relation: &Relation) -> Result<(), FeedError> {
+fn check_identity(table: &Table, info: &TableInfo, relation: &Relation) -> Result<(), FeedError> {
     let name = &relation.name;
     let mut columns = table.columns.iter().map(|(column, _)| column);
     let problem = if relation.identity.is_empty() {
         format!("{name} has no replica identity, so its updates fail whenever it is published")
     } else if !relation.can_be_published {
-        return Err(FeedError::setup(format!(
-            "the replica identity of {name} has a generated column, so its updates fail whenever \
-             it is published: use a unique index without one"
-        )));
+        format!(
+            "the replica identity of {name} has a virtual column, so its updates fail whenever it \
+             is published"
+        )
     } else if let Some(column) = columns.find(|it| !relation.identity.contains(it)) {
-        format!("the replica identity of {name} lacks {column:?}, so old rows would lack it too")
+        format!("the replica identity of {name} lacks {column:?}, so old rows lack it too")
     } else {
         return Ok(());
     };
-    Err(FeedError::setup(problem).with_sql(format!("ALTER TABLE {name} REPLICA IDENTITY FULL;")))
+    // From version 18, `FULL` with a generated column fails updates under most publications.
+    let has_virtual = info.has_generated(Generated::Virtual);
+    let avoids_full = has_virtual || info.has_generated(Generated::Stored);
+    Err(
+        match identity_index(table, info, relation).filter(|_| avoids_full) {
+            Some(sql) => FeedError::setup(problem).with_sql(sql),
+            None if has_virtual => FeedError::setup(format!(
+                "{problem}; with a virtual column it needs a unique index of NOT NULL columns as its \
+             replica identity"
+            )),
+            None => FeedError::setup(problem)
+                .with_sql(format!("ALTER TABLE {name} REPLICA IDENTITY FULL;")),
+        },
+    )
+}
+
+/// The SQL for a replica identity of the primary key and the followed columns. `None` if there is no
+/// such key, or one of those columns can be NULL.
+fn identity_index(table: &Table, info: &TableInfo, relation: &Relation) -> Option<String> {
+    let mut columns = relation.primary_key.clone();
+    columns.first()?;
+    for (name, _) in &table.columns {
+        info.column(name).filter(|it| !it.is_nullable)?;
+        columns.extend((!columns.contains(name)).then(|| name.clone()));
+    }
+    let (name, index) = (
+        &relation.name,
+        format!("cache_{}_{}", columns.join("_"), relation.short_name),
+    );
+    let columns: Vec<_> = columns.iter().map(|it| escape_identifier(it)).collect();
+    let (columns, index) = (columns.join(", "), escape_identifier(&index));
+    Some(format!(
+        "CREATE UNIQUE INDEX CONCURRENTLY {index} ON {name} ({columns});\n\
+         ALTER TABLE {name} REPLICA IDENTITY USING INDEX {index};"
+    ))
 }

@@ -1,11 +1,13 @@
 //! The advisory locks through which a feed's instances know of one another.
 //!
 //! The key of a lock is the feed's class and a table's id. Each instance holds a shared lock for
-//! each table that it follows. The id 0 is the lock on the set-up.
+//! each table that it follows. The id 0 is the lock on the publication. A slot's lock has a key of
+//! another kind: one number, the slot's id.
 
 use std::collections::BTreeSet;
 
 use super::name::FeedName;
+use super::slot::Slot;
 use crate::error::FeedError;
 use crate::wire::Connection;
 use crate::wire::pgoutput::Oid;
@@ -35,7 +37,13 @@ pub(crate) async fn advertise(
     sql.execute(&statements).await
 }
 
-/// The right to change the publication and the slot. It also ends with the connection.
+/// Takes the right to create and stream `slot`, for as long as the connection lasts.
+pub(crate) async fn try_claim(sql: &mut Connection, slot: &Slot) -> Result<bool, FeedError> {
+    let query = format!("SELECT to_json(pg_try_advisory_lock({}))", slot.lock_key());
+    sql.fetch(&query).await
+}
+
+/// The right to change the publication. It also ends with the connection.
 pub(crate) struct SetupLock(u64);
 
 impl SetupLock {

@@ -1,59 +1,42 @@
 //! Requests for a clear, which the feed writes into the log itself.
 //!
-//! A marker is committed together with, or before, the step that calls for the clear. So the clear
-//! is made even if the instance that took the step dies at once.
+//! Whoever reads the slot later finds them, so the clear is made even if their writer dies at once.
 
-use super::name::FeedName;
-use crate::wire::escape_literal;
-use crate::wire::pgoutput::Oid;
+use crate::error::FeedError;
+use crate::wire::{Connection, escape_literal};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Marker {
-    /// This table's partitions have changed, and the log lacks the rows that came or went.
-    Clear(Oid),
-    /// The feed has this table's changes only from here on: the table has joined the publication,
-    /// or the slot is new. The transactions that were open then may have changed it unseen, so it
-    /// must be cleared again once they have ended.
-    Added(Oid),
+    /// The slot is new, so the log lacks the changes before it.
+    NewSlot,
+    /// The leader with this server process has confirmed evicts that a shard of the store has yet
+    /// to get. They are only in its memory, so any other leader must clear.
+    Undelivered(i32),
 }
 
 impl Marker {
-    /// `None` for another program's message.
-    pub(crate) fn parse(feed: &FeedName, prefix: &[u8], content: &[u8]) -> Option<Self> {
-        if prefix != feed.as_str().as_bytes() {
+    /// `None` for the message of another program, or for another slot.
+    pub(crate) fn parse(slot: &str, prefix: &[u8], content: &[u8]) -> Option<Self> {
+        if prefix != slot.as_bytes() {
             return None;
         }
-        match str::from_utf8(content).ok()?.split_once(' ')? {
-            ("clear", table) => table.parse().ok().map(Self::Clear),
-            ("added", table) => table.parse().ok().map(Self::Added),
-            _ => None,
+        match str::from_utf8(content).ok()? {
+            "new" => Some(Self::NewSlot),
+            text => text
+                .strip_prefix("undelivered ")?
+                .parse()
+                .ok()
+                .map(Self::Undelivered),
         }
     }
 
-    pub(crate) fn table(self) -> Oid {
-        let (Self::Clear(table) | Self::Added(table)) = self;
-        table
+    pub(crate) async fn write(self, sql: &mut Connection, slot: &str) -> Result<(), FeedError> {
+        let content = match self {
+            Self::NewSlot => "new".to_owned(),
+            Self::Undelivered(leader) => format!("undelivered {leader}"),
+        };
+        let prefix = escape_literal(slot);
+        let query = format!("SELECT pg_logical_emit_message(true, {prefix}, '{content}')");
+        sql.execute(&query).await
     }
-
-    /// The statement that writes [`Self::Clear`].
-    pub(crate) fn clear_sql(feed: &FeedName, table: Oid) -> String {
-        emit(feed, &format!("'clear {table}'"))
-    }
-
-    /// The statement that writes [`Self::Added`]. It names the table, so that a user can put it in
-    /// a migration and run it on any database.
-    pub(super) fn added_sql(feed: &FeedName, table: &str) -> String {
-        let table = escape_literal(table);
-        emit(feed, &format!("'added ' || {table}::regclass::oid"))
-    }
-
-    /// Like [`Self::added_sql`], for a table that may have been renamed or dropped by now.
-    pub(super) fn added_oid_sql(feed: &FeedName, table: Oid) -> String {
-        emit(feed, &format!("'added {table}'"))
-    }
-}
-
-fn emit(feed: &FeedName, content: &str) -> String {
-    let prefix = feed.literal();
-    format!("SELECT pg_logical_emit_message(true, {prefix}, {content});")
 }

@@ -11,11 +11,11 @@ mod snapshot;
 mod status;
 
 pub(crate) use catalog::Catalog;
-pub(crate) use check::{check_rights, check_tables, warn_of_nulls};
-pub(crate) use locks::{SetupLock, advertise};
+pub(crate) use check::{check_rights, check_tables, lacking_partitions, warn_of_nulls};
+pub(crate) use locks::{SetupLock, advertise, try_claim};
 pub(crate) use marker::Marker;
 pub(crate) use name::FeedName;
-pub(crate) use publication::PublicationPlan;
-pub(crate) use slot::{create_slot, drop_slot};
+pub(crate) use publication::{PublicationPlan, Repairs};
+pub(crate) use slot::{Lifespan, Slot, drop_if_idle, drop_own_slots};
 pub(crate) use snapshot::Snapshot;
-pub(crate) use status::Status;
+pub(crate) use status::{SlotState, Status};

@@ -1,4 +1,4 @@
-//! The name that a feed's slot, publication, markers and locks share.
+//! The name of a feed's publication, from which those of its slots and locks are made.
 
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -23,7 +23,7 @@ impl FeedName {
     }
 
     /// Two namespaces must not share a slot, and the names of slots are shared by all databases of
-    /// a server. A release that changed the result would abandon every existing slot.
+    /// a server. A release that changed the result would abandon every existing publication.
     pub(crate) fn derive(namespace: &str, database: &str) -> Self {
         let readable = namespace.chars().map(|it| it.to_ascii_lowercase());
         let readable: String = readable.filter(|&it| is_allowed(it)).take(32).collect();
@@ -41,6 +41,14 @@ impl FeedName {
 
     pub(super) fn literal(&self) -> String {
         escape_literal(&self.0)
+    }
+
+    /// How the names of its slots begin. It leaves room for 19 more characters.
+    pub(super) fn slot_prefix(&self) -> String {
+        match self.0.get(..35).filter(|_| self.0.len() > 44) {
+            Some(head) => format!("{head}_{:08x}", xxh3_64(self.0.as_bytes()) >> 32),
+            None => self.0.clone(),
+        }
     }
 
     /// The first half of the key of each advisory lock. It fits an `integer`.

@@ -1,106 +1,167 @@
-//! Keeps in the publication the tables that some running instance follows.
+//! Keeps in the publication the tables that some running instance follows, and none whose updates
+//! would then fail.
 //!
-//! During a deploy that is more than any one version names. Taking a table out is always safe,
-//! since an instance that misses it puts it back, and has what it covers cleared.
+//! During a deploy that is more than any one version names. Taking a table out is always safe: it
+//! changes the catalog's fingerprint for whoever follows the table.
 
 use std::collections::BTreeMap;
 
-use super::catalog::{Catalog, Published};
-use super::marker::Marker;
+use super::catalog::{Catalog, Generated, Publication, TableInfo};
 use super::name::FeedName;
 use crate::error::{FeedError, code};
 use crate::wire::Connection;
+use crate::wire::pgoutput::Oid;
 
 /// With `publish_via_partition_root`, a `TRUNCATE` of one partition would not be sent.
 const OPTIONS: &str =
     "(publish = 'insert, update, delete, truncate', publish_via_partition_root = false)";
 
+/// From version 18, an update fails if its replica identity has a generated column that is not published.
+const WITH_GENERATED: &str = "(publish_generated_columns = stored)";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Repairs {
+    /// Only those without which the application's writes fail.
+    Urgent,
+    All,
+}
+
 /// The statements that would bring the publication up to date.
+#[derive(Default)]
 pub(crate) struct PublicationPlan {
-    statements: Vec<String>,
+    /// They are a transaction of their own, so that no other statement's failure undoes them.
+    urgent: Vec<String>,
+    others: Vec<String>,
     /// What is wrong and is not the feed's to mend. It can follow all the same.
-    pub(crate) warning: Option<FeedError>,
+    pub(crate) warnings: Vec<FeedError>,
 }
 
 impl PublicationPlan {
-    pub(crate) fn new(feed: &FeedName, catalog: &Catalog) -> Result<Self, FeedError> {
-        let name = feed.identifier();
-        let mut statements = Vec::new();
-        let (published, is_complete) = match &catalog.publication {
-            Some(it) if it.is_plain => (&it.tables[..], it.is_complete),
-            Some(_) => {
+    pub(crate) fn new(
+        feed: &FeedName,
+        catalog: &Catalog,
+        repairs: Repairs,
+    ) -> Result<Self, FeedError> {
+        let (name, mut plan) = (feed.identifier(), Self::default());
+        let followed = catalog.tables.iter().flatten();
+        let followed: BTreeMap<_, _> = followed.map(|it| (it.root.oid, it)).collect();
+        if let Some(publication) = &catalog.publication {
+            if !publication.is_plain {
                 let message = format!(
                     "the publication {name} must list its tables, with no row filter or column list"
                 );
                 return Err(FeedError::setup(message).with_sql(format!("DROP PUBLICATION {name};")));
             }
-            None => {
-                statements.push(format!("CREATE PUBLICATION {name};"));
-                (&[][..], true)
-            }
-        };
+            plan.let_writes_pass(&name, publication, &followed);
+        }
+        if repairs == Repairs::All {
+            plan.follow(&name, catalog, &followed);
+        }
+        Ok(plan)
+    }
 
-        let followed = catalog.tables.iter().flatten();
-        let followed: BTreeMap<_, _> = followed.map(|it| (it.root.oid, it)).collect();
-        let is_wanted = |table: &Published| match followed.get(&table.oid) {
-            Some(own) => own.can_be_published(),
-            None => catalog.peers.iter().any(|it| it.contains(&table.oid)),
+    fn let_writes_pass(
+        &mut self,
+        name: &str,
+        publication: &Publication,
+        followed: &BTreeMap<Oid, &TableInfo>,
+    ) {
+        let mut mend = |table: &str, cause: &str, statement: String| {
+            if publication.is_owned {
+                return self.urgent.push(statement);
+            }
+            let message = format!(
+                "updates and deletes of {table} fail now: it is published {cause}, and the feed's \
+                 role may not alter the publication"
+            );
+            self.warnings
+                .push(FeedError::setup(message).with_sql(statement));
         };
-        let mut warnings = Vec::new();
-        for table in published.iter().filter(|it| !is_wanted(it)) {
+        for table in publication
+            .tables
+            .iter()
+            .filter_map(|it| followed.get(&it.oid))
+        {
+            let root = &table.root.name;
+            if !table.can_be_published() {
+                let drop = format!("ALTER PUBLICATION {name} DROP TABLE ONLY {root};");
+                mend(root, "without a usable replica identity", drop);
+            } else if publication.omits_generated && has_generated_identity(table) {
+                let set = format!("ALTER PUBLICATION {name} SET {WITH_GENERATED};");
+                mend(root, "without its generated columns", set);
+            }
+        }
+    }
+
+    fn follow(&mut self, name: &str, catalog: &Catalog, followed: &BTreeMap<Oid, &TableInfo>) {
+        let publication = catalog.publication.as_ref();
+        let published = publication.map_or(&[][..], |it| &it.tables);
+        let is_owned = publication.is_none_or(|it| it.is_owned);
+        match publication {
+            None => self.others.push(format!("CREATE PUBLICATION {name};")),
+            Some(it) if it.is_complete => {}
+            Some(_) => self
+                .others
+                .push(format!("ALTER PUBLICATION {name} SET {OPTIONS};")),
+        }
+
+        let is_followed =
+            |oid| followed.contains_key(oid) || catalog.peers.iter().any(|it| it.contains(oid));
+        for table in published.iter().filter(|it| !is_followed(&it.oid)) {
             let drop = format!("ALTER PUBLICATION {name} DROP TABLE ONLY {};", table.name);
-            if table.is_owned {
-                statements.push(drop);
-                continue;
-            }
-            let message = if followed.contains_key(&table.oid) {
-                format!(
-                    "updates and deletes of {} fail now: it is published without a usable replica \
-                     identity, and the feed's role may not take it out",
-                    table.name,
-                )
+            // The role takes out only what it could put back for the next version.
+            if is_owned && table.is_owned {
+                self.others.push(drop);
             } else {
-                format!("{} is published, but no instance follows it", table.name)
-            };
-            warnings.push(FeedError::setup(message).with_sql(drop));
+                let message = format!("{} is published, but no instance follows it", table.name);
+                self.warnings.push(FeedError::setup(message).with_sql(drop));
+            }
         }
 
-        if !is_complete {
-            statements.push(format!("ALTER PUBLICATION {name} SET {OPTIONS};"));
-            statements.extend(published.iter().map(|it| Marker::added_sql(feed, &it.name)));
+        let is_new = |it: &&&TableInfo| {
+            it.can_be_published() && !published.iter().any(|p| p.oid == it.root.oid)
+        };
+        let new: Vec<_> = followed.values().filter(is_new).collect();
+        // Where the role may, it publishes generated columns before any replica identity has one.
+        let wants_generated = new.iter().any(|it| has_generated_identity(it))
+            || (is_owned
+                && followed
+                    .values()
+                    .any(|it| it.has_generated(Generated::Stored)));
+        if wants_generated && publication.map_or(catalog.version >= 18, |it| it.omits_generated) {
+            self.others
+                .push(format!("ALTER PUBLICATION {name} SET {WITH_GENERATED};"));
         }
-        for (oid, table) in followed {
-            if table.can_be_published() && !published.iter().any(|it| it.oid == oid) {
-                let table = &table.root.name;
-                statements.push(format!("ALTER PUBLICATION {name} ADD TABLE ONLY {table};"));
-                statements.push(Marker::added_sql(feed, table));
-            }
-        }
-        Ok(Self {
-            statements,
-            warning: FeedError::all(warnings).err(),
-        })
+        let add =
+            |it: &&&TableInfo| format!("ALTER PUBLICATION {name} ADD TABLE ONLY {};", it.root.name);
+        self.others.extend(new.iter().map(add));
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.statements.is_empty()
+        self.urgent.is_empty() && self.others.is_empty()
     }
 
     /// The locks that this takes do not conflict with reads or writes of rows, even while it waits.
     pub(crate) async fn apply(&self, sql: &mut Connection) -> Result<(), FeedError> {
-        if self.is_empty() {
-            return Ok(());
+        for statements in [&self.urgent, &self.others]
+            .into_iter()
+            .filter(|it| !it.is_empty())
+        {
+            let statements = statements.join("\n");
+            let limited = format!("SET LOCAL lock_timeout = '3s';\n{statements}");
+            sql.execute(&limited).await.map_err(|error| {
+                let error = error.context("the feed cannot set up its publication");
+                if error.has_code(code::INSUFFICIENT_PRIVILEGE) {
+                    return error.with_sql(&statements);
+                }
+                error
+            })?;
+            tracing::info!(statements, "the change feed has changed its publication");
         }
-        let statements = self.statements.join("\n");
-        let limited = format!("SET LOCAL lock_timeout = '3s';\n{statements}");
-        sql.execute(&limited).await.map_err(|error| {
-            let error = error.context("the feed cannot set up its publication");
-            if error.has_code(code::INSUFFICIENT_PRIVILEGE) {
-                return error.with_sql(&statements);
-            }
-            error
-        })?;
-        tracing::info!(statements, "the change feed has changed its publication");
         Ok(())
     }
+}
+
+fn has_generated_identity(table: &TableInfo) -> bool {
+    table.leaves().any(|it| it.identity_has_generated)
 }

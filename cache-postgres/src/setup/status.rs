@@ -3,6 +3,7 @@
 use serde::Deserialize;
 
 use super::name::FeedName;
+use super::slot::Slot;
 use crate::error::FeedError;
 use crate::wire::{Connection, Lsn, escape_identifier, escape_literal};
 
@@ -15,19 +16,34 @@ pub(crate) struct Status {
     /// The application names of the standbys that are connected.
     standbys: Vec<String>,
     log_end: u64,
-    slot: Option<Slot>,
+    max_wal_size: u64,
+    pub(crate) slot: Option<SlotState>,
+    pub(crate) spare: Option<SlotState>,
+    /// Nobody holds the slot, and an instance is creating it or is about to take it.
+    pub(crate) is_claimed: bool,
+    /// The feed's other lasting slots that nobody reads.
+    pub(crate) idle_slots: Vec<String>,
 }
 
-#[derive(Deserialize)]
-struct Slot {
-    /// It is a lasting `pgoutput` slot of this database.
-    fits: bool,
-    lost: bool,
+#[derive(Clone, Copy, Deserialize)]
+pub(crate) struct SlotState {
+    pub(crate) is_lost: bool,
+    /// The server process that streams it, or that owns it if it is temporary.
     holder: Option<i32>,
+    /// This connection owns it.
+    pub(crate) is_own: bool,
     confirmed: Option<u64>,
 }
 
+/// It follows a `WITH given (feed, prefix, slot, spare, lock_key) AS (...),`.
 const QUERY: &str = "
+slots AS (
+  SELECT slot_name::text, active, temporary, json_build_object(
+    'is_lost', wal_status IS NOT DISTINCT FROM 'lost',
+    'holder', active_pid,
+    'is_own', active_pid IS NOT DISTINCT FROM pg_backend_pid(),
+    'confirmed', confirmed_flush_lsn - '0/0') AS state
+  FROM pg_replication_slots WHERE plugin = 'pgoutput' AND database = current_database())
 SELECT json_build_object(
   'wal_level', current_setting('wal_level'),
   'max_wal_senders', current_setting('max_wal_senders')::int,
@@ -36,21 +52,43 @@ SELECT json_build_object(
   'standbys', CASE WHEN current_setting('synchronous_standby_names') = '' THEN '{}' ELSE
     ARRAY(SELECT DISTINCT application_name FROM pg_stat_replication) END,
   'log_end', pg_current_wal_flush_lsn() - '0/0',
-  'slot', (
-    SELECT json_build_object(
-      'fits', (plugin = 'pgoutput' AND database = current_database() AND NOT temporary) IS TRUE,
-      'lost', wal_status IS NOT DISTINCT FROM 'lost',
-      'holder', active_pid,
-      'confirmed', confirmed_flush_lsn - '0/0')
-    FROM pg_replication_slots WHERE slot_name = $feed))";
+  'max_wal_size', pg_size_bytes(current_setting('max_wal_size')),
+  'slot', (SELECT state FROM slots WHERE slot_name = slot),
+  'spare', (SELECT state FROM slots WHERE slot_name = spare),
+  'is_claimed', CASE WHEN EXISTS (SELECT FROM slots WHERE slot_name = slot AND active) THEN false
+    ELSE NOT pg_try_advisory_xact_lock_shared(lock_key) END,
+  -- Earlier releases gave the slot the feed's own name.
+  'idle_slots', ARRAY(
+    SELECT slot_name FROM slots WHERE NOT active AND NOT temporary AND slot_name <> slot
+      AND (slot_name = feed OR slot_name ~ ('^' || prefix || '_[0-9a-f]{16}$'))))
+FROM given";
+
+impl SlotState {
+    /// Every change up to here has been invalidated.
+    pub(crate) fn confirmed(self) -> Lsn {
+        Lsn(self.confirmed.unwrap_or(0))
+    }
+}
 
 impl Status {
-    pub(crate) async fn read(sql: &mut Connection, feed: &FeedName) -> Result<Self, FeedError> {
-        sql.fetch(&QUERY.replace("$feed", &feed.literal())).await
+    pub(crate) async fn read(
+        sql: &mut Connection,
+        feed: &FeedName,
+        slot: Option<&Slot>,
+    ) -> Result<Self, FeedError> {
+        let query = format!(
+            "WITH given (feed, prefix, slot, spare, lock_key) AS (VALUES ({}, '{}', '{}', '{}', {}::int8)),{QUERY}",
+            feed.literal(),
+            feed.slot_prefix(),
+            slot.map(Slot::name).unwrap_or_default(),
+            slot.map(Slot::spare_name).unwrap_or_default(),
+            slot.map_or(feed.lock_class(), Slot::lock_key),
+        );
+        sql.fetch(&query).await
     }
 
     /// Fails if the feed cannot follow this server, or must not.
-    pub(crate) fn check(&self, feed: &FeedName) -> Result<(), FeedError> {
+    pub(crate) fn check(&self) -> Result<(), FeedError> {
         let mut errors = Vec::new();
         let needs_restart = |problem: &str, setting: &str| {
             FeedError::setup(format!("{problem}, and changing it takes a restart"))
@@ -65,12 +103,6 @@ impl Status {
                 "max_wal_senders is 0",
                 "max_wal_senders = 10",
             ));
-        }
-        if self.slot.as_ref().is_some_and(|it| !it.fits) {
-            errors.push(FeedError::setup(format!(
-                "the slot {} belongs to another database or program, so give the feed another name",
-                feed.as_str(),
-            )));
         }
         errors.extend(self.check_not_a_standby().err());
         FeedError::all(errors)
@@ -104,17 +136,9 @@ impl Status {
         )))
     }
 
-    pub(crate) fn has_slot(&self) -> bool {
-        self.slot.is_some()
-    }
-
-    pub(crate) fn has_usable_slot(&self) -> bool {
-        self.slot.as_ref().is_some_and(|it| !it.lost)
-    }
-
     /// The server process that streams the slot.
     pub(crate) fn holder(&self) -> Option<i32> {
-        self.slot.as_ref()?.holder
+        self.slot?.holder
     }
 
     pub(crate) fn log_end(&self) -> Lsn {
@@ -123,7 +147,13 @@ impl Status {
 
     /// Every change up to here has been invalidated.
     pub(crate) fn confirmed(&self) -> Lsn {
-        Lsn(self.slot.as_ref().and_then(|it| it.confirmed).unwrap_or(0))
+        self.slot.map_or(Lsn::ZERO, SlotState::confirmed)
+    }
+
+    /// Whether a slot that the server does not cap is so far behind that the feed must give it up.
+    pub(crate) fn holds_too_much_log(&self, slot: SlotState) -> bool {
+        let is_too_far = |confirmed| self.log_end.saturating_sub(confirmed) / 2 > self.max_wal_size;
+        slot.confirmed.is_some_and(is_too_far)
     }
 }
 

@@ -18,5 +18,5 @@ mod url;
 pub(crate) use connection::Connection;
 pub(crate) use pgwire_replication::Lsn;
 pub(crate) use postgres_protocol::escape::{escape_identifier, escape_literal};
-pub(crate) use replication::{Event, LogReader, LogStream};
+pub(crate) use replication::{Confirmer, Event, LogReader, LogStream};
 pub(crate) use server::Server;

@@ -25,7 +25,8 @@ type Buffered = BufReader<Box<dyn Socket>>;
 
 /// A replication connection that has not taken the slot yet.
 pub(crate) struct LogStream {
-    connection: Connection,
+    /// It takes SQL too, and owns the temporary slots that it makes.
+    pub(crate) connection: Connection,
     /// The server process at the other end.
     pub(crate) pid: i32,
 }
@@ -47,14 +48,18 @@ impl LogStream {
         Ok(Self { connection, pid })
     }
 
-    /// Takes the slot `name`, and streams the publication `name` from where the slot stands.
-    pub(crate) async fn start(self, name: &str) -> Result<(LogReader, Confirmer), FeedError> {
-        let name = escape_identifier(name);
+    /// Takes the slot, and streams the publication from where the slot stands.
+    pub(crate) async fn start(
+        self,
+        slot: &str,
+        publication: &str,
+    ) -> Result<(LogReader, Confirmer), FeedError> {
+        let slot = escape_identifier(slot);
         // Version 1 of the protocol sends a transaction only once it has committed.
         let command = format!(
-            "START_REPLICATION SLOT {name} LOGICAL 0/0 \
+            "START_REPLICATION SLOT {slot} LOGICAL 0/0 \
              (proto_version '1', publication_names {}, messages 'true')",
-            escape_literal(&name),
+            escape_literal(&escape_identifier(publication)),
         );
         let socket = BufReader::with_capacity(64 << 10, self.connection.into_socket()?);
         let (socket, mut writer) = tokio::io::split(socket);

@@ -1,7 +1,7 @@
 //! An update from `psql` shows up in a cached read, though no code evicts it.
 //!
 //! `examples/change-feed/run` starts a scratch PostgreSQL and runs this on it. On any other server
-//! it would leave a table behind, and a slot that holds the log.
+//! it would leave a table and a publication behind.
 
 use std::process::Command;
 use std::time::Duration;
@@ -38,7 +38,6 @@ async fn main() -> anyhow::Result<()> {
         .table("products", ["id"], |id: i64, invalidate| {
             invalidate.key(PRICES, &id)
         })
-        .covers("products", PRICES)
         .start(&caches)
         .await?;
 

@@ -70,14 +70,7 @@ impl Postgres {
             port: Port::reserve(),
             folder: owned_folder(),
         };
-        let mut tar = as_owner("tar", server.folder());
-        let mut tar = tar
-            .args(["-xf", "-"])
-            .stdin(Stdio::piped())
-            .spawn()
-            .unwrap();
-        tar.stdin.take().unwrap().write_all(&EMPTY_CLUSTER).unwrap();
-        assert!(tar.wait().unwrap().success());
+        server.unpack(&EMPTY_CLUSTER);
 
         let (port, folder) = (server.port(), server.folder().display());
         let config =
@@ -185,6 +178,36 @@ impl Postgres {
             "PostgreSQL did not start:\n{}",
             fs::read_to_string(&log).unwrap()
         );
+    }
+
+    /// Restarts the server, and gives its data from between, slots included.
+    #[must_use]
+    pub fn backup(&self) -> Vec<u8> {
+        self.stop(Signal::INT);
+        let data = run(as_owner("tar", self.folder()).args(["-cf", "-", "."])).stdout;
+        self.restart();
+        data
+    }
+
+    /// Puts in the server's place a standby that has come only as far as `backup`, and promotes it.
+    pub fn fail_over_to(&self, backup: &[u8]) {
+        self.stop(Signal::QUIT);
+        run(as_owner("find", self.folder()).args([".", "-mindepth", "1", "-delete"]));
+        self.unpack(backup);
+        run(as_owner("touch", self.folder()).arg("standby.signal"));
+        self.restart();
+        run(self.command("psql").args(["-Xc", "SELECT pg_promote()"]));
+    }
+
+    fn unpack(&self, archive: &[u8]) {
+        let mut tar = as_owner("tar", self.folder());
+        let mut tar = tar
+            .args(["-xf", "-"])
+            .stdin(Stdio::piped())
+            .spawn()
+            .unwrap();
+        tar.stdin.take().unwrap().write_all(archive).unwrap();
+        assert!(tar.wait().unwrap().success());
     }
 
     fn stop(&self, signal: Signal) {

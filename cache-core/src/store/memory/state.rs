@@ -96,7 +96,8 @@ impl Scope<'_> {
     pub(super) fn epoch(&mut self) -> &mut Epoch {
         self.fleet.epoch.get_or_insert_with(|| {
             *self.last_id += 1;
-            Epoch::new(*self.last_id, self.now.mono)
+            // Random, since a feed tells the fleets of two stores apart by their epochs.
+            Epoch::new(getrandom::u64().unwrap_or(*self.last_id), self.now.mono)
         })
     }
 

@@ -60,7 +60,7 @@ async fn main() -> anyhow::Result<()> {
     }
 
     println!("without `covers`, so that every row is evicted:");
-    drop(feed);
+    feed.stop();
     let evict = |id: i64, invalidate: Invalidate| invalidate.key("stock", &id);
     let feed = ChangeFeed::new(postgres.url())?.table("stock", ["id"], evict);
     let _feed = feed.start(&leader).await?;

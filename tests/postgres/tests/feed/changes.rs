@@ -2,14 +2,12 @@
 
 use std::io::Write;
 use std::process::Stdio;
-use std::sync::Arc;
 
 use cache_core::declare_cache;
+use cache_postgres::Change;
 use cache_postgres_tests::server::Server;
 use cache_postgres_tests::{Postgres, peak_memory, stock};
 use cache_tests::rig::{Logs, eventually, seconds};
-use parking_lot::Mutex;
-use uuid::Uuid;
 
 use crate::process::Process;
 use crate::shop::{EVERYTHING, Shop, reports};
@@ -49,9 +47,7 @@ async fn each_committed_change_evicts_its_rows_and_no_other() {
             "SELECT pg_logical_emit_message(true, 'another program', 'clear 1')",
             "",
         ),
-        // The caches of `orders` are not named, and those of `stock` are.
         ("TRUNCATE orders", EVERYTHING),
-        ("ALTER TABLE orders DROP item; TRUNCATE stock", "stock:*"),
     ] {
         assert_eq!(shop.evicted_by(sql).await, evicted, "{sql}");
     }
@@ -105,56 +101,6 @@ async fn a_commit_is_evicted_only_once_other_connections_can_see_it() {
     assert_eq!(shop.version(1).await, Some(1));
 }
 
-#[tokio::test]
-async fn columns_decode_to_the_usual_types() {
-    type Row = (i16, u32, i64, String, bool, Uuid, Option<String>, String);
-    let shop = Shop::new(
-        r#"CREATE DOMAIN amount AS int4; CREATE TYPE mood AS ENUM ('calm');
-           CREATE SCHEMA "It's"; CREATE TABLE "It's"."A ""b""; c\" (
-             a int2, b amount, c int8, "D d" varchar, e bool, f uuid, g text, h mood);
-           ALTER TABLE "It's"."A ""b""; c\" REPLICA IDENTITY FULL"#,
-    )
-    .await;
-    let seen = Arc::new(Mutex::new(Vec::new()));
-    let (rows, columns) = (
-        Arc::clone(&seen),
-        ["a", "b", "c", "D d", "e", "f", "g", "h"],
-    );
-    let feed = shop
-        .feed()
-        .table(r#"It's.A "b"; c\"#, columns, move |row: Row, invalidate| {
-            rows.lock().push(row);
-            invalidate
-        });
-    let _feed = shop.lead(feed).await;
-    let (table, id) = (r#""It's"."A ""b""; c\""#, Uuid::from_u128(0xab << 64));
-    shop.run(&format!(
-        "INSERT INTO {table} VALUES (-1, 2, {}, 'é''\n', true, '{id}', NULL, 'calm');
-         UPDATE {table} SET e = false, g = ''",
-        i64::MAX,
-    ))
-    .await;
-    shop.caught_up().await;
-    let row = |e, g| {
-        (
-            -1,
-            2,
-            i64::MAX,
-            "é'\n".to_owned(),
-            e,
-            id,
-            g,
-            "calm".to_owned(),
-        )
-    };
-    let expected = [
-        row(true, None),
-        row(true, None),
-        row(false, Some(String::new())),
-    ];
-    assert_eq!(*seen.lock(), expected);
-}
-
 #[declare_cache(name = "listings", tags = [("shelf", shelf)])]
 const LISTINGS: fn(shelf: &str) -> u8;
 
@@ -180,7 +126,8 @@ async fn a_row_that_moves_evicts_both_tags_even_if_they_are_stored_out_of_line()
         for shelf in ["a", "b", "c"] {
             listings.put(shelf, 1).await;
         }
-        assert_eq!(shop.evicted_by(sql).await, "");
+        shop.run(sql).await;
+        shop.caught_up().await;
         let mut left = String::new();
         for shelf in ["a", "b", "c"] {
             left.extend(listings.get(shelf).await.map(|_| shelf));
@@ -209,7 +156,7 @@ async fn partitions_count_as_their_table() {
         ),
         ("UPDATE orders SET id = 7 WHERE id = 1", "orders:1 orders:7"),
         ("DELETE FROM high WHERE id = 6", "orders:6"),
-        ("TRUNCATE high", "orders:*"),
+        ("TRUNCATE high", EVERYTHING),
     ] {
         assert_eq!(shop.evicted_by(sql).await, evicted, "{sql}");
     }
@@ -220,50 +167,113 @@ async fn partitions_count_as_their_table() {
         "ALTER TABLE orders DETACH PARTITION top; UPDATE top SET note = 'not published';
          ALTER TABLE orders ATTACH PARTITION top FOR VALUES FROM (10) TO (20)",
     ] {
-        shop.fill().await;
-        shop.run(sql).await;
-        eventually(sql, async || shop.evicted().await == "orders:*").await;
-        shop.caught_up().await;
+        shop.is_cleared_by(sql).await;
     }
     assert_eq!(shop.evicted_by("DELETE FROM orders").await, "orders:11");
 }
 
 #[tokio::test]
-async fn a_row_that_tells_nothing_clears_what_its_table_covers() {
+async fn a_row_that_tells_nothing_clears_the_namespace() {
     let logs = Logs::capture();
-    let shop = Shop::new("CREATE TABLE orders (id int PRIMARY KEY)").await;
+    let shop = Shop::new(
+        "CREATE TABLE orders (id int PRIMARY KEY);
+         ALTER TABLE stock ADD code serial; CREATE UNIQUE INDEX code ON stock (code)",
+    )
+    .await;
     let feed = shop
         .stock_feed()
         .table("orders", ["id"], |id: u32, invalidate| {
             assert_ne!(id, 13, "a bug in the user's closure");
             invalidate.key("orders", &id)
         });
-    let _feed = shop.lead(feed.covers("orders", "orders")).await;
+    let _feed = shop.lead(feed).await;
     let clears = stock::health(&shop.caches).clears();
+    for sql in [
+        "INSERT INTO orders VALUES (-31337)",
+        "INSERT INTO orders VALUES (13)",
+        "ALTER TABLE stock REPLICA IDENTITY USING INDEX code; UPDATE stock SET id = 12 WHERE id = 2",
+    ] {
+        assert_eq!(shop.evicted_by(sql).await, EVERYTHING, "{sql}");
+    }
+    assert_eq!(stock::health(&shop.caches).clears(), clears + 3);
+    shop.run("ALTER TABLE orders RENAME id TO number").await;
+    reports(&shop.caches, r#"public.orders has no column "id""#).await;
+    shop.is_cleared_by("INSERT INTO orders VALUES (1)").await;
+    assert!(logs.count(r#"clears the namespace: in the table "orders", a value does not fit"#) > 0);
+    assert_eq!(logs.count("31337"), 0);
+}
+
+#[tokio::test]
+async fn a_closure_can_see_the_operation_and_both_rows() {
+    let shop = Shop::new("ALTER TABLE stock REPLICA IDENTITY FULL").await;
+    let (list, columns) = (0, ["id", "version"]);
+    let feed =
+        shop.feed().changes(
+            "stock",
+            columns,
+            move |change: Change<(i64, i64)>, it| match change {
+                Change::Update { old, new } if old == new => it.key("stock", &new.0),
+                Change::Update { old, new } => it.key("orders", &old.1).key("other", &new.1),
+                Change::Insert((id, _)) => it.key("stock", &id).key("orders", &list),
+                Change::Delete((id, _)) => it.key("stock", &id).key("other", &list),
+            },
+        );
+    let _feed = shop.lead(feed).await;
     for (sql, evicted) in [
-        ("INSERT INTO orders VALUES (-31337)", "orders:*"),
+        ("UPDATE stock SET note = 'a' WHERE id = 1", "stock:1"),
         (
-            "INSERT INTO orders VALUES (13); DELETE FROM stock WHERE id = 1",
-            "stock:1 orders:*",
+            "UPDATE stock SET version = 4 WHERE id = 1",
+            "orders:0 other:4",
         ),
-        (
-            "ALTER TABLE stock ADD code serial;
-             CREATE UNIQUE INDEX code ON stock (code);
-             ALTER TABLE stock REPLICA IDENTITY USING INDEX code;
-             UPDATE stock SET id = 12 WHERE id = 2",
-            "stock:*",
-        ),
-        (
-            "ALTER TABLE orders RENAME id TO number; INSERT INTO orders VALUES (1)",
-            "orders:*",
-        ),
+        ("INSERT INTO stock VALUES (11)", "stock:11 orders:0"),
+        ("DELETE FROM stock WHERE id = 2", "stock:2 other:0"),
     ] {
         assert_eq!(shop.evicted_by(sql).await, evicted, "{sql}");
     }
-    assert_eq!(stock::health(&shop.caches).clears(), clears + 4);
-    reports(&shop.caches, r#"public.orders has no column "id""#).await;
-    assert!(logs.count(r#"clears the caches of "orders": a value does not fit"#) > 0);
-    assert_eq!(logs.count("31337"), 0);
+}
+
+#[tokio::test]
+async fn a_partition_without_its_tables_identity_stops_no_instance_and_its_clears_are_spaced() {
+    let shop = Shop::new(
+        "CREATE TABLE orders (id int PRIMARY KEY, shelf int NOT NULL) PARTITION BY RANGE (id);
+         ALTER TABLE orders REPLICA IDENTITY FULL",
+    )
+    .await;
+    let feed = || {
+        shop.feed().table("orders", ["shelf"], |shelf: i32, it| {
+            it.key("orders", &shelf)
+        })
+    };
+    let _leader = shop.lead(feed()).await;
+    shop.is_cleared_by(
+        "CREATE TABLE rest PARTITION OF orders DEFAULT; INSERT INTO orders VALUES (1, 1)",
+    )
+    .await;
+    let other = shop.another_instance().await;
+    let _other = feed().start(&other).await.unwrap();
+    let sql = "ALTER TABLE public.rest REPLICA IDENTITY FULL;";
+    reports(&other, sql).await;
+
+    let (clears, began) = (
+        stock::health(&shop.caches).clears(),
+        std::time::Instant::now(),
+    );
+    for _ in 0..100 {
+        shop.run("UPDATE orders SET shelf = 1").await;
+        tokio::time::sleep(cache_tests::rig::millis(10)).await;
+    }
+    assert_eq!(
+        shop.evicted_by("UPDATE orders SET shelf = 2").await,
+        EVERYTHING
+    );
+    let clears = stock::health(&shop.caches).clears() - clears;
+    assert!(clears <= began.elapsed().as_secs() + 1, "{clears} clears");
+
+    shop.run(sql).await;
+    assert_eq!(
+        shop.evicted_by("UPDATE orders SET shelf = 3").await,
+        "orders:2 orders:3"
+    );
 }
 
 #[tokio::test]
@@ -283,20 +293,32 @@ async fn a_large_transaction_takes_bounded_memory() {
 }
 
 #[tokio::test]
-async fn a_bulk_load_clears_the_caches_of_its_table_once() {
-    let shop = Shop::new("CREATE TABLE orders (id int8 PRIMARY KEY)").await;
-    let feed = shop
-        .stock_feed()
-        .table("orders", ["id"], |id: i64, it| it.key("orders", &id));
-    let _feed = shop.lead(feed).await;
-    let clears = stock::health(&shop.caches).clears();
-    let load =
-        "INSERT INTO stock SELECT generate_series(100, 150000); INSERT INTO orders VALUES (3)";
+async fn a_bulk_load_clears_its_covered_cache_once_and_still_evicts_what_is_not_covered() {
+    let shop = Shop::new("").await;
+    let feed = shop.feed().table("stock", ["id"], |id: i64, it| match id {
+        150_000 => it.key("stock", &id).key("orders", &3).tag(&("shelf", "a")),
+        _ => it.key("stock", &id),
+    });
+    let _feed = shop.lead(feed.covers("stock", "stock")).await;
+    let (clears, listings) = (
+        stock::health(&shop.caches).clears(),
+        shop.caches.declared::<u8, _>(LISTINGS),
+    );
+    listings.put("a", 1).await;
+    listings.put("b", 1).await;
+    let load = "INSERT INTO stock SELECT generate_series(100, 150000)";
     assert_eq!(shop.evicted_by(load).await, "stock:* orders:3");
+    assert_eq!(
+        (listings.get("a").await, listings.get("b").await),
+        (None, Some(1))
+    );
     assert_eq!(stock::health(&shop.caches).clears(), clears + 1);
-    assert!(shop.caches.stats().cache("stock").unwrap().evicts < 101_000);
+    assert!(shop.caches.stats().cache("stock").unwrap().evicts < 102_000);
     assert_eq!(
         shop.evicted_by("DELETE FROM stock WHERE id = 1").await,
         "stock:1"
     );
+
+    assert_eq!(shop.evicted_by("TRUNCATE stock").await, EVERYTHING);
+    assert_eq!(listings.get("b").await, None);
 }

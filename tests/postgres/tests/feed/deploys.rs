@@ -4,7 +4,7 @@ use cache_postgres::ChangeFeed;
 use cache_postgres_tests::stock;
 use cache_tests::rig::eventually;
 
-use crate::shop::{EVERYTHING, Shop, leads, reports};
+use crate::shop::{Shop, leads, reports};
 
 const ORDERS: &str = "CREATE TABLE orders (id int8 PRIMARY KEY);";
 const ORDERS_ARE_PUBLISHED: &str =
@@ -16,94 +16,60 @@ fn with_orders(feed: ChangeFeed) -> ChangeFeed {
 }
 
 #[tokio::test]
-async fn the_version_with_more_tables_leads_and_its_table_goes_with_it() {
+async fn each_version_follows_its_own_tables_and_a_table_goes_with_its_version() {
     let shop = Shop::new(ORDERS).await;
     let _old = shop.lead(shop.stock_feed()).await;
     shop.fill().await;
     let newer = shop.another_instance().await;
-    let new = with_orders(shop.stock_feed()).start(&newer).await.unwrap();
+    let new = with_orders(shop.feed()).start(&newer).await.unwrap();
     leads(&newer).await;
-    shop.caught_up().await;
-    eventually("only its caches are cleared", async || {
-        shop.evicted().await == "orders:*"
-    })
-    .await;
-
+    shop.is_cleared("a table is added").await;
+    let sql = "INSERT INTO orders VALUES (3); DELETE FROM stock WHERE id = 1";
     shop.fill().await;
-    shop.run("INSERT INTO orders VALUES (3); DELETE FROM stock WHERE id = 1")
-        .await;
+    shop.run(sql).await;
     eventually("both are followed", async || {
         shop.evicted().await == "stock:1 orders:3"
     })
     .await;
 
+    shop.fill().await;
     drop(new);
-    leads(&shop.caches).await;
     shop.until(&format!("NOT {ORDERS_ARE_PUBLISHED}")).await;
+    shop.run("INSERT INTO orders VALUES (4); DELETE FROM stock WHERE id = 2")
+        .await;
     shop.caught_up().await;
-    let sql = "INSERT INTO orders VALUES (4); DELETE FROM stock WHERE id = 2";
-    assert_eq!(shop.evicted_by(sql).await, "stock:2");
-}
-
-#[tokio::test]
-async fn a_leader_clears_the_namespace_for_a_table_that_only_another_version_follows() {
-    let shop = Shop::new(ORDERS).await;
-    let _old = shop.lead(shop.stock_feed()).await;
-    let newer = shop.another_instance().await;
-    let _new = with_orders(shop.feed()).start(&newer).await.unwrap();
-    shop.caught_up().await;
-    assert_eq!(
-        shop.evicted_by("INSERT INTO orders VALUES (3)").await,
-        EVERYTHING
-    );
-    assert_eq!(
-        shop.evicted_by("DELETE FROM stock WHERE id = 1").await,
-        "stock:1"
-    );
-    assert!(stock::health(&shop.caches).is_leader() && shop.is(ORDERS_ARE_PUBLISHED).await);
+    assert_eq!(shop.evicted().await, "stock:2");
 }
 
 #[tokio::test]
 async fn a_transaction_that_wrote_before_its_table_was_published_is_not_missed() {
-    let shop = Shop::new(ORDERS).await;
-    drop(shop.lead(shop.stock_feed()).await);
+    let shop = Shop::capped(ORDERS).await;
+    shop.stop(shop.lead(shop.stock_feed()).await).await;
     let writer = shop.postgres.connect().await;
     writer
         .batch_execute("BEGIN; INSERT INTO orders VALUES (3)")
         .await
         .unwrap();
 
-    shop.fill().await;
     let _feed = with_orders(shop.stock_feed())
         .start(&shop.caches)
         .await
         .unwrap();
-    eventually("the first clear", async || {
-        shop.evicted().await.contains("orders:*")
-    })
-    .await;
-    // Other changes are evicted meanwhile.
+    assert!(stock::health(&shop.caches).is_behind());
     shop.fill().await;
-    shop.run("DELETE FROM stock WHERE id = 1").await;
-    eventually("the evict", async || shop.evicted().await == "stock:1").await;
-
     writer.batch_execute("COMMIT").await.unwrap();
-    shop.caught_up().await;
-    assert_eq!(shop.evicted().await, "stock:1 orders:*");
+    shop.is_cleared("the commit").await;
 }
 
 #[tokio::test]
 async fn a_table_that_is_swapped_for_a_copy_is_followed_again() {
     let shop = Shop::new("").await;
     let _feed = shop.lead(shop.stock_feed()).await;
-    shop.fill().await;
-    shop.run(
+    shop.is_cleared_by(
         "CREATE TABLE copy (LIKE stock INCLUDING ALL); INSERT INTO copy SELECT * FROM stock;
          ALTER TABLE stock RENAME TO retired; ALTER TABLE copy RENAME TO stock",
     )
     .await;
-    eventually("it is cleared", async || shop.evicted().await == "stock:*").await;
-    shop.caught_up().await;
     let sql = "DELETE FROM retired; DELETE FROM stock WHERE id = 1";
     assert_eq!(shop.evicted_by(sql).await, "stock:1");
 }
@@ -122,8 +88,5 @@ async fn a_table_that_the_role_may_not_unpublish_is_reported() {
         r#"ALTER PUBLICATION "feed" DROP TABLE ONLY public.orders;"#,
     )
     .await;
-    assert_eq!(
-        shop.evicted_by("INSERT INTO orders VALUES (3)").await,
-        EVERYTHING
-    );
+    assert_eq!(shop.evicted_by("INSERT INTO orders VALUES (3)").await, "");
 }

@@ -2,12 +2,11 @@
 
 use cache_postgres::RunningFeed;
 use cache_postgres_tests::stock;
-use cache_tests::rig::eventually;
 
 use crate::shop::Shop;
 
 async fn followed_shop(encoding: &str) -> (Shop, RunningFeed) {
-    let mut shop = Shop::new("").await;
+    let mut shop = Shop::capped("").await;
     let create = format!("CREATE DATABASE legacy ENCODING '{encoding}' TEMPLATE template0");
     shop.run(&create).await;
     shop.db = shop.postgres.connect_to("legacy").await;
@@ -28,12 +27,9 @@ async fn any_bytes_may_be_in_a_database_without_an_encoding() {
 #[tokio::test]
 async fn a_row_that_the_server_cannot_send_is_passed_with_a_clear() {
     let (shop, _feed) = followed_shop("WIN1252").await;
-    shop.fill().await;
     // The encoding has no character for this byte, so it cannot be converted to UTF-8.
-    shop.run(r"UPDATE stock SET note = E'\x81' WHERE id = 2")
+    shop.is_cleared_by(r"UPDATE stock SET note = E'\x81' WHERE id = 2")
         .await;
-    eventually("it is cleared", async || shop.evicted().await == "stock:*").await;
-    shop.caught_up().await;
     let sql = "UPDATE stock SET note = 'café' WHERE id = 1";
     assert_eq!(shop.evicted_by(sql).await, "stock:1");
 }

@@ -5,13 +5,13 @@ use cache_tests::proxy::Proxy;
 use cache_tests::rig::{eventually, seconds};
 use cache_tests::server::Server;
 
-use crate::shop::{Shop, leads, log_is_released, reports, slot_has_passed_now};
+use crate::shop::{CAPPED, EVERYTHING, Shop, leads, log_is_released, reports, slot_has_passed_now};
 
 const SLOT_IS_FREE: &str = "SELECT NOT active FROM pg_replication_slots";
 
 #[tokio::test]
 async fn a_restart_of_postgres_shows_in_health_and_clears_nothing() {
-    let mut shop = Shop::new("").await;
+    let mut shop = Shop::capped("").await;
     let feed = shop.lead(shop.stock_feed()).await;
     let series = |metric: &str| format!("cache_feed_{metric}{{feed=\"{}\"}}", feed.name());
     let text = shop.caches.prometheus_text();
@@ -90,6 +90,7 @@ async fn a_leader_without_redis_confirms_nothing_and_gives_way() {
         read().await == Some(1)
     })
     .await;
+    assert_eq!(stock::health(&other).clears(), 0);
 
     proxy.heal();
     eventually("the error ends", async || {
@@ -111,25 +112,22 @@ async fn an_idle_feed_holds_no_log() {
 }
 
 #[tokio::test]
-async fn a_new_or_lost_slot_clears_what_the_feed_covers() {
+async fn a_new_or_lost_slot_clears() {
     let shop = Shop::on(Postgres::start("max_slot_wal_keep_size = 4MB"), "").await;
     shop.fill().await;
     let mut feed = shop.lead(shop.stock_feed()).await;
-    assert_eq!(shop.evicted().await, "stock:*");
-    let name = feed.name().to_owned();
+    assert_eq!(shop.evicted().await, EVERYTHING);
 
     let switch = "SELECT pg_logical_emit_message(false, '', ''), pg_switch_wal();";
     for (damage, evicted) in [
         (vec![String::new()], "stock:1"),
         (
-            vec![format!("SELECT pg_drop_replication_slot('{name}')")],
-            "stock:*",
+            vec!["SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots".to_owned()],
+            EVERYTHING,
         ),
-        (vec![switch.repeat(8), "CHECKPOINT".to_owned()], "stock:*"),
-        (vec![format!("DROP PUBLICATION {name}")], "stock:*"),
+        (vec![switch.repeat(8), "CHECKPOINT".to_owned()], EVERYTHING),
     ] {
-        drop(feed);
-        shop.until(SLOT_IS_FREE).await;
+        shop.stop(feed).await;
         shop.fill().await;
         for sql in &damage {
             shop.run(sql).await;
@@ -148,14 +146,15 @@ async fn a_new_or_lost_slot_clears_what_the_feed_covers() {
 
 #[tokio::test]
 async fn a_new_slot_is_cleared_for_even_if_its_maker_never_does() {
-    let (shop, redis) = (Shop::new("").await, Server::start());
+    let (shop, redis) = (Shop::capped("").await, Server::start());
     let proxy = Proxy::start(&redis);
     let maker = stock::instance(&proxy.url()).await.unwrap();
     let other = stock::instance(&redis.url()).await.unwrap();
     let cache = other.cache::<i64>("stock");
     cache.put(&1, 0).await;
-    proxy.refuse();
-    drop(shop.stock_feed().start(&maker).await.unwrap());
+    proxy.black_hole();
+    let feed = shop.stock_feed().start(&maker).await.unwrap();
+    shop.stop(feed).await;
     assert_eq!(cache.get(&1).await, Some(0));
 
     let _feed = shop.stock_feed().start(&other).await.unwrap();
@@ -196,7 +195,7 @@ async fn a_new_slot_is_cleared_for_again_once_an_earlier_commit_is_visible() {
     let (feed, ()) = tokio::join!(shop.stock_feed().start(&shop.caches), commit_unseen);
     let _feed = feed.unwrap();
     eventually("the first clear", async || {
-        shop.evicted().await == "stock:*"
+        shop.evicted().await == EVERYTHING
     })
     .await;
     assert_eq!(shop.version(1).await, Some(0));
@@ -211,11 +210,50 @@ async fn a_new_slot_is_cleared_for_again_once_an_earlier_commit_is_visible() {
 
 #[tokio::test]
 async fn the_slot_is_freed_when_the_manager_shuts_down() {
-    let shop = Shop::new("").await;
+    let shop = Shop::capped("").await;
     let _feed = shop.lead(shop.stock_feed()).await;
     shop.caches.shutdown().await;
     shop.run("DELETE FROM stock").await;
     let passed = slot_has_passed_now(&shop.db).await;
     shop.until(SLOT_IS_FREE).await;
     assert!(!shop.is(&passed).await);
+}
+
+#[tokio::test]
+async fn a_value_too_large_to_decode_is_passed_with_a_clear_even_in_a_column_that_is_not_followed()
+{
+    let shop = Shop::on(Postgres::start(CAPPED), "ALTER TABLE stock ADD blob bytea").await;
+    let _feed = shop.lead(shop.stock_feed()).await;
+    // The log has it compressed, and its text would take more than the server's limit of 1 GB.
+    let blob = "convert_to(repeat(repeat('x', 1000), 540000), 'SQL_ASCII')";
+    shop.is_cleared_by(&format!("INSERT INTO stock (id, blob) VALUES (30, {blob})"))
+        .await;
+    assert!(stock::health(&shop.caches).errors() > 0);
+    assert_eq!(
+        shop.evicted_by("DELETE FROM stock WHERE id = 1").await,
+        "stock:1"
+    );
+}
+
+#[tokio::test]
+async fn the_roles_timeouts_do_not_end_a_long_transaction_in_the_stream() {
+    // Only from version 17 is there a `transaction_timeout`.
+    let shop = Shop::new(
+        "CREATE ROLE app LOGIN SUPERUSER;
+         DO $$ DECLARE setting text; BEGIN
+           FOR setting IN SELECT name FROM pg_settings WHERE name ~ '^(statement|transaction|idle_session)_timeout$'
+           LOOP EXECUTE format('ALTER ROLE app SET %s = 1000', setting); END LOOP;
+         END $$",
+    )
+    .await;
+    let feed = cache_postgres::ChangeFeed::new(shop.postgres.url_as("app")).unwrap();
+    let feed = feed.table("stock", ["id"], |id: i64, it| {
+        // The server meanwhile fills the socket, and waits inside the transaction.
+        std::thread::sleep(seconds(if id == 1000 { 2 } else { 0 }));
+        it.key("stock", &id)
+    });
+    let _feed = shop.lead(feed).await;
+    let sql = "INSERT INTO stock SELECT generate_series(1000, 19, -1), 0, repeat('x', 50000)";
+    assert_eq!(shop.evicted_by(sql).await, "stock:19");
+    assert_eq!(stock::health(&shop.caches).errors(), 0);
 }

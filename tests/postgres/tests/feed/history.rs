@@ -13,7 +13,7 @@ use cache_tests::server::Server;
 use rustix::process::Signal;
 
 use crate::process::Process;
-use crate::shop::{caught_up, is, log_is_released};
+use crate::shop::{CAPPED, caught_up, is, log_is_released};
 
 const ROWS: i64 = 120;
 
@@ -37,18 +37,33 @@ struct Fleet {
 
 #[tokio::test]
 async fn no_change_is_missed_whichever_process_dies() {
-    let mut fleet = Fleet::start().await;
+    let faults = [
+        Fault::LeaderKilled,
+        Fault::WritersKilled,
+        Fault::PostgresKilled,
+        Fault::LeaderKilledWhileRedisRefuses,
+        Fault::AllInstancesKilled,
+        Fault::LeaderFrozen,
+        Fault::RedisKilled,
+    ];
+    suffer(CAPPED, &faults).await;
+}
+
+#[tokio::test]
+async fn a_temporary_slot_passes_from_leader_to_leader_without_a_clear_or_a_loss() {
+    let faults = [
+        Fault::LeaderKilled,
+        Fault::LeaderKilledWhileRedisRefuses,
+        Fault::LeaderFrozen,
+    ];
+    suffer("", &faults).await;
+}
+
+async fn suffer(config: &str, faults: &[Fault]) {
     let rounds = std::env::var("FEED_ROUNDS").map_or(1, |it| it.parse().unwrap());
     for _ in 0..rounds {
-        for fault in [
-            Fault::LeaderKilled,
-            Fault::WritersKilled,
-            Fault::PostgresKilled,
-            Fault::LeaderKilledWhileRedisRefuses,
-            Fault::AllInstancesKilled,
-            Fault::LeaderFrozen,
-            Fault::RedisKilled,
-        ] {
+        let mut fleet = Fleet::start(config).await;
+        for &fault in faults {
             let before = fleet.rows().await;
             fleet.write_under(fault).await;
             let after = fleet.check(fault).await;
@@ -58,20 +73,29 @@ async fn no_change_is_missed_whichever_process_dies() {
 }
 
 impl Fleet {
-    async fn start() -> Self {
+    async fn start(config: &str) -> Self {
         let mut fleet = Self {
             instances: Vec::new(),
-            postgres: Postgres::start(""),
+            postgres: Postgres::start(config),
             redis: Server::start(),
         };
         let db = fleet.postgres.connect().await;
         db.batch_execute(&stock::schema(ROWS)).await.unwrap();
-        // This one makes the slot, so that the clear for it is on nobody else's account.
-        fleet.replenish(1).await;
+        // The first makes the slot and then leaves, so that the clear for it is on nobody's account.
+        fleet.replenish(3).await;
+        fleet.await_successor().await;
         log_is_released(&db).await;
-        fleet.instances.clear();
+        let first = fleet.leader().await;
+        fleet.instances.remove(first);
         fleet.replenish(3).await;
         fleet
+    }
+
+    /// Waits until the leader's death would leave a slot: a lasting one, or a spare.
+    async fn await_successor(&self) {
+        let db = self.postgres.connect().await;
+        let slots = "SELECT count(*) = 2 OR NOT bool_or(temporary) FROM pg_replication_slots";
+        eventually("a slot would be left", async || is(&db, slots).await).await;
     }
 
     async fn replenish(&mut self, count: usize) {
@@ -98,6 +122,7 @@ impl Fleet {
 
     async fn write_under(&mut self, fault: Fault) {
         let (leader, url) = (self.leader().await, self.postgres.url());
+        self.await_successor().await;
         let halves = [(0, ROWS / 2), (ROWS / 2, ROWS)];
         let mut writers = Vec::from(halves.map(|(first, end)| Process::writer(&url, first, end)));
         for _ in 0..fastrand::i64(5..ROWS / 4) {
@@ -158,8 +183,10 @@ impl Fleet {
         for instance in &mut self.instances {
             loop {
                 let (health, cached) = instance.ask().await;
-                assert_eq!(
-                    health["clears"], 0,
+                // A restart of Redis voids every entry in any case.
+                let may_clear = matches!(fault, Fault::RedisKilled);
+                assert!(
+                    may_clear || health["clears"] == 0,
                     "a clear could hide a loss under {fault:?}"
                 );
                 let stale = cached.iter().zip(&rows).filter(|(a, b)| a != b).count();

@@ -107,7 +107,7 @@ async fn the_sql_in_each_error_mends_it() {
 }
 
 #[tokio::test]
-async fn a_publication_or_slot_that_would_hide_changes_is_mended_or_refused() {
+async fn a_publication_that_would_hide_changes_is_mended_or_refused() {
     let shop = Shop::new(
         "CREATE PUBLICATION inserts FOR TABLE stock WITH (publish = 'insert');
          CREATE PUBLICATION everything FOR ALL TABLES WITH (publish = 'insert')",
@@ -118,14 +118,6 @@ async fn a_publication_or_slot_that_would_hide_changes_is_mended_or_refused() {
         error.to_string().contains("must list its tables"),
         "{error}"
     );
-    shop.run("SELECT pg_create_physical_replication_slot('standby')")
-        .await;
-    let error = refusal(&shop, shop.stock_feed().name("standby")).await;
-    assert!(
-        error.to_string().contains("another database or program"),
-        "{error}"
-    );
-    shop.run("SELECT pg_drop_replication_slot('standby')").await;
 
     let _feed = shop.lead(shop.stock_feed().name("inserts")).await;
     assert_eq!(
@@ -156,8 +148,7 @@ async fn the_feed_never_stands_in_for_a_synchronous_standby() {
         .await;
     shop.run("ALTER SYSTEM SET synchronous_standby_names = ''")
         .await;
-    let sql = "DELETE FROM stock WHERE id = 1; SELECT pg_reload_conf()";
-    assert_eq!(shop.evicted_by(sql).await, "stock:1");
+    shop.is_cleared_by("SELECT pg_reload_conf()").await;
 }
 
 #[tokio::test]
@@ -172,10 +163,11 @@ async fn a_table_that_loses_its_key_leaves_the_publication_until_it_has_one() {
     })
     .await;
     reports(&shop.caches, "no replica identity").await;
+    shop.caught_up().await;
 
     shop.fill().await;
     shop.run("ALTER TABLE stock ADD PRIMARY KEY (id)").await;
-    eventually("it is cleared", async || shop.evicted().await == "stock:*").await;
+    shop.is_cleared("the migration").await;
     eventually("all is well", async || {
         stock::health(&shop.caches).error().is_none()
     })
@@ -211,8 +203,7 @@ async fn a_table_stays_followed_when_another_inherits_from_it() {
     shop.fill().await;
     shop.run("CREATE TABLE archive () INHERITS (stock)").await;
     reports(&shop.caches, "inherit from public.stock").await;
-    eventually("it is cleared", async || shop.evicted().await == "stock:*").await;
-    shop.caught_up().await;
+    shop.is_cleared("the migration").await;
     let sql = "INSERT INTO archive VALUES (1); UPDATE stock SET version = 1 WHERE id = 1";
     assert_eq!(shop.evicted_by(sql).await, "stock:1");
 }
@@ -235,8 +226,7 @@ async fn a_table_stays_followed_when_it_gains_an_unlogged_partition() {
     )
     .await;
     reports(&shop.caches, "public.rest is a view or an unlogged").await;
-    eventually("it is cleared", async || shop.evicted().await == "orders:*").await;
-    shop.caught_up().await;
+    shop.is_cleared("the migration").await;
     let sql = "INSERT INTO orders VALUES (1), (7); DELETE FROM orders";
     assert_eq!(shop.evicted_by(sql).await, "orders:1");
 }
@@ -252,7 +242,7 @@ async fn instances_that_start_together_make_one_slot_and_each_namespace_its_own(
     assert_eq!(healths.iter().filter(|it| it.is_leader()).count(), 1);
     assert!(healths.iter().all(|it| it.errors() == 0), "{healths:?}");
     assert!(
-        shop.is("SELECT count(*) = 1 FROM pg_replication_slots")
+        shop.is("SELECT count(*) = 1 FROM pg_stat_replication WHERE state <> 'startup'")
             .await
     );
 

@@ -1,10 +1,13 @@
 //! A database, and instances that share a store in memory.
 
-use cache_core::{CacheManager, Config, MemoryStore};
+use cache_core::{CacheManager, Config, MemoryStore, State};
 use cache_postgres::{ChangeFeed, RunningFeed};
 use cache_postgres_tests::{Postgres, stock};
 use cache_tests::rig::eventually;
 use tokio_postgres::Client;
+
+/// With this setting the feed's slot outlives its instances.
+pub(crate) const CAPPED: &str = "max_slot_wal_keep_size = 10GB";
 
 pub(crate) struct Shop {
     pub(crate) postgres: Postgres,
@@ -17,6 +20,10 @@ impl Shop {
     /// It has the table `stock` with the rows 0 to 9, and what `schema` adds.
     pub(crate) async fn new(schema: &str) -> Self {
         Self::on(Postgres::start(""), schema).await
+    }
+
+    pub(crate) async fn capped(schema: &str) -> Self {
+        Self::on(Postgres::start(CAPPED), schema).await
     }
 
     pub(crate) async fn on(postgres: Postgres, schema: &str) -> Self {
@@ -35,6 +42,13 @@ impl Shop {
         join(&self.store).await
     }
 
+    /// An instance that keeps to a `degraded_ttl` of 2 s while its feed is behind.
+    pub(crate) async fn wary_instance(&self) -> CacheManager {
+        let config = stock::CONFIG.replace(r#"outage_ttl = "365d""#, r#"degraded_ttl = "2s""#);
+        let builder = CacheManager::builder().config(Config::from_toml(&config).unwrap());
+        builder.store(self.store.clone()).build().await.unwrap()
+    }
+
     /// A feed with no table yet.
     pub(crate) fn feed(&self) -> ChangeFeed {
         ChangeFeed::new(self.postgres.url()).unwrap()
@@ -50,6 +64,23 @@ impl Shop {
         leads(&self.caches).await;
         self.caught_up().await;
         feed
+    }
+
+    /// Stops the only feed, and waits until the server has noticed.
+    pub(crate) async fn stop(&self, feed: RunningFeed) {
+        feed.stop();
+        self.until("NOT EXISTS (SELECT FROM pg_replication_slots WHERE active)")
+            .await;
+    }
+
+    /// `VIRTUAL` if the server has such generated columns, and else `STORED`.
+    pub(crate) async fn virtual_or_stored(&self) -> &'static str {
+        let has_virtual = self.is("current_setting('server_version_num')::int >= 180000");
+        if has_virtual.await {
+            "VIRTUAL"
+        } else {
+            "STORED"
+        }
     }
 
     pub(crate) async fn run(&self, sql: &str) {
@@ -107,6 +138,22 @@ impl Shop {
         self.caught_up().await;
         self.evicted().await
     }
+
+    /// Waits until the feed has cleared the namespace for `sql`, which need put no row in the log.
+    pub(crate) async fn is_cleared_by(&self, sql: &str) {
+        self.fill().await;
+        self.run(sql).await;
+        self.is_cleared(sql).await;
+    }
+
+    pub(crate) async fn is_cleared(&self, after: &str) {
+        eventually(&format!("it clears after {after}"), async || {
+            tokio::time::sleep(cache_tests::rig::millis(10)).await;
+            self.evicted().await == EVERYTHING
+        })
+        .await;
+        self.caught_up().await;
+    }
 }
 
 const CACHES: [&str; 3] = ["stock", "orders", "other"];
@@ -124,14 +171,13 @@ pub(crate) async fn is(db: &Client, condition: &str) -> bool {
     db.query_typed(&query, &[]).await.unwrap()[0].get(0)
 }
 
-/// A condition that holds once the slot has passed all that has been committed by now.
+/// A condition that holds once every slot, a spare too, has passed all that has been committed by now.
 pub(crate) async fn slot_has_passed_now(db: &Client) -> String {
     let end = db
         .query_typed("SELECT pg_current_wal_flush_lsn()::text", &[])
         .await;
     let end: String = end.unwrap()[0].get(0);
-    let slots = "pg_replication_slots WHERE NOT temporary";
-    format!("SELECT bool_and(confirmed_flush_lsn >= '{end}') FROM {slots}")
+    format!("SELECT bool_and(confirmed_flush_lsn >= '{end}') FROM pg_replication_slots")
 }
 
 pub(crate) async fn caught_up(db: &Client) {
@@ -168,4 +214,10 @@ pub(crate) async fn reports(caches: &CacheManager, error: &str) {
             .is_some_and(|it| it.contains(error))
     };
     eventually(error, async || has_it()).await;
+}
+
+pub(crate) async fn is_well(caches: &CacheManager) {
+    let is_well =
+        || caches.health().state() == State::Healthy && stock::health(caches).error().is_none();
+    eventually("it is well", async || is_well()).await;
 }
