@@ -1,5 +1,6 @@
 //! A followed table as the user described it, with the user's types erased.
 
+use std::collections::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
@@ -106,7 +107,7 @@ impl Table {
         let (mut exactly, mut in_any_spelling) = (describe(&[])?, Vec::new());
         if spellings.iter().any(|it| !it.is_empty()) {
             // A closure that knows only the stored spellings may refuse the other.
-            let other = describe(spellings).unwrap_or_default();
+            let other: HashSet<_> = describe(spellings).into_iter().flatten().collect();
             (exactly, in_any_spelling) = exactly.into_iter().partition(|it| other.contains(it));
         }
         Some(Outdated {

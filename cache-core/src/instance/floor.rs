@@ -106,6 +106,7 @@ impl Instance {
         {
             return verdict.no_longer_than(now.mono);
         }
+        self.feeds.log_behind(now.mono);
         // A database that is down cuts off its feed too, and that is what `stale_if_error` is for.
         let stale_for = lag.min(age).saturating_sub(allowed);
         let may_stand_in = read.policy.stale_if_error.is_some_and(|it| stale_for < it)

@@ -8,11 +8,14 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use crate::runtime::{Clock, MonoTime};
+use crate::runtime::{Clock, LatestTime, MonoTime};
 
 const ABANDONED: &str = "its handle was dropped, so it no longer runs; keep the handle for as long as \
     the caches are in use";
 const LATE: &str = "it has not caught up with the log";
+
+/// That entries are refused for a feed's sake is logged once in this time.
+const LOG_INTERVAL: Duration = Duration::from_secs(60);
 
 /// A snapshot of one feed's health, as this instance sees it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -163,6 +166,7 @@ pub(crate) struct Feeds {
     complete_until: AtomicU64,
     reports: Mutex<Vec<Report>>,
     next_id: AtomicU64,
+    quiet_until: LatestTime,
     clock: Clock,
 }
 
@@ -172,6 +176,7 @@ impl Feeds {
             complete_until: AtomicU64::new(u64::MAX),
             reports: Mutex::default(),
             next_id: AtomicU64::new(0),
+            quiet_until: LatestTime::default(),
             clock,
         }
     }
@@ -216,6 +221,27 @@ impl Feeds {
         });
         all.dedup_by(|a, b| a.1.name == b.1.name);
         all.into_iter().map(|(_, health)| health).collect()
+    }
+
+    /// For a read that has refused an entry. A feed cannot log this itself once it has been dropped,
+    /// and its drop alone is no mistake, since every process ends so.
+    pub(crate) fn log_behind(&self, now: MonoTime) {
+        if now < self.quiet_until.get() {
+            return;
+        }
+        self.quiet_until.raise(now + LOG_INTERVAL);
+        let reports = self.reports.lock();
+        let last = reports.iter().min_by_key(|it| it.complete_until);
+        let last = last.map(|it| (it.name.clone(), it.error.clone()));
+        drop(reports);
+        if let Some((feed, error)) = last {
+            let cause = error.as_deref().unwrap_or(LATE);
+            tracing::warn!(
+                feed,
+                cause,
+                "a change feed is behind, so caches reload their entries"
+            );
+        }
     }
 
     fn change(&self, change: impl FnOnce(&mut Vec<Report>)) {

@@ -33,11 +33,11 @@ impl Task {
     pub(crate) async fn start(feed: Feed) -> Result<Self, FeedError> {
         let runtime = tokio::runtime::Handle::try_current()
             .map_err(|_| FeedError::setup("a feed must be started inside a tokio runtime"))?;
-        let ((set_up, checked), (starter, started)) = (oneshot::channel(), oneshot::channel());
+        let ((set_up, checked), (starter, outcome)) = (oneshot::channel(), oneshot::channel());
         let task = Self(runtime.spawn(run(feed, set_up, starter)));
         let ended = |_| FeedError::setup("the feed's task ended before it had started");
         checked.await.map_err(ended)??;
-        match timeout(START_WAIT, started).await {
+        match timeout(START_WAIT, outcome).await {
             Ok(Ok(Err(error))) => Err(error),
             _ => Ok(task),
         }

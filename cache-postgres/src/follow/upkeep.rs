@@ -27,7 +27,7 @@ impl Upkeep {
         sql: &mut Connection,
         feed: &Feed,
     ) -> Result<(), FeedError> {
-        self.catalog = Catalog::read(sql, &feed.name, &feed.tables).await?;
+        self.catalog = Catalog::read(sql).await?;
         let followed = self.catalog.followed();
         setup::advertise(sql, &feed.name, &self.advertised, &followed).await?;
         self.advertised = followed;

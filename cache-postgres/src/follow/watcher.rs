@@ -45,9 +45,11 @@ impl<'a> Watcher<'a> {
         feed: &'a Feed,
         starter: Option<Starter>,
     ) -> Result<Self, FeedError> {
+        let mut sql = Connection::open(&feed.server).await?;
+        Catalog::prepare(&mut sql, &feed.name, &feed.tables).await?;
         Ok(Self {
             feed,
-            sql: Connection::open(&feed.server).await?,
+            sql,
             slot: None,
             interval: LONGEST_POLL,
             failure: None,

@@ -103,20 +103,27 @@ pub(super) struct Published {
 }
 
 impl Catalog {
-    pub(crate) async fn read(
+    /// Comes once for each connection. Planning the query takes far longer than running it, and the
+    /// leader reads no change meanwhile.
+    pub(crate) async fn prepare(
         sql: &mut Connection,
         feed: &FeedName,
         tables: &[Table],
-    ) -> Result<Self, FeedError> {
+    ) -> Result<(), FeedError> {
         let names: Vec<_> = tables.iter().map(|it| escape_literal(&it.name)).collect();
         let query = format!(
-            "WITH RECURSIVE given (names, feed, lock_class) AS (VALUES (ARRAY[{}], {}, {})),\n{}",
+            "PREPARE read_catalog AS\n\
+             WITH RECURSIVE given (names, feed, lock_class) AS (VALUES (ARRAY[{}], {}, {})),\n{}",
             names.join(", "),
             feed.literal(),
             feed.lock_class(),
             include_str!("catalog.sql"),
         );
-        sql.fetch(&query).await
+        sql.execute(&query).await
+    }
+
+    pub(crate) async fn read(sql: &mut Connection) -> Result<Self, FeedError> {
+        sql.fetch("EXECUTE read_catalog").await
     }
 
     /// The ids of the followed tables, without their partitions.

@@ -140,23 +140,23 @@ fn check_signers(
     roots: &[CertificateDer<'_>],
     now: UnixTime,
 ) -> Result<(), CertificateError> {
-    let mut signed = certificate.clone();
+    let mut current = certificate.clone();
     for intermediates in 0..=chain.len() {
-        check_dates(&signed, now)?;
+        check_dates(&current, now)?;
         let is_signer = |signer: &X509Certificate<'_>| {
             let constraints = signer.basic_constraints().ok().flatten();
             let longest = constraints.and_then(|it| it.value.path_len_constraint);
-            signer.subject() == signed.issuer()
+            signer.subject() == current.issuer()
                 && longest.is_none_or(|it| intermediates <= it as usize)
                 && matches!(signer.name_constraints(), Ok(None))
                 && matches!(signer.key_usage(), Ok(it) if it.as_ref().is_none_or(|it| it.value.key_cert_sign()))
-                && signed.verify_signature(Some(signer.public_key())).is_ok()
+                && current.verify_signature(Some(signer.public_key())).is_ok()
         };
         if let Some(root) = roots.iter().flat_map(parse).find(is_signer) {
             return check_dates(&root, now);
         }
         match chain.get(intermediates).map(parse).transpose()? {
-            Some(signer) if signer.is_ca() && is_signer(&signer) => signed = signer,
+            Some(signer) if signer.is_ca() && is_signer(&signer) => current = signer,
             _ => break,
         }
     }

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use cache_core::{FeedReporter, State};
-use cache_tests::rig::{Failure, Fleet, Instance, millis, seconds};
+use cache_tests::rig::{Failure, Fleet, Instance, Logs, millis, seconds};
 use cache_tests::run_on;
 use futures_util::future::try_join_all;
 use tokio::time::sleep;
@@ -13,6 +13,7 @@ run_on! {
     [memory] an_instance_whose_feed_has_never_caught_up_takes_no_old_entry_from_l2,
     [memory] outage_ttl_and_stale_if_error_hold_while_a_feed_is_behind,
     [memory] ages_do_not_add_up_in_values_that_are_made_from_others,
+    [local] a_thread_remembers_no_hit_for_longer_than_the_feed_vouches,
     [memory] callers_share_a_slow_load_while_a_feed_is_behind,
     [memory] a_dropped_feed_stays_behind_until_it_is_replaced_or_unregistered,
 }
@@ -110,6 +111,19 @@ async fn ages_do_not_add_up_in_values_that_are_made_from_others(fleet: Fleet) {
     }
 }
 
+async fn a_thread_remembers_no_hit_for_longer_than_the_feed_vouches(fleet: Fleet) {
+    let a = fleet.join(LONG).await;
+    let _feed = caught_up(&a);
+    a.read(1).await;
+    fleet.origin.commit(1, 2);
+    sleep(seconds(2)).await;
+    for _ in 0..10 {
+        assert_eq!(a.read(1).await, 1);
+    }
+    sleep(millis(3100)).await;
+    assert_eq!(a.read(1).await, 2);
+}
+
 async fn callers_share_a_slow_load_while_a_feed_is_behind(fleet: Fleet) {
     let a = fleet.join(&format!("{LONG}\nmax_wait = '1m'")).await;
     let _feed = caught_up(&a);
@@ -123,7 +137,7 @@ async fn callers_share_a_slow_load_while_a_feed_is_behind(fleet: Fleet) {
 }
 
 async fn a_dropped_feed_stays_behind_until_it_is_replaced_or_unregistered(fleet: Fleet) {
-    let a = fleet.join(LONG).await;
+    let (logs, a) = (Logs::capture(), fleet.join(LONG).await);
     drop(caught_up(&a));
     a.read(1).await;
     fleet.origin.commit(1, 2);
@@ -131,6 +145,7 @@ async fn a_dropped_feed_stays_behind_until_it_is_replaced_or_unregistered(fleet:
     assert_eq!((a.read(1).await, a.state()), (2, State::Degraded));
     let error = a.caches.health().error().unwrap().to_string();
     assert!(error.contains("its handle was dropped"), "{error}");
+    assert_eq!(logs.count("its handle was dropped"), 1);
 
     let feed = caught_up(&a);
     assert_eq!(a.state(), State::Healthy);
