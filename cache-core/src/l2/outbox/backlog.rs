@@ -73,6 +73,12 @@ impl Backlog {
         self.queue.covers(targets)
     }
 
+    /// Whether every queued target passes `test`.
+    pub(crate) fn all(&self, test: impl Fn(&Target) -> bool) -> bool {
+        let queued = self.queue.up_to(MonoTime::MAX);
+        queued.iter().all(|it| test(it.invalidation.target()))
+    }
+
     /// Why the store last failed a write, for as long as some are queued.
     pub(crate) fn cause(&self) -> Option<StoreError> {
         self.last_error.lock().clone().filter(|_| self.len() > 0)
