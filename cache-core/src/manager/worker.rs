@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use futures_util::future::{OptionFuture, join};
+use futures_util::future::{OptionFuture, join3};
 use tokio::sync::{Notify, OnceCell};
 use tokio::task::JoinHandle;
 use tokio::time::sleep;
@@ -75,9 +75,10 @@ impl Worker {
 
     async fn run(&self) {
         let l2 = OptionFuture::from(self.instance.l2.as_ref().map(L2::run));
-        let work = join(l2, self.keep_ticking());
+        let repeats = self.instance.repeats.run(|due| self.repeat(due));
+        let work = join3(l2, repeats, self.keep_ticking());
         #[cfg(feature = "write-behind")]
-        let work = join(work, self.flush_workers.keep_starting());
+        let work = futures_util::future::join(work, self.flush_workers.keep_starting());
         let end = async {
             self.stop.notified().await;
             self.ended().await
@@ -97,7 +98,6 @@ impl Worker {
         loop {
             sleep(CHECK_INTERVAL).await;
             l2.iter().for_each(L2::tick);
-            self.repeat(&self.instance.repeats.take_due());
             self.audits.tick(&self.instance);
             caches.hold_offs.sweep(clock.ttl_time());
             caches.waits.sweep(clock.mono_time());

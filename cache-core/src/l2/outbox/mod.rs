@@ -4,7 +4,7 @@
 //! | What | Is sent | If that fails |
 //! |---|---|---|
 //! | The [backlog](backlog) of invalidations | At once, as one write | It stays until it is delivered |
-//! | [Repeats] of invalidations | By a tick, through the backlog | The same |
+//! | [Repeats] of invalidations | When they are due, through the backlog | The same |
 //! | Releases, acknowledgements and renewals | At once | The first two are retried for 3 s |
 //! | [Upkeep](upkeep) of entries and stamps | In batches | It is dropped |
 //!

@@ -1,49 +1,69 @@
 //! Invalidations to make again, for as long as the commit of their write may still be on its way.
 //!
-//! They come about 1, 2, 4 and so on up to 64 s after the write. So a commit that is late by some time
+//! They come 1, 2, 4 and so on up to 64 s after the write. So a commit that is late by some time
 //! is followed within about as long again.
 
 use std::time::Duration;
 
+use futures_util::future::join_all;
+use tokio::sync::Notify;
 use tokio::time::sleep;
 
 use super::queue::InvalidationQueue;
-use crate::runtime::{CHECK_INTERVAL, Clock, MonoTime};
+use crate::runtime::{Clock, MonoTime};
 use crate::store::Invalidation;
+
+const STAGES: usize = 7;
 
 pub(crate) struct Repeats {
     clock: Clock,
     /// An invalidation enters the first, and moves to the next with each repeat.
-    stages: [InvalidationQueue; 7],
+    stages: [InvalidationQueue; STAGES],
+    pushed: [Notify; STAGES],
 }
 
 impl Repeats {
     pub(crate) fn new(clock: &Clock) -> Self {
         Self {
             clock: clock.clone(),
+            pushed: Default::default(),
             stages: std::array::from_fn(|_| InvalidationQueue::new(clock.clone())),
         }
     }
 
     pub(crate) fn push<'a>(&self, invalidations: impl IntoIterator<Item = &'a Invalidation>) {
-        self.stages[0].push(invalidations);
+        self.push_to(0, invalidations);
     }
 
-    /// For each tick. Gives the invalidations that are due before the next tick, and moves each to its
-    /// next stage.
-    pub(crate) fn take_due(&self) -> Vec<Invalidation> {
-        let (next_tick, mut all) = (self.clock.event_time() + CHECK_INTERVAL, Vec::new());
-        for (stage, queue) in self.stages.iter().enumerate() {
-            let due = queue.up_to(next_tick.window_start(pause_in(stage)));
-            if !due.is_empty() {
-                if let Some(next) = self.stages.get(stage + 1) {
-                    next.push(due.iter().map(|it| &it.invalidation));
-                }
+    /// Gives each invalidation to `publish` whenever it is due. It never ends.
+    ///
+    /// The tick is too coarse for this: its error would add up from stage to stage, and so move hold-offs.
+    pub(crate) async fn run(&self, publish: impl Fn(&[Invalidation])) {
+        let stages = self.stages.iter().enumerate().map(async |(stage, queue)| {
+            let pause = pause_in(stage);
+            loop {
+                let Some(oldest) = queue.oldest() else {
+                    self.pushed[stage].notified().await;
+                    continue;
+                };
+                sleep((oldest + pause).since(self.clock.event_time())).await;
+                let due = queue.up_to(oldest.max(self.clock.event_time().window_start(pause)));
+                let invalidations: Vec<_> = due.iter().map(|it| it.invalidation.clone()).collect();
+                publish(&invalidations);
+                self.push_to(stage + 1, &invalidations);
                 queue.remove(&due);
-                all.extend(due.into_iter().map(|it| it.invalidation));
+                // Each round goes through the whole queue, so a busy one is served in steps.
+                sleep(pause / 64).await;
             }
+        });
+        join_all(stages).await;
+    }
+
+    fn push_to<'a>(&self, stage: usize, invalidations: impl IntoIterator<Item = &'a Invalidation>) {
+        if let Some(queue) = self.stages.get(stage) {
+            queue.push(invalidations);
+            self.pushed[stage].notify_one();
         }
-        all
     }
 
     /// For a shutdown. It waits until every first repeat is due, and gives all that were queued.
