@@ -33,14 +33,18 @@ impl Keyspace {
     }
 
     pub(crate) fn slot(&self, key: &Key) -> Bytes {
-        [&self.namespace, ":", key.as_str()].concat().into()
+        self.slot_parts(key).concat().into()
     }
 
     /// As [`Self::slot`] gives it.
     pub(crate) fn write_slot(&self, out: &mut BytesMut, key: &Key) {
-        for part in [&*self.namespace, ":", key.as_str()] {
+        for part in self.slot_parts(key) {
             out.extend_from_slice(part.as_bytes());
         }
+    }
+
+    fn slot_parts<'a>(&'a self, key: &'a Key) -> [&'a str; 3] {
+        [&self.namespace, ":", key.as_str()]
     }
 
     pub(crate) fn control(&self) -> Bytes {

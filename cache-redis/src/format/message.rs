@@ -10,7 +10,7 @@
 //! 1 leased
 //! ```
 //!
-//! The script that publishes `written` or `echo` appends `EPOCH COUNT` to it. `settle.lua` writes
+//! The script that publishes `written` or `echo` appends `EPOCH COUNT` to it. `steps/start.lua` writes
 //! `settled` and `loaded`. An entry is the only part that need not be text.
 
 use std::fmt::Write;
@@ -21,17 +21,21 @@ use cache_core::store::{
     Event, Group, Handover, HeartbeatRequest, InstanceId, Invalidation, Key, LoadWait, Position,
     Stored, Target, Token,
 };
+use smallvec::SmallVec;
 
 use super::number::{from_hex, hex};
 
 const LOADED: &[u8] = b"1 loaded ";
+/// Room for a write of a few keys.
+const USUAL_LEN: usize = 256;
 pub(crate) const LEASED: &str = "1 leased";
 
 pub(crate) fn written<'a>(
     writer: InstanceId,
     invalidations: impl IntoIterator<Item = &'a Invalidation>,
 ) -> String {
-    let mut text = format!("1 written {:016x}", writer.0);
+    let mut text = String::with_capacity(USUAL_LEN);
+    _ = write!(text, "1 written {:016x}", writer.0);
     for invalidation in invalidations {
         match invalidation {
             Invalidation::Evict(_) => text.push_str(" evict:"),
@@ -69,7 +73,7 @@ pub(crate) fn parse(message: &[u8]) -> Option<Event> {
     if let Some(rest) = message.strip_prefix(LOADED) {
         return handover(rest).map(Event::Loaded);
     }
-    let words: Vec<&str> = str::from_utf8(message).ok()?.split(' ').collect();
+    let words: SmallVec<[&str; 16]> = str::from_utf8(message).ok()?.split(' ').collect();
     Some(match words.strip_prefix(&["1"])? {
         ["written", writer, invalidations @ .., epoch, count] => Event::Written {
             position: position(epoch, count)?,

@@ -13,6 +13,7 @@ const CLAIM_MAGIC: &[u8] = b"\x002";
 const KIND: usize = 2;
 const HAS_WAITERS: usize = 3;
 const TOKEN_AND_BASIS: Range<usize> = 4..36;
+const TOKEN_END: usize = 20;
 const DEADLINE_MILLIS: Range<usize> = 36..49;
 const PURGED_MICROS: Range<usize> = 49..65;
 const EXPIRY_MILLIS: Range<usize> = 65..78;
@@ -30,6 +31,11 @@ pub(crate) fn write_claim(out: &mut BytesMut, kind: ClaimKind, token: Token, bas
     for id in [token.0].into_iter().chain(basis) {
         write_hex(out, id);
     }
+}
+
+/// How many bytes [`write_claim`] writes.
+pub(crate) fn claim_len(basis: Option<u64>) -> usize {
+    basis.map_or(TOKEN_END, |_| TOKEN_AND_BASIS.end)
 }
 
 #[derive(Clone, Copy)]

@@ -1,4 +1,4 @@
--- The start of every script: Redis's time, and what several of them use.
+-- Redis's time, and what several scripts use.
 local time = redis.call('TIME')
 local now_us = time[1] * 1000000 + time[2]
 local now_ms = math.floor(now_us / 1000)
@@ -15,7 +15,6 @@ end
 local function is_error(reply)
   return type(reply) == 'table' and reply.err ~= nil
 end
-
 
 -- Runs a command, and returns its error if Redis is out of memory or the key has another type. Any
 -- other error ends the script, so that no caller is told of a change that was not made. Such a

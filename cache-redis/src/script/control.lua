@@ -68,26 +68,3 @@ local function ensure_epoch(control, nonce)
     redis.call('PEXPIRE', control.key, CONTROL_TTL)
   end
 end
-
--- A stamp is "generation id revision purged_at held_until". Returns the stamp, or nil if it is
--- missing or of another generation, and then the end of its hold, which applies in any generation.
-local function read_stamp(key, control)
-  local text = try_call('GET', key)
-  if type(text) ~= 'string' then return nil, 0 end
-  local generation, id, revision, purged_at, held_until = string.match(text, '^(%S+) (%S+) (%d+) (%d+) (%d+)$')
-  if not id or #held_until > 13 then return nil, 0 end
-  held_until = tonumber(held_until)
-  local is_current = generation == control.generation and as_id(id)
-  if is_current and tonumber(revision) < 2 ^ 32 and #purged_at <= 16 then
-    return {
-      id = id, revision = tonumber(revision), purged_at = tonumber(purged_at), held_until = held_until
-    }, held_until
-  end
-  return nil, held_until
-end
-
-local function stamp_text(stamp, control)
-  local numbers = { format_int(stamp.revision), format_int(stamp.purged_at), format_int(stamp.held_until) }
-  return control.generation .. ' ' .. stamp.id .. ' ' .. table.concat(numbers, ' ')
-end
-

@@ -16,7 +16,7 @@ macro_rules! part {
     };
 }
 
-/// Declares [`Script`] from a table of each script's parts. `clock.lua` comes before them all.
+/// Declares [`Script`] from a table of each script's parts.
 macro_rules! scripts {
     ($($(#[$cfg:meta])* $name:ident: $($part:tt),+;)+) => {
         #[derive(Clone, Copy, Debug)]
@@ -31,7 +31,7 @@ macro_rules! scripts {
             fn text(self) -> &'static str {
                 match self {
                     $($(#[$cfg])* Self::$name => {
-                        concat!(include_str!("clock.lua"), $(part!($part)),+)
+                        concat!($(part!($part)),+)
                     })+
                 }
             }
@@ -41,25 +41,25 @@ macro_rules! scripts {
 
 scripts! {
     // Defining the general steps takes longer than most runs do, so a run does it only if it needs one.
-    Steps: "control.lua", "steps/start.lua",
-        { "local function define_general_steps()\n" },
-        "steps/slot.lua", "steps/claim.lua", "steps/settle.lua", "steps/maintain.lua", "steps/stamps.lua",
-        "steps/write.lua", "steps/general.lua",
+    // Their function comes first, where there is no variable for it to capture.
+    Steps: { "local function define_general_steps(announce)\n" },
+        "clock.lua", "control.lua", "steps/constants.lua", "steps/slot.lua", "steps/claim.lua", "steps/settle.lua",
+        "steps/maintain.lua", "steps/stamps.lua", "steps/write.lua", "steps/general.lua",
         { "end\n" },
-        "steps/run.lua", "steps/broadcast.lua";
-    Heartbeat: "control.lua", "heartbeat.lua";
+        "steps/constants.lua", "steps/start.lua", "steps/run.lua", "steps/broadcast.lua";
+    Heartbeat: "clock.lua", "control.lua", "heartbeat.lua";
     #[cfg(feature = "write-behind")]
-    Append: "behind/rows.lua", "behind/replicas.lua", "behind/append.lua";
+    Append: "clock.lua", "behind/rows.lua", "behind/replicas.lua", "behind/append.lua";
     #[cfg(feature = "write-behind")]
-    Pending: "behind/rows.lua", "behind/pending.lua";
+    Pending: "clock.lua", "behind/rows.lua", "behind/pending.lua";
     #[cfg(feature = "write-behind")]
-    Take: "behind/rows.lua", "behind/replicas.lua", "behind/take.lua";
+    Take: "clock.lua", "behind/rows.lua", "behind/replicas.lua", "behind/take.lua";
     #[cfg(feature = "write-behind")]
-    SettleBatch: "behind/rows.lua", "behind/settle.lua";
+    SettleBatch: "clock.lua", "behind/rows.lua", "behind/settle.lua";
     #[cfg(feature = "write-behind")]
-    Measure: "behind/rows.lua", "behind/measure.lua";
+    Measure: "clock.lua", "behind/rows.lua", "behind/measure.lua";
     #[cfg(feature = "write-behind")]
-    Dead: "behind/rows.lua", "behind/dead.lua";
+    Dead: "clock.lua", "behind/rows.lua", "behind/dead.lua";
 }
 
 /// Comes before a `WAIT`. It needs no clock, so it is sent as it is.
@@ -71,9 +71,8 @@ impl Script {
     /// a server that does not serve TIME to scripts.
     pub(crate) fn source(self, is_given_time: bool) -> Bytes {
         if is_given_time {
-            self.text()
-                .replacen("redis.call('TIME')", "{ 0, table.remove(ARGV) }", 1)
-                .into()
+            let text = self.text().replace("redis.call('TIME')", "GIVEN_TIME");
+            format!("local GIVEN_TIME = {{ 0, table.remove(ARGV) }}\n{text}").into()
         } else {
             self.text().into()
         }

@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-use bytes::{Bytes, BytesMut};
-use cache_core::store::{Claim, Guard, Intent, Invalidation, Receipt, Record, Target};
+use bytes::{BufMut, Bytes, BytesMut};
+use cache_core::store::{Claim, Guard, Intent, Invalidation, Receipt, Record, Target, Token};
 use smallvec::smallvec;
 
 use super::link::Link;
@@ -15,6 +15,9 @@ use crate::format::slot::{self, ClaimKind};
 use crate::format::{message, millis, write_hex};
 use crate::script::Script;
 use crate::topology::{self, LARGE, RequestKind, Seen};
+
+/// The script gives all keys of a series to one command, and Lua limits how many that can be.
+const MAX_SERIES: usize = 128;
 
 /// Requests whose keys are in one hash slot. Either all are reads, or none is.
 pub(super) struct Batch<'a> {
@@ -111,22 +114,22 @@ impl<'a> Batch<'a> {
             return topology::Request::Command(Command::mget(keys));
         }
         keys.extend(needs_control.then(|| keyspace.control()));
-        words.list.reserve(32 + 2 * self.steps.len());
-        self.add_header(&mut words);
-        let share_a_header = |a: &Placed<'_>, b: &Placed<'_>| {
-            a.series == b.series && a.step.claim_ttl() == b.step.claim_ttl()
-        };
-        for series in self.steps.chunk_by(share_a_header) {
-            let ((name, arity), claim_ttl) =
-                (series[0].series.header(), series[0].step.claim_ttl());
-            words.list.push(name.into());
-            words.number(series.len() as u64);
-            words.list.push(arity.into());
-            words.add(|out| series.iter().for_each(|it| write_claim(out, it.step)));
-            words.number(claim_ttl.map_or(0, |it| millis(it.saturating_add(Claim::LINGER))));
-            for Placed { step, .. } in series {
-                self.add_arguments(&mut words, step);
-            }
+        words.list.reserve(3 + 2 * self.steps.len());
+        // A Cluster node relays a message to the subscribers' node on a link with Nagle's algorithm, where
+        // it can wait for 40 ms.
+        let may_publish = self.broadcasts() || !self.link.router.context.is_cluster();
+        words.list.push(if may_publish {
+            self.link.fleet_channel.clone()
+        } else {
+            Bytes::new()
+        });
+        let message = self
+            .broadcasts()
+            .then(|| message::written(self.link.instance(), self.written()));
+        words.list.push(message.unwrap_or_default().into());
+        words.add(|out| self.write_plan(out));
+        for Placed { step, .. } in &self.steps {
+            self.add_arguments(&mut words, step);
         }
         topology::Request::Script {
             script: Script::Steps,
@@ -135,18 +138,44 @@ impl<'a> Batch<'a> {
         }
     }
 
+    fn written(&self) -> impl Iterator<Item = &Invalidation> {
+        self.requests.iter().flat_map(|it| &it.broadcast).flatten()
+    }
+
     /// `steps/start.lua` describes it.
-    fn add_header(&self, words: &mut Words) {
-        let written = || self.requests.iter().flat_map(|it| &it.broadcast).flatten();
-        let message = self
-            .broadcasts()
-            .then(|| message::written(self.link.instance(), written()));
-        let clears = written().any(|it: &Invalidation| *it.target() == Target::Namespace);
-        words.list.push(self.link.fleet_channel.clone());
-        words.list.push(message.unwrap_or_default().into());
-        words.id(self.link.nonces.number());
-        words.list.push(if clears { "clear" } else { "" }.into());
-        words.number(self.link.handovers.budget());
+    fn write_plan(&self, out: &mut BytesMut) {
+        write_hex(out, self.link.nonces.number());
+        let clears = self.written().any(|it| *it.target() == Target::Namespace);
+        out.put_u8(if clears { b'c' } else { b'-' });
+        out.put_u8(if self.link.handovers.has_room() {
+            b'h'
+        } else {
+            b'-'
+        });
+        let share_a_header = |a: &Placed<'_>, b: &Placed<'_>| {
+            a.series == b.series && a.step.claim_ttl() == b.step.claim_ttl()
+        };
+        for steps in self
+            .steps
+            .chunk_by(share_a_header)
+            .flat_map(|it| it.chunks(MAX_SERIES))
+        {
+            let Placed { series, step, .. } = steps[0];
+            let (name, arity) = series.header();
+            let claim_ttl = step
+                .claim_ttl()
+                .map_or(0, |it| millis(it.saturating_add(Claim::LINGER)));
+            let claim_len = claim_of(step).map_or(0, |(.., basis)| slot::claim_len(basis));
+            out.put_slice(name.as_bytes());
+            for number in [steps.len() as u64, arity, claim_ttl, claim_len as u64] {
+                out.put_u8(b',');
+                write_number(out, number);
+            }
+            out.put_u8(b':');
+            for (kind, token, basis) in steps.iter().filter_map(|it| claim_of(it.step)) {
+                slot::write_claim(out, kind, token, basis);
+            }
+        }
     }
 
     fn add_arguments(&self, words: &mut Words, step: &Step) {
@@ -166,15 +195,20 @@ impl<'a> Batch<'a> {
     fn answers(&self, reply: Reply) -> Result<Vec<Answer>> {
         let (replies, receipt) = match reply {
             Reply::Array(values) if self.is_read() => (values, None),
-            Reply::Array(parts) => {
-                let mut parts = parts.into_iter();
-                let Some(Reply::Array(replies)) = parts.next() else {
+            Reply::Array(mut parts) => {
+                let rest = parts.get(1..).unwrap_or_default();
+                let receipt = self.broadcasts().then(|| self.receipt(rest));
+                if let [Reply::Array(messages)] = rest {
+                    messages
+                        .iter()
+                        .cloned()
+                        .filter_map(Reply::into_bytes)
+                        .for_each(|it| self.link.publish_later(it));
+                }
+                let Some(Reply::Array(replies)) = parts.first_mut() else {
                     return Err(malformed());
                 };
-                (
-                    replies,
-                    parts.next().map(|it| self.receipt(&it)).transpose()?,
-                )
+                (std::mem::take(replies), receipt.transpose()?)
             }
             _ => return Err(malformed()),
         };
@@ -183,7 +217,10 @@ impl<'a> Batch<'a> {
         }
         let blank = |request: &Request| Answer {
             replies: smallvec![Reply::Nil; request.steps.len()],
-            receipt: request.broadcast.as_ref().and_then(|_| receipt.clone()),
+            receipt: request
+                .broadcast
+                .as_ref()
+                .and_then(|_| receipt.clone().map(Box::new)),
         };
         let mut answers: Vec<_> = self.requests.iter().map(blank).collect();
         for (
@@ -199,7 +236,7 @@ impl<'a> Batch<'a> {
         Ok(answers)
     }
 
-    fn receipt(&self, reply: &Reply) -> Result<Receipt> {
+    fn receipt(&self, reply: &[Reply]) -> Result<Receipt> {
         let context = &self.link.router.context;
         let receipt = parse::receipt(reply, context.instance).ok_or_else(malformed)?;
         if context.progress.note_write(self.seen, receipt.position) {
@@ -209,8 +246,8 @@ impl<'a> Batch<'a> {
     }
 }
 
-/// The claim that a step asks for, or ends.
-fn write_claim(out: &mut BytesMut, step: &Step) {
+/// The claim that a step asks for, with its basis, or the one that it ends.
+fn claim_of(step: &Step) -> Option<(ClaimKind, Token, Option<u64>)> {
     let (kind, token, basis) = match step {
         Step::Slot(_, SlotStep::Claim(Claim { token, intent, .. })) => match intent {
             Intent::Load { basis, .. } => (ClaimKind::Load, token, Some(*basis)),
@@ -218,9 +255,13 @@ fn write_claim(out: &mut BytesMut, step: &Step) {
         },
         Step::Slot(_, SlotStep::Fill(token, _)) => (ClaimKind::Load, token, None),
         Step::Slot(_, SlotStep::Put(Guard::Token(token), _)) => (ClaimKind::Put, token, None),
-        _ => return,
+        _ => return None,
     };
-    slot::write_claim(out, kind, *token, basis);
+    Some((kind, *token, basis))
+}
+
+fn write_number(out: &mut BytesMut, number: u64) {
+    out.put_slice(itoa::Buffer::new().format(number).as_bytes());
 }
 
 /// The words of a command, which share one allocation.
@@ -232,7 +273,7 @@ struct Words {
 impl Words {
     fn for_steps(steps: usize) -> Self {
         Self {
-            buffer: BytesMut::with_capacity(96 * (steps + 1)),
+            buffer: BytesMut::with_capacity(64 * (steps + 2)),
             list: Vec::with_capacity(steps + 1),
         }
     }
@@ -243,7 +284,7 @@ impl Words {
     }
 
     fn number(&mut self, number: u64) {
-        self.add(|out| out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()));
+        self.add(|out| write_number(out, number));
     }
 
     fn id(&mut self, id: u64) {

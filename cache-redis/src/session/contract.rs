@@ -88,15 +88,16 @@ impl Session for RedisSession {
     }
 
     async fn claim(&self, key: &Key, claim: Claim) -> Result<Claimed> {
-        let habits = &self.link.habits;
+        let (habits, points) = (&self.link.habits, self.link.habits.points(key));
         let is_lookup = matches!(claim.intent, Intent::Load { seen: None, .. });
         // With shards each script runs alone, which costs several times what a read does.
-        let reads_first = self.link.is_sharded() || habits.favors_plain_reads(key);
+        let reads_first =
+            self.link.is_sharded() || points.favor_plain_reads() || habits.has_large_entries(key);
         if is_lookup
             && reads_first
             && let Some(stored) = self.read_entry(key, None).await?
         {
-            habits.note_lookup(key, Some(stored.bytes.len()));
+            points.note_lookup(Some(stored.bytes.len()));
             return Ok(Claimed::Found(stored));
         }
         let reply = match self.run(key, SlotStep::Claim(claim)).await {
@@ -114,7 +115,7 @@ impl Session for RedisSession {
             found = Some(stored.bytes.len());
         }
         if is_lookup {
-            habits.note_lookup(key, found);
+            points.note_lookup(found);
         }
         Ok(claimed)
     }

@@ -19,29 +19,17 @@ const MOST_POINTS: u8 = 64;
 #[derive(Default)]
 pub(super) struct Habits {
     /// By the hash of the cache's name. Caches that share one only cost each other time.
-    points: [AtomicU8; 32],
+    points: [Points; 32],
     /// The caches that have had an entry of [`LARGE`] bytes.
     large: RwLock<HashSet<Box<str>>>,
     has_any_large: AtomicBool,
 }
 
 impl Habits {
-    /// A load has found an entry of this length at `key`, or none.
-    pub(super) fn note_lookup(&self, key: &Key, found: Option<usize>) {
-        let points = self.points(key);
-        let before = points.load(Relaxed);
-        let earned = |len: usize| u8::try_from(1 + len / 1024).unwrap_or(u8::MAX);
-        let after = match found {
-            Some(len) => before.saturating_add(earned(len)).min(MOST_POINTS),
-            None => before.saturating_sub(MISS_COST),
-        };
-        if after != before {
-            points.store(after, Relaxed);
-        }
-    }
-
-    pub(super) fn favors_plain_reads(&self, key: &Key) -> bool {
-        self.points(key).load(Relaxed) >= MOST_POINTS / 2 || self.has_large_entries(key)
+    /// The points of the key's cache.
+    pub(super) fn points(&self, key: &Key) -> &Points {
+        let [byte, ..] = FixedState::default().hash_one(key.cache()).to_le_bytes();
+        &self.points[usize::from(byte) % self.points.len()]
     }
 
     /// `key` has an entry of `len` bytes.
@@ -57,9 +45,26 @@ impl Habits {
     pub(super) fn has_large_entries(&self, key: &Key) -> bool {
         self.has_any_large.load(Relaxed) && self.large.read().contains(key.cache())
     }
+}
 
-    fn points(&self, key: &Key) -> &AtomicU8 {
-        let [byte, ..] = FixedState::default().hash_one(key.cache()).to_le_bytes();
-        &self.points[usize::from(byte) % self.points.len()]
+#[derive(Default)]
+pub(super) struct Points(AtomicU8);
+
+impl Points {
+    /// A load has found an entry of this length, or none.
+    pub(super) fn note_lookup(&self, found: Option<usize>) {
+        let before = self.0.load(Relaxed);
+        let earned = |len: usize| u8::try_from(1 + len / 1024).unwrap_or(u8::MAX);
+        let after = match found {
+            Some(len) => before.saturating_add(earned(len)).min(MOST_POINTS),
+            None => before.saturating_sub(MISS_COST),
+        };
+        if after != before {
+            self.0.store(after, Relaxed);
+        }
+    }
+
+    pub(super) fn favor_plain_reads(&self) -> bool {
+        self.0.load(Relaxed) >= MOST_POINTS / 2
     }
 }

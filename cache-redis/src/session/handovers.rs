@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-const BYTES_PER_SCRIPT: u64 = 32 << 10;
 const REFUSED_BYTES_PER_WINDOW: usize = 1 << 20;
 const WINDOW: Duration = Duration::from_secs(1);
 
@@ -22,15 +21,10 @@ impl HandoverLimit {
         *window = Some((began, before.saturating_add(bytes)));
     }
 
-    /// How many bytes the next script may publish.
-    pub(super) fn budget(&self) -> u64 {
-        match *self.0.lock() {
-            Some((began, refused))
-                if refused >= REFUSED_BYTES_PER_WINDOW && began.elapsed() < WINDOW =>
-            {
-                0
-            }
-            _ => BYTES_PER_SCRIPT,
-        }
+    /// Whether the next script may publish entries. It limits their bytes by itself.
+    pub(super) fn has_room(&self) -> bool {
+        self.0.lock().is_none_or(|(began, refused)| {
+            refused < REFUSED_BYTES_PER_WINDOW || began.elapsed() >= WINDOW
+        })
     }
 }

@@ -87,6 +87,18 @@ impl Link {
             .map(drop)
     }
 
+    /// Publishes a message to the fleet in the background. If that fails, its readers find out by polling.
+    pub(super) fn publish_later(&self, message: Bytes) {
+        let (router, hash_slot) = (Arc::clone(&self.router), self.control_slot());
+        let request = Request::Command(Command {
+            name: "PUBLISH",
+            args: vec![self.fleet_channel.clone(), message],
+        });
+        self.router.tasks.spawn(async move {
+            _ = router.run(hash_slot, RequestKind::Data, &request).await;
+        });
+    }
+
     /// Reads the start of a slot on the shared connection, and a long one again on the other.
     pub(super) async fn read_possibly_large(&self, key: &Key) -> Result<Option<Bytes>> {
         let (router, hash_slot, key) =

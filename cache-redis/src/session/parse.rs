@@ -84,11 +84,11 @@ pub(super) fn stamp(reply: &Reply) -> Option<StampValue> {
 }
 
 /// The receipt of a broadcast. The writer's own lease is left out.
-pub(super) fn receipt(reply: &Reply, writer: InstanceId) -> Option<Receipt> {
-    let [epoch, count, age, leases] = reply.items()? else {
+pub(super) fn receipt(reply: &[Reply], writer: InstanceId) -> Option<Receipt> {
+    let [epoch, count, age, leases @ ..] = reply else {
         return None;
     };
-    let leases = leases.items()?.iter().map(lease);
+    let leases = leases.iter().map(lease);
     let mut leases: Vec<Lease> = leases.collect::<Option<_>>()?;
     leases.retain(|lease| lease.holder != writer);
     let (position, age) = (

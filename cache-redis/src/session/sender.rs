@@ -30,12 +30,15 @@ const FULL_BATCH: usize = 12;
 pub(super) struct Sender {
     link: Arc<Link>,
     queue: Arc<Queue>,
-    under_way: AtomicUsize,
 }
 
+/// Callers on all threads write to it, so it has CPU cache lines of its own.
 #[derive(Default)]
+#[repr(align(64))]
 struct Queue {
     state: Mutex<QueueState>,
+    /// How many requests that could share a command have not ended yet.
+    under_way: AtomicUsize,
     /// Wakes the task.
     due: Notify,
 }
@@ -63,11 +66,11 @@ impl Queue {
     fn push(&self, request: Request) -> oneshot::Receiver<Outcome> {
         let (caller, outcome) = oneshot::channel();
         let mut state = self.state.lock();
+        let is_waiting = state.has_batch_in_flight || !state.requests.is_empty();
         if !state.is_closed {
             state.requests.push((request, caller));
         }
-        let len = state.requests.len();
-        let is_due = len == FULL_BATCH || (len == 1 && !state.has_batch_in_flight);
+        let is_due = !is_waiting || state.requests.len() == FULL_BATCH;
         drop(state);
         if is_due {
             self.due.notify_one();
@@ -107,37 +110,38 @@ impl Sender {
         Self {
             link: Arc::clone(link),
             queue,
-            under_way: AtomicUsize::new(0),
         }
     }
 
     /// A request that can share a command is queued at once.
     pub(super) fn send(&self, request: Request) -> impl Future<Output = Result<Answer>> {
-        let may_share = self.may_share(&request);
-        let is_alone = !may_share || self.under_way.fetch_add(1, Relaxed) == 0;
-        let under_way = may_share.then(|| UnderWay(&self.under_way));
-        let way = if is_alone {
-            Either::Left(self.send_alone(request))
-        } else {
-            Either::Right(self.queue.push(request))
-        };
-        async move {
-            let _under_way = under_way;
-            let alone = match way {
-                Either::Left(alone) => alone,
-                Either::Right(outcome) => match outcome.await.map_err(|_| closed())? {
-                    Outcome::Answered(answer) => return Ok(answer),
-                    Outcome::Failed(error) => return Err(error),
-                    Outcome::Disconnected(request) => self.send_alone(*request),
-                },
+        if !self.may_share(&request) {
+            return Either::Left(self.send_alone(request, None));
+        }
+        let is_first = self.queue.under_way.fetch_add(1, Relaxed) == 0;
+        let under_way = Some(UnderWay(&self.queue.under_way));
+        if is_first {
+            return Either::Left(self.send_alone(request, under_way));
+        }
+        let outcome = self.queue.push(request);
+        Either::Right(async move {
+            let alone = match outcome.await.map_err(|_| closed())? {
+                Outcome::Answered(answer) => return Ok(answer),
+                Outcome::Failed(error) => return Err(error),
+                Outcome::Disconnected(request) => self.send_alone(*request, under_way),
             };
             alone.await
-        }
+        })
     }
 
     /// Boxed, so that the future of a request that only waits is small.
-    fn send_alone(&self, request: Request) -> BoxFuture<'_, Result<Answer>> {
+    fn send_alone<'a>(
+        &'a self,
+        request: Request,
+        under_way: Option<UnderWay<'a>>,
+    ) -> BoxFuture<'a, Result<Answer>> {
         Box::pin(async move {
+            let _under_way = under_way;
             let mut answers = Batch::new(&self.link, &[request]).send().await?;
             answers.pop().ok_or_else(malformed)
         })

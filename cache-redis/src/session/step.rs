@@ -19,7 +19,7 @@ pub(super) struct Answer {
     /// One for each step.
     pub(super) replies: SmallVec<[Reply; 1]>,
     /// That of the broadcast, with nothing in `stored`.
-    pub(super) receipt: Option<Receipt>,
+    pub(super) receipt: Option<Box<Receipt>>,
 }
 
 #[derive(Clone)]
@@ -82,28 +82,28 @@ pub(super) enum Series {
 
 impl Series {
     /// Its name in the script, and how many arguments each of its steps has.
-    pub(super) fn header(self) -> (&'static str, &'static str) {
+    pub(super) fn header(self) -> (&'static str, u64) {
         match self {
-            Self::Read => ("read", "0"),
-            Self::Fill => ("fill", "2"),
-            Self::FillRow => ("fill_row", "3"),
-            Self::Put => ("put", "2"),
-            Self::PutRow => ("put_row", "3"),
-            Self::PutBefore => ("put_before", "4"),
-            Self::Purge => ("purge", "0"),
-            Self::BeginPut => ("begin_put", "0"),
-            Self::Load => ("load", "0"),
-            Self::Reload => ("reload", "1"),
-            Self::ReadStart => ("read_start", "1"),
-            Self::PurgeStamp => ("purge_stamp", "0"),
-            Self::Stamp => ("stamp", "2"),
-            Self::Release => ("release", "1"),
-            Self::Renew => ("renew", "2"),
-            Self::Touch => ("touch", "1"),
-            Self::Trim => ("trim", "2"),
-            Self::HoldOff => ("hold_off", "1"),
-            Self::Evict => ("evict", "0"),
-            Self::EvictStamp => ("evict_stamp", "1"),
+            Self::Read => ("read", 0),
+            Self::Fill => ("fill", 2),
+            Self::FillRow => ("fill_row", 3),
+            Self::Put => ("put", 2),
+            Self::PutRow => ("put_row", 3),
+            Self::PutBefore => ("put_before", 4),
+            Self::Purge => ("purge", 0),
+            Self::BeginPut => ("begin_put", 0),
+            Self::Load => ("load", 0),
+            Self::Reload => ("reload", 1),
+            Self::ReadStart => ("read_start", 1),
+            Self::PurgeStamp => ("purge_stamp", 0),
+            Self::Stamp => ("stamp", 2),
+            Self::Release => ("release", 1),
+            Self::Renew => ("renew", 2),
+            Self::Touch => ("touch", 1),
+            Self::Trim => ("trim", 2),
+            Self::HoldOff => ("hold_off", 1),
+            Self::Evict => ("evict", 0),
+            Self::EvictStamp => ("evict_stamp", 1),
         }
     }
 }

@@ -62,7 +62,7 @@ impl RedisSession {
             return Box::pin(self.apply_on_shards(request, write)).await;
         }
         let answer = self.sender.send(request).await?;
-        let mut receipt = answer.receipt.ok_or_else(malformed)?;
+        let mut receipt = *answer.receipt.ok_or_else(malformed)?;
         receipt.stored.extend(
             answer.replies[..write.puts.len()]
                 .iter()
@@ -149,7 +149,7 @@ impl RedisSession {
             self.apply_groups(&mut groups, &mut outcome).await;
         }
         // Broadcast even if a node was down: the fleet must hear of what changed on the others.
-        let mut receipt = broadcast().await?.receipt.ok_or_else(malformed)?;
+        let mut receipt = *broadcast().await?.receipt.ok_or_else(malformed)?;
         (receipt.stored, receipt.undelivered) = (outcome.stored, outcome.undelivered);
         outcome.failure.map_or(Ok(receipt), Err)
     }

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use cache_core::store::{Event, StoreTime, Write};
+use cache_core::store::{Event, StoreTime, Token, Write};
 use cache_tests::cluster::Cluster;
 use cache_tests::server::Server;
 
-use crate::instance::{CONTROL, Instance, eventually, evict, key, put, until};
+use crate::instance::{CONTROL, Instance, eventually, evict, key, load, put, record, until};
 use crate::mistakes::{assert_url_refused, documented_user};
 
 pub(crate) fn slot_of(cluster: &Cluster, id: u32) -> u16 {
@@ -65,6 +65,34 @@ async fn every_operation_follows_a_slot_through_its_migration_to_a_new_node() {
         exercise().await;
     }
     assert_eq!(instance.epochs(), 1);
+}
+
+/// A message that another node had to relay could be 40 ms late.
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_fill_for_waiters_is_published_on_the_node_that_they_listen_to() {
+    let cluster = Cluster::start();
+    let shard = (control_node(&cluster) + 1) % 3;
+    let id = id_on(&cluster, shard, 0..100);
+    let instance = Instance::join(&cluster.url()).await;
+    instance.reach(id).await;
+    for token in [1, 2] {
+        instance.claim(id, load(token, None)).await;
+    }
+
+    let published = || calls(&cluster.nodes()[shard], "publish");
+    let before = published();
+
+    let filled = instance
+        .session
+        .fill(&key(id), Token(1), record("entry"))
+        .await;
+
+    assert!(filled.unwrap());
+    until("the entry is handed over", || {
+        instance.count(|it| matches!(it, Event::Loaded(_))) == 1
+    })
+    .await;
+    assert_eq!(published(), before);
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]

@@ -113,7 +113,7 @@ fn a_hit_in_redis_is_one_command() {
     let scales = Scales::new();
     let (loader, reader) = (scales.instance(), scales.instance());
     scales.cost(async |id| price(&loader, id).await);
-    assert_cost(&scales.cost(async |id| price(&reader, id).await), 0, 1, 53);
+    assert_cost(&scales.cost(async |id| price(&reader, id).await), 0, 1, 45);
     assert_eq!(reader.stats().cache("prices").unwrap().l2_hits, CALLS);
 }
 
@@ -121,19 +121,19 @@ fn a_hit_in_redis_is_one_command() {
 fn a_miss_is_two_scripts() {
     let scales = Scales::new();
     let caches = scales.instance();
-    assert_cost(&scales.cost(async |id| price(&caches, id).await), 2, 8, 106);
+    assert_cost(&scales.cost(async |id| price(&caches, id).await), 2, 6, 98);
 }
 
 #[test]
 fn a_put_is_two_scripts() {
     let scales = Scales::new();
     let caches = scales.instance();
-    assert_cost(&scales.cost(async |id| save(&caches, id).await), 2, 11, 119);
+    assert_cost(&scales.cost(async |id| save(&caches, id).await), 2, 9, 115);
 }
 
 #[test]
 fn an_evict_is_one_script() {
     let scales = Scales::new();
     let caches = scales.instance();
-    assert_cost(&scales.cost(async |id| delete(&caches, id).await), 1, 8, 69);
+    assert_cost(&scales.cost(async |id| delete(&caches, id).await), 1, 7, 60);
 }
