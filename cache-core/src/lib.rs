@@ -40,6 +40,7 @@ mod instance;
 mod l1;
 mod l2;
 mod manager;
+mod nested;
 mod origin;
 mod read;
 mod runtime;

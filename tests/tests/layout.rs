@@ -14,7 +14,7 @@ const ROWS: &[&[&str]] = &[
     &["context"],
     &["instance"],
     &["l1", "l2"],
-    &["origin"],
+    &["nested", "origin"],
     &["entry"],
     &["config", "telemetry"],
     &["store"],

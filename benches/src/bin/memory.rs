@@ -6,7 +6,7 @@ use std::sync::Arc;
 use allocation_counter::measure;
 use cache_benches::bench::moka;
 use cache_benches::product::Product;
-use cache_core::{CacheManager, Config, cacheable};
+use cache_core::{CacheManager, Clock, Config, ManualClock, cacheable};
 
 /// The default size of L1.
 const ENTRIES: u64 = 10_000;
@@ -28,24 +28,30 @@ fn main() {
     let runtime = runtime.enable_all().build().expect("a runtime");
     let config = format!("[defaults]\nl1_ttl = '1h'\nl2_ttl = '1h'\nl1_max_entries = {ENTRIES}");
     let config = Config::from_toml(&config).expect("a config");
-    let caches = runtime.block_on(CacheManager::builder().config(config).build());
-    let caches = caches.expect("an instance");
+    let instance = |clock: Clock| {
+        let builder = CacheManager::builder().config(config.clone()).clock(clock);
+        runtime.block_on(builder.build()).expect("an instance")
+    };
+    // No thread remembers its hits on a manual clock.
+    let (without_threads, caches) = (
+        instance(ManualClock::new().into()),
+        instance(Clock::default()),
+    );
 
     let raw = moka(ENTRIES);
     let of_moka = measure(|| {
         (0..ENTRIES).for_each(|id| raw.insert(id, id));
         raw.run_pending_tasks();
     });
-    let read_all = || {
-        for id in 0..ENTRIES {
-            runtime.block_on(number(&caches, id));
+    // An entry that was read only once takes less, since it has not reached moka.
+    let read_all_twice = |caches: &CacheManager| {
+        for id in (0..ENTRIES).flat_map(|id| [id, id]) {
+            runtime.block_on(number(caches, id));
         }
-        assert_eq!(
-            caches.stats().cache("n").map(|it| it.l1_entries),
-            Some(ENTRIES)
-        );
+        let entries = caches.stats().cache("n").map(|it| it.l1_entries);
+        assert_eq!(entries, Some(ENTRIES));
     };
-    let (filled, read) = (measure(read_all), measure(read_all));
+    let [filled, read] = [&without_threads, &caches].map(|it| measure(|| read_all_twice(it)));
     let key_text: usize = (0..ENTRIES).map(|id| format!("n:{id}").len()).sum();
     let per_entry = |bytes: i64, key: f64| bytes as f64 / ENTRIES as f64 - key - 8.0;
     let base = per_entry(of_moka.bytes_current, 8.0);
@@ -56,7 +62,7 @@ fn main() {
         ("cache-core", ours(filled.bytes_current)),
         (
             "cache-core, with one thread cache",
-            ours(filled.bytes_current + read.bytes_current),
+            ours(read.bytes_current),
         ),
     ] {
         println!("  {name:<44} {bytes:>12.1} {:>11.2}x", bytes / base);

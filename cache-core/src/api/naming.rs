@@ -166,7 +166,7 @@ pub(super) fn encode_pending_key<N: KeyedBy<K>, K: crate::entry::Value>(
     let encode = |key: &K| encode_storable::<N, K>(binding, key, show_nothing);
     // The sink gets a decoded copy, so one that looks different has lost a field.
     let owner_of_copy = || {
-        let policy = binding.policy.load();
+        let policy = binding.policy();
         let payload = codec::encode(key, policy.codec, policy.max_value_bytes).ok()?;
         Some(
             encode(&codec::decode_pending(&payload).ok()?)

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::differences::{Audits, CacheReader, Difference, Settle};
 use super::suspects::{Suspect, fleet};
 use crate::entry::Entry;
-use crate::instance::{CacheView, Instance, ReadyPuts};
+use crate::instance::{CacheView, Instance};
 use crate::l1::Author;
 use crate::store::Target;
 
@@ -55,7 +55,7 @@ impl Audits {
         let evicts = self.report_stale(Settle::All);
         instance.caches.count_made(&evicts);
         instance
-            .publish(&evicts, ReadyPuts::new(), Author::Other, &instance.budget())
+            .publish(&evicts, Vec::new(), Author::Other, &instance.budget())
             .await;
         self.take_stale_readers()
     }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::collector::Collector;
 use super::frame::{Frame, FrameKind, LoadKind};
 use super::uncommitted::Uncommitted;
+use crate::nested::Collector;
 use crate::runtime::MonoTime;
 use crate::store::{InstanceId, Key};
 use crate::telemetry::{ObservedReads, ReadInfo};
@@ -74,14 +74,17 @@ impl Context {
     /// Calls `act` inside `with_info`, a read mode, another cached function's body or a transaction.
     #[inline]
     pub(crate) fn unless_plain<T>(act: impl FnOnce(&Self) -> T) -> Option<T> {
-        let act = |it: &Self| {
-            let is_plain = it.mode == ReadMode::Cached
-                && it.transaction.is_none()
-                && it.observer.is_none()
-                && it.innermost.is_none();
-            (!is_plain).then(|| act(it))
-        };
-        CURRENT.try_with(act).ok()?
+        CURRENT
+            .try_with(|it| (!it.is_plain()).then(|| act(it)))
+            .ok()?
+    }
+
+    #[inline]
+    pub(crate) fn is_plain(&self) -> bool {
+        self.mode == ReadMode::Cached
+            && self.transaction.is_none()
+            && self.observer.is_none()
+            && self.innermost.is_none()
     }
 
     pub(crate) fn scope<F: Future>(self, future: F) -> impl Future<Output = F::Output> {

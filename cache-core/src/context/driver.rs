@@ -4,8 +4,7 @@
 //! be `Send`, so the path cannot hold it. The caller keeps it, and lends it to the [`Driver`] for
 //! each poll. The driver polls it for as long as the path awaits [`Body::run`].
 
-use std::future::{pending, poll_fn};
-use std::mem::replace;
+use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::task::{self, Poll};
@@ -34,42 +33,35 @@ enum OnPanic {
 
 impl<I, O> Body<I, O> {
     /// Runs the body in `context` and `span`. Dropping this future stops the polling.
-    pub(crate) async fn run(&self, context: Context, span: Span, input: I) -> O {
-        match self.run_with(context, span, input, OnPanic::Unwind).await {
-            Some(outcome) => outcome,
-            None => pending().await,
-        }
+    pub(crate) fn run(
+        &self,
+        context: Context,
+        span: Span,
+        input: I,
+    ) -> impl Future<Output = O> + Unpin {
+        let running = self.start(BodyState::Running(context, span, input, OnPanic::Unwind));
+        poll_fn(move |_| {
+            running
+                .take_outcome()
+                .flatten()
+                .map_or(Poll::Pending, Poll::Ready)
+        })
     }
 
     /// The same, but a panic in the body gives `None` and does not reach the caller.
-    pub(crate) async fn run_catching_panic(
+    pub(crate) fn run_catching_panic(
         &self,
         context: Context,
         span: Span,
         input: I,
-    ) -> Option<O> {
-        self.run_with(context, span, input, OnPanic::Catch).await
+    ) -> impl Future<Output = Option<O>> {
+        let running = self.start(BodyState::Running(context, span, input, OnPanic::Catch));
+        poll_fn(move |_| running.take_outcome().map_or(Poll::Pending, Poll::Ready))
     }
 
-    async fn run_with(
-        &self,
-        context: Context,
-        span: Span,
-        input: I,
-        on_panic: OnPanic,
-    ) -> Option<O> {
-        *self.0.lock() = BodyState::Running(context, span, input, on_panic);
-        let _stop = Stop(self);
-        // It needs no waker: the driver polls the path after each poll of the body.
-        poll_fn(|_| {
-            let mut state = self.0.lock();
-            match replace(&mut *state, BodyState::Idle) {
-                BodyState::Ended(outcome) => return Poll::Ready(outcome),
-                running => *state = running,
-            }
-            Poll::Pending
-        })
-        .await
+    fn start(&self, running: BodyState<I, O>) -> Running<'_, I, O> {
+        *self.0.lock() = running;
+        Running(self)
     }
 
     fn is_running(&self) -> bool {
@@ -92,9 +84,24 @@ impl<I, O> Body<I, O> {
     }
 }
 
-struct Stop<'a, I, O>(&'a Body<I, O>);
+/// Dropping it stops the polling. It needs no waker: the driver polls the path after each poll of the body.
+struct Running<'a, I, O>(&'a Body<I, O>);
 
-impl<I, O> Drop for Stop<'_, I, O> {
+impl<I, O> Running<'_, I, O> {
+    /// `None` until the body has ended.
+    #[expect(
+        clippy::option_option,
+        reason = "the inner one is `None` after a panic"
+    )]
+    fn take_outcome(&self) -> Option<Option<O>> {
+        match &mut *self.0.0.lock() {
+            BodyState::Ended(outcome) => Some(outcome.take()),
+            BodyState::Idle | BodyState::Running(..) => None,
+        }
+    }
+}
+
+impl<I, O> Drop for Running<'_, I, O> {
     fn drop(&mut self) {
         *self.0.0.lock() = BodyState::Idle;
     }

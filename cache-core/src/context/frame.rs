@@ -13,9 +13,9 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::collector::Collector;
 use crate::entry::Owner;
-use crate::instance::{CacheState, CacheView, NestedReads, Provenance};
+use crate::instance::{CacheState, CacheView, Provenance, note_followed_reads};
+use crate::nested::{Collector, NestedReads};
 use crate::origin::LoadPermits;
 use crate::runtime::MonoTime;
 use crate::store::{InstanceId, Invalidation, Key};
@@ -131,16 +131,20 @@ impl Frame {
         owner: Owner,
         took: Duration,
     ) -> Provenance {
+        let nested = match &self.collector {
+            Some(collector) => collector.finish(values),
+            None if self.has_read.load(Ordering::Acquire) => NestedReads::Unlisted,
+            None => NestedReads::None,
+        };
+        if let Some(reads) = nested.followed() {
+            note_followed_reads(view, reads, values);
+        }
         Provenance {
             owner,
             as_of: MonoTime(self.as_of.load(Ordering::Acquire)),
             used_stale: self.has_used_stale(),
             took,
-            nested: match &self.collector {
-                Some(collector) => collector.finish(view, values),
-                None if self.has_read.load(Ordering::Acquire) => NestedReads::Unlisted,
-                None => NestedReads::None,
-            },
+            nested,
         }
     }
 }

@@ -1,12 +1,10 @@
 //! What a cached call inherits from the code around it, and how its own body is run.
 
-mod collector;
 mod current;
 mod driver;
 mod frame;
 mod uncommitted;
 
-pub(crate) use collector::Collector;
 pub(crate) use current::Context;
 pub use current::{ReadMode, with_info};
 pub(crate) use driver::{Body, Driver, PollBody};

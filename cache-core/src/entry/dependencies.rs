@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::dependents::VoidFlag;
-use super::input_policy::UnconfirmedLimit;
+use super::unconfirmed::UnconfirmedLimit;
+use super::void_flag::VoidFlag;
 use crate::store::{Group, Key, Target};
 
 /// The most keys, caches and tags that one entry can depend on.

@@ -8,10 +8,8 @@ mod debug_text;
 mod declared;
 mod decoded;
 mod dependencies;
-mod dependents;
 mod format;
 mod idle;
-mod input_policy;
 mod judge;
 pub(crate) mod key;
 mod lifetime;
@@ -22,7 +20,9 @@ mod storing;
 #[cfg(feature = "cli")]
 pub(crate) mod summary;
 mod times;
+mod unconfirmed;
 mod value;
+mod void_flag;
 mod weighers;
 
 pub(crate) use answer::{Answer, Failure};
@@ -31,12 +31,10 @@ pub(crate) use codec::ListOrder;
 pub use declared::DeclaredRules;
 pub(crate) use decoded::{Entry, EntryFeatures, NewEntry, SharedEntry};
 pub(crate) use dependencies::{Dependencies, DependencyList, FillId, MAX_DEPENDENCIES, Placement};
-pub(crate) use dependents::{Dependents, VoidFlag};
 pub(crate) use format::{
     Envelope, FormatError, Header, LONGEST_HEADER, MAX_TAGS, RecordedStamp, Standing,
 };
 pub(crate) use idle::IdleTimer;
-pub(crate) use input_policy::{InputPolicy, Readers, UnconfirmedLimit};
 pub(crate) use judge::{Criteria, EarlyRefresh, Floor, Reader, Source, Verdict, judge};
 pub use key::Secret;
 pub(crate) use lifetime::Lifetime;
@@ -45,6 +43,8 @@ pub(crate) use rules::{Inspected, Required, Rules, RulesId};
 pub(crate) use stamp::{FetchedStamp, Stamp, StampTable, Stamps, any_superseded, groups};
 pub(crate) use storing::{Refusal, StoreFacts};
 pub(crate) use times::{Times, stale_window};
+pub(crate) use unconfirmed::UnconfirmedLimit;
 pub use value::Value;
 pub(crate) use value::{AnyValue, ValueType};
+pub(crate) use void_flag::{VoidFlag, WeakFlag};
 pub(crate) use weighers::Weighers;

@@ -6,13 +6,13 @@
 
 use std::borrow::{Borrow, Cow};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
+use super::void_flag::VoidFlag;
 use crate::entry::key::EncodedKey;
 use crate::runtime::{EarliestTime, LatestTime, MonoTime, TtlTime};
 use crate::store::{Group, StampValue, Target};
@@ -21,16 +21,20 @@ use crate::store::{Group, StampValue, Target};
 pub(crate) type Stamps = SmallVec<[Arc<Stamp>; 2]>;
 
 /// One group, from when it was first watched until it is invalidated.
+///
+/// What a miss writes comes first, beside the count of references. What a hit reads is then on another CPU
+/// cache line.
+#[repr(C)]
 pub(crate) struct Stamp {
+    fetched: Mutex<Option<FetchedStamp>>,
+    /// When the store was last asked for it, or was about to be.
+    last_read: LatestTime,
     group: Group,
     /// When it was evicted or purged. The table then has another stamp for the group, or none.
     superseded: EarliestTime,
     /// Whether it was evicted. A purge passes this flag on to the next stamp, so that a later evict
     /// reaches the purged entries too.
-    void: Arc<AtomicBool>,
-    fetched: Mutex<Option<FetchedStamp>>,
-    /// When the store was last asked for it, or was about to be.
-    last_read: LatestTime,
+    void: VoidFlag,
 }
 
 /// What the store said of a stamp.
@@ -44,7 +48,7 @@ pub(crate) struct FetchedStamp {
 }
 
 impl Stamp {
-    fn new(group: Group, void: Arc<AtomicBool>) -> Arc<Self> {
+    fn new(group: Group, void: VoidFlag) -> Arc<Self> {
         Arc::new(Self {
             group,
             superseded: EarliestTime::never(),
@@ -72,7 +76,7 @@ impl Stamp {
     }
 
     pub(crate) fn is_void(&self) -> bool {
-        self.void.load(Ordering::Acquire)
+        self.void.is_set()
     }
 
     pub(crate) fn fetched(&self) -> Option<FetchedStamp> {
@@ -97,7 +101,7 @@ impl Stamp {
     }
 
     fn void(&self) {
-        self.void.store(true, Ordering::Release);
+        self.void.set();
         self.superseded.set(TtlTime(0));
     }
 }
@@ -135,13 +139,13 @@ impl StampTable {
             watched.stamps.retain(|group, stamp| {
                 matches!(group, Group::Cache(_))
                     || Arc::strong_count(stamp) > 1
-                    || Arc::strong_count(&stamp.void) > 1
+                    || stamp.void.is_shared()
             });
             watched.in_use_at_last_sweep = watched.stamps.len();
         }
         let mut watch = |group: &Group| {
             watched.stamps.get(group).cloned().unwrap_or_else(|| {
-                let stamp = Stamp::new(group.clone(), Arc::default());
+                let stamp = Stamp::new(group.clone(), VoidFlag::default());
                 watched.stamps.insert(group.clone(), Arc::clone(&stamp));
                 stamp
             })
@@ -164,7 +168,7 @@ impl StampTable {
     pub(crate) fn purge(&self, group: &Group, now: TtlTime) {
         if let Some(stamp) = self.0.lock().stamps.get_mut(group) {
             stamp.superseded.set(now);
-            *stamp = Stamp::new(group.clone(), Arc::clone(&stamp.void));
+            *stamp = Stamp::new(group.clone(), stamp.void.clone());
         }
     }
 

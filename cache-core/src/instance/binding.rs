@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use arc_swap::ArcSwap;
 
 use super::cache::CacheState;
+use super::view::BoundCache;
 use crate::config::{Policy, Settings};
 
 const MISSES_ALL_CHECKED: u32 = 1024;
@@ -16,8 +17,8 @@ pub(crate) struct Binding {
     pub(crate) cache: Arc<CacheState>,
     /// What the code asked for.
     pub(crate) code: Settings,
-    /// That, merged with the config. A reload swaps it.
-    pub(crate) policy: ArcSwap<Policy>,
+    /// Its policy is that, merged with the config. A reload swaps it.
+    pub(crate) bound: ArcSwap<BoundCache>,
     /// Whether a body that follows its nested reads has read through it.
     pub(crate) is_nested: AtomicBool,
     /// How many of its reads have missed in L1, up to [`MISSES_ALL_CHECKED`].
@@ -25,16 +26,32 @@ pub(crate) struct Binding {
 }
 
 impl Binding {
-    pub(crate) fn new(cache: Arc<CacheState>, code: &Settings, policy: Policy) -> Arc<Self> {
+    pub(crate) fn new(bound: BoundCache, code: &Settings) -> Arc<Self> {
         static NEXT: AtomicU32 = AtomicU32::new(0);
         Arc::new(Self {
             id: NEXT.fetch_add(1, Ordering::Relaxed),
-            cache,
+            cache: Arc::clone(&bound.cache),
             code: *code,
-            policy: ArcSwap::from_pointee(policy),
+            bound: ArcSwap::from_pointee(bound),
             is_nested: AtomicBool::new(false),
             misses: AtomicU32::new(0),
         })
+    }
+
+    pub(crate) fn policy(&self) -> Policy {
+        self.bound.load().policy.clone()
+    }
+
+    pub(crate) fn set_policy(&self, policy: Policy) {
+        let (instance, cache) = (
+            Arc::clone(&self.bound.load().instance),
+            Arc::clone(&self.cache),
+        );
+        self.bound.store(Arc::new(BoundCache {
+            instance,
+            cache,
+            policy,
+        }));
     }
 
     /// Whether a read that has missed in L1 is to be checked for mistakes. Its first reads all are, and

@@ -9,9 +9,10 @@ use parking_lot::RwLock;
 use smallvec::SmallVec;
 
 use super::cache::CacheState;
-use crate::entry::{Dependents, Entry, Placement, StampTable, key};
+use crate::entry::{Entry, Placement, StampTable, key};
 use crate::l1::{Author, HoldOffs, Journal, Waits};
-use crate::l2::{ChangedInputs, Inbox};
+use crate::l2::Inbox;
+use crate::nested::{ChangedInputs, Dependents};
 use crate::runtime::{Clock, TtlTime};
 use crate::store::{Group, Handover, Invalidation, Key, LoadWait, Target};
 use crate::telemetry::{Count, Counters};

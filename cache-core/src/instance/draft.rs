@@ -10,11 +10,12 @@ use super::view::CacheView;
 use crate::entry::codec::{EncodeError, Payload, Purpose};
 use crate::entry::key::EncodedKey;
 use crate::entry::{
-    Answer, Dependencies, EntryFeatures, Envelope, IdleTimer, Lifetime, MAX_DEPENDENCIES, MAX_TAGS,
-    NewEntry, Owner, Placement, SharedEntry, Stamp, Stamps, Times, any_superseded,
+    Answer, EntryFeatures, Envelope, IdleTimer, Lifetime, MAX_DEPENDENCIES, MAX_TAGS, NewEntry,
+    Owner, Placement, SharedEntry, Stamp, Stamps, Times, any_superseded,
 };
 use crate::l1::{Author, JournalPosition};
 use crate::l2::{Budget, L2Cache, StampSnapshot, Unavailable};
+use crate::nested::{FollowedReads, NestedReads, Unfollowed};
 use crate::runtime::{MonoTime, TtlTime};
 use crate::store::{Group, Key, Record, StoreTime};
 use crate::telemetry::Count;
@@ -34,7 +35,6 @@ pub(crate) struct Draft {
 }
 
 /// What is known of the body that gave an answer.
-#[derive(Clone)]
 pub(crate) struct Provenance {
     pub(crate) owner: Owner,
     /// The answer reflects every write before this.
@@ -43,20 +43,6 @@ pub(crate) struct Provenance {
     pub(crate) used_stale: bool,
     pub(crate) took: Duration,
     pub(crate) nested: NestedReads,
-}
-
-/// The cached reads that a body made.
-#[derive(Clone)]
-pub(crate) enum NestedReads {
-    None,
-    /// There were some, and `follow_nested` is off.
-    Unlisted,
-    Followed {
-        dependencies: Arc<Dependencies>,
-        /// When the first of their entries stops being fresh.
-        fresh_until: TtlTime,
-        are_too_many: bool,
-    },
 }
 
 impl Provenance {
@@ -79,7 +65,7 @@ impl Draft {
         key: &Key,
         mut stamps: Stamps,
         answer: Answer,
-        from: Provenance,
+        from: &Provenance,
     ) -> Self {
         let CacheView {
             instance,
@@ -103,7 +89,14 @@ impl Draft {
         let mut times = Times::new(policy, negative, written, answer.ttl, from.took);
         let mut storable =
             answer.storable && tags.is_ok() && !answer.ttl.is_zero() && !from.used_stale;
-        let dependencies = from.nested.apply(view, now, &mut times, &mut storable);
+        storable &= from.nested.limit(&mut times, policy, now);
+        let reads = from.nested.followed();
+        if reads.is_some_and(|it| it.are_too_many) {
+            report_unstorable(
+                cache,
+                &format_args!("it depends on more than {MAX_DEPENDENCIES} keys and tags"),
+            );
+        }
         let mut lifetime = Lifetime::new(&times, policy, (now, written));
         if l2.is_none() {
             lifetime = lifetime.only_in_l1(policy);
@@ -149,7 +142,7 @@ impl Draft {
             placement: Placement::Local,
             lifetime,
             features: EntryFeatures {
-                dependencies,
+                dependencies: reads.map(|it| Arc::clone(&it.dependencies)),
                 has_unlisted_reads: times.has_unlisted_reads,
                 is_from_stale: from.used_stale,
                 idle: policy.idle_ttl.map(idle),
@@ -257,34 +250,19 @@ impl Draft {
     }
 }
 
-impl NestedReads {
-    /// Marks or shortens the `times` of an entry, and gives what that depends on.
-    fn apply(
-        self,
-        view: CacheView<'_>,
-        now: TtlTime,
-        times: &mut Times,
-        storable: &mut bool,
-    ) -> Option<Arc<Dependencies>> {
-        let (dependencies, fresh_until, are_too_many) = match self {
-            Self::None => return None,
-            Self::Unlisted => {
-                times.note_unlisted_reads();
-                return None;
-            }
-            Self::Followed {
-                dependencies,
-                fresh_until,
-                are_too_many,
-            } => (dependencies, fresh_until, are_too_many),
-        };
-        if are_too_many {
-            let cause = format_args!("it depends on more than {MAX_DEPENDENCIES} keys and tags");
-            report_unstorable(view.cache, &cause);
-        }
-        *storable &= !are_too_many && fresh_until > now;
-        times.limit_to(times.written + fresh_until.since(now), view.policy);
-        Some(dependencies)
+/// Logs what the code should know of the nested reads of a body that gave `values`, and widens the lease to them.
+pub(crate) fn note_followed_reads(view: CacheView<'_>, reads: &FollowedReads, values: usize) {
+    let cache = view.cache;
+    match reads.unfollowed {
+        Some(Unfollowed::OutOfReach) => cache.mistakes.report_unfollowable_read(),
+        Some(Unfollowed::Unanswered) => cache.mistakes.report_unanswered_read(),
+        None => {}
+    }
+    if !reads.fit_l2 && values > 1 && view.l2().is_some() {
+        cache.mistakes.report_large_nested_batch();
+    }
+    if let Some(l2) = &view.instance.l2 {
+        l2.require_lease_for(&reads.dependencies.list, cache.group.name());
     }
 }
 

@@ -4,7 +4,7 @@
 //! given the cause that the latest sampled one had. So the counts are exact for a small cache, and for
 //! a large one they are estimates that still add up to its misses.
 
-use std::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, AtomicU16, Ordering::Relaxed};
 
 use indexmap::IndexMap;
 use once_cell::race::OnceBox;
@@ -13,7 +13,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::config::Policy;
 use crate::entry::Entry;
-use crate::runtime::TtlTime;
+use crate::runtime::{OwnLine, TtlTime};
 use crate::store::Key;
 use crate::telemetry::MissCause;
 
@@ -24,7 +24,7 @@ const KEYS_PER_BUCKET: usize = 4;
 const SAMPLE_ONE_IN: u64 = 128;
 const SAMPLED_KEYS: usize = 8192;
 
-type Bucket = Mutex<[LastEntry; KEYS_PER_BUCKET]>;
+type Bucket = OwnLine<Mutex<[LastEntry; KEYS_PER_BUCKET]>>;
 
 #[derive(Default)]
 pub(crate) struct KeyHistory {
@@ -34,7 +34,7 @@ pub(crate) struct KeyHistory {
     /// For each level, the cause that the latest sampled miss of a key that was not recent had.
     estimate: [AtomicU8; 2],
     /// How often the whole cache has been invalidated.
-    clears: AtomicU32,
+    clears: AtomicU16,
 }
 
 /// Why a read would miss at each level.
@@ -46,15 +46,16 @@ pub(crate) struct Causes {
     is_sample: bool,
 }
 
-/// Its times are in tenths of a second.
+/// Its times are in tenths of a second. It is packed so that a bucket fits one CPU cache line.
 #[derive(Clone, Copy, Default)]
+#[repr(C, packed(2))]
 struct LastEntry {
     /// A part of its key's hash, or zero for no key.
     mark: u32,
     l1_until: u32,
     l2_until: u32,
     /// The cache's count of clears when it came. Any other number says that it has been invalidated.
-    clears: u32,
+    clears: u16,
 }
 
 impl KeyHistory {
@@ -164,7 +165,7 @@ impl KeyHistory {
 impl LastEntry {
     /// Where several causes apply, it is the one that no setting would have helped against: a longer
     /// TTL does not save an invalidated entry, nor more room an expired one.
-    fn causes(&self, clears: u32, now: TtlTime) -> Causes {
+    fn causes(&self, clears: u16, now: TtlTime) -> Causes {
         let cause = |until| match (self.clears != clears, tenths(now) >= until) {
             (true, _) => MissCause::Invalidated,
             (false, true) => MissCause::Expired,

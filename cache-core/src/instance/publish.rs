@@ -3,11 +3,9 @@
 use std::sync::Arc;
 
 use serde::Serialize;
-use smallvec::SmallVec;
 
-use super::cache::CacheState;
 use super::state::Instance;
-use crate::config::Policy;
+use super::view::BoundCache;
 use crate::entry::SharedEntry;
 use crate::l1::{Author, JournalPosition};
 use crate::l2::{Budget, L2, MAX_TARGETS};
@@ -36,12 +34,9 @@ impl Delivery {
     }
 }
 
-pub(crate) type ReadyPuts = SmallVec<[ReadyPut; 1]>;
-
 /// A put that is ready to be stored.
 pub(crate) struct ReadyPut {
-    pub(crate) cache: Arc<CacheState>,
-    pub(crate) policy: Arc<Policy>,
+    pub(crate) bound: Arc<BoundCache>,
     pub(crate) key: Key,
     pub(crate) to_l2: Option<Put>,
     pub(crate) entry: SharedEntry,
@@ -55,7 +50,7 @@ impl Instance {
     pub(crate) async fn publish(
         &self,
         invalidations: &[Invalidation],
-        puts: ReadyPuts,
+        puts: Vec<ReadyPut>,
         author: Author,
         budget: &Budget,
     ) -> Delivery {
@@ -115,42 +110,40 @@ impl Instance {
         puts: &[ReadyPut],
         budget: &Budget,
     ) -> Option<Receipt> {
-        let (ready, mut puts) = (puts, Vec::<Put>::with_capacity(puts.len()));
-        puts.extend(ready.iter().filter_map(|put| put.to_l2.clone()));
-        let mut others = Vec::new();
-        if invalidations.len() > puts.len() {
-            let put_keys: foldhash::HashSet<&Key> = puts.iter().map(|put| &put.key).collect();
-            let is_put = |it: &&Invalidation| matches!(it.target(), Target::Key(key) if put_keys.contains(key));
-            others.extend(invalidations.iter().filter(|it| !is_put(it)).cloned());
-        }
-        let write = Write::new(puts, others);
-
-        let caches = self.caches.named(invalidations);
-        let counters: SmallVec<[_; 2]> = caches.iter().map(|cache| &*cache.counters).collect();
-        let (client, span) = (
-            &l2.client,
-            ("write", caches.first().map(|cache| &*cache.name)),
+        let (write, caches) = (
+            to_write(invalidations, puts),
+            self.caches.named(invalidations),
         );
-        let receipt = client
-            .traced_call(span, &counters, budget, client.session.write(&write))
-            .await;
+        let (client, cache) = (&l2.client, caches.first().map(|it| &*it.name));
+        let receipt = match client.begin_call("write", cache, budget) {
+            Ok(call) => {
+                let spent = budget
+                    .spend_timed(call.allowed, client.session.write(&write))
+                    .await;
+                call.end(spent, caches.iter().map(|it| &*it.counters))
+            }
+            Err(skipped) => Err(skipped),
+        };
         l2.outbox.backlog.note_write(invalidations, &receipt);
         receipt.ok()
     }
 
     /// `stored` says of each put that went to L2 whether it was stored. It is empty without an answer.
-    fn put_in_l1(&self, puts: ReadyPuts, stored: &[bool], author: Author) {
+    fn put_in_l1(&self, puts: Vec<ReadyPut>, stored: &[bool], author: Author) {
         let mut stored = stored.iter();
         for put in puts {
             let accepted = put.to_l2.is_none() || stored.next() == Some(&true);
+            let BoundCache { cache, policy, .. } = &*put.bound;
             if accepted {
-                let (history, now) = (&put.cache.history, self.clock.ttl_time());
-                history.note_entry(&put.key, &put.entry, false, &put.policy, now);
+                let now = self.clock.ttl_time();
+                cache
+                    .history
+                    .note_entry(&put.key, &put.entry, false, policy, now);
             }
-            if accepted && put.policy.l1 {
+            if accepted && policy.l1 {
                 let target = Target::Key(put.key.clone());
                 let crossed = || self.caches.journal.touched(&target, put.start, author);
-                put.cache.l1.put_unless(&put.key, put.entry, crossed);
+                cache.l1.put_unless(&put.key, put.entry, crossed);
             }
         }
     }
@@ -187,6 +180,19 @@ impl Instance {
         }
         Delivery::Dropped
     }
+}
+
+/// A put stands for the invalidation of its key.
+fn to_write(invalidations: &[Invalidation], puts: &[ReadyPut]) -> Write {
+    let puts: Vec<_> = puts.iter().filter_map(|put| put.to_l2.clone()).collect();
+    let mut others = Vec::new();
+    if invalidations.len() > puts.len() {
+        let put_keys: foldhash::HashSet<&Key> = puts.iter().map(|put| &put.key).collect();
+        let is_put =
+            |it: &&Invalidation| matches!(it.target(), Target::Key(key) if put_keys.contains(key));
+        others.extend(invalidations.iter().filter(|it| !is_put(it)).cloned());
+    }
+    Write::new(puts, others)
 }
 
 /// Queues its invalidations if the caller is cancelled while the store has not answered.

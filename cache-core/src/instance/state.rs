@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use super::caches::Caches;
 use super::pending::PendingValues;
-use crate::entry::{Readers, Weighers};
+use crate::entry::Weighers;
 use crate::l2::{Budget, Inbox, L2, Repeats};
+use crate::nested::Readers;
 use crate::origin::Nesting;
 use crate::runtime::{Clock, MonoTime};
 use crate::store::InstanceId;

@@ -1,5 +1,7 @@
 //! A cache as one call sees it.
 
+use std::sync::Arc;
+
 use super::cache::CacheState;
 use super::pending::PendingValue;
 use super::state::Instance;
@@ -14,6 +16,26 @@ pub(crate) struct CacheView<'a> {
     pub(crate) instance: &'a Instance,
     pub(crate) cache: &'a CacheState,
     pub(crate) policy: &'a Policy,
+}
+
+/// What a [`CacheView`] borrows. A call that has to wait holds on to it, by one count of references. That
+/// is on a CPU cache line of its own.
+#[repr(align(64))]
+pub(crate) struct BoundCache {
+    pub(crate) instance: Arc<Instance>,
+    pub(crate) cache: Arc<CacheState>,
+    pub(crate) policy: Policy,
+}
+
+impl BoundCache {
+    #[inline]
+    pub(crate) fn view(&self) -> CacheView<'_> {
+        CacheView {
+            instance: &self.instance,
+            cache: &self.cache,
+            policy: &self.policy,
+        }
+    }
 }
 
 impl<'a> CacheView<'a> {

@@ -3,10 +3,7 @@
 
 use std::hash::{BuildHasher, Hasher};
 use std::sync::Arc;
-use std::sync::atomic::{
-    AtomicBool, AtomicU32, AtomicU64,
-    Ordering::{Acquire, Relaxed, Release},
-};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use foldhash::fast::RandomState;
 use moka::notification::RemovalCause;
@@ -14,11 +11,12 @@ use moka::policy::EvictionPolicy;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use thread_local::ThreadLocal;
 
-use super::probation::Probation;
+use super::presence::{Presence, Tier};
+use super::probation::{Place, Probation};
 use super::thread_cache::{CachedHit, Generations, KeyGeneration, ThreadCache};
 use crate::config::{L1Policy, Policy};
 use crate::entry::{Entry, SharedEntry};
-use crate::runtime::{Clock, CoarseTime, TtlTime};
+use crate::runtime::{Clock, CoarseTime, OwnLine, TtlTime};
 use crate::store::Key;
 use crate::telemetry::{Count, Counters};
 
@@ -32,51 +30,49 @@ const SLOT: u64 = 256;
 const KEYS_PER_STRIPE: u64 = 16;
 const MOST_STRIPES: u16 = 4096;
 
-/// Probation gets one slot in this many, of a cache that has at least [`FEWEST_WITH_PROBATION`].
-const PROBATION_SHARE: u64 = 16;
+/// Probation has the room that moka does not use, and at least one slot in this many. A cache with less
+/// than [`FEWEST_WITH_PROBATION`] has none.
+const PROBATION_SHARE: u64 = 10;
 const FEWEST_WITH_PROBATION: u64 = 1000;
+
+/// The most places that leave probation in one step. One is enough for most new entries, and the sweep
+/// takes what is left.
+const MOST_POPS: usize = 64;
+
+/// While moka has room for this many more entries, one that is read on probation moves there at once.
+const AMPLE_ROOM: u64 = 256 * SLOT;
+
+/// moka counts the uses of a key up to this.
+const MOST_USES: u8 = 15;
 
 /// moka frees cleared entries on the thread of whoever uses it next. It is given no more than this
 /// at once, which takes some milliseconds.
 const MOST_CLEARED_AT_ONCE: u64 = 20_000;
-
-/// Keys share this many counts of [`Arrivals`].
-const ARRIVAL_COUNTS: usize = 512;
-
-/// How often a key, or one that shares its count, has been given an entry or has moved to moka. If a look
-/// found no entry after one reading of this, there is none for as long as it reads the same.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Arrivals(u32);
 
 pub(crate) struct Entries {
     /// By the hash of the key, which the entry has itself. Two keys with one hash replace each other.
     moka: moka::sync::Cache<u64, SharedEntry, RandomState>,
     moka_capacity: u64,
     /// No key is both here and in moka. The lock is held while an entry moves there.
-    probation: Mutex<Probation<SharedEntry>>,
-    /// Lets a cache that has never been full skip that lock.
-    uses_probation: AtomicBool,
+    probation: OwnLine<Mutex<Probation<SharedEntry>>>,
+    /// Its least capacity, which is zero if there is to be none.
+    probation_share: u64,
     /// Whether a clear has left its entries to be freed one by one.
     needs_scan: AtomicBool,
-    /// Each is raised after the arrival, and before the lock that guards it is released.
-    arrivals: Box<[AtomicU32; ARRIVAL_COUNTS]>,
-    thread_caches: ThreadLocal<Aligned>,
+    /// Only its thread and the sweeper take the lock of each.
+    thread_caches: ThreadLocal<OwnLine<Mutex<ThreadCache<SharedEntry>>>>,
     hasher: RandomState,
     /// The length of what all its keys start with.
     prefix_len: usize,
     ledger: Arc<Ledger>,
 }
 
-/// A thread's cache, on a CPU cache line of its own. Only that thread and the sweeper take the lock.
-#[derive(Default)]
-#[repr(align(128))]
-struct Aligned(Mutex<ThreadCache<SharedEntry>>);
-
 /// What must hear of each entry that comes or goes.
 struct Ledger {
     generations: Generations,
     /// The weight of all entries in moka, whose own sum lags.
-    in_moka: AtomicU64,
+    in_moka: OwnLine<AtomicU64>,
+    presence: Presence,
     /// The two bounds, as a weight and in bytes.
     capacity: (u64, u64),
     counters: Arc<Counters>,
@@ -95,7 +91,8 @@ impl Entries {
             u16::try_from(slots / KEYS_PER_STRIPE).map_or(MOST_STRIPES, |it| it.min(MOST_STRIPES));
         let ledger = Arc::new(Ledger {
             generations: Generations::new(stripes.into()),
-            in_moka: AtomicU64::new(0),
+            in_moka: OwnLine::default(),
+            presence: Presence::new(slots),
             capacity: (slots * SLOT, policy.l1_max_bytes.max(1)),
             counters: Arc::clone(counters),
             clock: clock.clone(),
@@ -111,20 +108,18 @@ impl Entries {
             .max_capacity(moka_capacity)
             .weigher(move |_, entry: &SharedEntry| scales.weigh(entry))
             .eviction_listener(move |hash, entry, cause| {
-                listener.note_left_moka(*hash, &entry, cause);
+                listener
+                    .in_moka
+                    .fetch_sub(listener.weigh(&entry).into(), Relaxed);
+                listener.note_left(Tier::Moka, *hash, &entry, cause);
             })
             .eviction_policy(eviction_policy);
         Self {
             moka: builder.build_with_hasher(RandomState::default()),
-            moka_capacity: if on_probation == 0 {
-                u64::MAX
-            } else {
-                moka_capacity
-            },
-            probation: Mutex::new(Probation::new(on_probation * SLOT, slots)),
-            uses_probation: AtomicBool::new(false),
+            moka_capacity,
+            probation: OwnLine(Mutex::new(Probation::new(slots))),
+            probation_share: on_probation * SLOT,
             needs_scan: AtomicBool::new(false),
-            arrivals: Box::new(std::array::from_fn(|_| AtomicU32::new(0))),
             thread_caches: ThreadLocal::new(),
             hasher: RandomState::default(),
             prefix_len: prefix.len(),
@@ -138,9 +133,9 @@ impl Entries {
         &self,
         key: &str,
         binding: u32,
-        now: CoarseTime,
+        now: impl FnOnce() -> CoarseTime,
     ) -> Option<MappedMutexGuard<'_, SharedEntry>> {
-        let thread_cache = self.thread_caches.get()?.0.try_lock()?;
+        let thread_cache = self.thread_caches.get()?.try_lock()?;
         let hit = MutexGuard::try_map(thread_cache, |thread_cache| {
             let entry = thread_cache.get(
                 &self.ledger.generations,
@@ -155,7 +150,7 @@ impl Entries {
 
     /// Whether this thread's run of remembered hits has ended, so that this one can be audited.
     pub(crate) fn take_audit(&self, key: &str, binding: u32) -> bool {
-        let thread_cache = self.thread_caches.get().and_then(|it| it.0.try_lock());
+        let thread_cache = self.thread_caches.get().and_then(|it| it.try_lock());
         thread_cache.is_some_and(|mut it| it.take_audit(short(self.hash(key)), binding))
     }
 
@@ -165,7 +160,7 @@ impl Entries {
     }
 
     pub(crate) fn remember(&self, hit: CachedHit<SharedEntry>) {
-        if let Some(mut thread_cache) = self.thread_caches.get_or_default().0.try_lock() {
+        if let Some(mut thread_cache) = self.thread_caches.get_or_default().try_lock() {
             thread_cache.insert(hit);
         }
     }
@@ -176,80 +171,65 @@ impl Entries {
 
     /// The entry at `key`. It counts as a use, even if there is none.
     pub(crate) fn get(&self, key: &str) -> Option<SharedEntry> {
+        // Both lookups go in the order in which an entry moves, so that one which is moving is found.
         let hash = self.hash(key);
-        let entry = self
-            .moka
-            .get(&hash)
-            .or_else(|| self.probation()?.read(hash).cloned());
+        let on_probation = self.probation_of(hash).and_then(|mut probation| {
+            let place = probation.get(hash)?;
+            place.reads = place.reads.saturating_add(1);
+            let entry = place.item.clone();
+            if self.room_in_moka() >= AMPLE_ROOM {
+                self.promote(probation.remove(hash)?);
+            }
+            Some(entry)
+        });
+        // With probation, moka hears of a key's misses when it is offered the key.
+        let asks_moka =
+            || self.probation_share == 0 || self.ledger.presence.may_have(Tier::Moka, hash);
+        let entry = on_probation.or_else(|| asks_moka().then(|| self.moka.get(&hash))?);
         entry.filter(|it| self.is_at(it, key))
     }
 
-    /// Like [`Self::get`], but it does not make a missing key seem more popular.
+    /// Like [`Self::get`], but it does not make a key that moka lacks seem more popular.
     pub(crate) fn peek(&self, key: &str) -> Option<SharedEntry> {
         let hash = self.hash(key);
-        // In the order in which an entry moves, so that it is found in one or the other.
-        let entry = self.probation().and_then(|mut it| it.peek(hash).cloned());
-        let entry = entry.or_else(|| {
-            self.moka
-                .contains_key(&hash)
-                .then(|| self.moka.get(&hash))?
-        });
+        let on_probation = self
+            .probation_of(hash)
+            .and_then(|mut it| Some(it.get(hash)?.item.clone()));
+        let entry = on_probation.or_else(|| self.is_in_moka(hash).then(|| self.moka.get(&hash))?);
         entry.filter(|it| self.is_at(it, key))
     }
 
-    pub(crate) fn arrivals(&self, key: &str) -> Arrivals {
-        Arrivals(self.arrivals_of(self.hash(key)).load(Acquire))
-    }
-
-    /// `absent_at` is from before a look that found no entry at `key`. It may save another look.
-    pub(super) fn insert(&self, key: &Key, entry: SharedEntry, absent_at: Option<Arrivals>) {
-        let hash = self.hash(key.as_str());
-        self.place(hash, entry, absent_at);
-        self.arrivals_of(hash).fetch_add(1, Release);
-    }
-
-    fn place(&self, hash: u64, entry: SharedEntry, absent_at: Option<Arrivals>) {
-        let ledger = &self.ledger;
-        ledger
-            .counters
-            .add_many(Count::BytesIn, entry.weight.into());
-        self.remove_from_probation(hash, RemovalCause::Replaced);
-        let weight = ledger.weigh(&entry);
-        let has_room =
-            ledger.in_moka.load(Relaxed).saturating_add(weight.into()) <= self.moka_capacity;
-        let is_absent = absent_at == Some(Arrivals(self.arrivals_of(hash).load(Acquire)));
-        if has_room || (!is_absent && self.moka.contains_key(&hash)) {
-            return self.insert_in_moka(hash, entry);
+    pub(super) fn insert(&self, key: &Key, entry: SharedEntry) {
+        let counters = &self.ledger.counters;
+        counters.add_many(Count::BytesIn, entry.weight.into());
+        let place = Place {
+            hash: self.hash(key.as_str()),
+            weight: self.ledger.weigh(&entry),
+            item: entry,
+            reads: 0,
+        };
+        self.remove_from_probation(place.hash, RemovalCause::Replaced);
+        if u64::from(place.weight) > self.probation_share || self.is_in_moka(place.hash) {
+            return self.offer_to_moka(place);
         }
+        self.ledger.presence.add(Tier::Probation, place.hash);
         let mut probation = self.probation.lock();
-        self.uses_probation.store(true, Relaxed);
-        if let Err(entry) = probation.push(hash, entry, weight) {
-            drop(probation);
-            return self.insert_in_moka(hash, entry);
-        }
-        while let Some(place) = probation.pop_surplus() {
-            match place.item {
-                Some(entry) if place.was_read => {
-                    self.insert_in_moka(place.hash, entry);
-                    self.arrivals_of(place.hash).fetch_add(1, Release);
-                }
-                // No thread remembers it, since it was never read.
-                Some(entry) => ledger.count_removal(&entry, RemovalCause::Size),
-                None => {}
-            }
-        }
+        probation.push(place);
+        self.trim(&mut probation);
     }
 
-    /// The listener is not enough: moka may have dropped the entry and not have told it yet.
     pub(super) fn remove(&self, key: &Key) {
         let hash = self.hash(key.as_str());
-        self.ledger.generations.advance(short(hash), || {
-            self.remove_from_probation(hash, RemovalCause::Explicit);
-            // A removal takes a lock of moka's, even for a key that is not there.
-            if self.moka.contains_key(&hash) {
-                self.moka.invalidate(&hash);
-            }
-        });
+        self.remove_from_probation(hash, RemovalCause::Explicit);
+        if self.ledger.presence.may_have(Tier::Moka, hash) {
+            // The listener is not enough: moka may have dropped the entry and not have told it yet.
+            self.ledger.generations.advance(short(hash), || {
+                // A removal takes a lock of moka's, even for a key that is not there.
+                if self.moka.contains_key(&hash) {
+                    self.moka.invalidate(&hash);
+                }
+            });
+        }
     }
 
     pub(super) fn purge(&self, key: &Key, now: TtlTime) {
@@ -261,10 +241,16 @@ impl Entries {
 
     /// Only frees memory. What keeps the entries from being served is that their cache's stamp is void.
     pub(crate) fn remove_all(&self) {
-        for entry in self.probation.lock().drain() {
-            self.ledger.count_removal(&entry, RemovalCause::Explicit);
-        }
-        if self.moka.entry_count() <= MOST_CLEARED_AT_ONCE {
+        let mut probation = self.probation.lock();
+        if self.moka.entry_count() + probation.len() as u64 <= MOST_CLEARED_AT_ONCE {
+            for place in probation.span().filter_map(|_| probation.pop()) {
+                self.ledger.note_left(
+                    Tier::Probation,
+                    place.hash,
+                    &place.item,
+                    RemovalCause::Explicit,
+                );
+            }
             self.moka.invalidate_all();
         } else {
             self.needs_scan.store(true, Relaxed);
@@ -278,26 +264,33 @@ impl Entries {
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = SharedEntry> {
-        let on_probation: Vec<_> = self.probation.lock().items().cloned().collect();
-        on_probation
-            .into_iter()
+        let positions = self.probation.lock().span();
+        positions
+            .filter_map(|it| self.probation.lock().at(it).cloned())
             .chain(self.moka.iter().map(|(_, entry)| entry))
     }
 
     /// Has moka and every thread, idle or not, let go of what was removed.
     pub(crate) async fn sweep(&self, now: CoarseTime) {
+        while !self.trim(&mut self.probation.lock()) {
+            tokio::task::yield_now().await;
+        }
         self.moka.run_pending_tasks();
         let thread_caches: Vec<_> = self.thread_caches.iter().collect();
         for thread_cache in thread_caches {
-            thread_cache.0.lock().sweep(&self.ledger.generations, now);
+            thread_cache.lock().sweep(&self.ledger.generations, now);
             // The heartbeat may share this thread.
             tokio::task::yield_now().await;
         }
     }
 
     pub(crate) fn len(&self) -> u64 {
+        let mut probation = self.probation.lock();
+        self.trim(&mut probation);
+        let on_probation = probation.len() as u64;
+        drop(probation);
         self.moka.run_pending_tasks();
-        self.moka.entry_count() + self.probation.lock().len() as u64
+        self.moka.entry_count() + on_probation
     }
 
     #[inline]
@@ -312,28 +305,70 @@ impl Entries {
         key.as_bytes().get(self.prefix_len..) == Some(entry.key_in_cache())
     }
 
-    fn arrivals_of(&self, hash: u64) -> &AtomicU32 {
-        &self.arrivals[short(hash) as usize % ARRIVAL_COUNTS]
+    /// `None` if the key is known not to be there.
+    fn probation_of(&self, hash: u64) -> Option<MutexGuard<'_, Probation<SharedEntry>>> {
+        let may_have = self.ledger.presence.may_have(Tier::Probation, hash);
+        may_have.then(|| self.probation.lock())
     }
 
-    fn probation(&self) -> Option<MutexGuard<'_, Probation<SharedEntry>>> {
-        self.uses_probation
-            .load(Relaxed)
-            .then(|| self.probation.lock())
+    fn is_in_moka(&self, hash: u64) -> bool {
+        self.ledger.presence.may_have(Tier::Moka, hash) && self.moka.contains_key(&hash)
     }
 
     fn remove_from_probation(&self, hash: u64, cause: RemovalCause) {
-        if let Some(entry) = self.probation().and_then(|mut it| it.remove(hash)) {
-            self.ledger.count_removal(&entry, cause);
-            self.ledger.generations.advance_from(short(hash), 1);
+        if let Some(place) = self.probation_of(hash).and_then(|mut it| it.remove(hash)) {
+            self.ledger
+                .note_left(Tier::Probation, hash, &place.item, cause);
         }
     }
 
-    fn insert_in_moka(&self, hash: u64, entry: SharedEntry) {
-        self.ledger
-            .in_moka
-            .fetch_add(self.ledger.weigh(&entry).into(), Relaxed);
-        self.moka.insert(hash, entry);
+    /// Takes a step towards a queue that fits its room and has few gaps. Says whether that is reached.
+    fn trim(&self, probation: &mut Probation<SharedEntry>) -> bool {
+        for _ in 0..MOST_POPS {
+            let is_full = probation.weight() > self.probation_share + self.room_in_moka();
+            if !is_full && !probation.is_mostly_gaps() {
+                probation.shrink();
+                return true;
+            }
+            match probation.pop() {
+                Some(place) if !is_full => probation.push(place),
+                Some(place) if probation.has_left_before(place.hash) || place.reads > 0 => {
+                    self.promote(place);
+                }
+                // No thread remembers it, since it was never read.
+                Some(place) => {
+                    self.ledger.count_removal(&place.item, RemovalCause::Size);
+                    self.ledger.presence.remove(Tier::Probation, place.hash);
+                }
+                None => {}
+            }
+        }
+        false
+    }
+
+    fn room_in_moka(&self) -> u64 {
+        let used = self.ledger.in_moka.load(Relaxed);
+        self.moka_capacity.saturating_sub(used)
+    }
+
+    /// The caller holds the lock of probation, from which it has taken `place`.
+    fn promote(&self, place: Place<SharedEntry>) {
+        let hash = place.hash;
+        self.offer_to_moka(place);
+        self.ledger.presence.remove(Tier::Probation, hash);
+    }
+
+    fn offer_to_moka(&self, place: Place<SharedEntry>) {
+        // A full moka takes a key only in the place of one that was asked for less often, so it must
+        // hear of the miss and the reads that went past it.
+        if self.probation_share > 0 && self.room_in_moka() < AMPLE_ROOM {
+            for _ in 0..=place.reads.min(MOST_USES) {
+                self.moka.get(&place.hash);
+            }
+        }
+        self.ledger.in_moka.fetch_add(place.weight.into(), Relaxed);
+        self.ledger.presence.add(Tier::Moka, place.hash);
+        self.moka.insert(place.hash, place.item);
     }
 }
 
@@ -347,16 +382,16 @@ impl Ledger {
         u32::try_from(scaled.div_ceil(max_bytes)).unwrap_or(u32::MAX)
     }
 
-    fn note_left_moka(&self, hash: u64, entry: &Entry, cause: RemovalCause) {
-        let weight = u64::from(self.weigh(entry));
-        self.in_moka.fetch_sub(weight, Relaxed);
+    fn note_left(&self, tier: Tier, hash: u64, entry: &Entry, cause: RemovalCause) {
         self.count_removal(entry, cause);
         let removals = if cause == RemovalCause::Size {
-            weight / SLOT
+            u64::from(self.weigh(entry)) / SLOT
         } else {
             1
         };
         self.generations.advance_from(short(hash), removals);
+        // Last, since a removal that finds no presence leaves the generation as it is.
+        self.presence.remove(tier, hash);
     }
 
     fn count_removal(&self, entry: &Entry, cause: RemovalCause) {

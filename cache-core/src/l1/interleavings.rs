@@ -28,7 +28,7 @@ struct Shared {
 
 impl Shared {
     fn read(&self, cache: &mut ThreadCache<Arc<u8>>) -> Option<u8> {
-        if let Some(item) = cache.get(&self.generations, HASH, 0, CoarseTime(0)) {
+        if let Some(item) = cache.get(&self.generations, HASH, 0, || CoarseTime(0)) {
             return Some(**item);
         }
         let generation = self.generations.generation(HASH);

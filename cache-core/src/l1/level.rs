@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
 
-use super::entries::{Arrivals, Entries};
+use super::entries::Entries;
 use super::flight::{Flight, FlightResult, NextStep, Role, StaleEntry};
 use super::flights::Flights;
 use crate::config::Policy;
 use crate::entry::{Entry, Refusal, SharedEntry, Stamps};
-use crate::runtime::{Clock, MonoTime, PollWatchdog, TtlTime};
+use crate::runtime::{Clock, MonoTime, OwnLine, PollWatchdog, TtlTime};
 use crate::store::{Handover, Key};
 use crate::telemetry::{Counters, Level};
 
@@ -22,7 +22,7 @@ pub(crate) struct L1 {
     pub(crate) entries: Entries,
     /// A shard's lock also guards every change to the entries of its keys, which makes the check
     /// for poison and the insert one step.
-    shards: Box<[Mutex<Flights>]>,
+    shards: Box<[OwnLine<Mutex<Flights>>]>,
 }
 
 impl L1 {
@@ -34,7 +34,7 @@ impl L1 {
     ) -> Self {
         Self {
             entries: Entries::new(prefix, policy, clock, counters),
-            shards: (0..SHARDS).map(|_| Mutex::default()).collect(),
+            shards: (0..SHARDS).map(|_| OwnLine::default()).collect(),
         }
     }
 
@@ -103,7 +103,7 @@ impl L1 {
     pub(crate) fn put_unless(&self, key: &Key, entry: SharedEntry, crossed: impl FnOnce() -> bool) {
         let _flights = self.shard(key);
         if !crossed() && !entry.is_superseded() {
-            self.entries.insert(key, entry, None);
+            self.entries.insert(key, entry);
         }
     }
 
@@ -156,8 +156,6 @@ pub(crate) struct FlightGuard<'a> {
     key: &'a Key,
     flight: Arc<Flight>,
     role: Role,
-    /// From before a look in which its leader found no entry in L1.
-    pub(crate) absent_at: Option<Arrivals>,
 }
 
 impl<'a> FlightGuard<'a> {
@@ -167,7 +165,6 @@ impl<'a> FlightGuard<'a> {
             key,
             flight,
             role,
-            absent_at: None,
         }
     }
 
@@ -206,9 +203,7 @@ impl<'a> FlightGuard<'a> {
             && result.refusal != Some(Refusal::Overtaken)
             && !result.entry.is_superseded();
         if clean && fill_l1 {
-            self.l1
-                .entries
-                .insert(self.key, result.entry.clone(), self.absent_at);
+            self.l1.entries.insert(self.key, result.entry.clone());
         }
         drop(flights);
         self.flight.finish(result);
@@ -233,7 +228,7 @@ impl<'a> FlightGuard<'a> {
         let flights = self.l1.shard(self.key);
         if flights.is_listed(self.key, &self.flight) {
             match in_l2.clone().filter(|_| fill_l1) {
-                Some(entry) => self.l1.entries.insert(self.key, entry, None),
+                Some(entry) => self.l1.entries.insert(self.key, entry),
                 None => self.l1.entries.remove(self.key),
             }
             self.flight

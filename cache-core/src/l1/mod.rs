@@ -12,6 +12,7 @@ mod hold_offs;
 mod interleavings;
 mod journal;
 mod level;
+mod presence;
 mod probation;
 mod row_versions;
 mod thread_cache;
@@ -19,7 +20,6 @@ mod waits;
 
 #[cfg(feature = "bloom")]
 pub(crate) use bloom::{FilterBuild, KeyFilter};
-pub(crate) use entries::Arrivals;
 pub(crate) use flight::{Flight, FlightResult, NextStep};
 pub(crate) use hold_offs::HoldOffs;
 pub(crate) use journal::{Author, Journal, JournalPosition};

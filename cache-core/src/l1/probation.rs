@@ -1,125 +1,115 @@
-//! Where a full L1 keeps a key until it is asked for a second time.
+//! Where L1 keeps a key until it is asked for a second time.
 //!
-//! Most keys that miss are never read again, and offering each to moka is the largest cost of a miss. So
-//! a new entry waits in a short queue, and goes on to moka only if it is read there. A key that was
-//! dropped from the queue is remembered, and goes straight to moka at its next miss.
+//! Most keys that miss are never read again, and a key that is written often is soon evicted again. To
+//! offer such a key to moka would be the largest cost of its miss. So a new entry waits in a queue, and
+//! goes on to moka only if it is read there, or if its key has been through the queue before.
 
 use std::collections::VecDeque;
 
 use foldhash::HashMap;
 
-/// The most keys that are remembered.
+/// The most keys that are remembered after they have left the queue.
 const MAX_MARKS: u64 = 1 << 20;
 
 /// Its items are named by the hashes of their keys.
 pub(super) struct Probation<T> {
-    /// Oldest first. An item that is removed leaves its place, and its weight, until that comes up.
-    queue: VecDeque<Place<T>>,
+    /// Oldest first. An item that is removed leaves a gap, until that comes up.
+    queue: VecDeque<Option<Place<T>>>,
     /// The position of each item, counting those that have left the queue.
     positions: HashMap<u64, usize>,
     left: usize,
     weight: u64,
-    capacity: u64,
-    /// A few bits of the hash of each key that has come lately, at an index that the others give.
+    /// A few bits of the hash of each key that has left lately, at an index that the other bits give.
     marks: Vec<u16>,
     mark_count: usize,
 }
 
 pub(super) struct Place<T> {
     pub(super) hash: u64,
-    pub(super) item: Option<T>,
-    pub(super) was_read: bool,
-    weight: u32,
+    pub(super) item: T,
+    pub(super) weight: u32,
+    pub(super) reads: u8,
 }
 
 impl<T> Probation<T> {
-    /// It holds items up to a weight of `capacity`, and remembers about `keys` keys.
-    pub(super) fn new(capacity: u64, keys: u64) -> Self {
+    /// It remembers about `keys` keys.
+    pub(super) fn new(keys: u64) -> Self {
         Self {
             queue: VecDeque::new(),
             positions: HashMap::default(),
             left: 0,
             weight: 0,
-            capacity,
             marks: Vec::new(),
             mark_count: usize::try_from(keys.clamp(1, MAX_MARKS)).unwrap_or(1),
         }
     }
 
-    pub(super) fn read(&mut self, hash: u64) -> Option<&T> {
-        let place = self.place(hash)?;
-        place.was_read = true;
-        place.item.as_ref()
+    pub(super) fn get(&mut self, hash: u64) -> Option<&mut Place<T>> {
+        let index = self.positions.get(&hash)?.wrapping_sub(self.left);
+        self.queue.get_mut(index)?.as_mut()
     }
 
-    pub(super) fn peek(&mut self, hash: u64) -> Option<&T> {
-        self.place(hash)?.item.as_ref()
-    }
-
-    pub(super) fn remove(&mut self, hash: u64) -> Option<T> {
-        let position = self.positions.remove(&hash)?;
-        self.queue
-            .get_mut(position.wrapping_sub(self.left))?
-            .item
-            .take()
-    }
-
-    /// Adds an item whose key has none here. It gives the item back if that needs no probation, since its
-    /// key has come before, or if it is too heavy.
-    pub(super) fn push(&mut self, hash: u64, item: T, weight: u32) -> Result<(), T> {
-        if u64::from(weight) > self.capacity || self.has_come_before(hash) {
-            return Err(item);
-        }
-        self.positions
-            .insert(hash, self.left.wrapping_add(self.queue.len()));
-        self.queue.push_back(Place {
-            hash,
-            item: Some(item),
-            was_read: false,
-            weight,
-        });
-        self.weight += u64::from(weight);
-        Ok(())
-    }
-
-    /// Takes the oldest place, for as long as the queue is too heavy.
-    pub(super) fn pop_surplus(&mut self) -> Option<Place<T>> {
-        (self.weight > self.capacity).then_some(())?;
-        let place = self.queue.pop_front()?;
-        (self.left, self.weight) = (
-            self.left.wrapping_add(1),
-            self.weight - u64::from(place.weight),
-        );
-        if place.item.is_some() {
-            self.positions.remove(&place.hash);
-        }
+    pub(super) fn remove(&mut self, hash: u64) -> Option<Place<T>> {
+        let index = self.positions.remove(&hash)?.wrapping_sub(self.left);
+        let place = self.queue.get_mut(index)?.take()?;
+        self.weight -= u64::from(place.weight);
         Some(place)
     }
 
-    pub(super) fn drain(&mut self) -> impl Iterator<Item = T> {
-        self.positions.clear();
-        self.weight = 0;
-        self.queue.drain(..).filter_map(|place| place.item)
+    /// Adds an item whose key has none here.
+    pub(super) fn push(&mut self, place: Place<T>) {
+        self.positions
+            .insert(place.hash, self.left.wrapping_add(self.queue.len()));
+        self.weight += u64::from(place.weight);
+        self.queue.push_back(Some(place));
     }
 
-    pub(super) fn items(&self) -> impl Iterator<Item = &T> {
-        self.queue.iter().filter_map(|place| place.item.as_ref())
+    /// Takes the oldest place, which gives `None` if it is a gap.
+    pub(super) fn pop(&mut self) -> Option<Place<T>> {
+        let place = self.queue.pop_front()?;
+        self.left = self.left.wrapping_add(1);
+        let place = place?;
+        self.positions.remove(&place.hash);
+        self.weight -= u64::from(place.weight);
+        Some(place)
+    }
+
+    /// Whether the key has left the queue lately. It also remembers that it has now.
+    #[expect(clippy::cast_possible_truncation, reason = "any part of a hash is one")]
+    pub(super) fn has_left_before(&mut self, hash: u64) -> bool {
+        self.marks.resize(self.mark_count, 0);
+        let mark = (hash >> 48) as u16;
+        std::mem::replace(&mut self.marks[hash as usize % self.mark_count], mark) == mark
+    }
+
+    pub(super) fn is_mostly_gaps(&self) -> bool {
+        self.queue.len() > 2 * self.positions.len()
+    }
+
+    /// Gives back the memory of a queue that was much longer.
+    pub(super) fn shrink(&mut self) {
+        if self.queue.len() < self.queue.capacity() / 4 {
+            self.queue.shrink_to_fit();
+            self.positions.shrink_to_fit();
+        }
+    }
+
+    /// The positions of the places that are in the queue now.
+    pub(super) fn span(&self) -> impl Iterator<Item = usize> + use<T> {
+        let left = self.left;
+        (0..self.queue.len()).map(move |index| left.wrapping_add(index))
+    }
+
+    pub(super) fn at(&self, position: usize) -> Option<&T> {
+        let place = self.queue.get(position.wrapping_sub(self.left))?;
+        place.as_ref().map(|it| &it.item)
     }
 
     pub(super) fn len(&self) -> usize {
         self.positions.len()
     }
 
-    fn place(&mut self, hash: u64) -> Option<&mut Place<T>> {
-        self.queue
-            .get_mut(self.positions.get(&hash)?.wrapping_sub(self.left))
-    }
-
-    /// It also remembers the key.
-    #[expect(clippy::cast_possible_truncation, reason = "any part of a hash is one")]
-    fn has_come_before(&mut self, hash: u64) -> bool {
-        self.marks.resize(self.mark_count, 0);
-        let mark = (hash >> 48) as u16;
-        std::mem::replace(&mut self.marks[hash as usize % self.mark_count], mark) == mark
+    pub(super) fn weight(&self) -> u64 {
+        self.weight
     }
 }

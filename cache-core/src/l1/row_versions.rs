@@ -16,7 +16,6 @@ pub(crate) struct RowVersions(Mutex<IndexMap<Key, Newest, foldhash::fast::Random
 
 struct Newest {
     version: u64,
-
     until: TtlTime,
 }
 
@@ -31,7 +30,6 @@ impl RowVersions {
         }
         let newest = Newest {
             version,
-
             until: now + entry.lifetime.usable_for(now),
         };
         known.insert(key.clone(), newest);

@@ -93,7 +93,7 @@ impl<T> ThreadCache<T> {
         generations: &Generations,
         hash: u32,
         binding: u32,
-        now: CoarseTime,
+        now: impl FnOnce() -> CoarseTime,
     ) -> Option<&mut T> {
         let hit = self.0.find_mut(spread(hash), |it| it.is(hash, binding))?;
         hit.left_of_run = hit.left_of_run.checked_sub(1)?;
@@ -124,7 +124,7 @@ impl<T> ThreadCache<T> {
     }
 
     pub(super) fn sweep(&mut self, generations: &Generations, now: CoarseTime) {
-        self.0.retain(|hit| hit.is_valid(generations, now));
+        self.0.retain(|hit| hit.is_valid(generations, || now));
         if self.0.len() < self.0.capacity() / 4 || self.0.capacity() > CAPACITY {
             self.0.shrink_to_fit(CachedHit::table_hash);
         }
@@ -159,8 +159,8 @@ impl<T> CachedHit<T> {
     }
 
     #[inline]
-    fn is_valid(&self, generations: &Generations, now: CoarseTime) -> bool {
-        now < self.until && generations.generation(self.generation.hash) == self.generation
+    fn is_valid(&self, generations: &Generations, now: impl FnOnce() -> CoarseTime) -> bool {
+        generations.generation(self.generation.hash) == self.generation && now() < self.until
     }
 
     #[inline]

@@ -35,19 +35,20 @@ impl Budget {
     }
 
     /// Also says how long it has waited.
-    pub(super) async fn spend_timed<F: Future + Unpin>(
+    pub(crate) async fn spend_timed<F: Future + Unpin>(
         &self,
         most: Duration,
         mut future: F,
     ) -> (Option<F::Output>, Duration) {
-        let (mut left, began) = (self.0.load(Ordering::Relaxed), Instant::now());
-        let (reserve, mut now, mut waited) = (left.saturating_sub(nanos(most)), began, 0);
+        let (mut left, mut since) = (self.0.load(Ordering::Relaxed), Instant::now());
+        let (reserve, mut waited) = (left.saturating_sub(nanos(most)), 0);
         while left > reserve {
             let slice = SLICE_NANOS.min(left - reserve);
-            let result = timeout_at(now + Duration::from_nanos(slice), &mut future).await;
-            now = Instant::now();
-            let before = std::mem::replace(&mut waited, nanos(now - began));
-            left = left.saturating_sub((waited - before).min(slice + TIMER_GRAIN_NANOS));
+            let result = timeout_at(since + Duration::from_nanos(slice), &mut future).await;
+            let began = std::mem::replace(&mut since, Instant::now());
+            let took = nanos(since - began);
+            waited += took;
+            left = left.saturating_sub(took.min(slice + TIMER_GRAIN_NANOS));
             self.0.fetch_min(left, Ordering::Relaxed);
             if let Ok(output) = result {
                 return (Some(output), Duration::from_nanos(waited));

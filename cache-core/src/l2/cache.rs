@@ -8,7 +8,8 @@ use super::client::Unanswered;
 use super::level::L2;
 use super::span_outcome::SpanOutcome;
 use crate::config::Policy;
-use crate::entry::{Dependents, Readers, Stamp, StampTable, Weighers};
+use crate::entry::{Stamp, StampTable, Weighers};
+use crate::nested::{Dependents, Readers};
 use crate::runtime::{Clock, TtlTime};
 use crate::store::{Group, Key, Session, StoreError, StoreTime, Target};
 use crate::telemetry::Counters;
@@ -67,9 +68,15 @@ impl<'a> L2Cache<'a> {
         budget: &Budget,
         operation: impl Future<Output = Result<T, StoreError>> + Unpin,
     ) -> Result<T, Unavailable> {
-        let (client, counters) = (&self.level.client, [self.counters]);
-        let result = client.traced_call((name, Some(self.name)), &counters, budget, operation);
-        let result = result.await;
+        let call = self
+            .level
+            .client
+            .begin_call(name, Some(self.name), budget)
+            .map_err(|_| Unavailable)?;
+        let result = call.end(
+            budget.spend_timed(call.allowed, operation).await,
+            [self.counters],
+        );
         if matches!(result, Err(Unanswered::TimedOut)) && !self.has_timed_out.swap(true, Relaxed) {
             tracing::warn!(
                 cache = self.name,

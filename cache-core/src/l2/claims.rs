@@ -1,7 +1,6 @@
 //! The claims that this instance holds, so that they are renewed while their holders work.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -9,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::outbox::Outbox;
 use crate::entry::VoidFlag;
-use crate::runtime::{MonoTime, PollWatchdog};
+use crate::runtime::{MonoTime, OwnLine, PollWatchdog};
 use crate::store::{InstanceId, Key, Maintenance, Token};
 
 /// How long the fleet waits for a holder that has died.
@@ -20,9 +19,9 @@ const RENEW_AFTER: Duration = Duration::from_secs(1);
 const RENEWALS_PER_HOLDER: usize = 128;
 
 pub(super) struct Claims {
-    /// Starts at the instance's random id, which keeps the tokens of instances apart.
-    next_token: AtomicU64,
-    held: Mutex<IndexMap<u64, HeldClaim, foldhash::fast::RandomState>>,
+    /// It is random, and keeps the tokens of instances apart.
+    id: InstanceId,
+    held: OwnLine<Mutex<IndexMap<u64, HeldClaim, foldhash::fast::RandomState>>>,
     outbox: Arc<Outbox>,
 }
 
@@ -36,15 +35,15 @@ struct HeldClaim {
 impl Claims {
     pub(super) fn new(id: InstanceId, outbox: Arc<Outbox>) -> Self {
         Self {
-            next_token: AtomicU64::new(id.0),
-            held: Mutex::default(),
+            id,
+            held: OwnLine::default(),
             outbox,
         }
     }
 
-    /// A token to ask for the claim on `key` with.
-    pub(super) fn request<'a>(&'a self, key: &'a Key) -> ClaimRequest<'a> {
-        self.request_with(key, Token(self.next_token.fetch_add(1, Ordering::Relaxed)))
+    /// A token to ask for the claim on `key` with. `event` is an event time that no other request has.
+    pub(super) fn request<'a>(&'a self, key: &'a Key, event: MonoTime) -> ClaimRequest<'a> {
+        self.request_with(key, Token(self.id.0.wrapping_add(event.0)))
     }
 
     pub(super) fn request_with<'a>(&'a self, key: &'a Key, token: Token) -> ClaimRequest<'a> {

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use tracing::Span;
+
 use super::breaker::Breaker;
 use super::budget::Budget;
 use super::offset::ClockOffset;
@@ -13,7 +15,7 @@ use crate::entry::{FetchedStamp, Stamp};
 use crate::runtime::Clock;
 use crate::runtime::nanos;
 use crate::store::{Session, StampValue, StoreError, StoreErrorKind};
-use crate::telemetry::{Count, Counters};
+use crate::telemetry::{Count, Counters, Timed};
 
 /// The least that background work waits for the store, since no caller is waiting for it.
 pub(super) const BACKGROUND_TIMEOUT: Duration = Duration::from_secs(1);
@@ -94,33 +96,21 @@ impl StoreClient {
         self.call_past_breaker(budget, operation).await
     }
 
-    /// [`Self::call`] in a span, with its latency and failure added to each of `counters`.
-    pub(crate) async fn traced_call<T: SpanOutcome>(
-        &self,
-        (name, cache): (&'static str, Option<&str>),
-        counters: &[&Counters],
-        budget: &Budget,
-        operation: impl Future<Output = Result<T, StoreError>> + Unpin,
-    ) -> Result<T, Unanswered> {
+    /// Begins a call that has a span and is counted, unless it is to be skipped.
+    pub(crate) fn begin_call<'a>(
+        &'a self,
+        operation: &'static str,
+        cache: Option<&str>,
+        budget: &'a Budget,
+    ) -> Result<TracedCall<'a>, Unanswered> {
         self.check_available(budget)?;
         let outcome = tracing::field::Empty;
-        let span = tracing::info_span!("cache.l2", cache, operation = name, outcome);
-        let allowed = budget.left();
-        let (result, took) = budget.spend_timed(allowed, operation).await;
-        let result = self.tell_breaker(result, allowed, budget);
-        let outcome = match &result {
-            Ok(reply) => reply.outcome(),
-            Err(Unanswered::TimedOut) => "timeout",
-            Err(_) => "error",
-        };
-        span.record("outcome", outcome);
-        for counters in counters {
-            counters.store_calls.record(took);
-            if result.is_err() {
-                counters.add(Count::StoreError);
-            }
-        }
-        result
+        Ok(TracedCall {
+            client: self,
+            budget,
+            allowed: budget.left(),
+            span: tracing::info_span!("cache.l2", cache, operation, outcome),
+        })
     }
 
     /// [`Self::call`], even while the breaker is open.
@@ -179,5 +169,38 @@ impl StoreClient {
     pub(super) fn check_available(&self, budget: &Budget) -> Result<(), Unanswered> {
         let available = self.breaker.is_closed() && !budget.left().is_zero();
         available.then_some(()).ok_or(Unanswered::Skipped)
+    }
+}
+
+/// A store operation under way.
+pub(crate) struct TracedCall<'a> {
+    client: &'a StoreClient,
+    budget: &'a Budget,
+    /// How long it may wait.
+    pub(crate) allowed: Duration,
+    span: Span,
+}
+
+impl TracedCall<'_> {
+    /// Takes what [`Budget::spend_timed`] gave, and adds its latency and failure to each of `counters`.
+    pub(crate) fn end<'c, T: SpanOutcome>(
+        &self,
+        (result, took): (Option<Result<T, StoreError>>, Duration),
+        counters: impl IntoIterator<Item = &'c Counters>,
+    ) -> Result<T, Unanswered> {
+        let result = self.client.tell_breaker(result, self.allowed, self.budget);
+        let outcome = match &result {
+            Ok(reply) => reply.outcome(),
+            Err(Unanswered::TimedOut) => "timeout",
+            Err(_) => "error",
+        };
+        self.span.record("outcome", outcome);
+        for counters in counters {
+            counters.add_time(Timed::StoreCall, took);
+            if result.is_err() {
+                counters.add(Count::StoreError);
+            }
+        }
+        result
     }
 }

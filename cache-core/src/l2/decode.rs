@@ -1,19 +1,20 @@
 //! Turns bytes from the store into an entry, if they are whole and no evict has reached them.
 
+use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::join;
+use futures_util::future::{Either, join};
 
 use super::budget::Budget;
 use super::cache::{L2Cache, Unavailable};
-use super::dependencies::ChangedInputs;
 use super::stamps::StampSnapshot;
 use crate::entry::codec::{DecodeError, Payload};
 use crate::entry::{
     AnyValue, Dependencies, EntryFeatures, Envelope, FormatError, IdleTimer, Lifetime, NewEntry,
     Placement, SharedEntry, Stamps, Standing, ValueType, any_superseded,
 };
+use crate::nested::ChangedInputs;
 use crate::runtime::{MonoTime, TtlTime};
 use crate::store::{Group, Key, StoreTime, Stored};
 use crate::telemetry::Count;
@@ -80,16 +81,57 @@ pub(crate) struct Fetched<'a> {
 }
 
 impl L2Cache<'_> {
-    /// The entry's stamps are compared with values that reflect every write before `floor`.
-    pub(crate) async fn decode(
+    /// The entry's stamps are compared with values that reflect every write before `floor`. It waits only
+    /// for what this instance does not know of the entry's stamps and inputs, and for a large value.
+    pub(crate) fn decode(
         &self,
         fetched: &Fetched<'_>,
         value_type: ValueType,
         (floor, now): (MonoTime, TtlTime),
         budget: &Budget,
-    ) -> Result<SharedEntry, NoEntry> {
-        let (policy, &Fetched { key, stored, .. }) = (self.policy, fetched);
-        let mut envelope = Envelope::decode(&stored.bytes, &self.level.client.namespace, key)?;
+    ) -> impl Future<Output = Result<SharedEntry, NoEntry>> {
+        let mut envelope = match self.open(fetched) {
+            Ok(envelope) => envelope,
+            Err(no_entry) => return Either::Left(ready(Err(no_entry))),
+        };
+        let known = fetched
+            .known
+            .filter(|(stamps, _)| are_stamps_of(&envelope, stamps));
+        let known = known.and_then(|(stamps, values)| Validity::of(&envelope, stamps, values));
+        let is_large = envelope
+            .payload
+            .as_ref()
+            .is_some_and(|it| it.bytes.len() >= LARGE_VALUE);
+        let max_len = self.policy.max_value_bytes;
+        match known {
+            Some(validity) if !is_large => {
+                let value = decode_value(value_type, envelope.payload.take(), max_len);
+                Either::Left(ready(
+                    value.map(|it| self.build(fetched, &envelope, (validity, it), now)),
+                ))
+            }
+            known => Either::Right(Box::pin(async move {
+                let validity = match known {
+                    Some(validity) => validity,
+                    None => self.validate(&mut envelope, fetched, floor, budget).await?,
+                };
+                let payload = envelope.payload.take();
+                let decode = move || decode_value(value_type, payload, max_len);
+                let value = if is_large {
+                    tokio::task::spawn_blocking(decode)
+                        .await
+                        .map_err(|_| Unavailable)?
+                } else {
+                    decode()
+                };
+                Ok(self.build(fetched, &envelope, (validity, value?), now))
+            })),
+        }
+    }
+
+    fn open(&self, &Fetched { key, stored, .. }: &Fetched<'_>) -> Result<Envelope, NoEntry> {
+        let policy = self.policy;
+        let envelope = Envelope::decode(&stored.bytes, &self.level.client.namespace, key)?;
         let is_strict = policy.is_strict()
             || envelope
                 .dependencies
@@ -100,26 +142,19 @@ impl L2Cache<'_> {
         {
             return Err(NoEntry::Outdated);
         }
-        let known = fetched
-            .known
-            .filter(|(stamps, _)| are_stamps_of(&envelope, stamps));
-        let validity =
-            match known.and_then(|(stamps, values)| Validity::of(&envelope, stamps, values)) {
-                Some(validity) => validity,
-                None => Box::pin(self.validate(&mut envelope, fetched, floor, budget)).await?,
-            };
-        let decoded = match envelope.payload.take() {
-            Some(payload) if payload.bytes.len() > policy.max_value_bytes => {
-                return Err(UnreadableEntry::TooLarge.into());
-            }
-            Some(payload) if payload.bytes.len() >= LARGE_VALUE => {
-                Some(decode_aside(value_type, payload).await?)
-            }
-            payload => payload.map(|it| value_type.decode(&it)).transpose()?,
-        };
-        let (value, memory) = decoded.unzip();
+        Ok(envelope)
+    }
 
-        let (times, store_now) = (&mut envelope.times, self.store_time(now));
+    fn build(
+        &self,
+        fetched: &Fetched<'_>,
+        envelope: &Envelope,
+        (validity, decoded): (Validity, Option<(AnyValue, usize)>),
+        now: TtlTime,
+    ) -> SharedEntry {
+        let (policy, &Fetched { key, stored, .. }) = (self.policy, fetched);
+        let (value, memory) = decoded.unzip();
+        let (mut times, store_now) = (envelope.times, self.store_time(now));
         let purged_at = stored
             .purged_at
             .into_iter()
@@ -128,7 +163,7 @@ impl L2Cache<'_> {
         times.fresh_until = purged_at
             .chain(validity.inputs_fresh_until)
             .fold(times.fresh_until, StoreTime::min);
-        let lifetime = Lifetime::new(times, policy, (now, store_now));
+        let lifetime = Lifetime::new(&times, policy, (now, store_now));
         let idle = |ttl| {
             Arc::new(IdleTimer::new(
                 ttl,
@@ -154,7 +189,7 @@ impl L2Cache<'_> {
                 ..EntryFeatures::default()
             },
         };
-        Ok(entry.build())
+        entry.build()
     }
 
     pub(crate) fn report_unreadable(&self, cause: &UnreadableEntry) {
@@ -268,11 +303,14 @@ fn are_stamps_of(envelope: &Envelope, stamps: &Stamps) -> bool {
         && tags.eq(envelope.tags.iter().map(|it| &*it.0))
 }
 
-/// Decodes on a thread that may block.
-async fn decode_aside(
+/// Also gives the memory that the value takes. A negative entry has none.
+fn decode_value(
     value_type: ValueType,
-    payload: Payload,
-) -> Result<(AnyValue, usize), NoEntry> {
-    let decoded = tokio::task::spawn_blocking(move || value_type.decode(&payload)).await;
-    Ok(decoded.map_err(|_| NoEntry::Unavailable)??)
+    payload: Option<Payload>,
+    max_len: usize,
+) -> Result<Option<(AnyValue, usize)>, NoEntry> {
+    match payload {
+        Some(payload) if payload.bytes.len() > max_len => Err(UnreadableEntry::TooLarge.into()),
+        payload => Ok(payload.map(|it| value_type.decode(&it)).transpose()?),
+    }
 }

@@ -25,7 +25,6 @@ pub(crate) use cache::{L2Cache, Unavailable};
 pub(crate) use claims::ClaimGuard;
 pub(crate) use client::Unanswered;
 pub(crate) use decode::{Fetched, NoEntry};
-pub(crate) use dependencies::ChangedInputs;
 pub(crate) use inbox::Inbox;
 pub(crate) use level::L2;
 pub(crate) use outbox::{MAX_TARGETS, Repeats};

@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures_util::future::{OptionFuture, try_join};
+use futures_util::future::try_join;
 
 use super::budget::Budget;
 use super::cache::{L2Cache, Unavailable};
@@ -58,26 +58,26 @@ impl L2Cache<'_> {
 
     /// Gives the slot's entry, unless that is the one whose fingerprint the caller has `seen`. Otherwise
     /// it asks for the claim of a load, which is then renewed for as long as `holder` is polled.
+    /// `began` is an event time that no other request has.
     pub(crate) async fn get_or_claim(
         &self,
         (key, holder): (&Key, &Arc<PollWatchdog>),
-        seen: Option<Bytes>,
-        snapshot: &StampSnapshot,
+        seen: Option<&Bytes>,
+        (snapshot, began): (&StampSnapshot, MonoTime),
         budget: &Budget,
     ) -> Result<(Claimed, Option<ClaimGuard>), Unavailable> {
         self.level
             .client
             .check_available(budget)
             .map_err(|_| Unavailable)?;
-        let (name, basis) = (
-            seen.as_ref().map_or("read", |_| "claim"),
-            snapshot.digest(self.policy.version),
-        );
-        let request = self.level.claims.request(key);
-        let claim = self.session().claim(
-            key,
-            Claim::new(request.token, CLAIM_TTL, Intent::Load { seen, basis }),
-        );
+        let request = self.level.claims.request(key, began);
+        let (name, claim) = (seen.map_or("read", |_| "claim"), {
+            let (seen, basis) = (seen.cloned(), snapshot.digest(self.policy.version));
+            self.session().claim(
+                key,
+                Claim::new(request.token, CLAIM_TTL, Intent::Load { seen, basis }),
+            )
+        });
         let claimed = self.call(name, budget, claim).await;
         let found = claimed.as_ref().ok().map(|claimed| match claimed {
             Claimed::Found(stored) => Some(stored),
@@ -89,14 +89,8 @@ impl L2Cache<'_> {
             request.disarm();
             return Ok((claimed, None));
         }
-        Ok((
-            claimed,
-            Some(
-                self.level
-                    .claims
-                    .hold(request, Arc::clone(holder), self.clock().mono_time()),
-            ),
-        ))
+        let guard = self.level.claims.hold(request, Arc::clone(holder), began);
+        Ok((claimed, Some(guard)))
     }
 
     /// Has a huge value of another program's removed, since it would slow every read of the key. `found`
@@ -130,12 +124,8 @@ impl L2Cache<'_> {
 
     /// A token for a put's claim on `key`, which is renewed for as long as `holder` is polled.
     pub(crate) fn claim_guard(&self, key: &Key, holder: &Arc<PollWatchdog>) -> ClaimGuard {
-        let claims = &self.level.claims;
-        claims.hold(
-            claims.request(key),
-            Arc::clone(holder),
-            self.clock().mono_time(),
-        )
+        let (claims, now) = (&self.level.claims, self.clock().event_time());
+        claims.hold(claims.request(key, now), Arc::clone(holder), now)
     }
 
     /// Takes the claim of a put, which is always granted.
@@ -166,18 +156,16 @@ impl L2Cache<'_> {
         claim: Option<(&Key, Token)>,
         budget: &Budget,
     ) -> Result<StampSnapshot, Unavailable> {
-        let claim = claim.map(|(key, token)| self.claim_for_put(key, token, budget));
-        let claim = async { OptionFuture::from(claim).await.transpose() };
+        let claim = async || match claim {
+            Some((key, token)) => self.claim_for_put(key, token, budget).await,
+            None => Ok(()),
+        };
         self.check_backlog(None, stamps)?;
-        match self.known_snapshot(stamps, MonoTime::default(), self.clock().now()) {
-            Some(known) => claim.await.map(|_| known),
-            None => Ok(Box::pin(try_join(
-                self.snapshot(stamps, MonoTime::default(), budget),
-                claim,
-            ))
-            .await?
-            .0),
+        if let Some(known) = self.known_snapshot(stamps, MonoTime::default(), self.clock().now()) {
+            return claim().await.map(|()| known);
         }
+        let snapshot = self.snapshot(stamps, MonoTime::default(), budget);
+        Ok(Box::pin(try_join(snapshot, claim())).await?.0)
     }
 
     /// Stores `record` if `token` still has the claim, and says whether it did.

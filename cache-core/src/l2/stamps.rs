@@ -22,7 +22,7 @@ const REREAD_AFTER: Duration = Duration::from_secs(1);
 
 /// The values of some stamps at one time, in the order of their [`Stamps`](crate::entry::Stamps).
 pub(crate) struct StampSnapshot {
-    pub(crate) values: SmallVec<[StampValue; 2]>,
+    pub(crate) values: SmallVec<[StampValue; 1]>,
     /// They reflect every write before this.
     pub(super) as_of: MonoTime,
 }

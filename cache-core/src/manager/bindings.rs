@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use crate::config::{Config, Policy, Settings};
-use crate::entry::InputPolicy;
-#[cfg(doc)]
-use crate::entry::Readers;
 use crate::entry::key::escape;
-use crate::instance::{Binding, CacheSpec, CacheState, Instance, MAX_CACHES, ReadSite};
+use crate::instance::{Binding, BoundCache, CacheSpec, CacheState, Instance, MAX_CACHES, ReadSite};
 use crate::l1::Author;
+use crate::nested::InputPolicy;
+#[cfg(doc)]
+use crate::nested::Readers;
 use crate::store::{Group, HEARTBEAT_INTERVAL, Invalidation, Target};
 
 /// How many unused bindings a cache keeps. A handle that is made anew for each request then finds
@@ -44,7 +44,7 @@ impl Bindings {
 
     pub(super) fn bind(
         &mut self,
-        instance: &Instance,
+        instance: &Arc<Instance>,
         name: &str,
         code: &Settings,
     ) -> Arc<Binding> {
@@ -60,6 +60,17 @@ impl Bindings {
                 "the cache is bypassed: `write_behind` needs the `write-behind` feature"
             );
         }
+        let new_binding = |cache, policy| {
+            let instance = Arc::clone(instance);
+            Binding::new(
+                BoundCache {
+                    instance,
+                    cache,
+                    policy,
+                },
+                code,
+            )
+        };
         let new_cache = || CacheState::new(name, &policy, &instance.clock);
         let Some(cache) = instance.caches.get_or_insert(name, new_cache) else {
             if !std::mem::replace(&mut self.overflowed, true) {
@@ -67,10 +78,8 @@ impl Bindings {
                     "there are more than {MAX_CACHES} cache names, so new ones are bypassed"
                 );
             }
-            let cache = Arc::new(new_cache());
-            return Binding::new(
-                cache,
-                code,
+            return new_binding(
+                Arc::new(new_cache()),
                 Policy {
                     bypass: true,
                     ..policy
@@ -91,7 +100,7 @@ impl Bindings {
             );
         }
         let bound = self.by_cache.entry(Arc::clone(&cache.name)).or_default();
-        let binding = Binding::new(cache, code, policy);
+        let binding = new_binding(cache, policy);
         if bound.len() >= KEPT_UNUSED {
             bound.retain(|binding| Arc::strong_count(binding) > 1);
         }
@@ -128,7 +137,7 @@ impl Bindings {
     /// code that may. Another `version` in any attribute counts in either case.
     pub(super) fn input_policy(&self, name: &str, has_body: bool) -> Option<InputPolicy> {
         let bound = || self.by_cache.get(name).into_iter().flatten();
-        let of_binding = |it: &Arc<Binding>| InputPolicy::of(&it.policy.load());
+        let of_binding = |it: &Arc<Binding>| InputPolicy::of(&it.bound.load().policy);
         let of_code = |code: &Settings| InputPolicy::of(&self.config.policy(name, code));
         let attributes = self.attributes.get(name).into_iter().flatten();
         let of_attributes = attributes.map(of_code).reduce(InputPolicy::and);
@@ -148,7 +157,7 @@ impl Bindings {
         let mut bindings = self.by_cache.values().flatten();
         let is_off = |policy: &Policy| policy.audit_share().is_none();
         !self.by_cache.is_empty()
-            && bindings.all(|it| is_off(&it.policy.load()))
+            && bindings.all(|it| is_off(&it.bound.load().policy))
             && self.config.policies().all(|(_, it)| is_off(&it))
             && is_off(&self.config.policy("", &Settings::new()))
     }
@@ -196,7 +205,7 @@ impl Bindings {
             }
         }
         for binding in bindings {
-            binding.policy.store(Arc::new(policy(binding)));
+            binding.set_policy(policy(binding));
             binding.cache.l1.entries.clear_thread_caches();
         }
     }

@@ -3,7 +3,7 @@
 use percent_encoding::percent_decode_str;
 
 use super::handle::Shared;
-use crate::entry::{InputPolicy, Readers};
+use crate::nested::{InputPolicy, Readers};
 
 impl Readers for Shared {
     fn input_policy(&self, cache: &str, has_body: bool) -> Option<InputPolicy> {

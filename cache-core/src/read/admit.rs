@@ -1,25 +1,16 @@
 //! Lets a load through to the origin: past its breaker, its concurrency limit and its rate limit.
 
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use futures_util::future::select;
 use tokio::time::timeout;
 
 use super::call::Call;
 use super::leader::Leader;
-use crate::config::Policy;
 use crate::context::{Frame, HeldPermit};
 use crate::origin::{LoadErrorKind, LoadPermit};
 use crate::runtime::MonoTime;
-
-/// Whether [`admit`] could hold a load back.
-pub(super) fn has_limits(policy: &Policy) -> bool {
-    policy.load_timeout.is_some()
-        || policy.max_load_failures.is_some()
-        || policy.max_concurrent_loads.is_some()
-        || policy.max_loads_per_second.is_some()
-}
 
 /// Waits until the load of `leaders`, of which `call` is the first, may begin. It is shed only if its
 /// caller has something else to answer with.
@@ -31,7 +22,7 @@ pub(super) async fn admit(
     if leaders.iter().all(|it| it.call.has_timed_out(&it.flight)) {
         return Err(LoadErrorKind::TimedOut);
     }
-    let deadline = deadline(call, leaders);
+    let deadline = LazyLock::new(|| deadline(call, leaders));
     let time_left = || deadline.unwrap_or(MonoTime::MAX).since(clock.mono_time());
     let max_failures = policy.max_load_failures.filter(|_| deadline.is_some());
     let is_open = |limit| {
@@ -52,12 +43,12 @@ pub(super) async fn admit(
                 .iter()
                 .map(|it| it.flight.shared().wait_for_permit())
                 .collect();
-            let taken = timeout(time_left(), take_permit(call, limit)).await;
+            let taken = Box::pin(timeout(time_left(), take_permit(call, limit))).await;
             permit = Some(taken.map_err(|_| LoadErrorKind::Overloaded)?);
         }
     }
     if let Some(limit) = policy.max_loads_per_second {
-        let admitted = timeout(time_left(), limits.rate.admit(limit, clock)).await;
+        let admitted = Box::pin(timeout(time_left(), limits.rate.admit(limit, clock))).await;
         admitted.map_err(|_| LoadErrorKind::RateLimited)?;
     }
     // It may have opened during the wait.

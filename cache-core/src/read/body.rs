@@ -7,8 +7,9 @@ use tokio::sync::oneshot;
 
 use super::call::Call;
 use crate::audit::{Audit, Hit};
-use crate::context::{Body, Collector, Context, Frame, FrameKind, HeldPermit, LoadKind};
+use crate::context::{Body, Context, Frame, FrameKind, HeldPermit, LoadKind};
 use crate::entry::{Answer, Failure, SharedEntry};
+use crate::nested::Collector;
 use crate::runtime::MonoTime;
 
 /// The [`index`](Call::index) of each key that a body is to load.

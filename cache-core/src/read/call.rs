@@ -1,21 +1,22 @@
 //! A read that L1 could not answer at once, with all that it needs to outlive its caller's stack.
 
+use std::ops::Deref;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
 
 use super::lookup::{Lookup, UsableEntry};
+use super::miss_cause::MissNotes;
 use super::nested;
 use super::request::{OnMiss, Request};
 use super::rules::CallRules;
 use crate::audit::Pick;
-use crate::config::Policy;
 use crate::context::{Context, ReadMode};
 use crate::entry::key::EncodedKey;
 use crate::entry::{
     Criteria, DeclaredRules, EarlyRefresh, Floor, Reader, SharedEntry, Stamps, groups,
 };
-use crate::instance::{CacheState, CacheView, Causes, Instance, ReadyPuts};
-use crate::l1::{Arrivals, Author};
+use crate::instance::BoundCache;
+use crate::l1::Author;
 use crate::l2::Budget;
 use crate::runtime::{MonoTime, Now};
 use crate::store::{Invalidation, Key, Target};
@@ -25,9 +26,7 @@ pub(crate) struct Call {
     pub(crate) key: Key,
     /// Tells the caller of a batch which of its keys this is.
     pub(crate) index: usize,
-    pub(super) instance: Arc<Instance>,
-    pub(crate) cache: Arc<CacheState>,
-    pub(super) policy: Arc<Policy>,
+    bound: Arc<BoundCache>,
     pub(super) reader: Reader,
     tags: Box<[EncodedKey]>,
     pub(super) access: CacheAccess,
@@ -38,16 +37,12 @@ pub(crate) struct Call {
     pub(super) began: Now,
     /// The answer must reflect every write before this.
     pub(super) floor: MonoTime,
-    /// From before its first look in L1, if that found no entry.
-    pub(super) absent_at: Option<Arrivals>,
     pub(super) budget: Budget,
     context: Context,
     /// Whether the caller has been answered, and the load goes on without it.
     is_detached: AtomicBool,
-    /// Why it would miss. `None` if it has hit already, or may use no entry.
-    pub(super) miss_causes: Option<Causes>,
-    /// Why L2 could not answer, going only by what it had in the slot. Unset if it was not asked.
-    pub(super) l2_finding: OnceLock<MissCause>,
+    /// `None` if it has hit already, or may use no entry.
+    miss_notes: Option<MissNotes>,
     pub(super) rules: Option<Box<CallRules>>,
     pub(super) audit: Option<Box<Pick>>,
 }
@@ -80,30 +75,40 @@ impl CacheAccess {
     }
 }
 
+impl Deref for Call {
+    type Target = BoundCache;
+
+    fn deref(&self) -> &BoundCache {
+        &self.bound
+    }
+}
+
 impl Call {
-    /// Goes on with a `lookup` in L1 that began `now`.
+    /// Goes on with a `lookup` in L1 that began `now`. `l1_finding` says why L1's entry would not do, if
+    /// it had one.
     pub(super) fn new(
         request: &Request<'_>,
         lookup: &Lookup<'_>,
-        policy: Arc<Policy>,
-        access: CacheAccess,
-        now: Now,
+        bound: Arc<BoundCache>,
+        (access, now): (CacheAccess, Now),
+        (l1_finding, audit): (Option<MissCause>, Option<Box<Pick>>),
     ) -> Box<Self> {
         let (instance, cache) = (request.instance, &request.binding.cache);
         let (key, began) = (request.key.to_key(), instance.clock.event_at(now));
         if request.binding.is_check_due() {
             cache.mistakes.note_read_key(&key);
             if request.on_miss == OnMiss::LoadWithoutLoadError {
-                cache.mistakes.report_cannot_fail(&policy);
+                cache.mistakes.report_cannot_fail(&bound.policy);
             }
             cache.note_value_type(request.reader.value_type);
         }
+        let has_hit = audit.as_ref().is_some_and(|it| it.hit.get().is_some());
+        let may_miss = access != CacheAccess::OriginOnly && !has_hit;
         Box::new(Self {
+            miss_notes: may_miss.then(|| MissNotes::new(cache, &key, l1_finding, began.ttl)),
             key,
             index: 0,
-            instance: Arc::clone(instance),
-            cache: Arc::clone(cache),
-            policy,
+            bound,
             reader: request.reader,
             tags: request.tags.into(),
             access,
@@ -112,14 +117,11 @@ impl Call {
             early_refresh: lookup.criteria.early_refresh,
             began,
             floor: lookup.floor.since.min(began.mono),
-            absent_at: None,
             budget: instance.budget(),
             context: lookup.context.clone(),
             is_detached: AtomicBool::new(false),
-            miss_causes: None,
-            l2_finding: OnceLock::new(),
             rules: None,
-            audit: None,
+            audit,
         })
     }
 
@@ -160,8 +162,7 @@ impl Call {
         if self.context.mode == ReadMode::Refresh {
             if self.shares_loads() {
                 let purge = [Invalidation::Purge(Target::Key(self.key.clone()))];
-                Box::pin(instance.publish(&purge, ReadyPuts::new(), Author::Other, &self.budget))
-                    .await;
+                Box::pin(instance.publish(&purge, Vec::new(), Author::Other, &self.budget)).await;
             }
             nested::announce(&self.context, self.view(), &self.key, &self.tags);
         }
@@ -201,6 +202,18 @@ impl Call {
         (self.index, hit.entry)
     }
 
+    pub(super) fn count_miss_causes(&self, answered_by: Level) {
+        if let Some(notes) = &self.miss_notes {
+            notes.count(self.view(), answered_by);
+        }
+    }
+
+    pub(super) fn note_l2_finding(&self, cause: MissCause) {
+        if let Some(notes) = &self.miss_notes {
+            notes.note_l2_finding(cause);
+        }
+    }
+
     pub(super) fn lookup(&self) -> Lookup<'_> {
         Lookup {
             view: self.view(),
@@ -216,14 +229,6 @@ impl Call {
                 early_refresh: self.early_refresh,
                 follows_nested: self.follows_nested,
             },
-        }
-    }
-
-    pub(super) fn view(&self) -> CacheView<'_> {
-        CacheView {
-            instance: &self.instance,
-            cache: &self.cache,
-            policy: &self.policy,
         }
     }
 

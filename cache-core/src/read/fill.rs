@@ -10,6 +10,7 @@ use super::batch::SIDE_BY_SIDE;
 use super::body::Answers;
 use super::info::info;
 use super::leader::{FillTarget, Leader};
+use super::miss_cause::note_entry;
 use super::nested;
 use super::running::LoadStart;
 use crate::entry::{Answer, Placement, Refusal, SharedEntry, StoreFacts};
@@ -34,7 +35,7 @@ pub(super) fn fill<'l>(leaders: &'l mut [Leader<'_>], loaded: LoadResult) -> Box
     if leaders.len() == 1
         && let Some(answer) = answers.pop()
     {
-        return Box::pin(leaders[0].fill(answer, from, start).map(drop));
+        return Box::pin(leaders[0].fill(answer, &from, start).map(drop));
     }
     Box::pin(async move {
         let mut answers = answers.into_iter();
@@ -45,19 +46,19 @@ pub(super) fn fill<'l>(leaders: &'l mut [Leader<'_>], loaded: LoadResult) -> Box
                 leader.call.budget.reset(Duration::ZERO);
             }
             let fills = leaders.iter_mut().zip(&mut answers);
-            join_all(fills.map(|(leader, answer)| leader.fill(answer, from.clone(), start))).await;
+            join_all(fills.map(|(leader, answer)| leader.fill(answer, &from, start))).await;
             is_stalled = leaders.iter().all(|it| it.call.budget.left().is_zero());
         }
     })
 }
 
-impl Leader<'_> {
-    pub(super) fn fill(
-        &mut self,
+impl<'a> Leader<'a> {
+    pub(super) fn fill<'l>(
+        &'l mut self,
         mut answer: Answer,
-        from: Provenance,
+        from: &Provenance,
         start: LoadStart,
-    ) -> impl Future<Output = SharedEntry> {
+    ) -> impl Future<Output = SharedEntry> + use<'a, 'l> {
         let call = self.call;
         if let Some(declared) = call.declared() {
             declared.apply_to(&mut answer);
@@ -114,7 +115,7 @@ impl Leader<'_> {
             .finish(result, refusal.is_none() && call.policy.l1)
             && refusal.is_none();
         if facts.is_storable {
-            call.note_entry(entry, !is_stored, now);
+            note_entry(call.view(), &call.key, entry, !is_stored, now);
             call.cache
                 .counters
                 .add_many(Count::RefusedFill, (!is_stored).into());

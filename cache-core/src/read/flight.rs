@@ -96,13 +96,7 @@ impl<'a> Leader<'a> {
     pub(super) async fn look_in_l1_again(&mut self, now: Now) -> Option<UsableEntry> {
         let (call, confirmed) = (self.call, self.call.instance.confirmed());
         (call.policy.l1 && call.access != CacheAccess::OriginOnly).then_some(())?;
-        let (entries, key) = (&call.cache.l1.entries, call.key.as_str());
-        let arrivals = Some(entries.arrivals(key));
-        let entry = (arrivals != call.absent_at).then(|| entries.peek(key));
-        let Some(entry) = entry.flatten() else {
-            self.flight.absent_at = arrivals;
-            return None;
-        };
+        let entry = call.cache.l1.entries.peek(call.key.as_str())?;
         call.check_rules(&entry, now).await;
         let hit = call.lookup().judge_in_l1(entry, confirmed, now)?;
         if hit.needs_no_load() {

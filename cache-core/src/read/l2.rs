@@ -3,6 +3,7 @@
 use super::call::CacheAccess;
 use super::leader::{FillTarget, Leader};
 use super::lookup::UsableEntry;
+use super::miss_cause::note_entry;
 use super::request::OnMiss;
 use super::waiter::Waiter;
 use super::waiting::{Busy, Wait};
@@ -16,7 +17,8 @@ use crate::telemetry::{Level, MissCause};
 /// A slot that keeps changing to entries that this caller cannot use is left to their writers.
 const MOST_REJECTED: u32 = 4;
 
-enum Lookup {
+/// How a leader's steps at L2 have ended.
+enum AtL2 {
     Hit(UsableEntry),
     /// The leader is to load, and its `target` says where the value may go.
     Miss,
@@ -50,9 +52,9 @@ impl Leader<'_> {
         } else if let Some(l2) = call.view().l2() {
             // Without an answer from L2, the load goes ahead and fills L1 alone.
             match self.get_or_claim(&l2, wait, now).await {
-                Ok(Lookup::Hit(hit)) => return Ok(Some(hit)),
-                Ok(Lookup::Busy) => return Err(Busy),
-                Ok(Lookup::Miss) | Err(Unavailable) => {}
+                Ok(AtL2::Hit(hit)) => return Ok(Some(hit)),
+                Ok(AtL2::Busy) => return Err(Busy),
+                Ok(AtL2::Miss) | Err(Unavailable) => {}
             }
         }
         if !call.shares_loads() {
@@ -71,59 +73,59 @@ impl Leader<'_> {
         l2: &L2Cache<'_>,
         wait: Wait,
         now: Now,
-    ) -> Result<Lookup, Unavailable> {
+    ) -> Result<AtL2, Unavailable> {
         let call = self.call;
         let (key, budget, mut began) = (&call.key, &call.budget, now.mono);
         let (mut seen, mut rejected, mut waiter) = (None, 0, None::<Box<Waiter<'_>>>);
-        let mut known = l2
-            .known_snapshot(&self.stamps, call.floor, now)
-            .filter(|_| call.shares_loads());
-        // A claim names its stamps. If they are not known, a plain read can share their round trip.
-        if known.is_none() {
-            let stored = Box::pin(l2.get(key, &self.stamps, call.floor, budget)).await?;
-            if let Some(stored) = &stored {
-                if let Some(hit) =
-                    Box::pin(self.judge_stored(l2, (stored, None), began, Found::InSlot)).await?
+        let mut snapshot = match l2.known_snapshot(&self.stamps, call.floor, now) {
+            Some(known) if call.shares_loads() => known,
+            // A claim names its stamps. If they are not known, a plain read can share their round trip.
+            _ => {
+                if let Some(stored) =
+                    Box::pin(l2.get(key, &self.stamps, call.floor, budget)).await?
                 {
-                    return Ok(Lookup::Hit(hit));
+                    let judged = self.judge_stored(l2, (&stored, None), began, Found::InSlot);
+                    if let Some(hit) = Box::pin(judged).await? {
+                        return Ok(AtL2::Hit(hit));
+                    }
+                    (seen, rejected) = (Some(stored.fingerprint()), 1);
                 }
-                (seen, rejected) = (Some(stored.fingerprint()), 1);
+                if !call.shares_loads() {
+                    call.note_l2_finding(MissCause::PushedOut);
+                    return Ok(AtL2::Miss);
+                }
+                self.renew_snapshot(l2, &mut began).await?
             }
-            if !call.shares_loads() {
-                _ = call.l2_finding.set(MissCause::PushedOut);
-                return Ok(Lookup::Miss);
-            }
-        }
+        };
         self.target = loop {
-            let snapshot = if let Some(snapshot) = known.take() {
-                snapshot
-            } else {
-                // A claim under outdated stamps would displace a load that began after the invalidation.
-                let snapshot = Box::pin(l2.snapshot(&self.stamps, call.floor, budget)).await?;
-                began = call.instance.clock.event_time();
-                snapshot
-            };
             l2.check_backlog(Some(key), &self.stamps)?;
             let ended_before = self.flight.shared().claims_ended();
             let (claimed, claim) = l2
-                .get_or_claim((key, self.watchdog), seen.clone(), &snapshot, budget)
+                .get_or_claim(
+                    (key, self.watchdog),
+                    seen.as_ref(),
+                    (&snapshot, began),
+                    budget,
+                )
                 .await?;
             if let Claimed::Found(stored) = &claimed {
                 if rejected == MOST_REJECTED {
                     break FillTarget::Nowhere;
                 }
                 let found = waiter.as_ref().map_or(Found::InSlot, |_| Found::Awaited);
-                if let Some(hit) =
-                    Box::pin(self.judge_stored(l2, (stored, Some(&snapshot)), began, found)).await?
+                if let Some(hit) = self
+                    .judge_stored(l2, (stored, Some(&snapshot)), began, found)
+                    .await?
                 {
-                    return Ok(Lookup::Hit(hit));
+                    return Ok(AtL2::Hit(hit));
                 }
                 (seen, rejected) = (Some(stored.fingerprint()), rejected + 1);
+                snapshot = self.renew_snapshot(l2, &mut began).await?;
                 continue;
             }
             if seen.is_none() {
                 // An evict that this instance has missed may have emptied the slot.
-                _ = call.l2_finding.set(MissCause::PushedOut);
+                call.note_l2_finding(MissCause::PushedOut);
                 self.flight.replace_stale_entry(None, call.policy.l1);
             }
             if let Some(claim) = claim {
@@ -134,7 +136,7 @@ impl Leader<'_> {
                 };
             }
             if let Some(stale) = call.stale_while_loading(&self.flight) {
-                return Ok(Lookup::Hit(stale));
+                return Ok(AtL2::Hit(stale));
             }
             let token = match claimed {
                 Claimed::Loading(token) if !call.has_timed_out(&self.flight) => token,
@@ -149,7 +151,7 @@ impl Leader<'_> {
                 };
             }
             if wait == Wait::Forbidden {
-                return Ok(Lookup::Busy);
+                return Ok(AtL2::Busy);
             }
             if let Some(handover) =
                 Box::pin(waiter.wait(l2, self.flight.shared(), ended_before)).await
@@ -159,19 +161,29 @@ impl Leader<'_> {
                 } else {
                     Found::Refused
                 };
-                if let Some(hit) = Box::pin(self.judge_stored(
-                    l2,
-                    (&handover.entry, Some(&snapshot)),
-                    began,
-                    found,
-                ))
-                .await?
+                if let Some(hit) = self
+                    .judge_stored(l2, (&handover.entry, Some(&snapshot)), began, found)
+                    .await?
                 {
-                    return Ok(Lookup::Hit(hit));
+                    return Ok(AtL2::Hit(hit));
                 }
             }
+            snapshot = self.renew_snapshot(l2, &mut began).await?;
         };
-        Ok(Lookup::Miss)
+        Ok(AtL2::Miss)
+    }
+
+    /// Comes before each further request, and says when that `began`. A claim under outdated stamps would
+    /// displace a load that began after the invalidation.
+    async fn renew_snapshot(
+        &self,
+        l2: &L2Cache<'_>,
+        began: &mut MonoTime,
+    ) -> Result<StampSnapshot, Unavailable> {
+        let call = self.call;
+        let snapshot = Box::pin(l2.snapshot(&self.stamps, call.floor, &call.budget)).await?;
+        *began = call.instance.clock.event_time();
+        Ok(snapshot)
     }
 
     /// Judges what a read that `began` then found in the slot. If that does not answer the call, it
@@ -239,9 +251,7 @@ impl Leader<'_> {
             Err(NoEntry::Outdated | NoEntry::DependencyGone(_)) => None,
             Err(NoEntry::Unavailable) => return Err(Unavailable),
         };
-        _ = call
-            .l2_finding
-            .set(hit.as_ref().map_or(finding, |_| MissCause::Expired));
+        call.note_l2_finding(hit.as_ref().map_or(finding, |_| MissCause::Expired));
         Ok(match hit {
             Some(hit) if hit.needs_no_load() => {
                 let mut result = FlightResult::found(hit.entry.clone(), level, began);
@@ -251,7 +261,7 @@ impl Leader<'_> {
                 }
                 let fills_l1 = call.policy.l1 && result.refusal.is_none();
                 let is_overtaken = !self.flight.finish(result, fills_l1) || found == Found::Refused;
-                call.note_entry(&hit.entry, is_overtaken, now.ttl);
+                note_entry(call.view(), key, &hit.entry, is_overtaken, now.ttl);
                 Some(hit)
             }
             _ if !call.shares_loads() || found == Found::Refused => None,

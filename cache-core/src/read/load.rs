@@ -1,13 +1,13 @@
 //! The load driver: one run of a body, for one key or for the missing keys of a batch.
 
-use std::pin::pin;
+use std::sync::Arc;
 
 use futures_util::future::join_all;
 use smallvec::SmallVec;
 use tokio::task::unconstrained;
 use tokio::time::timeout;
 
-use super::admit::{admit, has_limits};
+use super::admit::admit;
 use super::batch::Served;
 use super::body::{BodyRun, Indices, LoadOutcome, Loader};
 use super::call::Call;
@@ -16,9 +16,11 @@ use super::flight::judge_result;
 use super::leader::{FillTarget, Leader};
 use super::lookup::UsableEntry;
 use super::nested;
-use super::running::RunningLoad;
-use crate::context::{Body, Collector, LoadKind};
+use super::running::{LoadStart, RunningLoad};
+use crate::context::{Body, Frame, LoadKind};
 use crate::entry::{Failure, SharedEntry};
+use crate::instance::CacheView;
+use crate::nested::Collector;
 use crate::origin::{LoadError, LoadErrorKind, LoadPermit};
 use crate::store::{Invalidation, Key};
 use crate::telemetry::{Count, Level};
@@ -51,14 +53,15 @@ pub(super) async fn load(
         _ = handover.send(load.serve_stale_and_detach());
         tokio::task::yield_now().await;
     }
-    let result = match load.admit().await {
-        Ok(permit) => load.run(&body, permit).await,
-        Err(not_admitted) => Err(not_admitted),
+    let not_loaded = match load.admit().await {
+        Ok(permit) => match load.run(&body, permit).await {
+            Ok(result) => return Ok(result),
+            Err(failed) => failed,
+        },
+        Err(not_admitted) => not_admitted,
     };
-    if result.is_err() {
-        Box::pin(join_all(load.leaders.iter_mut().map(Leader::release_claim))).await;
-    }
-    result
+    Box::pin(join_all(load.leaders.iter_mut().map(Leader::release_claim))).await;
+    Err(not_loaded)
 }
 
 struct Load<'l, 'a> {
@@ -80,11 +83,7 @@ impl Load<'_, '_> {
 
     async fn admit(&self) -> Result<Option<LoadPermit>, NotLoaded> {
         loop {
-            let admitted = if has_limits(&self.call.policy) {
-                Box::pin(admit(self.call, self.leaders)).await
-            } else {
-                Ok(None)
-            };
+            let admitted = admit(self.call, self.leaders).await;
             // While this load waited, another leader of its flight may have found the value.
             let result = |it: &Leader<'_>| {
                 judge_result(
@@ -117,28 +116,8 @@ impl Load<'_, '_> {
         body: &Body<Indices, LoadOutcome>,
         permit: Option<LoadPermit>,
     ) -> Result<LoadResult, NotLoaded> {
-        let Call { cache, policy, .. } = self.call;
-        if self.refreshing().next().is_some() {
-            cache.counters.add(Count::Refresh);
-        }
-        let running = RunningLoad::begin(self.call, self.leaders.len());
-        let start = running.start;
-        let run = BodyRun {
-            kind: policy
-                .load_timeout
-                .map_or(LoadKind::Untimed, |_| LoadKind::Timed),
-            began: start.began,
-            is_claimed: self
-                .leaders
-                .iter()
-                .any(|it| matches!(it.target, FillTarget::L2 { .. })),
-            has_permit: permit.is_some(),
-            collector: self.collector(),
-        };
-        let (context, frame, indices) = run.enter(self.call, self.leaders.iter().map(|it| it.call));
-        let mut body = pin!(body.run(context, running.span.clone(), indices));
-        self.running = Some(running);
-
+        let CacheView { cache, policy, .. } = self.call.view();
+        let (start, frame, mut body) = self.begin(body, permit.is_some());
         let outcome = match policy.load_timeout {
             None => body.await,
             // A busy body spends the task's budget, and the timer would then never be looked at.
@@ -179,6 +158,40 @@ impl Load<'_, '_> {
                 Err(stale.unwrap_or(NotLoaded::Error(None)))
             }
         }
+    }
+
+    /// Begins to run the body.
+    fn begin<'b>(
+        &mut self,
+        body: &'b Body<Indices, LoadOutcome>,
+        has_permit: bool,
+    ) -> (
+        LoadStart,
+        Arc<Frame>,
+        impl Future<Output = LoadOutcome> + Unpin + use<'b>,
+    ) {
+        let call = self.call;
+        if self.refreshing().next().is_some() {
+            call.cache.counters.add(Count::Refresh);
+        }
+        let running = RunningLoad::begin(call, self.leaders.len());
+        let (start, span) = (running.start, running.span.clone());
+        let run = BodyRun {
+            kind: call
+                .policy
+                .load_timeout
+                .map_or(LoadKind::Untimed, |_| LoadKind::Timed),
+            began: start.began,
+            is_claimed: self
+                .leaders
+                .iter()
+                .any(|it| matches!(it.target, FillTarget::L2 { .. })),
+            has_permit,
+            collector: self.collector(),
+        };
+        let (context, frame, indices) = run.enter(call, self.leaders.iter().map(|it| it.call));
+        self.running = Some(running);
+        (start, frame, body.run(context, span, indices))
     }
 
     /// What collects the body's reads, if it follows them. Once one of those is invalidated, nobody is
@@ -256,11 +269,11 @@ impl Load<'_, '_> {
 
     fn fail(&mut self, failure: Failure, outcome: &'static str) {
         let (
-            Call {
+            CacheView {
                 instance, cache, ..
             },
             now,
-        ) = (self.call, self.call.now().ttl);
+        ) = (self.call.view(), self.call.now().ttl);
         cache.counters.add(Count::LoadError);
         if failure == Failure::Refusal {
             self.origin_worked();

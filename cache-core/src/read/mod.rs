@@ -1,7 +1,6 @@
 //! The read path. `start` answers what L1 can without waiting, and `path` has the rest.
 
 mod admit;
-
 mod batch;
 mod body;
 mod call;

@@ -42,12 +42,8 @@ pub(super) fn announce_request(request: &Request<'_>, context: &Context) {
         instance, binding, ..
     } = request;
     if is_followed(context, instance) {
-        let view = CacheView {
-            instance,
-            cache: &binding.cache,
-            policy: &binding.policy.load(),
-        };
-        announce(context, view, &request.key.to_key(), request.tags);
+        let bound = binding.bound.load();
+        announce(context, bound.view(), &request.key.to_key(), request.tags);
     }
 }
 
@@ -56,7 +52,7 @@ pub(super) fn announce(context: &Context, view: CacheView<'_>, key: &Key, tags: 
     let frames = context.frames_that_use_a_read(view.instance.id);
     for collector in frames.filter_map(|it| it.collector.as_ref()) {
         collector.announce(
-            view,
+            (&view.instance.caches.dependents, view.policy),
             key,
             groups(&view.cache.group, tags).map(Cow::into_owned),
         );
@@ -75,7 +71,11 @@ pub(super) fn answer(
     for frame in context.frames_that_use_a_read(view.instance.id) {
         frame.note_answer(as_of, stale);
         if let Some(collector) = &frame.collector {
-            collector.add_entry(view, &Key::new(key), entry);
+            let (dependents, now) = (
+                &view.instance.caches.dependents,
+                view.instance.clock.ttl_time(),
+            );
+            collector.add_entry((dependents, view.policy), (&Key::new(key), entry), now);
         }
     }
 }

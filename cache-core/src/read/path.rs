@@ -94,18 +94,13 @@ fn finish_misses(
 ) -> BoxFuture<'_, Reply> {
     Box::pin(async move {
         let mut reply = Reply::of(served);
-        let filled = match load(&mut leaders, body).await {
-            Ok(result) => Some(fill(&mut leaders, result)),
-            Err(not_loaded) => {
-                match not_loaded {
-                    NotLoaded::Served(entries) => reply.entries.extend(entries),
-                    NotLoaded::Error(error) => reply.error = error,
-                }
-                None
-            }
-        };
-        if let Some(filled) = filled {
-            filled.await;
+        let filled = load(&mut leaders, body)
+            .await
+            .map(|it| fill(&mut leaders, it));
+        match filled {
+            Ok(filled) => filled.await,
+            Err(NotLoaded::Served(entries)) => reply.entries.extend(entries),
+            Err(NotLoaded::Error(error)) => reply.error = error,
         }
         reply
     })

@@ -8,7 +8,7 @@ use super::call::Call;
 use crate::instance::Instance;
 use crate::l1::JournalPosition;
 use crate::runtime::{MonoTime, Now};
-use crate::telemetry::Count;
+use crate::telemetry::{Count, Timed};
 
 /// When a load began. An invalidation from then on may have overtaken it.
 #[derive(Clone, Copy)]
@@ -68,7 +68,7 @@ impl<'a> RunningLoad<'a> {
 impl Drop for RunningLoad<'_> {
     fn drop(&mut self) {
         let (outcome, took) = self.ended.unwrap_or_else(|| ("cancelled", self.elapsed()));
-        self.call.cache.counters.loads.record(took);
+        self.call.cache.counters.add_time(Timed::Load, took);
         self.span.record("outcome", outcome);
     }
 }

@@ -10,7 +10,6 @@ use super::{nested, thread_cache};
 use crate::context::{Context, ReadMode, UncommittedWrite};
 use crate::entry::{CheckedEntries, Criteria, EarlyRefresh, Floor, SharedEntry};
 use crate::instance::CacheView;
-use crate::l1::Arrivals;
 use crate::runtime::{MonoTime, Now};
 use crate::telemetry::{Count, MissCause};
 
@@ -36,16 +35,12 @@ fn look_in_l1(request: &Request<'_>, on_hit: OnHit<'_>) -> Option<Box<Call>> {
     } = request;
     let (cache, key) = (&*binding.cache, request.key.as_str());
     let generation = cache.l1.entries.generation(key);
-    let (policy, context, now) = (
-        binding.policy.load(),
+    let (bound, context, now) = (
+        binding.bound.load(),
         Context::current(),
         instance.clock.now(),
     );
-    let view = CacheView {
-        instance,
-        cache,
-        policy: &policy,
-    };
+    let (view, policy) = (bound.view(), &bound.policy);
     context.begin_read();
 
     let uncommitted = context
@@ -98,10 +93,14 @@ fn look_in_l1(request: &Request<'_>, on_hit: OnHit<'_>) -> Option<Box<Call>> {
     if policy.bypass || context.mode == ReadMode::Bypass || is_own_load || instance.is_closed() {
         access = bypass(request, &context)?;
     }
-    let mut call = Call::new(request, &lookup, Arc::clone(&policy), access, now);
-    (call.audit, call.absent_at) = (audit, found.absent_at);
-    call.miss_causes = call.find_miss_causes(found.miss_cause);
-    Some(call)
+    let found = (found.miss_cause, audit);
+    Some(Call::new(
+        request,
+        &lookup,
+        Arc::clone(&bound),
+        (access, now),
+        found,
+    ))
 }
 
 /// What the call that begins `now` asks of an entry.
@@ -152,8 +151,6 @@ struct InL1 {
     is_from_moka: bool,
     /// Why its entry would not do. `None` if it has none.
     miss_cause: Option<MissCause>,
-    /// From before a look that found no entry.
-    absent_at: Option<Arrivals>,
     #[cfg(feature = "bloom")]
     may_ask_filter: bool,
 }
@@ -199,17 +196,14 @@ fn find(
                 found.may_ask_filter = lookup.context.open_transaction().is_none();
             }
             let confirmed = instance.confirmed();
-            let remembered = thread_cache::entry(request).map(|it| it.clone());
+            let remembered = thread_cache::entry_for_judging(request, lookup.context);
             found.is_from_moka = remembered.is_none();
-            let arrivals = cache.l1.entries.arrivals(lookup.key);
             if policy.l1
                 && let Some(entry) = remembered.or_else(|| cache.l1.entries.get(lookup.key))
             {
                 found.miss_cause = Some(why_unfit(&entry, request, policy));
                 check_rules(&entry);
                 found.hit = lookup.judge_in_l1(entry, confirmed, now);
-            } else {
-                found.absent_at = Some(arrivals);
             }
         }
     }

@@ -85,11 +85,8 @@ fn get_and_report<'a>(
     }
     // Only these need the policy, which is slow to load.
     if context.is_observed() || is_followed {
-        let view = CacheView {
-            instance,
-            cache: &binding.cache,
-            policy: &binding.policy.load(),
-        };
+        let bound = binding.bound.load();
+        let view = bound.view();
         nested::answer(context, view, (request.key.as_str(), &entry), as_of, false);
         context.begin_read();
         context.report(|| info(view, &entry, Level::L1, false, instance.clock.ttl_time()));
@@ -99,11 +96,19 @@ fn get_and_report<'a>(
     Some(entry)
 }
 
-/// The entry that L1 has at the key, if this thread remembers it. A call that [`get`] cannot answer
-/// has it judged anew, and still saves asking moka.
+/// For a call whose context or rules may have kept [`get`] from answering. It has the entry judged anew, and
+/// still saves asking moka.
 #[inline]
-pub(super) fn entry<'a>(request: &Request<'a>) -> Option<MappedMutexGuard<'a, SharedEntry>> {
-    let (Binding { id, cache, .. }, now) = (request.binding, request.instance.clock.coarse_time());
+pub(super) fn entry_for_judging(request: &Request<'_>, context: &Context) -> Option<SharedEntry> {
+    let may_be_refused = !context.is_plain() || request.reader.rules.is_some();
+    may_be_refused.then(|| entry(request).map(|it| it.clone()))?
+}
+
+/// The entry that L1 has at the key, if this thread remembers it.
+#[inline]
+fn entry<'a>(request: &Request<'a>) -> Option<MappedMutexGuard<'a, SharedEntry>> {
+    let (Binding { id, cache, .. }, now) =
+        (request.binding, || request.instance.clock.coarse_time());
     cache.l1.entries.remembered(request.key.as_str(), *id, now)
 }
 

@@ -65,13 +65,8 @@ impl<'a> Waiter<'a> {
         l2: &L2Cache<'_>,
         flight: &Flight,
         ended_before: u32,
-    ) -> Option<Handover> {
-        let Call {
-            instance,
-            key,
-            budget,
-            ..
-        } = self.call;
+    ) -> Option<Box<Handover>> {
+        let (instance, Call { key, budget, .. }) = (&self.call.instance, self.call);
         // Most loads end before the first poll, and the fleet need not hear of those.
         if self.polls > 0
             && let Some(wait) = instance.caches.waits.behind(key)
@@ -84,6 +79,6 @@ impl<'a> Waiter<'a> {
         let handover = timeout(pause, flight.handover(self.awaited.0, ended_before)).await;
         // That was a wait for a load, not for the store.
         budget.reset(instance.store_timeout());
-        handover.ok().flatten()
+        handover.ok().flatten().map(Box::new)
     }
 }

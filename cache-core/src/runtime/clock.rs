@@ -12,6 +12,7 @@ use std::time::Duration;
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::time::Instant;
 
+use super::own_line::OwnLine;
 use super::uptime::Uptime;
 
 /// A safe bound on how far the system's coarse clock lags. It advances every 1 to 16 ms.
@@ -27,7 +28,7 @@ pub struct Clock {
     /// The nanoseconds that the machine had been suspended before `origin`.
     suspended_before: u64,
     manual: Option<ManualClock>,
-    last_event: Arc<AtomicU64>,
+    last_event: Arc<OwnLine<AtomicU64>>,
     /// True if the runtime's time cannot be paused, so the system's coarse clock can stand in for it.
     unpausable: bool,
 }

@@ -1,13 +1,13 @@
 //! What the library needs from the async runtime: clocks, and a way to notice an unpolled future.
 
 mod clock;
-mod join;
 mod opaque;
+mod own_line;
 mod poll_watchdog;
 mod uptime;
 
 pub use clock::{Clock, ManualClock};
 pub(crate) use clock::{CoarseTime, EarliestTime, LatestTime, MonoTime, Now, TtlTime, nanos};
-pub(crate) use join::join_each;
 pub(crate) use opaque::{Opaque, OpaqueArc};
+pub(crate) use own_line::OwnLine;
 pub(crate) use poll_watchdog::{CHECK_INTERVAL, PollWatchdog};

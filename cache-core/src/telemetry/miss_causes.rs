@@ -1,7 +1,5 @@
 //! Why reads miss.
 
-use std::sync::atomic::{AtomicU64, Ordering};
-
 use serde::Serialize;
 
 /// The reads that one level could not answer, by what became of the key's last entry there.
@@ -45,24 +43,5 @@ impl MissCause {
         all.into_iter()
             .find(|&it| it as u8 == index)
             .unwrap_or_default()
-    }
-}
-
-#[derive(Default)]
-pub(crate) struct MissCounts([AtomicU64; 4]);
-
-impl MissCounts {
-    pub(crate) fn add(&self, cause: MissCause) {
-        self.0[cause as usize].fetch_add(1, Ordering::Relaxed);
-    }
-
-    pub(super) fn snapshot(&self) -> MissCauses {
-        let get = |cause| self.0[cause as usize].load(Ordering::Relaxed);
-        MissCauses {
-            first_seen: get(MissCause::FirstSeen),
-            expired: get(MissCause::Expired),
-            invalidated: get(MissCause::Invalidated),
-            pushed_out: get(MissCause::PushedOut),
-        }
     }
 }

@@ -11,7 +11,7 @@ mod read_info;
 mod stats;
 mod table;
 
-pub(crate) use counters::{Count, Counters};
+pub(crate) use counters::{Count, Counters, Missed, Timed};
 pub(crate) use feed::Feeds;
 pub use feed::{FeedHealth, FeedReporter};
 pub use health::{Health, State};

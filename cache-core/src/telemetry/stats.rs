@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::counters::{Count, Counters};
+use super::counters::{Count, Counters, Missed, Timed};
 use super::latency::Latency;
 use super::miss_causes::MissCauses;
 
@@ -155,7 +155,8 @@ impl CacheStats {
             [Count::L1Hit, Count::L2Hit, Count::Miss].map(|count| counters.get(count));
         // What has ended is read before what has begun, so that a race cannot understate the
         // loads in flight or the bytes in L1.
-        let (load_latency, bytes_out) = (counters.loads.snapshot(), counters.get(Count::BytesOut));
+        let (load_latency, bytes_out) =
+            (counters.latency(Timed::Load), counters.get(Count::BytesOut));
         let loads = counters.get(Count::Load);
         #[expect(clippy::cast_precision_loss, reason = "a rate needs few digits")]
         let hit_rate = (l1_hits + l2_hits) as f64 / (l1_hits + l2_hits + misses).max(1) as f64;
@@ -164,8 +165,8 @@ impl CacheStats {
             l2_hits,
             negative_hits: counters.get(Count::NegativeHit),
             misses,
-            l1_miss_causes: counters.l1_misses.snapshot(),
-            l2_miss_causes: counters.l2_misses.snapshot(),
+            l1_miss_causes: counters.miss_causes(Missed::L1),
+            l2_miss_causes: counters.miss_causes(Missed::L2),
             audits_same: counters.get(Count::AuditSame),
             audits_stale: counters.get(Count::AuditStale),
             audits_skipped: counters.get(Count::AuditSkipped),
@@ -189,7 +190,7 @@ impl CacheStats {
             invalidations_queued: counters.get(Count::InvalidationQueued),
             loads_in_flight: loads.saturating_sub(load_latency.count()),
             load_latency,
-            store_latency: counters.store_calls.snapshot(),
+            store_latency: counters.latency(Timed::StoreCall),
             l1_entries,
             l1_bytes: counters.get(Count::BytesIn).saturating_sub(bytes_out),
             l1_evicted_for_size: counters.get(Count::EvictedForSize),

@@ -89,8 +89,8 @@ impl ChangeSet {
         first.or_else(|| self.others.get(target))
     }
 
-    pub(super) fn puts(&mut self) -> SmallVec<[&mut PlannedPut; 2]> {
-        self.all().filter_map(|it| it.put.as_deref_mut()).collect()
+    pub(super) fn puts(&mut self) -> impl Iterator<Item = &mut PlannedPut> {
+        self.all().filter_map(|it| it.put.as_deref_mut())
     }
 
     /// Empties the set, counts its invalidations, and queues a repeat of the uncertain ones.

@@ -3,7 +3,8 @@
 use std::pin::pin;
 use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, join_all};
+use smallvec::SmallVec;
 use tracing::Span;
 
 use super::changes::ChangeSet;
@@ -12,7 +13,7 @@ use crate::context::{Body, Context, Driver};
 use crate::instance::Delivery;
 use crate::l1::Author;
 use crate::l2::Budget;
-use crate::runtime::{PollWatchdog, join_each};
+use crate::runtime::PollWatchdog;
 
 /// Runs `body`, if there is one, inside the puts and evicts of `plans`: one plan for each manager.
 async fn write(
@@ -31,35 +32,39 @@ async fn write(
         }
         body.run(context, Span::none(), ()).await.add_to(&mut plans);
     }
-    let deliveries = plans.iter_mut().map(async |plan| {
+    let mut held = Delivery::Applied;
+    let mut changes = SmallVec::<[_; 1]>::new();
+    for plan in &mut plans {
         plan.draft_puts();
         match plan.take_changes() {
-            Some(changes) => commit_changes(changes, plan.author(), watchdog, &plan.budget).await,
-            None => Delivery::Held, // A transaction commits them later.
+            Some(taken) => changes.push((taken, &*plan)),
+            None => held = Delivery::Held, // A transaction commits them later.
         }
-    });
-    let deliveries = join_each(deliveries).await;
-    deliveries
-        .into_iter()
-        .fold(Delivery::Applied, Delivery::or_worse)
+    }
+    let commits = changes
+        .iter_mut()
+        .map(|(it, plan)| commit_changes(it, plan.author(), watchdog, &plan.budget));
+    let deliveries = join_all(commits).await;
+    deliveries.into_iter().fold(held, Delivery::or_worse)
 }
 
 /// Applies the changes of a function or of a transaction. A put that cannot be stored safely evicts.
 pub(super) async fn commit_changes(
-    mut changes: ChangeSet,
+    changes: &mut ChangeSet,
     author: Author,
     watchdog: &Arc<PollWatchdog>,
     budget: &Budget,
 ) -> Delivery {
-    let instance = Arc::clone(&changes.instance);
     let checks = changes
         .puts()
-        .into_iter()
-        .map(|put| put.check(&instance, watchdog, author, budget));
-    let puts = join_each(checks).await.into_iter().flatten().collect();
+        .map(|put| put.check(watchdog, author, budget));
+    let puts = join_all(checks).await.into_iter().flatten().collect();
     let invalidations = changes.take_invalidations();
-    let delivery = instance.publish(&invalidations, puts, author, budget).await;
-    changes.start.note(&instance, &invalidations);
+    let delivery = changes
+        .instance
+        .publish(&invalidations, puts, author, budget)
+        .await;
+    changes.start.note(&changes.instance, &invalidations);
     delivery
 }
 

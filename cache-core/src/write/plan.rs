@@ -3,6 +3,7 @@
 use std::mem::take;
 use std::sync::Arc;
 
+use futures_util::future::join_all;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
@@ -10,13 +11,15 @@ use super::changes::ChangeSet;
 use super::put::{PlannedPut, Protection, Puts};
 use super::uncommitted::Transaction;
 use crate::audit::WriteStart;
-use crate::context::{Collector, Context, Frame, FrameKind};
+use crate::config::Policy;
+use crate::context::{Context, Frame, FrameKind};
 use crate::entry::key::EncodedKey;
 use crate::entry::{Answer, Owner};
-use crate::instance::{Binding, Instance, KeepOpen, ReadyPuts};
+use crate::instance::{Binding, Instance, KeepOpen};
 use crate::l1::Author;
 use crate::l2::Budget;
-use crate::runtime::{MonoTime, PollWatchdog, join_each};
+use crate::nested::Collector;
+use crate::runtime::{MonoTime, PollWatchdog};
 use crate::store::Invalidation;
 
 /// When to invalidate, relative to the body.
@@ -145,7 +148,7 @@ impl WritePlan {
             self.start.note(&self.instance, &evicts);
             Box::pin(
                 self.instance
-                    .publish(&evicts, ReadyPuts::new(), self.author(), &self.budget),
+                    .publish(&evicts, Vec::new(), self.author(), &self.budget),
             )
             .await;
         }
@@ -158,8 +161,7 @@ impl WritePlan {
             (None, false) => Protection::Deadline,
         };
         let puts = self.puts.iter_mut();
-        join_each(puts.map(|put| put.begin(&self.instance, watchdog, protection, &self.budget)))
-            .await;
+        join_all(puts.map(|put| put.begin(watchdog, protection, &self.budget))).await;
     }
 
     /// Makes `context` that of the body.
@@ -169,17 +171,17 @@ impl WritePlan {
             self.instance.clock.event_time(),
         );
         let claimed = self.puts.iter().any(|it| it.is_bound_for_l2());
-        let policies = || self.puts.iter().map(|put| &put.policy);
+        let policies = || self.puts.iter().map(|put| &put.bound.policy);
         let collector = policies()
             .any(|it| it.follow_nested)
-            .then(|| Collector::new(policies().any(|it| it.is_strict())));
+            .then(|| Collector::new(policies().any(Policy::is_strict)));
         self.frame = Some(context.enter(self.instance.id, kind, began, claimed, collector));
     }
 
     /// Turns the answers of its puts into entries.
     pub(super) fn draft_puts(&mut self) {
         for put in &mut self.puts {
-            put.draft(&self.instance, self.frame.as_deref(), self.began);
+            put.draft(self.frame.as_deref(), self.began);
         }
     }
 

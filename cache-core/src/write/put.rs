@@ -6,11 +6,10 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::config::Policy;
 use crate::context::Frame;
 use crate::entry::key::EncodedKey;
 use crate::entry::{Answer, Owner, SharedEntry, Stamps, StoreFacts, groups};
-use crate::instance::{Binding, CacheState, CacheView, Draft, Instance, Provenance, ReadyPut};
+use crate::instance::{Binding, BoundCache, Draft, Provenance, ReadyPut};
 use crate::l1::{Author, JournalPosition};
 use crate::l2::{Budget, ClaimGuard, StampSnapshot};
 use crate::runtime::{MonoTime, PollWatchdog};
@@ -19,8 +18,7 @@ use crate::store::{Group, Guard, Key, Put, Target};
 pub(super) type Puts = SmallVec<[Box<PlannedPut>; 2]>;
 
 pub(super) struct PlannedPut {
-    cache: Arc<CacheState>,
-    pub(super) policy: Arc<Policy>,
+    pub(super) bound: Arc<BoundCache>,
     /// `None` until the result has named it.
     pub(super) key: Option<Key>,
     owner: Owner,
@@ -56,8 +54,7 @@ impl PlannedPut {
         owner: Owner,
     ) -> Self {
         Self {
-            cache: Arc::clone(&binding.cache),
-            policy: binding.policy.load_full(),
+            bound: binding.bound.load_full(),
             key: key.map(EncodedKey::to_key),
             owner: key.map_or(Owner::ANY, |it| it.owner(owner)),
             groups: groups(&binding.cache.group, tags)
@@ -85,7 +82,6 @@ impl PlannedPut {
     /// Before the body: watches and reads the stamps, and claims the key if it is known.
     pub(super) async fn begin(
         &mut self,
-        instance: &Instance,
         watchdog: &Arc<PollWatchdog>,
         protection: Protection,
         budget: &Budget,
@@ -93,17 +89,12 @@ impl PlannedPut {
         if self.key.is_some() {
             self.protection = protection;
         }
-        let (caches, groups) = (&instance.caches, take(&mut self.groups));
+        let (view, groups) = (self.bound.view(), take(&mut self.groups));
+        let caches = &view.instance.caches;
         (self.start, self.stamps) =
             caches.between_writes(|| (caches.journal.position(), caches.stamps.watch(groups)));
-        let (cache, policy, key) = (&*self.cache, &*self.policy, self.key.as_ref());
-        if let Some(l2) = (CacheView {
-            instance,
-            cache,
-            policy,
-        })
-        .l2()
-        .filter(|_| !policy.bypass)
+        let key = self.key.as_ref();
+        if let Some(l2) = view.l2().filter(|_| !view.policy.bypass)
             && l2.check_backlog(key, &self.stamps).is_ok()
         {
             let key = key.filter(|_| self.protection == Protection::Claim);
@@ -117,22 +108,18 @@ impl PlannedPut {
         if let Some(key) = key {
             (self.key, self.owner) = (Some(key.to_key()), key.owner(Owner::ANY));
         }
-        self.answer = Some(answer).filter(|_| !self.policy.bypass);
+        self.answer = Some(answer).filter(|_| !self.bound.policy.bypass);
     }
 
-    pub(super) fn draft(&mut self, instance: &Instance, body: Option<&Frame>, began: MonoTime) {
+    pub(super) fn draft(&mut self, body: Option<&Frame>, began: MonoTime) {
         if let (Some(key), Some(answer)) = (&self.key, self.answer.take()) {
-            let view = CacheView {
-                instance,
-                cache: &self.cache,
-                policy: &self.policy,
-            };
-            let now = instance.clock.event_time();
+            let view = self.bound.view();
+            let now = view.instance.clock.event_time();
             let from = match body {
                 Some(frame) => frame.provenance(view, 1, self.owner, now.since(began)),
                 None => Provenance::without_body(self.owner, now),
             };
-            let draft = Draft::new(view, key, take(&mut self.stamps), answer, from);
+            let draft = Draft::new(view, key, take(&mut self.stamps), answer, &from);
             self.draft = Some(draft).filter(|it| it.storable);
         }
     }
@@ -140,19 +127,12 @@ impl PlannedPut {
     /// After the body: what to store, or `None` if a write may have crossed it, and it must evict.
     pub(super) async fn check(
         &mut self,
-        instance: &Instance,
         watchdog: &Arc<PollWatchdog>,
         author: Author,
         budget: &Budget,
     ) -> Option<ReadyPut> {
-        let (draft, view) = (
-            self.draft.take()?,
-            CacheView {
-                instance,
-                cache: &self.cache,
-                policy: &self.policy,
-            },
-        );
+        let (draft, view) = (self.draft.take()?, self.bound.view());
+        let instance = view.instance;
         let (key, l2, late_key) = (
             &draft.key,
             view.l2(),
@@ -202,8 +182,7 @@ impl PlannedPut {
             to_l2 = Some(Put::new(draft.key.clone(), guard, record));
         }
         Some(ReadyPut {
-            cache: Arc::clone(&self.cache),
-            policy: Arc::clone(&self.policy),
+            bound: Arc::clone(&self.bound),
             key: draft.key,
             to_l2,
             entry: draft.entry,

@@ -47,10 +47,10 @@ async fn apply(held: Vec<ChangeSet>) {
         return;
     }
     let watchdog = Arc::<PollWatchdog>::default();
-    let apply = async |changes: ChangeSet| {
+    let apply = async |mut changes: ChangeSet| {
         let author = Author::Write(changes.instance.clock.event_time());
         let budget = changes.instance.budget();
-        commit_changes(changes, author, &watchdog, &budget).await
+        commit_changes(&mut changes, author, &watchdog, &budget).await
     };
     watchdog
         .watch(pin!(join_all(held.into_iter().map(apply))))

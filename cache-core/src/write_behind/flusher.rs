@@ -14,7 +14,7 @@ use super::error::Error;
 use super::queue::PendingQueue;
 use super::sink::{Decoded, Sink};
 use crate::config::Policy;
-use crate::instance::{Binding, Delivery, ReadyPuts};
+use crate::instance::{Binding, Delivery};
 use crate::l1::Author;
 use crate::store::behind::{Item, MAX_DOUBLINGS, Outcome, Take, Taken};
 use crate::store::{Invalidation, Key};
@@ -63,8 +63,8 @@ impl Flusher {
         }
     }
 
-    pub(super) fn policy(&self) -> Arc<Policy> {
-        self.binding.policy.load_full()
+    pub(super) fn policy(&self) -> Policy {
+        self.binding.policy()
     }
 
     /// Waits until no round is running. The next one takes the guard.
@@ -80,7 +80,7 @@ impl Flusher {
         queue: &PendingQueue,
         delay: Duration,
     ) -> Result<Duration, Error> {
-        let (policy, began) = (&*self.policy(), Instant::now());
+        let (policy, began) = (&self.policy(), Instant::now());
         if began < backoff.not_before {
             return Ok(backoff.not_before - began);
         }
@@ -201,7 +201,7 @@ impl TakenBatch<'_> {
         let evicts: Vec<_> = keys.iter().map(Invalidation::evict_key).collect();
         let (instance, budget) = (&self.queue.instance, self.queue.batch_budget());
         instance
-            .publish(&evicts, ReadyPuts::new(), Author::Other, &budget)
+            .publish(&evicts, Vec::new(), Author::Other, &budget)
             .await
     }
 }

@@ -12,7 +12,7 @@ use super::sink::Sink;
 use crate::entry::codec::Payload;
 use crate::entry::key::KeyError;
 use crate::entry::{Value, codec};
-use crate::instance::{Binding, Instance, ReadyPuts};
+use crate::instance::{Binding, Instance};
 use crate::l1::Author;
 use crate::store::behind::{Appended, Item, Pending};
 use crate::store::{Invalidation, Key};
@@ -33,7 +33,7 @@ impl Writer {
         binding: &Arc<Binding>,
     ) -> Result<Self, Error> {
         let queue = PendingQueue::new(instance, &binding.cache.name);
-        if !binding.policy.load().write_behind {
+        if !binding.policy().write_behind {
             return Err(queue.error(
                 ErrorKind::Misconfigured,
                 "it needs the setting `write_behind = true`",
@@ -52,7 +52,7 @@ impl Writer {
 
     /// The cache's `version` setting.
     pub(crate) fn version(&self) -> u32 {
-        self.binding.policy.load().version
+        self.binding.policy().version
     }
 
     pub(crate) fn require_key(&self, encoded: Result<Key, KeyError>) -> Result<Key, Error> {
@@ -60,7 +60,7 @@ impl Writer {
     }
 
     pub(crate) fn encode<T: Value>(&self, value: &T) -> Result<Payload, Error> {
-        let policy = self.binding.policy.load();
+        let policy = self.binding.policy();
         codec::encode(value, policy.codec, policy.max_value_bytes)
             .map_err(|error| self.queue().error(ErrorKind::Unstorable, error))
     }
@@ -114,7 +114,7 @@ impl Writer {
     }
 
     pub(crate) async fn flush(&self, inherit: Inherit) -> Result<(), Error> {
-        let limit = self.binding.policy.load().drain_timeout;
+        let limit = self.binding.policy().drain_timeout;
         self.worker.drain(limit, inherit).await
     }
 
@@ -158,7 +158,7 @@ impl Writer {
         value: Option<Payload>,
         amount: Option<i64>,
     ) -> Result<(), Error> {
-        let (queue, policy) = (self.queue(), self.binding.policy.load_full());
+        let (queue, policy) = (self.queue(), self.binding.policy());
         let write = PendingWrite {
             version: policy.version,
             key: key_for_sink,
@@ -199,7 +199,7 @@ impl Writer {
                 let evict = Vec::from_iter(guard.1.take());
                 instance.caches.count_made(&evict);
                 instance
-                    .publish(&evict, ReadyPuts::new(), Author::Other, &instance.budget())
+                    .publish(&evict, Vec::new(), Author::Other, &instance.budget())
                     .await;
             }
             Err(ErrorKind::Uncertain) => {}

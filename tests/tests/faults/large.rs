@@ -108,7 +108,6 @@ async fn a_weigher_has_the_last_word_at_both_levels() {
             caches.cache("bytes").get_or_load(&id, async || 1_u8).await;
         }
         let stats = caches.stats().cache("bytes").unwrap().clone();
-        // A sixteenth is set aside for probation, and these are too heavy for that.
-        assert_eq!((stats.l1_entries, stats.l1_bytes), (9, 9000));
+        assert_eq!((stats.l1_entries, stats.l1_bytes), (10, 10_000));
     }
 }

@@ -37,6 +37,8 @@ fn heartbeats_go_on_while_a_sweep_holds_one_of_two_threads() {
         let cache = instance.caches.cache::<Arc<SlowToDrop>>("slow");
         for id in 0..2_000 {
             cache.put(&id, Arc::new(SlowToDrop)).await;
+            // A read moves it to moka, which frees a cleared entry later.
+            cache.get(&id).await;
         }
         cache.clear().await;
     });

@@ -226,6 +226,5 @@ impl<'a> Read<'a> {
 
 #[cold]
 fn is_written_behind(binding: &Binding) -> bool {
-    binding.policy.load().write_behind
-        || binding.cache.has_write_behind_handle.load(Ordering::SeqCst)
+    binding.policy().write_behind || binding.cache.has_write_behind_handle.load(Ordering::SeqCst)
 }

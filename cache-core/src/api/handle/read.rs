@@ -130,7 +130,7 @@ impl<T: Value, N, X> Cache<T, N, X> {
     where
         N: KeyedBy<K>,
     {
-        let (mut tags, policy) = (self.tags(), self.binding.policy.load_full());
+        let (mut tags, policy) = (self.tags(), self.binding.policy());
         N::tags(key, &mut tags);
         let Some((key, tags)) = encode_for_entry::<N, K>(&self.binding, key, show_nothing)
             .ok()

@@ -13,9 +13,9 @@ use std::any::{Any, TypeId};
 use std::collections::BTreeMap;
 use std::fmt::{self, Write as _};
 use std::io::Write as _;
-use std::sync::Once;
+use std::sync::{Arc, LazyLock, Once};
 
-use parking_lot::RwLock;
+use arc_swap::ArcSwap;
 
 use crate::entry::debug_text;
 
@@ -33,14 +33,33 @@ inventory::collect!(DeclaredValue);
 /// The traits that `T` is known to have.
 type Traits<T> = (Option<Equality<T>>, Option<Format<T>>);
 
-/// Holds a `Traits<T>` under the id of `T`.
-static KNOWN: RwLock<BTreeMap<TypeId, Box<dyn Any + Send + Sync>>> = RwLock::new(BTreeMap::new());
+type AnyTraits = Arc<dyn Any + Send + Sync>;
+
+/// Holds a `Traits<T>` under the id of `T`. Every miss reads it, so that must write to nothing shared.
+static KNOWN: LazyLock<ArcSwap<BTreeMap<TypeId, AnyTraits>>> = LazyLock::new(ArcSwap::default);
+
+fn look_up(id: TypeId, take: &mut dyn FnMut(&dyn Any)) {
+    if let Some(traits) = KNOWN.load().get(&id) {
+        take(&**traits);
+    }
+}
+
+fn record(id: TypeId, traits: &AnyTraits) {
+    KNOWN.rcu(|known| {
+        let mut known = BTreeMap::clone(known);
+        known.insert(id, Arc::clone(traits));
+        known
+    });
+}
 
 fn known<T: 'static>() -> Traits<T> {
-    match KNOWN.read().get(&TypeId::of::<T>()) {
-        Some(traits) => traits.downcast_ref().copied().unwrap_or_default(),
-        None => (None, None),
-    }
+    let mut known = (None, None);
+    look_up(TypeId::of::<T>(), &mut |traits| {
+        if let Some(&traits) = traits.downcast_ref() {
+            known = traits;
+        }
+    });
+    known
 }
 
 /// A generic function may see fewer traits than the type has, so this only ever adds.
@@ -48,7 +67,7 @@ pub fn compare_by<T: 'static>(equality: Option<Equality<T>>, format: Option<Form
     let old = known::<T>();
     if (old.0.is_none() && equality.is_some()) || (old.1.is_none() && format.is_some()) {
         let traits: Traits<T> = (old.0.or(equality), old.1.or(format));
-        KNOWN.write().insert(TypeId::of::<T>(), Box::new(traits));
+        record(TypeId::of::<T>(), &(Arc::new(traits) as AnyTraits));
     }
 }
 

@@ -6,28 +6,39 @@ use crate::entry::{EntryFeatures, Lifetime, NewEntry, Owner, Placement, StampTab
 use crate::runtime::MonoTime;
 use crate::store::{Group, StoreTime};
 
-/// An L1 that is full, so that new keys go on probation.
-struct Full {
+const SLOTS: u64 = 10 * FEWEST_WITH_PROBATION;
+
+struct Rig {
     entries: Entries,
     policy: Policy,
     stamps: StampTable,
 }
 
-impl Full {
+impl Rig {
     fn new() -> Self {
-        let settings = Settings::new().l1_max_entries(FEWEST_WITH_PROBATION);
-        let policy = Config::default().policy("c", &settings);
-        let entries = Entries::new("c:", &policy, &Clock::default(), &Arc::default());
-        let full = Self {
-            entries,
+        let policy = Config::default().policy("c", &Settings::new().l1_max_entries(SLOTS));
+        Self {
+            entries: Entries::new("c:", &policy, &Clock::default(), &Arc::default()),
             policy,
             stamps: StampTable::default(),
-        };
-        (0..FEWEST_WITH_PROBATION).for_each(|id| full.insert(&format!("c:{id}"), 0, None));
+        }
+    }
+
+    /// With as many keys as fit, each of which has been read.
+    fn full() -> Self {
+        let full = Self::new();
+        for key in keys("", SLOTS) {
+            full.insert(&key, 0);
+            full.entries.get(&key);
+        }
         full
     }
 
-    fn insert(&self, key: &str, version: u32, absent_at: Option<Arrivals>) {
+    fn version(&self, key: &str) -> Option<u32> {
+        self.entries.peek(key).map(|it| it.version)
+    }
+
+    fn insert(&self, key: &str, version: u32) {
         let (key, now) = (Key::new(key), StoreTime::default());
         let times = Times::new(&self.policy, true, now, Duration::MAX, Duration::ZERO);
         let entry = NewEntry {
@@ -42,36 +53,96 @@ impl Full {
             weight: 0,
             features: EntryFeatures::default(),
         };
-        self.entries.insert(&key, entry.build(), absent_at);
+        self.entries.insert(&key, entry.build());
+    }
+}
+
+fn keys(name: &str, count: u64) -> impl Iterator<Item = String> {
+    (0..count).map(move |id| format!("c:{name}{id}"))
+}
+
+#[test]
+fn keys_that_are_never_read_fill_the_whole_cache_and_no_more() {
+    let rig = Rig::new();
+    keys("", SLOTS).for_each(|key| rig.insert(&key, 0));
+    assert!(keys("", SLOTS).all(|key| rig.version(&key).is_some()));
+    keys("more", 100).for_each(|key| rig.insert(&key, 0));
+    assert_eq!(
+        (rig.entries.len(), rig.entries.moka.entry_count()),
+        (SLOTS, 0)
+    );
+}
+
+#[test]
+fn a_scan_displaces_no_key_that_has_reached_moka() {
+    let rig = Rig::full();
+    keys("scan", 3 * SLOTS).for_each(|key| rig.insert(&key, 0));
+    let kept = keys("", SLOTS).filter(|key| rig.version(key).is_some());
+    assert!(kept.count() as u64 >= SLOTS - SLOTS / PROBATION_SHARE - 10);
+    assert_eq!(rig.entries.len(), SLOTS);
+}
+
+#[test]
+fn a_key_that_is_read_on_probation_enters_a_full_moka() {
+    let rig = Rig::full();
+    keys("earlier", SLOTS).for_each(|key| rig.insert(&key, 0));
+    rig.insert("c:popular", 1);
+    (0..10).for_each(|_| _ = rig.entries.get("c:popular"));
+    keys("later", SLOTS).for_each(|key| rig.insert(&key, 0));
+    rig.entries.moka.run_pending_tasks();
+    assert_eq!(rig.version("c:popular"), Some(1));
+}
+
+#[test]
+fn a_replacement_or_a_removal_reaches_an_entry_and_its_remembered_hits_in_either_tier() {
+    for reads in 0..2 {
+        for replacement in [Some(2), None] {
+            let rig = Rig::new();
+            rig.insert("c:key", 1);
+            (0..reads).for_each(|_| _ = rig.entries.get("c:key"));
+            let before = rig.entries.generation("c:key");
+            match replacement {
+                Some(version) => rig.insert("c:key", version),
+                None => rig.entries.remove(&Key::new("c:key")),
+            }
+            assert!(rig.entries.generation("c:key") != before);
+            assert_eq!(rig.version("c:key"), replacement);
+            assert_eq!(rig.entries.len(), replacement.iter().len() as u64);
+        }
     }
 }
 
 #[test]
-fn an_entry_replaces_one_that_came_after_its_key_was_found_absent() {
-    let full = Full::new();
-    let absent_at = full.entries.arrivals("c:new");
-    // This makes room for the first entry in moka, and the second finds none there.
-    full.entries.remove(&Key::new("c:0"));
-    full.insert("c:new", 1, None);
-    full.insert("c:new", 2, Some(absent_at));
-    assert_eq!(full.entries.get("c:new").map(|it| it.version), Some(2));
+fn keys_that_come_and_go_behind_one_that_stays_leave_no_gaps_to_pile_up() {
+    let rig = Rig::new();
+    rig.insert("c:stays", 0);
+    for key in keys("", SLOTS) {
+        rig.insert(&key, 0);
+        rig.entries.remove(&Key::new(&key));
+    }
+    assert!(rig.entries.probation.lock().span().count() <= 5);
+    assert_eq!(rig.version("c:stays"), Some(0));
 }
 
 #[test]
-fn a_move_from_probation_to_moka_is_an_arrival() {
-    let full = Full::new();
-    full.insert("c:new", 1, None);
-    assert!(full.entries.get("c:new").is_some());
-    let (on_probation, hash) = (full.entries.arrivals("c:new"), full.entries.hash("c:new"));
-    let shares_count = |key: &String| {
-        std::ptr::eq(
-            full.entries.arrivals_of(full.entries.hash(key)),
-            full.entries.arrivals_of(hash),
-        )
-    };
-    let others = (0..100)
-        .map(|id| format!("c:other{id}"))
-        .filter(|key| !shares_count(key));
-    others.for_each(|key| full.insert(&key, 0, None));
-    assert!(full.entries.arrivals("c:new") != on_probation);
+fn no_removal_misses_an_entry_that_another_thread_is_moving_to_moka() {
+    let (rig, is_done) = (Rig::new(), AtomicBool::new(false));
+    let survivors = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !is_done.load(Relaxed) {
+                rig.entries.get("c:key");
+            }
+        });
+        let survives = |&version: &u32| {
+            rig.insert("c:key", version);
+            (0..version % 200).for_each(|_| std::hint::spin_loop());
+            rig.entries.remove(&Key::new("c:key"));
+            rig.entries.moka.contains_key(&rig.entries.hash("c:key"))
+                || rig.version("c:key").is_some()
+        };
+        let survivors = (0..20_000).filter(survives).count();
+        is_done.store(true, Relaxed);
+        survivors
+    });
+    assert_eq!(survivors, 0);
 }

@@ -29,7 +29,6 @@ pub(crate) fn run(instance: Instance, store: &RedisStore, replays: bool) -> anyh
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     let runtime = runtime.worker_threads(2).enable_all().build()?;
     let (waiters, waiting) = mpsc::channel::<Waiter>();
-    let mut callers = Vec::new();
     for setup in court::setups(replays) {
         let caches = CacheManager::builder().config(setup.config(instance));
         let caches = runtime.block_on(caches.store(store.clone()).build())?;
@@ -40,7 +39,10 @@ pub(crate) fn run(instance: Instance, store: &RedisStore, replays: bool) -> anyh
             mishaps: Mutex::new(None),
             waiters: waiters.clone(),
         });
-        callers.push((Caller::new(instance, &setup, caches, pipe), setup));
+        let caller = Caller::new(instance, &setup, caches, pipe);
+        for _ in 0..CLIENTS_PER_FLEET {
+            runtime.spawn(client(caller.clone(), setup));
+        }
     }
     let choice = if replays {
         AfterFailover::Replay
@@ -51,12 +53,6 @@ pub(crate) fn run(instance: Instance, store: &RedisStore, replays: bool) -> anyh
     runtime.spawn(quiet::keep_reading(
         runtime.block_on(caches.store(store.clone()).build())?,
     ));
-    // A call waits for this thread to read its answers, and a `build()` takes seconds if a shard is frozen.
-    for (caller, setup) in callers {
-        for _ in 0..CLIENTS_PER_FLEET {
-            runtime.spawn(client(caller.clone(), setup));
-        }
-    }
     for line in io::stdin().lines() {
         // A call that was cancelled no longer waits.
         _ = waiting.recv()?.send(serde_json::from_str(&line?)?);

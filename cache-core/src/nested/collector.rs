@@ -7,20 +7,24 @@ use std::sync::Arc;
 
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
-use parking_lot::Mutex;
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
-use crate::entry::key::escape;
+use super::dependents::Dependents;
+use super::reads::{FollowedReads, NestedReads, Unfollowed};
+use crate::config::Policy;
 use crate::entry::{
-    Dependencies, DependencyList, Dependents, Entry, FillId, MAX_DEPENDENCIES, Placement,
-    UnconfirmedLimit, VoidFlag,
+    Dependencies, DependencyList, Entry, FillId, MAX_DEPENDENCIES, Placement, UnconfirmedLimit,
+    VoidFlag,
 };
-use crate::instance::{CacheView, NestedReads};
 use crate::runtime::TtlTime;
 use crate::store::{Group, Key, Target};
 
 pub(crate) struct Collector {
     pub(crate) void: VoidFlag,
-    collected: Mutex<Collected>,
+    /// Whether the cache of the body's own value is.
+    is_strict: bool,
+    /// `None` until the first read.
+    collected: Mutex<Option<Box<Collected>>>,
 }
 
 struct Collected {
@@ -51,40 +55,37 @@ impl Collector {
     pub(crate) fn new(is_strict: bool) -> Self {
         Self {
             void: VoidFlag::default(),
-            collected: Mutex::new(Collected {
-                keys: IndexMap::default(),
-                groups: IndexSet::default(),
-                unwatched: Vec::new(),
-                latest: None,
-                is_strict,
-                unconfirmed: UnconfirmedLimit::NONE,
-                has_unfollowable_read: false,
-                fresh_until: TtlTime(u64::MAX),
-            }),
+            is_strict,
+            collected: Mutex::new(None),
         }
     }
 
     /// A read of `key` is about to begin.
     pub(crate) fn announce(
         &self,
-        view: CacheView<'_>,
+        (dependents, policy): (&Dependents, &Policy),
         key: &Key,
         groups: impl Iterator<Item = Group>,
     ) {
-        self.add(&view.instance.caches.dependents, |collected| {
-            collected.is_strict |= view.policy.is_strict();
-            collected.unconfirmed = collected.unconfirmed.and(UnconfirmedLimit::of(view.policy));
+        self.add(dependents, |collected| {
+            collected.is_strict |= policy.is_strict();
+            collected.unconfirmed = collected.unconfirmed.and(UnconfirmedLimit::of(policy));
             let reads = collected.reads_of(key);
             reads.unanswered = reads.unanswered.saturating_add(1);
             groups.for_each(|group| collected.add_group(group));
         });
     }
 
-    /// A read that was announced has given `entry`.
-    pub(crate) fn add_entry(&self, view: CacheView<'_>, key: &Key, entry: &Entry) {
-        let (placement, now) = (entry.placement.get(), view.instance.clock.ttl_time());
-        self.add(&view.instance.caches.dependents, |collected| {
-            let fresh_until = now + entry.lifetime.fresh_for(view.policy, now);
+    /// A read that was announced has given `entry` just `now`.
+    pub(crate) fn add_entry(
+        &self,
+        (dependents, policy): (&Dependents, &Policy),
+        (key, entry): (&Key, &Entry),
+        now: TtlTime,
+    ) {
+        let placement = entry.placement.get();
+        self.add(dependents, |collected| {
+            let fresh_until = now + entry.lifetime.fresh_for(policy, now);
             collected.fresh_until = collected.fresh_until.min(fresh_until);
             collected.reads_of(key).answer(placement);
             for stamp in entry.stamps() {
@@ -101,48 +102,43 @@ impl Collector {
 
     /// A read that was announced has found nothing, and had no body to run.
     pub(crate) fn add_absence(&self, key: &Key) {
-        if let Some(reads) = self.collected.lock().keys.get_mut(key) {
+        if let Some(reads) = self.collected().keys.get_mut(key) {
             reads.answer(Placement::Local);
         }
     }
 
     /// The body has read something whose changes cannot reach its value.
-    pub(super) fn add_unfollowable_read(&self) {
-        self.collected.lock().has_unfollowable_read = true;
+    pub(crate) fn add_unfollowable_read(&self) {
+        self.collected().has_unfollowable_read = true;
         self.void.set();
     }
 
-    /// What the body's `values` depend on, which go to the cache of `view`.
-    pub(super) fn finish(&self, view: CacheView<'_>, values: usize) -> NestedReads {
+    /// What the body's `values` depend on.
+    pub(crate) fn finish(&self, values: usize) -> NestedReads {
         let collected = self.collected.lock();
-        if collected.keys.is_empty() && !self.void.is_set() {
+        let has_reads = |it: &&Collected| !it.keys.is_empty() || self.void.is_set();
+        let Some(collected) = collected.as_deref().filter(has_reads) else {
             return NestedReads::None;
-        }
+        };
         let has_unanswered_read = collected.keys.values().any(|it| it.unanswered > 0);
         if has_unanswered_read {
             self.void.set();
         }
-        if collected.has_unfollowable_read {
-            view.cache.mistakes.report_unfollowable_read();
-        } else if has_unanswered_read && !collected.is_past_limit() {
-            view.cache.mistakes.report_unanswered_read();
-        }
+        let unfollowed = if collected.has_unfollowable_read {
+            Some(Unfollowed::OutOfReach)
+        } else {
+            (has_unanswered_read && !collected.is_past_limit()).then_some(Unfollowed::Unanswered)
+        };
         // In L2 each value has the list to itself, and each is checked by itself.
         let fits_l2 = values.saturating_mul(collected.keys.len()) <= MAX_DEPENDENCIES;
-        if !fits_l2 && values > 1 && view.l2().is_some() {
-            view.cache.mistakes.report_large_nested_batch();
-        }
         let entry = |(key, reads): (&Key, &Reads)| (key.clone(), reads.fill().filter(|_| fits_l2));
         let tags = collected.groups.iter().filter_map(Group::tag);
         let list = DependencyList {
             entries: collected.keys.iter().map(entry).collect(),
             tags: tags.cloned().collect(),
-            is_strict: collected.is_strict,
+            is_strict: self.is_strict || collected.is_strict,
         };
-        if let Some(l2) = &view.instance.l2 {
-            l2.require_lease_for(&list, &escape(&view.cache.name));
-        }
-        NestedReads::Followed {
+        NestedReads::Followed(FollowedReads {
             dependencies: Arc::new(Dependencies::new(
                 list,
                 self.void.clone(),
@@ -151,11 +147,19 @@ impl Collector {
             )),
             fresh_until: collected.fresh_until,
             are_too_many: collected.is_past_limit(),
-        }
+            fit_l2: fits_l2,
+            unfollowed,
+        })
+    }
+
+    fn collected(&self) -> MappedMutexGuard<'_, Collected> {
+        MutexGuard::map(self.collected.lock(), |it| {
+            &mut **it.get_or_insert_default()
+        })
     }
 
     fn add(&self, dependents: &Dependents, change: impl FnOnce(&mut Collected)) {
-        let mut collected = self.collected.lock();
+        let mut collected = self.collected();
         if !collected.is_past_limit() {
             change(&mut collected);
         }
@@ -165,6 +169,21 @@ impl Collector {
         // Its further reads go unwatched, so nothing may be made from its value either.
         if collected.is_past_limit() {
             self.void.set();
+        }
+    }
+}
+
+impl Default for Collected {
+    fn default() -> Self {
+        Self {
+            keys: IndexMap::default(),
+            groups: IndexSet::default(),
+            unwatched: Vec::new(),
+            latest: None,
+            is_strict: false,
+            unconfirmed: UnconfirmedLimit::NONE,
+            has_unfollowable_read: false,
+            fresh_until: TtlTime(u64::MAX),
         }
     }
 }

@@ -4,28 +4,12 @@
 //! index is only in the process, and holds its flags weakly.
 
 use std::hash::BuildHasher;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
+use crate::entry::{VoidFlag, WeakFlag};
 use crate::store::Target;
-
-/// Says that something which an entry or a load has read is no longer valid. Clones share it.
-#[derive(Clone, Default)]
-pub(crate) struct VoidFlag(Arc<AtomicBool>);
-
-impl VoidFlag {
-    #[inline]
-    pub(crate) fn is_set(&self) -> bool {
-        self.0.load(Ordering::Acquire)
-    }
-
-    pub(crate) fn set(&self) {
-        self.0.store(true, Ordering::Release);
-    }
-}
 
 /// It holds at most twice as many flags as are in use.
 #[derive(Default)]
@@ -37,7 +21,7 @@ pub(crate) struct Dependents {
 #[derive(Default)]
 struct Index {
     /// By the hash of the target. A collision only voids too much.
-    flags: foldhash::HashMap<u64, SmallVec<[Weak<AtomicBool>; 1]>>,
+    flags: foldhash::HashMap<u64, SmallVec<[WeakFlag; 1]>>,
     in_use_at_last_sweep: usize,
     added_since: usize,
 }
@@ -53,7 +37,7 @@ impl Dependents {
         }
         for target in targets {
             let flags = index.flags.entry(self.hasher.hash_one(target)).or_default();
-            flags.push(Arc::downgrade(&flag.0));
+            flags.push(flag.downgrade());
             index.added_since += 1;
         }
     }
@@ -67,8 +51,8 @@ impl Dependents {
             return;
         }
         let flags = index.flags.remove(&self.hasher.hash_one(target));
-        for flag in flags.iter().flatten().filter_map(Weak::upgrade) {
-            VoidFlag(flag).set();
+        for flag in flags.iter().flatten().filter_map(WeakFlag::upgrade) {
+            flag.set();
         }
     }
 }
@@ -77,7 +61,7 @@ impl Index {
     fn sweep(&mut self) {
         (self.in_use_at_last_sweep, self.added_since) = (0, 0);
         self.flags.retain(|_, flags| {
-            flags.retain(|flag| flag.strong_count() > 0);
+            flags.retain(|flag| flag.is_held());
             self.in_use_at_last_sweep += flags.len();
             !flags.is_empty()
         });
