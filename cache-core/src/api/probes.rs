@@ -43,19 +43,21 @@ impl<T> Deref for Has<T> {
     }
 }
 
-impl<T: PartialEq> Has<T> {
+impl<T: PartialEq + 'static> Has<T> {
     #[inline]
-    pub fn equality(&self) -> Option<Equality<T>> {
-        Some(T::eq)
+    pub fn equality(&self) -> Option<Equality> {
+        Some(Equality::of::<T>())
+    }
+}
+
+impl<T: Debug + 'static> Has<T> {
+    #[inline]
+    pub fn format(&self) -> Option<Format> {
+        Some(Format::of::<T>())
     }
 }
 
 impl<T: Debug> Has<T> {
-    #[inline]
-    pub fn format(&self) -> Option<Format<T>> {
-        Some(T::fmt)
-    }
-
     #[inline]
     pub fn as_debug<'a>(&self, value: &'a T) -> Option<&'a dyn Debug> {
         Some(value)
@@ -86,12 +88,12 @@ impl<T> Has<Option<T>> {
 
 impl<T> Lacks<T> {
     #[inline]
-    pub fn equality(&self) -> Option<Equality<T>> {
+    pub fn equality(&self) -> Option<Equality> {
         None
     }
 
     #[inline]
-    pub fn format(&self) -> Option<Format<T>> {
+    pub fn format(&self) -> Option<Format> {
         None
     }
 

@@ -123,7 +123,7 @@ impl Frame {
         self.used_stale.load(Ordering::Acquire)
     }
 
-    /// That of the `values` that the body has given for the cache of `view`.
+    /// The provenance of the `values` that the body has given for the cache of `view`.
     pub(crate) fn provenance(
         &self,
         view: CacheView<'_>,

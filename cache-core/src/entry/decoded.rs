@@ -85,7 +85,7 @@ pub(crate) struct NewEntry<'a> {
     pub(crate) as_of: MonoTime,
     pub(crate) placement: Placement,
     pub(crate) lifetime: Lifetime,
-    /// That of the value alone.
+    /// The weight of the value alone.
     pub(crate) weight: u32,
     pub(crate) features: EntryFeatures,
 }

@@ -198,7 +198,7 @@ impl Envelope {
         })
     }
 
-    /// That of an encoded entry.
+    /// The checksum in the header of an encoded entry.
     pub(crate) fn fill_id(bytes: &[u8]) -> Option<FillId> {
         bytes.get(MAGIC.len() + 1..)?.try_get_u64().ok().map(FillId)
     }

@@ -83,7 +83,7 @@ impl Floor {
 #[derive(Clone, Copy)]
 pub(crate) enum EarlyRefresh {
     Never,
-    /// Those that XFetch picks for this random number from `[0, 1)`.
+    /// The entries that XFetch picks for this random number from `[0, 1)`.
     Chance(f64),
     /// The one with this [identity](Entry::identity), which XFetch has picked already.
     Of(u64),

@@ -17,7 +17,7 @@ pub(crate) struct Binding {
     pub(crate) cache: Arc<CacheState>,
     /// What the code asked for.
     pub(crate) code: Settings,
-    /// Its policy is that, merged with the config. A reload swaps it.
+    /// The cache under those settings, merged with the config. A reload swaps it.
     pub(crate) bound: ArcSwap<BoundCache>,
     /// Whether a body that follows its nested reads has read through it.
     pub(crate) is_nested: AtomicBool,

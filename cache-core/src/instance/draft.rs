@@ -46,7 +46,7 @@ pub(crate) struct Provenance {
 }
 
 impl Provenance {
-    /// That of a value which no body gave.
+    /// The provenance of a value which no body gave.
     pub(crate) fn without_body(owner: Owner, as_of: MonoTime) -> Self {
         Self {
             owner,

@@ -35,9 +35,9 @@ const MOST_STRIPES: u16 = 4096;
 const PROBATION_SHARE: u64 = 10;
 const FEWEST_WITH_PROBATION: u64 = 1000;
 
-/// The most places that leave probation in one step. One is enough for most new entries, and the sweep
-/// takes what is left.
-const MOST_POPS: usize = 64;
+/// The most places that leave probation in one step, beside those that make room for a large entry. One is
+/// enough for most new entries, and the sweep takes what is left.
+const MOST_POPS: u64 = 64;
 
 /// While moka has room for this many more entries, one that is read on probation moves there at once.
 const AMPLE_ROOM: u64 = 256 * SLOT;
@@ -209,13 +209,19 @@ impl Entries {
             reads: 0,
         };
         self.remove_from_probation(place.hash, RemovalCause::Replaced);
-        if u64::from(place.weight) > self.probation_share || self.is_in_moka(place.hash) {
+        if self.probation_share == 0 {
             return self.offer_to_moka(place);
         }
-        self.ledger.presence.add(Tier::Probation, place.hash);
+        let weight = u64::from(place.weight);
+        let skips_probation = weight > self.probation_share || self.is_in_moka(place.hash);
         let mut probation = self.probation.lock();
-        probation.push(place);
-        self.trim(&mut probation);
+        if skips_probation {
+            self.offer_to_moka(place);
+        } else {
+            self.ledger.presence.add(Tier::Probation, place.hash);
+            probation.push(place);
+        }
+        self.trim(&mut probation, weight / SLOT);
     }
 
     pub(super) fn remove(&self, key: &Key) {
@@ -241,15 +247,18 @@ impl Entries {
 
     /// Only frees memory. What keeps the entries from being served is that their cache's stamp is void.
     pub(crate) fn remove_all(&self) {
-        let mut probation = self.probation.lock();
-        if self.moka.entry_count() + probation.len() as u64 <= MOST_CLEARED_AT_ONCE {
-            for place in probation.span().filter_map(|_| probation.pop()) {
-                self.ledger.note_left(
-                    Tier::Probation,
-                    place.hash,
-                    &place.item,
-                    RemovalCause::Explicit,
-                );
+        let on_probation = self.probation.lock().len() as u64;
+        if self.moka.entry_count() + on_probation <= MOST_CLEARED_AT_ONCE {
+            let places = self.probation.lock().span();
+            for _ in places {
+                // An evict that no longer finds the entry must find its generation advanced.
+                let mut probation = self.probation.lock();
+                let place = probation.pop();
+                if let Some(Place { hash, item, .. }) = &place {
+                    self.ledger
+                        .note_left(Tier::Probation, *hash, item, RemovalCause::Explicit);
+                }
+                drop(probation);
             }
             self.moka.invalidate_all();
         } else {
@@ -272,7 +281,7 @@ impl Entries {
 
     /// Has moka and every thread, idle or not, let go of what was removed.
     pub(crate) async fn sweep(&self, now: CoarseTime) {
-        while !self.trim(&mut self.probation.lock()) {
+        while !self.trim(&mut self.probation.lock(), 0) {
             tokio::task::yield_now().await;
         }
         self.moka.run_pending_tasks();
@@ -286,7 +295,7 @@ impl Entries {
 
     pub(crate) fn len(&self) -> u64 {
         let mut probation = self.probation.lock();
-        self.trim(&mut probation);
+        self.trim(&mut probation, 0);
         let on_probation = probation.len() as u64;
         drop(probation);
         self.moka.run_pending_tasks();
@@ -323,8 +332,10 @@ impl Entries {
     }
 
     /// Takes a step towards a queue that fits its room and has few gaps. Says whether that is reached.
-    fn trim(&self, probation: &mut Probation<SharedEntry>) -> bool {
-        for _ in 0..MOST_POPS {
+    /// `new_slots` is the size of an entry that has just come.
+    fn trim(&self, probation: &mut Probation<SharedEntry>, new_slots: u64) -> bool {
+        // Up to every other place is a gap.
+        for _ in 0..MOST_POPS + 2 * new_slots {
             let is_full = probation.weight() > self.probation_share + self.room_in_moka();
             if !is_full && !probation.is_mostly_gaps() {
                 probation.shrink();

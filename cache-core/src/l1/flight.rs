@@ -24,7 +24,7 @@ pub(crate) struct Flight {
     pub(super) began: MonoTime,
     /// Watched since `began`. Once one is superseded, the flight takes no new callers.
     pub(crate) stamps: Stamps,
-    /// That of its load, under `follow_nested`. It too keeps new callers away.
+    /// Set once something that its load has read is invalidated. It too keeps new callers away.
     pub(crate) void: OnceLock<VoidFlag>,
     /// It is taken after the lock of the table of flights, never before.
     state: Mutex<FlightState>,

@@ -34,6 +34,11 @@ impl Breaker {
         self.closed.load(Ordering::Acquire)
     }
 
+    /// Whether the latest operation has failed.
+    pub(super) fn is_failing(&self) -> bool {
+        self.failing.load(Ordering::Acquire)
+    }
+
     pub(super) fn close(&self) {
         self.succeeded();
         self.closed.store(true, Ordering::Release);
@@ -46,7 +51,7 @@ impl Breaker {
     }
 
     pub(super) fn succeeded(&self) {
-        if self.failing.load(Ordering::Acquire) {
+        if self.is_failing() {
             let mut streak = self.streak.lock();
             *streak = None;
             self.failing.store(false, Ordering::Release);

@@ -28,7 +28,7 @@ use crate::telemetry::State;
 
 /// In trouble there are this many heartbeats in each `heartbeat_interval`, or in each 500 ms if that
 /// is longer.
-const BEATS_IN_TROUBLE: u32 = 5;
+const HEARTBEATS_IN_TROUBLE: u32 = 5;
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
 
 /// An echo or a delivery that takes this long is taken to be stuck.
@@ -109,7 +109,7 @@ impl Heartbeat {
         let leases = &self.subscriber.leases;
         let has_grown = leases.widen_scope(scope.unwrap_or_default(), &self.client.clock);
         if replace(&mut *needs, more) != more || has_grown {
-            self.subscriber.beat_due.notify_one();
+            self.subscriber.heartbeat_due.notify_one();
         }
         interval
     }
@@ -121,8 +121,8 @@ impl Heartbeat {
 
     /// The first heartbeat and its echo. A store that is only unreachable is no error.
     pub(crate) async fn first(&self) -> Result<(), StoreError> {
-        let budget = self.client.background_budget();
-        match self.beat(&budget).await {
+        let budget = self.patient_budget();
+        match self.send(&budget).await {
             Ok(sent) => {
                 // The first heartbeat also waits for connections, so its speed says little.
                 self.close_breaker();
@@ -143,7 +143,7 @@ impl Heartbeat {
     pub(crate) async fn confirm(&self, time: MonoTime, budget: &Budget) -> bool {
         let subscriber = &self.subscriber;
         if subscriber.confirmed() < time && self.client.breaker.is_closed() && self.is_hearing() {
-            subscriber.beat_due.notify_one();
+            subscriber.heartbeat_due.notify_one();
             budget
                 .spend(budget.left() / 2, subscriber.wait_until_confirmed(time))
                 .await;
@@ -203,7 +203,7 @@ impl Heartbeat {
         self.is_leaving.store(true, Ordering::SeqCst);
     }
 
-    pub(super) async fn keep_beating(&self) {
+    pub(super) async fn keep_sending(&self) {
         let (mut logged_state, mut logged_refusal) = (State::Healthy, false);
         while !self.is_leaving.load(Ordering::SeqCst) {
             let (state, error) = (self.state(), self.error());
@@ -231,28 +231,38 @@ impl Heartbeat {
                 } else {
                     self.interval.max(HEARTBEAT_INTERVAL)
                 };
-                interval = interval.min(usual / BEATS_IN_TROUBLE);
+                interval = interval.min(usual / HEARTBEATS_IN_TROUBLE);
             }
             let (due, opened) = (
-                self.subscriber.beat_due.notified(),
+                self.subscriber.heartbeat_due.notified(),
                 self.client.breaker.opened.notified(),
             );
             _ = timeout(interval, select(pin!(due), pin!(opened))).await;
             if self.is_leaving.load(Ordering::SeqCst) {
                 break;
             }
-            // A store that is too slow for calls can still take the backlog.
-            let budget = if self.client.breaker.is_closed() {
-                Budget::new(self.client.timeout())
+            // A store that is too slow for calls can still take the backlog. One that answers calls, and
+            // did not answer the last heartbeat in time, may have needed several round trips for that.
+            let (breaker, has_failed) = (
+                &self.client.breaker,
+                self.history.lock().failures_in_a_row > 0,
+            );
+            let budget = if !breaker.is_closed() || (has_failed && !breaker.is_failing()) {
+                self.patient_budget()
             } else {
-                self.client.background_budget()
+                Budget::new(self.client.timeout())
             };
-            _ = self.beat(&budget).await;
+            _ = self.send(&budget).await;
         }
     }
 
+    /// A heartbeat that finds a failover takes up to three round trips, where a call takes one.
+    fn patient_budget(&self) -> Budget {
+        Budget::new(BACKGROUND_TIMEOUT.max(self.client.timeout().saturating_mul(3)))
+    }
+
     /// One heartbeat. Gives the time that its echo will confirm.
-    async fn beat(&self, budget: &Budget) -> Result<MonoTime, Unanswered> {
+    async fn send(&self, budget: &Budget) -> Result<MonoTime, Unanswered> {
         let (client, leases) = (&self.client, &self.subscriber.leases);
         let (sent, sent_at) = (client.clock.event_time(), client.clock.ttl_time());
         // An instance that cannot hear cannot acknowledge: its lease would only delay writers.
@@ -323,7 +333,7 @@ impl Heartbeat {
 
     /// Whether heartbeats have stopped, because their runtime is gone or nothing drives it.
     fn has_stopped(&self) -> bool {
-        let longest_gap = self.interval + self.client.background_budget().left() + OVERDUE;
+        let longest_gap = self.interval + self.patient_budget().left() + OVERDUE;
         let gap = self
             .client
             .clock

@@ -78,7 +78,7 @@ impl L2 {
     /// Its share of the instance's background task. It never ends.
     pub(crate) async fn run(&self) {
         join(
-            self.heartbeat.keep_beating(),
+            self.heartbeat.keep_sending(),
             self.outbox.keep_sending(&self.client),
         )
         .await;

@@ -26,7 +26,7 @@ pub(crate) struct Subscriber {
     outgoing: Mutex<HashMap<Target, usize>>,
     confirmed: LatestTime,
     echoed: Notify,
-    pub(super) beat_due: Notify,
+    pub(super) heartbeat_due: Notify,
     pub(crate) leases: Leases,
     gaps: AtomicU64,
 }
@@ -47,7 +47,7 @@ impl Subscriber {
             outgoing: Mutex::default(),
             confirmed: LatestTime::default(),
             echoed: Notify::new(),
-            beat_due: Notify::new(),
+            heartbeat_due: Notify::new(),
             leases: Leases::default(),
             gaps: AtomicU64::new(0),
         }
@@ -125,7 +125,7 @@ impl Subscriber {
                 }
                 self.inbox.drop_all();
             }
-            Event::HeartbeatNeeded => self.beat_due.notify_one(),
+            Event::HeartbeatNeeded => self.heartbeat_due.notify_one(),
         }
     }
 

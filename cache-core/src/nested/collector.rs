@@ -21,7 +21,7 @@ use crate::store::{Group, Key, Target};
 
 pub(crate) struct Collector {
     pub(crate) void: VoidFlag,
-    /// Whether the cache of the body's own value is.
+    /// Whether the cache of the body's own value is strict.
     is_strict: bool,
     /// `None` until the first read.
     collected: Mutex<Option<Box<Collected>>>,
@@ -30,7 +30,7 @@ pub(crate) struct Collector {
 struct Collected {
     keys: IndexMap<Key, Reads, RandomState>,
     groups: IndexSet<Group, RandomState>,
-    /// Added to those, and not watched yet.
+    /// The keys and groups that are not watched yet.
     unwatched: Vec<Target>,
     /// The latest dependencies that were added. The entries of a batch all have the same.
     latest: Option<Arc<Dependencies>>,
@@ -43,15 +43,15 @@ struct Collected {
 /// The reads of one key.
 #[derive(Default)]
 struct Reads {
-    /// Those that have not been answered. They failed, were dropped or went around the cache, so
+    /// How many reads have not been answered. They failed, were dropped or went around the cache, so
     /// their tags and their own nested reads are unknown.
     unanswered: u32,
-    /// What the others gave. Two different fills count as `Local`.
+    /// What the answered reads gave. Two different fills count as `Local`.
     placement: Option<Placement>,
 }
 
 impl Collector {
-    /// `is_strict` says whether the cache of the body's own value is.
+    /// `is_strict` says whether the cache of the body's own value is strict.
     pub(crate) fn new(is_strict: bool) -> Self {
         Self {
             void: VoidFlag::default(),

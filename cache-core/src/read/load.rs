@@ -65,7 +65,7 @@ pub(super) async fn load(
 }
 
 struct Load<'l, 'a> {
-    /// That of the first key. The others have the same cache, caller and context.
+    /// The call of the first key. The others have the same cache, caller and context.
     call: &'a Call,
     leaders: &'l mut [Leader<'a>],
     running: Option<RunningLoad<'a>>,

@@ -72,7 +72,7 @@ fn look_in_l1(request: &Request<'_>, on_hit: OnHit<'_>) -> Option<Box<Call>> {
             if let Some(pick) = &mut audit {
                 pick.hit = hit.entry.into();
             } else {
-                if found.is_from_moka {
+                if found.is_new_to_thread {
                     thread_cache::insert(view, binding, generation, &hit, now.mono);
                 }
                 on_hit(hit.entry.value.as_ref());
@@ -148,7 +148,7 @@ fn lookup<'a>(
 #[derive(Default)]
 struct InL1 {
     hit: Option<UsableEntry>,
-    is_from_moka: bool,
+    is_new_to_thread: bool,
     /// Why its entry would not do. `None` if it has none.
     miss_cause: Option<MissCause>,
     #[cfg(feature = "bloom")]
@@ -197,7 +197,7 @@ fn find(
             }
             let confirmed = instance.confirmed();
             let remembered = thread_cache::entry_for_judging(request, lookup.context);
-            found.is_from_moka = remembered.is_none();
+            found.is_new_to_thread = remembered.is_none();
             if policy.l1
                 && let Some(entry) = remembered.or_else(|| cache.l1.entries.get(lookup.key))
             {

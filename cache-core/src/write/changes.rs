@@ -16,7 +16,7 @@ pub(super) struct ChangeSet {
     /// Most writes have one target, and need no table.
     first: Option<Change>,
     others: IndexMap<Target, Change, foldhash::fast::RandomState>,
-    /// That of its first write.
+    /// When its first write began.
     pub(super) start: WriteStart,
     _open: KeepOpen,
 }

@@ -66,7 +66,7 @@ impl Effects {
     ///
     /// # Errors
     ///
-    /// Those of `commit`. The outcome counts as unknown then, so all that was written is evicted.
+    /// The errors of `commit`. The outcome counts as unknown then, so all that was written is evicted.
     pub async fn commit<T, E>(self, commit: impl Future<Output = Result<T, E>>) -> Result<T, E> {
         let result = commit.await;
         let mut held = self.0.end();

@@ -18,7 +18,7 @@ pub(super) struct Request {
 pub(super) struct Answer {
     /// One for each step.
     pub(super) replies: SmallVec<[Reply; 1]>,
-    /// That of the broadcast, with nothing in `stored`.
+    /// The receipt of the broadcast, with nothing in `stored`.
     pub(super) receipt: Option<Box<Receipt>>,
 }
 

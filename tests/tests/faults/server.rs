@@ -2,13 +2,15 @@
 
 use cache_core::{Delivery, State};
 use cache_tests::proxy::Proxy;
-use cache_tests::rig::{Fleet, Instance, Op, Tap, eventually, seconds};
+use cache_tests::rig::{Fleet, Instance, Op, Tap, eventually, millis, seconds};
 use cache_tests::run_on;
+use tokio::time::sleep;
 
 run_on! {
     [redis] a_killed_server_loses_no_eviction_even_if_its_snapshot_is_older,
     [redis] a_frozen_server_loses_no_eviction,
     [redis] a_slow_network_loses_no_eviction,
+    [redis] a_failover_is_heeded_on_a_link_with_time_for_only_one_round_trip,
     [redis] a_half_open_connection_loses_no_eviction,
     [redis] a_read_only_server_loses_no_eviction,
     [redis] a_full_server_stores_nothing_and_still_invalidates,
@@ -77,6 +79,33 @@ async fn a_slow_network_loses_no_eviction(fleet: Fleet) {
         |_, a| a.proxy().heal(),
     )
     .await;
+}
+
+async fn a_failover_is_heeded_on_a_link_with_time_for_only_one_round_trip(mut fleet: Fleet) {
+    fleet.set_store_timeout(seconds(1));
+    let a = fleet.join(&format!("{LASTING}\ndegraded_ttl = '1m'")).await;
+    a.read(1).await;
+    fleet.origin.commit(1, 2);
+    a.proxy().delay(millis(600));
+
+    // Another instance records that all shards have lost their writes up to now.
+    let (now, _): (u64, u64) = fleet.server().command(&["TIME"]);
+    let loss = format!("{}000000,0-16383, ", now + 1);
+    fleet
+        .server()
+        .run(&["HSET", "shop:{shop}:control", "losses", &loss]);
+
+    // Calls that Redis answers in time keep the breaker closed.
+    let keep_calling = async {
+        loop {
+            a.peek(99).await;
+            sleep(millis(1)).await;
+        }
+    };
+    tokio::select! {
+        () = keep_calling => {}
+        () = eventually("the entry is void", async || a.read(1).await == 2) => {}
+    }
 }
 
 async fn a_half_open_connection_loses_no_eviction(fleet: Fleet) {

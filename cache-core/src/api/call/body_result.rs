@@ -81,7 +81,7 @@ fn describe<T: 'static>(
     Some(result.options)
 }
 
-/// Those of a reader that takes nothing from values.
+/// The rules of a reader that takes nothing from values.
 #[must_use]
 pub fn no_rules(_: Inspected<'_>) -> Option<Required> {
     None

@@ -13,7 +13,7 @@ use std::any::{Any, TypeId};
 use std::collections::BTreeMap;
 use std::fmt::{self, Write as _};
 use std::io::Write as _;
-use std::sync::{Arc, LazyLock, Once};
+use std::sync::{LazyLock, Once};
 
 use arc_swap::ArcSwap;
 
@@ -22,70 +22,72 @@ use crate::entry::debug_text;
 /// Room for the `Debug` text of most values.
 const USUAL_TEXT: usize = 1000;
 
-pub(crate) type Equality<T> = fn(&T, &T) -> bool;
-pub(crate) type Format<T> = fn(&T, &mut fmt::Formatter<'_>) -> fmt::Result;
+/// A type's `==`, for values whose type is erased. So all else here is compiled once.
+#[derive(Clone, Copy)]
+pub struct Equality(TypeId, fn(&dyn Any, &dyn Any) -> bool);
+
+/// A type's `Debug`, in the same way.
+#[derive(Clone, Copy)]
+pub struct Format(TypeId, fn(&dyn Any) -> Option<&dyn fmt::Debug>);
+
+impl Equality {
+    #[inline]
+    pub(crate) fn of<T: PartialEq + 'static>() -> Self {
+        Self(TypeId::of::<T>(), |a, b| {
+            a.downcast_ref::<T>() == b.downcast_ref()
+        })
+    }
+}
+
+impl Format {
+    #[inline]
+    pub(crate) fn of<T: fmt::Debug + 'static>() -> Self {
+        Self(TypeId::of::<T>(), |value| match value.downcast_ref::<T>() {
+            Some(value) => Some(value),
+            None => None,
+        })
+    }
+}
 
 /// One `#[declare_cache]`. The function calls [`compare_by`] for its value.
 pub struct DeclaredValue(pub fn());
 
 inventory::collect!(DeclaredValue);
 
-/// The traits that `T` is known to have.
-type Traits<T> = (Option<Equality<T>>, Option<Format<T>>);
+/// The traits that each type is known to have. Every miss reads it, so that must write to nothing shared.
+static KNOWN: LazyLock<ArcSwap<BTreeMap<TypeId, Traits>>> = LazyLock::new(ArcSwap::default);
 
-type AnyTraits = Arc<dyn Any + Send + Sync>;
+type Traits = (Option<Equality>, Option<Format>);
 
-/// Holds a `Traits<T>` under the id of `T`. Every miss reads it, so that must write to nothing shared.
-static KNOWN: LazyLock<ArcSwap<BTreeMap<TypeId, AnyTraits>>> = LazyLock::new(ArcSwap::default);
-
-fn look_up(id: TypeId, take: &mut dyn FnMut(&dyn Any)) {
-    if let Some(traits) = KNOWN.load().get(&id) {
-        take(&**traits);
-    }
-}
-
-fn record(id: TypeId, traits: &AnyTraits) {
-    KNOWN.rcu(|known| {
-        let mut known = BTreeMap::clone(known);
-        known.insert(id, Arc::clone(traits));
-        known
-    });
-}
-
-fn known<T: 'static>() -> Traits<T> {
-    let mut known = (None, None);
-    look_up(TypeId::of::<T>(), &mut |traits| {
-        if let Some(&traits) = traits.downcast_ref() {
-            known = traits;
-        }
-    });
-    known
+fn known(id: TypeId) -> Traits {
+    KNOWN.load().get(&id).copied().unwrap_or_default()
 }
 
 /// A generic function may see fewer traits than the type has, so this only ever adds.
-pub fn compare_by<T: 'static>(equality: Option<Equality<T>>, format: Option<Format<T>>) {
-    let old = known::<T>();
+pub fn compare_by(equality: Option<Equality>, format: Option<Format>) {
+    let Some(id) = equality.map(|it| it.0).or(format.map(|it| it.0)) else {
+        return;
+    };
+    let old = known(id);
     if (old.0.is_none() && equality.is_some()) || (old.1.is_none() && format.is_some()) {
-        let traits: Traits<T> = (old.0.or(equality), old.1.or(format));
-        record(TypeId::of::<T>(), &(Arc::new(traits) as AnyTraits));
+        KNOWN.rcu(|known| {
+            let mut known = BTreeMap::clone(known);
+            let traits = known.entry(id).or_default();
+            *traits = (traits.0.or(equality), traits.1.or(format));
+            known
+        });
     }
 }
 
 /// Asks both traits, since `==` may compare only an id, and `Debug` may hide a secret.
-pub(super) fn differs<T: 'static>(value: &T, copy: &T) -> bool {
+pub(super) fn differs(value: &dyn Any, copy: &dyn Any) -> bool {
     note_declared_values();
-    let (equality, format) = known::<T>();
+    let (equality, format) = known(value.type_id());
     // A value with a NaN is not even equal to itself.
-    if let Some(equal) = equality
-        && !equal(value, copy)
-        && equal(value, value)
-    {
-        return true;
-    }
-    match format {
-        Some(format) => prints_differently(&Printed(value, format), &Printed(copy, format)),
-        None => false,
-    }
+    equality.is_some_and(|Equality(_, equal)| !equal(value, copy) && equal(value, value))
+        || format
+            .and_then(|Format(_, as_debug)| as_debug(value).zip(as_debug(copy)))
+            .is_some_and(|(value, copy)| prints_differently(value, copy))
 }
 
 fn note_declared_values() {
@@ -95,14 +97,6 @@ fn note_declared_values() {
             note();
         }
     });
-}
-
-struct Printed<'a, T>(&'a T, Format<T>);
-
-impl<T> fmt::Debug for Printed<'_, T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.1(self.0, f)
-    }
 }
 
 fn prints_differently(value: &dyn fmt::Debug, copy: &dyn fmt::Debug) -> bool {

@@ -97,11 +97,11 @@ pub(super) struct Slot<X, T, const TOKENS: u8 = COMMON> {
     pub(super) output: Option<T>,
 }
 
-/// Those for a map and a sequence, which is how a struct comes.
+/// The visits of a map and a sequence, which is how a struct comes.
 const STRUCT: u8 = 0;
-/// Those for text and a number, if the visitor makes a plain enum of a field's or a variant's name.
+/// The visits of text and a number, if the visitor makes a plain enum of a field's or a variant's name.
 const NAME: u8 = 1;
-/// All but those for an option, an enum and a 128-bit number, which come only when asked for.
+/// All visits but those of an option, an enum and a 128-bit number, which come only when asked for.
 const COMMON: u8 = 2;
 const ALL: u8 = 3;
 

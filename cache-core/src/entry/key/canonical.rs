@@ -203,7 +203,7 @@ fn months(year: i32) -> [i32; 12] {
     ]
 }
 
-/// Those of `hh:mm` or `hh:mm:ss`.
+/// The seconds in `hh:mm` or `hh:mm:ss`.
 fn seconds(text: &str) -> Option<i32> {
     let mut parts = text.splitn(3, ':').map(number);
     let (hours, minutes) = (parts.next()??, parts.next()??);

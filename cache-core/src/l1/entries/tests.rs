@@ -39,6 +39,10 @@ impl Rig {
     }
 
     fn insert(&self, key: &str, version: u32) {
+        self.insert_weighing(key, version, 0);
+    }
+
+    fn insert_weighing(&self, key: &str, version: u32, weight: u32) {
         let (key, now) = (Key::new(key), StoreTime::default());
         let times = Times::new(&self.policy, true, now, Duration::MAX, Duration::ZERO);
         let entry = NewEntry {
@@ -50,7 +54,7 @@ impl Rig {
             as_of: MonoTime::default(),
             placement: Placement::Local,
             lifetime: Lifetime::new(&times, &self.policy, (TtlTime(0), now)),
-            weight: 0,
+            weight,
             features: EntryFeatures::default(),
         };
         self.entries.insert(&key, entry.build());
@@ -71,6 +75,19 @@ fn keys_that_are_never_read_fill_the_whole_cache_and_no_more() {
         (rig.entries.len(), rig.entries.moka.entry_count()),
         (SLOTS, 0)
     );
+}
+
+#[test]
+fn a_large_entry_makes_room_at_once_among_small_ones_on_probation() {
+    for mebibytes in [1, 6, 8] {
+        let rig = Rig::new();
+        keys("", SLOTS).for_each(|key| rig.insert(&key, 0));
+        for key in keys("large", 20) {
+            rig.insert_weighing(&key, 0, mebibytes << 20);
+            let in_moka = rig.entries.moka_capacity - rig.entries.room_in_moka();
+            assert!(rig.entries.probation.lock().weight() + in_moka <= SLOTS * SLOT);
+        }
+    }
 }
 
 #[test]

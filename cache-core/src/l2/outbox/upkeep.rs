@@ -33,7 +33,8 @@ pub(crate) struct Upkeep {
     unreported: Mutex<IndexMap<Key, Arc<IdleTimer>, foldhash::fast::RandomState>>,
     /// By the TTL to ask for.
     rereads: Mutex<BTreeMap<Duration, Vec<Arc<Stamp>>>>,
-    has_work: Notify,
+    has_touches: Notify,
+    has_rereads: Notify,
 }
 
 impl Upkeep {
@@ -47,7 +48,7 @@ impl Upkeep {
         }
         unreported.insert(Key::new(key), Arc::clone(timer));
         if len == 0 {
-            self.has_work.notify_one();
+            self.has_touches.notify_one();
         }
     }
 
@@ -62,18 +63,28 @@ impl Upkeep {
 
     pub(super) fn tick(&self) {
         if !self.rereads.lock().is_empty() {
-            self.has_work.notify_one();
+            self.has_rereads.notify_one();
         }
     }
 
+    /// Many rereads take long on a slow store, and must not make a touch late.
     pub(super) async fn keep_sending(&self, client: &StoreClient) {
-        loop {
-            if self.unreported.lock().is_empty() {
-                self.has_work.notified().await;
+        let touches = async {
+            loop {
+                if self.unreported.lock().is_empty() {
+                    self.has_touches.notified().await;
+                }
+                self.send_touches(client).await;
+                sleep(INTERVAL).await;
             }
-            join(self.send_touches(client), self.send_rereads(client)).await;
-            sleep(INTERVAL).await;
-        }
+        };
+        let rereads = async {
+            loop {
+                self.has_rereads.notified().await;
+                self.send_rereads(client).await;
+            }
+        };
+        join(touches, rereads).await;
     }
 
     async fn send_touches(&self, client: &StoreClient) {
