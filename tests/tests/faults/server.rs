@@ -83,10 +83,11 @@ async fn a_slow_network_loses_no_eviction(fleet: Fleet) {
 
 async fn a_failover_is_heeded_on_a_link_with_time_for_only_one_round_trip(mut fleet: Fleet) {
     fleet.set_store_timeout(seconds(1));
-    let a = fleet.join(&format!("{LASTING}\ndegraded_ttl = '1m'")).await;
+    let a = fleet.join(&format!("{LASTING}\ndegraded_ttl = '1h'")).await;
     a.read(1).await;
     fleet.origin.commit(1, 2);
-    a.proxy().delay(millis(600));
+    // In each direction.
+    a.proxy().delay(millis(300));
 
     // Another instance records that all shards have lost their writes up to now.
     let (now, _): (u64, u64) = fleet.server().command(&["TIME"]);
