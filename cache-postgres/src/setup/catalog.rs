@@ -88,6 +88,8 @@ pub(super) struct Publication {
     pub(super) omits_generated: bool,
     /// It sends every kind of change, under the id of the partition that has the row.
     pub(super) is_complete: bool,
+    /// It sends updates or deletes, which therefore need a replica identity.
+    pub(super) has_updates: bool,
     /// It lists its tables, with all their rows and columns.
     pub(super) is_plain: bool,
     pub(super) tables: Vec<Published>,
@@ -98,6 +100,8 @@ pub(super) struct Published {
     pub(super) oid: Oid,
     /// With its schema, and quoted for SQL.
     pub(super) name: String,
+    /// It or a partition has no usable replica identity.
+    pub(super) lacks_identity: bool,
     /// The feed's role may add it to a publication.
     pub(super) is_owned: bool,
 }

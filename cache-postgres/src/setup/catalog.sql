@@ -1,7 +1,7 @@
 -- Reads all that `Catalog` holds. It locks no table, so it neither waits for DDL nor delays it.
 -- It follows a `WITH RECURSIVE given (names, feed, lock_class) AS (...),`.
 named AS (
-  SELECT position, coalesce(
+  SELECT position, name, coalesce(
     to_regclass(quote_ident(name)),
     CASE WHEN name ~ '^[^.]+\..' THEN
       to_regclass(format('%I.%I', split_part(name, '.', 1), substr(name, strpos(name, '.') + 1)))
@@ -9,7 +9,7 @@ named AS (
   FROM given, unnest(names) WITH ORDINALITY AS n (name, position)
 ),
 tree (root, member) AS (
-  SELECT root, root FROM named
+  SELECT root, root FROM (SELECT root FROM named UNION SELECT prrelid FROM published) roots
   UNION
   SELECT root, inhrelid FROM tree JOIN pg_inherits ON inhparent = member
 ),
@@ -33,7 +33,8 @@ members AS (
   ) AS json, c.oid,
   -- A row's `xmin` changes with the row. That of the table's type shows a renaming, even if it was
   -- undone, and unlike that of the table itself it stays the same in a `TRUNCATE`.
-  concat_ws(' ', c.oid, c.relpersistence,
+  -- Only its new file shows that a partition was unlogged for a while. A published table cannot be.
+  concat_ws(' ', c.oid, c.relpersistence, CASE WHEN c.oid <> root THEN c.relfilenode END,
     (SELECT xmin FROM pg_type WHERE oid = c.reltype),
     (SELECT min(xmin::text) FROM pg_inherits WHERE inhrelid = c.oid)) AS version
   FROM tree
@@ -91,11 +92,11 @@ SELECT json_build_object(
     -- The timeline, which a failover changes.
     left(pg_walfile_name(pg_current_wal_lsn()), 8),
     (SELECT concat_ws(' ', oid, version) FROM publication),
-    (SELECT string_agg(concat_ws(';', n.root,
+    (SELECT string_agg(concat_ws(';', quote_ident(n.name), n.root,
       (SELECT oid FROM published WHERE prrelid = n.root),
       (SELECT string_agg(version, ',' ORDER BY oid) FROM members WHERE root = n.root),
       (SELECT string_agg(version, ',' ORDER BY attnum) FROM attributes WHERE attrelid = n.root)
-    ), '/' ORDER BY n.root) FROM (SELECT DISTINCT root FROM named) n)))), 'hex'),
+    ), '/' ORDER BY n.name) FROM (SELECT DISTINCT name, root FROM named) n)))), 'hex'),
   'tables', ARRAY(
     SELECT (
       SELECT json_build_object(
@@ -109,6 +110,7 @@ SELECT json_build_object(
   'publication', (
     SELECT json_build_object(
       'is_complete', pubinsert AND pubupdate AND pubdelete AND pubtruncate AND NOT pubviaroot,
+      'has_updates', pubupdate OR pubdelete,
       'is_paused', obj_description(publication.oid, 'pg_publication') IS NOT DISTINCT FROM 'paused',
       'is_owned', pg_has_role(pubowner, 'USAGE'),
       -- Only from version 18 is there a choice, and a need to make it.
@@ -121,6 +123,11 @@ SELECT json_build_object(
         SELECT json_build_object(
           'oid', c.oid::int8,
           'name', format('%s.%I', c.relnamespace::regnamespace, c.relname),
+          'lacks_identity', EXISTS (
+            SELECT FROM members m JOIN pg_class leaf ON leaf.oid = m.oid
+            WHERE m.root = c.oid AND leaf.relkind = 'r' AND leaf.relpersistence = 'p'
+              AND (leaf.oid = c.oid OR leaf.relispartition)
+              AND NOT (m.json ->> 'can_be_published')::bool),
           'is_owned', pg_has_role(c.relowner, 'USAGE'))
         FROM published JOIN pg_class c ON c.oid = prrelid))
     FROM publication),

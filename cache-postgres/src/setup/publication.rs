@@ -19,6 +19,14 @@ const OPTIONS: &str =
 /// From version 18, an update fails if its replica identity has a generated column that is not published.
 const WITH_GENERATED: &str = "(publish_generated_columns = stored)";
 
+/// With this no table needs a replica identity, and setting it locks none. The feed is then behind.
+const WITHOUT_UPDATES: &str = "(publish = 'insert, truncate')";
+
+/// The waits for a lock. The longer is for what the feed cannot follow without, and makes an
+/// autovacuum give way.
+const AT_ONCE: &str = "10ms";
+const PATIENT: &str = "3s";
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Repairs {
     /// Only those without which the application's writes fail.
@@ -31,7 +39,11 @@ pub(crate) enum Repairs {
 pub(crate) struct PublicationPlan {
     /// They are a transaction of their own, so that no other statement's failure undoes them.
     urgent: Vec<String>,
+    /// Lets writes pass while a lock keeps `urgent` from running. `None` if it is in force.
+    stopgap: Option<String>,
     others: Vec<String>,
+    /// They take out tables that nobody follows, which can wait.
+    tidying: Vec<String>,
     /// What is wrong and is not the feed's to mend. It can follow all the same.
     pub(crate) warnings: Vec<FeedError>,
 }
@@ -77,19 +89,26 @@ impl PublicationPlan {
             self.warnings
                 .push(FeedError::setup(message).with_sql(statement));
         };
-        for table in publication
-            .tables
-            .iter()
-            .filter_map(|it| followed.get(&it.oid))
-        {
-            let root = &table.root.name;
-            if !table.can_be_published() {
+        // Also another version's tables, or this one would put back the updates that fail on them.
+        for table in &publication.tables {
+            let (root, info) = (&table.name, followed.get(&table.oid));
+            if table.lacks_identity {
                 let drop = format!("ALTER PUBLICATION {name} DROP TABLE ONLY {root};");
                 mend(root, "without a usable replica identity", drop);
-            } else if publication.omits_generated && has_generated_identity(table) {
+            } else if publication.omits_generated
+                && info.is_some_and(|it| has_generated_identity(it))
+            {
                 let set = format!("ALTER PUBLICATION {name} SET {WITH_GENERATED};");
                 mend(root, "without its generated columns", set);
             }
+        }
+        if publication.has_updates {
+            self.stopgap = Some(format!("ALTER PUBLICATION {name} SET {WITHOUT_UPDATES};"));
+        } else if !self.urgent.is_empty() {
+            self.warnings.push(FeedError::setup(
+                "the publication leaves out updates and deletes for as long as it has a locked table \
+                 on which they would fail",
+            ));
         }
     }
 
@@ -107,11 +126,14 @@ impl PublicationPlan {
 
         let is_followed =
             |oid| followed.contains_key(oid) || catalog.peers.iter().any(|it| it.contains(oid));
-        for table in published.iter().filter(|it| !is_followed(&it.oid)) {
+        for table in published
+            .iter()
+            .filter(|it| !it.lacks_identity && !is_followed(&it.oid))
+        {
             let drop = format!("ALTER PUBLICATION {name} DROP TABLE ONLY {};", table.name);
             // The role takes out only what it could put back for the next version.
             if is_owned && table.is_owned {
-                self.others.push(drop);
+                self.tidying.push(drop);
             } else {
                 let message = format!("{} is published, but no instance follows it", table.name);
                 self.warnings.push(FeedError::setup(message).with_sql(drop));
@@ -138,28 +160,48 @@ impl PublicationPlan {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.urgent.is_empty() && self.others.is_empty()
+        self.urgent.is_empty() && self.others.is_empty() && self.tidying.is_empty()
     }
 
     /// The locks that this takes do not conflict with reads or writes of rows, even while it waits.
+    /// They do with `VACUUM` and `CREATE INDEX CONCURRENTLY`, which can last for hours.
     pub(crate) async fn apply(&self, sql: &mut Connection) -> Result<(), FeedError> {
-        for statements in [&self.urgent, &self.others]
-            .into_iter()
-            .filter(|it| !it.is_empty())
-        {
-            let statements = statements.join("\n");
-            let limited = format!("SET LOCAL lock_timeout = '3s';\n{statements}");
-            sql.execute(&limited).await.map_err(|error| {
-                let error = error.context("the feed cannot set up its publication");
-                if error.has_code(code::INSUFFICIENT_PRIVILEGE) {
-                    return error.with_sql(&statements);
-                }
-                error
-            })?;
-            tracing::info!(statements, "the change feed has changed its publication");
+        let is_locked = |it: &FeedError| it.has_code(code::LOCK_NOT_AVAILABLE);
+        match run(sql, &self.urgent, AT_ONCE).await {
+            // The other statements would undo the stopgap.
+            Err(error) if is_locked(&error) => {
+                return run(sql, self.stopgap.as_slice(), PATIENT).await;
+            }
+            done => done?,
         }
-        Ok(())
+        run(sql, &self.others, PATIENT).await?;
+        match run(sql, &self.tidying, AT_ONCE).await {
+            Err(error) if is_locked(&error) => Ok(()),
+            done => done,
+        }
     }
+}
+
+/// Runs `statements` as one transaction.
+async fn run(
+    sql: &mut Connection,
+    statements: &[String],
+    lock_timeout: &str,
+) -> Result<(), FeedError> {
+    if statements.is_empty() {
+        return Ok(());
+    }
+    let statements = statements.join("\n");
+    let limited = format!("SET LOCAL lock_timeout = '{lock_timeout}';\n{statements}");
+    sql.execute(&limited).await.map_err(|error| {
+        let error = error.context("the feed cannot set up its publication");
+        if error.has_code(code::INSUFFICIENT_PRIVILEGE) {
+            return error.with_sql(&statements);
+        }
+        error
+    })?;
+    tracing::info!(statements, "the change feed has changed its publication");
+    Ok(())
 }
 
 fn has_generated_identity(table: &TableInfo) -> bool {

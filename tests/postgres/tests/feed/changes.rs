@@ -156,7 +156,6 @@ async fn partitions_count_as_their_table() {
         ),
         ("UPDATE orders SET id = 7 WHERE id = 1", "orders:1 orders:7"),
         ("DELETE FROM high WHERE id = 6", "orders:6"),
-        ("TRUNCATE high", EVERYTHING),
     ] {
         assert_eq!(shop.evicted_by(sql).await, evicted, "{sql}");
     }
@@ -169,7 +168,11 @@ async fn partitions_count_as_their_table() {
     ] {
         shop.is_cleared_by(sql).await;
     }
-    assert_eq!(shop.evicted_by("DELETE FROM orders").await, "orders:11");
+    assert_eq!(
+        shop.evicted_by("DELETE FROM orders").await,
+        "orders:7 orders:11"
+    );
+    shop.is_cleared_by("TRUNCATE high").await;
 }
 
 #[tokio::test]
