@@ -1,7 +1,7 @@
 //! Decides when the feed stops trying to read on from a position, and takes a new slot past it.
 
 use crate::error::FeedError;
-use crate::setup::SlotState;
+use crate::setup::{Slot, SlotState};
 use crate::wire::Lsn;
 
 /// How often in a row the stream may break before it has reached what was the end of the log.
@@ -12,6 +12,8 @@ pub(super) struct Failures {
     attempts: u32,
     /// A slot that stands here or earlier is of no use.
     given_up_through: Option<Lsn>,
+    /// The slot that this instance has cleared for before it could create it.
+    cleared_for: Option<Slot>,
 }
 
 impl Failures {
@@ -27,6 +29,16 @@ impl Failures {
 
     pub(super) fn give_up_through(&mut self, position: Lsn) {
         self.given_up_through = Some(position);
+    }
+
+    /// True once for a slot that is missing, however many attempts its creation takes.
+    pub(super) fn take_early_clear(&mut self, slot: &Slot) -> bool {
+        self.cleared_for.replace(slot.clone()).as_ref() != Some(slot)
+    }
+
+    /// The fleet has a slot again.
+    pub(super) fn forget_early_clear(&mut self) {
+        self.cleared_for = None;
     }
 
     pub(super) fn allow(&self, slot: SlotState) -> bool {

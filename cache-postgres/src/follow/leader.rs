@@ -88,12 +88,14 @@ pub(super) async fn lead(
         }
         Stop::TooFarBehind(log_end) => {
             failures.give_up_through(log_end);
-            let message = "the feed has given up its slot, which held more than twice max_wal_size";
+            let message = "the feed has given up its slot, which held too much of the log: the feed was far \
+                           behind, or a transaction that has written stayed open";
             Err(FeedError::setup(message))
         }
         Stop::Undelivered => {
             // The slot lasts for as long as `log` does.
             spare.copy(watcher).await?;
+            watcher.handover.withdraw(&mut watcher.sql).await?;
             Err(FeedError::undelivered())
         }
         Stop::Failed(error) => Err(error),
@@ -197,8 +199,9 @@ impl Leader<'_, '_> {
     /// Lets the server forget what has been read, unless this process's death could still lose it.
     ///
     /// A dead shard must not hold up the keys of the others. So for what only that shard lacks, it
-    /// leaves a marker further on in the log, at most once for each check.
-    async fn confirm(&mut self, may_leave_marker: bool) -> Result<(), FeedError> {
+    /// leaves a marker further on in the log, at most once for each check. It stops if a standby
+    /// reaches that shard.
+    async fn confirm(&mut self, may_leave_marker: bool) -> Result<(), Stop> {
         let (caches, read) = (&self.watcher.feed.caches, self.decoder.position());
         self.undelivered_since.take_if(|_| {
             let health = caches.health();
@@ -212,7 +215,14 @@ impl Leader<'_, '_> {
             marker
                 .write(&mut self.watcher.sql, self.slot.name())
                 .await?;
+            let Watcher { handover, sql, .. } = &mut *self.watcher;
+            if handover.ask(sql, caches, self.slot).await? {
+                return Err(Stop::Undelivered);
+            }
             self.undelivered_since = Some(Instant::now());
+        } else {
+            let Watcher { handover, sql, .. } = &mut *self.watcher;
+            handover.withdraw(sql).await?;
         }
         if self.late_clear.is_none() && self.clears.waiting.is_empty() {
             self.confirmed.send_modify(|it| *it = read.max(*it));

@@ -5,6 +5,7 @@ mod clears;
 mod decoder;
 mod failures;
 mod feed;
+mod handover;
 mod lag;
 mod leader;
 mod overload;

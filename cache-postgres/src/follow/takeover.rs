@@ -4,10 +4,12 @@ use std::pin::pin;
 
 use tokio::time::timeout;
 
+use super::clears::{ClearQueue, Reason};
 use super::failures::Failures;
+use super::feed::Feed;
 use super::watcher::Watcher;
 use crate::error::{FeedError, code};
-use crate::setup::{self, Slot, Status};
+use crate::setup::{self, Lifespan, Slot, Status};
 use crate::wire::{Confirmer, LogReader, LogStream};
 
 /// A slot that has begun to stream to this instance.
@@ -57,7 +59,7 @@ pub(super) async fn take_over(
         {
             setup::drop_if_idle(sql, name).await?;
         }
-        if !watch_during(watcher, slot, slot.create(sql)).await? {
+        if !watch_during(watcher, slot, failures, slot.create(sql)).await? {
             return Ok(None);
         }
         *failures = Failures::default();
@@ -82,17 +84,39 @@ pub(super) async fn take_over(
 async fn watch_during(
     watcher: &mut Watcher<'_>,
     slot: &Slot,
+    failures: &mut Failures,
     creation: impl Future<Output = Result<(), FeedError>>,
 ) -> Result<bool, FeedError> {
     let mut creation = pin!(creation);
     loop {
         if let Ok(created) = timeout(watcher.interval, &mut creation).await {
+            // A service that keeps failing to start must not keep clearing its fleet.
+            if created.is_err() && !watcher.is_starting() {
+                clear_early(watcher.feed, slot, failures).await;
+            }
             return created.map(|()| true);
         }
+        clear_early(watcher.feed, slot, failures).await;
         watcher.maintain().await?;
-        watcher.status().await?;
+        let status = watcher.status().await?;
         if watcher.slot.as_ref() != Some(slot) || watcher.feed.is_closed() {
             return Ok(false);
         }
+        // The next attempt holds the log only from its own start.
+        let is_uncapped = slot.lifespan != Lifespan::Lasting;
+        if is_uncapped && status.draft.is_some_and(|it| status.holds_too_much_log(it)) {
+            slot.cancel_creation(&mut watcher.sql).await?;
+            return Ok(false);
+        }
+    }
+}
+
+/// A new slot brings its own clear. If it is not to be had at once, what a migration or a failover has
+/// outdated must not wait for it.
+async fn clear_early(feed: &Feed, slot: &Slot, failures: &mut Failures) {
+    if failures.take_early_clear(slot) {
+        let mut clears = ClearQueue::default();
+        clears.waiting.add_namespace(Reason::NewSlot);
+        clears.apply(feed).await;
     }
 }

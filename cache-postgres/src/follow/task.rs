@@ -86,7 +86,12 @@ async fn watch(mut watcher: Watcher<'_>, failures: &mut Failures) -> Result<(), 
         if !was_held && !has_fresh_catalog {
             continue;
         }
+        if was_held {
+            failures.forget_early_clear();
+        }
         spare.keep(&mut watcher, &status).await?;
+        let (sql, slot) = (&mut watcher.sql, watcher.slot.as_ref());
+        watcher.handover.answer(sql, &feed.caches, slot).await?;
         let may_lead =
             !was_held && !status.is_claimed && feed.caches.health().state() != State::Down;
         if let Some(slot) = watcher.slot.clone().filter(|_| may_lead) {

@@ -7,6 +7,7 @@ use tokio::sync::oneshot;
 use tokio::time::sleep;
 
 use super::feed::Feed;
+use super::handover::Handover;
 use super::lag::Lag;
 use super::upkeep::Upkeep;
 use crate::error::FeedError;
@@ -31,6 +32,7 @@ pub(super) struct Watcher<'a> {
     pub(super) slot: Option<Slot>,
     /// The time between looks, and so how soon a dead leader is replaced.
     pub(super) interval: Duration,
+    pub(super) handover: Handover,
     /// Why this instance last stopped leading or could not begin, until the feed has caught up again.
     failure: Option<FeedError>,
     starter: Option<Starter>,
@@ -52,6 +54,7 @@ impl<'a> Watcher<'a> {
             sql,
             slot: None,
             interval: LONGEST_POLL,
+            handover: Handover::default(),
             failure: None,
             starter,
             upkeep: Upkeep::default(),
@@ -67,10 +70,16 @@ impl<'a> Watcher<'a> {
 
     /// How long to wait before the next look. It is short while `start` waits.
     pub(super) fn pause(&self) -> Duration {
-        match &self.starter {
-            Some(starter) if !starter.is_closed() => SHORTEST_POLL,
-            _ => self.interval,
+        if self.is_starting() {
+            SHORTEST_POLL
+        } else {
+            self.interval
         }
+    }
+
+    /// Whether `start` is still waiting.
+    pub(super) fn is_starting(&self) -> bool {
+        self.starter.as_ref().is_some_and(|it| !it.is_closed())
     }
 
     /// Checks everything, and completes the publication. Whatever else is wrong, it first mends what
@@ -123,10 +132,11 @@ impl<'a> Watcher<'a> {
         let asked = Instant::now();
         let status = Status::read(&mut self.sql, name, self.slot.as_ref()).await?;
         status.check()?;
+        self.handover.observe(&status);
 
         let holder = status
             .holder()
-            .filter(|_| self.catalog().publishes_every_change());
+            .filter(|_| self.catalog().publishes_every_change() && !self.handover.is_offering());
         let complete_until = self
             .lag
             .observe(asked, holder, status.log_end(), status.confirmed());

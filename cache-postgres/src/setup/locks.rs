@@ -2,7 +2,7 @@
 //!
 //! The key of a lock is the feed's class and a table's id. Each instance holds a shared lock for
 //! each table that it follows. The id 0 is the lock on the publication. A slot's lock has a key of
-//! another kind: one number, the slot's id.
+//! another kind: one number, the slot's id. Each slot also has a class of its own, for [`Signals`].
 
 use std::collections::BTreeSet;
 
@@ -35,6 +35,33 @@ pub(crate) async fn advertise(
         return Ok(());
     }
     sql.execute(&statements).await
+}
+
+/// The numbers that one connection shows to the other instances on its slot, as shared locks.
+#[derive(Default)]
+pub(crate) struct Signals(BTreeSet<(u64, u32)>);
+
+impl Signals {
+    /// Shows `signal`, which is above 0 and fits an `integer`, in the place of the last one.
+    pub(crate) async fn set(
+        &mut self,
+        sql: &mut Connection,
+        signal: Option<(&Slot, u32)>,
+    ) -> Result<(), FeedError> {
+        let keys = signal.map(|(slot, number)| [0, number].map(|it| (slot.signal_class(), it)));
+        let keys: BTreeSet<_> = keys.into_iter().flatten().collect();
+        let take = keys.difference(&self.0).map(|it| ("lock", it));
+        let release = self.0.difference(&keys).map(|it| ("unlock", it));
+        let calls: Vec<_> = take
+            .chain(release)
+            .map(|(verb, (class, id))| format!("SELECT pg_advisory_{verb}_shared({class}, {id})"))
+            .collect();
+        if !calls.is_empty() {
+            sql.execute(&calls.join(";")).await?;
+        }
+        self.0 = keys;
+        Ok(())
+    }
 }
 
 /// Takes the right to create and stream `slot`, for as long as the connection lasts.

@@ -12,7 +12,7 @@ mod status;
 
 pub(crate) use catalog::Catalog;
 pub(crate) use check::{check_rights, check_tables, lacking_partitions, warn_of_nulls};
-pub(crate) use locks::{SetupLock, advertise, try_claim};
+pub(crate) use locks::{SetupLock, Signals, advertise, try_claim};
 pub(crate) use marker::Marker;
 pub(crate) use name::FeedName;
 pub(crate) use publication::{PublicationPlan, Repairs};

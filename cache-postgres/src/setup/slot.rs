@@ -77,6 +77,15 @@ impl Slot {
         format!("{}_s", self.name)
     }
 
+    pub(super) fn draft_name(&self) -> String {
+        format!("{}_n", self.name)
+    }
+
+    /// The first half of the key of each signal's lock. It fits an `integer`.
+    pub(super) fn signal_class(&self) -> u64 {
+        self.id >> 33
+    }
+
     /// It fits a `bigint`.
     pub(super) fn lock_key(&self) -> u64 {
         self.id >> 1
@@ -95,7 +104,7 @@ impl Slot {
             .await;
         check.or_else(FeedError::if_connection_lost)?;
         // The server drops a temporary slot on any error, and when the connection ends.
-        let draft = format!("{}_n", self.name);
+        let draft = self.draft_name();
         let create =
             format!("SELECT pg_create_logical_replication_slot('{draft}', 'pgoutput', true)");
         let created = async {
@@ -106,6 +115,17 @@ impl Slot {
                 .await
         };
         created.await.map_err(explain)
+    }
+
+    /// Has [`Self::create`] fail on another connection, which frees the log that it holds.
+    pub(crate) async fn cancel_creation(&self, sql: &mut Connection) -> Result<(), FeedError> {
+        let query = format!(
+            "SELECT pg_cancel_backend(active_pid) FROM pg_replication_slots WHERE slot_name = '{}'",
+            self.draft_name()
+        );
+        sql.execute(&query)
+            .await
+            .or_else(FeedError::if_connection_lost)
     }
 
     /// Makes the slot from its spare, on the connection that will stream it.

@@ -1,11 +1,21 @@
 //! The server's settings and the state of the slot, which are cheap enough to read often.
 
+use std::collections::BTreeSet;
+
 use serde::Deserialize;
 
 use super::name::FeedName;
 use super::slot::Slot;
 use crate::error::FeedError;
 use crate::wire::{Connection, Lsn, escape_identifier, escape_literal};
+
+/// How far the feed may fall behind a log that nothing caps, in multiples of `max_wal_size`.
+const MAX_UNCONFIRMED: u64 = 2;
+
+/// How much of such a log a slot may hold, in the same unit. A healthy slot holds more than what is
+/// unconfirmed, since it moves on only at a record that the server writes every 15 s and at each
+/// checkpoint. However busy the server is, it begins about two checkpoints in each `max_wal_size`.
+const MAX_HELD: u64 = 4;
 
 #[derive(Deserialize)]
 pub(crate) struct Status {
@@ -19,6 +29,10 @@ pub(crate) struct Status {
     max_wal_size: u64,
     pub(crate) slot: Option<SlotState>,
     pub(crate) spare: Option<SlotState>,
+    /// The slot from which a new one is about to be copied.
+    pub(crate) draft: Option<SlotState>,
+    /// The [signals](super::locks::Signals) that other instances give about the slot.
+    pub(crate) signals: BTreeSet<u32>,
     /// Nobody holds the slot, and an instance is creating it or is about to take it.
     pub(crate) is_claimed: bool,
     /// The feed's other lasting slots that nobody reads.
@@ -33,15 +47,18 @@ pub(crate) struct SlotState {
     /// This connection owns it.
     pub(crate) is_own: bool,
     confirmed: Option<u64>,
+    /// The server keeps its log from here. An open transaction that has written holds it back.
+    restart: Option<u64>,
 }
 
-/// It follows a `WITH given (feed, prefix, slot, spare, lock_key) AS (...),`.
+/// It follows a `WITH given (feed, prefix, slot, spare, draft, lock_key, signal_class) AS (...),`.
 const QUERY: &str = "
 slots AS (
   SELECT slot_name::text, active, temporary, json_build_object(
     'is_lost', wal_status IS NOT DISTINCT FROM 'lost',
     'holder', active_pid,
     'is_own', active_pid IS NOT DISTINCT FROM pg_backend_pid(),
+    'restart', restart_lsn - '0/0',
     'confirmed', confirmed_flush_lsn - '0/0') AS state
   FROM pg_replication_slots WHERE plugin = 'pgoutput' AND database = current_database())
 SELECT json_build_object(
@@ -55,6 +72,13 @@ SELECT json_build_object(
   'max_wal_size', pg_size_bytes(current_setting('max_wal_size')),
   'slot', (SELECT state FROM slots WHERE slot_name = slot),
   'spare', (SELECT state FROM slots WHERE slot_name = spare),
+  'draft', (SELECT state FROM slots WHERE slot_name = draft),
+  -- Reading all locks is costly, so whoever gives a signal also holds the lock 0.
+  'signals', CASE WHEN slot = '' THEN '{}' WHEN pg_try_advisory_xact_lock(signal_class, 0) THEN '{}'
+    ELSE ARRAY(
+      SELECT objid::int8 FROM pg_locks
+      WHERE locktype = 'advisory' AND classid::int8 = signal_class AND objsubid = 2 AND objid <> 0
+        AND pid <> pg_backend_pid()) END,
   'is_claimed', CASE WHEN EXISTS (SELECT FROM slots WHERE slot_name = slot AND active) THEN false
     ELSE NOT pg_try_advisory_xact_lock_shared(lock_key) END,
   -- Earlier releases gave the slot the feed's own name.
@@ -77,12 +101,15 @@ impl Status {
         slot: Option<&Slot>,
     ) -> Result<Self, FeedError> {
         let query = format!(
-            "WITH given (feed, prefix, slot, spare, lock_key) AS (VALUES ({}, '{}', '{}', '{}', {}::int8)),{QUERY}",
+            "WITH given (feed, prefix, slot, spare, draft, lock_key, signal_class) AS \
+             (VALUES ({}, '{}', '{}', '{}', '{}', {}::int8, {})),{QUERY}",
             feed.literal(),
             feed.slot_prefix(),
             slot.map(Slot::name).unwrap_or_default(),
             slot.map(Slot::spare_name).unwrap_or_default(),
+            slot.map(Slot::draft_name).unwrap_or_default(),
             slot.map_or(feed.lock_class(), Slot::lock_key),
+            slot.map_or(0, Slot::signal_class),
         );
         sql.fetch(&query).await
     }
@@ -150,10 +177,12 @@ impl Status {
         self.slot.map_or(Lsn::ZERO, SlotState::confirmed)
     }
 
-    /// Whether a slot that the server does not cap is so far behind that the feed must give it up.
+    /// Whether a slot that the server does not cap keeps so much log that the feed must give it up.
     pub(crate) fn holds_too_much_log(&self, slot: SlotState) -> bool {
-        let is_too_far = |confirmed| self.log_end.saturating_sub(confirmed) / 2 > self.max_wal_size;
-        slot.confirmed.is_some_and(is_too_far)
+        let trails = |position: Option<u64>, limit: u64| {
+            position.is_some_and(|it| self.log_end.saturating_sub(it) / limit > self.max_wal_size)
+        };
+        trails(slot.confirmed, MAX_UNCONFIRMED) || trails(slot.restart, MAX_HELD)
     }
 }
 

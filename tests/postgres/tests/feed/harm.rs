@@ -144,3 +144,111 @@ async fn start_lets_writes_pass_again_even_if_it_then_fails() {
         shop.run(UPDATE).await;
     }
 }
+
+/// Writes a segment of the log, which is 1 MB.
+const SEGMENT: &str = "SELECT pg_logical_emit_message(false, '', ''), pg_switch_wal();";
+
+#[tokio::test]
+async fn an_open_transaction_makes_neither_the_slot_nor_its_spare_nor_a_new_one_hold_the_log() {
+    let shop = Shop::on(
+        Postgres::start("min_wal_size = 2MB\nmax_wal_size = 2MB"),
+        "",
+    )
+    .await;
+    let (_feed, other) = (
+        shop.lead(shop.stock_feed()).await,
+        shop.another_instance().await,
+    );
+    let _standby = shop.stock_feed().start(&other).await.unwrap();
+    shop.until("SELECT count(*) = 2 FROM pg_replication_slots")
+        .await;
+    let unrelated = shop.open_transaction().await;
+    let clears = || stock::health(&shop.caches).clears() + stock::health(&other).clears();
+    let (before, slots) = (clears(), "SELECT FROM pg_replication_slots WHERE");
+    let unconfirmed = "pg_current_wal_flush_lsn() - confirmed_flush_lsn > 1500000";
+    let held = "pg_current_wal_flush_lsn() - restart_lsn > 9000000";
+    // The first round is too much for the slot and the spare, and the others for a new slot.
+    for _ in 0..3 {
+        for _ in 0..10 {
+            shop.run(SEGMENT).await;
+            shop.until(&format!("NOT EXISTS ({slots} {unconfirmed})"))
+                .await;
+        }
+        shop.until(&format!("NOT EXISTS ({slots} {held})")).await;
+        shop.until(&format!("EXISTS ({slots} slot_name ~ '_n$')"))
+            .await;
+    }
+    assert!(
+        clears() <= before + 2,
+        "more than a clear for each instance"
+    );
+
+    shop.fill().await;
+    unrelated.batch_execute("COMMIT").await.unwrap();
+    shop.is_cleared("the transaction has ended").await;
+}
+
+#[tokio::test]
+async fn a_server_that_writes_many_times_max_wal_size_in_seconds_keeps_its_slot() {
+    let shop = Shop::on(
+        Postgres::start("min_wal_size = 2MB\nmax_wal_size = 16MB"),
+        "",
+    )
+    .await;
+    let _feed = shop.lead(shop.stock_feed()).await;
+    let clears = stock::health(&shop.caches).clears();
+    for _ in 0..45 {
+        shop.run(&SEGMENT.repeat(2)).await;
+        shop.caught_up().await;
+    }
+    assert_eq!(stock::health(&shop.caches).clears(), clears);
+}
+
+#[tokio::test]
+async fn writes_pass_while_a_table_without_an_identity_is_locked_as_by_the_build_of_an_index() {
+    let shop = Shop::new("CREATE TABLE orders (id int8 PRIMARY KEY)").await;
+    let _feed = shop.lead(shop.stock_feed()).await;
+    // Another version, which shares the publication and does not follow the table.
+    let other = shop.another_instance().await;
+    let feed = shop
+        .feed()
+        .table("orders", ["id"], |id: i64, it| it.key("orders", &id));
+    let _other = feed.start(&other).await.unwrap();
+
+    // The builder queues for its lock, so that the feed cannot come between.
+    let (migration, builder) = (shop.postgres.connect().await, shop.postgres.connect().await);
+    let drop_key = "BEGIN; ALTER TABLE stock DROP CONSTRAINT stock_pkey";
+    migration.batch_execute(drop_key).await.unwrap();
+    let lock = builder.batch_execute("BEGIN; LOCK stock IN SHARE UPDATE EXCLUSIVE MODE");
+    let (locked, ()) = tokio::join!(lock, async {
+        shop.until(
+            "EXISTS (SELECT FROM pg_locks WHERE NOT granted AND mode = 'ShareUpdateExclusiveLock')",
+        )
+        .await;
+        migration.batch_execute("COMMIT").await.unwrap();
+    });
+    locked.unwrap();
+    eventually("updates work", async || {
+        shop.db.batch_execute(UPDATE).await.is_ok()
+    })
+    .await;
+    for caches in [&shop.caches, &other] {
+        reports(caches, "leaves out updates and deletes").await;
+        eventually("it is behind", async || {
+            shop.run(UPDATE).await;
+            stock::health(caches).is_behind()
+        })
+        .await;
+    }
+
+    shop.fill().await;
+    builder
+        .batch_execute("ALTER TABLE stock ADD PRIMARY KEY (id); COMMIT")
+        .await
+        .unwrap();
+    shop.until("SELECT pubupdate AND pubdelete FROM pg_publication")
+        .await;
+    is_well(&shop.caches).await;
+    is_well(&other).await;
+    assert_eq!(shop.evicted().await, EVERYTHING);
+}

@@ -1,9 +1,10 @@
 //! Changes that put no row in the log.
 
 use cache_postgres::ChangeFeed;
+use cache_postgres_tests::stock;
 use cache_tests::rig::eventually;
 
-use crate::shop::{EVERYTHING, Shop, log_is_released};
+use crate::shop::{EVERYTHING, Shop, log_is_released, reports};
 
 const SCHEMA: &str = "
 CREATE TYPE mood AS ENUM ('calm');
@@ -11,12 +12,13 @@ CREATE TABLE orders (id int8 PRIMARY KEY, mood mood);
 CREATE TABLE parts (id int8 PRIMARY KEY) PARTITION BY RANGE (id);
 CREATE TABLE part PARTITION OF parts DEFAULT";
 
-const MIGRATIONS: [&str; 7] = [
+const MIGRATIONS: [&str; 8] = [
     "ALTER TABLE stock ALTER version TYPE int8 USING version + 1",
     "ALTER TABLE stock ADD price int DEFAULT 5",
     "ALTER TABLE stock DROP price, ADD price int DEFAULT 6",
     "ALTER TABLE stock RENAME TO swap; ALTER TABLE orders RENAME TO stock; ALTER TABLE swap RENAME TO orders",
     "ALTER TYPE mood RENAME VALUE 'calm' TO 'quiet'",
+    "ALTER TABLE part SET UNLOGGED; INSERT INTO part VALUES (1); ALTER TABLE part SET LOGGED",
     "DROP TABLE part",
     // Version 18 skips the change with a warning, and earlier ones fail at it.
     "BEGIN; DROP PUBLICATION feed; COMMIT; BEGIN; INSERT INTO stock VALUES (30); COMMIT;
@@ -87,4 +89,43 @@ async fn a_failover_that_loses_commits_and_keeps_the_slot_clears() {
         shop.version(1).await == Some(0)
     })
     .await;
+}
+
+#[tokio::test]
+async fn tables_that_trade_names_through_their_schemas_clear() {
+    let shop = Shop::new(
+        "CREATE SCHEMA a CREATE TABLE t (id int8 PRIMARY KEY);
+         CREATE SCHEMA b CREATE TABLE t (id int8 PRIMARY KEY)",
+    )
+    .await;
+    let feed = shop
+        .feed()
+        .table("a.t", ["id"], |id: i64, it| it.key("stock", &id));
+    let feed = feed.table("b.t", ["id"], |id: i64, it| it.key("orders", &id));
+    let _feed = shop.lead(feed).await;
+    shop.is_cleared_by(
+        "ALTER SCHEMA a RENAME TO c; ALTER SCHEMA b RENAME TO a; ALTER SCHEMA c RENAME TO b",
+    )
+    .await;
+    assert_eq!(
+        shop.evicted_by("INSERT INTO a.t VALUES (1)").await,
+        "stock:1"
+    );
+}
+
+#[tokio::test]
+async fn a_migration_clears_once_while_its_slot_waits_for_a_transaction_and_again_afterwards() {
+    let shop = Shop::new("").await;
+    let _feed = shop.lead(shop.stock_feed()).await;
+    let unrelated = shop.open_transaction().await;
+    let clears = stock::health(&shop.caches).clears();
+    shop.fill().await;
+    shop.run(MIGRATIONS[0]).await;
+    eventually("it clears", async || shop.evicted().await == EVERYTHING).await;
+    reports(&shop.caches, "waits for a transaction").await;
+    assert_eq!(stock::health(&shop.caches).clears(), clears + 1);
+
+    shop.fill().await;
+    unrelated.batch_execute("COMMIT").await.unwrap();
+    shop.is_cleared("the slot was created").await;
 }

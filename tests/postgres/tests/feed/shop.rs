@@ -152,7 +152,19 @@ impl Shop {
             self.evicted().await == EVERYTHING
         })
         .await;
+        // A slot that is slow to create is cleared for twice.
+        self.until("NOT EXISTS (SELECT FROM pg_replication_slots WHERE slot_name ~ '_n$')")
+            .await;
         self.caught_up().await;
+    }
+
+    /// A connection with an open transaction that has written, though to no followed table.
+    pub(crate) async fn open_transaction(&self) -> Client {
+        let db = self.postgres.connect().await;
+        db.batch_execute("BEGIN; CREATE TABLE unrelated ()")
+            .await
+            .unwrap();
+        db
     }
 }
 
