@@ -117,7 +117,8 @@ impl Reason {
             Self::Spelling(table) => (
                 table,
                 "a key or a tag has a value that readers may spell otherwise; to evict only its \
-                 entry, trim it or put it in lower case, both in the closure and in the readers",
+                 entry, trim it or put it in lower case, both in the closure and in the readers, which \
+                 is not enough under a nondeterministic collation",
             ),
             Self::BulkLoad(table) => (table, "rows change faster than they can be evicted"),
         };

@@ -11,7 +11,7 @@ pub(crate) enum Spelling {
     Padding,
     /// `citext` and `uuid` ignore case.
     Case,
-    /// A nondeterministic collation may ignore case, and more.
+    /// A nondeterministic collation may ignore case, accents, width and more.
     Collation,
     /// `numeric` ignores zeros at the end of its fraction.
     Scale,
@@ -34,8 +34,9 @@ impl Spelling {
         match self {
             Self::Padding => format!("{text} "),
             Self::Case => in_other_case().unwrap_or_else(|| text.to_owned()),
-            // Collations ignore a soft hyphen.
-            Self::Collation => in_other_case().unwrap_or_else(|| format!("{text}\u{ad}")),
+            // Collations ignore a soft hyphen. It keeps a closure that only folds case from passing
+            // for one that gives all equal values one key.
+            Self::Collation => format!("{}\u{ad}", Self::Case.apply(text)),
             Self::Scale if text.contains('.') => format!("{text}0"),
             Self::Scale => format!("{text}.0"),
         }

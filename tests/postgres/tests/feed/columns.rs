@@ -194,3 +194,22 @@ async fn a_closure_that_normalises_evicts_one_key_and_a_tag_with_several_spellin
         EVERYTHING
     );
 }
+
+#[tokio::test]
+async fn lower_case_is_not_taken_for_the_only_spelling_under_a_collation() {
+    let accent_blind = CASE_BLIND.replace("level2", "level1");
+    let shop = Shop::new(&format!(
+        "{accent_blind} CREATE TABLE users (name text COLLATE blind PRIMARY KEY)"
+    ))
+    .await;
+    let feed = shop.feed().table("users", ["name"], |name: String, it| {
+        it.key("users", &name.to_lowercase())
+    });
+    let (_feed, users) = (shop.lead(feed).await, shop.caches.cache::<u8>("users"));
+    users.put("rene", 1).await;
+    assert_eq!(
+        shop.evicted_by("INSERT INTO users VALUES ('René')").await,
+        ""
+    );
+    assert_eq!(users.get("rene").await, None);
+}
