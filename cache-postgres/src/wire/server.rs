@@ -225,6 +225,19 @@ mod tests {
     }
 
     #[test]
+    fn a_variable_that_cannot_be_honoured_is_refused_by_name() {
+        for variable in ["PGSERVICE", "PGREQUIREAUTH", "PGSSLCRL", "PGSSLCRLDIR"] {
+            let with = |value: &str| {
+                let environment = |name: &str| (name == variable).then(|| value.to_owned());
+                Parameters::new("postgres://app@db", environment).err()
+            };
+            let error = with("secret").unwrap().to_string();
+            assert!(error.contains(variable) && !error.contains("secret"));
+            assert!(with("").is_none());
+        }
+    }
+
+    #[test]
     fn a_wrong_url_is_refused_without_its_password() {
         for (url, cause) in [
             ("mysql://app:secret@db", "postgres://"),

@@ -103,6 +103,9 @@ fn roots(mode: &str, parameters: &Parameters) -> Result<Option<Roots>, String> {
         ("verify-ca", None) => return Err("TLS with verify-ca needs `sslrootcert`".to_owned()),
         (_, None) => return Ok(None),
     };
+    if file(parameters, "sslcrl", "root.crl").is_some() {
+        return Err("TLS cannot honour the revocations in ~/.postgresql/root.crl".to_owned());
+    }
     let missing = || "TLS has no root certificate; check `sslrootcert`".to_owned();
     roots.ok_or_else(missing).map(Some)
 }

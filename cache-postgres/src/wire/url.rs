@@ -58,6 +58,18 @@ const WITHOUT_EFFECT: &[&str] = &[
     "gssdelegation",
 ];
 
+/// The variables of libpq's other parameters. To ignore one could mean another server, or fewer checks.
+const REFUSED_VARIABLES: &[&str] = &[
+    "PGSERVICE",
+    "PGREQUIREAUTH",
+    "PGREQUIREPEER",
+    "PGREQUIRESSL",
+    "PGSSLCERTMODE",
+    "PGSSLCRL",
+    "PGSSLCRLDIR",
+    "PGMINPROTOCOLVERSION",
+];
+
 pub(super) struct Parameters(BTreeMap<String, String>);
 
 impl Parameters {
@@ -66,6 +78,11 @@ impl Parameters {
         url: &str,
         environment: impl Fn(&str) -> Option<String>,
     ) -> Result<Self, FeedError> {
+        let is_set = |name: &&&str| environment(name).is_some_and(|it| !it.is_empty());
+        if let Some(name) = REFUSED_VARIABLES.iter().find(is_set) {
+            let message = format!("the feed cannot honour the variable {name}; unset it");
+            return Err(FeedError::setup(message));
+        }
         let variables = FOR_CONFIG.iter().chain(OWN).filter(|it| !it.1.is_empty());
         let defaults =
             variables.filter_map(|&(name, variable)| Some((name, environment(variable)?)));
