@@ -57,6 +57,8 @@ pub use api::behind;
 pub use api::cli as __cli;
 #[doc(hidden)]
 pub use api::private as __private;
+#[doc(hidden)]
+pub use api::sql as __sql;
 pub use api::{
     Cache, CacheName, Errors, ErrorsOf, Holds, Invalidate, KeyedBy, Loaded, Progress, Readiness,
     Tags, Warmup, WarmupState, inherit,

@@ -19,6 +19,8 @@ mod key_part;
 mod loaded;
 mod naming;
 mod probes;
+#[doc(hidden)]
+pub mod sql;
 mod tags;
 
 pub use handle::{Cache, Errors, ErrorsOf, Progress, Readiness, Warmup, WarmupState};

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::frame::{Frame, FrameKind, LoadKind};
+use super::task_bypass::TaskBypass;
 use super::uncommitted::Uncommitted;
 use crate::nested::Collector;
 use crate::runtime::MonoTime;
@@ -68,12 +69,19 @@ pub(crate) struct Context {
 impl Context {
     #[inline]
     pub(crate) fn current() -> Self {
-        CURRENT.try_with(Self::clone).unwrap_or_default()
+        let mut context = CURRENT.try_with(Self::clone).unwrap_or_default();
+        if TaskBypass::is_active() {
+            context.mode = ReadMode::Bypass;
+        }
+        context
     }
 
     /// Calls `act` inside `with_info`, a read mode, another cached function's body or a transaction.
     #[inline]
     pub(crate) fn unless_plain<T>(act: impl FnOnce(&Self) -> T) -> Option<T> {
+        if TaskBypass::is_active() {
+            return Some(act(&Self::current()));
+        }
         CURRENT
             .try_with(|it| (!it.is_plain()).then(|| act(it)))
             .ok()?
@@ -122,6 +130,7 @@ impl Context {
             used_stale: false.into(),
             has_read: false.into(),
             collector,
+            queries: Mutex::default(),
             audited: Mutex::default(),
         });
         (self.observer, self.innermost) = (None, Some(Arc::clone(&frame)));
@@ -183,12 +192,12 @@ impl Context {
 
     /// The innermost load on any instance, and the writes inside that.
     #[inline]
-    fn nearest_frames(&self) -> impl Iterator<Item = &Frame> {
+    pub(crate) fn nearest_frames(&self) -> impl Iterator<Item = &Frame> {
         up_to_first_load(self.all_frames())
     }
 
     #[inline]
-    fn all_frames(&self) -> impl Iterator<Item = &Frame> {
+    pub(crate) fn all_frames(&self) -> impl Iterator<Item = &Frame> {
         std::iter::successors(self.innermost.as_deref(), |frame| frame.outer.as_deref())
     }
 

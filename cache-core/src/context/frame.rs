@@ -15,13 +15,13 @@ use smallvec::SmallVec;
 
 use crate::entry::Owner;
 use crate::instance::{CacheState, CacheView, Provenance, note_followed_reads};
-use crate::nested::{Collector, NestedReads};
+use crate::nested::{Collector, NestedReads, Queries};
 use crate::origin::LoadPermits;
 use crate::runtime::MonoTime;
 use crate::store::{InstanceId, Invalidation, Key};
 
 pub(crate) struct Frame {
-    pub(super) instance: InstanceId,
+    pub(crate) instance: InstanceId,
     pub(super) outer: Option<Arc<Frame>>,
     pub(crate) kind: FrameKind,
     /// Its nested calls must reflect every write before this.
@@ -31,6 +31,8 @@ pub(crate) struct Frame {
     pub(super) has_read: AtomicBool,
     /// `None` unless it follows its nested reads.
     pub(crate) collector: Option<Collector>,
+    /// `None` until it queries a database through `cache-sqlx`.
+    pub(crate) queries: Mutex<Option<Box<Queries>>>,
     /// In the outermost frame, the keys that have been audited inside it.
     pub(super) audited: Mutex<BTreeSet<Key>>,
 }
@@ -119,6 +121,10 @@ impl Frame {
         }
     }
 
+    pub(crate) fn has_read(&self) -> bool {
+        self.has_read.load(Ordering::Acquire)
+    }
+
     pub(crate) fn has_used_stale(&self) -> bool {
         self.used_stale.load(Ordering::Acquire)
     }
@@ -133,7 +139,7 @@ impl Frame {
     ) -> Provenance {
         let nested = match &self.collector {
             Some(collector) => collector.finish(values),
-            None if self.has_read.load(Ordering::Acquire) => NestedReads::Unlisted,
+            None if self.has_read() => NestedReads::Unlisted,
             None => NestedReads::None,
         };
         if let Some(reads) = nested.followed() {
@@ -145,6 +151,7 @@ impl Frame {
             used_stale: self.has_used_stale(),
             took,
             nested,
+            queries: self.queries.lock().clone(),
         }
     }
 }

@@ -68,6 +68,8 @@ pub(crate) struct EntryFeatures {
     pub(crate) has_unlisted_reads: bool,
     /// Its load used a stale value. It goes to the callers that waited, and is stored nowhere.
     pub(crate) is_from_stale: bool,
+    /// It may depend on who asked, so not even the callers that waited get it.
+    pub(crate) is_private: bool,
     /// `None` without an `idle_ttl`.
     pub(crate) idle: Option<Arc<IdleTimer>>,
     /// Only the instance that made it knows this.
@@ -129,6 +131,7 @@ impl EntryFeatures {
         dependencies: None,
         has_unlisted_reads: false,
         is_from_stale: false,
+        is_private: false,
         idle: None,
         row_version: None,
     };
@@ -140,6 +143,7 @@ impl EntryFeatures {
                 dependencies: None,
                 has_unlisted_reads: false,
                 is_from_stale: false,
+                is_private: false,
                 idle: None,
                 row_version: None
             }

@@ -151,6 +151,7 @@ pub(crate) fn judge(
     let policy = wanted.policy;
     if as_of < floor.since
         || entry.version != policy.version
+        || (source == Source::JustMade && entry.features().is_private)
         || (wanted.follows_nested && entry.features().has_unlisted_reads)
         || !wanted.reader.accepts(entry, wanted.tags)
         || !(wanted.reader.has_checked(entry)

@@ -9,6 +9,7 @@ use parking_lot::RwLock;
 use smallvec::SmallVec;
 
 use super::cache::CacheState;
+use super::tag_waiters::TagWaiters;
 use crate::entry::{Entry, Placement, StampTable, key};
 use crate::l1::{Author, HoldOffs, Journal, Waits};
 use crate::l2::Inbox;
@@ -31,6 +32,7 @@ pub(crate) struct Caches {
     pub(crate) journal: Journal,
     pub(crate) hold_offs: HoldOffs,
     pub(crate) waits: Waits,
+    pub(crate) tag_waiters: TagWaiters,
     /// Whether any cache has had a key filter, which must hear of tags.
     #[cfg(feature = "bloom")]
     pub(crate) any_filter: AtomicBool,
@@ -49,6 +51,7 @@ impl Caches {
             journal: Journal::default(),
             hold_offs: HoldOffs::default(),
             waits: Waits::default(),
+            tag_waiters: TagWaiters::default(),
             #[cfg(feature = "bloom")]
             any_filter: AtomicBool::new(false),
             tag_counters: Counters::default(),
@@ -130,6 +133,7 @@ impl Caches {
             Some(now) => self.stamps.purge(group, now),
             None => self.stamps.void(group),
         }
+        self.tag_waiters.wake(group);
         if let Group::Cache(name) = group
             && let Some(cache) = self.get(name)
         {

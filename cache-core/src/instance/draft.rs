@@ -15,7 +15,7 @@ use crate::entry::{
 };
 use crate::l1::{Author, JournalPosition};
 use crate::l2::{Budget, L2Cache, StampSnapshot, Unavailable};
-use crate::nested::{FollowedReads, NestedReads, Unfollowed};
+use crate::nested::{FollowedReads, NestedReads, Queries, Unfollowed};
 use crate::runtime::{MonoTime, TtlTime};
 use crate::store::{Group, Key, Record, StoreTime};
 use crate::telemetry::Count;
@@ -43,6 +43,7 @@ pub(crate) struct Provenance {
     pub(crate) used_stale: bool,
     pub(crate) took: Duration,
     pub(crate) nested: NestedReads,
+    pub(crate) queries: Option<Box<Queries>>,
 }
 
 impl Provenance {
@@ -54,6 +55,7 @@ impl Provenance {
             used_stale: false,
             took: Duration::ZERO,
             nested: NestedReads::None,
+            queries: None,
         }
     }
 }
@@ -77,6 +79,7 @@ impl Draft {
             .tags
             .inspect_err(|&error| cache.mistakes.report_unencodable_key(error));
         let mut late: Vec<Group> = tags.iter().flatten().map(EncodedKey::to_tag).collect();
+        late.extend(from.queries.iter().flat_map(|it| it.tags_of(key)));
         late.sort_unstable();
         late.dedup();
         late.retain(|group| stamps.iter().all(|stamp| stamp.group() != group));
@@ -90,6 +93,8 @@ impl Draft {
         let mut storable =
             answer.storable && tags.is_ok() && !answer.ttl.is_zero() && !from.used_stale;
         storable &= from.nested.limit(&mut times, policy, now);
+        let private = from.queries.as_ref().and_then(|it| it.private.as_ref());
+        storable &= private.inspect(|it| report_unstorable(cache, it)).is_none();
         let reads = from.nested.followed();
         if reads.is_some_and(|it| it.are_too_many) {
             report_unstorable(
@@ -145,6 +150,7 @@ impl Draft {
                 dependencies: reads.map(|it| Arc::clone(&it.dependencies)),
                 has_unlisted_reads: times.has_unlisted_reads,
                 is_from_stale: from.used_stale,
+                is_private: private.is_some(),
                 idle: policy.idle_ttl.map(idle),
                 row_version: answer.row_version,
             },

@@ -11,6 +11,7 @@ mod pending;
 mod publish;
 mod read_sites;
 mod state;
+mod tag_waiters;
 mod view;
 
 pub(crate) use binding::Binding;

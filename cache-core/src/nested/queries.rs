@@ -1,0 +1,30 @@
+//! What the database queries of one body say that its values depend on.
+
+use std::sync::Arc;
+
+use crate::store::{Group, Key};
+
+/// The dependencies are tags, which a feed evicts when the rows behind them change.
+#[derive(Clone, Default)]
+pub(crate) struct Queries {
+    /// The tags of every value that the body gives.
+    pub(crate) shared: foldhash::HashSet<Group>,
+    /// In a batch, the further tags of single keys.
+    pub(crate) by_key: foldhash::HashMap<Key, Vec<Group>>,
+    /// Why the values are for their own caller alone.
+    pub(crate) private: Option<Arc<str>>,
+    /// Whether a query has run, so that later ones may have been made from its rows.
+    pub(crate) has_rows: bool,
+}
+
+impl Queries {
+    pub(crate) fn tags_of(&self, key: &Key) -> impl Iterator<Item = Group> {
+        let own = self.by_key.get(key).into_iter().flatten();
+        self.shared.iter().chain(own).cloned()
+    }
+
+    /// The most tags that one value has.
+    pub(crate) fn most_tags(&self) -> usize {
+        self.shared.len() + self.by_key.values().map(Vec::len).max().unwrap_or(0)
+    }
+}
