@@ -8,10 +8,11 @@ use cache_core::{CacheManager, CacheName, FeedReporter, Invalidate};
 
 use crate::error::FeedError;
 use crate::follow::{Feed, Report, Task};
+use crate::follower::{Follower, Request, Schema};
 use crate::row::{Change, Row};
-use crate::setup::FeedName;
+use crate::setup::{Catalog, FeedName};
 use crate::table::Table;
-use crate::wire::Server;
+use crate::wire::{Connection, Server};
 
 /// Adds a clear of one cache.
 type ClearCache = Box<dyn Fn(Invalidate) -> Invalidate + Send + Sync>;
@@ -19,7 +20,7 @@ type ClearCache = Box<dyn Fn(Invalidate) -> Invalidate + Send + Sync>;
 /// The tables to follow, and what a change to each outdates.
 #[must_use = "it does nothing until it is started"]
 pub struct ChangeFeed {
-    server: Server,
+    server: Arc<Server>,
     name: Option<String>,
     tables: Vec<Table>,
     covered: Vec<(String, ClearCache)>,
@@ -35,7 +36,7 @@ impl ChangeFeed {
     /// that cannot be read.
     pub fn new(url: impl AsRef<str>) -> Result<Self, FeedError> {
         Ok(Self {
-            server: Server::parse(url.as_ref())?,
+            server: Arc::new(Server::parse(url.as_ref())?),
             name: None,
             tables: Vec::new(),
             covered: Vec::new(),
@@ -104,17 +105,29 @@ impl ChangeFeed {
         self.assign_caches(caches)?;
         let name = match &self.name {
             Some(name) => FeedName::new(name)?,
-            None => FeedName::derive(
-                &caches.namespace().unwrap_or_default(),
-                self.server.database(),
-            ),
+            None => self.default_name(caches),
         };
+        self.run(name, None, caches).await
+    }
+
+    fn default_name(&self, caches: &CacheManager) -> FeedName {
+        let namespace = caches.namespace().unwrap_or_default();
+        FeedName::derive(&namespace, self.server.database())
+    }
+
+    async fn run(
+        self,
+        name: FeedName,
+        follower: Option<Arc<dyn Follower>>,
+        caches: &CacheManager,
+    ) -> Result<RunningFeed, FeedError> {
         let reporter = Arc::new(caches.register_feed(name.as_str()));
         let feed = Feed {
             report: Report::new(&name, &reporter),
             name: name.clone(),
             server: self.server,
             tables: self.tables,
+            follower,
             caches: caches.clone(),
         };
         let task = Task::start(feed).await;
@@ -187,5 +200,64 @@ impl RunningFeed {
     /// reach them.
     pub fn stop(self) {
         self.reporter.unregister();
+    }
+}
+
+/// A feed of every table that can be followed, for `cache-sqlx`.
+#[derive(Debug)]
+pub struct DatabaseFeed {
+    running: RunningFeed,
+    server: Arc<Server>,
+}
+
+impl DatabaseFeed {
+    /// # Errors
+    ///
+    /// As for [`ChangeFeed::start`].
+    pub async fn start(
+        url: &str,
+        follower: Arc<dyn Follower>,
+        caches: &CacheManager,
+    ) -> Result<Self, FeedError> {
+        let feed = ChangeFeed::new(url)?;
+        let (name, server) = (feed.default_name(caches), Arc::clone(&feed.server));
+        let running = feed.run(name.of_all_tables(), Some(follower), caches);
+        let running = running.await?;
+        Ok(Self { running, server })
+    }
+
+    /// The name of its publication, and the prefix of a [request](Self::request).
+    #[must_use]
+    pub fn name(&self) -> &str {
+        self.running.name()
+    }
+
+    /// As [`RunningFeed::stop`].
+    pub fn stop(self) {
+        self.running.stop();
+    }
+
+    /// Reads the followed tables as they are now. The feed's task may be busy, so it has a connection
+    /// of its own.
+    ///
+    /// # Errors
+    ///
+    /// If PostgreSQL is out of reach.
+    pub async fn read_schema(&self) -> Result<Schema, FeedError> {
+        let mut sql = Connection::open(&self.server).await?;
+        Catalog::prepare(&mut sql, &self.running.name, &[]).await?;
+        let mut catalog = Catalog::read(&mut sql).await?;
+        catalog.keep_followable();
+        Ok(catalog.schema())
+    }
+
+    /// A message for `pg_logical_emit_message`, and the tag that the leader evicts once it has
+    /// invalidated every commit before that message. Unless `fingerprint` is the leader's own, it
+    /// first looks for a migration.
+    #[must_use]
+    pub fn request(fingerprint: &str) -> (String, Group) {
+        let token = &format!("{:032x}", fastrand::u128(..));
+        let request = Request { token, fingerprint };
+        (request.message(), request.tag())
     }
 }

@@ -15,10 +15,11 @@
 //! Every instance starts the feed, and one of each fleet reads the log. `docs/postgres.md` in the
 //! repository says what the server needs.
 
-// Each of these imports only those after it: feed, follow, setup, table, row, wire, error.
+// Each of these imports only those after it: feed, follow, setup, follower, table, row, wire, error.
 mod error;
 mod feed;
 mod follow;
+mod follower;
 mod row;
 mod setup;
 mod table;
@@ -27,3 +28,13 @@ mod wire;
 pub use error::FeedError;
 pub use feed::{ChangeFeed, RunningFeed};
 pub use row::{Change, Column, Row};
+
+/// What `cache-sqlx` calls. It is no part of the interface.
+#[doc(hidden)]
+pub mod __sql {
+    pub use crate::feed::DatabaseFeed;
+    pub use crate::follower::{
+        Collation, ColumnSchema, Follower, IndexSchema, Rule, Schema, TableSchema,
+    };
+    pub use crate::wire::pgoutput::{Change, Field, RelationColumn};
+}

@@ -1,5 +1,8 @@
 //! The changes that have been read from the log and not yet invalidated.
 
+use std::collections::HashSet;
+
+use bytes::Bytes;
 use cache_core::store::Invalidation;
 use cache_core::{CacheManager, Delivery};
 use futures_util::future::join_all;
@@ -12,6 +15,7 @@ const MAX_BYTES: usize = 4 << 20;
 
 /// What one change outdates travels in one message.
 const CHANGES_PER_MESSAGE: usize = 256;
+const TAGS_PER_MESSAGE: usize = 1024;
 
 #[derive(Default)]
 pub(super) struct Batch {
@@ -20,6 +24,10 @@ pub(super) struct Batch {
     pub(super) clears: Clears,
     /// A list for each change.
     evicts: Vec<Vec<Invalidation>>,
+    /// What a follower's rules name. Many rows have the same tags.
+    pub(super) tags: HashSet<Invalidation>,
+    /// The messages of writers that wait until the feed has passed them.
+    pub(super) requests: Vec<Bytes>,
     changes: usize,
     bytes: usize,
 }
@@ -39,7 +47,7 @@ impl Batch {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.evicts.is_empty() && self.clears.is_empty()
+        self.evicts.is_empty() && self.tags.is_empty() && self.clears.is_empty()
     }
 
     pub(super) fn is_full(&self) -> bool {
@@ -48,8 +56,10 @@ impl Batch {
 
     /// Says whether the evicts have reached the store. If not, the manager has queued the rest.
     pub(super) async fn evict(&self, caches: &CacheManager) -> bool {
-        let messages = self.evicts.chunks(CHANGES_PER_MESSAGE);
-        let sent = join_all(messages.map(|it| caches.apply_invalidations(it.concat()))).await;
+        let tags: Vec<_> = self.tags.iter().cloned().collect();
+        let messages = self.evicts.chunks(CHANGES_PER_MESSAGE).map(<[_]>::concat);
+        let messages = messages.chain(tags.chunks(TAGS_PER_MESSAGE).map(<[_]>::to_vec));
+        let sent = join_all(messages.map(|it| caches.apply_invalidations(it))).await;
         sent.iter().all(|it| *it == Delivery::Applied)
     }
 }

@@ -13,9 +13,14 @@ use super::feed::Feed;
 use super::overload::{Overload, RowAction};
 use super::projection::Projection;
 use crate::error::FeedError;
+use crate::follower::Rule;
 use crate::setup::{Catalog, Marker, Slot};
 use crate::wire::pgoutput::{Change, Message, Oid};
 use crate::wire::{Event, Lsn};
+
+/// A follower's rule gets so many rows of a table before the feed must have caught up. After that it
+/// outdates the whole table, which costs the same for any number of rows.
+const MAX_ROWS_FOR_RULE: usize = 5000;
 
 pub(super) struct Decoder<'a> {
     feed: &'a Feed,
@@ -30,6 +35,9 @@ pub(super) struct Decoder<'a> {
     xid: Option<u32>,
     position: Lsn,
     projections: HashMap<Oid, Vec<Projection>>,
+    rules: HashMap<Oid, Box<dyn Rule>>,
+    /// How many rows each rule has had since the feed last caught up.
+    rows_for_rules: HashMap<Oid, usize>,
 }
 
 impl<'a> Decoder<'a> {
@@ -44,6 +52,8 @@ impl<'a> Decoder<'a> {
             xid: None,
             position: Lsn::ZERO,
             projections: HashMap::new(),
+            rules: HashMap::new(),
+            rows_for_rules: HashMap::new(),
         }
     }
 
@@ -56,6 +66,11 @@ impl<'a> Decoder<'a> {
         self.xid.is_some()
     }
 
+    pub(super) fn note_caught_up(&mut self) {
+        self.overload.note_caught_up();
+        self.rows_for_rules.clear();
+    }
+
     pub(super) fn take_in(&mut self, event: Event, catalog: &Catalog) -> Result<(), FeedError> {
         match event {
             // This lets the slot pass the changes to other tables and databases.
@@ -65,6 +80,11 @@ impl<'a> Decoder<'a> {
             Event::Progress(_) | Event::Message(Message::Other) => {}
             Event::Message(Message::Begin { xid }) => self.xid = Some(xid),
             Event::Message(Message::Commit { end }) => (self.xid, self.position) = (None, end),
+            Event::Message(message)
+                if self.feed.follower.is_some() && !self.is_marker(&message) =>
+            {
+                self.add_for_follower(message, catalog)?;
+            }
             Event::Message(Message::Relation(oid, columns)) => {
                 let project = |it| Projection::new(it, &self.feed.tables[it], &columns, catalog);
                 let projections = catalog.tables_of(oid).into_iter().map(project);
@@ -90,6 +110,42 @@ impl<'a> Decoder<'a> {
                     _ => {}
                 }
             }
+        }
+        Ok(())
+    }
+
+    fn is_marker(&self, message: &Message) -> bool {
+        matches!(message, Message::Emitted { prefix, .. } if prefix == self.slot.name())
+    }
+
+    fn add_for_follower(&mut self, message: Message, catalog: &Catalog) -> Result<(), FeedError> {
+        match message {
+            Message::Relation(oid, columns) => {
+                let known = self.feed.follower.as_ref().zip(catalog.table_schema(oid));
+                let rule = known.map(|(follower, table)| (oid, follower.rule(&table, &columns)));
+                self.rules.extend(rule);
+            }
+            Message::Change(oid, change) => {
+                let xid = self.xid.ok_or_else(out_of_order)?;
+                self.batch.count_change(xid, change.bytes);
+                let rows = self.rows_for_rules.entry(oid).or_default();
+                *rows += 1;
+                if let Some(rule) = self.rules.get(&oid) {
+                    let row = (*rows <= MAX_ROWS_FOR_RULE).then_some(&change);
+                    rule.add_outdated(row, &mut self.batch.tags);
+                }
+            }
+            Message::Truncate(oids) => {
+                self.batch
+                    .count_change(self.xid.ok_or_else(out_of_order)?, 0);
+                for rule in oids.iter().filter_map(|it| self.rules.get(it)) {
+                    rule.add_outdated(None, &mut self.batch.tags);
+                }
+            }
+            Message::Emitted { prefix, content } if prefix == self.feed.name.as_str() => {
+                self.batch.requests.push(content);
+            }
+            _ => {}
         }
         Ok(())
     }

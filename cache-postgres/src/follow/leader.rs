@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::mem::take;
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use cache_core::State;
 use futures_util::FutureExt;
 use tokio::sync::watch;
@@ -16,6 +17,7 @@ use super::spare::Spare;
 use super::takeover::Term;
 use super::watcher::Watcher;
 use crate::error::FeedError;
+use crate::follower::Request;
 use crate::setup::{Lifespan, Marker, Slot, Snapshot};
 use crate::wire::{LogReader, Lsn};
 
@@ -27,6 +29,9 @@ const DELIVERY_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Between looks at a commit that is not visible yet. Most become so at once.
 const LONGEST_VISIBILITY_PAUSE: Duration = Duration::from_millis(20);
+
+/// The most requests that wait for their answer. The writer of one that is dropped asks again.
+const MAX_REQUESTS: usize = 8192;
 
 /// Why this instance stops leading.
 enum Stop {
@@ -72,6 +77,8 @@ pub(super) async fn lead(
         clears: ClearQueue::default(),
         undelivered_since: None,
         late_clear: None,
+        requests: Vec::new(),
+        inherited_until: status.log_end(),
         checked_at: Instant::now(),
     };
     let Err(stop) = tokio::select! {
@@ -116,6 +123,10 @@ struct Leader<'a, 'feed> {
     /// A commit from before a new slot may become visible only after its clear, as when it waits for a
     /// synchronous standby. So there is another clear once the transactions before this id have ended.
     late_clear: Option<u64>,
+    /// The requests of writers whose changes have been evicted, or are among the `clears`.
+    requests: Vec<Bytes>,
+    /// Where the log ended when this instance began to lead. A marker before that can ask for a clear.
+    inherited_until: Lsn,
     checked_at: Instant,
 }
 
@@ -144,11 +155,12 @@ impl Leader<'_, '_> {
                 // With a backlog no read waits, so nothing else might let other tasks run.
                 tokio::task::yield_now().await;
             } else if !is_check_due && !self.decoder.is_in_transaction() {
-                self.decoder.overload.note_caught_up();
+                self.decoder.note_caught_up();
             }
             self.schedule_late_clear().await?;
             self.invalidate().await?;
             self.confirm(is_check_due).await?;
+            self.answer_requests().await?;
             if is_check_due {
                 self.check().await?;
             }
@@ -156,7 +168,9 @@ impl Leader<'_, '_> {
     }
 
     async fn invalidate(&mut self) -> Result<(), Stop> {
-        let (feed, batch) = (self.watcher.feed, take(&mut self.decoder.batch));
+        let (feed, mut batch) = (self.watcher.feed, take(&mut self.decoder.batch));
+        self.requests.append(&mut batch.requests);
+        self.requests.truncate(MAX_REQUESTS);
         let mut is_delivered = true;
         if !batch.is_empty() {
             let snapshot = self.wait_until_visible(&batch.xids).await?;
@@ -169,6 +183,30 @@ impl Leader<'_, '_> {
         }
         if !is_delivered {
             self.undelivered_since.get_or_insert_with(Instant::now);
+        }
+        Ok(())
+    }
+
+    /// Tells waiting writers that all their changes have been invalidated, if they have.
+    async fn answer_requests(&mut self) -> Result<(), Stop> {
+        let feed = self.watcher.feed;
+        let is_complete = self.clears.waiting.is_empty()
+            && self.undelivered_since.is_none()
+            && self.decoder.position() >= self.inherited_until;
+        if self.requests.is_empty() || !is_complete {
+            return Ok(());
+        }
+        let messages = take(&mut self.requests);
+        let requests: Vec<_> = messages.iter().filter_map(Request::parse).collect();
+        // The writer may know of a table or an index that this slot does not cover.
+        let fingerprint = &self.watcher.catalog().fingerprint;
+        if requests.iter().any(|it| it.fingerprint != fingerprint) {
+            self.watcher.maintain().await?;
+            self.check().await?;
+        }
+        if self.watcher.catalog().publishes_every_change() {
+            let answers = requests.iter().map(Request::answer).collect();
+            feed.caches.apply_invalidations(answers).await;
         }
         Ok(())
     }

@@ -28,6 +28,12 @@ impl Upkeep {
         feed: &Feed,
     ) -> Result<(), FeedError> {
         self.catalog = Catalog::read(sql).await?;
+        if let Some(follower) = &feed.follower {
+            self.catalog.keep_followable();
+            follower.note_fingerprint(&self.catalog.fingerprint);
+            // Every version follows every table, so no instance needs to tell the others which.
+            return Ok(());
+        }
         let followed = self.catalog.followed();
         setup::advertise(sql, &feed.name, &self.advertised, &followed).await?;
         self.advertised = followed;

@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::name::FeedName;
 use crate::error::FeedError;
+use crate::follower::{Collation, IndexSchema};
 use crate::row::{Spelling, Spellings};
 use crate::table::Table;
 use crate::wire::pgoutput::Oid;
@@ -19,7 +20,7 @@ pub(crate) struct Catalog {
     pub(super) caps_slots: bool,
     /// It changes with whatever can change the results of queries, or hide changes, without a row in
     /// the log: the tables' columns, names and partitions, their publication, and a failover.
-    pub(super) fingerprint: String,
+    pub(crate) fingerprint: String,
     /// In the order of the feed's tables. `None` for one that does not exist.
     pub(super) tables: Vec<Option<TableInfo>>,
     pub(super) publication: Option<Publication>,
@@ -34,6 +35,8 @@ pub(super) struct TableInfo {
     /// Its partitions at every level, and tables that inherit from it.
     pub(super) children: Vec<Relation>,
     pub(super) columns: Vec<ColumnInfo>,
+    /// Empty unless the feed follows all tables.
+    pub(super) indexes: Vec<IndexSchema>,
 }
 
 #[derive(Deserialize)]
@@ -42,6 +45,8 @@ pub(super) struct Relation {
     pub(super) oid: Oid,
     /// With its schema, and quoted for SQL.
     pub(super) name: String,
+    /// The feed's role may add it to a publication.
+    pub(super) is_owned: bool,
     pub(super) is_partitioned: bool,
     pub(super) is_partition: bool,
     /// Its name without a schema or quotes.
@@ -65,8 +70,8 @@ pub(super) struct ColumnInfo {
     /// 1 for an array, and more for an array of a domain over one.
     pub(super) arrays: u8,
     pub(super) is_nullable: bool,
-    /// Its collation takes different texts as equal.
-    is_collated: bool,
+    /// `None` unless its collation takes different texts as equal.
+    pub(super) collation: Option<Collation>,
     pub(super) generated: Option<Generated>,
 }
 
@@ -108,17 +113,20 @@ pub(super) struct Published {
 
 impl Catalog {
     /// Comes once for each connection. Planning the query takes far longer than running it, and the
-    /// leader reads no change meanwhile.
+    /// leader reads no change meanwhile. Without `tables` it reads them all.
     pub(crate) async fn prepare(
         sql: &mut Connection,
         feed: &FeedName,
         tables: &[Table],
     ) -> Result<(), FeedError> {
         let names: Vec<_> = tables.iter().map(|it| escape_literal(&it.name)).collect();
+        let names = match tables {
+            [] => "NULL::text[]".to_owned(),
+            _ => format!("ARRAY[{}]", names.join(", ")),
+        };
         let query = format!(
             "PREPARE read_catalog AS\n\
-             WITH RECURSIVE given (names, feed, lock_class) AS (VALUES (ARRAY[{}], {}, {})),\n{}",
-            names.join(", "),
+             WITH RECURSIVE given (names, feed, lock_class) AS (VALUES ({names}, {}, {})),\n{}",
             feed.literal(),
             feed.lock_class(),
             include_str!("catalog.sql"),
@@ -177,7 +185,7 @@ impl Catalog {
 
 impl ColumnInfo {
     fn spellings(&self) -> Spellings {
-        match (&*self.output_function, self.is_collated) {
+        match (&*self.output_function, self.collation.is_some()) {
             ("bpcharout", true) => &[Spelling::Collation, Spelling::Padding],
             ("bpcharout", false) => &[Spelling::Padding],
             (_, true) => &[Spelling::Collation],

@@ -1,5 +1,6 @@
 -- Reads all that `Catalog` holds. It locks no table, so it neither waits for DDL nor delays it.
--- It follows a `WITH RECURSIVE given (names, feed, lock_class) AS (...),`.
+-- It follows a `WITH RECURSIVE given (names, feed, lock_class) AS (...),`. With NULL for `names` it
+-- reads every table that a user has made, and what else decides the results of queries.
 named AS (
   SELECT position, name, coalesce(
     to_regclass(quote_ident(name)),
@@ -7,6 +8,11 @@ named AS (
       to_regclass(format('%I.%I', split_part(name, '.', 1), substr(name, strpos(name, '.') + 1)))
     END)::oid AS root
   FROM given, unnest(names) WITH ORDINALITY AS n (name, position)
+  UNION ALL
+  SELECT oid::int8, format('%s.%I', relnamespace::regnamespace, relname), oid
+  FROM given, pg_class
+  WHERE names IS NULL AND oid >= 16384 AND relkind IN ('r', 'p') AND relpersistence = 'p'
+    AND NOT relispartition
 ),
 tree (root, member) AS (
   SELECT root, root FROM (SELECT root FROM named UNION SELECT prrelid FROM published) roots
@@ -17,6 +23,7 @@ members AS (
   SELECT root, json_build_object(
     'oid', c.oid::int8,
     'name', format('%s.%I', c.relnamespace::regnamespace, c.relname),
+    'is_owned', pg_has_role(c.relowner, 'USAGE'),
     'is_partitioned', c.relkind = 'p',
     'is_partition', c.relispartition,
     'short_name', c.relname,
@@ -57,8 +64,10 @@ attributes AS (
     'output_function', (SELECT proname FROM pg_proc WHERE oid = element.typoutput),
     'arrays', element.arrays,
     'is_nullable', NOT attnotnull,
-    'is_collated', EXISTS (
-      SELECT FROM pg_collation WHERE oid = attcollation AND NOT collisdeterministic),
+    'collation', (
+      SELECT json_build_object('oid', oid::int8, 'locale', CASE WHEN it ->> 'collicurules' IS NULL THEN
+        coalesce(it ->> 'colllocale', it ->> 'colliculocale', it ->> 'collcollate') END)
+      FROM pg_collation c, to_jsonb(c) it WHERE oid = attcollation AND NOT collisdeterministic),
     'generated', CASE attgenerated WHEN 's' THEN 'stored' WHEN 'v' THEN 'virtual' END
   ) AS json,
   concat_ws(' ', attnum, a.xmin,
@@ -78,6 +87,38 @@ attributes AS (
   ) element ON true
   WHERE attrelid = ANY (ARRAY(SELECT root FROM named)) AND attnum > 0
 ),
+indexes AS (
+  SELECT DISTINCT indrelid, jsonb_build_object(
+    'is_unique', indisunique AND indpred IS NULL AND indexprs IS NULL,
+    'columns', ARRAY(
+      SELECT attname FROM unnest((indkey::int2[])[0:indnkeyatts - 1]) WITH ORDINALITY k (attnum, position)
+      JOIN pg_attribute USING (attnum) WHERE attrelid = indrelid ORDER BY position),
+    'expression_columns', ARRAY(
+      SELECT attname FROM pg_attribute
+      WHERE indexprs IS NOT NULL AND attrelid = indrelid AND attnum > 0
+        AND strpos(indexprs::text, format(':varattno %s ', attnum)) > 0
+      ORDER BY attnum)) AS json
+  FROM given, pg_index WHERE names IS NULL AND indisvalid AND indrelid IN (SELECT root FROM named)
+),
+-- The ids of users' objects begin at 16384.
+definitions (text) AS (
+  SELECT concat_ws(' ', oid, relname, relnamespace, relreplident, relrowsecurity, reloptions) FROM pg_class
+  WHERE oid >= 16384 AND relpersistence <> 't' AND relkind IN ('r', 'p', 'v', 'm', 'f')
+  UNION ALL SELECT concat_ws(' ', attrelid, attnum, a.xmin) FROM pg_class c
+  JOIN pg_attribute a ON attrelid = c.oid WHERE c.oid >= 16384 AND relpersistence <> 't' AND relkind = 'c'
+  UNION ALL SELECT concat_ws(' ', r.oid, r.xmin) FROM pg_rewrite r JOIN pg_class c ON c.oid = ev_class
+  WHERE r.oid >= 16384 AND relpersistence <> 't'
+  UNION ALL SELECT concat_ws(' ', p.oid, p.xmin) FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace
+  WHERE p.oid >= 16384 AND nspname !~ '^pg_temp_'
+  UNION ALL SELECT concat_ws(' ', oid, nspname) FROM pg_namespace WHERE nspname !~ '^pg_'
+  UNION ALL SELECT concat_ws(' ', oid, xmin) FROM pg_operator WHERE oid >= 16384
+  UNION ALL SELECT concat_ws(' ', oid, xmin) FROM pg_cast WHERE oid >= 16384
+  UNION ALL SELECT concat_ws(' ', oid, xmin) FROM pg_enum
+  UNION ALL SELECT concat_ws(' ', oid, xmin) FROM pg_collation WHERE oid >= 16384
+  UNION ALL SELECT concat_ws(' ', oid, xmin) FROM pg_ts_dict WHERE oid >= 16384
+  UNION ALL SELECT concat_ws(' ', mapcfg, maptokentype, mapdict) FROM pg_ts_config_map WHERE mapcfg >= 16384
+  UNION ALL SELECT concat_ws(' ', indrelid, json) FROM indexes
+),
 publication AS (
   SELECT p.*, p.xmin AS version FROM given JOIN pg_publication p ON pubname = feed
 ),
@@ -92,6 +133,7 @@ SELECT json_build_object(
     -- The timeline, which a failover changes.
     left(pg_walfile_name(pg_current_wal_lsn()), 8),
     (SELECT concat_ws(' ', oid, version) FROM publication),
+    (SELECT string_agg(text, ',' ORDER BY text COLLATE "C") FROM given, definitions WHERE names IS NULL),
     (SELECT string_agg(concat_ws(';', quote_ident(n.name), n.root,
       (SELECT oid FROM published WHERE prrelid = n.root),
       (SELECT string_agg(version, ',' ORDER BY oid) FROM members WHERE root = n.root),
@@ -103,6 +145,7 @@ SELECT json_build_object(
         'root', m.json,
         'children', ARRAY(
           SELECT json FROM members WHERE root = m.root AND oid <> root ORDER BY oid),
+        'indexes', ARRAY(SELECT json FROM indexes WHERE indrelid = m.root),
         'columns', ARRAY(
           SELECT json FROM attributes WHERE attrelid = m.root AND NOT attisdropped))
       FROM members m WHERE m.root = named.root AND m.oid = m.root)

@@ -6,6 +6,7 @@ mod locks;
 mod marker;
 mod name;
 mod publication;
+mod schema;
 mod slot;
 mod snapshot;
 mod status;

@@ -31,6 +31,11 @@ impl FeedName {
         Self(format!("cache_feed_{readable}_{hash:08x}"))
     }
 
+    /// The name of a feed of all tables. A [`ChangeFeed`](crate::ChangeFeed) can run beside it.
+    pub(crate) fn of_all_tables(&self) -> Self {
+        Self(self.0.replacen("cache_feed_", "cache_sql_", 1))
+    }
+
     pub(crate) fn as_str(&self) -> &str {
         &self.0
     }

@@ -25,6 +25,8 @@ SELECT set_config(name, value, false) FROM (VALUES
   ('default_transaction_isolation', 'read committed'), ('default_transaction_read_only', 'off'),
   -- How the log prints dates and times.
   ('DateStyle', 'ISO'), ('TimeZone', 'UTC'),
+  -- Two different floats must not print the same, and bytes have one spelling.
+  ('extra_float_digits', '3'), ('bytea_output', 'hex'),
   -- Compiling a query of the catalog would take far longer than running it.
   ('jit', 'off'),
   -- The feed's own commits must not wait for a standby.

@@ -1,5 +1,7 @@
 //! The messages of the `pgoutput` plugin, in version 1 of its protocol.
 
+#![allow(missing_docs, reason = "only `cache-sqlx` sees the public items")]
+
 use bytes::{Buf, Bytes};
 use pgwire_replication::Lsn;
 
@@ -28,24 +30,24 @@ pub(crate) enum Message {
 }
 
 #[derive(Debug, PartialEq)]
-pub(crate) struct RelationColumn {
-    pub(crate) name: Bytes,
-    pub(crate) in_identity: bool,
+pub struct RelationColumn {
+    pub name: Bytes,
+    pub in_identity: bool,
 }
 
 /// An insert has only a new row, and a delete only an old one. An update has no old row if its
 /// replica identity is unchanged, and an old row has values only for that identity.
 #[derive(Debug, PartialEq)]
-pub(crate) struct Change {
-    pub(crate) old: Option<Vec<Field>>,
-    pub(crate) new: Option<Vec<Field>>,
-    pub(crate) is_insert: bool,
+pub struct Change {
+    pub old: Option<Vec<Field>>,
+    pub new: Option<Vec<Field>>,
+    pub is_insert: bool,
     /// The size of the message, which its fields keep in memory.
     pub(crate) bytes: usize,
 }
 
 #[derive(Debug, PartialEq)]
-pub(crate) enum Field {
+pub enum Field {
     Null,
     Text(Bytes),
     /// A large value that is stored out of line, and that the update left as it was.
