@@ -42,7 +42,7 @@ fn a_folder_imports_only_the_rows_below_it() {
 #[test]
 fn the_modules_of_a_folder_do_not_import_one_another_in_a_circle() {
     for name in [
-        "core", "macros", "settings", "redis", "web", "cli", "postgres",
+        "core", "macros", "settings", "redis", "web", "cli", "postgres", "sqlx",
     ] {
         assert_no_circle(&format!("cache-{name}"));
     }

@@ -119,6 +119,27 @@ definitions (text) AS (
   UNION ALL SELECT concat_ws(' ', mapcfg, maptokentype, mapdict) FROM pg_ts_config_map WHERE mapcfg >= 16384
   UNION ALL SELECT concat_ws(' ', indrelid, json) FROM indexes
 ),
+-- One grouping, since a subquery for each table would take quadratic time.
+summaries AS (
+  SELECT root, json_build_object(
+    'root', (array_agg(json) FILTER (WHERE part = 'member' AND position = root::int8))[1],
+    'children', coalesce(
+      json_agg(json ORDER BY position) FILTER (WHERE part = 'member' AND position <> root::int8), '[]'),
+    'columns', coalesce(json_agg(json ORDER BY position) FILTER (WHERE part = 'column'), '[]'),
+    'indexes', coalesce(json_agg(json) FILTER (WHERE part = 'index'), '[]')) AS json,
+    concat_ws(';',
+      string_agg(version, ',' ORDER BY position) FILTER (WHERE part = 'member'),
+      string_agg(version, ',' ORDER BY position) FILTER (WHERE part IN ('column', 'dropped'))) AS version
+  FROM (
+    SELECT root, 'member', oid::int8, json, version FROM members
+    UNION ALL
+    SELECT attrelid, CASE WHEN attisdropped THEN 'dropped' ELSE 'column' END, attnum, json, version
+    FROM attributes
+    UNION ALL
+    SELECT indrelid, 'index', 0, json::json, NULL FROM indexes
+  ) parts (root, part, position, json, version)
+  GROUP BY root
+),
 publication AS (
   SELECT p.*, p.xmin AS version FROM given JOIN pg_publication p ON pubname = feed
 ),
@@ -136,20 +157,9 @@ SELECT json_build_object(
     (SELECT string_agg(text, ',' ORDER BY text COLLATE "C") FROM given, definitions WHERE names IS NULL),
     (SELECT string_agg(concat_ws(';', quote_ident(n.name), n.root,
       (SELECT oid FROM published WHERE prrelid = n.root),
-      (SELECT string_agg(version, ',' ORDER BY oid) FROM members WHERE root = n.root),
-      (SELECT string_agg(version, ',' ORDER BY attnum) FROM attributes WHERE attrelid = n.root)
-    ), '/' ORDER BY n.name) FROM (SELECT DISTINCT name, root FROM named) n)))), 'hex'),
-  'tables', ARRAY(
-    SELECT (
-      SELECT json_build_object(
-        'root', m.json,
-        'children', ARRAY(
-          SELECT json FROM members WHERE root = m.root AND oid <> root ORDER BY oid),
-        'indexes', ARRAY(SELECT json FROM indexes WHERE indrelid = m.root),
-        'columns', ARRAY(
-          SELECT json FROM attributes WHERE attrelid = m.root AND NOT attisdropped))
-      FROM members m WHERE m.root = named.root AND m.oid = m.root)
-    FROM named ORDER BY position),
+      s.version
+    ), '/' ORDER BY n.name) FROM (SELECT DISTINCT name, root FROM named) n LEFT JOIN summaries s USING (root))))), 'hex'),
+  'tables', ARRAY(SELECT json FROM named LEFT JOIN summaries USING (root) ORDER BY position),
   'publication', (
     SELECT json_build_object(
       'is_complete', pubinsert AND pubupdate AND pubdelete AND pubtruncate AND NOT pubviaroot,

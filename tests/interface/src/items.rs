@@ -10,7 +10,13 @@ use public_api::tokens::Token;
 use public_api::{PublicApi, PublicItem};
 use serde_json::Value;
 
-const LIBRARIES: [&str; 4] = ["cache_core", "cache_postgres", "cache_redis", "cache_web"];
+const LIBRARIES: [&str; 5] = [
+    "cache_core",
+    "cache_postgres",
+    "cache_redis",
+    "cache_sqlx",
+    "cache_web",
+];
 
 /// Of the auto traits, only `Send` and `Sync` are promised.
 const INCIDENTAL: [&str; 3] = ["::Freeze for", "Unpin for", "UnwindSafe for"];

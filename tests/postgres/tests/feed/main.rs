@@ -5,7 +5,6 @@ mod changes;
 mod columns;
 mod deploys;
 mod encodings;
-mod example;
 mod faults;
 mod fleets;
 mod harm;

@@ -1,0 +1,95 @@
+//! Runs one statement of a `Db`: records what it reads, or waits for the feed after what it writes.
+
+use std::sync::Arc;
+
+use cache_core::__sql::Bodies;
+use futures_util::stream::{BoxStream, StreamExt};
+use sqlx::postgres::{PgQueryResult, PgRow};
+use sqlx::{Either, Executor, PgConnection};
+
+use crate::analysis::{Analysis, Refusal};
+use crate::shared::Shared;
+use crate::statement::{Effect, Query, Text};
+use crate::write::{wait_for_feed, was_rolled_back};
+
+pub(crate) type Steps<'a> = BoxStream<'a, sqlx::Result<Either<PgQueryResult, PgRow>>>;
+
+pub(crate) fn run(shared: Arc<Shared>, query: sqlx::Result<Query>) -> Steps<'static> {
+    Box::pin(async_stream::try_stream! {
+        let (query, bodies) = (query?, Bodies::current());
+        let sql = query.sql.clone();
+        let refuse = |refusal: &Refusal| bodies.iter().for_each(|it| keep_private(it, sql.as_str(), refusal));
+        // A body may turn an error into a value, which no change to a row would outdate.
+        let note_failure = |_: &sqlx::Error| refuse(&Refusal::Failed);
+
+        let mut connection = shared.pool.acquire().await.inspect_err(note_failure)?;
+        let (effect, followed) = follow(&shared, &mut connection, &query, bodies.as_ref()).await;
+        _ = followed.inspect_err(refuse);
+        if effect == Effect::None {
+            let mut steps = connection.fetch_many(query);
+            while let Some(step) = steps.next().await {
+                yield step.inspect_err(note_failure)?;
+            }
+        } else {
+            // The caller may stop at the first row, so none is given before the wait.
+            let steps: Vec<_> = connection.fetch_many(query).collect().await;
+            // A script or a procedure can commit before it fails.
+            let is_atomic = Text(sql.as_str()).effect() != Some(Effect::Migration);
+            if !matches!(steps.last(), Some(Err(error)) if is_atomic && was_rolled_back(error)) {
+                wait_for_feed(&shared, connection, effect).await;
+            }
+            for step in steps {
+                yield step?;
+            }
+        }
+    })
+}
+
+/// Says what `query` may do, and makes `bodies` depend on what it reads.
+async fn follow(
+    shared: &Shared,
+    connection: &mut PgConnection,
+    query: &Query,
+    bodies: Option<&Bodies>,
+) -> (Effect, Result<(), Refusal>) {
+    if let Some(effect) = Text(query.sql.as_str()).effect() {
+        return (effect, Err(Refusal::NotAQuery));
+    }
+    let Some(schema) = shared.schemas.current(&shared.feed).await else {
+        return (Effect::Write, Err(Refusal::Failed));
+    };
+    let signature = query.signature();
+    let cell = schema.analyses.get_with_by_ref(&signature, Arc::default);
+    let known = (&schema.tables, &shared.session);
+    let analysis =
+        cell.get_or_try_init(|| Box::pin(Analysis::new(connection, (query, &signature), known)));
+    let analysis = match analysis.await {
+        Ok(analysis) => analysis,
+        Err(refusal) => return (Effect::Write, Err(refusal)),
+    };
+    let followed = match (bodies, &analysis.outcome) {
+        (None, _) => Ok(()),
+        (Some(bodies), _) if !bodies.belong_to(&shared.caches) => Err(Refusal::OtherManager),
+        (Some(_), Err(refusal)) => Err(refusal.clone()),
+        (Some(bodies), Ok(followed)) => {
+            let recorded = followed.record(connection, query, bodies).await;
+            bodies.depend_on(&[shared.tag.clone(), schema.tag.clone()]);
+            recorded
+        }
+    };
+    (analysis.effect, followed)
+}
+
+pub(crate) fn keep_private(bodies: &Bodies, sql: &str, refusal: &Refusal) {
+    let text: String = Text(sql).redacted().chars().take(200).collect();
+    bodies.keep_private(&format!("it was made from the statement `{text}`, and {refusal}").into());
+}
+
+/// Runs `steps` to their end, where a deferred constraint can still fail, and gives the first row.
+pub(crate) async fn first_row(mut steps: Steps<'_>) -> sqlx::Result<Option<PgRow>> {
+    let mut first = None;
+    while let Some(step) = steps.next().await {
+        first = first.or(step?.right());
+    }
+    Ok(first)
+}

@@ -1,0 +1,12 @@
+//! `cache-sqlx`, on a real PostgreSQL.
+
+mod composition;
+mod example;
+mod generate;
+mod history;
+mod migrations;
+mod random;
+mod refusals;
+mod rig;
+mod rules;
+mod writes;
