@@ -153,7 +153,7 @@ async fn explain_and_the_audit_see_what_an_entry_depends_on() {
     let database = Database::start(SCHEMA).await;
     let instance =
         Instance::start(&database.server.url(), None, "[caches.rows]\naudit = 1.0").await;
-    let sql = "SELECT u.name FROM users u, posts p, notes n WHERE u.id = 1 AND p.rank = $1 AND n.post = $1";
+    let sql = "SELECT u.name FROM users u, posts p, notes n WHERE u.id = 1 AND p.rank = $1 AND n.post = 1";
     let load = || {
         sqlx::query_scalar::<_, String>(sql)
             .bind(10)
