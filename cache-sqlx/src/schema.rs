@@ -70,7 +70,13 @@ impl Schemas {
             return valid;
         }
         let watch = TagWatch::begin(&self.caches, tag("@schema", "@cleared"));
-        let Ok(Ok(read)) = timeout(READ_TIMEOUT, feed.read_schema()).await else {
+        let read = timeout(READ_TIMEOUT, feed.read_schema()).await;
+        let Ok(Ok(read)) = read else {
+            let cause = read.ok().and_then(Result::err).map(|it| it.to_string());
+            tracing::warn!(
+                cause,
+                "the schema could not be read, so no query's result is stored"
+            );
             *failed_at = Some(Instant::now());
             return None;
         };

@@ -44,8 +44,15 @@ pub(crate) async fn wait_for_feed(
             never = keep_asking(shared, Some(connection), &message) => match never {},
         }
     };
-    if can_answer(shared) && timeout(shared.max_write_wait, answered).await.is_ok() {
-        return;
+    // If it cannot answer, health and the log already say why.
+    if can_answer(shared) {
+        if timeout(shared.max_write_wait, answered).await.is_ok() {
+            return;
+        }
+        tracing::warn!(
+            feed = shared.feed.name(),
+            "the feed has not passed a write within `max_write_wait`, so all cached queries are evicted"
+        );
     }
     if effect == Effect::Migration {
         shared.schemas.forget();
