@@ -4,7 +4,9 @@ use fastrand::Rng;
 use serde::{Deserialize, Serialize};
 use sqlx::{AssertSqlSafe, Executor, Postgres, Row};
 
-const USERS: i32 = 500;
+/// Of the 500 users and the 5,000 articles, so many are in use.
+const ACTIVE_USERS: i32 = 30;
+const ACTIVE_ARTICLES: i32 = 200;
 const ARTICLES: i32 = 5000;
 
 const FOLLOWING: &str = "EXISTS (SELECT FROM follows WHERE follower = $1 AND followed = u.id)";
@@ -62,8 +64,8 @@ fn zipf(random: &mut Rng, count: i32) -> i32 {
 impl Request {
     /// Half of the readers are not logged in. Newer articles are read more.
     pub(crate) fn random(random: &mut Rng, write_share: f64) -> Self {
-        let (user, other) = (zipf(random, USERS), zipf(random, USERS));
-        let article = ARTICLES + 1 - zipf(random, ARTICLES);
+        let (user, other) = (zipf(random, ACTIVE_USERS), zipf(random, ACTIVE_USERS));
+        let article = ARTICLES + 1 - zipf(random, ACTIVE_ARTICLES);
         if random.f64() < write_share {
             return Self::Write(match random.u8(..20) {
                 0..8 => Write::Like { article, fan: user },

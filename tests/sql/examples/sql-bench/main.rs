@@ -1,6 +1,6 @@
 //! Sends the same requests to a blog with no cache, with hand-written rules, and with `cache-sqlx`.
 //!
-//! Each run has its own PostgreSQL and Redis, a cold cache and one client.
+//! Each run has its own servers, a cold cache and one client.
 
 mod blog;
 
@@ -32,6 +32,8 @@ struct Run {
     queries: Vec<(Page, Duration)>,
     writes: Vec<Duration>,
     took: Duration,
+    /// The loads of keys that had been loaded before.
+    reloads: usize,
 }
 
 #[cacheable(cache = "pages", key = read, tags = |page| [..page.tags.iter().cloned()])]
@@ -70,7 +72,7 @@ impl Service {
 }
 
 async fn run(
-    write_share: f64,
+    (write_share, has_redis): (f64, bool),
     service: impl AsyncFnOnce(&str, &CacheManager) -> Service,
 ) -> anyhow::Result<Run> {
     let (postgres, redis) = (
@@ -81,7 +83,7 @@ async fn run(
     sqlx::raw_sql(include_str!("schema.sql"))
         .execute(&pool)
         .await?;
-    let caches = manager(Some(&redis.url()), "l1_ttl = '1h'").await;
+    let caches = manager(has_redis.then(|| redis.url()).as_deref(), "l1_ttl = '1h'").await;
     let service = service(&postgres.url(), &caches).await;
     let (mut run, mut random, mut reads) =
         (Run::default(), fastrand::Rng::with_seed(1), HashSet::new());
@@ -102,7 +104,7 @@ async fn run(
                 read.run(&pool, false).await?;
                 run.queries.push((read.page, began.elapsed()));
                 run.loads.push((read.page, took));
-                reads.insert(read);
+                run.reloads += usize::from(!reads.insert(read));
             }
             Request::Read(_) => {}
         }
@@ -131,14 +133,15 @@ fn median(times: impl IntoIterator<Item = Duration>) -> f64 {
 #[expect(clippy::cast_precision_loss, reason = "the counts are small")]
 async fn main() -> anyhow::Result<()> {
     for share in [0.01, 0.05] {
-        let uncached = run(share, async |_, _| Service::Uncached).await?;
-        let by_hand = run(share, async |_, _| Service::ByHand).await?;
-        let followed = run(share, async |url, caches| {
+        let uncached = run((share, true), async |_, _| Service::Uncached).await?;
+        let by_hand = run((share, true), async |_, _| Service::ByHand).await?;
+        let with_db = async |url: &str, caches: &CacheManager| {
             Service::Followed(connect(url, None, caches).await)
-        })
-        .await?;
+        };
+        let followed = run((share, true), with_db).await?;
+        let alone = run((share, false), with_db).await?;
         println!(
-            "\n{}% writes | requests/s | loads | median miss / query | median write",
+            "\n{}% writes | requests/s | loads, reloads | median miss / query | median write",
             share * 100.0
         );
         let of = |times: &[(Page, Duration)], page: Option<Page>| {
@@ -157,6 +160,7 @@ async fn main() -> anyhow::Result<()> {
             ("no cache", &uncached),
             ("by hand", &by_hand),
             ("cache-sqlx", &followed),
+            ("the same without Redis", &alone),
         ] {
             let (rate, write) = (
                 f64::from(REQUESTS) / run.took.as_secs_f64(),
@@ -165,7 +169,8 @@ async fn main() -> anyhow::Result<()> {
             match run.loads.len() {
                 0 => println!("{name} | {rate:.0} | | | {write:.2} ms"),
                 loads => println!(
-                    "{name} | {rate:.0} | {loads} | {} | {write:.2} ms",
+                    "{name} | {rate:.0} | {loads}, {} | {} | {write:.2} ms",
+                    run.reloads,
                     miss(run, None)
                 ),
             }

@@ -43,6 +43,7 @@ async fn a_list_depends_on_every_row_that_another_run_could_have_chosen() {
         "SELECT title FROM posts ORDER BY author LIMIT 1",
         "SELECT title FROM posts ORDER BY author LIMIT 1 OFFSET 1",
         "SELECT title FROM posts LIMIT 1",
+        "SELECT DISTINCT ON (author) title FROM posts",
         "SELECT title FROM posts p, (SELECT rank FROM posts LIMIT 1) s WHERE p.rank = s.rank",
         "SELECT title FROM posts WHERE rank = (SELECT (array_agg(rank))[1] FROM posts)",
     ] {

@@ -95,6 +95,25 @@ async fn every_kind_of_write_has_reached_an_instance_that_does_not_lead_when_it_
         !writer.loads(&other).await,
         "a write has evicted everything"
     );
+
+    let (count, psql) = (
+        Query::new("SELECT count(*)::text FROM items WHERE id = 3"),
+        "COPY items (id) FROM PROGRAM 'echo 3'",
+    );
+    assert_eq!(writer.read(&count).await, ["0"]);
+    assert!(
+        database
+            .server
+            .command("psql")
+            .args(["-Xqc", psql])
+            .status()
+            .unwrap()
+            .success()
+    );
+    eventually("the copied row shows", async || {
+        writer.read(&count).await == ["1"]
+    })
+    .await;
 }
 
 #[tokio::test]
