@@ -12,6 +12,7 @@ use cache_core::State;
 use cache_core::store::{Invalidation, Target};
 use cache_postgres::__sql::DatabaseFeed;
 use sqlx::PgConnection;
+use sqlx::error::DatabaseError;
 use tokio::time::{sleep, timeout};
 
 use crate::shared::Shared;
@@ -89,7 +90,7 @@ async fn keep_asking(
 /// Whether a statement or a commit that gave `error` is known to have changed nothing.
 pub(crate) fn was_rolled_back(error: &sqlx::Error) -> bool {
     // The other classes are those of a connection or a server that has gone.
-    let code = error.as_database_error().and_then(|it| it.code());
+    let code = error.as_database_error().and_then(DatabaseError::code);
     code.is_some_and(|code| {
         !["08", "57", "58", "XX"]
             .iter()

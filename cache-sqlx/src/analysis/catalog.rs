@@ -6,6 +6,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use serde::Deserialize;
+use sqlx::error::DatabaseError;
 use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection, Row, SqlSafeStr};
 
 use super::tree::{Node, Value};
@@ -225,7 +226,7 @@ impl Catalog {
 
 /// Whether the server would refuse the same text again, whatever the arguments, until a migration.
 pub(super) fn is_lasting(error: &sqlx::Error) -> bool {
-    let code = error.as_database_error().and_then(|it| it.code());
+    let code = error.as_database_error().and_then(DatabaseError::code);
     code.is_some_and(|code| ["42", "0A", "54"].iter().any(|it| code.starts_with(it)))
 }
 

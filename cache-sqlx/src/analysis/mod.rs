@@ -19,7 +19,7 @@ mod session;
 mod terms;
 mod tree;
 
-pub(crate) use outcome::{Analysis, statement_name};
+pub(crate) use outcome::{Analysis, Followed, statement_name};
 pub(crate) use refusal::Refusal;
 pub(crate) use scans::Tables;
 pub(crate) use session::Session;

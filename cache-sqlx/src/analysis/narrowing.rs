@@ -31,7 +31,7 @@ pub(super) fn narrow<'a>(found: &'a Scans<'_>, reach: Reach) -> Vec<(usize, Vec<
                     || (reach >= Reach::Joins && is_narrowed(other.scan))
             }
         };
-        let waiting = (0..found.scans.len()).filter(|&it| !is_narrowed(it));
+        let waiting = (0..found.all.len()).filter(|&it| !is_narrowed(it));
         let candidates = waiting.filter_map(|scan| {
             let own = found
                 .equalities
@@ -40,17 +40,17 @@ pub(super) fn narrow<'a>(found: &'a Scans<'_>, reach: Reach) -> Vec<(usize, Vec<
             let (ready, pending): (Vec<_>, Vec<_>) = own.partition(is_ready);
             let key = |of: &mut dyn Iterator<Item = &&Equality>| {
                 let columns: Vec<_> = of.map(|it| it.restricted.column).collect();
-                found.scans[scan].table.has_key_in(&columns)
+                found.all[scan].table.has_key_in(&columns)
             };
             let best = key(&mut ready.iter());
             let rank = (
                 best,
                 best.is_some() && pending.is_empty(),
-                found.scans[scan].role == Role::Deciding,
+                found.all[scan].role == Role::Deciding,
                 key(&mut ready.iter().filter(|it| !is_constant(it))),
                 Reverse(scan),
             );
-            (found.scans[scan].role != Role::Unused && !ready.is_empty())
+            (found.all[scan].role != Role::Unused && !ready.is_empty())
                 .then_some((rank, scan, ready))
         });
         match candidates.max_by_key(|it| it.0) {
@@ -62,8 +62,8 @@ pub(super) fn narrow<'a>(found: &'a Scans<'_>, reach: Reach) -> Vec<(usize, Vec<
 
 /// A scan that only the select list needs matters only for the rows of the result.
 pub(super) fn is_from_page(found: &Scans<'_>, equality: &Equality, reach: Reach) -> bool {
-    matches!(&equality.other, Term::Column(it) if found.scans[it.scan].outermost.is_some())
-        && found.scans[equality.restricted.scan].role == Role::Shown
+    matches!(&equality.other, Term::Column(it) if found.all[it.scan].outermost.is_some())
+        && found.all[equality.restricted.scan].role == Role::Shown
         && reach == Reach::Page
 }
 

@@ -184,7 +184,7 @@ async fn first_accepted(
 fn needs_page(found: &Scans<'_>, is_limited: bool) -> bool {
     let order = narrow(found, Reach::Joins);
     let mut outermost = found
-        .scans
+        .all
         .iter()
         .enumerate()
         .filter(|(_, it)| it.outermost.is_some());

@@ -48,7 +48,7 @@ impl<'a> Page<'a> {
     ) -> Option<String> {
         let mut added = Vec::new();
         for ((scan, column), name) in columns {
-            let scan = &found.scans[*scan];
+            let scan = &found.all[*scan];
             let number = scan.positions.iter().position(|it| *it == Some(*column))?;
             added.push(format!(
                 "{} AS {name}",
@@ -100,7 +100,7 @@ impl<'a> Page<'a> {
             let is_target =
                 |it: &&&Node| it.word("ressortgroupref") == clause.word("tleSortGroupRef");
             let var = targets.iter().find(is_target)?.node("expr")?;
-            let mut entries = found.scans.iter().filter_map(|it| it.outermost);
+            let mut entries = found.all.iter().filter_map(|it| it.outermost);
             let (_, entry) = entries.find(|(index, _)| var.number("varno") == Some(*index))?;
             let column = reference(entry, var.number::<usize>("varattno")?.checked_sub(1)?)?;
             let operator = &self

@@ -67,7 +67,7 @@ impl Plan {
             filters: BTreeMap::new(),
         };
         let order = narrow(found, reach);
-        let mut bounds = vec![Vec::new(); found.scans.len()];
+        let mut bounds = vec![Vec::new(); found.all.len()];
         for (scan, equalities) in &order {
             bounds[*scan] = equalities.iter().map(|it| builder.bound(it)).collect();
         }
@@ -120,7 +120,7 @@ impl Builder<'_> {
             collation,
             ..
         } = equality;
-        let table = &self.found.scans[restricted.scan].table;
+        let table = &self.found.all[restricted.scan].table;
         let (column, is_in_key) = (
             &table.columns[restricted.column],
             table.is_in_key(restricted.column),
@@ -177,7 +177,7 @@ impl Builder<'_> {
 
     /// Under a page, the columns that are only shown are read from the result's rows alone.
     fn reads(&mut self, index: usize, bounds: Vec<Bound>) -> Vec<Read> {
-        let (scan, mut reads) = (&self.found.scans[index], Vec::new());
+        let (scan, mut reads) = (&self.found.all[index], Vec::new());
         let (table, mut columns) = (&scan.table, &scan.deciding | &scan.shown);
         let has_key = table.has_key_in(&table.primary_key) == Some(true);
         if self.reach == Reach::Page && scan.outermost.is_some() && has_key {
@@ -239,7 +239,7 @@ impl Builder<'_> {
         let query = match rows {
             Rows::Page => page?.sql(self.found, &columns)?,
             Rows::Scan(scan) => {
-                let table = &self.found.scans[scan].table;
+                let table = &self.found.all[scan].table;
                 let list = columns.iter().map(|((_, column), name)| {
                     format!(
                         "{} AS {name}",

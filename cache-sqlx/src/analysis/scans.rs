@@ -26,7 +26,7 @@ const ORDERLESS_AGGREGATES: [&str; 7] =
 pub(crate) type Tables = HashMap<u32, Arc<Table>>;
 
 pub(super) struct Scans<'a> {
-    pub(super) scans: Vec<Scan<'a>>,
+    pub(super) all: Vec<Scan<'a>>,
     pub(super) equalities: Vec<Equality>,
     /// Two runs on the same data may differ in their rows, even before the outermost `LIMIT`.
     pub(super) has_arbitrary_rows: bool,
@@ -132,7 +132,7 @@ impl<'a> Scans<'a> {
             tables,
             nulls,
             found: Self {
-                scans: Vec::new(),
+                all: Vec::new(),
                 equalities: Vec::new(),
                 has_arbitrary_rows: false,
             },
@@ -141,11 +141,11 @@ impl<'a> Scans<'a> {
             functions: HashMap::new(),
             depth: 0,
         };
-        let walked = walker.query(parsed.statement().ok_or_else(unknown)?, None, true, &[])?;
+        let statement = walker.query(parsed.statement().ok_or_else(unknown)?, None, true, &[])?;
         let mut seen = BTreeSet::new();
-        walker.mark(vec![walked.body], Role::Deciding, &mut seen);
+        walker.mark(vec![statement.body], Role::Deciding, &mut seen);
         walker.mark(
-            walked.outputs.iter().map(|it| it.0).collect(),
+            statement.outputs.iter().map(|it| it.0).collect(),
             Role::Shown,
             &mut seen,
         );
@@ -165,9 +165,9 @@ impl<'a> Walker<'a> {
             self.found.has_arbitrary_rows |= part.is_arbitrary && role == Role::Deciding;
             part.scans
                 .iter()
-                .for_each(|&it| self.found.scans[it].role = role);
+                .for_each(|&it| self.found.all[it].role = role);
             for &(scan, column) in &part.columns {
-                let scan = &mut self.found.scans[scan];
+                let scan = &mut self.found.all[scan];
                 if role == Role::Deciding {
                     scan.deciding.insert(column);
                 } else if !scan.deciding.contains(&column) {
@@ -222,7 +222,7 @@ impl<'a> Walker<'a> {
         has_statement_parameters: bool,
         also: &[Range<usize>],
     ) -> Step<Walked> {
-        let (level, body, first) = (self.levels.len(), self.new_part(), self.found.scans.len());
+        let (level, body, first) = (self.levels.len(), self.new_part(), self.found.all.len());
         let (at, sources) = (Place { level, part: body }, HashMap::new());
         self.levels.push(Level {
             query,
@@ -243,9 +243,9 @@ impl<'a> Walker<'a> {
         }
         let from = query.node("jointree").ok_or_else(unknown)?;
         for item in from.nodes("fromlist") {
-            self.from_item(item, at)?;
+            self.join_item(item, at)?;
         }
-        let scans = first..self.found.scans.len();
+        let scans = first..self.found.all.len();
         let restricted = [also, std::slice::from_ref(&scans)].concat();
         for condition in from.nodes("quals") {
             self.condition(condition, at, &restricted)?;
@@ -294,7 +294,7 @@ impl<'a> Walker<'a> {
     }
 
     fn kind(&self, term: &ColumnTerm) -> Option<Kind> {
-        self.found.scans[term.scan].table.columns[term.column].kind
+        self.found.all[term.scan].table.columns[term.column].kind
     }
 
     fn entry(&self, level: usize, index: usize) -> Step<&'a Node> {
@@ -313,7 +313,7 @@ impl<'a> Walker<'a> {
         steps.and_then(|it| levels.nth(it)).ok_or_else(unknown)
     }
 
-    fn from_item(&mut self, item: &'a Node, at: Place) -> Step {
+    fn join_item(&mut self, item: &'a Node, at: Place) -> Step {
         if item.kind == "RANGETBLREF" {
             let index = item.number("rtindex").ok_or_else(unknown)?;
             let source = self.source(index, at)?;
@@ -326,9 +326,9 @@ impl<'a> Walker<'a> {
             return Ok(());
         }
         let mut side = |field| {
-            let first = self.found.scans.len();
-            self.deeper(|it| it.from_item(item.node(field).ok_or_else(unknown)?, at))?;
-            Ok(first..self.found.scans.len())
+            let first = self.found.all.len();
+            self.deeper(|it| it.join_item(item.node(field).ok_or_else(unknown)?, at))?;
+            Ok(first..self.found.all.len())
         };
         let (left, right) = (side("larg")?, side("rarg")?);
         // An outer join keeps the rows of its other side whether or not they pass.
@@ -372,7 +372,7 @@ impl<'a> Walker<'a> {
         }
         let table = self.tables.get(&id);
         let table = table.ok_or_else(|| Refusal::Unfollowed(relation.name.clone()))?;
-        self.found.scans.push(Scan {
+        self.found.all.push(Scan {
             table: Arc::clone(table),
             positions: relation.columns.iter().map(|it| table.column(it)).collect(),
             outermost: (at.level == 0).then_some((index, entry)),
@@ -380,7 +380,7 @@ impl<'a> Walker<'a> {
             deciding: BTreeSet::new(),
             shown: BTreeSet::new(),
         });
-        let scan = self.found.scans.len() - 1;
+        let scan = self.found.all.len() - 1;
         self.parts[at.part].scans.push(scan);
         Ok(Source::Scan(scan))
     }
@@ -517,9 +517,7 @@ impl<'a> Walker<'a> {
             let (level, index, number) = self.locate(leaf, level).ok()?;
             match self.levels[level].sources.get(&index) {
                 Some(&Source::Scan(scan)) => {
-                    let column = self.found.scans[scan]
-                        .positions
-                        .get(number.checked_sub(1)?)?;
+                    let column = self.found.all[scan].positions.get(number.checked_sub(1)?)?;
                     Some(Term::Column(ColumnTerm::new(scan, (*column)?)))
                 }
                 Some(Source::Query(walked)) => output(walked, number),
@@ -567,7 +565,7 @@ impl<'a> Walker<'a> {
         let is_meant = |position: usize| number == 0 || number == position + 1;
         match self.levels[level].sources.get(&index).cloned() {
             Some(Source::Scan(scan)) => {
-                let positions = self.found.scans[scan].positions.iter().enumerate();
+                let positions = self.found.all[scan].positions.iter().enumerate();
                 let meant = positions.filter_map(|(it, column)| column.filter(|_| is_meant(it)));
                 self.parts[at.part]
                     .columns

@@ -36,9 +36,9 @@ pub(crate) struct Bound {
 /// Why a statement depends on a whole table, and what would narrow that.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Advice {
-    NoEquality { table: String },
-    NoIndex { table: String, column: String },
-    NoIdentity { table: String },
+    Unrestricted { table: String },
+    NeedsIndex { table: String, column: String },
+    NeedsIdentity { table: String },
 }
 
 /// One way to cover a read with tags.
@@ -191,14 +191,14 @@ impl Read {
             return None;
         }
         if !key.columns.is_empty() {
-            return (!self.is_in_identity(key)).then_some(Advice::NoIdentity { table });
+            return (!self.is_in_identity(key)).then_some(Advice::NeedsIdentity { table });
         }
         Some(match self.bounds.iter().min_by_key(|it| it.is_constant) {
             Some(bound) => {
                 let column = self.table.columns[bound.column].name.clone();
-                Advice::NoIndex { table, column }
+                Advice::NeedsIndex { table, column }
             }
-            None => Advice::NoEquality { table },
+            None => Advice::Unrestricted { table },
         })
     }
 }
@@ -230,9 +230,11 @@ impl Advice {
     /// Nothing evicts this tag. It shows the advice wherever an entry's tags are listed.
     pub(crate) fn tag(&self, statement: &str) -> Group {
         let (table, remedy) = match self {
-            Self::NoEquality { table } => (table, "has-no-equality".to_owned()),
-            Self::NoIndex { table, column } => (table, format!("needs-index-on-{}", label(column))),
-            Self::NoIdentity { table } => (table, "needs-replica-identity-full".to_owned()),
+            Self::Unrestricted { table } => (table, "has-no-equality".to_owned()),
+            Self::NeedsIndex { table, column } => {
+                (table, format!("needs-index-on-{}", label(column)))
+            }
+            Self::NeedsIdentity { table } => (table, "needs-replica-identity-full".to_owned()),
         };
         let subject = format!("@statement:{statement}:depends-on-all-of:{}", label(table));
         tag(&subject, &remedy)
@@ -242,18 +244,18 @@ impl Advice {
 impl fmt::Display for Advice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::NoEquality { table } => {
+            Self::Unrestricted { table } => {
                 write!(
                     f,
                     "it depends on all rows of {table}, since no equality narrows them"
                 )
             }
-            Self::NoIndex { table, column } => write!(
+            Self::NeedsIndex { table, column } => write!(
                 f,
                 "it depends on all rows of {table}; to narrow that, run CREATE INDEX ON {table} ({})",
                 postgres_protocol::escape::escape_identifier(column)
             ),
-            Self::NoIdentity { table } => write!(
+            Self::NeedsIdentity { table } => write!(
                 f,
                 "it depends on every update and delete of {table}; to narrow that, run ALTER TABLE \
                  {table} REPLICA IDENTITY FULL, also on each partition"

@@ -13,7 +13,7 @@ use sqlx::postgres::PgRow;
 use sqlx::{PgPool, Row, ValueRef};
 
 /// Long enough for a heavily loaded machine.
-pub const MAX_WAIT: Duration = Duration::from_secs(60);
+pub const MAX_WAIT: Duration = Duration::from_mins(1);
 
 /// No entry expires and no wait runs out, so only an invalidation causes a load.
 const CONFIG: &str = r#"

@@ -164,7 +164,9 @@ impl Read {
             let (article, user) = (row.try_get(0)?, row.try_get(1)?);
             add("card", article, 0);
             add("user", user, 0);
-            viewer.into_iter().for_each(|it| add("follow", it, user));
+            if let Some(viewer) = viewer {
+                add("follow", viewer, user);
+            }
         }
         match page {
             Page::Profile => {}

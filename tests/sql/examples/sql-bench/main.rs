@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use blog::{Page, Read, Request, Rows, Write};
-use cache_core::{CacheManager, cacheable};
+use cache_core::{CacheManager, Invalidate, cacheable};
 use cache_postgres_tests::Postgres;
 use cache_postgres_tests::server::Server;
 use cache_sqlx::Db;
@@ -64,7 +64,7 @@ impl Service {
             write
                 .tags()
                 .iter()
-                .fold(caches.invalidate(), |all, it| all.tag(it))
+                .fold(caches.invalidate(), Invalidate::tag)
                 .await;
         }
         Ok(())
@@ -85,11 +85,11 @@ async fn run(
         .await?;
     let caches = manager(has_redis.then(|| redis.url()).as_deref(), "l1_ttl = '1h'").await;
     let service = service(&postgres.url(), &caches).await;
-    let (mut run, mut random, mut reads) =
+    let (mut run, mut random, mut loaded) =
         (Run::default(), fastrand::Rng::with_seed(1), HashSet::new());
-    let loads = || caches.stats().cache("pages").map(|it| it.loads);
+    let count_loads = || caches.stats().cache("pages").map(|it| it.loads);
     for _ in 0..REQUESTS {
-        let (request, loads_before) = (Request::random(&mut random, write_share), loads());
+        let (request, loads_before) = (Request::random(&mut random, write_share), count_loads());
         let began = Instant::now();
         match request {
             Request::Read(read) => _ = service.read(&caches, &pool, read).await?,
@@ -99,18 +99,18 @@ async fn run(
         run.took += took;
         match request {
             Request::Write(_) => run.writes.push(took),
-            Request::Read(read) if loads() != loads_before => {
+            Request::Read(read) if count_loads() != loads_before => {
                 let began = Instant::now();
                 read.run(&pool, false).await?;
                 run.queries.push((read.page, began.elapsed()));
                 run.loads.push((read.page, took));
-                run.reloads += usize::from(!reads.insert(read));
+                run.reloads += usize::from(!loaded.insert(read));
             }
             Request::Read(_) => {}
         }
     }
     // Rules that miss a write would win on loads.
-    for read in reads {
+    for read in loaded {
         let (cached, now) = (
             service.read(&caches, &pool, read).await?,
             read.run(&pool, false).await?,

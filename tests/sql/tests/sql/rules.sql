@@ -20,9 +20,9 @@ CREATE TABLE events_2 (size int, kind int NOT NULL, id int NOT NULL);
 ALTER TABLE events ATTACH PARTITION events_2 FOR VALUES IN (2);
 -- It keeps the default replica identity.
 CREATE TABLE notes (id int PRIMARY KEY, post int, text text);
-CREATE TABLE codes (id int PRIMARY KEY, code int NOT NULL UNIQUE, text text);
+CREATE TABLE codes (code int NOT NULL UNIQUE, text text);
 ALTER TABLE codes REPLICA IDENTITY USING INDEX codes_code_key;
-INSERT INTO codes VALUES (1, 1, 'c');
+INSERT INTO codes VALUES (1, 'c');
 CREATE TABLE crowd (id int PRIMARY KEY, team int, city int);
 
 CREATE INDEX ON users (city);
