@@ -41,25 +41,25 @@ macro_rules! scripts {
 
 scripts! {
     // Defining the general steps takes longer than most runs do, so a run does it only if it needs one.
-    // Their function comes first, where there is no variable for it to capture.
-    Steps: { "local function define_general_steps(announce)\n" },
-        "clock.lua", "control.lua", "steps/constants.lua", "steps/slot.lua", "steps/claim.lua", "steps/settle.lua",
+    Steps: "calls.lua", "control.lua",
+        { "local function define_general_steps(announce)\n" },
+        "clock.lua", "epoch.lua", "steps/constants.lua", "steps/slot.lua", "steps/claim.lua", "steps/settle.lua",
         "steps/maintain.lua", "steps/stamps.lua", "steps/write.lua", "steps/general.lua",
         { "end\n" },
         "steps/constants.lua", "steps/start.lua", "steps/run.lua", "steps/broadcast.lua";
-    Heartbeat: "clock.lua", "control.lua", "heartbeat.lua";
+    Heartbeat: "calls.lua", "clock.lua", "control.lua", "epoch.lua", "heartbeat.lua";
     #[cfg(feature = "write-behind")]
-    Append: "clock.lua", "behind/rows.lua", "behind/replicas.lua", "behind/append.lua";
+    Append: "calls.lua", "clock.lua", "behind/rows.lua", "behind/replicas.lua", "behind/append.lua";
     #[cfg(feature = "write-behind")]
-    Pending: "clock.lua", "behind/rows.lua", "behind/pending.lua";
+    Pending: "calls.lua", "clock.lua", "behind/rows.lua", "behind/pending.lua";
     #[cfg(feature = "write-behind")]
-    Take: "clock.lua", "behind/rows.lua", "behind/replicas.lua", "behind/take.lua";
+    Take: "calls.lua", "clock.lua", "behind/rows.lua", "behind/replicas.lua", "behind/take.lua";
     #[cfg(feature = "write-behind")]
-    SettleBatch: "clock.lua", "behind/rows.lua", "behind/settle.lua";
+    SettleBatch: "calls.lua", "clock.lua", "behind/rows.lua", "behind/settle.lua";
     #[cfg(feature = "write-behind")]
-    Measure: "clock.lua", "behind/rows.lua", "behind/measure.lua";
+    Measure: "calls.lua", "clock.lua", "behind/rows.lua", "behind/measure.lua";
     #[cfg(feature = "write-behind")]
-    Dead: "clock.lua", "behind/rows.lua", "behind/dead.lua";
+    Dead: "calls.lua", "clock.lua", "behind/rows.lua", "behind/dead.lua";
 }
 
 /// Comes before a `WAIT`. It needs no clock, so it is sent as it is.
