@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use bytes::{BufMut, Bytes, BytesMut};
 use cache_core::store::{Claim, Guard, Intent, Invalidation, Receipt, Record, Target, Token};
-use smallvec::smallvec;
+use smallvec::{SmallVec, smallvec};
 
 use super::link::Link;
 use super::parse;
@@ -24,7 +24,7 @@ pub(super) struct Batch<'a> {
     link: &'a Link,
     requests: &'a [Request],
     /// In the order of the command.
-    steps: Vec<Placed<'a>>,
+    steps: SmallVec<[Placed<'a>; 1]>,
     /// How far the namespace had come before the command.
     seen: Option<Seen>,
 }
@@ -38,7 +38,7 @@ struct Placed<'a> {
 
 impl<'a> Batch<'a> {
     pub(super) fn new(link: &'a Link, requests: &'a [Request]) -> Self {
-        let mut steps = Vec::with_capacity(requests.len());
+        let mut steps = SmallVec::with_capacity(requests.len());
         for (request, Request { steps: own, .. }) in requests.iter().enumerate() {
             steps.extend(own.iter().enumerate().map(|(at, step)| Placed {
                 series: step.series(),
@@ -46,7 +46,7 @@ impl<'a> Batch<'a> {
                 from: (request, at),
             }));
         }
-        steps.sort_by_key(|it| it.series);
+        steps.sort_by_key(|it: &Placed<'_>| it.series);
         Self {
             link,
             requests,

@@ -1,17 +1,19 @@
 //! Lets the requests that are ready together share a round trip, with no timer.
 //!
-//! A request is sent at once if no other is under way. Otherwise it is queued for a task, which sends
-//! all that is queued when the last batch has been answered, or when there is enough for another.
+//! Requests are queued for a task. That sends all that is queued when no batch is in flight, or when there is
+//! enough for another.
 
+use std::future::poll_fn;
 use std::mem::{swap, take};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
 
 use cache_core::store::StoreError;
-use futures_util::StreamExt;
+use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Either};
-use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 use tokio::sync::{Notify, oneshot};
 
 use super::command::Batch;
@@ -25,7 +27,7 @@ const MAX_BYTES: usize = 256 << 10;
 
 /// Once this many requests are queued, they are sent without waiting for the batches in flight. Redis then
 /// works on one batch while this process works on another.
-const FULL_BATCH: usize = 12;
+const FULL_BATCH: usize = 32;
 
 pub(super) struct Sender {
     link: Arc<Link>,
@@ -37,8 +39,6 @@ pub(super) struct Sender {
 #[repr(align(64))]
 struct Queue {
     state: Mutex<QueueState>,
-    /// How many requests that could share a command have not ended yet.
-    under_way: AtomicUsize,
     /// Wakes the task.
     due: Notify,
 }
@@ -77,10 +77,6 @@ impl Queue {
         }
         outcome
     }
-
-    fn is_full(&self) -> bool {
-        self.state.lock().requests.len() >= FULL_BATCH
-    }
 }
 
 type Caller = oneshot::Sender<Outcome>;
@@ -90,15 +86,6 @@ enum Outcome {
     Failed(StoreError),
     /// There is no connection. Writes wait longer for one than reads do, so each caller goes on alone.
     Disconnected(Box<Request>),
-}
-
-/// Counts a request as under way until it ends or is cancelled.
-struct UnderWay<'a>(&'a AtomicUsize);
-
-impl Drop for UnderWay<'_> {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, Relaxed);
-    }
 }
 
 impl Sender {
@@ -116,32 +103,22 @@ impl Sender {
     /// A request that can share a command is queued at once.
     pub(super) fn send(&self, request: Request) -> impl Future<Output = Result<Answer>> {
         if !self.may_share(&request) {
-            return Either::Left(self.send_alone(request, None));
-        }
-        let is_first = self.queue.under_way.fetch_add(1, Relaxed) == 0;
-        let under_way = Some(UnderWay(&self.queue.under_way));
-        if is_first {
-            return Either::Left(self.send_alone(request, under_way));
+            return Either::Left(self.send_alone(request));
         }
         let outcome = self.queue.push(request);
         Either::Right(async move {
             let alone = match outcome.await.map_err(|_| closed())? {
                 Outcome::Answered(answer) => return Ok(answer),
                 Outcome::Failed(error) => return Err(error),
-                Outcome::Disconnected(request) => self.send_alone(*request, under_way),
+                Outcome::Disconnected(request) => self.send_alone(*request),
             };
             alone.await
         })
     }
 
     /// Boxed, so that the future of a request that only waits is small.
-    fn send_alone<'a>(
-        &'a self,
-        request: Request,
-        under_way: Option<UnderWay<'a>>,
-    ) -> BoxFuture<'a, Result<Answer>> {
+    fn send_alone(&self, request: Request) -> BoxFuture<'_, Result<Answer>> {
         Box::pin(async move {
-            let _under_way = under_way;
             let mut answers = Batch::new(&self.link, &[request]).send().await?;
             answers.pop().ok_or_else(malformed)
         })
@@ -166,36 +143,45 @@ impl Sender {
 /// The requests that share one command.
 #[derive(Default)]
 struct Shared {
-    requests: Vec<Request>,
-    callers: Vec<Caller>,
+    requests: SmallVec<[Request; 1]>,
+    callers: SmallVec<[Caller; 1]>,
     steps: usize,
     bytes: usize,
 }
 
 async fn send_queued(link: Arc<Link>, receiver: Receiver) {
-    let (queue, mut in_flight, mut taken) = (&*receiver.0, FuturesUnordered::new(), Vec::new());
+    let (queue, mut in_flight, mut taken) = (&*receiver.0, Vec::new(), Vec::new());
     loop {
         tokio::select! {
             biased;
-            Some(()) = in_flight.next() => {}
+            () = any_ends(&mut in_flight) => {}
             () = queue.due.notified() => {}
-        }
-        if !queue.is_full() {
-            if !in_flight.is_empty() {
-                continue;
-            }
-            // Tokio runs a task that was just woken next. Yield, so that other callers that are ready can
-            // queue their requests first.
-            tokio::task::yield_now().await;
         }
         {
             let mut state = queue.state.lock();
+            if !in_flight.is_empty() && state.requests.len() < FULL_BATCH {
+                continue;
+            }
             swap(&mut state.requests, &mut taken);
             taken.retain(|(_, caller)| !caller.is_closed());
             state.has_batch_in_flight = !taken.is_empty() || !in_flight.is_empty();
         }
-        in_flight.extend(share(&mut taken).map(|it| it.send(&link)));
+        in_flight.extend(share(&mut taken).map(|it| it.send(&link).boxed()));
     }
+}
+
+/// Waits until one of `commands` has ended, and removes it. `FuturesUnordered` would wake this task again
+/// after each round of polls, and for that tokio wakes a second thread.
+fn any_ends(commands: &mut Vec<BoxFuture<'_, ()>>) -> impl Future<Output = ()> {
+    poll_fn(|task| {
+        let before = commands.len();
+        commands.retain_mut(|it| it.poll_unpin(task).is_pending());
+        if commands.len() < before {
+            Poll::Ready(())
+        } else {
+            Poll::Pending
+        }
+    })
 }
 
 /// Takes all of `queued` into as few commands as it can.
@@ -214,7 +200,7 @@ fn share(queued: &mut Vec<(Request, Caller)>) -> impl Iterator<Item = Shared> + 
         }
         if shared.steps == 0 {
             (shared.requests, shared.callers) =
-                (Vec::with_capacity(room), Vec::with_capacity(room));
+                (SmallVec::with_capacity(room), SmallVec::with_capacity(room));
         }
         (shared.steps, shared.bytes) = (shared.steps + steps, shared.bytes + bytes);
         shared.requests.push(request);

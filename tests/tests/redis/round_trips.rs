@@ -75,11 +75,7 @@ async fn concurrent_reads_share_an_mget_and_each_gets_its_own_value() {
     for (id, value) in values.into_iter().enumerate() {
         assert_eq!(value, (id % 2 == 0).then(|| id.to_string().into()));
     }
-    assert_eq!(
-        names(&proxy),
-        ["MGET", "MGET"],
-        "the first alone, then the rest"
-    );
+    assert_eq!(names(&proxy), ["MGET"]);
 }
 
 #[tokio::test]
@@ -91,13 +87,13 @@ async fn concurrent_claims_and_fills_share_scripts_and_each_gets_its_own_answer(
     proxy.take_calls();
 
     let claims = join_all((0..100).map(|id| instance.claim(id, load(id.into(), None)))).await;
-    assert_eq!(names(&proxy), ["EVALSHA"; 2], "one alone, then the rest");
+    assert_eq!(names(&proxy), ["EVALSHA"]);
     let fill = async |id: u32| {
         let (key, value) = (key(id), record(id.to_string()));
         instance.session.fill(&key, Token(id.into()), value).await
     };
     let fills = join_all((0..100).map(fill)).await;
-    assert_eq!(names(&proxy), ["EVALSHA"; 2]);
+    assert_eq!(names(&proxy), ["EVALSHA"]);
 
     for (id, (claimed, filled)) in (0..).zip(claims.into_iter().zip(fills)) {
         let was_free = id % 2 == 1;
@@ -123,9 +119,9 @@ async fn concurrent_writes_share_a_script_and_a_message_and_each_gets_its_own_re
 
     let receipts = join_all((0..99).map(write)).await;
 
-    assert_eq!(names(&proxy), ["EVALSHA"; 2]);
+    assert_eq!(names(&proxy), ["EVALSHA"]);
     instance.catch_up().await;
-    assert_eq!(instance.count(|it| matches!(it, Event::Written { .. })), 2);
+    assert_eq!(instance.count(|it| matches!(it, Event::Written { .. })), 1);
     for (id, receipt) in receipts.iter().enumerate() {
         assert_eq!(receipt.stored, [&[][..], &[true], &[false]][id % 3]);
     }
@@ -139,7 +135,6 @@ async fn a_put_does_not_undo_an_evict_that_shares_its_script() {
 
     tokio::join!(
         biased;
-        instance.write(vec![], vec![evict(0)]),
         instance.write(vec![], vec![evict(1)]),
         instance.write(vec![put_under_claim(1)], vec![]),
     );
@@ -158,7 +153,6 @@ async fn a_put_does_not_undo_an_evict_behind_a_write_that_was_dropped() {
 
     tokio::join!(
         biased;
-        instance.write(vec![], vec![evict(0)]),
         dropped,
         instance.write(vec![], vec![evict(1), evict(2)]),
         instance.write(vec![put_under_claim(2)], vec![]),
@@ -202,12 +196,11 @@ async fn stamps_that_share_a_script_each_keep_their_own_ttl() {
 
     tokio::join!(
         biased;
-        read(&["alone"], LONG),
         read(&["long", "both"], 100 * LONG),
         read(&["short", "both"], LONG),
     );
 
-    assert_eq!(names(&proxy), ["EVALSHA"; 2]);
+    assert_eq!(names(&proxy), ["EVALSHA"]);
     let lasts_long = |tag: &str| {
         let keys: Vec<String> = server.command(&["KEYS", &format!("*{tag}")]);
         server.command::<u64>(&["TTL", &keys[0]]) > LONG.as_secs()
@@ -219,19 +212,18 @@ async fn stamps_that_share_a_script_each_keep_their_own_ttl() {
 }
 
 #[tokio::test]
-async fn a_batch_does_not_wait_for_the_answer_to_a_request_that_went_alone() {
+async fn a_full_batch_does_not_wait_for_the_one_in_flight() {
     let (server, proxy, instance) = start().await;
     server.freeze();
+    let is_sent = || !proxy.take_calls().is_empty();
 
-    let claims = join_all((0..20).map(|id| instance.claim(id, load(1, None))));
-    tokio::join!(claims, async {
-        let mut sent = 0;
-        until("the first claim and the batch are on their way", || {
-            sent += proxy.take_calls().len();
-            sent == 2
-        })
-        .await;
-        server.thaw();
+    tokio::join!(instance.claim(0, load(1, None)), async {
+        until("the first claim is on its way", is_sent).await;
+        let claims = join_all((1..50).map(|id| instance.claim(id, load(1, None))));
+        tokio::join!(claims, async {
+            until("the batch is on its way", is_sent).await;
+            server.thaw();
+        });
     });
 }
 
