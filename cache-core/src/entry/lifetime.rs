@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::times::{Times, jittered, stale_window, ttl};
 use crate::config::Policy;
-use crate::runtime::TtlTime;
+use crate::runtime::{TtlTime, nanos};
 use crate::store::StoreTime;
 
 /// XFetch scales with the load time. A load that takes no time would never be refreshed early.
@@ -142,6 +142,17 @@ impl Lifetime {
     /// How much longer the entry is fresh.
     pub(crate) fn fresh_for(&self, policy: &Policy, now: TtlTime) -> Duration {
         self.fresh_until(policy).saturating_sub(self.age(now))
+    }
+
+    /// When it stops being fresh.
+    pub(crate) fn fresh_deadline(&self, policy: &Policy) -> TtlTime {
+        let fresh_for = signed(nanos(self.fresh_until(policy)));
+        TtlTime(
+            self.written
+                .saturating_add(fresh_for)
+                .try_into()
+                .unwrap_or(0),
+        )
     }
 
     /// How much longer it is fresh in L1, and in L2.

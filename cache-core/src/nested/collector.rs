@@ -3,6 +3,7 @@
 //! A read is announced before it looks at any level, so an invalidation either comes before that
 //! look or sets the body's flag. What only the entry tells is watched afterwards, and then checked.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use foldhash::fast::RandomState;
@@ -61,35 +62,34 @@ impl Collector {
     }
 
     /// A read of `key` is about to begin.
-    pub(crate) fn announce(
+    pub(crate) fn announce<'g>(
         &self,
         (dependents, policy): (&Dependents, &Policy),
-        key: &Key,
-        groups: impl Iterator<Item = Group>,
+        key: &str,
+        groups: impl Iterator<Item = Cow<'g, Group>>,
     ) {
         self.add(dependents, |collected| {
             collected.is_strict |= policy.is_strict();
             collected.unconfirmed = collected.unconfirmed.and(UnconfirmedLimit::of(policy));
             let reads = collected.reads_of(key);
             reads.unanswered = reads.unanswered.saturating_add(1);
-            groups.for_each(|group| collected.add_group(group));
+            groups.for_each(|group| collected.add_group(&group));
         });
     }
 
-    /// A read that was announced has given `entry` just `now`.
+    /// A read that was announced has given `entry`.
     pub(crate) fn add_entry(
         &self,
         (dependents, policy): (&Dependents, &Policy),
-        (key, entry): (&Key, &Entry),
-        now: TtlTime,
+        (key, entry): (&str, &Entry),
     ) {
         let placement = entry.placement.get();
         self.add(dependents, |collected| {
-            let fresh_until = now + entry.lifetime.fresh_for(policy, now);
+            let fresh_until = entry.lifetime.fresh_deadline(policy);
             collected.fresh_until = collected.fresh_until.min(fresh_until);
             collected.reads_of(key).answer(placement);
             for stamp in entry.stamps() {
-                collected.add_group(stamp.group().clone());
+                collected.add_group(stamp.group());
             }
             if let Some(inner) = entry.dependencies() {
                 collected.add_dependencies(inner);
@@ -189,16 +189,19 @@ impl Default for Collected {
 }
 
 impl Collected {
-    fn reads_of(&mut self, key: &Key) -> &mut Reads {
-        self.keys.entry(key.clone()).or_insert_with(|| {
+    fn reads_of(&mut self, key: &str) -> &mut Reads {
+        let index = self.keys.get_index_of(key).unwrap_or_else(|| {
+            let key = Key::new(key);
             self.unwatched.push(Target::Key(key.clone()));
-            Reads::default()
-        })
+            self.keys.insert_full(key, Reads::default()).0
+        });
+        &mut self.keys[index]
     }
 
-    fn add_group(&mut self, group: Group) {
-        if self.groups.insert(group.clone()) {
-            self.unwatched.push(Target::Group(group));
+    fn add_group(&mut self, group: &Group) {
+        if !self.groups.contains(group) {
+            self.groups.insert(group.clone());
+            self.unwatched.push(Target::Group(group.clone()));
         }
     }
 
@@ -212,9 +215,9 @@ impl Collected {
         self.unconfirmed = self.unconfirmed.and(inner.unconfirmed);
         for (key, fill) in &list.entries {
             let placement = fill.map_or(Placement::Local, Placement::InL2);
-            self.reads_of(key).add(placement);
+            self.reads_of(key.as_str()).add(placement);
         }
-        list.groups().for_each(|group| self.add_group(group));
+        list.groups().for_each(|group| self.add_group(&group));
     }
 
     fn is_past_limit(&self) -> bool {

@@ -164,7 +164,7 @@ impl Call {
                 let purge = [Invalidation::Purge(Target::Key(self.key.clone()))];
                 Box::pin(instance.publish(&purge, Vec::new(), Author::Other, &self.budget)).await;
             }
-            nested::announce(&self.context, self.view(), &self.key, &self.tags);
+            nested::announce(&self.context, self.view(), self.key.as_str(), &self.tags);
         }
         // A nested call can use what this instance holds once it has heard all writes up to the
         // outer claim. If that fails, the floor sends it on to L2.

@@ -1,6 +1,5 @@
 //! What a read tells the bodies of the cached functions that it is inside.
 
-use std::borrow::Cow;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::request::Request;
@@ -43,18 +42,18 @@ pub(super) fn announce_request(request: &Request<'_>, context: &Context) {
     } = request;
     if is_followed(context, instance) {
         let bound = binding.bound.load();
-        announce(context, bound.view(), &request.key.to_key(), request.tags);
+        announce(context, bound.view(), request.key.as_str(), request.tags);
     }
 }
 
 /// Comes before the read looks at any level.
-pub(super) fn announce(context: &Context, view: CacheView<'_>, key: &Key, tags: &[EncodedKey]) {
+pub(super) fn announce(context: &Context, view: CacheView<'_>, key: &str, tags: &[EncodedKey]) {
     let frames = context.frames_that_use_a_read(view.instance.id);
     for collector in frames.filter_map(|it| it.collector.as_ref()) {
         collector.announce(
             (&view.instance.caches.dependents, view.policy),
             key,
-            groups(&view.cache.group, tags).map(Cow::into_owned),
+            groups(&view.cache.group, tags),
         );
     }
 }
@@ -71,11 +70,10 @@ pub(super) fn answer(
     for frame in context.frames_that_use_a_read(view.instance.id) {
         frame.note_answer(as_of, stale);
         if let Some(collector) = &frame.collector {
-            let (dependents, now) = (
-                &view.instance.caches.dependents,
-                view.instance.clock.ttl_time(),
+            collector.add_entry(
+                (&view.instance.caches.dependents, view.policy),
+                (key, entry),
             );
-            collector.add_entry((dependents, view.policy), (&Key::new(key), entry), now);
         }
     }
 }
