@@ -43,15 +43,15 @@ fn main() {
         (0..ENTRIES).for_each(|id| raw.insert(id, id));
         raw.run_pending_tasks();
     });
-    // An entry that was read only once takes less, since it has not reached moka.
-    let read_all_twice = |caches: &CacheManager| {
-        for id in (0..ENTRIES).flat_map(|id| [id, id]) {
+    // An entry that was seldom read takes less, since it has not reached moka.
+    let read_all_often = |caches: &CacheManager| {
+        for id in (0..ENTRIES).flat_map(|id| [id; 1000]) {
             runtime.block_on(number(caches, id));
         }
         let entries = caches.stats().cache("n").map(|it| it.l1_entries);
         assert_eq!(entries, Some(ENTRIES));
     };
-    let [filled, read] = [&without_threads, &caches].map(|it| measure(|| read_all_twice(it)));
+    let [filled, read] = [&without_threads, &caches].map(|it| measure(|| read_all_often(it)));
     let key_text: usize = (0..ENTRIES).map(|id| format!("n:{id}").len()).sum();
     let per_entry = |bytes: i64, key: f64| bytes as f64 / ENTRIES as f64 - key - 8.0;
     let base = per_entry(of_moka.bytes_current, 8.0);

@@ -39,8 +39,10 @@ const FEWEST_WITH_PROBATION: u64 = 1000;
 /// enough for most new entries, and the sweep takes what is left.
 const MOST_POPS: u64 = 64;
 
-/// While moka has room for this many more entries, one that is read on probation moves there at once.
+/// While moka has room for this many more entries, one that is read often on probation moves there at once.
 const AMPLE_ROOM: u64 = 256 * SLOT;
+/// Fewer reads only fill a few thread caches, and a key that is written often is evicted before it has more.
+const OFTEN: u8 = 4;
 
 /// moka counts the uses of a key up to this.
 const MOST_USES: u8 = 15;
@@ -177,7 +179,7 @@ impl Entries {
             let place = probation.get(hash)?;
             place.reads = place.reads.saturating_add(1);
             let entry = place.item.clone();
-            if self.room_in_moka() >= AMPLE_ROOM {
+            if place.reads >= OFTEN && self.room_in_moka() >= AMPLE_ROOM {
                 self.promote(probation.remove(hash)?);
             }
             Some(entry)
