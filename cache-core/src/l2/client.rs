@@ -12,8 +12,7 @@ use super::budget::Budget;
 use super::offset::ClockOffset;
 use super::span_outcome::SpanOutcome;
 use crate::entry::{FetchedStamp, Stamp};
-use crate::runtime::Clock;
-use crate::runtime::nanos;
+use crate::runtime::{Clock, nanos};
 use crate::store::{Session, StampValue, StoreError, StoreErrorKind};
 use crate::telemetry::{Count, Counters, Timed};
 

@@ -121,7 +121,7 @@ impl Heartbeat {
 
     /// The first heartbeat and its echo. A store that is only unreachable is no error.
     pub(crate) async fn first(&self) -> Result<(), StoreError> {
-        let budget = self.patient_budget();
+        let budget = Budget::new(self.patient_timeout());
         match self.send(&budget).await {
             Ok(sent) => {
                 // The first heartbeat also waits for connections, so its speed says little.
@@ -247,18 +247,18 @@ impl Heartbeat {
                 &self.client.breaker,
                 self.history.lock().failures_in_a_row > 0,
             );
-            let budget = if !breaker.is_closed() || (has_failed && !breaker.is_failing()) {
-                self.patient_budget()
+            let timeout = if !breaker.is_closed() || (has_failed && !breaker.is_failing()) {
+                self.patient_timeout()
             } else {
-                Budget::new(self.client.timeout())
+                self.client.timeout()
             };
-            _ = self.send(&budget).await;
+            _ = self.send(&Budget::new(timeout)).await;
         }
     }
 
     /// A heartbeat that finds a failover takes up to three round trips, where a call takes one.
-    fn patient_budget(&self) -> Budget {
-        Budget::new(BACKGROUND_TIMEOUT.max(self.client.timeout().saturating_mul(3)))
+    fn patient_timeout(&self) -> Duration {
+        BACKGROUND_TIMEOUT.max(self.client.timeout().saturating_mul(3))
     }
 
     /// One heartbeat. Gives the time that its echo will confirm.
@@ -333,7 +333,7 @@ impl Heartbeat {
 
     /// Whether heartbeats have stopped, because their runtime is gone or nothing drives it.
     fn has_stopped(&self) -> bool {
-        let longest_gap = self.interval + self.patient_budget().left() + OVERDUE;
+        let longest_gap = self.interval + self.patient_timeout() + OVERDUE;
         let gap = self
             .client
             .clock

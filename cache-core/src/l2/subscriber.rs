@@ -98,12 +98,12 @@ impl Subscriber {
                 }
                 self.outbox.backlog.remember(position, || invalidations);
             }
-            Event::Echo { beat, position } => {
+            Event::Echo { request, position } => {
                 self.drop_l1_on_gap(sequence.echo(position), position);
                 // Anyone who may publish can forge an echo; none may vouch for the future.
-                let sent = MonoTime(beat.id).min(self.clock.event_time());
+                let sent = MonoTime(request.id).min(self.clock.event_time());
                 self.confirmed.raise(sent);
-                if let Some(lease) = beat.lease {
+                if let Some(lease) = request.lease {
                     self.leases.renewed(sent, lease, self.clock.event_time());
                 }
                 self.echoed.notify_waiters();

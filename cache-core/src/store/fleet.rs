@@ -120,7 +120,7 @@ pub enum Event {
     /// by now is lost.
     Echo {
         /// The heartbeat, as it was sent.
-        beat: HeartbeatRequest,
+        request: HeartbeatRequest,
         /// The latest broadcast at that heartbeat.
         position: Position,
     },

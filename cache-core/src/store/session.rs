@@ -49,7 +49,7 @@ pub trait Session: Send + Sync + 'static {
     /// A store that may have gone back in time (a failover, a restart from a snapshot) starts a
     /// new epoch here, which invalidates every stamp and so every entry. Or it keeps the stamps, and
     /// sends [`Event::RolledBack`].
-    async fn heartbeat(&self, beat: HeartbeatRequest) -> Result<HeartbeatReply, StoreError>;
+    async fn heartbeat(&self, request: HeartbeatRequest) -> Result<HeartbeatReply, StoreError>;
 
     /// The entry in a slot, whatever its claim. It may be cut off after `max_len` bytes.
     async fn read(&self, key: &Key, max_len: Option<usize>) -> Result<Option<Stored>, StoreError>;

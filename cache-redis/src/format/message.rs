@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! 1 written WRITER INVALIDATION.. EPOCH COUNT
-//! 1 echo BEAT LEASE EPOCH COUNT
+//! 1 echo ID LEASE EPOCH COUNT
 //! 1 ack HOLDER EPOCH COUNT
 //! 1 settled KEY
 //! 1 loaded KEY TOKEN stored|refused ENTRY
@@ -52,10 +52,10 @@ pub(crate) fn written<'a>(
     text
 }
 
-pub(crate) fn echo(beat: HeartbeatRequest) -> String {
-    match beat.lease {
-        Some(lease) => format!("1 echo {} {}", beat.id, lease.as_nanos()),
-        None => format!("1 echo {} -", beat.id),
+pub(crate) fn echo(request: HeartbeatRequest) -> String {
+    match request.lease {
+        Some(lease) => format!("1 echo {} {}", request.id, lease.as_nanos()),
+        None => format!("1 echo {} -", request.id),
     }
 }
 
@@ -88,7 +88,7 @@ pub(crate) fn parse(message: &[u8]) -> Option<Event> {
                 nanos => Some(duration(nanos)?),
             };
             Event::Echo {
-                beat: HeartbeatRequest::new(id.parse().ok()?, lease),
+                request: HeartbeatRequest::new(id.parse().ok()?, lease),
                 position: position(epoch, count)?,
             }
         }
@@ -218,8 +218,8 @@ mod tests {
 
         #[test]
         fn an_echo_brings_back_its_beat(id: u64, lease: Option<Duration>, epoch: u64, count: u64) {
-            let (beat, position) = (HeartbeatRequest::new(id, lease), Position::new(epoch, count));
-            prop_assert_eq!(parse_at(&echo(beat), position), Some(Event::Echo { beat, position }));
+            let (request, position) = (HeartbeatRequest::new(id, lease), Position::new(epoch, count));
+            prop_assert_eq!(parse_at(&echo(request), position), Some(Event::Echo { request, position }));
         }
 
         #[test]

@@ -229,8 +229,8 @@ impl<S: Store> Store for Tapped<S> {
 
 #[async_trait]
 impl Session for Tapped<Arc<dyn Session>> {
-    async fn heartbeat(&self, beat: HeartbeatRequest) -> Result<HeartbeatReply, StoreError> {
-        self.0.relay(Op::Heartbeat, self.1.heartbeat(beat)).await
+    async fn heartbeat(&self, request: HeartbeatRequest) -> Result<HeartbeatReply, StoreError> {
+        self.0.relay(Op::Heartbeat, self.1.heartbeat(request)).await
     }
 
     async fn read(&self, key: &Key, max_len: Option<usize>) -> Result<Option<Stored>, StoreError> {

@@ -151,11 +151,11 @@ impl Fleet {
             Backend::Memory(store) => store.open(member).await,
             Backend::Redis(url) => RedisStore::new(url).unwrap().open(member).await,
         };
-        let (session, beat) = (
+        let (session, request) = (
             session.unwrap(),
             cache_core::store::HeartbeatRequest::new(1, None),
         );
-        let is_up = async || session.heartbeat(beat).await.is_ok();
+        let is_up = async || session.heartbeat(request).await.is_ok();
         cache_tests::rig::eventually("the session is up", is_up).await;
         session
     }

@@ -110,7 +110,7 @@ async fn open_connections_log_in_again_and_miss_no_write() {
 async fn a_callback_that_fails_is_an_outage_with_its_cause() {
     let issuer = Issuer::start();
     let instance = issuer.open(3600).await;
-    let error = instance.beat().await.unwrap_err().to_string();
+    let error = instance.heartbeat().await.unwrap_err().to_string();
     assert!(error.contains("no token today"), "{error}");
     issuer.rotate(1);
     instance.catch_up().await;

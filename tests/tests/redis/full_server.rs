@@ -42,7 +42,12 @@ async fn a_session_opens_and_beats_and_a_write_starts_an_epoch() {
     let instance = Instance::join(&server.url()).await;
     fill_up(&server);
     let store = RedisStore::new(server.url()).unwrap();
-    Instance::open(&store).await.unwrap().beat().await.unwrap();
+    Instance::open(&store)
+        .await
+        .unwrap()
+        .heartbeat()
+        .await
+        .unwrap();
     let reply = instance
         .session
         .heartbeat(HeartbeatRequest::new(0, Some(LONG)))

@@ -92,19 +92,19 @@ impl Instance {
         instance
     }
 
-    pub(crate) async fn beat(&self) -> Result<HeartbeatRequest, StoreError> {
-        let beat = HeartbeatRequest::new(unique(), None);
-        self.session.heartbeat(beat).await.map(|_| beat)
+    pub(crate) async fn heartbeat(&self) -> Result<HeartbeatRequest, StoreError> {
+        let request = HeartbeatRequest::new(unique(), None);
+        self.session.heartbeat(request).await.map(|_| request)
     }
 
     /// Sends heartbeats until one has succeeded and one has come back.
     pub(crate) async fn catch_up(&self) -> Position {
         let first = unique();
         eventually("an echo comes", async || {
-            self.beat().await.ok()?;
+            self.heartbeat().await.ok()?;
             let events = self.events.lock();
             events.iter().rev().find_map(|event| match event {
-                Event::Echo { beat, position } if beat.id > first => Some(*position),
+                Event::Echo { request, position } if request.id > first => Some(*position),
                 _ => None,
             })
         })
@@ -114,7 +114,7 @@ impl Instance {
     /// Sends heartbeats until the slot can be read.
     pub(crate) async fn reach(&self, id: u32) -> Option<Bytes> {
         eventually("the slot can be read", async || {
-            self.beat().await.ok()?;
+            self.heartbeat().await.ok()?;
             self.try_read(id).await.ok()
         })
         .await

@@ -71,7 +71,7 @@ async fn a_password_that_changes_later_is_reported_until_it_is_back() {
 
     server.run(&["ACL", "DELUSER", "shop"]);
     eventually("a heartbeat names the cause", async || {
-        let error = instance.beat().await.err()?;
+        let error = instance.heartbeat().await.err()?;
         (error.kind() == StoreErrorKind::Misconfigured).then_some(())
     })
     .await;

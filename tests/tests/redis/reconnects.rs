@@ -100,7 +100,7 @@ async fn an_evict_waits_for_a_server_that_has_just_thawed() {
     instance.write(vec![put(1, "entry")], vec![]).await;
 
     server.freeze();
-    instance.beat().await.unwrap_err();
+    instance.heartbeat().await.unwrap_err();
     server.thaw();
 
     tokio::join!(biased; instance.write(vec![], vec![evict(1)]), instance.catch_up());
@@ -153,8 +153,8 @@ async fn a_read_waits_for_the_heartbeat_that_verifies_a_new_connection() {
     })
     .await;
 
-    let (read, beat) = tokio::join!(biased; instance.try_read(1), instance.beat());
-    beat.unwrap();
+    let (read, reply) = tokio::join!(biased; instance.try_read(1), instance.heartbeat());
+    reply.unwrap();
     assert_eq!(read.unwrap().unwrap(), "entry");
 }
 
@@ -165,7 +165,7 @@ async fn a_write_that_is_dropped_while_it_waits_is_never_sent() {
     let instance = Instance::join(&proxy.url()).await;
 
     proxy.refuse();
-    instance.beat().await.unwrap_err();
+    instance.heartbeat().await.unwrap_err();
     let write = Write::new(vec![put(1, "late")], vec![]);
     let waiting = timeout(millis(50), instance.session.write(&write));
     assert!(waiting.await.is_err(), "it did not wait");
@@ -181,7 +181,7 @@ async fn nor_is_a_put_without_a_claim_that_waits_beside_other_writes() {
     let instance = Instance::join(&proxy.url()).await;
 
     proxy.refuse();
-    instance.beat().await.unwrap_err();
+    instance.heartbeat().await.unwrap_err();
     let dropped_put = async {
         let write = Write::new(vec![put(1, "late")], vec![]);
         let waiting = timeout(millis(50), instance.session.write(&write));

@@ -27,7 +27,7 @@ async fn a_session_opens_while_redis_is_unreachable_and_joins_later() {
             .await
             .unwrap();
         assert_eq!(
-            instance.beat().await.unwrap_err().kind(),
+            instance.heartbeat().await.unwrap_err().kind(),
             StoreErrorKind::Unavailable
         );
 
@@ -54,7 +54,7 @@ async fn a_new_connection_serves_no_data_before_a_heartbeat() {
 
     let error = instance.try_read(1).await.unwrap_err();
     assert_eq!(error.kind(), StoreErrorKind::Unavailable);
-    instance.beat().await.unwrap();
+    instance.heartbeat().await.unwrap();
     assert_eq!(instance.read(1).await.unwrap(), "entry");
     assert_eq!(instance.epochs(), 1);
 }
@@ -81,8 +81,8 @@ async fn steady_calls_that_give_up_do_not_hide_a_half_open_connection() {
     proxy.heal();
 
     eventually("a heartbeat succeeds", async || {
-        let beat = tokio::time::timeout(Duration::from_millis(50), instance.beat());
-        beat.await.ok()?.ok()
+        let reply = tokio::time::timeout(Duration::from_millis(50), instance.heartbeat());
+        reply.await.ok()?.ok()
     })
     .await;
     assert_eq!(instance.read(1).await.unwrap(), "entry");
@@ -109,7 +109,7 @@ async fn a_starved_runtime_keeps_its_connections() {
     proxy.take_commands();
     server.freeze();
 
-    let (beat, ()) = tokio::join!(instance.beat(), async {
+    let (reply, ()) = tokio::join!(instance.heartbeat(), async {
         until("the heartbeat is sent", || {
             !proxy.take_commands().is_empty()
         })
@@ -120,7 +120,7 @@ async fn a_starved_runtime_keeps_its_connections() {
         server.thaw();
     });
 
-    beat.unwrap();
+    reply.unwrap();
     instance.catch_up().await;
     assert_eq!((proxy.accepted(), instance.heartbeats_needed()), (2, 0));
 }
@@ -162,7 +162,7 @@ async fn a_replica_is_unavailable_until_it_is_promoted() {
         "127.0.0.1",
         &nobody.address().port().to_string(),
     ]);
-    let error = instance.beat().await.unwrap_err();
+    let error = instance.heartbeat().await.unwrap_err();
     assert_eq!(error.kind(), StoreErrorKind::Unavailable, "{error}");
     assert!(instance.try_read(1).await.is_err());
 

@@ -128,7 +128,7 @@ async fn a_heartbeat_with_nothing_to_report_is_one_round_trip() {
     for id in 0..5 {
         other.write(vec![], vec![evict(id)]).await;
         instance.write(vec![], vec![evict(id)]).await;
-        instance.beat().await.unwrap();
+        instance.heartbeat().await.unwrap();
     }
 
     let commands = proxy.take_commands();

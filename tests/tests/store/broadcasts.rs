@@ -81,10 +81,10 @@ async fn a_write_may_have_ten_thousand_targets(backend: &Backend) {
 
 async fn an_echo_reaches_its_sender_alone(backend: &Backend) {
     let (sender, other) = (backend.peer().await, backend.peer().await);
-    let beat = HeartbeatRequest::new(u64::MAX, Some(LONG));
+    let request = HeartbeatRequest::new(u64::MAX, Some(LONG));
     let position = sender.catch_up().await;
-    sender.session.heartbeat(beat).await.unwrap();
-    let echo = Event::Echo { beat, position };
+    sender.session.heartbeat(request).await.unwrap();
+    let echo = Event::Echo { request, position };
     sender.expect(echo.clone()).await;
     other.catch_up().await;
     assert!(!other.events().contains(&echo));
@@ -103,7 +103,7 @@ async fn the_first_epoch_is_told_once(backend: &Backend) {
 async fn clearing_the_namespace_keeps_the_epoch(backend: &Backend) {
     let (writer, holder) = (backend.peer().await, backend.peer().await);
     let epoch = writer.catch_up().await.epoch;
-    holder.beat(Some(LONG)).await;
+    holder.heartbeat(Some(LONG)).await;
     let (told, before) = (epochs(&writer), writer.evict(Target::Namespace).await);
     writer.outwait(SHORT).await;
     let after = writer.evict(Target::Key(key(1))).await;
@@ -117,10 +117,10 @@ async fn a_flush_starts_a_new_epoch(backend: &Backend) {
     let peer = backend.peer().await;
     peer.plant(&key(1), record("lamp")).await;
     peer.take(&key(2), load(1)).await;
-    peer.beat(Some(LONG)).await;
+    peer.heartbeat(Some(LONG)).await;
     backend.flush();
 
-    assert!(!peer.beat(None).await.leases);
+    assert!(!peer.heartbeat(None).await.leases);
     let told = epochs(&peer);
     assert!(matches!(told[..], [old, new] if old != new), "{told:?}");
     assert_eq!(peer.read(&key(1)).await, None);
@@ -145,11 +145,11 @@ async fn namespaces_share_nothing(backend: &Backend) {
     let lamp = shop.plant(&key(1), record("lamp")).await;
     let stamp = shop.stamp(&tag("shelf"), LONG).await;
     shop.take(&key(2), load(1)).await;
-    shop.beat(Some(LONG)).await;
+    shop.heartbeat(Some(LONG)).await;
 
     assert_eq!(blog.read(&key(1)).await, None);
     blog.take(&key(2), load(2)).await;
-    assert!(!blog.beat(None).await.leases);
+    assert!(!blog.heartbeat(None).await.leases);
     blog.evict(Target::Key(key(1))).await;
     blog.evict(Target::Group(tag("shelf"))).await;
     assert_eq!(blog.evict(Target::Namespace).await.leases, []);

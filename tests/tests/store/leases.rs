@@ -19,11 +19,11 @@ async fn leases(writer: &Peer) -> Vec<Lease> {
 
 async fn a_receipt_lists_the_leases_of_others(backend: &Backend) {
     let (writer, holder) = (backend.peer().await, backend.peer().await);
-    assert!(!writer.beat(None).await.leases);
-    let taken = holder.beat(Some(LONG)).await;
+    assert!(!writer.heartbeat(None).await.leases);
+    let taken = holder.heartbeat(Some(LONG)).await;
     assert!(taken.leases);
-    assert!(holder.beat(None).await.leases);
-    writer.beat(Some(LONG)).await;
+    assert!(holder.heartbeat(None).await.leases);
+    writer.heartbeat(Some(LONG)).await;
     // A script that is given its time may be behind by a round trip, which is long on a busy machine.
     for _ in 0..10 {
         writer.outwait(SHORT).await;
@@ -42,23 +42,23 @@ async fn a_receipt_lists_the_leases_of_others(backend: &Backend) {
 
 async fn a_lease_runs_out_unless_it_is_renewed(backend: &Backend) {
     let (writer, holder) = (backend.peer().await, backend.peer().await);
-    holder.beat(Some(SHORT)).await;
+    holder.heartbeat(Some(SHORT)).await;
     holder.outwait(SHORT).await;
     assert_eq!(leases(&writer).await, []);
-    assert!(!writer.beat(None).await.leases);
+    assert!(!writer.heartbeat(None).await.leases);
 
-    holder.beat(Some(SHORT)).await;
-    holder.beat(Some(LONG)).await;
+    holder.heartbeat(Some(SHORT)).await;
+    holder.heartbeat(Some(LONG)).await;
     holder.outwait(SHORT).await;
     assert_eq!(leases(&writer).await.len(), 1);
 }
 
 async fn only_a_new_lease_is_announced(backend: &Backend) {
     let (holder, other) = (backend.peer().await, backend.peer().await);
-    holder.beat(Some(SHORT)).await;
+    holder.heartbeat(Some(SHORT)).await;
     holder.outwait(SHORT).await;
-    holder.beat(Some(LONG)).await;
-    holder.beat(Some(LONG)).await;
+    holder.heartbeat(Some(LONG)).await;
+    holder.heartbeat(Some(LONG)).await;
     other.catch_up().await;
     let events = other.events();
     assert_eq!(events.iter().filter(|it| **it == Event::Leased).count(), 2);
@@ -66,7 +66,7 @@ async fn only_a_new_lease_is_announced(backend: &Backend) {
 
 async fn closing_gives_up_the_lease(backend: &Backend) {
     let (writer, holder) = (backend.peer().await, backend.peer().await);
-    holder.beat(Some(LONG)).await;
+    holder.heartbeat(Some(LONG)).await;
     holder.session.close().await;
     assert_eq!(leases(&writer).await, []);
 }

@@ -61,16 +61,16 @@ async fn claims_leases_and_the_epoch_age_with_the_runtime() {
     assert_eq!(peer.evict(Target::Namespace).await.epoch_age, Duration::MAX);
     store.wipe();
     peer.take(&key(1), lasting(SHORT, load(1))).await;
-    peer.beat(Some(SHORT)).await;
+    peer.heartbeat(Some(SHORT)).await;
 
     clock.advance(LONG);
     let held = Claimed::Loading(Token(1));
     assert_eq!(peer.claim(&key(1), load(2)).await, held);
-    assert!(peer.beat(None).await.leases);
+    assert!(peer.heartbeat(None).await.leases);
 
     tokio::time::advance(SHORT).await;
     peer.take(&key(1), load(2)).await;
-    assert!(!peer.beat(None).await.leases);
+    assert!(!peer.heartbeat(None).await.leases);
     assert_eq!(peer.evict(Target::Namespace).await.epoch_age, SHORT);
 }
 
@@ -140,7 +140,7 @@ async fn heartbeats_alone_reclaim_what_has_expired() {
     }
     tokio::time::advance(LONG).await;
     for _ in 0..10 {
-        peer.beat(None).await;
+        peer.heartbeat(None).await;
     }
     assert_eq!(store.used_bytes(), 0);
 }

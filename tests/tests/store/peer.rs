@@ -75,17 +75,17 @@ impl Peer {
             session,
             events,
         };
-        peer.beat(None).await;
+        peer.heartbeat(None).await;
         peer
     }
 
-    pub(crate) async fn beat(&self, lease: Option<Duration>) -> HeartbeatReply {
-        let beat = HeartbeatRequest::new(unique(), lease);
-        self.session.heartbeat(beat).await.unwrap()
+    pub(crate) async fn heartbeat(&self, lease: Option<Duration>) -> HeartbeatReply {
+        let request = HeartbeatRequest::new(unique(), lease);
+        self.session.heartbeat(request).await.unwrap()
     }
 
     pub(crate) async fn time(&self) -> StoreTime {
-        self.beat(None).await.time
+        self.heartbeat(None).await.time
     }
 
     /// Waits until more than `span` has passed on the store's clock, even after rounding.
@@ -184,7 +184,7 @@ impl Peer {
         let sent = HeartbeatRequest::new(unique(), None);
         self.session.heartbeat(sent).await.unwrap();
         self.hear(|event| match event {
-            Event::Echo { beat, position } if *beat == sent => Some(*position),
+            Event::Echo { request, position } if *request == sent => Some(*position),
             _ => None,
         })
         .await

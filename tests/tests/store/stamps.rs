@@ -48,7 +48,7 @@ async fn a_stamp_never_gets_an_old_id_back(backend: &Backend) {
             1 => peer.outwait(SHORT).await,
             _ => {
                 backend.flush();
-                peer.beat(None).await;
+                peer.heartbeat(None).await;
             }
         }
     }

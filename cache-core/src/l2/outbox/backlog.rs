@@ -75,8 +75,7 @@ impl Backlog {
 
     /// Whether every queued target passes `test`.
     pub(crate) fn all(&self, test: impl Fn(&Target) -> bool) -> bool {
-        let queued = self.queue.up_to(MonoTime::MAX);
-        queued.iter().all(|it| test(it.invalidation.target()))
+        !self.queue.any(|it| !test(it.invalidation.target()))
     }
 
     /// Why the store last failed a write, for as long as some are queued.

@@ -52,15 +52,15 @@ impl MemorySession {
 
 #[async_trait]
 impl Session for MemorySession {
-    async fn heartbeat(&self, beat: HeartbeatRequest) -> Result<HeartbeatReply, StoreError> {
+    async fn heartbeat(&self, request: HeartbeatRequest) -> Result<HeartbeatReply, StoreError> {
         self.run(|scope| {
             scope.sweep();
             let now = scope.now.mono;
             let epoch = scope.epoch();
             let position = epoch.position;
-            let first_lease = beat
+            let first_lease = request
                 .lease
-                .is_some_and(|span| epoch.lease(self.member.id, now, now + span, beat.scope));
+                .is_some_and(|span| epoch.lease(self.member.id, now, now + span, request.scope));
             let leases = epoch.leases(now).next().is_some();
 
             if self.epoch.lock().replace(position.epoch) != Some(position.epoch) {
@@ -69,7 +69,7 @@ impl Session for MemorySession {
             if first_lease {
                 scope.fleet.broadcast(&Event::Leased);
             }
-            (self.member.listener)(Event::Echo { beat, position });
+            (self.member.listener)(Event::Echo { request, position });
             HeartbeatReply::new(scope.time(), leases)
         })
     }

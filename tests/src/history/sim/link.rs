@@ -113,8 +113,8 @@ fn error(kind: StoreErrorKind) -> StoreError {
 
 #[async_trait]
 impl Session for LinkedSession {
-    async fn heartbeat(&self, beat: HeartbeatRequest) -> Result<HeartbeatReply, StoreError> {
-        let command = |far: Arc<dyn Session>| async move { far.heartbeat(beat).await };
+    async fn heartbeat(&self, request: HeartbeatRequest) -> Result<HeartbeatReply, StoreError> {
+        let command = |far: Arc<dyn Session>| async move { far.heartbeat(request).await };
         let reply = self.send(Access::Changes, command).await?;
         let epoch = self.epoch.lock().take();
         if let Some(position) = epoch {
