@@ -5,6 +5,7 @@
 //! each poll. The driver polls it for as long as the path awaits [`Body::run`].
 
 use std::future::poll_fn;
+use std::mem::replace;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::task::{self, Poll};
@@ -14,7 +15,7 @@ use parking_lot::Mutex;
 use tracing::Span;
 
 use super::current::Context;
-use crate::runtime::PollWatchdog;
+use crate::runtime::{DetachedTasks, PollWatchdog};
 
 /// The path's handle on a body that is given an `I`, and whose result the caller sums up as an `O`.
 pub(crate) struct Body<I, O>(Arc<Mutex<BodyState<I, O>>>);
@@ -24,6 +25,15 @@ enum BodyState<I, O> {
     Running(Context, Span, I, OnPanic),
     /// Without an outcome if it has panicked.
     Ended(Option<O>),
+    /// The caller may return its body's result. The rest of the path is to run among these tasks.
+    Released(Arc<DetachedTasks>),
+}
+
+/// What the path is waiting for, as of its latest poll.
+enum NextStep {
+    PollPath,
+    PollBody,
+    Detach(Arc<DetachedTasks>),
 }
 
 enum OnPanic {
@@ -59,13 +69,32 @@ impl<I, O> Body<I, O> {
         poll_fn(move |_| running.take_outcome().map_or(Poll::Pending, Poll::Ready))
     }
 
+    /// Lets the caller return. The path goes on among `tasks`, once the caller has called [`Driver::detach`].
+    pub(crate) async fn release_caller(&self, tasks: &Arc<DetachedTasks>) {
+        *self.0.lock() = BodyState::Released(Arc::clone(tasks));
+        // It waits once, and needs no waker: `detach` polls the path.
+        let mut has_waited = false;
+        poll_fn(|_| {
+            if replace(&mut has_waited, true) {
+                Poll::Ready(())
+            } else {
+                Poll::Pending
+            }
+        })
+        .await;
+    }
+
     fn start(&self, running: BodyState<I, O>) -> Running<'_, I, O> {
         *self.0.lock() = running;
         Running(self)
     }
 
-    fn is_running(&self) -> bool {
-        matches!(*self.0.lock(), BodyState::Running(..))
+    fn next_step(&self) -> NextStep {
+        match &*self.0.lock() {
+            BodyState::Idle | BodyState::Ended(_) => NextStep::PollPath,
+            BodyState::Running(..) => NextStep::PollBody,
+            BodyState::Released(tasks) => NextStep::Detach(Arc::clone(tasks)),
+        }
     }
 
     fn poll(&self, task: &mut task::Context<'_>, poll_body: PollBody<'_, I, O>) {
@@ -96,7 +125,7 @@ impl<I, O> Running<'_, I, O> {
     fn take_outcome(&self) -> Option<Option<O>> {
         match &mut *self.0.0.lock() {
             BodyState::Ended(outcome) => Some(outcome.take()),
-            BodyState::Idle | BodyState::Running(..) => None,
+            BodyState::Idle | BodyState::Running(..) | BodyState::Released(_) => None,
         }
     }
 }
@@ -112,12 +141,13 @@ pub(crate) struct Driver<I, O, T> {
     path: BoxFuture<'static, T>,
     body: Body<I, O>,
     watchdog: Arc<PollWatchdog>,
+    next_step: NextStep,
 }
 
 /// Polls the caller's body once.
 pub(crate) type PollBody<'a, I, O> = &'a mut dyn FnMut(&mut task::Context<'_>, &I) -> Poll<O>;
 
-impl<I, O, T> Driver<I, O, T> {
+impl<I, O, T: 'static> Driver<I, O, T> {
     pub(crate) fn new(
         path: impl FnOnce(Body<I, O>, Arc<PollWatchdog>) -> BoxFuture<'static, T>,
     ) -> Self {
@@ -127,7 +157,20 @@ impl<I, O, T> Driver<I, O, T> {
             path,
             body,
             watchdog,
+            next_step: NextStep::PollPath,
         }
+    }
+
+    /// Moves the rest of the path to a task, if it has released its caller. Says whether it has.
+    pub(crate) fn detach(&mut self) -> bool {
+        let NextStep::Detach(tasks) = &self.next_step else {
+            return false;
+        };
+        tasks.finish(replace(
+            &mut self.path,
+            Box::pin(poll_fn(|_| Poll::Pending)),
+        ));
+        true
     }
 
     pub(crate) fn poll(
@@ -136,14 +179,19 @@ impl<I, O, T> Driver<I, O, T> {
         poll_body: PollBody<'_, I, O>,
     ) -> Poll<T> {
         self.watchdog.note_poll(task, |task| {
-            if !self.body.is_running() {
-                let poll = self.path.as_mut().poll(task);
-                if !self.body.is_running() {
-                    return poll;
+            loop {
+                let is_in_body = matches!(self.next_step, NextStep::PollBody);
+                if is_in_body {
+                    self.body.poll(task, poll_body);
+                }
+                if let ready @ Poll::Ready(_) = self.path.as_mut().poll(task) {
+                    return ready;
+                }
+                self.next_step = self.body.next_step();
+                if is_in_body || !matches!(self.next_step, NextStep::PollBody) {
+                    return Poll::Pending;
                 }
             }
-            self.body.poll(task, poll_body);
-            self.path.as_mut().poll(task)
         })
     }
 }

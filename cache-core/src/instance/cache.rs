@@ -1,6 +1,6 @@
 //! What an instance keeps for one cache.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use super::key_history::KeyHistory;
@@ -11,7 +11,7 @@ use crate::entry::{ValueType, key};
 use crate::l1::KeyFilter;
 use crate::l1::{L1, RowVersions};
 use crate::origin::OriginLimits;
-use crate::runtime::Clock;
+use crate::runtime::{Clock, OwnLine};
 use crate::store::{Group, Target};
 use crate::telemetry::Counters;
 
@@ -25,6 +25,7 @@ pub(crate) struct CacheState {
     /// The settings that L1 was built with.
     pub(crate) l1_layout: (u64, u64, L1Policy),
     pub(crate) limits: OriginLimits,
+    pub(crate) running_loads: OwnLine<AtomicUsize>,
     #[cfg(feature = "bloom")]
     pub(crate) filter: KeyFilter,
     pub(crate) row_versions: RowVersions,
@@ -50,6 +51,7 @@ impl CacheState {
             l1: L1::new(&prefix, policy, clock, &counters),
             l1_layout: policy.l1_layout(),
             limits: OriginLimits::default(),
+            running_loads: OwnLine::default(),
             #[cfg(feature = "bloom")]
             filter: KeyFilter::default(),
             row_versions: RowVersions::default(),

@@ -45,6 +45,8 @@ struct FlightState {
     failures: u32,
     latest_leader: Option<Arc<PollWatchdog>>,
     result: Option<FlightResult>,
+    /// What a leader has loaded, while L2 has not said yet whether that is stored.
+    offered: Option<FlightResult>,
     stale_entry: Option<StaleEntry>,
     /// How many leaders wait for a permit under `max_concurrent_loads`.
     waiting_for_permit: usize,
@@ -210,9 +212,22 @@ impl Flight {
         NextStep::Lead
     }
 
+    /// Gives a loaded value to the followers that need not know whether it is stored.
+    pub(crate) fn offer(&self, result: FlightResult) {
+        self.tell_followers(|state| state.offered = Some(result));
+    }
+
+    pub(crate) fn offered(&self) -> Option<FlightResult> {
+        self.state.lock().offered.clone()
+    }
+
     pub(super) fn finish(&self, result: FlightResult) {
+        self.tell_followers(|state| _ = state.result.get_or_insert(result));
+    }
+
+    fn tell_followers(&self, change: impl FnOnce(&mut FlightState)) {
         let mut state = self.state.lock();
-        state.result.get_or_insert(result);
+        change(&mut state);
         let has_followers = state.followers > 0;
         drop(state);
         if has_followers {

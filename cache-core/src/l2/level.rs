@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::future::join;
+use tokio::runtime::Handle;
 
 use super::claims::Claims;
 use super::client::StoreClient;
@@ -12,7 +13,7 @@ use super::outbox::Outbox;
 use super::subscriber::Subscriber;
 use crate::config::Config;
 use crate::entry::{DependencyList, key};
-use crate::runtime::Clock;
+use crate::runtime::{Clock, DetachedTasks};
 use crate::store::{InstanceId, LeaseScope, Member, Store, StoreError};
 
 pub(crate) struct L2 {
@@ -21,6 +22,8 @@ pub(crate) struct L2 {
     pub(crate) heartbeat: Heartbeat,
     pub(super) claims: Arc<Claims>,
     pub(crate) outbox: Arc<Outbox>,
+    /// The fills that their callers have not waited for.
+    pub(crate) fills: Arc<DetachedTasks>,
 }
 
 impl L2 {
@@ -58,6 +61,7 @@ impl L2 {
                 config.interval(),
             ),
             claims: Arc::new(Claims::new(id, outbox.clone())),
+            fills: Arc::new(DetachedTasks::new(Handle::current())),
             client,
             subscriber,
             outbox,
@@ -92,6 +96,7 @@ impl L2 {
 
     /// Sends what is waiting, and leaves the fleet.
     pub(crate) async fn close(&self) {
+        self.fills.ended().await;
         self.outbox.send_all(&self.client).await;
         self.heartbeat.stop();
         self.client.breaker.open();

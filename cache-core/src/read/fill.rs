@@ -1,22 +1,23 @@
 //! Stores what a load gave: in L2 if the claim is still there, then in L1, and for the followers.
 
 use std::mem::take;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, join_all};
+use futures_util::future::join_all;
 
 use super::batch::SIDE_BY_SIDE;
-use super::body::Answers;
+use super::body::{Answers, Indices, LoadOutcome};
 use super::info::info;
 use super::leader::{FillTarget, Leader};
 use super::miss_cause::note_entry;
 use super::nested;
 use super::running::LoadStart;
+use crate::context::Body;
 use crate::entry::{Answer, Placement, Refusal, SharedEntry, StoreFacts};
 use crate::instance::{Draft, Provenance};
 use crate::l1::{Author, FlightResult};
-use crate::l2::Unavailable;
+use crate::l2::{L2, Unavailable};
 use crate::telemetry::{Count, Level};
 
 pub(super) struct LoadResult {
@@ -26,38 +27,28 @@ pub(super) struct LoadResult {
     pub(super) start: LoadStart,
 }
 
-pub(super) fn fill<'l>(leaders: &'l mut [Leader<'_>], loaded: LoadResult) -> BoxFuture<'l, ()> {
-    let LoadResult {
-        mut answers,
-        from,
-        start,
-    } = loaded;
-    if leaders.len() == 1
-        && let Some(answer) = answers.pop()
-    {
-        return Box::pin(leaders[0].fill(answer, &from, start).map(drop));
-    }
-    Box::pin(async move {
-        let mut answers = answers.into_iter();
-        let mut is_stalled = false;
-        for leaders in leaders.chunks_mut(SIDE_BY_SIDE) {
-            // Once the store has kept a whole part waiting in vain, the rest do not ask it.
-            for leader in leaders.iter().filter(|_| is_stalled) {
-                leader.call.budget.reset(Duration::ZERO);
-            }
-            let fills = leaders.iter_mut().zip(&mut answers);
-            join_all(fills.map(|(leader, answer)| leader.fill(answer, &from, start))).await;
-            is_stalled = leaders.iter().all(|it| it.call.budget.left().is_zero());
+/// Fills the keys of a batch side by side. Its caller waits, which paces a warm-up.
+pub(super) async fn fill_all(leaders: &mut [Leader<'_>], loaded: LoadResult) {
+    let (mut answers, mut is_stalled) = (loaded.answers.into_iter(), false);
+    for leaders in leaders.chunks_mut(SIDE_BY_SIDE) {
+        // Once the store has kept a whole part waiting in vain, the rest do not ask it.
+        for leader in leaders.iter().filter(|_| is_stalled) {
+            leader.call.budget.reset(Duration::ZERO);
         }
-    })
+        let fills = leaders.iter_mut().zip(&mut answers);
+        join_all(fills.map(|(it, answer)| it.fill(answer, &loaded.from, loaded.start, None))).await;
+        is_stalled = leaders.iter().all(|it| it.call.budget.left().is_zero());
+    }
 }
 
 impl<'a> Leader<'a> {
+    /// With the `caller`'s body, it may let the caller return before L2 has answered.
     pub(super) fn fill<'l>(
         &'l mut self,
         mut answer: Answer,
         from: &Provenance,
         start: LoadStart,
+        caller: Option<&'l Body<Indices, LoadOutcome>>,
     ) -> impl Future<Output = SharedEntry> + use<'a, 'l> {
         let call = self.call;
         if let Some(declared) = call.declared() {
@@ -71,6 +62,12 @@ impl<'a> Leader<'a> {
         }
         async move {
             let is_held_off = draft.is_held_off(&call.instance, start.at.ttl);
+            if let Some((caller, l2)) = caller.zip(self.unawaited_fill(&draft)) {
+                let (entry, began) = (draft.entry.clone(), start.began);
+                let result = FlightResult::found(entry, Level::Origin, began);
+                self.flight.shared().offer(result);
+                caller.release_caller(&l2.fills).await;
+            }
             let is_taken_by_l2 = if is_held_off {
                 None
             } else {
@@ -82,6 +79,22 @@ impl<'a> Leader<'a> {
             }
             draft.entry
         }
+    }
+
+    /// The L2 to fill, if nothing that the caller or its followers get depends on L2's answer.
+    ///
+    /// The last of a cache's running loads still waits. Its fill follows the others', so a program that has
+    /// awaited all its calls finds their entries in L2, and can end without a shutdown.
+    fn unawaited_fill(&self, draft: &Draft) -> Option<&'a L2> {
+        let call = self.call;
+        let may_go_on = call.cache.running_loads.load(Relaxed) > 0
+            && matches!(self.target, FillTarget::L2 { .. })
+            && call.context().is_plain()
+            && draft.storable
+            && draft.late_stamps().is_empty()
+            // L1 would go on serving the earlier entry to a caller that has seen the new one.
+            && self.flight.stale_entry().is_none();
+        call.instance.l2.as_ref().filter(|_| may_go_on)
     }
 
     /// Ends the flight, and tells the code around the call what it gets.

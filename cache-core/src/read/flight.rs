@@ -77,6 +77,13 @@ impl<'a> Leader<'a> {
                 }
                 NextStep::Wait => {}
             }
+            if let Some(offered) = shared.offered().filter(|_| call.context().is_plain()) {
+                call.check_rules(&offered.entry, now).await;
+                if let Some(hit) = judge_result(call, offered, &self.flight, (self.confirmed, now))
+                {
+                    return Ok(Followed::Hit(hit));
+                }
+            }
             if let Some(stale) = call.stale_while_loading(&self.flight) {
                 return Ok(Followed::Hit(stale));
             }

@@ -35,7 +35,7 @@ pub(super) enum NotLoaded {
 /// Runs the body for `leaders`, which are not empty, unless it is shed or times out.
 pub(super) async fn load(
     leaders: &mut [Leader<'_>],
-    loader: Option<Loader>,
+    loader: Option<&mut Loader>,
 ) -> Result<LoadResult, NotLoaded> {
     let mut load = Load {
         call: leaders[0].call,
@@ -49,12 +49,12 @@ pub(super) async fn load(
         }
         return Err(NotLoaded::Error(None));
     };
-    if let Some(handover) = handover {
+    if let Some(handover) = handover.take() {
         _ = handover.send(load.serve_stale_and_detach());
         tokio::task::yield_now().await;
     }
     let not_loaded = match load.admit().await {
-        Ok(permit) => match load.run(&body, permit).await {
+        Ok(permit) => match load.run(body, permit).await {
             Ok(result) => return Ok(result),
             Err(failed) => failed,
         },

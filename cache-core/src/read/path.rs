@@ -1,15 +1,16 @@
 //! The read path after `start` has missed in L1: the key's flight, L2, the origin, and the fill.
 
+use std::slice;
 use std::sync::Arc;
 use std::task::{self, Poll};
 
 use futures_util::future::BoxFuture;
-use smallvec::{SmallVec, smallvec};
+use smallvec::smallvec;
 
 use super::batch::{Found, Served, for_each_key};
 use super::body::{Handover, Indices, LoadOutcome, Loader, audit};
 use super::call::Call;
-use super::fill::fill;
+use super::fill::fill_all;
 use super::flight::Followed;
 use super::leader::Leader;
 use super::load::{NotLoaded, load};
@@ -31,7 +32,7 @@ async fn read(call: Box<Call>, watchdog: Arc<PollWatchdog>, body: Option<Loader>
     let rest = match find(&call, &watchdog, Wait::Allowed, now).await {
         Ok(Found::Served(entry)) if call.audit.is_none() => return Reply::of(smallvec![entry]),
         Ok(Found::Served(entry)) => finish_hits(vec![&*call], smallvec![entry], body),
-        Ok(Found::Miss(leader)) => finish_misses(Served::new(), smallvec![leader], body),
+        Ok(Found::Miss(leader)) => finish_miss(leader, body),
         Err(Busy) => return Reply::of(Served::new()),
     };
     rest.await
@@ -46,7 +47,7 @@ async fn read_batch(calls: Vec<Call>, watchdog: Arc<PollWatchdog>, body: Option<
     if leaders.is_empty() {
         finish_hits(calls.iter().collect(), served, body).await
     } else {
-        finish_misses(served, leaders.into(), body).await
+        finish_misses(served, leaders, body).await
     }
 }
 
@@ -86,24 +87,35 @@ async fn find<'a>(
     Ok(Found::Miss(leader))
 }
 
-/// Runs the body once for the keys that have missed.
-fn finish_misses(
-    served: Served,
-    mut leaders: SmallVec<[Leader<'_>; 1]>,
-    body: Option<Loader>,
-) -> BoxFuture<'_, Reply> {
+/// Runs the body for a key that has missed, and stores its value.
+fn finish_miss(mut leader: Leader<'_>, mut loader: Option<Loader>) -> BoxFuture<'_, Reply> {
     Box::pin(async move {
-        let mut reply = Reply::of(served);
-        let filled = load(&mut leaders, body)
-            .await
-            .map(|it| fill(&mut leaders, it));
-        match filled {
-            Ok(filled) => filled.await,
-            Err(NotLoaded::Served(entries)) => reply.entries.extend(entries),
-            Err(NotLoaded::Error(error)) => reply.error = error,
+        match load(slice::from_mut(&mut leader), loader.as_mut()).await {
+            Ok(loaded) => {
+                let caller = loader.as_ref().map(|it| &it.body);
+                for answer in loaded.answers {
+                    Box::pin(leader.fill(answer, &loaded.from, loaded.start, caller)).await;
+                }
+                Reply::of(Served::new())
+            }
+            Err(not_loaded) => Reply::without_load(Served::new(), not_loaded),
         }
-        reply
     })
+}
+
+/// Runs the body once for the keys of a batch that have missed, and stores their values.
+async fn finish_misses(
+    served: Served,
+    mut leaders: Vec<Leader<'_>>,
+    mut loader: Option<Loader>,
+) -> Reply {
+    match load(&mut leaders, loader.as_mut()).await {
+        Ok(loaded) => {
+            fill_all(&mut leaders, loaded).await;
+            Reply::of(served)
+        }
+        Err(not_loaded) => Reply::without_load(served, not_loaded),
+    }
 }
 
 /// Runs the body once for the hits among `calls` that are audited.
@@ -128,6 +140,16 @@ impl Reply {
         Self {
             entries,
             error: None,
+        }
+    }
+
+    fn without_load(mut entries: Served, not_loaded: NotLoaded) -> Self {
+        match not_loaded {
+            NotLoaded::Served(more) => {
+                entries.extend(more);
+                Self::of(entries)
+            }
+            NotLoaded::Error(error) => Self { entries, error },
         }
     }
 }
@@ -196,6 +218,9 @@ impl ReadDriver {
     ) -> Poll<Reply> {
         loop {
             let poll = self.driver.poll(task, poll_body);
+            if poll.is_pending() && self.driver.detach() {
+                return Poll::Ready(Reply::of(Served::new()));
+            }
             if poll.is_ready() || !self.questions.as_ref().is_some_and(|it| it.answer(rules)) {
                 return poll;
             }

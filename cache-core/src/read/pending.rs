@@ -25,7 +25,7 @@ impl Leader<'_> {
             Ok(PendingValue::Value(value)) => {
                 let as_of = start.began;
                 let from = Provenance::without_body(call.reader.owner, as_of);
-                let entry = Box::pin(self.fill(Answer::new(Some(value)), &from, start)).await;
+                let entry = Box::pin(self.fill(Answer::new(Some(value)), &from, start, None)).await;
                 return Some(UsableEntry {
                     entry,
                     level: Level::L2,

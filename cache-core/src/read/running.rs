@@ -1,5 +1,6 @@
 //! The measuring of a load, from when its body begins until it ends in whatever way.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tracing::Span;
@@ -42,6 +43,7 @@ pub(super) struct RunningLoad<'a> {
 impl<'a> RunningLoad<'a> {
     pub(super) fn begin(call: &'a Call, keys: usize) -> Self {
         call.cache.counters.add(Count::Load);
+        call.cache.running_loads.fetch_add(1, Relaxed);
         let (cache, outcome) = (&*call.cache.name, tracing::field::Empty);
         Self {
             call,
@@ -69,6 +71,7 @@ impl Drop for RunningLoad<'_> {
     fn drop(&mut self) {
         let (outcome, took) = self.ended.unwrap_or_else(|| ("cancelled", self.elapsed()));
         self.call.cache.counters.add_time(Timed::Load, took);
+        self.call.cache.running_loads.fetch_sub(1, Relaxed);
         self.span.record("outcome", outcome);
     }
 }

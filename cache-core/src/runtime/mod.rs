@@ -1,6 +1,8 @@
-//! What the library needs from the async runtime: clocks, and a way to notice an unpolled future.
+//! What the library needs from the async runtime: clocks, a way to notice an unpolled future, and
+//! tasks that outlive their callers.
 
 mod clock;
+mod detached;
 mod opaque;
 mod own_line;
 mod poll_watchdog;
@@ -8,6 +10,7 @@ mod uptime;
 
 pub use clock::{Clock, ManualClock};
 pub(crate) use clock::{CoarseTime, EarliestTime, LatestTime, MonoTime, Now, TtlTime, nanos};
+pub(crate) use detached::DetachedTasks;
 pub(crate) use opaque::{Opaque, OpaqueArc};
 pub(crate) use own_line::OwnLine;
 pub(crate) use poll_watchdog::{CHECK_INTERVAL, PollWatchdog};

@@ -3,6 +3,7 @@
 mod bad_input;
 mod clears;
 mod expiry;
+mod fills;
 mod flights;
 mod levels;
 mod operating;

@@ -1,0 +1,38 @@
+//! Work that goes on after its caller has returned, and that a shutdown waits for.
+
+use std::task::{Context, Waker};
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+
+pub(crate) struct DetachedTasks {
+    /// The manager's. The caller's own runtime may stand still or end once the caller has returned.
+    runtime: Handle,
+    /// Each task holds a receiver.
+    running: watch::Sender<()>,
+}
+
+impl DetachedTasks {
+    pub(crate) fn new(runtime: Handle) -> Self {
+        Self {
+            runtime,
+            running: watch::Sender::default(),
+        }
+    }
+
+    /// Runs `work` up to its next wait, so that its request is on its way, and leaves the rest to a task.
+    pub(crate) fn finish<T: 'static>(&self, mut work: BoxFuture<'static, T>) {
+        let _entered = self.runtime.enter();
+        let first_poll = work.poll_unpin(&mut Context::from_waker(Waker::noop()));
+        if first_poll.is_pending() {
+            let running = self.running.subscribe();
+            self.runtime.spawn(work.map(move |_| drop(running)));
+        }
+    }
+
+    pub(crate) async fn ended(&self) {
+        self.running.closed().await;
+    }
+}
