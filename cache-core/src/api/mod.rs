@@ -34,7 +34,7 @@ pub mod private {
     pub use super::call::*;
     pub use super::declared_tag::TagPart;
     pub use super::key_part::{KeyPart, part};
-    pub use super::naming::{CacheName, Encoded, Holds, KeyEncoder, KeyedBy};
+    pub use super::naming::{CacheName, Encoded, Holds, KeyEncoder, KeyedBy, show_nothing};
     pub use super::probes::Has;
     pub use super::tags::Tags;
     pub use crate::entry::DeclaredRules;

@@ -103,8 +103,8 @@ impl KeyEncoder<'_> {
     }
 }
 
-/// For a handle, whose generic code cannot see the traits of a key.
-pub(super) fn show_nothing<K: ?Sized>(_: &K, _: &mut HiddenFields) {}
+/// For a key of numbers and text, and for a handle, whose generic code cannot see the traits of a key.
+pub fn show_nothing<K: ?Sized>(_: &K, _: &mut HiddenFields) {}
 
 /// Writes `key` after `prefix`, with all that tells it from other keys of the same text.
 #[inline]

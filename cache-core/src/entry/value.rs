@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use crate::config::Codec;
 use crate::entry::codec;
-use crate::entry::codec::{DecodeError, EncodeError, ListOrder, Payload, Purpose};
+use crate::entry::codec::{DecodeError, Decoder, EncodeError, ListOrder, Payload, Purpose};
 
 /// A type that can be cached. Every type with these bounds is one.
 ///
@@ -23,38 +23,12 @@ pub trait Value: Serialize + DeserializeOwned + Clone + Send + Sync + 'static {}
 #[diagnostic::do_not_recommend]
 impl<T: Serialize + DeserializeOwned + Clone + Send + Sync + 'static> Value for T {}
 
-trait Erased: Any + Send + Sync {
-    fn encode(
-        &self,
-        purpose: Purpose,
-        codec: Codec,
-        max_bytes: usize,
-    ) -> Result<(Payload, usize), EncodeError>;
-
-    fn digest(&self, list_order: ListOrder) -> Result<u64, EncodeError>;
-}
-
-impl<T: Value> Erased for T {
-    fn encode(
-        &self,
-        purpose: Purpose,
-        codec: Codec,
-        max_bytes: usize,
-    ) -> Result<(Payload, usize), EncodeError> {
-        codec::encode_for(purpose, self, codec, max_bytes)
-    }
-
-    fn digest(&self, list_order: ListOrder) -> Result<u64, EncodeError> {
-        codec::digest(self, list_order)
-    }
-}
-
 /// A decoded value.
 #[allow(
     missing_debug_implementations,
     reason = "it is public only for generated code"
 )]
-pub struct AnyValue(Box<dyn Erased>);
+pub struct AnyValue(codec::Boxed);
 
 impl AnyValue {
     pub(crate) fn new<T: Value>(value: T) -> Self {
@@ -72,12 +46,12 @@ impl AnyValue {
         codec: Codec,
         max_bytes: usize,
     ) -> Result<(Payload, usize), EncodeError> {
-        self.0.encode(purpose, codec, max_bytes)
+        codec::encode_for(purpose, &*self.0, codec, max_bytes)
     }
 
     /// The same for equal values, as serde shows them. The order of a map or a set does not count.
     pub(crate) fn digest(&self, list_order: ListOrder) -> Result<u64, EncodeError> {
-        self.0.digest(list_order)
+        codec::digest(&*self.0, list_order)
     }
 
     #[inline]
@@ -90,43 +64,36 @@ impl AnyValue {
 #[derive(Clone, Copy)]
 pub(crate) struct ValueType {
     /// `None` stands for any type.
-    id: Option<TypeId>,
-    decode: fn(&Payload) -> Result<(AnyValue, usize), DecodeError>,
+    known: Option<(TypeId, Decoder)>,
 }
 
 impl ValueType {
     /// For a look at entries whose type no code has stated. Every value decodes, as `()`.
-    pub(crate) const UNKNOWN: Self = Self {
-        id: None,
-        decode: |_| Ok((AnyValue::new(()), 0)),
-    };
+    pub(crate) const UNKNOWN: Self = Self { known: None };
 
     #[inline]
     pub(crate) fn of<T: Value>() -> Self {
         Self {
-            id: Some(TypeId::of::<T>()),
-            decode: decode_as::<T>,
+            known: Some((TypeId::of::<T>(), const { Decoder::of::<T>() })),
         }
     }
 
     #[inline]
     pub(super) fn describes(&self, value: &AnyValue) -> bool {
-        self.id.is_none_or(|id| id == value.as_any().type_id())
+        self.known
+            .is_none_or(|(id, _)| id == value.as_any().type_id())
     }
 
     pub(crate) fn is(&self, other: &Self) -> bool {
-        self.id == other.id
+        self.known.map(|it| it.0) == other.known.map(|it| it.0)
     }
 
     /// Also gives an estimate of the memory that the value takes.
     pub(crate) fn decode(self, payload: &Payload) -> Result<(AnyValue, usize), DecodeError> {
-        codec::catch_panic(payload, || (self.decode)(payload))
-    }
-}
-
-fn decode_as<T: Value>(payload: &Payload) -> Result<(AnyValue, usize), DecodeError> {
-    match codec::decode_or_panic::<T>(payload) {
-        Ok((value, memory)) => Ok((AnyValue::new(value), memory)),
-        Err(error) => Err(error),
+        let Some((_, decoder)) = self.known else {
+            return Ok((AnyValue::new(()), 0));
+        };
+        let (value, memory) = decoder.decode(payload)?;
+        Ok((AnyValue(value), memory))
     }
 }

@@ -23,7 +23,7 @@ pub(super) fn expand(
     let (site, output, manager) = (context.site(&read), &context.output, manager(&read));
     let ForEach { item, list } = each;
     let key = read.target.as_ref().and_then(|target| match &target.key {
-        Key::FromArguments(key) => Some(key::shown_arguments(&target.cache, key)),
+        Key::FromArguments(key) => Some(key::shown_arguments(&target.cache, key, &[])),
         _ => None,
     });
     let tags = key::add_tags(&read.tags.from_arguments);

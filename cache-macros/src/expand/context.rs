@@ -2,9 +2,9 @@
 
 use proc_macro2::{Span, TokenStream};
 use quote::ToTokens;
-use syn::Type;
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
+use syn::{Ident, Type};
 
 use super::key;
 use crate::attribute::{AttributeKind, CacheAttribute, Key};
@@ -15,12 +15,22 @@ use crate::variables;
 pub(super) struct Context<'a> {
     pub(super) function: &'a Function,
     pub(super) output: Type,
+    /// The arguments that are numbers or text. No check is generated for what they cannot hold.
+    pub(super) scalars: Vec<&'a Ident>,
 }
 
 impl<'a> Context<'a> {
     pub(super) fn new(function: &'a Function) -> Self {
         let output = nameable(function.output.clone());
-        Self { function, output }
+        let names = function.variables.iter().map(|it| &it.name);
+        let scalars = names
+            .filter(|it| key::scalar(function, it).is_some())
+            .collect();
+        Self {
+            function,
+            output,
+            scalars,
+        }
     }
 
     /// Binds `__site`, and `__cache` if the attribute has one.
@@ -31,9 +41,13 @@ impl<'a> Context<'a> {
         let (mut spec, mut bind_cache) = (None, None);
         if let Some(target) = &attribute.target {
             let (cache, settings) = (&target.cache, &attribute.settings);
+            let build = if settings.to_token_stream().is_empty() {
+                generate!(of(&#cache))
+            } else {
+                generate!(new(&#cache, __cache_core::Settings::new() #settings))
+            };
             spec = Some(generate! {
-                const __CACHE_SPEC: fn() -> __cache_core::CacheSpec =
-                    || __cache_core::CacheSpec::new(&#cache, __cache_core::Settings::new() #settings);
+                const __CACHE_SPEC: fn() -> __cache_core::CacheSpec = || __cache_core::CacheSpec::#build;
             });
             bind_cache = Some(generate!(let __cache = #cache;));
         }
@@ -56,44 +70,55 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// Binds `__arguments`, their types. It comes first, since a key or a condition may consume one.
+    /// The arguments that could be a database transaction.
+    fn opaque_arguments(&self) -> Vec<&Ident> {
+        let names = self.function.variables.iter().map(|it| &it.name);
+        names.filter(|it| !self.scalars.contains(it)).collect()
+    }
+
+    /// Binds `__arguments`, the types of those that could be a transaction. It comes first, since a key
+    /// or a condition may consume one.
     pub(super) fn bind_arguments(&self) -> TokenStream {
-        let names: Vec<_> = self.function.variables.iter().map(|it| &it.name).collect();
+        let (names, scalars) = (self.opaque_arguments(), &self.scalars);
         let count = names.len();
         generate! {
             #[allow(clippy::used_underscore_binding)]
-            let __arguments: [__cache_core::Argument; #count] = [#(
-                __cache_core::Argument::new(&#names, __cache_core::Has::of(&#names).is_absent(&#names))
-            ),*];
+            let __arguments: [__cache_core::Argument; #count] = {
+                #(_ = &#scalars;)*
+                [#(__cache_core::Argument::new(&#names, __cache_core::Has::of(&#names).is_absent(&#names))),*]
+            };
         }
     }
 
-    /// A slice of `__arguments` that says which of them the attribute's key names.
-    pub(super) fn arguments(&self, attribute: &CacheAttribute) -> TokenStream {
-        let variables = &self.function.variables;
+    /// A slice of `__arguments` that says which of them the attribute's key names. `None` if it is empty.
+    pub(super) fn arguments(&self, attribute: &CacheAttribute) -> Option<TokenStream> {
+        let names = self.opaque_arguments();
         let is_in_key =
-            variables.iter().map(
-                |variable| match attribute.target.as_ref().map(|it| &it.key) {
+            names
+                .iter()
+                .map(|name| match attribute.target.as_ref().map(|it| &it.key) {
                     Some(Key::Implicit) => true,
                     Some(Key::FromArguments(key)) => {
-                        variables::mentions(key.to_token_stream(), &variable.name)
+                        variables::mentions(key.to_token_stream(), name)
                     }
                     _ => false,
-                },
-            );
-        let index = 0..variables.len();
-        generate!(&[#(__arguments[#index].in_key(#is_in_key)),*])
+                });
+        let index = 0..names.len();
+        (!names.is_empty()).then(|| generate!(&[#(__arguments[#index].in_key(#is_in_key)),*]))
     }
 
     /// A `bool` that says whether a read may use the cache.
     pub(super) fn is_cached(&self, read: &CacheAttribute) -> TokenStream {
-        let (arguments, manager) = (self.arguments(read), manager(read));
-        let unless_in_transaction = generate!(if __site.is_in_unknown_transaction(#arguments) {
-            __site.bypass_for_transaction(#manager);
-            false
-        } else {
-            true
-        });
+        let manager = manager(read);
+        let unless_in_transaction = match self.arguments(read) {
+            Some(arguments) => generate!(if __site.is_in_unknown_transaction(#arguments) {
+                __site.bypass_for_transaction(#manager);
+                false
+            } else {
+                true
+            }),
+            None => generate!(true),
+        };
         conditional(read, unless_in_transaction, &generate!(false))
     }
 

@@ -43,7 +43,7 @@ pub(super) fn expand(attribute: &mut CacheAttribute, kept: &mut Kept<'_>) -> Tok
             let arguments = key::arguments(cache, &key.tail);
             generate!(@key.tail.span()=> __mutation.evict_at(#arguments);)
         } else {
-            let arguments = key::shown_arguments(cache, &key.tail);
+            let arguments = key::shown_arguments(cache, &key.tail, &[]);
             generate!(@key.tail.span()=> __mutation.put_at(#arguments, __tags);)
         };
         calls.extend(inspect(key, &generate!(let __cache = #cache; #call)));

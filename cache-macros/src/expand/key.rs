@@ -3,7 +3,7 @@
 use proc_macro2::TokenStream;
 use quote::ToTokens;
 use syn::spanned::Spanned;
-use syn::{Expr, ExprCall, FnArg, Index, Type};
+use syn::{Expr, ExprCall, FnArg, Ident, Index, Type};
 
 use crate::arguments::{ValueClosure, ungroup_expr};
 use crate::attribute::{CacheAttribute, Key};
@@ -34,14 +34,22 @@ pub(super) fn arguments(cache: &Expr, key: &Expr) -> TokenStream {
     }
 }
 
-/// The three arguments `__cache, &key, show`, for a call that takes or stores an entry.
-pub(super) fn shown_arguments(cache: &Expr, key: &Expr) -> TokenStream {
-    let (arguments, show) = (arguments(cache, key), show(key, &generate!((*__key))));
-    generate!(#arguments, |__key, __fields| { #show })
+/// The three arguments `__cache, &key, show`, for a call that takes or stores an entry. The variables
+/// in `scalars` can hide no field, so they are not shown.
+pub(super) fn shown_arguments(cache: &Expr, key: &Expr, scalars: &[&Ident]) -> TokenStream {
+    let (arguments, show) = (
+        arguments(cache, key),
+        show(key, &generate!((*__key)), scalars),
+    );
+    if show.is_empty() {
+        generate!(#arguments, __cache_core::show_nothing)
+    } else {
+        generate!(#arguments, |__key, __fields| { #show })
+    }
 }
 
 /// Statements that show `__fields` each part of `key`, which is borrowed at `place`.
-fn show(key: &Expr, place: &TokenStream) -> TokenStream {
+fn show(key: &Expr, place: &TokenStream, scalars: &[&Ident]) -> TokenStream {
     match ungroup_expr(key.clone()) {
         Expr::Tuple(tuple) => {
             let parts = tuple
@@ -49,14 +57,15 @@ fn show(key: &Expr, place: &TokenStream) -> TokenStream {
                 .iter()
                 .zip((0..tuple.elems.len()).map(Index::from));
             parts
-                .map(|(part, at)| show(part, &generate!(#place.#at)))
+                .map(|(part, at)| show(part, &generate!(#place.#at), scalars))
                 .collect()
         }
-        Expr::Reference(reference) => show(&reference.expr, place),
+        Expr::Reference(reference) => show(&reference.expr, place, scalars),
         Expr::Call(call) if is_secret(&call) && !is_variant(&call) => {
-            show(&call.args[0], &generate!(#place.0))
+            show(&call.args[0], &generate!(#place.0), scalars)
         }
         Expr::Lit(_) => TokenStream::new(),
+        Expr::Path(it) if scalars.iter().any(|name| it.path.is_ident(*name)) => TokenStream::new(),
         _ => show_part(&generate!(&#place)),
     }
 }
@@ -125,23 +134,8 @@ pub(super) fn type_names(function: &Function, attribute: &CacheAttribute) -> Opt
 /// The names in an implicit key, if two arguments could change places and leave its text as it was.
 /// Integers, text and `bool`s are written differently. Any other type may be written as any of them.
 pub(super) fn swappable_names(function: &Function, attribute: &CacheAttribute) -> String {
-    #[derive(PartialEq)]
-    enum Written {
-        Integer,
-        Text,
-        Bool,
-    }
-    let written = |name| {
-        let ty = argument_type(function, name)?.to_token_stream().to_string();
-        match (ty.as_str(), ty.strip_prefix(['u', 'i'])) {
-            ("str" | "String", _) => Some(Written::Text),
-            ("bool", _) => Some(Written::Bool),
-            (_, Some("8" | "16" | "32" | "64" | "128" | "size")) => Some(Written::Integer),
-            _ => None,
-        }
-    };
     let names: Vec<_> = function.variables.iter().map(|it| &it.name).collect();
-    let kinds: Vec<_> = names.iter().map(|name| written(name)).collect();
+    let kinds: Vec<_> = names.iter().map(|name| scalar(function, name)).collect();
     let is_unique =
         |kind: &Option<_>| kind.is_some() && kinds.iter().filter(|it| *it == kind).count() == 1;
     let is_implicit = matches!(&attribute.target, Some(it) if matches!(it.key, Key::Implicit));
@@ -152,8 +146,26 @@ pub(super) fn swappable_names(function: &Function, attribute: &CacheAttribute) -
     format!("({})", names.join(","))
 }
 
+/// How an argument of a built-in type is written in a key.
+#[derive(PartialEq)]
+pub(super) enum Scalar {
+    Integer,
+    Text,
+    Bool,
+}
+
+pub(super) fn scalar(function: &Function, name: &Ident) -> Option<Scalar> {
+    let ty = argument_type(function, name)?.to_token_stream().to_string();
+    match (ty.as_str(), ty.strip_prefix(['u', 'i'])) {
+        ("str" | "String", _) => Some(Scalar::Text),
+        ("bool", _) => Some(Scalar::Bool),
+        (_, Some("8" | "16" | "32" | "64" | "128" | "size")) => Some(Scalar::Integer),
+        _ => None,
+    }
+}
+
 /// The type of the argument `name` behind any references, unless a pattern takes that argument apart.
-fn argument_type(function: &Function, name: &syn::Ident) -> Option<Type> {
+fn argument_type(function: &Function, name: &Ident) -> Option<Type> {
     let mut inputs = function.signature.inputs.iter();
     let mut ty = inputs.find_map(|input| match input {
         FnArg::Typed(it) if matches!(&*it.pat, syn::Pat::Ident(it) if it.ident == *name) => {

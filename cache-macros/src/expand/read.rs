@@ -71,11 +71,15 @@ fn lookup(
     let mut implicit = None;
     let key = read.target.as_ref().map(|target| {
         if let Key::FromArguments(key) = &target.key {
-            key::shown_arguments(&target.cache, key)
+            key::shown_arguments(&target.cache, key, &context.scalars)
         } else {
             // The type of a closure names the function, its impl and its instantiation.
             implicit = Some(generate!(::core::any::type_name_of_val(&|| ())));
-            key::shown_arguments(&target.cache, &key::implicit(context.function))
+            key::shown_arguments(
+                &target.cache,
+                &key::implicit(context.function),
+                &context.scalars,
+            )
         }
     });
     let (place, implicit, has_not_found) =

@@ -28,7 +28,7 @@ pub(super) fn expand(
         let conclude = if write.kind == AttributeKind::Evict {
             generate!(__after.evict(__mutation, &__result);)
         } else {
-            generate!(@context.output_span()=> __cache_core::ReturnKind::put(__kind, __after, __mutation, &__result);)
+            generate!(@context.output_span()=> __cache_core::ReturnKind::put(__kind, __after, __mutation, __result);)
         };
         after.extend(generate! {
             if let (::core::option::Option::Some(mut __mutation), __not_found) = #mutation {
@@ -84,12 +84,11 @@ fn plan(context: &Context<'_>, write: &CacheAttribute) -> TokenStream {
     }
     if !write.autocommit {
         let note = generate!(__site.note_connection(&mut __writes, __mutation););
-        let arguments = context.arguments(write);
-        targets = if may_be_transaction(&context.function.signature) {
-            generate!(#note #targets)
-        } else {
-            generate!(if __site.writes_in_transaction(#arguments) { #note } #targets)
-        };
+        if may_be_transaction(&context.function.signature) {
+            targets = generate!(#note #targets);
+        } else if let Some(arguments) = context.arguments(write) {
+            targets = generate!(if __site.writes_in_transaction(#arguments) { #note } #targets);
+        }
     }
     let not_found = write.not_found.as_ref();
     let not_found = not_found.map(|error| option(Some(not_found::expand(context.function, error))));
@@ -109,10 +108,15 @@ fn plan(context: &Context<'_>, write: &CacheAttribute) -> TokenStream {
 /// Statements that tell `__writes` which keys and tags `__mutation` is for.
 fn targets(context: &Context<'_>, write: &CacheAttribute) -> TokenStream {
     let target = write.target.as_ref();
-    let arguments = if write.kind == AttributeKind::Put {
-        key::shown_arguments
+    // The item of a `for` may have the name of an argument.
+    let scalars = if write.each.is_some() {
+        &[]
     } else {
-        key::arguments
+        &*context.scalars
+    };
+    let arguments = |cache, key: &_| match write.kind {
+        AttributeKind::Put => key::shown_arguments(cache, key, scalars),
+        _ => key::arguments(cache, key),
     };
     let key = target.and_then(|target| match &target.key {
         Key::Implicit => Some(arguments(&target.cache, &key::implicit(context.function))),

@@ -25,6 +25,7 @@ pub(super) struct EntryOptions {
 }
 
 impl EntryOptions {
+    #[inline(never)]
     fn new() -> Self {
         Self {
             tags: Tags::new(),
@@ -33,6 +34,11 @@ impl EntryOptions {
             row_version: None,
             failure: Failure::Fault,
         }
+    }
+
+    #[inline(never)]
+    fn conclude(self, value: Result<Option<AnyValue>, ()>) -> Result<Answer, Failure> {
+        value.map(|it| self.answer(it)).map_err(|()| self.failure)
     }
 
     fn answer(&self, value: Option<AnyValue>) -> Answer {
@@ -152,16 +158,16 @@ impl<'a, T, E> BodyResult<'a, T, E> {
         }
     }
 
-    pub(crate) fn answer(&self) -> Result<Answer, Failure>
+    pub(crate) fn answer(self) -> Result<Answer, Failure>
     where
         T: Value,
     {
         let value = match self.result {
-            Ok(Some(value)) => Some(AnyValue::new(value.clone())),
-            Ok(None) => None,
-            Err(_) => return Err(self.options.failure),
+            Ok(Some(value)) => Ok(Some(AnyValue::new(value.clone()))),
+            Ok(None) => Ok(None),
+            Err(_) => Err(()),
         };
-        Ok(self.options.answer(value))
+        self.options.conclude(value)
     }
 
     fn value(&self) -> Option<&'a T> {

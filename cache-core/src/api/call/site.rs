@@ -34,6 +34,12 @@ pub struct Site {
 }
 
 impl CacheSpec {
+    /// For an attribute that has no settings. Those are large, and would be built at each site.
+    #[inline(never)]
+    pub fn of(cache: &impl CacheName) -> Self {
+        Self::new(cache, Settings::new())
+    }
+
     #[inline(never)]
     pub fn new(cache: &impl CacheName, settings: Settings) -> Self {
         Self(cache.name().to_owned(), settings.or(cache.settings()))

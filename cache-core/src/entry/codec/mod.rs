@@ -23,6 +23,7 @@ mod shape;
 mod tests;
 mod wire;
 
+use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 pub use comparison::{DeclaredValue, compare_by};
@@ -31,10 +32,9 @@ pub(crate) use error::{DecodeError, EncodeError};
 pub(crate) use payload::Payload;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-pub(crate) use shape::{ListOrder, digest};
+pub(crate) use shape::ListOrder;
 
 use self::fields::FieldCheck;
-use self::outline::Outline;
 use self::shape::Shape;
 use crate::config::Codec;
 
@@ -45,6 +45,49 @@ pub(crate) enum Purpose {
     Store,
     /// It stays in the process, and only its size is needed.
     Measure,
+}
+
+/// A value of any type, with the few steps that must be compiled for that type.
+#[expect(
+    private_bounds,
+    private_interfaces,
+    reason = "only this folder calls its methods"
+)]
+pub(crate) trait Erased: wire::Writable {
+    fn shape(&self, max_bytes: usize, list_order: ListOrder) -> Result<Shape, EncodeError>;
+
+    /// Decodes another value of this type, and shows it to `inspect` unless the bytes are malformed.
+    fn read_another(
+        &self,
+        payload: &Payload,
+        check: &FieldCheck<'_>,
+        inspect: &mut dyn FnMut(&dyn Erased),
+    );
+}
+
+#[expect(private_interfaces, reason = "only this folder calls its methods")]
+impl<T: Serialize + DeserializeOwned + 'static> Erased for T {
+    fn shape(&self, max_bytes: usize, list_order: ListOrder) -> Result<Shape, EncodeError> {
+        shape::hash(self, max_bytes, list_order)
+    }
+
+    fn read_another(
+        &self,
+        payload: &Payload,
+        check: &FieldCheck<'_>,
+        inspect: &mut dyn FnMut(&dyn Erased),
+    ) {
+        if let Some(value) = &wire::read::<T>(payload.codec, &payload.bytes, check) {
+            inspect(value);
+        }
+    }
+}
+
+pub(crate) type Boxed = Box<dyn Erased + Send + Sync>;
+
+/// A hash like the shape's that is never stored.
+pub(crate) fn digest(value: &dyn Erased, list_order: ListOrder) -> Result<u64, EncodeError> {
+    Ok(value.shape(usize::MAX, list_order)?.hash)
 }
 
 /// Encodes `value` with `preferred`, or else with the first codec that reads it back unchanged.
@@ -59,34 +102,17 @@ pub(crate) fn encode<T: Serialize + DeserializeOwned + 'static>(
 
 /// Encodes `value` with `preferred`, or else with the first codec that serves the purpose. Also gives
 /// an estimate of the memory that the value takes.
-pub(crate) fn encode_for<T: Serialize + DeserializeOwned + 'static>(
+pub(crate) fn encode_for(
     purpose: Purpose,
-    value: &T,
+    value: &dyn Erased,
     preferred: Codec,
     max_bytes: usize,
 ) -> Result<(Payload, usize), EncodeError> {
     // First, because the codecs themselves would recurse without limit.
-    let shape = shape::of(value, max_bytes);
-    let differs = |payload: &Payload| match decode_with::<T>(payload, None) {
-        Ok((copy, _)) => Ok(comparison::differs(value, &copy)),
-        Err(error) => Err(error),
-    };
-    encode_erased(purpose, value, shape, preferred, max_bytes, &differs)
-}
-
-/// The part of [`encode_for`] that is compiled once for all types.
-fn encode_erased(
-    purpose: Purpose,
-    value: &dyn wire::Writable,
-    shape: Result<Shape, EncodeError>,
-    preferred: Codec,
-    max_bytes: usize,
-    differs_when_read: &dyn Fn(&Payload) -> Result<bool, DecodeError>,
-) -> Result<(Payload, usize), EncodeError> {
     let Shape {
         hash: shape,
         memory,
-    } = shape?;
+    } = value.shape(max_bytes, ListOrder::Ignored)?;
     let mut failure = EncodeError::Unfaithful;
     for codec in preferred.and_fallbacks() {
         let bytes = match wire::write(codec, value, (memory, max_bytes)) {
@@ -107,7 +133,7 @@ fn encode_erased(
         if purpose == Purpose::Measure {
             return Ok((payload, memory));
         }
-        match catch_panic(&payload, || differs_when_read(&payload)) {
+        match catch_panic(&payload, || differs_when_read(value, &payload)) {
             Ok(false) => return Ok((payload, memory)),
             Ok(true) => return Err(EncodeError::Lossy),
             Err(DecodeError::UnwrittenField) => return Err(EncodeError::UnwrittenField),
@@ -117,9 +143,26 @@ fn encode_erased(
     Err(failure)
 }
 
+fn differs_when_read(value: &dyn Erased, payload: &Payload) -> Result<bool, DecodeError> {
+    let mut differs = Err(DecodeError::Malformed(payload.codec));
+    let check = FieldCheck::default();
+    value.read_another(payload, &check, &mut |copy| {
+        differs = verify(copy, payload, &check)
+            .map(|_| comparison::differs(value as &dyn Any, copy as &dyn Any));
+    });
+    differs
+}
+
 #[cfg(test)]
-pub(crate) fn decode<T: Serialize + DeserializeOwned>(payload: &Payload) -> Result<T, DecodeError> {
-    catch_panic(payload, || Ok(decode_or_panic(payload)?.0))
+pub(crate) fn decode<T: Serialize + DeserializeOwned + 'static>(
+    payload: &Payload,
+) -> Result<T, DecodeError> {
+    catch_panic(payload, || {
+        let check = FieldCheck::default();
+        let value = wire::read(payload.codec, &payload.bytes, &check)
+            .ok_or(DecodeError::Malformed(payload.codec))?;
+        verify(&value, payload, &check).map(|_| value)
+    })
 }
 
 /// Decodes a pending write, without the [check of fields](fields). To refuse one that release 1 has
@@ -131,79 +174,77 @@ pub(crate) fn decode_pending<T: Serialize + DeserializeOwned>(
     catch_panic(payload, || {
         let value = wire::read(payload.codec, &payload.bytes, &FieldCheck::default());
         let value = value.ok_or(DecodeError::Malformed(payload.codec))?;
-        let is_same = shape::of(&value, usize::MAX).is_ok_and(|it| it.hash == payload.shape);
+        let shape = shape::hash(&value, usize::MAX, ListOrder::Ignored);
+        let is_same = shape.is_ok_and(|it| it.hash == payload.shape);
         is_same.then_some(value).ok_or(DecodeError::Changed)
     })
 }
 
-/// Decodes the value that was encoded, or fails. The payload may be anything at all.
-///
-/// For a caller that erases the type, and so needs only one copy of [`catch_panic`].
-pub(crate) fn decode_or_panic<T: Serialize + DeserializeOwned>(
+/// Decodes values of one type.
+#[derive(Clone, Copy)]
+pub(crate) struct Decoder(fn(&Payload, &FieldCheck<'_>) -> Option<Boxed>);
+
+impl Decoder {
+    pub(crate) const fn of<T: Serialize + DeserializeOwned + Send + Sync + 'static>() -> Self {
+        Self(read_boxed::<T>)
+    }
+
+    /// Decodes the value that was encoded, or fails. The payload may be anything at all. Also gives an
+    /// estimate of the memory that the value takes.
+    pub(crate) fn decode(self, payload: &Payload) -> Result<(Boxed, usize), DecodeError> {
+        catch_panic(payload, || {
+            let check = FieldCheck::default();
+            let value = self.0(payload, &check).ok_or(DecodeError::Malformed(payload.codec))?;
+            let memory = verify(&*value, payload, &check)?;
+            Ok((value, memory))
+        })
+    }
+}
+
+#[expect(clippy::manual_map, reason = "it is less to compile")]
+fn read_boxed<T: Serialize + DeserializeOwned + Send + Sync + 'static>(
     payload: &Payload,
-) -> Result<(T, usize), DecodeError> {
-    decode_with(payload, None)
+    check: &FieldCheck<'_>,
+) -> Option<Boxed> {
+    match wire::read::<T>(payload.codec, &payload.bytes, check) {
+        Some(value) => Some(Box::new(value)),
+        None => None,
+    }
 }
 
 /// A hand-written `Deserialize` may panic on bytes that its `Serialize` did not write.
-pub(crate) fn catch_panic<T>(
+fn catch_panic<T>(
     payload: &Payload,
     decode: impl FnOnce() -> Result<T, DecodeError>,
 ) -> Result<T, DecodeError> {
     catch_unwind(AssertUnwindSafe(decode)).unwrap_or(Err(DecodeError::Malformed(payload.codec)))
 }
 
-/// Decodes a value only to see whether that fails.
-type ReadBack = fn(&Payload, Option<&Outline>) -> Option<DecodeError>;
-
-fn read_back<T: Serialize + DeserializeOwned>(
-    payload: &Payload,
-    outline: Option<&Outline>,
-) -> Option<DecodeError> {
-    decode_with::<T>(payload, outline).err()
-}
-
-/// With an `outline`, this is the second decoding of the [check of fields](fields).
-#[inline(never)] // One copy per type is enough.
-fn decode_with<T: Serialize + DeserializeOwned>(
-    payload: &Payload,
-    outline: Option<&Outline>,
-) -> Result<(T, usize), DecodeError> {
-    let check = FieldCheck {
-        outline,
-        ..FieldCheck::default()
-    };
-    let Some(value) = wire::read(payload.codec, &payload.bytes, &check) else {
-        return Err(DecodeError::Malformed(payload.codec));
-    };
-    match verify(
-        &value,
-        shape::of(&value, usize::MAX),
-        payload,
-        &check,
-        read_back::<T>,
-    ) {
-        Ok(memory) => Ok((value, memory)),
-        Err(error) => Err(error),
-    }
-}
-
 /// Checks that `value`, which was decoded from `payload`, is all of the value that was encoded. Gives
 /// the memory that it takes.
-#[inline(never)] // It is compiled once for all types.
 fn verify(
-    value: &dyn wire::Writable,
-    shape: Result<Shape, EncodeError>,
+    value: &dyn Erased,
     payload: &Payload,
     check: &FieldCheck<'_>,
-    read_back: ReadBack,
 ) -> Result<usize, DecodeError> {
-    let shape = shape
+    let shape = value
+        .shape(usize::MAX, ListOrder::Ignored)
         .ok()
         .filter(|it| it.hash == payload.shape)
         .ok_or(DecodeError::Changed)?;
-    let passes = |outline| read_back(payload, Some(&outline)).is_none();
-    if check.is_needed.get() && !Outline::of(value).is_ok_and(passes) {
+    // The second decoding of the check of fields.
+    let passes = |outline| {
+        let mut has_passed = false;
+        let check = FieldCheck {
+            outline: Some(&outline),
+            ..FieldCheck::default()
+        };
+        value.read_another(payload, &check, &mut |copy| {
+            has_passed = verify(copy, payload, &check).is_ok();
+        });
+        has_passed
+    };
+    if check.is_needed.get() && !wire::outline(value).is_some_and(passes) {
         return Err(DecodeError::UnwrittenField);
     }
     Ok(shape.memory)

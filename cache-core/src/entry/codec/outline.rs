@@ -30,17 +30,17 @@ pub(super) struct StructOutline {
 }
 
 impl Outline {
-    pub(super) fn of(value: &dyn erased_serde::Serialize) -> Result<Self, EncodeError> {
-        let mut outline = Self::default();
-        outline.walk(value).map(|()| outline)
-    }
-
-    fn walk<T: Serialize + ?Sized>(&mut self, value: &T) -> Walked {
-        value.serialize(Walker {
+    /// A serializer that adds a value to the outline.
+    pub(super) fn walker(&mut self) -> impl Serializer<Ok = (), Error = EncodeError> {
+        Walker {
             outline: self,
             somes: 0,
             fields: StructOutline::default(),
-        })
+        }
+    }
+
+    fn walk<T: Serialize + ?Sized>(&mut self, value: &T) -> Walked {
+        value.serialize(self.walker())
     }
 }
 

@@ -7,7 +7,7 @@
 //!
 //! The hash is stored, so a change to it turns every stored entry into a miss.
 //!
-//! The same walk adds up the [`memory`] that the value takes, and gives the audit its [`digest`].
+//! The same walk adds up the [`memory`] that the value takes, and gives the audit its [`digest`](super::digest).
 
 use std::any::type_name;
 use std::fmt::Display;
@@ -33,12 +33,6 @@ pub(super) struct Shape {
     pub(super) memory: usize,
 }
 
-/// Hashes `value`, giving up as soon as it is clear that it would not fit in `max_bytes`.
-#[inline]
-pub(super) fn of<T: Serialize>(value: &T, max_bytes: usize) -> Result<Shape, EncodeError> {
-    hash(value, max_bytes, ListOrder::Ignored)
-}
-
 /// Whether two lists with the same elements in another order get different hashes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum ListOrder {
@@ -46,13 +40,9 @@ pub(crate) enum ListOrder {
     Counts,
 }
 
-/// A hash like the shape's that is never stored.
-pub(crate) fn digest<T: Serialize>(value: &T, list_order: ListOrder) -> Hashed {
-    Ok(hash(value, usize::MAX, list_order)?.hash)
-}
-
-#[inline(never)] // Its callers share one copy per type.
-fn hash<T: Serialize>(
+/// Hashes `value`, giving up as soon as it is clear that it would not fit in `max_bytes`.
+#[inline]
+pub(super) fn hash<T: Serialize>(
     value: &T,
     max_bytes: usize,
     list_order: ListOrder,

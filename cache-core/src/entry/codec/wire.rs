@@ -4,13 +4,15 @@
 //! structs and always reads it back as human-readable, so a UUID or an IP address that was written
 //! in its compact form would not decode there.
 
+use std::any::Any;
 use std::cell::Cell;
 use std::io::{self, Write};
 use std::marker::PhantomData;
 
 use bytes::Buf;
+use rmp_serde::config::{DefaultConfig, HumanReadableConfig, StructMapConfig};
 use serde::de::{DeserializeOwned, DeserializeSeed};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 #[cfg(not(feature = "bincode"))]
 use self::read_msgpack as read_default;
@@ -27,18 +29,41 @@ const DEFAULT: Codec = Codec::Bincode;
 const DEFAULT: Codec = Codec::MessagePack;
 
 /// A value of any type. Only the default codec writes it with static dispatch.
-pub(super) trait Writable: erased_serde::Serialize {
+pub(super) trait Writable: Any {
     fn write_default(&self, out: &mut CappedBuffer) -> bool;
+
+    /// `erased_serde::Serialize` as a supertrait would compile this twice.
+    fn write_erased(
+        &self,
+        out: &mut dyn erased_serde::Serializer,
+    ) -> Result<(), erased_serde::Error>;
 }
 
-impl<T: Serialize> Writable for T {
+impl<T: Serialize + Any> Writable for T {
     fn write_default(&self, out: &mut CappedBuffer) -> bool {
         #[cfg(feature = "bincode")]
         return bincode::serde::encode_into_std_write(self, out, bincode::config::standard())
             .is_ok();
         #[cfg(not(feature = "bincode"))]
-        return write_msgpack(self, out);
+        return self.serialize(&mut msgpack(out)).is_ok();
     }
+
+    fn write_erased(
+        &self,
+        out: &mut dyn erased_serde::Serializer,
+    ) -> Result<(), erased_serde::Error> {
+        erased_serde::Serialize::erased_serialize(self, out)
+    }
+}
+
+fn write_with(value: &dyn Writable, out: impl Serializer) -> bool {
+    let mut out = <dyn erased_serde::Serializer>::erase(out);
+    value.write_erased(&mut out).is_ok()
+}
+
+pub(super) fn outline(value: &dyn Writable) -> Option<Outline> {
+    let mut outline = Outline::default();
+    write_with(value, outline.walker()).then_some(outline)
 }
 
 pub(super) fn write(
@@ -51,12 +76,11 @@ pub(super) fn write(
         max_bytes,
         overflowed: false,
     };
-    let erased: &dyn erased_serde::Serialize = value;
     let written = match codec {
         #[cfg(feature = "bincode")]
-        Codec::MessagePack => write_msgpack(erased, &mut out),
-        Codec::Json => serde_json::to_writer(&mut out, erased).is_ok(),
-        Codec::MessagePackWithSomes => write_msgpack_with_somes(erased, &mut out),
+        Codec::MessagePack => write_with(value, &mut msgpack(&mut out)),
+        Codec::Json => write_with(value, &mut serde_json::Serializer::new(&mut out)),
+        Codec::MessagePackWithSomes => write_msgpack_with_somes(value, &mut out),
         DEFAULT => value.write_default(&mut out),
     };
     if out.overflowed {
@@ -68,23 +92,24 @@ pub(super) fn write(
     }
 }
 
-fn write_msgpack<T: Serialize + ?Sized>(value: &T, out: &mut CappedBuffer) -> bool {
+fn msgpack(
+    out: &mut CappedBuffer,
+) -> rmp_serde::Serializer<&mut CappedBuffer, HumanReadableConfig<StructMapConfig<DefaultConfig>>> {
     let serializer = rmp_serde::Serializer::new(out).with_struct_map();
-    value
-        .serialize(&mut serializer.with_human_readable())
-        .is_ok()
+    serializer.with_human_readable()
 }
 
 /// Writes the length of [`Outline::somes`] in four bytes, then those, and then the value.
-fn write_msgpack_with_somes(value: &dyn erased_serde::Serialize, out: &mut CappedBuffer) -> bool {
-    Outline::of(value).is_ok_and(|Outline { somes, .. }| {
+fn write_msgpack_with_somes(value: &dyn Writable, out: &mut CappedBuffer) -> bool {
+    outline(value).is_some_and(|Outline { somes, .. }| {
         u32::try_from(somes.len()).is_ok_and(|len| out.write_all(&len.to_be_bytes()).is_ok())
             && out.write_all(&somes).is_ok()
-            && write_msgpack(value, out)
+            && write_with(value, &mut msgpack(out))
     })
 }
 
 /// Reads a value that takes up all of `bytes`.
+#[inline(never)] // One copy per type is enough.
 pub(super) fn read<T: DeserializeOwned>(
     codec: Codec,
     bytes: &[u8],
@@ -99,8 +124,11 @@ pub(super) fn read<T: DeserializeOwned>(
         }
     }
     let mut slot = Slot::<_, _>::new(PhantomData);
-    read_erased(codec, bytes, &mut slot, check)?;
-    slot.output
+    if read_erased(codec, bytes, &mut slot, check).is_some() {
+        slot.output
+    } else {
+        None
+    }
 }
 
 fn read_erased<'de>(

@@ -8,7 +8,10 @@ use serde_json::Value;
 
 use super::*;
 
-fn read<T: Serialize + DeserializeOwned>(codec: Codec, bytes: &[u8]) -> Option<DecodeError> {
+fn read<T: Serialize + DeserializeOwned + 'static>(
+    codec: Codec,
+    bytes: &[u8],
+) -> Option<DecodeError> {
     let bytes = Bytes::copy_from_slice(bytes);
     decode::<T>(&Payload {
         codec,

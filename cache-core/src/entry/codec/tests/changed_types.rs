@@ -6,7 +6,7 @@ use super::*;
 
 /// Checks that no codec lets a reader of `New` take `old` for one.
 #[track_caller]
-fn misses<New: Serialize + DeserializeOwned + Debug>(
+fn misses<New: Serialize + DeserializeOwned + Debug + 'static>(
     old: &(impl Serialize + DeserializeOwned + 'static),
 ) {
     for &codec in Codec::ALL {
@@ -18,7 +18,7 @@ fn misses<New: Serialize + DeserializeOwned + Debug>(
 #[track_caller]
 fn reads_as<New>(old: &(impl Serialize + DeserializeOwned + 'static), new: &New)
 where
-    New: Serialize + DeserializeOwned + PartialEq + Debug,
+    New: Serialize + DeserializeOwned + PartialEq + Debug + 'static,
 {
     for &codec in Codec::ALL {
         assert_eq!(

@@ -63,7 +63,10 @@ fn the_shape_hash_is_pinned() {
         },
     }
     fn hash(value: &impl Serialize) -> String {
-        format!("{:016x}", shape::of(value, ROOMY).unwrap().hash)
+        format!(
+            "{:016x}",
+            shape::hash(value, ROOMY, ListOrder::Ignored).unwrap().hash
+        )
     }
     let hashes = [
         hash(&Item {
