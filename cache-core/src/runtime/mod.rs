@@ -1,5 +1,7 @@
-//! What the library needs from the async runtime: clocks, and a way to notice an unpolled future.
+//! What the library needs from the async runtime: clocks, a way to notice an unpolled future, and a
+//! way to run a future for a plain function.
 
+pub(crate) mod blocking;
 mod clock;
 mod opaque;
 mod own_line;
