@@ -91,7 +91,7 @@ impl Context {
         CURRENT.scope(self, future)
     }
 
-    pub(super) fn sync_scope<T>(self, run: impl FnOnce() -> T) -> T {
+    pub(crate) fn sync_scope<T>(self, run: impl FnOnce() -> T) -> T {
         CURRENT.sync_scope(self, run)
     }
 

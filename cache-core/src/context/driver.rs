@@ -15,6 +15,7 @@ use tracing::Span;
 
 use super::current::Context;
 use crate::runtime::PollWatchdog;
+use crate::runtime::blocking::poll_path;
 
 /// The path's handle on a body that is given an `I`, and whose result the caller sums up as an `O`.
 pub(crate) struct Body<I, O>(Arc<Mutex<BodyState<I, O>>>);
@@ -137,13 +138,13 @@ impl<I, O, T> Driver<I, O, T> {
     ) -> Poll<T> {
         self.watchdog.note_poll(task, |task| {
             if !self.body.is_running() {
-                let poll = self.path.as_mut().poll(task);
+                let poll = poll_path(self.path.as_mut(), task);
                 if !self.body.is_running() {
                     return poll;
                 }
             }
             self.body.poll(task, poll_body);
-            self.path.as_mut().poll(task)
+            poll_path(self.path.as_mut(), task)
         })
     }
 }

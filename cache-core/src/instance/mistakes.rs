@@ -50,6 +50,7 @@ enum Mistake {
     UnansweredRead,
     LargeNestedBatch,
     AuditOrder,
+    UnseenPendingWrites,
 }
 
 /// An annotated function, or one instantiation of it.
@@ -139,6 +140,14 @@ impl Mistakes {
                  `From<LoadError>`, or whose handle lacks `Errors::shed`; it waits for its load",
             );
         }
+    }
+
+    pub(crate) fn report_unseen_pending_writes(&self) {
+        self.warn_once(
+            Mistake::UnseenPendingWrites,
+            "a plain function reads a write-behind cache straight from async code, where it cannot see \
+             pending writes, so it runs uncached; call it through `spawn_blocking`",
+        );
     }
 
     /// Once `not_found` has matched an error, one that it does not match is no sign of a mistake.

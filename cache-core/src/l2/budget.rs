@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 
+use crate::runtime::blocking::may_wait;
 use crate::runtime::nanos;
 
 /// Waiting is charged in slices, each at little more than its length. Time in which the runtime was
@@ -21,7 +22,11 @@ impl Budget {
         Self(AtomicU64::new(nanos(total)))
     }
 
+    /// A caller that may not wait has nothing left, and so skips the store.
     pub(crate) fn left(&self) -> Duration {
+        if !may_wait() {
+            return Duration::ZERO;
+        }
         Duration::from_nanos(self.0.load(Ordering::Relaxed))
     }
 

@@ -2,7 +2,9 @@
 
 use std::pin::pin;
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::select;
 use tokio::time::timeout;
 
@@ -11,6 +13,7 @@ use super::leader::Leader;
 use crate::context::{Frame, HeldPermit};
 use crate::origin::{LoadErrorKind, LoadPermit};
 use crate::runtime::MonoTime;
+use crate::runtime::blocking::may_wait;
 
 /// Waits until the load of `leaders`, of which `call` is the first, may begin. It is shed only if its
 /// caller has something else to answer with.
@@ -23,7 +26,7 @@ pub(super) async fn admit(
         return Err(LoadErrorKind::TimedOut);
     }
     let deadline = LazyLock::new(|| deadline(call, leaders));
-    let time_left = || deadline.unwrap_or(MonoTime::MAX).since(clock.mono_time());
+    let time_left = || deadline.map(|it| it.since(clock.mono_time()));
     let max_failures = policy.max_load_failures.filter(|_| deadline.is_some());
     let is_open = |limit| {
         limits
@@ -43,13 +46,13 @@ pub(super) async fn admit(
                 .iter()
                 .map(|it| it.flight.shared().wait_for_permit())
                 .collect();
-            let taken = Box::pin(timeout(time_left(), take_permit(call, limit))).await;
-            permit = Some(taken.map_err(|_| LoadErrorKind::Overloaded)?);
+            let taken = Box::pin(within(time_left(), take_permit(call, limit))).await;
+            permit = taken.ok_or(LoadErrorKind::Overloaded)?;
         }
     }
     if let Some(limit) = policy.max_loads_per_second {
-        let admitted = Box::pin(timeout(time_left(), limits.rate.admit(limit, clock))).await;
-        admitted.map_err(|_| LoadErrorKind::RateLimited)?;
+        let admitted = Box::pin(within(time_left(), limits.rate.admit(limit, clock))).await;
+        admitted.ok_or(LoadErrorKind::RateLimited)?;
     }
     // It may have opened during the wait.
     if max_failures.is_some_and(is_open) {
@@ -59,6 +62,20 @@ pub(super) async fn admit(
         limits.breaker.attempted(call.now().ttl);
     }
     Ok(permit)
+}
+
+/// Waits for `turn`. `None` if the load is shed. `Some(None)` if its caller can neither wait nor give up,
+/// so that it goes past the limit.
+async fn within<T>(
+    time_left: Option<Duration>,
+    turn: impl Future<Output = T>,
+) -> Option<Option<T>> {
+    match time_left {
+        Some(left) if may_wait() => timeout(left, turn).await.ok().map(Some),
+        None if may_wait() => Some(Some(turn.await)),
+        Some(_) => turn.now_or_never().map(Some),
+        None => Some(turn.now_or_never()),
+    }
 }
 
 /// Until when the load may wait. `None` if its caller could answer with nothing else.

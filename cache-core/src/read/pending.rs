@@ -9,6 +9,7 @@ use super::running::LoadStart;
 use crate::entry::{Answer, Verdict};
 use crate::instance::{PendingValue, Provenance};
 use crate::l2::Unanswered;
+use crate::runtime::blocking::may_wait;
 use crate::telemetry::{Count, Level};
 
 impl Leader<'_> {
@@ -16,6 +17,16 @@ impl Leader<'_> {
     pub(super) async fn pending_write(&mut self) -> Option<UsableEntry> {
         let (call, instance) = (self.call, &self.call.instance);
         let (l2, start) = (instance.l2.as_ref()?, LoadStart::now(instance));
+        if !may_wait() {
+            // It cannot ask, so its load may lack a pending write. No other caller is to get that value.
+            call.cache.mistakes.report_unseen_pending_writes();
+            self.flight = call
+                .cache
+                .l1
+                .lead_alone(&call.key, self.watchdog, start.began);
+            self.target = FillTarget::Nowhere;
+            return None;
+        }
         match call
             .view()
             .find_pending_write(&call.key, call.reader.value_type, &call.budget)

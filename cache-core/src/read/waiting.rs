@@ -8,6 +8,7 @@ use crate::context::{Frame, LoadKind, ReadMode};
 use crate::entry::{Source, Verdict};
 use crate::l1::{FlightGuard, WaitGuard};
 use crate::runtime::MonoTime;
+use crate::runtime::blocking::may_wait;
 
 /// Whether a call may wait for another caller's load. A batch that leads other keys may not.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -66,7 +67,8 @@ impl Call {
                 .frames(self.instance.id)
                 .any(|it| it.permit().is_some())
         };
-        now >= self.began.mono + self.policy.max_wait
+        !may_wait()
+            || now >= self.began.mono + self.policy.max_wait
             || (holds_permit() && flight.shared().is_waiting_for_permit())
     }
 

@@ -12,6 +12,7 @@ use std::time::Duration;
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::time::Instant;
 
+use super::blocking::is_blocking_call;
 use super::own_line::OwnLine;
 use super::uptime::Uptime;
 
@@ -31,6 +32,8 @@ pub struct Clock {
     last_event: Arc<OwnLine<AtomicU64>>,
     /// True if the runtime's time cannot be paused, so the system's coarse clock can stand in for it.
     unpausable: bool,
+    /// The runtime, if its time can be paused.
+    pausable: Option<Handle>,
 }
 
 impl Clock {
@@ -42,6 +45,9 @@ impl Clock {
 
     #[inline]
     pub(crate) fn mono_time(&self) -> MonoTime {
+        // A plain function's path runs in the library's runtime, whose time would not be paused.
+        let pausable = self.pausable.as_ref().filter(|_| is_blocking_call());
+        let _entered = pausable.map(Handle::enter);
         let awake = nanos(self.origin.elapsed());
         MonoTime(
             awake.saturating_add(
@@ -54,7 +60,14 @@ impl Clock {
 
     /// Adapts the clock to the runtime that it will run on. Only a single-threaded one can be paused.
     pub(crate) fn for_runtime(mut self, runtime: &Handle) -> Self {
-        self.unpausable = runtime.runtime_flavor() == RuntimeFlavor::MultiThread;
+        self.unpausable |= runtime.runtime_flavor() == RuntimeFlavor::MultiThread;
+        self.pausable = (!self.unpausable).then(|| runtime.clone());
+        self
+    }
+
+    /// For a runtime of the library's own.
+    pub(crate) fn never_paused(mut self) -> Self {
+        self.unpausable = true;
         self
     }
 
@@ -121,6 +134,7 @@ impl Default for Clock {
             manual: None,
             last_event: Arc::default(),
             unpausable: false,
+            pausable: None,
         }
     }
 }
