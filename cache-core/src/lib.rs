@@ -27,6 +27,7 @@
 //! | Set TTLs and limits | [`Config`], [`Settings`] |
 //! | Add an L2 | [`CacheManagerBuilder::store`], with `cache-redis` or a [`MemoryStore`] |
 //! | Act after a commit | [`transaction`] |
+//! | Cache without async code | [`CacheManagerBuilder::build_blocking`], [`transaction_blocking`], [`Inherited`] |
 //! | Watch it | [`CacheManager::stats`], [`CacheManager::health`] |
 //!
 //! The manual is in the repository's `docs` folder.
@@ -58,8 +59,8 @@ pub use api::cli as __cli;
 #[doc(hidden)]
 pub use api::private as __private;
 pub use api::{
-    Cache, CacheName, Errors, ErrorsOf, Holds, Invalidate, KeyedBy, Loaded, Progress, Readiness,
-    Tags, Warmup, WarmupState, inherit,
+    Cache, CacheName, Errors, ErrorsOf, Holds, Inherited, Invalidate, KeyedBy, Loaded, Progress,
+    Readiness, Tags, Warmup, WarmupState, inherit,
 };
 pub use cache_macros::{cache_evict, cache_put, cacheable, declare_cache, declare_tag};
 pub use config::{AfterFailover, Codec, Config, ConfigError, Consistency, L1Policy, Settings};
@@ -75,4 +76,4 @@ pub use telemetry::{
     CacheStats, FeedHealth, FeedReporter, Health, Latency, Level, MissCauses, ReadInfo, State,
     Stats, TagStats,
 };
-pub use write::{Effects, transaction};
+pub use write::{Effects, transaction, transaction_blocking};

@@ -13,7 +13,12 @@ impl CacheAttribute {
         if let Some(each) = &self.each {
             self.check_each(each, function)?;
         }
-        if self.background.is_some() {
+        if let Some(flag) = &self.background {
+            if !function.is_async() {
+                let message = "`background` loads on a task, so it needs an `async fn`; remove it, \
+                               or call this function through `spawn_blocking` in one";
+                return Err(Error::new(flag.span(), message));
+            }
             background_check::check(function)?;
         }
         if let Some(target) = &self.target {

@@ -1,15 +1,21 @@
 //! Tells from a signature whether a function is given a database transaction, or may be.
 
 use syn::visit::{self, Visit};
-use syn::{Path, Signature, TraitBound, Type, TypeReference};
+use syn::{Path, TraitBound, Type, TypeReference};
+
+use crate::function::Function;
 
 /// The traits by which sqlx, tokio-postgres and `SeaORM` take a pool and a transaction alike.
 const EXECUTORS: [&str; 4] = ["Executor", "Acquire", "GenericClient", "ConnectionTrait"];
 
 /// Whether it takes a transaction of a database library, `&mut` of a connection, or an executor.
 /// `cache-core` looks at the types of the arguments too, once the compiler has resolved them.
-pub(crate) fn may_be_transaction(signature: &Signature) -> bool {
-    let mut found = Connection::default();
+pub(crate) fn may_be_transaction(function: &Function) -> bool {
+    let signature = &function.signature;
+    let mut found = Connection {
+        is_blocking: !function.is_async(),
+        may_be_transaction: false,
+    };
     found.visit_generics(&signature.generics);
     for input in &signature.inputs {
         found.visit_fn_arg(input);
@@ -17,8 +23,10 @@ pub(crate) fn may_be_transaction(signature: &Signature) -> bool {
     found.may_be_transaction
 }
 
-#[derive(Default)]
 struct Connection {
+    /// A synchronous client may lend a transaction as `&Connection`, as rusqlite does, or as an
+    /// `impl Connection`, as Diesel does.
+    is_blocking: bool,
     may_be_transaction: bool,
 }
 
@@ -40,12 +48,13 @@ impl Visit<'_> for Connection {
     }
 
     fn visit_type_reference(&mut self, reference: &TypeReference) {
-        self.may_be_transaction |= reference.mutability.is_some()
+        self.may_be_transaction |= (self.is_blocking || reference.mutability.is_some())
             && matches!(&*reference.elem, Type::Path(it) if ends_with(&it.path, "Connection"));
         visit::visit_type_reference(self, reference);
     }
 
     fn visit_trait_bound(&mut self, bound: &TraitBound) {
-        self.may_be_transaction |= EXECUTORS.iter().any(|it| ends_with(&bound.path, it));
+        self.may_be_transaction |= EXECUTORS.iter().any(|it| ends_with(&bound.path, it))
+            || (self.is_blocking && ends_with(&bound.path, "Connection"));
     }
 }

@@ -64,7 +64,7 @@ pub(crate) struct Variable {
 pub(crate) struct Function {
     pub(crate) signature: Signature,
     pub(crate) variables: Vec<Variable>,
-    /// The return type of the `async fn`, also under `#[async_trait]`.
+    /// The return type as it was written, also under `#[async_trait]`.
     pub(crate) output: Type,
     pub(crate) body: TokenStream,
     /// Set under `#[async_trait]`: the statements by which its block binds the arguments.
@@ -74,23 +74,28 @@ pub(crate) struct Function {
 impl Function {
     pub(crate) fn new(item: &RawFunction) -> Result<Self> {
         let signature = item.signature.clone();
-        let (output, body, async_trait_bindings) = if signature.asyncness.is_some() {
+        let future = async_trait::output(&signature).filter(|_| signature.asyncness.is_none());
+        let (output, body, async_trait_bindings) = if let Some(output) = future {
+            let Some(block) = async_trait::statements(item.body.clone()) else {
+                let message = "the cache cannot see into a future that a function returns; write \
+                               `async fn`";
+                return Err(Error::new_spanned(&signature.output, message));
+            };
+            let (patterns, rest): (_, Vec<_>) = block
+                .into_iter()
+                .partition(|statement| async_trait::rebinding(statement).is_some());
+            (output, quote::quote!(#(#rest)*), Some(patterns))
+        } else if let Some(word) = &signature.constness {
+            return Err(Error::new(
+                word.span,
+                "a cached function cannot be `const`; remove this",
+            ));
+        } else {
             let output = match &signature.output {
                 ReturnType::Type(_, output) => (**output).clone(),
                 ReturnType::Default => syn::parse_quote_spanned!(signature.ident.span()=> ()),
             };
             (output, item.body.clone(), None)
-        } else if let Some((output, block)) =
-            async_trait::output(&signature).zip(async_trait::statements(item.body.clone()))
-        {
-            let (patterns, rest): (_, Vec<_>) = block
-                .into_iter()
-                .partition(|statement| async_trait::rebinding(statement).is_some());
-            (output, quote::quote!(#(#rest)*), Some(patterns))
-        } else {
-            let message = "a cached function must be async, since it may wait for the store; \
-                           write `async fn`";
-            return Err(Error::new(signature.fn_token.span, message));
         };
         Ok(Self {
             variables: variables(
@@ -102,6 +107,10 @@ impl Function {
             body,
             async_trait_bindings,
         })
+    }
+
+    pub(crate) fn is_async(&self) -> bool {
+        self.signature.asyncness.is_some() || self.async_trait_bindings.is_some()
     }
 
     pub(crate) fn variable(&self, name: &Ident) -> Option<&Variable> {

@@ -24,9 +24,9 @@ use proc_macro::TokenStream;
 
 use crate::attribute::AttributeKind;
 
-/// Answers an `async fn` from the cache, and runs its body only on a miss.
+/// Answers a function from the cache, and runs its body only on a miss.
 ///
-/// The function returns `T`, `Option<T>`, `Result<T, E>` or `Result<Option<T>, E>`. `Err` is never
+/// The function may be async or not. It returns `T`, `Option<T>`, `Result<T, E>` or `Result<Option<T>, E>`. `Err` is never
 /// cached, and `None` is a negative entry.
 ///
 /// | Argument | Meaning |
@@ -51,7 +51,7 @@ pub fn cacheable(arguments: TokenStream, item: TokenStream) -> TokenStream {
     pipeline::expand(AttributeKind::Cacheable, arguments.into(), item.into()).into()
 }
 
-/// Runs an `async fn` and stores its result for the whole fleet. If it fails, panics or is
+/// Runs a function and stores its result for the whole fleet. If it fails, panics or is
 /// cancelled, the entry is evicted instead.
 ///
 /// It takes the arguments of [`macro@cacheable`] other than `exempt`, `background` and `for`. These
@@ -67,7 +67,7 @@ pub fn cache_put(arguments: TokenStream, item: TokenStream) -> TokenStream {
     pipeline::expand(AttributeKind::Put, arguments.into(), item.into()).into()
 }
 
-/// Runs an `async fn` of any return type, and evicts for the whole fleet however it ends.
+/// Runs a function of any return type, and evicts for the whole fleet however it ends.
 ///
 /// | Argument | Meaning |
 /// |---|---|

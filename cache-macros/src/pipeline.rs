@@ -26,7 +26,7 @@ pub(crate) fn expand(
         return tokens;
     }
     let Ok(mut item) = syn::parse2::<RawFunction>(tokens.clone()) else {
-        let message = format!("`#[{}]` goes on an `async fn` with a body", kind.name());
+        let message = format!("`#[{}]` goes on a function with a body", kind.name());
         let error = Error::new(Span::call_site(), message).into_compile_error();
         return quote!(#error #tokens);
     };

@@ -9,6 +9,7 @@ macro_rules! pages {
 pages! {
     readme: "README.md",
     architecture: "docs/architecture.md",
+    blocking: "docs/blocking.md",
     configuration: "docs/configuration.md",
     deploys: "docs/deploys.md",
     freshness: "docs/freshness.md",

@@ -1,4 +1,6 @@
-//! Carries what surrounds a cached call into another task.
+//! Carries what surrounds a cached call into another task or thread.
+
+use std::fmt;
 
 use futures_util::future::Either;
 
@@ -22,5 +24,45 @@ pub fn inherit<F: Future>(future: F) -> impl Future<Output = F::Output> {
     match CacheManager::scoped() {
         Some(manager) => Either::Left(manager.scope(future)),
         None => Either::Right(future),
+    }
+}
+
+/// What [`inherit`] keeps, for plain functions on another thread.
+///
+/// ```
+/// # fn roles(user: u64) -> Vec<String> { Vec::new() }
+/// # async fn run() -> Result<(), tokio::task::JoinError> {
+/// let inherited = cache_core::Inherited::current();
+/// let roles = tokio::task::spawn_blocking(move || inherited.run(|| roles(7))).await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Inherited {
+    context: Context,
+    manager: Option<CacheManager>,
+}
+
+impl Inherited {
+    /// What surrounds the caller.
+    #[must_use]
+    pub fn current() -> Self {
+        Self {
+            context: Context::current(),
+            manager: CacheManager::scoped(),
+        }
+    }
+
+    /// Runs `work` as if it were called where this was made. Use it for a thread that the caller waits for.
+    pub fn run<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.context.clone().sync_scope(|| match &self.manager {
+            Some(manager) => manager.scope_blocking(work),
+            None => work(),
+        })
+    }
+}
+
+impl fmt::Debug for Inherited {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Inherited").finish_non_exhaustive()
     }
 }

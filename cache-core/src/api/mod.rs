@@ -22,7 +22,7 @@ mod probes;
 mod tags;
 
 pub use handle::{Cache, Errors, ErrorsOf, Progress, Readiness, Warmup, WarmupState};
-pub use inherit::inherit;
+pub use inherit::{Inherited, inherit};
 pub use invalidate::Invalidate;
 pub use loaded::Loaded;
 pub use naming::{CacheName, Holds, KeyedBy};
@@ -35,12 +35,13 @@ pub mod private {
     pub use super::declared_tag::TagPart;
     pub use super::key_part::{KeyPart, part};
     pub use super::naming::{CacheName, Encoded, Holds, KeyEncoder, KeyedBy, show_nothing};
-    pub use super::probes::Has;
+    pub use super::probes::{Has, refuse_future};
     pub use super::tags::Tags;
     pub use crate::entry::DeclaredRules;
     pub use crate::entry::codec::{DeclaredValue, compare_by};
     pub use crate::entry::key::{Examinable, HiddenFields, ShowParts};
     pub use crate::instance::{CacheSpec, ReadSite};
+    pub use crate::runtime::blocking::{plain_body, wait};
     pub use crate::{Codec, Consistency, L1Policy, Secret, Settings};
     pub use inventory::submit;
 }

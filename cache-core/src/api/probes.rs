@@ -86,7 +86,31 @@ impl<T> Has<Option<T>> {
     }
 }
 
+impl<T: Future> Has<T> {
+    #[inline]
+    pub fn laziness(&self) -> ReturnsFuture {
+        ReturnsFuture
+    }
+}
+
+pub struct ReturnsFuture;
+
+#[diagnostic::on_unimplemented(
+    message = "this function returns a future, so it would evict before the future has run",
+    note = "write `async fn`, and await the future in it"
+)]
+pub trait Finished {}
+
+#[diagnostic::do_not_recommend]
+impl Finished for () {}
+
+#[inline]
+pub fn refuse_future(_laziness: impl Finished) {}
+
 impl<T> Lacks<T> {
+    #[inline]
+    pub fn laziness(&self) {}
+
     #[inline]
     pub fn equality(&self) -> Option<Equality> {
         None

@@ -27,7 +27,7 @@ const PENDING_VALUES: Option<&dyn PendingValues> = None;
 pub struct CacheManagerBuilder {
     config: Config,
     store: Option<Box<dyn Store>>,
-    clock: Clock,
+    pub(super) clock: Clock,
     weighers: Weighers,
 }
 
@@ -42,11 +42,15 @@ pub enum BuildError {
     #[error(transparent)]
     Store(#[from] StoreError),
     /// There is no tokio runtime to run the background task on.
-    #[error("a cache manager must be built inside a tokio runtime")]
+    #[error("a cache manager must be built inside a tokio runtime, or by `build_blocking`")]
     NoRuntime,
     /// The system gave no random number for the instance's id.
     #[error("the system gave no random number for the cache instance's id")]
     NoRandomness(#[source] std::io::Error),
+    /// The system refused the thread or the runtime that
+    /// [`build_blocking`](CacheManagerBuilder::build_blocking) needs.
+    #[error("the cache could not start its background thread")]
+    NoThread(#[source] std::io::Error),
 }
 
 impl CacheManager {

@@ -36,6 +36,12 @@ impl CacheManager {
         SCOPED.scope(self.clone(), future)
     }
 
+    /// [`scope`](Self::scope) for code that is not async. Another thread needs
+    /// [`Inherited`](crate::Inherited).
+    pub fn scope_blocking<T>(&self, work: impl FnOnce() -> T) -> T {
+        SCOPED.sync_scope(self.clone(), work)
+    }
+
     pub(crate) fn scoped() -> Option<Self> {
         SCOPED.try_with(Self::clone).ok()
     }

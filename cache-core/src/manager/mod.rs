@@ -2,6 +2,7 @@
 
 mod audits;
 mod bindings;
+mod blocking;
 mod builder;
 mod current;
 mod feeds;

@@ -10,4 +10,4 @@ mod uncommitted;
 
 pub(crate) use path::{WriteDriver, apply, drive};
 pub(crate) use plan::{PutId, When, WriteOutcome, WritePlan, invalidate_after_body};
-pub use transaction::{Effects, transaction};
+pub use transaction::{Effects, transaction, transaction_blocking};

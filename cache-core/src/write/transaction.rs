@@ -1,6 +1,7 @@
 //! Holds the effects of puts and evicts back until a database transaction has committed.
 
 use std::fmt;
+use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
 
@@ -12,6 +13,7 @@ use super::uncommitted::Transaction;
 use crate::context::Context;
 use crate::l1::Author;
 use crate::runtime::PollWatchdog;
+use crate::runtime::blocking::{plain_body, poll_path, wait};
 
 /// Runs `work` with the effects of its puts and evicts, on any manager, held back until it calls
 /// [`Effects::commit`]. If it ends in any other way, all that it wrote is evicted, so `work` may also
@@ -42,6 +44,21 @@ pub async fn transaction<F: Future>(work: impl FnOnce(Effects) -> F) -> F::Outpu
     output
 }
 
+/// [`transaction`] for code that is not async. Commit with [`Effects::commit_blocking`].
+///
+/// ```
+/// # fn commit() -> Result<(), std::io::Error> { Ok(()) }
+/// # fn save() -> Result<(), std::io::Error> { Ok(()) }
+/// cache_core::transaction_blocking(|effects| {
+///     save()?; // a function with `#[cache_put]`
+///     effects.commit_blocking(commit)
+/// })?;
+/// # Ok::<_, std::io::Error>(())
+/// ```
+pub fn transaction_blocking<T>(work: impl FnOnce(Effects) -> T) -> T {
+    wait(transaction(|effects| plain_body(|| work(effects))))
+}
+
 async fn apply(held: Vec<ChangeSet>) {
     if held.is_empty() {
         return;
@@ -52,9 +69,8 @@ async fn apply(held: Vec<ChangeSet>) {
         let budget = changes.instance.budget();
         commit_changes(&mut changes, author, &watchdog, &budget).await
     };
-    watchdog
-        .watch(pin!(join_all(held.into_iter().map(apply))))
-        .await;
+    let mut commits = pin!(join_all(held.into_iter().map(apply)));
+    poll_fn(|task| watchdog.note_poll(task, |task| poll_path(commits.as_mut(), task))).await;
 }
 
 /// The cache effects of a [`transaction`].
@@ -75,6 +91,15 @@ impl Effects {
         }
         apply(self.pass_on(held)).await;
         result
+    }
+
+    /// [`commit`](Self::commit) for code that is not async.
+    ///
+    /// # Errors
+    ///
+    /// The errors of `commit`, after which all that was written is evicted.
+    pub fn commit_blocking<T, E>(self, commit: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+        wait(self.commit(plain_body(commit)))
     }
 
     /// Stores nothing, and evicts all that was written, since a write may have gone to the pool and

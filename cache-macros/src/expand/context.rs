@@ -142,24 +142,32 @@ impl<'a> Context<'a> {
     /// Runs `statements`, and awaits the future that they end with. `__body_type` must live across
     /// the `await`: `ReturnKind::load` in `cache-core` says why.
     pub(super) fn await_future(&self, statements: &TokenStream) -> TokenStream {
+        let output = if self.function.is_async() {
+            generate!(@self.output_span()=> __future.await)
+        } else {
+            generate!(@self.output_span()=> __cache_core::wait(__future))
+        };
         generate! {@self.output_span()=>
             let (__body_type, __future) = { #statements };
-            let __output = __future.await;
+            let __output = #output;
             _ = &__body_type;
             __output
         }
     }
 
-    /// The `return` that never runs gives the block its type early, which `?` and coercions need.
+    /// `body` as a future. The `return` that never runs gives the block its type early, which `?` and coercions need.
     pub(super) fn block(&self, body: &TokenStream) -> TokenStream {
         let output = &self.output;
-        generate! {
-            async move {
-                if let ::core::option::Option::Some(__output) = ::core::option::Option::None::<#output> {
-                    return __output;
-                }
-                { #body }
+        let block = generate!({
+            if let ::core::option::Option::Some(__output) = ::core::option::Option::None::<#output> {
+                return __output;
             }
+            { #body }
+        });
+        if self.function.is_async() {
+            generate!(async move #block)
+        } else {
+            generate!(__cache_core::plain_body(move || #block))
         }
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Each layer does its synchronous part in a block that ends before the only `await`, and awaits a
 //! future that boxes the old body. Neither a key buffer nor the old body is then part of the
-//! function's own future.
+//! function's own future. A plain function blocks on the same future.
 //!
 //! Whatever needs the value to be cacheable is called by its path and placed at the return type.
 //! The compiler then reports a value that is not once, and in the words of `Value`.

@@ -40,6 +40,10 @@ pub(super) fn expand(
     }
     let (clones, rebindings) = (kept.clones, kept.rebindings);
     let (body, output) = (context.block(body), &context.output);
+    // A macro cannot see through an alias such as `BoxFuture`.
+    let refuse_future = (!context.function.is_async()).then(|| {
+        generate!(@context.output_span()=> __cache_core::refuse_future(__cache_core::Has::of(__output).laziness());)
+    });
     let arguments = (!is_inside_read).then(|| context.bind_arguments());
     context.await_future(&generate! {
         #arguments
@@ -49,6 +53,7 @@ pub(super) fn expand(
         __writes.around(#body, move |__output, __after| {
             #rebindings
             let __kind = __cache_core::Probe::<#output>::of(__output).kind();
+            #refuse_future
             #after
         })
     })
@@ -84,7 +89,7 @@ fn plan(context: &Context<'_>, write: &CacheAttribute) -> TokenStream {
     }
     if !write.autocommit {
         let note = generate!(__site.note_connection(&mut __writes, __mutation););
-        if may_be_transaction(&context.function.signature) {
+        if may_be_transaction(context.function) {
             targets = generate!(#note #targets);
         } else if let Some(arguments) = context.arguments(write) {
             targets = generate!(if __site.writes_in_transaction(#arguments) { #note } #targets);

@@ -3,6 +3,7 @@
 
 mod audit;
 mod batches;
+mod blocking;
 mod feeds;
 #[cfg(feature = "bloom")]
 mod filter;

@@ -12,6 +12,7 @@ mod keys;
 mod managers;
 mod nesting;
 mod owners;
+mod plain_functions;
 mod returns;
 mod round_trip;
 mod rules;

@@ -83,6 +83,21 @@ async fn cached_product(id: u64) -> Product {
     Product::new(id)
 }
 
+#[cacheable(cache = "numbers", key = id)]
+fn blocking_number(id: u64) -> u64 {
+    id
+}
+
+#[cacheable(cache = "numbers", key = id)]
+async fn awaited_number(id: u64) -> u64 {
+    id
+}
+
+#[concurrent_cached(max_size = 20_000, ttl_secs = 3600)]
+fn cached_blocking_number(id: u64) -> u64 {
+    id
+}
+
 /// The keys that each thread asks for.
 pub struct Traffic(Vec<Vec<u32>>);
 
@@ -221,6 +236,19 @@ pub fn run(bench: &Bench) -> Vec<Outcome> {
         .with("one tag", || zipf.time(bench, tagged))
         .with("strict", || zipf.time(bench, |id| strict(&caches, id)))
         .run();
+
+    for threads in [1, 2] {
+        let zipf = Traffic::zipf(threads, KEYS);
+        Race::new(format!("L1 hit of a plain fn, Zipf, {threads} thread(s)"))
+            .with("async fn", || zipf.time(bench, awaited_number))
+            .with("plain fn", || {
+                zipf.time(bench, async |id| blocking_number(id))
+            })
+            .with("cached, plain fn", || {
+                zipf.time(bench, async |id| cached_blocking_number(id))
+            })
+            .run();
+    }
 
     Race::new("L1 hit, Zipf, 1 thread, with the audit")
         .with("off", || zipf.time(bench, unaudited))
