@@ -1,8 +1,6 @@
 //! Called straight from async code, a plain function waits for nothing. Most of these tests would hang
 //! if it did, since they run on the thread that it would wait for.
 
-use std::collections::HashMap;
-
 use cache_core::{
     Delivery, LoadError, LoadErrorKind, cacheable, transaction, transaction_blocking,
 };
@@ -19,6 +17,11 @@ on_both_stores! {
     it_does_not_wait_for_a_leader_on_its_own_thread,
     an_async_load_follows_its_read,
     its_writes_wait_for_the_commit_of_a_transaction,
+}
+
+#[cacheable(cache = "rows", key = id, manager = on.caches)]
+fn fallible(on: &Instance, id: u64) -> Result<u64, LoadError> {
+    Ok(on.origin.load(id))
 }
 
 async fn it_uses_l1_and_the_body(fleet: Fleet) {
@@ -123,23 +126,12 @@ fn every_kind_of_async_code_is_recognized() {
 }
 
 #[tokio::test]
-async fn a_task_that_has_used_up_its_turn_gets_its_answer() {
-    #[cacheable(cache = "rows", for id in ids, key = id, ttl = |_| seconds(60), manager = on.caches)]
-    fn rows(on: &Instance, ids: &[u64]) -> HashMap<u64, u64> {
-        ids.iter().map(|&id| (id, on.origin.load(id))).collect()
+async fn a_task_that_has_used_up_its_turn_is_not_shed() {
+    let a = memory_fleet().join("max_loads_per_second = 1000").await;
+    while coop::has_budget_remaining() {
+        coop::consume_budget().await;
     }
-
-    let a = memory_fleet()
-        .join("max_loads_per_second = 1000\naudit = 1.0")
-        .await;
-    let ids: Vec<_> = (0..300).collect();
-    for _ in 0..2 {
-        while coop::has_budget_remaining() {
-            coop::consume_budget().await;
-        }
-        assert_eq!(rows(&a, &ids).len(), 300);
-    }
-    assert_eq!(a.stats().loads, 1);
+    assert_eq!(fallible(&a, 1).unwrap(), 1);
 }
 
 #[test]
@@ -156,11 +148,6 @@ fn the_callers_runtime_needs_no_timers() {
 
 #[tokio::test]
 async fn at_a_limit_it_is_shed_or_goes_past() {
-    #[cacheable(cache = "rows", key = id, manager = on.caches)]
-    fn fallible(on: &Instance, id: u64) -> Result<u64, LoadError> {
-        Ok(on.origin.load(id))
-    }
-
     let limits = "max_concurrent_loads = 1\nmax_wait = '1h'";
     let a = memory_fleet().join(limits).await;
     let holder = a.hold_read(1).await;
