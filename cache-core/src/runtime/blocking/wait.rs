@@ -13,6 +13,7 @@ use tokio::task::unconstrained;
 use super::caller::Caller;
 
 /// What a plain function has in the place of `.await`.
+#[inline(never)] // A hit returns before it, and is faster in a small function.
 pub fn wait<F: Future>(future: F) -> F::Output {
     let _entered = Caller::of_plain_function().enter();
     run(future)
