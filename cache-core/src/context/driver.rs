@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use tracing::Span;
 
 use super::current::Context;
+use crate::runtime::blocking::poll_path;
 use crate::runtime::{DetachedTasks, PollWatchdog};
 
 /// The path's handle on a body that is given an `I`, and whose result the caller sums up as an `O`.
@@ -184,7 +185,7 @@ impl<I, O, T: 'static> Driver<I, O, T> {
                 if is_in_body {
                     self.body.poll(task, poll_body);
                 }
-                if let ready @ Poll::Ready(_) = self.path.as_mut().poll(task) {
+                if let ready @ Poll::Ready(_) = poll_path(self.path.as_mut(), task) {
                     return ready;
                 }
                 self.next_step = self.body.next_step();

@@ -1,6 +1,7 @@
-//! What the library needs from the async runtime: clocks, a way to notice an unpolled future, and
-//! tasks that outlive their callers.
+//! What the library needs from the async runtime: clocks, a way to notice an unpolled future, tasks
+//! that outlive their callers, and a way to run a future for a plain function.
 
+pub(crate) mod blocking;
 mod clock;
 mod detached;
 mod opaque;
