@@ -122,13 +122,14 @@ impl DbBuilder {
         let schemas = Arc::new(Schemas::new(caches));
         let feed = DatabaseFeed::start(&self.url, schemas.clone(), caches).await?;
         let is_followed = "SELECT NOT pg_is_in_recovery() AND EXISTS (SELECT FROM pg_publication WHERE pubname = $1)";
-        if !sqlx::query_scalar(is_followed)
+        let is_followed = sqlx::query_scalar(is_followed)
             .bind(feed.name())
             .fetch_one(&pool)
-            .await?
-        {
+            .await;
+        if !matches!(is_followed, Ok(true)) {
+            // A feed that is only dropped would leave the caches counting it as behind.
             feed.stop();
-            return Err(ConnectError::OtherDatabase);
+            return Err(is_followed.map_or_else(Into::into, |_| ConnectError::OtherDatabase));
         }
         Ok(Db(Arc::new(Shared {
             pool,
