@@ -189,7 +189,13 @@ async fn explain_and_the_audit_see_what_an_entry_depends_on() {
     let [report] = &instance.db.statements()[..] else {
         panic!("one statement has run")
     };
-    assert_eq!(report.conditions[0], "public.users by id (id, name)");
+    assert_eq!(
+        report.conditions[..2],
+        [
+            "public.users in the result (name)",
+            "public.users by id (id)"
+        ]
+    );
     assert!(
         report.advice[0].ends_with(r#"CREATE INDEX ON public.posts ("rank")"#),
         "{report:?}"
