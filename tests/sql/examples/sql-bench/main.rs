@@ -111,11 +111,11 @@ async fn run(
     }
     // Rules that miss a write would win on loads.
     for read in loaded {
-        let (cached, now) = (
+        let (given, now) = (
             service.read(&caches, &pool, read).await?,
             read.run(&pool, false).await?,
         );
-        ensure!(cached.rows == now.rows, "{read:?} is stale");
+        ensure!(given.rows == now.rows, "{read:?} is stale");
     }
     Ok(run)
 }
