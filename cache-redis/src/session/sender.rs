@@ -28,6 +28,7 @@ const MAX_BYTES: usize = 256 << 10;
 /// Once this many requests are queued, they are sent without waiting for the batches in flight. Redis then
 /// works on one batch while this process works on another.
 const FULL_BATCH: usize = 32;
+const SMALL_BATCH: usize = 12;
 
 pub(super) struct Sender {
     link: Arc<Link>,
@@ -151,11 +152,17 @@ struct Shared {
 
 async fn send_queued(link: Arc<Link>, receiver: Receiver) {
     let (queue, mut in_flight, mut taken) = (&*receiver.0, Vec::new(), Vec::new());
+    let mut had_script = false;
     loop {
         tokio::select! {
             biased;
             () = any_ends(&mut in_flight) => {}
             () = queue.due.notified() => {}
+        }
+        // A script costs far more than its steps, so let the other callers that are ready queue theirs
+        // first. For an MGET that would only leave Redis idle.
+        if had_script && in_flight.is_empty() && queue.state.lock().requests.len() < SMALL_BATCH {
+            tokio::task::yield_now().await;
         }
         {
             let mut state = queue.state.lock();
@@ -165,6 +172,9 @@ async fn send_queued(link: Arc<Link>, receiver: Receiver) {
             swap(&mut state.requests, &mut taken);
             taken.retain(|(_, caller)| !caller.is_closed());
             state.has_batch_in_flight = !taken.is_empty() || !in_flight.is_empty();
+        }
+        if !taken.is_empty() {
+            had_script = taken.iter().any(|(request, _)| !request.is_read());
         }
         in_flight.extend(share(&mut taken).map(|it| it.send(&link).boxed()));
     }
