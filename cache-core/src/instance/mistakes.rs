@@ -51,6 +51,8 @@ enum Mistake {
     LargeNestedBatch,
     AuditOrder,
     UnseenPendingWrites,
+    UncheckedRowVersion,
+    NestedReadWithoutL2,
 }
 
 /// An annotated function, or one instantiation of it.
@@ -147,6 +149,22 @@ impl Mistakes {
             Mistake::UnseenPendingWrites,
             "a plain function reads a write-behind cache straight from async code, where it cannot see \
              pending writes, so it runs uncached; call it through `spawn_blocking`",
+        );
+    }
+
+    pub(crate) fn report_unchecked_row_version(&self) {
+        self.warn_once(
+            Mistake::UncheckedRowVersion,
+            "a plain function with a `row_version` is called straight from async code, where it cannot \
+             ask L2 for a newer version, so its value is not stored; call it through `spawn_blocking`",
+        );
+    }
+
+    pub(crate) fn report_nested_read_without_l2(&self) {
+        self.warn_once(
+            Mistake::NestedReadWithoutL2,
+            "a plain function is called straight from an async cached function, so neither value reaches \
+             L2; make it async, or call it through `spawn_blocking` with `Inherited`",
         );
     }
 

@@ -324,6 +324,11 @@ impl Heartbeat {
         self.task_dropped.get_or_init(Once::new);
     }
 
+    /// False once the manager's runtime has shut down.
+    pub(crate) fn has_runtime(&self) -> bool {
+        self.task_dropped.get().is_none()
+    }
+
     /// For calls to make. Every process drops its runtime as it exits, so that alone is no mistake.
     pub(crate) fn report_if_task_dropped(&self) {
         if let Some(log) = self.task_dropped.get() {
@@ -339,7 +344,7 @@ impl Heartbeat {
             .clock
             .mono_time()
             .since(self.history.lock().ended);
-        self.task_dropped.get().is_some() || gap > longest_gap
+        !self.has_runtime() || gap > longest_gap
     }
 
     /// Whether echoes arrive.

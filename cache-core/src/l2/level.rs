@@ -1,6 +1,7 @@
 //! An instance's L2, put together from its parts.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::join;
 use tokio::runtime::Handle;
@@ -96,7 +97,9 @@ impl L2 {
 
     /// Sends what is waiting, and leaves the fleet.
     pub(crate) async fn close(&self) {
-        self.fills.ended().await;
+        // They never end if the manager's runtime stands still.
+        let budget = self.client.background_budget();
+        budget.spend(Duration::MAX, self.fills.ended()).await;
         self.outbox.send_all(&self.client).await;
         self.heartbeat.stop();
         self.client.breaker.open();

@@ -18,6 +18,7 @@ use crate::entry::{
 use crate::instance::BoundCache;
 use crate::l1::Author;
 use crate::l2::Budget;
+use crate::runtime::blocking::may_wait;
 use crate::runtime::{MonoTime, Now};
 use crate::store::{Invalidation, Key, Target};
 use crate::telemetry::{Level, MissCause};
@@ -169,6 +170,9 @@ impl Call {
         // A nested call can use what this instance holds once it has heard all writes up to the
         // outer claim. If that fails, the floor sends it on to L2.
         if let (Some(outer), Some(l2)) = (self.context.frame(instance.id), &instance.l2) {
+            if !may_wait() && outer.floor > MonoTime::default() && outer.collector.is_some() {
+                self.cache.mistakes.report_nested_read_without_l2();
+            }
             l2.heartbeat.confirm(outer.floor, &self.budget).await;
         }
     }

@@ -18,6 +18,7 @@ use crate::entry::{Answer, Placement, Refusal, SharedEntry, StoreFacts};
 use crate::instance::{Draft, Provenance};
 use crate::l1::{Author, FlightResult};
 use crate::l2::{L2, Unavailable};
+use crate::runtime::blocking::may_wait;
 use crate::telemetry::{Count, Level};
 
 pub(super) struct LoadResult {
@@ -55,6 +56,11 @@ impl<'a> Leader<'a> {
             declared.apply_to(&mut answer);
         }
         answer.storable &= call.shares_loads();
+        // Only L2 knows of every newer version, and this caller cannot ask it.
+        if answer.row_version.is_some() && !may_wait() && call.view().l2().is_some() {
+            call.cache.mistakes.report_unchecked_row_version();
+            answer.storable = false;
+        }
         let follows_rules = answer.follows_rules;
         let draft = Draft::new(call.view(), &call.key, take(&mut self.stamps), answer, from);
         if let Some(id) = call.reader.rules.filter(|_| follows_rules) {
@@ -83,8 +89,8 @@ impl<'a> Leader<'a> {
 
     /// The L2 to fill, if nothing that the caller or its followers get depends on L2's answer.
     ///
-    /// The last of a cache's running loads still waits. Its fill follows the others', so a program that has
-    /// awaited all its calls finds their entries in L2, and can end without a shutdown.
+    /// The last of a cache's running loads still waits. Its fill follows the others', so a short program
+    /// whose loads all succeed loses none at its exit.
     fn unawaited_fill(&self, draft: &Draft) -> Option<&'a L2> {
         let call = self.call;
         let may_go_on = call.cache.running_loads.load(Relaxed) > 0
@@ -94,7 +100,8 @@ impl<'a> Leader<'a> {
             && draft.late_stamps().is_empty()
             // L1 would go on serving the earlier entry to a caller that has seen the new one.
             && self.flight.stale_entry().is_none();
-        call.instance.l2.as_ref().filter(|_| may_go_on)
+        let l2 = call.instance.l2.as_ref();
+        l2.filter(|it| may_go_on && it.heartbeat.has_runtime())
     }
 
     /// Ends the flight, and tells the code around the call what it gets.

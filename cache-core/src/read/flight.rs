@@ -61,6 +61,16 @@ impl<'a> Leader<'a> {
         loop {
             let changed = pin!(shared.changed.notified());
             let now = call.now();
+            if let Some(offered) = shared
+                .offered()
+                .filter(|_| call.shares_loads() && call.context().is_plain())
+            {
+                call.check_rules(&offered.entry, now).await;
+                if let Some(hit) = judge_result(call, offered, &self.flight, (self.confirmed, now))
+                {
+                    return Ok(Followed::Hit(hit));
+                }
+            }
             let overdue = is_circular
                 || call.has_waited_enough(&self.flight, now.mono)
                 || call.has_timed_out(&self.flight);
@@ -76,13 +86,6 @@ impl<'a> Leader<'a> {
                     return Ok(hit.map_or(Followed::StartOver, Followed::Hit));
                 }
                 NextStep::Wait => {}
-            }
-            if let Some(offered) = shared.offered().filter(|_| call.context().is_plain()) {
-                call.check_rules(&offered.entry, now).await;
-                if let Some(hit) = judge_result(call, offered, &self.flight, (self.confirmed, now))
-                {
-                    return Ok(Followed::Hit(hit));
-                }
             }
             if let Some(stale) = call.stale_while_loading(&self.flight) {
                 return Ok(Followed::Hit(stale));

@@ -22,6 +22,9 @@ use crate::topology::LARGE;
 /// How long `close` waits for Redis to release the lease.
 const CLOSE_TIMEOUT: Duration = Duration::from_millis(250);
 
+/// How long `close` waits for its tasks to end, which they cannot while their runtime stands still.
+const TASKS_TIMEOUT: Duration = Duration::from_secs(2);
+
 /// What a step answers if Redis had no memory for it.
 const NO_ROOM: Reply = Reply::Integer(-1);
 
@@ -196,6 +199,6 @@ impl Session for RedisSession {
             let _ = tokio::time::timeout(CLOSE_TIMEOUT, give_up).await;
         }
         self.link.router.tasks.stop();
-        self.link.router.tasks.finished().await;
+        let _ = tokio::time::timeout(TASKS_TIMEOUT, self.link.router.tasks.finished()).await;
     }
 }

@@ -16,6 +16,8 @@ on_both_stores! {
     its_writes_are_in_force_at_once_and_reach_the_fleet_later,
     it_does_not_wait_for_a_leader_on_its_own_thread,
     an_async_load_follows_its_read,
+    it_stores_no_row_version_that_l2_has_not_checked,
+    it_takes_a_value_whose_fill_is_on_its_way,
     its_writes_wait_for_the_commit_of_a_transaction,
 }
 
@@ -66,9 +68,30 @@ async fn an_async_load_follows_its_read(fleet: Fleet) {
     let [a, b] = fleet.join_all("").await;
     assert_eq!((page(&a).await, page(&a).await), (1, 1));
     assert_eq!(a.stats_of("pages").loads, 1);
+    assert_eq!(fleet.logs.count("neither value reaches"), 1);
     b.update(1, 2).await;
     a.hears(&b).await;
     assert_eq!((page(&b).await, page(&a).await), (2, 2));
+}
+
+async fn it_stores_no_row_version_that_l2_has_not_checked(fleet: Fleet) {
+    #[cacheable(cache = "rows", key = 1, row_version = |it| *it, manager = on.caches)]
+    fn from_replica(on: &Instance, version: u64) -> u64 {
+        version
+    }
+
+    let [a, b] = fleet.join_all("").await;
+    a.save(1, 2).await;
+    b.hears(&a).await;
+    assert_eq!((from_replica(&b, 1), b.read(1).await), (1, 2));
+    assert_eq!(fleet.logs.count("`row_version`"), 1);
+}
+
+async fn it_takes_a_value_whose_fill_is_on_its_way(fleet: Fleet) {
+    let a = fleet.join("").await;
+    let (_other, _fill) = (a.hold_read(9).await, a.tap.hold_request(Op::Fill));
+    a.read(1).await;
+    assert_eq!((read(&a, 1), fleet.origin.loads()), (1, 2));
 }
 
 async fn its_writes_wait_for_the_commit_of_a_transaction(fleet: Fleet) {

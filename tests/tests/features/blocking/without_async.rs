@@ -90,3 +90,15 @@ fn calls_outlive_the_runtime_of_their_manager() {
         assert_eq!(price(&db, 7), 199);
     });
 }
+
+#[test]
+fn a_shutdown_ends_though_the_managers_runtime_stands_still() {
+    let server = Server::start();
+    let store = RedisStore::new(server.url()).unwrap();
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let runtime = runtime.enable_all().build().unwrap();
+    let builder = CacheManager::builder().config(Config::default().namespace("shop"));
+    let caches = runtime.block_on(builder.store(store).build()).unwrap();
+    caches.shutdown_blocking();
+    assert_eq!(caches.health().state(), State::Closed);
+}
