@@ -110,15 +110,15 @@ impl<'a> Context<'a> {
     /// A `bool` that says whether a read may use the cache.
     pub(super) fn is_cached(&self, read: &CacheAttribute) -> TokenStream {
         let manager = manager(read);
-        let unless_in_transaction = match self.arguments(read) {
-            Some(arguments) => generate!(if __site.is_in_unknown_transaction(#arguments) {
-                __site.bypass_for_transaction(#manager);
-                false
-            } else {
-                true
-            }),
-            None => generate!(true),
+        let Some(arguments) = self.arguments(read) else {
+            return conditional(read, generate!(true), &generate!(false));
         };
+        let unless_in_transaction = generate!(if __site.is_in_unknown_transaction(#arguments) {
+            __site.bypass_for_transaction(#manager);
+            false
+        } else {
+            true
+        });
         conditional(read, unless_in_transaction, &generate!(false))
     }
 

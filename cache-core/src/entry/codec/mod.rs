@@ -201,7 +201,6 @@ impl Decoder {
     }
 }
 
-#[expect(clippy::manual_map, reason = "it is less to compile")]
 fn read_boxed<T: Serialize + DeserializeOwned + Send + Sync + 'static>(
     payload: &Payload,
     check: &FieldCheck<'_>,

@@ -76,7 +76,6 @@ pub(crate) fn poll_path<F: Future + ?Sized>(
 }
 
 /// The body of a plain function, as a future that ends in one poll. It finds its thread as the caller had it.
-#[expect(clippy::unused_async, reason = "the paths take a body as a future")]
 pub async fn plain_body<R>(body: impl FnOnce() -> R) -> R {
     let _entered = Caller::Async.enter();
     body()

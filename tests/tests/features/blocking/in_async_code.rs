@@ -99,6 +99,7 @@ async fn its_writes_wait_for_the_commit_of_a_transaction(fleet: Fleet) {
 /// Pins what the library observes of tokio to tell that it is in async code.
 #[test]
 fn every_kind_of_async_code_is_recognized() {
+    #[expect(clippy::unused_async, reason = "it is to run as a future")]
     async fn check(a: Instance, id: u64) {
         assert_eq!(read(&a, id), 1);
         assert_eq!(a.tap.take_calls(), [], "case {id} has asked the store");
