@@ -8,6 +8,7 @@ mod debug_text;
 mod declared;
 mod decoded;
 mod dependencies;
+pub(crate) mod encryption;
 mod format;
 mod idle;
 mod judge;
