@@ -156,6 +156,8 @@ pub enum Outcome {
     /// They failed together. They are due at once, in batches of at most this many that hold only
     /// keys with the same limit. The smallest limit goes first, which finds a bad key soonest.
     Split(u64),
+    /// This worker cannot read them, and another may. They are due again after this long, with no strike.
+    Postponed(Duration),
     /// Each failed on its own. It gets a *strike*, and is sent in a batch of one from now on.
     Blamed {
         /// Why it failed, which its dead letter will show.

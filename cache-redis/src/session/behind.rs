@@ -205,6 +205,7 @@ impl PendingWrites for RedisSession {
         match outcome {
             Outcome::Confirmed => args.push("confirmed".into()),
             Outcome::Split(width) => args.extend(["split".into(), arg(width)]),
+            Outcome::Postponed(pause) => args.extend(["postponed".into(), arg(pause.as_micros())]),
             Outcome::Blamed {
                 cause,
                 backoff,

@@ -188,6 +188,7 @@ impl PendingQueue {
                 // A time in the past that grows with the limit, so the smallest batches go first.
                 self.schedule(key, None, MonoTime(*max_batch).min(now));
             }
+            Outcome::Postponed(pause) => _ = self.schedule(key, None, now + *pause),
             Outcome::Blamed {
                 cause,
                 backoff,

@@ -35,6 +35,8 @@ for index = 7, #ARGV do
       delivery.width = tonumber(ARGV[3])
       -- Using the width as the due time makes the key due at once, with the smallest batches first.
       schedule(key, delivery, '0', delivery.width)
+    elseif outcome == 'postponed' then
+      schedule(key, delivery, '0', now_us + tonumber(ARGV[3]))
     else
       record_strike(key, delivery)
     end
