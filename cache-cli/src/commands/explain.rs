@@ -73,9 +73,10 @@ impl Entry {
             negative: entry.value.is_none(),
             bytes: entry.value.map_or(0, |(_, len)| len),
             codec: entry.value.map(|(codec, _)| match codec {
-                Codec::Bincode => "bincode",
-                Codec::Json => "json",
-                _ => "messagepack",
+                None => "ciphertext",
+                Some(Codec::Bincode) => "bincode",
+                Some(Codec::Json) => "json",
+                Some(_) => "messagepack",
             }),
             version: entry.version,
             tags: tags.collect(),

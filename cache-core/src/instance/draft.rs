@@ -242,7 +242,11 @@ impl Draft {
             dependencies: dependencies.filter(|it| !it.entries.is_empty()),
             payload: self.payload.clone(),
         };
-        let bytes = envelope.encode(&l2.level.client.namespace, &self.key)?;
+        let bytes = envelope.encode(
+            &l2.level.client.namespace,
+            &self.key,
+            l2.level.keyring.as_ref(),
+        )?;
         entry
             .placement
             .set(Placement::InL2(Envelope::fill_id(&bytes)?));

@@ -131,7 +131,12 @@ impl L2Cache<'_> {
 
     fn open(&self, &Fetched { key, stored, .. }: &Fetched<'_>) -> Result<Envelope, NoEntry> {
         let policy = self.policy;
-        let envelope = Envelope::decode(&stored.bytes, &self.level.client.namespace, key)?;
+        let envelope = Envelope::decode(
+            &stored.bytes,
+            &self.level.client.namespace,
+            key,
+            self.level.keyring.as_ref(),
+        )?;
         let is_strict = policy.is_strict()
             || envelope
                 .dependencies

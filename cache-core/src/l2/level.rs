@@ -12,6 +12,7 @@ use super::inbox::Inbox;
 use super::outbox::Outbox;
 use super::subscriber::Subscriber;
 use crate::config::Config;
+use crate::entry::encryption::Keyring;
 use crate::entry::{DependencyList, key};
 use crate::runtime::{Clock, DetachedTasks};
 use crate::store::{InstanceId, LeaseScope, Member, Store, StoreError};
@@ -22,6 +23,7 @@ pub(crate) struct L2 {
     pub(crate) heartbeat: Heartbeat,
     pub(super) claims: Arc<Claims>,
     pub(crate) outbox: Arc<Outbox>,
+    pub(crate) keyring: Option<Keyring>,
     /// The fills that their callers have not waited for.
     pub(crate) fills: Arc<DetachedTasks>,
 }
@@ -34,6 +36,7 @@ impl L2 {
         config: &Config,
         clock: &Clock,
         inbox: Arc<dyn Inbox>,
+        keyring: Option<Keyring>,
     ) -> Result<Self, StoreError> {
         let outbox = Arc::new(Outbox::new(clock, inbox.clone(), config.replays()));
         let subscriber = Arc::new(Subscriber::new(id, clock.clone(), inbox, outbox.clone()));
@@ -65,6 +68,7 @@ impl L2 {
             client,
             subscriber,
             outbox,
+            keyring,
         })
     }
 

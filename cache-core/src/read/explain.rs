@@ -243,7 +243,12 @@ async fn in_l2(
         .await
     {
         Ok(entry) => {
-            let envelope = Envelope::decode(&stored.bytes, &l2.level.client.namespace, key);
+            let envelope = Envelope::decode(
+                &stored.bytes,
+                &l2.level.client.namespace,
+                key,
+                l2.level.keyring.as_ref(),
+            );
             let size = envelope
                 .ok()
                 .and_then(|it| it.payload)
