@@ -69,14 +69,19 @@ impl Bench {
     }
 
     pub fn instance_at(url: &str, runtime: &Handle, defaults: &str) -> CacheManager {
+        runtime
+            .block_on(Self::builder(url, defaults).build())
+            .expect("an instance")
+    }
+
+    pub fn builder(url: &str, defaults: &str) -> cache_core::CacheManagerBuilder {
         let config = format!(
             "namespace = 'bench'\nstore_timeout = '10s'\n\
              [defaults]\nl1_ttl = '1h'\nl2_ttl = '1h'\n{defaults}"
         );
-        let builder = CacheManager::builder()
+        CacheManager::builder()
             .config(Config::from_toml(&config).expect("a config"))
-            .store(RedisStore::new(url).expect("a URL"));
-        runtime.block_on(builder.build()).expect("an instance")
+            .store(RedisStore::new(url).expect("a URL"))
     }
 
     pub fn fred(&self) -> Client {

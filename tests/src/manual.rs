@@ -12,6 +12,7 @@ pages! {
     blocking: "docs/blocking.md",
     configuration: "docs/configuration.md",
     deploys: "docs/deploys.md",
+    encryption: "docs/encryption.md",
     freshness: "docs/freshness.md",
     guarantees: "docs/guarantees.md",
     invalidation: "docs/invalidation.md",

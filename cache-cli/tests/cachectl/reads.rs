@@ -206,3 +206,32 @@ async fn reading_needs_no_permission_to_write() {
     cachectl.fails("caches", 1, "add +scan");
     cachectl.fails("explain prodcts 7", 3, "cannot be listed");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn it_needs_no_keys_for_an_encrypted_fleet() {
+    let (server, _, cachectl) = shop("").await;
+    let builder = cache_core::CacheManager::builder()
+        .config(crate::service::config(""))
+        .store(cache_redis::RedisStore::new(server.url()).unwrap());
+    let caches = builder.encrypt_with([[1; 32]]).build().await.unwrap();
+    eventually("it is healthy", async || {
+        caches.health().state() == cache_core::State::Healthy
+    })
+    .await;
+    let service = crate::service::Service { caches };
+    service.read(7, "old").await;
+
+    let explained = cachectl.json("explain products acme:7");
+    let entry = &explained["entry"];
+    assert_eq!(
+        (&explained["state"], &entry["codec"]),
+        (&json!("fresh"), &json!("ciphertext"))
+    );
+    assert_eq!(
+        (&entry["negative"], &entry["tags"]),
+        (&json!(false), &json!(["shelf:7"]))
+    );
+    assert_eq!(cachectl.json("caches")["caches"][0]["entries"], 1);
+    cachectl.text("evict products acme:7");
+    service.warm(7, "new").await;
+}

@@ -9,6 +9,7 @@ use bytes::{Buf, BufMut, Bytes, TryGetError};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::dependencies::{DependencyList, FillId, MAX_DEPENDENCIES};
+use super::encryption::{Content, Keyring, Place, Undecryptable};
 use super::owner::Owner;
 use super::times::Times;
 use crate::config::Codec;
@@ -23,7 +24,8 @@ const NEGATIVE: u8 = 1;
 const OWN_TTL: u8 = 1 << 1;
 const UNLISTED_READS: u8 = 1 << 2;
 const DEPENDENCIES: u8 = 1 << 3;
-const KNOWN_FLAGS: u8 = NEGATIVE | OWN_TTL | UNLISTED_READS | DEPENDENCIES;
+const ENCRYPTED: u8 = 1 << 4;
+const KNOWN_FLAGS: u8 = NEGATIVE | OWN_TTL | UNLISTED_READS | DEPENDENCIES | ENCRYPTED;
 
 /// Where the checksum ends, and what it covers begins.
 const CHECKED_FROM: usize = MAGIC.len() + 1 + size_of::<u64>();
@@ -87,6 +89,7 @@ pub(crate) struct Header {
     pub(crate) cache_stamp: RecordedStamp,
     pub(crate) tags: Vec<(Arc<str>, RecordedStamp)>,
     has_dependencies: bool,
+    is_encrypted: bool,
     format: u8,
 }
 
@@ -120,6 +123,16 @@ pub(crate) enum FormatError {
     Misplaced,
     #[error("its codec is not part of this build")]
     Codec,
+    #[error("it is in clear text, and this instance encrypts")]
+    ClearText,
+    #[error(transparent)]
+    Undecryptable(#[from] Undecryptable),
+}
+
+/// What follows the dependencies of an entry.
+pub(super) enum ValueBytes {
+    Clear(Bytes),
+    Encrypted(Bytes),
 }
 
 impl From<TryGetError> for FormatError {
@@ -130,7 +143,12 @@ impl From<TryGetError> for FormatError {
 
 impl Envelope {
     /// `None` if it has a dependency that is not in L2, or more than the format can hold.
-    pub(crate) fn encode(&self, namespace: &str, key: &Key) -> Option<Bytes> {
+    pub(crate) fn encode(
+        &self,
+        namespace: &str,
+        key: &Key,
+        keyring: Option<&Keyring>,
+    ) -> Option<Bytes> {
         let value_len = self.payload.as_ref().map_or(0, |it| it.bytes.len());
         let mut out = Vec::with_capacity(128 + value_len);
         out.put_slice(&MAGIC);
@@ -147,7 +165,7 @@ impl Envelope {
         }
         out.put_u32(self.version);
         put_stamp(&mut out, self.cache_stamp);
-        out.put_u8(self.flags());
+        out.put_u8(self.flags() | keyring.map_or(0, |_| ENCRYPTED));
         out.put_u16(self.tags.len().try_into().ok()?);
         for (name, stamp) in &self.tags {
             put_stamp(&mut out, *stamp);
@@ -156,10 +174,28 @@ impl Envelope {
         if let Some(list) = &self.dependencies {
             put_dependencies(&mut out, list)?;
         }
+        let value_from = out.len();
         if let Some(payload) = &self.payload {
             out.put_u8(payload.codec.id());
             out.put_u64(payload.shape);
             out.put_slice(&payload.bytes);
+        }
+        // A negative entry has nothing to hide, but could be forged.
+        if let Some(keyring) = keyring {
+            let (content, clear) = (
+                Content::Entry(&out[CHECKED_FROM..value_from]),
+                &out[value_from..],
+            );
+            let encrypted = keyring.encrypt(
+                Place {
+                    content,
+                    namespace,
+                    key,
+                },
+                clear,
+            )?;
+            out.truncate(value_from);
+            out.put_slice(&encrypted);
         }
         if out.len() - value_len > LONGEST_HEADER {
             return None;
@@ -169,7 +205,44 @@ impl Envelope {
         Some(out.into())
     }
 
-    pub(crate) fn decode(whole: &Bytes, namespace: &str, key: &Key) -> Result<Self, FormatError> {
+    pub(crate) fn decode(
+        whole: &Bytes,
+        namespace: &str,
+        key: &Key,
+        keyring: Option<&Keyring>,
+    ) -> Result<Self, FormatError> {
+        let (mut envelope, value) = Self::decode_without_payload(whole, namespace, key)?;
+        let value = match (value, keyring) {
+            (ValueBytes::Clear(bytes), None) => bytes,
+            (ValueBytes::Clear(_), Some(_)) => return Err(FormatError::ClearText),
+            (ValueBytes::Encrypted(_), None) => return Err(Undecryptable::NoKeys.into()),
+            (ValueBytes::Encrypted(bytes), Some(keyring)) => {
+                let content = Content::Entry(&whole[CHECKED_FROM..whole.len() - bytes.len()]);
+                keyring
+                    .decrypt(
+                        Place {
+                            content,
+                            namespace,
+                            key,
+                        },
+                        &bytes,
+                    )?
+                    .into()
+            }
+        };
+        if !envelope.times.negative {
+            envelope.payload = Some(get_payload(value)?);
+        }
+        Ok(envelope)
+    }
+
+    /// All that can be read of an entry without a keyring.
+    #[inline]
+    pub(super) fn decode_without_payload(
+        whole: &Bytes,
+        namespace: &str,
+        key: &Key,
+    ) -> Result<(Self, ValueBytes), FormatError> {
         let mut bytes = whole.clone();
         let header = Header::decode(&mut bytes, namespace, key);
         if !matches!(header, Err(FormatError::Foreign | FormatError::Version(_)))
@@ -185,17 +258,21 @@ impl Envelope {
         if header.format != VERSION {
             header.times.negative = earlier::is_negative(&bytes)?;
         }
-        Ok(Self {
+        let envelope = Self {
             times: header.times,
             owner: header.owner,
             version: header.version,
             cache_stamp: header.cache_stamp,
             tags: header.tags,
             dependencies,
-            payload: (!header.times.negative)
-                .then(|| get_payload(bytes))
-                .transpose()?,
-        })
+            payload: None,
+        };
+        let value = if header.is_encrypted {
+            ValueBytes::Encrypted(bytes)
+        } else {
+            ValueBytes::Clear(bytes)
+        };
+        Ok((envelope, value))
     }
 
     /// The checksum in the header of an encoded entry.
@@ -276,6 +353,7 @@ impl Header {
             cache_stamp,
             tags,
             has_dependencies,
+            is_encrypted: flags.is_some_and(|it| it & ENCRYPTED != 0),
             format,
         })
     }
@@ -359,7 +437,7 @@ fn get_name<T>(bytes: &mut Bytes, own: impl FnOnce(&str) -> T) -> Result<T, Form
     Ok(name)
 }
 
-fn get_payload(mut bytes: Bytes) -> Result<Payload, FormatError> {
+pub(super) fn get_payload(mut bytes: Bytes) -> Result<Payload, FormatError> {
     Ok(Payload {
         codec: Codec::from_id(bytes.try_get_u8()?).ok_or(FormatError::Codec)?,
         shape: bytes.try_get_u64()?,

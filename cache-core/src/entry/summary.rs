@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Buf;
 
-use super::format::{Envelope, RecordedStamp, Standing};
+use super::format::{Envelope, RecordedStamp, Standing, ValueBytes, get_payload};
 use crate::config::Codec;
 use crate::store::{Group, Key, StampValue, StoreTime, Stored};
 
@@ -22,8 +22,8 @@ pub struct EntrySummary {
     pub load_time: Duration,
     /// The cache's `version` setting.
     pub version: u32,
-    /// The codec and the length of its value. `None` in a negative entry.
-    pub value: Option<(Codec, usize)>,
+    /// The codec, unless that is encrypted, and the length of its value. `None` in a negative entry.
+    pub value: Option<(Option<Codec>, usize)>,
     /// The stamps that it recorded, of its cache and then of its tags. Only id and revision are set.
     pub stamps: Vec<(Group, StampValue)>,
     /// Tells it from every other entry of its key.
@@ -44,8 +44,16 @@ impl EntrySummary {
     ///
     /// If the bytes are no entry of that key. The text says why.
     pub fn read(stored: &Stored, namespace: &str, key: &Key) -> Result<Self, String> {
-        let envelope = Envelope::decode(&stored.bytes, namespace, key);
-        let envelope = envelope.map_err(|cause| cause.to_string())?;
+        let decoded = Envelope::decode_without_payload(&stored.bytes, namespace, key);
+        let (envelope, bytes) = decoded.map_err(|cause| cause.to_string())?;
+        let payload = match bytes {
+            _ if envelope.times.negative => None,
+            ValueBytes::Encrypted(bytes) => Some((None, bytes.len())),
+            ValueBytes::Clear(bytes) => {
+                let payload = get_payload(bytes).map_err(|cause| cause.to_string())?;
+                Some((Some(payload.codec), payload.bytes.len()))
+            }
+        };
         let value = |it: RecordedStamp| StampValue::new(it.id, it.revision, StoreTime::default());
         let cache = (
             Group::Cache(key.cache().into()),
@@ -61,10 +69,7 @@ impl EntrySummary {
             usable_until: envelope.times.usable_until,
             load_time: envelope.times.load_time(),
             version: envelope.version,
-            value: envelope
-                .payload
-                .as_ref()
-                .map(|it| (it.codec, it.bytes.len())),
+            value: payload,
             stamps: [cache].into_iter().chain(tags).collect(),
             checksum: Envelope::fill_id(&stored.bytes).map(|it| it.0),
             depends_on: inputs

@@ -10,6 +10,7 @@ use super::handle::{CacheManager, Shared, check_names};
 use super::sites::Sites;
 use super::worker::Worker;
 use crate::config::{Config, ConfigError};
+use crate::entry::encryption::Keyring;
 use crate::entry::{Value, Weighers};
 use crate::instance::{Caches, Instance, PendingValues};
 use crate::l2::L2;
@@ -29,6 +30,19 @@ pub struct CacheManagerBuilder {
     store: Option<Box<dyn Store>>,
     pub(super) clock: Clock,
     weighers: Weighers,
+    encryption: Encryption,
+}
+
+#[derive(Default)]
+enum Encryption {
+    #[default]
+    Off,
+    /// `None` if it was given no keys.
+    #[cfg_attr(
+        not(feature = "encryption"),
+        expect(dead_code, reason = "nothing turns it on")
+    )]
+    On(Option<Keyring>),
 }
 
 /// Why a [`CacheManager`] could not be built.
@@ -51,6 +65,9 @@ pub enum BuildError {
     /// [`build_blocking`](CacheManagerBuilder::build_blocking) needs.
     #[error("the cache could not start its background thread")]
     NoThread(#[source] std::io::Error),
+    /// `encrypt_with` was given no keys.
+    #[error("`encrypt_with` needs at least one key")]
+    NoEncryptionKey,
 }
 
 impl CacheManager {
@@ -94,6 +111,23 @@ impl CacheManagerBuilder {
         self
     }
 
+    /// Encrypts the values and pending writes that go to the store with the first of `keys`, and reads
+    /// those of any of them. So the newest key comes first. Each is 32 random bytes.
+    ///
+    /// An entry that is in clear text, altered, moved or under another key is a miss. Cache keys, tags,
+    /// sizes, times and the pending sums of counters stay readable.
+    ///
+    /// ```
+    /// # use cache_core::CacheManager;
+    /// # let (newest, previous) = ([2; 32], [1; 32]);
+    /// let builder = CacheManager::builder().encrypt_with([newest, previous]);
+    /// ```
+    #[cfg(feature = "encryption")]
+    pub fn encrypt_with(mut self, keys: impl IntoIterator<Item = [u8; 32]>) -> Self {
+        self.encryption = Encryption::On(Keyring::new(keys));
+        self
+    }
+
     /// Joins the fleet. When this returns, the invalidations of other instances reach this one. If
     /// the store is unreachable, the manager starts without it and joins later.
     ///
@@ -108,7 +142,12 @@ impl CacheManagerBuilder {
             store,
             clock,
             weighers,
+            encryption,
         } = self;
+        let keyring = match encryption {
+            Encryption::Off => None,
+            Encryption::On(keyring) => Some(keyring.ok_or(BuildError::NoEncryptionKey)?),
+        };
         config.validate()?;
         check_names(&config, [])?;
         let runtime = tokio::runtime::Handle::try_current().map_err(|_| BuildError::NoRuntime)?;
@@ -120,7 +159,7 @@ impl CacheManagerBuilder {
         let caches = Arc::new(Caches::new(clock.clone()));
         let mut l2 = None;
         if let Some(store) = store {
-            l2 = Some(L2::open(&*store, id, &config, &clock, caches.clone()).await?);
+            l2 = Some(L2::open(&*store, id, &config, &clock, caches.clone(), keyring).await?);
         }
         let instance = Arc::new(Instance::new(
             id,

@@ -78,7 +78,7 @@ impl CacheManager {
     pub fn health(&self) -> Health {
         let l2 = self.instance().l2.as_ref();
         let state = l2.map_or(State::Healthy, |l2| l2.heartbeat.state());
-        Health {
+        let health = Health {
             state: if self.instance().is_closed() {
                 State::Closed
             } else {
@@ -90,8 +90,10 @@ impl CacheManager {
                 .filter(|_| !self.instance().is_closed())
                 .and_then(|l2| l2.heartbeat.error()),
             feeds: Vec::new(),
-        }
-        .with_feeds(self.feed_health())
+        };
+        #[cfg(feature = "write-behind")]
+        let health = self.flush_workers().add_to_health(health);
+        health.with_feeds(self.feed_health())
     }
 
     /// Delivers the pending invalidations and leaves the fleet, within a few seconds. After it,

@@ -26,7 +26,8 @@ pub enum State {
     /// It reaches the store and receives the fleet's invalidations, or it has no store.
     Healthy,
     /// It reaches the store, but cannot receive the fleet's invalidations or deliver its own. That
-    /// includes an instance whose runtime has stopped. Or a [feed is behind](FeedHealth::is_behind).
+    /// includes an instance whose runtime has stopped. Or a [feed is behind](FeedHealth::is_behind), or a
+    /// pending write cannot be decrypted.
     Degraded,
     /// The breaker is open: calls do not wait for the store, and invalidations queue.
     Down,
@@ -54,7 +55,7 @@ impl Health {
     }
 
     /// Why the latest heartbeat failed or none was sent, or else why the store has not taken the
-    /// writes that are queued, or else why a feed is behind.
+    /// writes that are queued, or else why a pending write waits, or a feed is behind.
     #[must_use]
     pub fn error(&self) -> Option<&StoreError> {
         self.error.as_ref()

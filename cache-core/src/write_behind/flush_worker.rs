@@ -17,7 +17,8 @@ use super::error::{Error, ErrorKind};
 use super::flusher::Flusher;
 use super::queue::PendingQueue;
 use crate::context::Context;
-use crate::telemetry::CacheStats;
+use crate::store::{StoreError, StoreErrorKind};
+use crate::telemetry::{CacheStats, Health, State};
 
 const MEASURE_EVERY: Duration = Duration::from_secs(1);
 
@@ -70,6 +71,21 @@ impl FlushWorkers {
             stats.write_behind_dead_letters = backlog.dead;
         }
         stats
+    }
+
+    pub(crate) fn add_to_health(&self, mut health: Health) -> Health {
+        for (cache, worker) in &*self.by_cache.lock() {
+            if let Some(write) = &*worker.queue.undecryptable.lock() {
+                if health.state == State::Healthy {
+                    health.state = State::Degraded;
+                }
+                let message = format!("a pending write of the cache {cache} waits: {}", write.why);
+                health
+                    .error
+                    .get_or_insert(StoreError::new(StoreErrorKind::Misconfigured, message));
+            }
+        }
+        health
     }
 
     /// Each worker gets a task of its own, so that a sink cannot hold up the heartbeat.
@@ -206,6 +222,7 @@ impl FlushWorker {
                 }
             }
             _ = self.queue.measure().await;
+            _ = self.queue.check_undecryptable().await;
             sleep(MEASURE_EVERY).await;
         }
     }

@@ -10,8 +10,9 @@ use std::time::Duration;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::time::{Instant, timeout_at};
 
+use super::encrypted::{decrypt_write, encrypt_cause};
 use super::error::Error;
-use super::queue::PendingQueue;
+use super::queue::{PendingQueue, UndecryptableWrite};
 use super::sink::{Decoded, Sink};
 use crate::config::Policy;
 use crate::instance::{Binding, Delivery};
@@ -26,6 +27,10 @@ const MAX_BATCH: u64 = 5000;
 const LEASE_MARGIN: Duration = Duration::from_secs(1);
 
 const MAX_CAUSE_CHARS: usize = 500;
+
+/// A write that a worker cannot decrypt is due again after this long. A worker that found nothing else
+/// pauses for twice that, so that one with the key gets its turn.
+const UNDECRYPTABLE_PAUSE: Duration = Duration::from_millis(500);
 
 pub(super) struct Flusher {
     binding: Arc<Binding>,
@@ -89,7 +94,7 @@ impl Flusher {
             delay,
             lease: policy.flush_timeout + LEASE_MARGIN,
             rate: policy.flush_rate,
-            retries_first: !backoff.last_failed,
+            retries_first: !backoff.last_failed && queue.undecryptable.lock().is_none(),
         };
         let answer = queue.batch_call(queue.store()?.take(&queue.escaped, take));
         let (token, items) = match answer.await? {
@@ -102,6 +107,10 @@ impl Flusher {
             policy,
             token,
         };
+        let items = batch.decrypt(items).await?;
+        if items.is_empty() && queue.undecryptable.lock().is_some() {
+            backoff.not_before = Instant::now() + 2 * UNDECRYPTABLE_PAUSE;
+        }
         let Decoded {
             readable,
             unreadable,
@@ -126,7 +135,7 @@ impl Flusher {
         unreadable.sort_unstable();
         for alike in unreadable.chunk_by(|a, b| a.0 == b.0) {
             let keys: Vec<_> = alike.iter().map(|(_, key)| key.clone()).collect();
-            batch.blame(&keys, &alike[0].0).await?;
+            batch.blame(&keys, alike[0].0.clone()).await?;
         }
         Ok(Duration::ZERO)
     }
@@ -150,6 +159,31 @@ impl Backoff {
 }
 
 impl TakenBatch<'_> {
+    /// Gives the items that this instance can decrypt. The others wait, and never become dead letters for it.
+    async fn decrypt(&self, mut items: Vec<Item>) -> Result<Vec<Item>, Error> {
+        let (l2, mut waiting) = (self.queue.l2()?, Vec::new());
+        items.retain_mut(|Item { key, part, .. }| {
+            let Err(why) = decrypt_write(l2, key, part) else {
+                return true;
+            };
+            let write = UndecryptableWrite {
+                key: key.clone(),
+                sequence: part.sequence,
+                why,
+            };
+            if self.queue.undecryptable.lock().replace(write).is_none() {
+                tracing::error!(cache = &*self.queue.name, "a pending write waits: {why}");
+            }
+            waiting.push(key.clone());
+            false
+        });
+        if !waiting.is_empty() {
+            self.settle(&waiting, &Outcome::Postponed(UNDECRYPTABLE_PAUSE))
+                .await?;
+        }
+        Ok(items)
+    }
+
     async fn confirm(&self, items: &[Item]) -> Result<(), Error> {
         let keys = keys_of(items);
         if items.iter().any(|item| item.part.amount.is_some()) {
@@ -170,15 +204,19 @@ impl TakenBatch<'_> {
 
     async fn fail(&self, items: &[Item], cause: &str) -> Result<(), Error> {
         let keys = keys_of(items);
-        match keys.len() as u64 {
-            1 => self.blame(&keys, cause).await,
-            size => self.settle(&keys, &Outcome::Split(size.div_ceil(4))).await,
-        }
+        let [key] = &keys[..] else {
+            return self
+                .settle(&keys, &Outcome::Split((keys.len() as u64).div_ceil(4)))
+                .await;
+        };
+        let cause = cause.chars().take(MAX_CAUSE_CHARS).collect();
+        self.blame(&keys, encrypt_cause(self.queue.l2()?, key, cause))
+            .await
     }
 
-    async fn blame(&self, keys: &[Key], cause: &str) -> Result<(), Error> {
+    async fn blame(&self, keys: &[Key], cause: String) -> Result<(), Error> {
         let outcome = Outcome::Blamed {
-            cause: cause.chars().take(MAX_CAUSE_CHARS).collect(),
+            cause,
             backoff: self.policy.flush_backoff,
             attempts: self.policy.flush_attempts,
             limit: self.policy.max_backlog,

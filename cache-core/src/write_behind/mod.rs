@@ -1,6 +1,7 @@
 //! Writes that the origin does not have yet: how they are stored and read, and the workers that
 //! flush them.
 
+mod encrypted;
 mod error;
 mod flush_worker;
 mod flusher;

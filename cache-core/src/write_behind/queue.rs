@@ -7,11 +7,12 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::error::{Error, ErrorKind};
+use crate::entry::encryption::Undecryptable;
 use crate::entry::key;
 use crate::instance::Instance;
-use crate::l2::{Budget, Unanswered};
+use crate::l2::{Budget, L2, Unanswered};
 use crate::store::behind::{Backlog, PendingWrites};
-use crate::store::{StoreError, StoreErrorKind};
+use crate::store::{Key, StoreError, StoreErrorKind};
 
 /// The least that an operation on a whole batch waits for the store.
 const BATCH_TIMEOUT: Duration = Duration::from_secs(5);
@@ -25,6 +26,15 @@ pub(super) struct PendingQueue {
     pub(super) measured: Mutex<Backlog>,
     /// This instance has heard the evicts that came before the store's `confirmations` had this value.
     pub(super) heard: Mutex<Option<u64>>,
+    /// The latest write that this instance could not decrypt, for as long as that is pending.
+    pub(super) undecryptable: Mutex<Option<UndecryptableWrite>>,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub(super) struct UndecryptableWrite {
+    pub(super) key: Key,
+    pub(super) sequence: u64,
+    pub(super) why: Undecryptable,
 }
 
 impl PendingQueue {
@@ -35,6 +45,7 @@ impl PendingQueue {
             escaped: key::escape(name),
             measured: Mutex::default(),
             heard: Mutex::default(),
+            undecryptable: Mutex::default(),
         }
     }
 
@@ -44,6 +55,11 @@ impl PendingQueue {
 
     pub(super) fn shut_down_error(&self) -> Error {
         self.error(ErrorKind::Unavailable, "the manager has been shut down")
+    }
+
+    pub(super) fn l2(&self) -> Result<&L2, Error> {
+        let l2 = self.instance.l2.as_ref();
+        l2.ok_or_else(|| self.error(ErrorKind::Misconfigured, "the manager has no store"))
     }
 
     pub(super) fn store(&self) -> Result<&dyn PendingWrites, Error> {
@@ -84,6 +100,18 @@ impl PendingQueue {
             .await?;
         *self.measured.lock() = backlog;
         Ok(backlog)
+    }
+
+    /// Forgets the write that could not be decrypted, once another worker has flushed it or it was replaced.
+    pub(super) async fn check_undecryptable(&self) -> Result<(), Error> {
+        let Some(write) = self.undecryptable.lock().clone() else {
+            return Ok(());
+        };
+        let pending = self.batch_call(self.store()?.pending(&write.key)).await?;
+        if pending.parts.iter().all(|it| it.sequence != write.sequence) {
+            self.undecryptable.lock().take_if(|it| *it == write);
+        }
+        Ok(())
     }
 
     async fn call_within<T>(

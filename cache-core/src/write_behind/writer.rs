@@ -1,8 +1,10 @@
 //! What the handles for values and for counters do, with their types erased.
 
+use std::mem::take;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use super::encrypted::{decrypt_cause, decrypt_write, encrypt_write};
 use super::error::{Error, ErrorKind};
 use super::flush_worker::{FlushWorker, FlushWorkers, Inherit};
 use super::flusher::Flusher;
@@ -120,9 +122,18 @@ impl Writer {
 
     pub(crate) async fn dead_letters(&self, limit: usize) -> Result<Vec<Item>, Error> {
         let queue = self.queue();
-        queue
-            .batch_call(queue.store()?.dead_letters(&queue.escaped, limit as u64))
-            .await
+        let letters = queue.store()?.dead_letters(&queue.escaped, limit as u64);
+        let (mut letters, l2) = (queue.batch_call(letters).await?, queue.l2()?);
+        for Item {
+            key, part, cause, ..
+        } in &mut letters
+        {
+            match decrypt_write(l2, key, part) {
+                Ok(()) => *cause = decrypt_cause(l2, key, cause).unwrap_or_else(|| take(cause)),
+                Err(why) => *cause = why.to_string(),
+            }
+        }
+        Ok(letters)
     }
 
     pub(crate) async fn replay(&self) -> Result<u64, Error> {
@@ -164,9 +175,11 @@ impl Writer {
             key: key_for_sink,
             value,
         };
+        let no_nonce = || queue.error(ErrorKind::Unavailable, "the system gave no random bytes");
+        let bytes = encrypt_write(queue.l2()?, key, write.encode()).ok_or_else(no_nonce)?;
         let append = queue
             .store()?
-            .append(key, write.encode(), amount, policy.max_backlog);
+            .append(key, bytes, amount, policy.max_backlog);
         let (kind, cause) = match queue.call(append).await? {
             Appended::Stored => return Ok(()),
             Appended::Full => (ErrorKind::Full, "the backlog has reached `max_backlog`"),

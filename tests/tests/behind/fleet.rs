@@ -60,6 +60,7 @@ pub(crate) struct Fleet {
     backend: Backend,
     namespace: &'static str,
     clock: Clock,
+    keys: Vec<[u8; 32]>,
     _servers: Arc<dyn Any>,
 }
 
@@ -106,6 +107,7 @@ impl Fleet {
             backend,
             namespace: "shop",
             clock: Clock::default(),
+            keys: Vec::new(),
             _servers: Arc::new(servers),
         }
     }
@@ -124,6 +126,14 @@ impl Fleet {
         }
     }
 
+    /// The same store, for instances whose keys are 32 times each of these bytes.
+    pub(crate) fn with_keys(&self, keys: &[u8]) -> Self {
+        Self {
+            keys: keys.iter().map(|&it| [it; 32]).collect(),
+            ..self.clone()
+        }
+    }
+
     /// Unless `settings` say otherwise, nothing is flushed until the test asks for it.
     pub(crate) async fn join(&self, settings: &str) -> Node {
         let config = format!(
@@ -133,9 +143,12 @@ impl Fleet {
              [caches.rows]\nwrite_behind = true\n{settings}",
             self.namespace
         );
-        let builder = CacheManager::builder()
+        let mut builder = CacheManager::builder()
             .config(Config::from_toml(&config).unwrap())
             .clock(self.clock.clone());
+        if !self.keys.is_empty() {
+            builder = builder.encrypt_with(self.keys.clone());
+        }
         let builder = match &self.backend {
             Backend::Memory(store) => builder.store(store.clone()),
             Backend::Redis(url) => builder.store(RedisStore::new(url).unwrap()),

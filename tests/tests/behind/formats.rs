@@ -80,7 +80,7 @@ async fn what_this_build_cannot_read_is_kept_and_never_misread() {
     let (server, table) = (Server::start(), Table::default());
     let good = [b"5 6 ", KEY, VALUE].concat();
     let mut future = good.clone();
-    future[4] = 2;
+    future[4] = 3;
     plant(&server, "A", &good);
     plant(&server, "F", &future);
     plant(&server, "G", b"garbage");
@@ -96,6 +96,32 @@ async fn what_this_build_cannot_read_is_kept_and_never_misread() {
     assert_eq!(table.lock().calls, [[('A', 7)]]);
     let letters = node.values().dead_letters(999).await.unwrap();
     assert_eq!(letters.len(), 2 + good.len() - 4);
-    assert!(letters[0].cause().contains("format 2"), "{letters:?}");
+    assert!(letters[0].cause().contains("format 3"), "{letters:?}");
     assert_eq!(rows(&server)["s:rows:F"], future);
+}
+
+/// The value above for `'A'` in the namespace `shop`, under the key of 32 ones.
+const ENCRYPTED: &[u8] = b"\
+    \x02\xaa\xbc\x67\x87\xb6\x63\x40\xb3\x09\x6f\x7d\x2b\x8e\xde\x0e\xfa\xab\xad\x32\
+    \x97\x5d\xfd\x0e\x4e\x8c\x40\x4a\xdb\x92\x83\x33\x73\xa4\x19\xc6\x3c\x1a\xcb\x5d\
+    \x2e\x29\x3b\x04\x8a\x98\xf8\xa2\x10\x2b\xa2\xc7\x1b\x5c\xc9\x8f\x04\xd6\x15\xdb\
+    \x28\x8a\xcb\x38\x27\x7c\xb0\x1f\x2d\x5e\xb4\xd8\x06\x2b\xfe\x69\xb8\x70\x12";
+
+#[tokio::test]
+async fn an_encrypted_value_opens_under_its_own_key_and_no_other() {
+    let server = Server::start();
+    let node = Fleet::at(server.url()).with_keys(&[1]).join(SETTINGS).await;
+    node.set(&[('A', 7)]).await;
+    let stored = rows(&server).remove("w:rows:A").unwrap();
+    let stored = stored.splitn(3, |byte| *byte == b' ').nth(2).unwrap();
+    // The format and the id of the key come before the nonce.
+    assert_eq!(
+        (&stored[..5], stored.len()),
+        (&ENCRYPTED[..5], ENCRYPTED.len())
+    );
+
+    for key in ["A", "B"] {
+        plant(&server, key, &[b"5 5 ", ENCRYPTED].concat());
+    }
+    assert_eq!((node.read('A', 0).await, node.read('B', 0).await), (7, 0));
 }

@@ -6,6 +6,7 @@ mod sink;
 
 mod contract;
 mod counters;
+mod encryption;
 mod eviction;
 mod failovers;
 mod failures;

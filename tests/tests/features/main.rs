@@ -4,6 +4,7 @@
 mod audit;
 mod batches;
 mod blocking;
+mod encryption;
 mod feeds;
 #[cfg(feature = "bloom")]
 mod filter;

@@ -16,6 +16,7 @@ use multi_tier_cache::CacheStrategy;
 use crate::OURS;
 
 pub const KEYS: u64 = 20_000;
+const ROOMY: &str = "l1_max_entries = 1000000";
 
 #[cacheable(cache = "products", key = id, manager = caches)]
 pub async fn product(caches: CacheManager, id: u64) -> Product {
@@ -36,10 +37,19 @@ async fn page(caches: CacheManager, size: usize, id: u64) -> Arc<String> {
 pub fn cold<F: Future<Output: Send> + Send>(
     bench: &Bench,
     defaults: &str,
+    load: (usize, u64),
+    read: impl Fn(CacheManager, u64) -> F + Clone + Send + 'static,
+) -> f64 {
+    let caches = bench.instance(&format!("{ROOMY}\n{defaults}"));
+    first_reads(bench, &caches, load, read)
+}
+
+fn first_reads<F: Future<Output: Send> + Send>(
+    bench: &Bench,
+    caches: &CacheManager,
     (tasks, calls): (usize, u64),
     read: impl Fn(CacheManager, u64) -> F + Clone + Send + 'static,
 ) -> f64 {
-    let caches = bench.instance(&format!("l1_max_entries = 1000000\n{defaults}"));
     let reader = caches.clone();
     let cost = bench.time(tasks, calls, move |id| read(reader.clone(), id));
     let stats = caches.stats();
@@ -180,6 +190,24 @@ pub fn run(bench: &Bench) -> Vec<Outcome> {
             .with("fred", || raw.get((1, keys)))
             .with(OURS, || cold(bench, "", (1, keys), read))
             .run();
+    }
+
+    for load in [(1, KEYS / 4), (64, KEYS)] {
+        // Clear and encrypted entries would replace each other, so each contender has keys of its own.
+        let read = |set: u64| {
+            move |caches, id| page(caches, 1 << 10, (2 * load.0 as u64 + set) * KEYS + id)
+        };
+        Race::new(format!(
+            "L2 hit of 1 KiB with encryption, {} task(s)",
+            load.0
+        ))
+        .with("clear", || cold(bench, "", load, read(0)))
+        .with("encrypted", || {
+            let builder = Bench::builder(&bench.redis.url(), ROOMY).encrypt_with([[7; 32]]);
+            let caches = bench.run(builder.build()).expect("an instance");
+            first_reads(bench, &caches, load, read(1))
+        })
+        .run();
     }
     charted
 }

@@ -35,11 +35,13 @@ fn envelope(tags: &[String], value: Option<Vec<u8>>) -> Envelope {
 }
 
 fn seal(envelope: &Envelope) -> Bytes {
-    envelope.encode("shop", &Key::new("products:7")).unwrap()
+    envelope
+        .encode("shop", &Key::new("products:7"), None)
+        .unwrap()
 }
 
 fn open(bytes: impl Into<Bytes>) -> Result<Envelope, FormatError> {
-    Envelope::decode(&bytes.into(), "shop", &Key::new("products:7"))
+    Envelope::decode(&bytes.into(), "shop", &Key::new("products:7"), None)
 }
 
 fn from_hex(parts: &[&str]) -> Vec<u8> {
@@ -182,11 +184,11 @@ fn a_later_format_or_another_key_or_namespace_is_refused() {
     let later = [b"2L\x04", &bytes[3..]].concat();
     assert_eq!(open(later), Err(FormatError::Version(4)));
     let mut flagged = bytes.to_vec();
-    flagged[71] |= 0x10;
+    flagged[71] |= 0x20;
     mend_checksum(&mut flagged);
     assert_eq!(open(flagged), Err(FormatError::Flag));
     for (namespace, key) in [("shop", "products:8"), ("blog", "products:7")] {
-        let opened = Envelope::decode(&bytes, namespace, &Key::new(key));
+        let opened = Envelope::decode(&bytes, namespace, &Key::new(key), None);
         assert_eq!(opened, Err(FormatError::Misplaced));
     }
 }
@@ -227,5 +229,113 @@ proptest! {
         if let Ok(opened) = open(bytes.clone()) {
             prop_assert!(bytes[11..].starts_with(&seal(&opened)[11..]));
         }
+    }
+}
+
+#[cfg(feature = "encryption")]
+mod encrypted {
+    use super::*;
+
+    /// The value `250` with the tag `shelf:3`, under the key of 32 ones.
+    const GOLDEN: &[&str] = &[
+        "324c0330f2105f6a3d31db",
+        "f51ab536aa4325e2000000000000000100000000000000020000000000000003",
+        "00000004000000004514b88200000005000000000000000600000007",
+        "10",
+        TAGS,
+        "aabc6787090909090909090909090909090909090909090909090909",
+        "52da463b499170f4e2562b8d658cdd8dd23caef64b1cfeaabc87a688",
+    ];
+
+    fn keyring() -> Keyring {
+        Keyring::new([[1; 32]]).unwrap()
+    }
+
+    fn encrypt(envelope: &Envelope) -> Bytes {
+        envelope
+            .encode("shop", &Key::new("products:7"), Some(&keyring()))
+            .unwrap()
+    }
+
+    /// With the checksum that a forger would give it.
+    fn decrypt(mut bytes: Vec<u8>, key: &str) -> Result<Envelope, FormatError> {
+        let checksum = xxh3_64(&bytes[CHECKED_FROM..]).to_be_bytes();
+        bytes[MAGIC.len() + 1..CHECKED_FROM].copy_from_slice(&checksum);
+        Envelope::decode(&bytes.into(), "shop", &Key::new(key), Some(&keyring()))
+    }
+
+    #[test]
+    fn the_format_is_pinned() {
+        let envelope = envelope(&["shelf:3".into()], Some(b"250".into()));
+        let (golden, new) = (from_hex(GOLDEN), encrypt(&envelope));
+        // The nonce, the codec, the shape, the value and the tag end it, and differ each time.
+        let fixed = CHECKED_FROM..new.len() - (24 + 1 + 8 + 3 + 16);
+        assert_eq!(
+            (new.len(), &new[fixed.clone()]),
+            (golden.len(), &golden[fixed])
+        );
+        let opened = Envelope::decode(
+            &golden.into(),
+            "shop",
+            &Key::new("products:7"),
+            Some(&keyring()),
+        );
+        assert_eq!(opened, Ok(envelope));
+    }
+
+    #[test]
+    fn no_bit_can_be_changed_and_no_end_cut_off() {
+        for value in [Some(b"250".to_vec()), None] {
+            let envelope = envelope(&["shelf:3".into()], value);
+            let whole = encrypt(&envelope).to_vec();
+            assert_eq!(decrypt(whole.clone(), "products:7"), Ok(envelope));
+            for at in (0..=MAGIC.len()).chain(CHECKED_FROM..whole.len()) {
+                for bit in 0..8 {
+                    let mut bytes = whole.clone();
+                    bytes[at] ^= 1 << bit;
+                    assert!(
+                        decrypt(bytes, "products:7").is_err(),
+                        "bit {bit} of byte {at}"
+                    );
+                }
+                assert!(decrypt(whole[..at.max(CHECKED_FROM)].to_vec(), "products:7").is_err());
+            }
+        }
+    }
+
+    #[test]
+    fn it_cannot_be_moved_even_with_the_hash_of_its_new_key() {
+        let mut bytes = encrypt(&envelope(&[], Some(b"250".into()))).to_vec();
+        let hash = key_hash("shop", &Key::new("products:8")).to_be_bytes();
+        bytes[CHECKED_FROM..][..hash.len()].copy_from_slice(&hash);
+        assert_eq!(
+            decrypt(bytes, "products:8"),
+            Err(Undecryptable::Altered.into())
+        );
+    }
+
+    #[test]
+    fn clear_and_encrypted_entries_do_not_pass_for_each_other() {
+        for value in [Some(b"250".to_vec()), None] {
+            let envelope = envelope(&[], value);
+            assert_eq!(
+                decrypt(seal(&envelope).to_vec(), "products:7"),
+                Err(FormatError::ClearText)
+            );
+            assert_eq!(open(encrypt(&envelope)), Err(Undecryptable::NoKeys.into()));
+        }
+    }
+
+    #[test]
+    fn neither_the_value_nor_its_shape_hash_is_stored() {
+        let mut envelope = envelope(&[], Some(b"password".into()));
+        envelope.payload.as_mut().unwrap().shape = u64::from_be_bytes(*b"theshape");
+        let has = |bytes: Bytes| {
+            [b"password", b"theshape"].map(|part| bytes.windows(8).any(|it| it == part))
+        };
+        assert_eq!(
+            (has(seal(&envelope)), has(encrypt(&envelope))),
+            ([true; 2], [false; 2])
+        );
     }
 }
