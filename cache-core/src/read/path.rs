@@ -88,11 +88,11 @@ async fn find<'a>(
 }
 
 /// Runs the body for a key that has missed, and stores its value.
-fn finish_miss(mut leader: Leader<'_>, mut loader: Option<Loader>) -> BoxFuture<'_, Reply> {
+fn finish_miss(mut leader: Leader<'_>, mut body: Option<Loader>) -> BoxFuture<'_, Reply> {
     Box::pin(async move {
-        match load(slice::from_mut(&mut leader), loader.as_mut()).await {
+        match load(slice::from_mut(&mut leader), body.as_mut()).await {
             Ok(loaded) => {
-                let caller = loader.as_ref().map(|it| &it.body);
+                let caller = body.as_ref().map(|it| &it.body);
                 for answer in loaded.answers {
                     Box::pin(leader.fill(answer, &loaded.from, loaded.start, caller)).await;
                 }
@@ -107,9 +107,9 @@ fn finish_miss(mut leader: Leader<'_>, mut loader: Option<Loader>) -> BoxFuture<
 async fn finish_misses(
     served: Served,
     mut leaders: Vec<Leader<'_>>,
-    mut loader: Option<Loader>,
+    mut body: Option<Loader>,
 ) -> Reply {
-    match load(&mut leaders, loader.as_mut()).await {
+    match load(&mut leaders, body.as_mut()).await {
         Ok(loaded) => {
             fill_all(&mut leaders, loaded).await;
             Reply::of(served)
