@@ -103,7 +103,9 @@ impl Candidates {
         let visible: BTreeSet<_> = visible
             .map(|(id, _)| format!(" AND pg_table_is_visible({id})"))
             .collect();
-        let check = session.is_unchanged.clone() + &visible.into_iter().collect::<String>();
+        let check = session.is_unchanged.clone()
+            + &visible.into_iter().collect::<String>()
+            + &has_no_row_security(parsed);
         // sqlx tells its prepared statements apart by their text alone.
         let types = blake3::hash(signature.types.as_bytes()).to_hex();
         let key_query = |plan, sql: &str| {
@@ -159,6 +161,18 @@ impl Candidates {
             advice_tags,
         }))
     }
+}
+
+/// Each load checks, since the feed notices a migration only later, and not at all if it is undone at once.
+/// The key query reads a partition through its root, whose policies would hide join keys.
+fn has_no_row_security(parsed: &Parsed) -> String {
+    let ids: BTreeSet<_> = parsed.catalog.relations.keys().collect();
+    let with_root = |id| format!("{id}::oid, pg_partition_root({id}::oid)::oid");
+    let ids: Vec<_> = ids.into_iter().map(with_root).collect();
+    format!(
+        " AND NOT EXISTS (SELECT FROM pg_catalog.pg_class WHERE relrowsecurity AND oid = ANY (ARRAY[{}]::oid[]))",
+        ids.join(", ")
+    )
 }
 
 async fn first_accepted(

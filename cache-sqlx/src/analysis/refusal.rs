@@ -62,7 +62,8 @@ pub(crate) enum Refusal {
     Unknown(String),
     #[error(
         "its connection has another role, search_path, time zone or date style than at its login, or a \
-         temporary table hides one that it reads; set the role and search_path in the URL"
+         temporary table hides one that it reads, or one has row-level security; log in as that role, \
+         and set search_path in the URL"
     )]
     Session,
     #[error("it runs in a transaction; query through the `Db` itself")]

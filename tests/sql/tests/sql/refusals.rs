@@ -16,6 +16,9 @@ INSERT INTO items VALUES (1, 'public');
 CREATE TABLE secrets (LIKE items INCLUDING ALL);
 ALTER TABLE secrets ENABLE ROW LEVEL SECURITY;
 CREATE VIEW over_secrets AS SELECT * FROM secrets;
+CREATE TABLE guarded (id int PRIMARY KEY) PARTITION BY RANGE (id);
+CREATE TABLE guarded_part PARTITION OF guarded DEFAULT;
+ALTER TABLE guarded ENABLE ROW LEVEL SECURITY;
 CREATE TABLE keyless (id int);
 INSERT INTO keyless VALUES (1);
 CREATE UNLOGGED TABLE unlogged (id int PRIMARY KEY);
@@ -103,6 +106,9 @@ async fn a_result_that_depends_on_more_than_followed_rows_is_not_stored() {
     }
     let unstorable = instance.caches.stats().cache("rows").unwrap().unstorable;
     assert_eq!(unstorable, 2 * cases.len() as u64);
+    // Only the check in each load looks at the policies of a partition's root.
+    let partition = Query::new("SELECT * FROM guarded_part");
+    assert!(instance.loads(&partition).await && instance.loads(&partition).await);
     // The feed has not published the table, on which that would make updates fail.
     instance.write("UPDATE keyless SET id = 2").await;
 
