@@ -154,7 +154,10 @@ async fn test() {
 
     let rows = async |table: &str| -> BTreeMap<i64, i64> {
         let query = format!("SELECT id, value FROM {table}");
-        let rows = sqlx::query_as(&query).fetch_all(&pool).await.unwrap();
+        let rows = sqlx::query_as(sqlx::AssertSqlSafe(query))
+            .fetch_all(&pool)
+            .await
+            .unwrap();
         rows.into_iter().collect()
     };
     assert!(rows("seen").await == expected.seen, "a last value is lost");
