@@ -177,6 +177,8 @@ impl CacheManagerBuilder {
             worker: Worker::spawn(Arc::clone(&instance), &runtime),
             bindings: Mutex::new(bindings),
             sites: Sites::new(),
+            #[cfg(feature = "metrics")]
+            recorded: Mutex::default(),
             instance,
         });
         _ = shared

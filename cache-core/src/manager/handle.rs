@@ -26,6 +26,8 @@ pub(super) struct Shared {
     pub(super) bindings: Mutex<Bindings>,
     pub(super) sites: Sites,
     pub(super) worker: Arc<Worker>,
+    #[cfg(feature = "metrics")]
+    pub(super) recorded: Mutex<crate::telemetry::metrics::Recorded>,
 }
 
 impl CacheManager {

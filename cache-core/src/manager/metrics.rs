@@ -4,13 +4,16 @@ use super::handle::CacheManager;
 
 #[cfg(feature = "metrics")]
 impl CacheManager {
-    /// Gives this instance's totals to the current recorder of the `metrics` crate. Call it before
-    /// each export, or leave it to [`record_metrics_every`](Self::record_metrics_every).
+    /// Gives this instance's counts to the current recorder of the `metrics` crate, version 0.24 or
+    /// 0.25. Call it before each export, or leave it to
+    /// [`record_metrics_every`](Self::record_metrics_every).
     ///
     /// The facade cannot take a histogram that is already counted, so each comes as its parts:
     /// the gauges `_bucket`, `_count` and `_sum`.
     pub fn record_metrics(&self) {
-        crate::telemetry::metrics::record(&self.stats(), &self.health());
+        // The snapshots are taken under the lock, so that they reach the recorder in order.
+        let mut recorded = self.0.recorded.lock();
+        recorded.record(&self.stats(), &self.health());
     }
 
     /// Calls [`record_metrics`](Self::record_metrics) at once and after each `period`, which is at

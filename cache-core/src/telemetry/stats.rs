@@ -129,7 +129,7 @@ pub struct CacheStats {
     pub store_latency: Latency,
     /// Entries in L1.
     pub l1_entries: u64,
-    /// The encoded size of their values.
+    /// An estimate of the memory that their values take.
     pub l1_bytes: u64,
     /// Entries that a full L1 has dropped or refused.
     pub l1_evicted_for_size: u64,

@@ -136,7 +136,7 @@ fn of_cache(it: &CacheStats) -> Vec<Family<'_>> {
         "cache_l1_entries" => Gauge(float(it.l1_entries)),
             "Entries in L1.";
         "cache_l1_bytes" => Gauge(float(it.l1_bytes)),
-            "The encoded size of the entries in L1.";
+            "An estimate of the memory that the values in L1 take.";
         "cache_l1_evictions_total" =>
             [cause = "size"] Counter(it.l1_evicted_for_size),
             [cause = "expired"] Counter(it.l1_expired),

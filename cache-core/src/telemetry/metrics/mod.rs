@@ -8,6 +8,6 @@ mod family;
 mod text;
 
 #[cfg(feature = "metrics")]
-pub(crate) use facade::record;
+pub(crate) use facade::Recorded;
 #[cfg(feature = "prometheus")]
 pub(crate) use text::prometheus_text;

@@ -1,11 +1,13 @@
-//! The bridge to the `metrics` crate, with a real recorder.
+//! The bridge to the `metrics` crate, with real exporters: Prometheus on 0.25, and StatsD on 0.24.
 
+use std::net::UdpSocket;
 use std::time::Duration;
 
 use cache_core::CacheManager;
 use cache_tests::rig::eventually;
 use cache_web_tests::Scrape;
 use metrics_exporter_prometheus::PrometheusBuilder;
+use metrics_exporter_statsd::StatsdBuilder;
 
 async fn read(caches: &CacheManager, times: usize) {
     let prices = caches.cache::<u8>("prices");
@@ -57,4 +59,34 @@ async fn a_recorder_that_comes_late_learns_all_that_happened_before() {
     caches.shutdown().await;
     bridge.await.unwrap();
     assert_eq!(scrape().count(r#"cache_state{state="closed"}"#), 1);
+}
+
+#[tokio::test]
+async fn statsd_is_sent_each_count_once() {
+    let daemon = UdpSocket::bind("127.0.0.1:0").unwrap();
+    daemon
+        .set_read_timeout(Some(Duration::from_secs(30)))
+        .unwrap();
+    let exporter = StatsdBuilder::from("127.0.0.1", daemon.local_addr().unwrap().port());
+    let recorder = exporter.with_buffer_size(4096).build(None).unwrap();
+    let caches = CacheManager::builder().build().await.unwrap();
+    metrics_0_24::with_local_recorder(&recorder, || caches.record_metrics());
+    for times in [3, 5] {
+        read(&caches, times).await;
+        metrics_0_24::with_local_recorder(&recorder, || caches.record_metrics());
+    }
+    // It sends what is left in its buffer.
+    drop(recorder);
+
+    let (mut hits, mut packet) = (Vec::new(), [0; 8192]);
+    while hits.len() < 2 {
+        let length = daemon.recv(&mut packet).unwrap();
+        let lines = str::from_utf8(&packet[..length]).unwrap().lines();
+        let counts = lines.filter_map(|it| {
+            it.strip_prefix("cache_requests_total:")?
+                .strip_suffix("|c|#cache:prices,outcome:hit,level:l1")
+        });
+        hits.extend(counts.map(str::to_owned));
+    }
+    assert_eq!(hits, ["2", "5"]);
 }
