@@ -46,6 +46,18 @@ use crate::attribute::AttributeKind;
 /// | `exempt = \|error\| error.is_forbidden()` | Errors for which no stale value stands in. |
 /// | `background` | The load runs on a task, over copies of the arguments. |
 /// | `for id in ids` | A batch: the function returns a map, and its body is given only the missing ids. |
+///
+/// A function that cannot express a negative entry treats one as a miss. A bare type parameter is
+/// refused as the return type, since it could hide a `Result`. In `not_found`, variants are matched,
+/// and only the plain values inside them need `PartialEq`.
+///
+/// An entry without `key` records the function's path, with the type arguments of its `impl`, and the
+/// names of its arguments. Renaming either makes its entries misses, and so can a compiler that spells
+/// those types differently. Evicts still reach them.
+///
+/// The `tags` and `ttl` closures also run on an entry that other code has stored, before its first hit.
+/// If they name an argument that is not in the key, they run on every hit. An entry that a put stored
+/// with a longer TTL is taken only near its end.
 #[proc_macro_attribute]
 pub fn cacheable(arguments: TokenStream, item: TokenStream) -> TokenStream {
     pipeline::expand(AttributeKind::Cacheable, arguments.into(), item.into()).into()
@@ -98,6 +110,9 @@ pub fn cache_evict(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// | `tags = [("tenant", tenant)]` | Tags of every entry, from references to the parts of its key. `\|value\| [..]` can use the value too. |
 /// | `ttl = \|token\| token.valid_for`, `unless`, `row_version` | As on [`macro@cacheable`], for every reader, put and handle. They can name the parts of the key. |
 /// | `ttl`, `l1_ttl`, `l2_ttl`, `negative_ttl`, and the other settings of [`macro@cacheable`] | Defaults, which an attribute can override. |
+///
+/// A part of the key may be given owned, borrowed, or in a `Box` or an `Arc`. `String` and `&str` are
+/// alike, as are `Vec<T>` and `&[T]`. Integers must have the declared width.
 #[proc_macro_attribute]
 pub fn declare_cache(arguments: TokenStream, item: TokenStream) -> TokenStream {
     declaration::cache::expand(arguments.into(), item.into()).into()

@@ -30,6 +30,17 @@ impl ChangeFeed {
     /// Takes a `postgres://` URL with the meaning that libpq gives it, and does not connect yet. Of
     /// several hosts it uses the primary.
     ///
+    /// For the server it takes `host`, `hostaddr`, `port`, `load_balance_hosts`, `connect_timeout`,
+    /// `tcp_user_timeout` and the `keepalives` parameters. For the login it takes `user`, `password`,
+    /// `passfile`, `dbname`, `options`, `application_name`, `fallback_application_name` and
+    /// `channel_binding`. Logins use SCRAM, MD5, a plain password or a client certificate.
+    /// Percent-encode any `@`, `/` or `&` in a password.
+    ///
+    /// With the `tls` feature it takes `sslmode`, `ssl`, `sslrootcert`, `sslcert`, `sslkey`, `sslsni`,
+    /// `sslnegotiation`, `ssl_min_protocol_version` and `ssl_max_protocol_version`. Without a root
+    /// file, `verify-full` uses the system's roots. It refuses `service`, revocation lists, and the
+    /// environment variables that it cannot honour, such as `PGSERVICE`.
+    ///
     /// # Errors
     ///
     /// If the URL is malformed, has a parameter that the feed cannot honour, or names a certificate
@@ -95,6 +106,16 @@ impl ChangeFeed {
     ///
     /// It waits up to 3 s for the feed to catch up. If it has not by then, the caches keep to their
     /// `degraded_ttl` until it has.
+    ///
+    /// Each instance keeps one ordinary connection, and the leader a replication connection as well.
+    /// Leader and standbys may evict keys of the unused cache `cache_feed_probe`, to compare which
+    /// shards they reach.
+    ///
+    /// Updates of a published table fail if it has no replica identity, or from PostgreSQL 18 if that
+    /// has an unpublished generated column. The feed then publishes the stored columns, or takes the
+    /// table out. While a `VACUUM` or a `CREATE INDEX CONCURRENTLY` prevents that, it stops publishing
+    /// updates and deletes, counts as behind, and clears afterwards. It also counts as behind if a
+    /// followed table gains an unlogged partition or a table that inherits from it.
     ///
     /// # Errors
     ///

@@ -29,6 +29,17 @@ use crate::topology::ConnectOptions;
 ///
 /// With the `tls` feature, `rediss`, `rediss-sentinel` and `rediss-cluster` connect over TLS.
 /// Each scheme may have `valkey` in the place of `redis`.
+///
+/// `redis+unix` and `valkey+unix` mean `unix`. A `+` in a URL is a plus, and a space is `%20`. The
+/// URL's credentials are for the data servers only.
+///
+/// For the first 2 s without a connection to a primary, calls wait for a new one within their
+/// `store_timeout`. A command whose connection fails is sent once more, except a write-behind write. A
+/// connection that leaves a command unanswered for about a second is replaced. Pauses between attempts
+/// grow to 1 s, or to 8 s if the server refuses the instance.
+///
+/// On a server that refuses `TIME` in scripts, the store supplies the time and lengthens leases by its
+/// error, and a plain put takes one more round trip.
 #[derive(Clone)]
 pub struct RedisStore {
     pub(crate) options: Arc<ConnectOptions>,
@@ -112,6 +123,10 @@ impl RedisStoreBuilder {
     /// Logs in with what `fetch` gives, in place of a fixed password. It is called for each new
     /// connection, and for each open one before its credentials [expire](Credentials::expires_in).
     /// While it fails, Redis counts as unreachable; its error is logged, so keep secrets out of it.
+    ///
+    /// A call that takes over 10 s has failed. If the first takes over a second, the manager is built
+    /// before it knows whether the token is accepted. A renewal moves the subscription to a new
+    /// connection, and may drop L1 if that takes over 300 ms.
     ///
     /// ```
     /// # use std::time::Duration;

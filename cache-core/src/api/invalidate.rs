@@ -81,6 +81,9 @@ impl Invalidate {
 
     /// Evicts, and then stores no load that begins within `span`, which is at most an hour. Use it
     /// where loads read a replica that may be that far behind. It overrides [`soft`](Self::soft).
+    ///
+    /// If the backlog of invalidations overflows into a clear of the namespace, the hold-off is kept
+    /// only on the instances, and not in the store.
     pub fn hold_off(mut self, span: Duration) -> Self {
         self.mode = EvictMode::HoldOff(span);
         self

@@ -41,6 +41,15 @@ pub enum L1Policy {
 ///
 /// This is a preference. A value that the codec would not give back unchanged is written with
 /// another, and each entry names its codec, so instances need not agree on one.
+///
+/// A value is not stored if it nests over 128 levels deep, where each collection, struct, newtype and
+/// `Some` is one. Inside a tagged or untagged enum or a flattened struct, a struct or map counts as
+/// four. Decoding also stops at 768 KiB of stack. A cache without L2 never decodes, so it keeps any
+/// value that serializes.
+///
+/// A value that differs from its decoded copy, by `PartialEq` or `Debug`, stays in L1: a put of it
+/// evicts, and a write-behind `set` fails. A skipped field at its default, the order of a `HashMap` and
+/// a NaN make no difference.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]

@@ -22,6 +22,11 @@ const STORE_TIMEOUT: Duration = Duration::from_millis(250);
 /// `[defaults]`, which overrides the built-in value. Case and punctuation do not count in `NAME`, so
 /// the `user_roles` of an environment variable reaches the cache `user-roles`.
 ///
+/// Two tables for one cache merge if one is in lower case with `_`, and that one wins. Any other two
+/// are refused. If a table comes to fit a second cache that a handle names later, both caches are
+/// bypassed, with one error in the log. A duration ranges from 1 ms to 10 years. A namespace with space
+/// around it, or in decomposed Unicode, is refused.
+///
 /// ```
 /// use std::time::Duration;
 ///

@@ -22,6 +22,9 @@ use crate::runtime::blocking::{plain_body, poll_path, wait};
 /// Reads inside see its own writes. What they load is shared with nobody and stored nowhere. A task
 /// that `work` spawns is outside.
 ///
+/// An evict with `before` makes its first evict at once. A put and an evict of its cache or of one of
+/// its tags, in either order, leave a miss.
+///
 /// ```
 /// # async fn commit() -> Result<(), std::io::Error> { Ok(()) }
 /// # async fn save() -> Result<(), std::io::Error> { Ok(()) }

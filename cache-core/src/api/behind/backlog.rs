@@ -47,6 +47,11 @@ macro_rules! backlog_methods {
         /// Makes this instance a worker, which hands the fleet's pending writes to `sink` until the
         /// manager is shut down. `Ok` confirms the whole batch; after anything else, all of it comes again.
         ///
+        /// An instance makes one call of the sink at a time, and a write that is made during its key's
+        /// flush waits for the next. A shutdown that gives up cancels the call, and another worker
+        /// takes that batch after `flush_timeout`. Once there are `max_backlog` dead letters, failing
+        /// writes stay in the backlog.
+        ///
         /// # Errors
         ///
         /// If the cache has a sink on this instance already, or the manager has been shut down.

@@ -18,6 +18,9 @@ use crate::write_behind::{Error, PendingWrite, UnreadableWrite, Update, Writer};
 /// are cheap.
 ///
 /// Every read of the cache, by a macro or a handle, is given a pending value in the place of a load.
+///
+/// Such a read applies the cache's declaration, but not a function's own closures over the result, and
+/// asks no Bloom filter. There is no pending delete.
 pub struct WriteBehind<K, V> {
     writer: Writer,
     /// The instance lives for as long as a handle does.
