@@ -43,6 +43,7 @@ mod l2;
 mod manager;
 mod nested;
 mod origin;
+mod queries;
 mod read;
 mod runtime;
 pub mod store;

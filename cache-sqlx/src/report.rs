@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::analysis::{Analysis, Followed, statement_name};
+use crate::analysis::{Analysis, statement_name};
 use crate::statement::Text;
 
 /// What a cached function depends on if it runs one statement. It has no bound value and no literal.
@@ -27,7 +27,7 @@ impl StatementReport {
         Self {
             name: statement_name(&text),
             text,
-            conditions: followed.map(Followed::conditions).unwrap_or_default(),
+            conditions: followed.map(|it| it.conditions()).unwrap_or_default(),
             advice: followed
                 .iter()
                 .flat_map(|it| &it.advice)

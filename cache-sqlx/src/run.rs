@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use cache_core::__sql::Bodies;
+use cache_core::__sql::{Bodies, DeferredTags};
 use futures_util::stream::{BoxStream, StreamExt};
+use sqlx::pool::PoolConnection;
 use sqlx::postgres::{PgQueryResult, PgRow};
-use sqlx::{Either, Executor, PgConnection};
+use sqlx::{Either, Executor, PgConnection, Postgres};
 
-use crate::analysis::{Analysis, Refusal};
+use crate::analysis::{Analysis, Followed, Refusal};
+use crate::schema::Schema;
 use crate::shared::Shared;
 use crate::statement::{Effect, Query, Text};
 use crate::write::{wait_for_feed, was_rolled_back};
@@ -24,11 +26,14 @@ pub(crate) fn run(shared: Arc<Shared>, query: sqlx::Result<Query>) -> Steps<'sta
 
         let mut connection = shared.pool.acquire().await.inspect_err(note_failure)?;
         let (effect, followed) = follow(&shared, &mut connection, &query, bodies.as_ref()).await;
-        _ = followed.inspect_err(refuse);
+        let key_query = followed.inspect_err(refuse).ok().flatten();
         if effect == Effect::None {
-            let mut steps = connection.fetch_many(query);
-            while let Some(step) = steps.next().await {
-                yield step.inspect_err(note_failure)?;
+            let mut reading = Reading(Some((connection, key_query)));
+            if let Some((connection, _)) = &mut reading.0 {
+                let mut steps = connection.fetch_many(query);
+                while let Some(step) = steps.next().await {
+                    yield step.inspect_err(note_failure)?;
+                }
             }
         } else {
             // The caller may stop at the first row, so none is given before the wait.
@@ -45,17 +50,46 @@ pub(crate) fn run(shared: Arc<Shared>, query: sqlx::Result<Query>) -> Steps<'sta
     })
 }
 
-/// Says what `query` may do, and makes `bodies` depend on what it reads.
+/// A key query that is to run after its statement, so that the caller need not wait for it.
+struct DeferredKeyQuery {
+    followed: Arc<Followed>,
+    query: Query,
+    tags: DeferredTags,
+}
+
+/// The connection of a query. Once the caller has read all the rows that it wants, a deferred key query
+/// gets that connection, whose session it must check.
+struct Reading(Option<(PoolConnection<Postgres>, Option<DeferredKeyQuery>)>);
+
+impl Drop for Reading {
+    fn drop(&mut self) {
+        let Some((mut connection, Some(deferred))) = self.0.take() else {
+            return;
+        };
+        let DeferredKeyQuery {
+            followed,
+            query,
+            tags,
+        } = deferred;
+        tags.spawn(|bodies| async move {
+            if let Err(refusal) = followed.record(&mut connection, &query, &bodies).await {
+                keep_private(&bodies, query.sql.as_str(), &refusal);
+            }
+        });
+    }
+}
+
+/// Says what `query` may do. It makes `bodies` depend on what that reads, or gives the key query that will.
 async fn follow(
-    shared: &Shared,
+    shared: &Arc<Shared>,
     connection: &mut PgConnection,
     query: &Query,
     bodies: Option<&Bodies>,
-) -> (Effect, Result<(), Refusal>) {
+) -> (Effect, Result<Option<DeferredKeyQuery>, Refusal>) {
     if let Some(effect) = Text(query.sql.as_str()).effect() {
         return (effect, Err(Refusal::NotAQuery));
     }
-    let Some(schema) = shared.schemas.current(&shared.feed).await else {
+    let Some(schema) = schema(shared, bodies).await else {
         return (Effect::Write, Err(Refusal::Failed));
     };
     let signature = query.signature();
@@ -68,16 +102,42 @@ async fn follow(
         Err(refusal) => return (Effect::Write, Err(refusal)),
     };
     let followed = match (bodies, &analysis.outcome) {
-        (None, _) => Ok(()),
+        (None, _) => Ok(None),
         (Some(bodies), _) if !bodies.belong_to(&shared.caches) => Err(Refusal::OtherManager),
         (Some(_), Err(refusal)) => Err(refusal.clone()),
         (Some(bodies), Ok(followed)) => {
-            let recorded = followed.record(connection, query, bodies).await;
+            let recorded = match bodies.defer(&shared.caches) {
+                Some(tags) => Ok(Some(DeferredKeyQuery {
+                    followed: Arc::clone(followed),
+                    query: query.with_sql(query.sql.clone(), true),
+                    tags,
+                })),
+                None => followed
+                    .record(connection, query, bodies)
+                    .await
+                    .map(|()| None),
+            };
             bodies.depend_on(&[shared.tag.clone(), schema.tag.clone()]);
             recorded
         }
     };
     (analysis.effect, followed)
+}
+
+/// A statement outside any cached function may be a write, so it waits no longer than one.
+async fn schema(shared: &Arc<Shared>, bodies: Option<&Bodies>) -> Option<Arc<Schema>> {
+    if let Some(schema) = shared.schemas.valid() {
+        return Some(schema);
+    }
+    let own = Arc::clone(shared);
+    let read = tokio::spawn(async move { own.schemas.current(&own.feed).await });
+    match bodies {
+        Some(_) => read.await.ok()?,
+        None => tokio::time::timeout(shared.max_write_wait, read)
+            .await
+            .ok()?
+            .ok()?,
+    }
 }
 
 pub(crate) fn keep_private(bodies: &Bodies, sql: &str, refusal: &Refusal) {

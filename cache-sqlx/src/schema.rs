@@ -100,7 +100,8 @@ impl Schemas {
         self.state.lock().known = None;
     }
 
-    fn valid(&self) -> Option<Arc<Schema>> {
+    /// `None` if it has to be read first.
+    pub(crate) fn valid(&self) -> Option<Arc<Schema>> {
         let state = self.state.lock();
         let (schema, watch) = state.known.as_ref()?;
         (!watch.is_invalidated()).then(|| Arc::clone(schema))

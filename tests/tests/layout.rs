@@ -14,7 +14,7 @@ const ROWS: &[&[&str]] = &[
     &["context"],
     &["instance"],
     &["l1", "l2"],
-    &["nested", "origin"],
+    &["nested", "origin", "queries"],
     &["entry"],
     &["config", "telemetry"],
     &["store"],

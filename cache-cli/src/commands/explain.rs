@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use cache_core::__cli::EntrySummary;
+use cache_core::__cli::{EntrySummary, describe_rows};
 use cache_core::Codec;
 use cache_core::store::{Group, StoreTime};
 use serde::Serialize;
@@ -41,6 +41,8 @@ struct Entry {
     version: u32,
     tags: Vec<Text>,
     depends_on: Vec<Text>,
+    /// What the tags of `cache-sqlx` stand for.
+    depends_on_rows: Vec<Text>,
 }
 
 pub(super) async fn explain(namespace: &Namespace, key: &KeyArgs) -> Result<Explanation> {
@@ -62,7 +64,7 @@ pub(super) async fn explain(namespace: &Namespace, key: &KeyArgs) -> Result<Expl
 impl Entry {
     fn new(entry: &EntrySummary, state: State, now: StoreTime) -> Self {
         let tags = entry.stamps.iter().filter_map(|(group, _)| match group {
-            Group::Tag(tag) => Some(Text::new(tag)),
+            Group::Tag(tag) => Some(&**tag),
             Group::Cache(_) => None,
         });
         Self {
@@ -79,7 +81,8 @@ impl Entry {
                 Some(_) => "messagepack",
             }),
             version: entry.version,
-            tags: tags.collect(),
+            depends_on_rows: describe_rows(tags.clone()).iter().map(Text::new).collect(),
+            tags: tags.map(Text::new).collect(),
             depends_on: entry
                 .depends_on
                 .iter()
@@ -133,7 +136,11 @@ impl fmt::Display for Explanation {
             None => line("value", &"none: the origin has no such thing")?,
         }
         line("version", &entry.version)?;
-        for (label, names) in [("tag", &entry.tags), ("made from", &entry.depends_on)] {
+        for (label, names) in [
+            ("depends on", &entry.depends_on_rows),
+            ("tag", &entry.tags),
+            ("made from", &entry.depends_on),
+        ] {
             for name in names.iter().take(MAX_LISTED) {
                 line(label, name)?;
             }

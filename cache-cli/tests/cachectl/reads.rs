@@ -172,6 +172,38 @@ async fn explain_cuts_long_lists_short_in_text_only() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn explain_says_which_rows_a_query_depends_on() {
+    let (_server, service, cachectl) = shop("").await;
+    let tags = [
+        "sql:public.brands:id:0a:name",
+        "sql:public.brands:id:0b:name",
+        "sql:public.brands:id:@unknown",
+        "sql:public.offers:@all:@any",
+        "sql:@statement:ab-SELECT:depends-on-all-of:public.offers:needs-index-on-shop",
+    ];
+    let load = || async {
+        let bodies = cache_core::__sql::Bodies::current().unwrap();
+        bodies.depend_on(&tags.map(|it| cache_core::store::Group::Tag(it.into())));
+        String::new()
+    };
+    let _: String = service.caches.cache("pages").get_or_load(&1, load).await;
+
+    let text = cachectl.text("explain pages 1");
+    let rows: Vec<_> = text
+        .lines()
+        .filter_map(|it| it.strip_prefix("depends on  "))
+        .collect();
+    assert_eq!(
+        rows,
+        [
+            "public.brands, the rows with 2 values of id: updates of name",
+            "public.offers, every row: any change",
+            "The statement ab-SELECT depends on all of public.offers: an index on shop would narrow that",
+        ]
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn reading_needs_no_permission_to_write() {
     let (server, service, _) = shop(WRITE_BEHIND).await;
     service.read(7, "row").await;

@@ -6,6 +6,7 @@ use crate::entry::key;
 pub use crate::entry::summary::EntrySummary;
 use crate::instance::Delivery;
 use crate::manager::CacheManager;
+pub use crate::queries::describe_rows;
 use crate::store::Target;
 
 /// A namespace or the name of a cache, as the store has it.

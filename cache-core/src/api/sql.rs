@@ -7,13 +7,15 @@ use std::sync::Arc;
 use tokio::sync::Notify;
 
 pub use crate::context::TaskBypass;
-use crate::context::{Context, Frame};
+use crate::context::{Context, Frame, FrameKind};
 use crate::entry::key::EncodedKey;
 use crate::entry::{MAX_TAGS, Stamps, any_superseded};
 use crate::manager::CacheManager;
+use crate::runtime::DetachedTasks;
 use crate::store::{Group, Key};
 
 /// The bodies of the cached functions that the caller is in.
+#[derive(Clone)]
 pub struct Bodies(Context);
 
 impl Bodies {
@@ -47,6 +49,28 @@ impl Bodies {
             queries.shared.extend(tags.iter().cloned());
             queries.has_rows = true;
         }
+    }
+
+    /// Lets a query get its tags after it has run. `None` if the caller needs them before it returns,
+    /// as a cached function around it does.
+    #[must_use]
+    pub fn defer(&self, caches: &CacheManager) -> Option<DeferredTags> {
+        let frame = self.0.all_frames().next()?;
+        let FrameKind::Load {
+            may_release_caller: true,
+            ..
+        } = frame.kind
+        else {
+            return None;
+        };
+        let mut queries = frame.queries.lock();
+        let queries = queries.get_or_insert_default();
+        queries.unrecorded += 1;
+        let new_tasks = || Arc::new(caches.instance().fills.sibling());
+        Some(DeferredTags {
+            bodies: self.clone(),
+            tasks: Arc::clone(queries.deferred.get_or_insert_with(new_tasks)),
+        })
     }
 
     /// Whether the innermost is a batch that has read nothing yet, and so knows only its ids.
@@ -84,6 +108,31 @@ impl Bodies {
             let private = &mut queries.get_or_insert_default().private;
             private.get_or_insert_with(|| Arc::clone(cause));
         }
+    }
+}
+
+/// The tags that a query owes to its load. Without them the value is not stored.
+pub struct DeferredTags {
+    bodies: Bodies,
+    tasks: Arc<DetachedTasks>,
+}
+
+impl DeferredTags {
+    /// Runs `record`, which gives the bodies those tags, on a task. The load is stored after that.
+    pub fn spawn<F: Future<Output = ()> + Send + 'static>(self, record: impl FnOnce(Bodies) -> F) {
+        let Self { bodies, tasks } = self;
+        let recorded = record(bodies.clone());
+        tasks.spawn(async move {
+            recorded.await;
+            let frame = bodies.0.all_frames().next();
+            if let Some(queries) = frame
+                .map(|it| it.queries.lock())
+                .as_deref_mut()
+                .and_then(Option::as_mut)
+            {
+                queries.unrecorded = queries.unrecorded.saturating_sub(1);
+            }
+        });
     }
 }
 

@@ -30,10 +30,10 @@ enum BodyState<I, O> {
     Released(Arc<DetachedTasks>),
 }
 
-/// What the path is waiting for, as of its latest poll.
-enum NextStep {
-    PollPath,
-    PollBody,
+/// What the path is waiting for, as of its latest poll. The driver keeps it, to save a lock on each poll.
+enum NextPoll {
+    Path,
+    Body,
     Detach(Arc<DetachedTasks>),
 }
 
@@ -72,9 +72,9 @@ impl<I, O> Body<I, O> {
 
     /// Lets the caller return. The path goes on among `tasks`, once the caller has called [`Driver::detach`].
     pub(crate) async fn release_caller(&self, tasks: &Arc<DetachedTasks>) {
-        *self.0.lock() = BodyState::Released(Arc::clone(tasks));
+        let before = replace(&mut *self.0.lock(), BodyState::Released(Arc::clone(tasks)));
         // It waits once, and needs no waker: `detach` polls the path.
-        let mut has_waited = false;
+        let mut has_waited = matches!(before, BodyState::Released(_));
         poll_fn(|_| {
             if replace(&mut has_waited, true) {
                 Poll::Ready(())
@@ -90,11 +90,11 @@ impl<I, O> Body<I, O> {
         Running(self)
     }
 
-    fn next_step(&self) -> NextStep {
+    fn next_poll(&self) -> NextPoll {
         match &*self.0.lock() {
-            BodyState::Idle | BodyState::Ended(_) => NextStep::PollPath,
-            BodyState::Running(..) => NextStep::PollBody,
-            BodyState::Released(tasks) => NextStep::Detach(Arc::clone(tasks)),
+            BodyState::Idle | BodyState::Ended(_) => NextPoll::Path,
+            BodyState::Running(..) => NextPoll::Body,
+            BodyState::Released(tasks) => NextPoll::Detach(Arc::clone(tasks)),
         }
     }
 
@@ -142,7 +142,7 @@ pub(crate) struct Driver<I, O, T> {
     path: BoxFuture<'static, T>,
     body: Body<I, O>,
     watchdog: Arc<PollWatchdog>,
-    next_step: NextStep,
+    next_poll: NextPoll,
 }
 
 /// Polls the caller's body once.
@@ -158,13 +158,13 @@ impl<I, O, T: 'static> Driver<I, O, T> {
             path,
             body,
             watchdog,
-            next_step: NextStep::PollPath,
+            next_poll: NextPoll::Path,
         }
     }
 
     /// Moves the rest of the path to a task, if it has released its caller. Says whether it has.
     pub(crate) fn detach(&mut self) -> bool {
-        let NextStep::Detach(tasks) = &self.next_step else {
+        let NextPoll::Detach(tasks) = &self.next_poll else {
             return false;
         };
         tasks.finish(replace(
@@ -181,15 +181,15 @@ impl<I, O, T: 'static> Driver<I, O, T> {
     ) -> Poll<T> {
         self.watchdog.note_poll(task, |task| {
             loop {
-                let is_in_body = matches!(self.next_step, NextStep::PollBody);
+                let is_in_body = matches!(self.next_poll, NextPoll::Body);
                 if is_in_body {
                     self.body.poll(task, poll_body);
                 }
                 if let ready @ Poll::Ready(_) = poll_path(self.path.as_mut(), task) {
                     return ready;
                 }
-                self.next_step = self.body.next_step();
-                if is_in_body || !matches!(self.next_step, NextStep::PollBody) {
+                self.next_poll = self.body.next_poll();
+                if is_in_body || !matches!(self.next_poll, NextPoll::Body) {
                     return Poll::Pending;
                 }
             }

@@ -15,9 +15,10 @@ use smallvec::SmallVec;
 
 use crate::entry::Owner;
 use crate::instance::{CacheState, CacheView, Provenance, note_followed_reads};
-use crate::nested::{Collector, NestedReads, Queries};
+use crate::nested::{Collector, NestedReads};
 use crate::origin::LoadPermits;
-use crate::runtime::MonoTime;
+use crate::queries::Queries;
+use crate::runtime::{DetachedTasks, MonoTime};
 use crate::store::{InstanceId, Invalidation, Key};
 
 pub(crate) struct Frame {
@@ -43,6 +44,8 @@ pub(crate) enum FrameKind {
         keys: SmallVec<[Key; 1]>,
         kind: LoadKind,
         permit: Option<HeldPermit>,
+        /// Its caller may return before the tags of the body's queries are known.
+        may_release_caller: bool,
     },
     /// With the invalidations that the body has added so far, or `None` once it has ended.
     Write(Mutex<Option<Vec<Invalidation>>>),
@@ -123,6 +126,11 @@ impl Frame {
 
     pub(crate) fn has_read(&self) -> bool {
         self.has_read.load(Ordering::Acquire)
+    }
+
+    /// The tasks that are still finding the tags of the body's queries.
+    pub(crate) fn deferred_queries(&self) -> Option<Arc<DetachedTasks>> {
+        self.queries.lock().as_ref()?.deferred.clone()
     }
 
     pub(crate) fn has_used_stale(&self) -> bool {

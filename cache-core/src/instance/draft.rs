@@ -15,7 +15,8 @@ use crate::entry::{
 };
 use crate::l1::{Author, JournalPosition};
 use crate::l2::{Budget, L2Cache, StampSnapshot, Unavailable};
-use crate::nested::{FollowedReads, NestedReads, Queries, Unfollowed};
+use crate::nested::{FollowedReads, NestedReads, Unfollowed};
+use crate::queries::Queries;
 use crate::runtime::{MonoTime, TtlTime};
 use crate::store::{Group, Key, Record, StoreTime};
 use crate::telemetry::Count;
@@ -93,7 +94,7 @@ impl Draft {
         let mut storable =
             answer.storable && tags.is_ok() && !answer.ttl.is_zero() && !from.used_stale;
         storable &= from.nested.limit(&mut times, policy, now);
-        let private = from.queries.as_ref().and_then(|it| it.private.as_ref());
+        let private = from.queries.as_ref().and_then(|it| it.refusal());
         storable &= private.inspect(|it| report_unstorable(cache, it)).is_none();
         let reads = from.nested.followed();
         if reads.is_some_and(|it| it.are_too_many) {
@@ -187,8 +188,8 @@ impl Draft {
         &self.entry.tags()[self.early_tags..]
     }
 
-    /// Adds the late tags to `snapshot`. They are read after the body, so the caller must then hear
-    /// of every write so far, and ask [`Self::is_overtaken`].
+    /// Adds the late tags to `snapshot`. They were not watched before the body, so the caller must then
+    /// hear of every write so far, and ask [`Self::is_overtaken`].
     pub(crate) async fn add_late_stamps(
         &self,
         snapshot: &mut StampSnapshot,
@@ -196,10 +197,8 @@ impl Draft {
         budget: &Budget,
     ) -> Result<(), Unavailable> {
         if !self.late_stamps().is_empty() {
-            let late = l2
-                .snapshot(self.late_stamps(), MonoTime::MAX, budget)
-                .await?;
-            snapshot.values.extend(late.values);
+            let late = l2.latest_heard(self.late_stamps(), budget).await?;
+            snapshot.values.extend(late);
         }
         Ok(())
     }

@@ -4,13 +4,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
+use tokio::runtime::Handle;
+use tokio::time::timeout;
+
 use super::caches::Caches;
 use super::pending::PendingValues;
 use crate::entry::Weighers;
 use crate::l2::{Budget, Inbox, L2, Repeats};
 use crate::nested::Readers;
 use crate::origin::Nesting;
-use crate::runtime::{Clock, MonoTime};
+use crate::runtime::{Clock, DetachedTasks, MonoTime};
 use crate::store::InstanceId;
 use crate::telemetry::Feeds;
 
@@ -20,6 +23,8 @@ pub(crate) struct Instance {
     pub(crate) caches: Arc<Caches>,
     /// `None` without a store.
     pub(crate) l2: Option<L2>,
+    /// The loads that are being stored after their callers have returned.
+    pub(crate) fills: Arc<DetachedTasks>,
     /// `None` without the `write-behind` feature.
     pub(crate) pending_values: Option<&'static dyn PendingValues>,
     pub(crate) feeds: Arc<Feeds>,
@@ -37,7 +42,7 @@ pub(crate) type KeepOpen = Option<Arc<dyn Readers>>;
 impl Instance {
     pub(crate) fn new(
         id: InstanceId,
-        clock: Clock,
+        (clock, runtime): (Clock, Handle),
         caches: Arc<Caches>,
         l2: Option<L2>,
         pending_values: Option<&'static dyn PendingValues>,
@@ -50,6 +55,7 @@ impl Instance {
             clock,
             caches,
             l2,
+            fills: Arc::new(DetachedTasks::new(runtime)),
             pending_values,
             nesting: Nesting::default(),
             weighers,
@@ -75,6 +81,12 @@ impl Instance {
             }
             None => true,
         }
+    }
+
+    /// Waits, for a second or `store_timeout`, for the loads that are stored after their callers have returned.
+    pub(crate) async fn finish_fills(&self) {
+        let limit = self.store_timeout().max(Duration::from_secs(1));
+        _ = timeout(limit, self.fills.ended()).await;
     }
 
     /// How long one call may wait for the store.

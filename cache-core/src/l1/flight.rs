@@ -30,6 +30,8 @@ pub(crate) struct Flight {
     state: Mutex<FlightState>,
     /// Lets most flights skip that lock when they are asked for a stale entry.
     has_had_stale_entry: AtomicBool,
+    /// A leader's caller has returned with the value, which is yet to be stored.
+    has_released_caller: AtomicBool,
     /// Wakes followers: there is a result, a stale entry or a turn to lead.
     pub(crate) changed: Notify,
     /// Wakes a leader that waits for another instance's load.
@@ -110,6 +112,7 @@ impl Flight {
                 ..FlightState::default()
             }),
             has_had_stale_entry: AtomicBool::new(false),
+            has_released_caller: AtomicBool::new(false),
             changed: Notify::new(),
             claim_ended: Notify::new(),
         })
@@ -117,6 +120,14 @@ impl Flight {
 
     pub(super) fn is_superseded(&self) -> bool {
         any_superseded(&self.stamps) || self.void.get().is_some_and(VoidFlag::is_set)
+    }
+
+    pub(crate) fn note_caller_released(&self) {
+        self.has_released_caller.store(true, Ordering::Release);
+    }
+
+    pub(crate) fn has_released_caller(&self) -> bool {
+        self.has_released_caller.load(Ordering::Acquire)
     }
 
     pub(crate) fn failures(&self) -> u32 {

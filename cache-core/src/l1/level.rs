@@ -60,6 +60,12 @@ impl L1 {
         FlightGuard::new(self, key, flight, Role::Leader)
     }
 
+    /// Whether a load of `key` has given its caller a value that is yet to be stored.
+    pub(crate) fn is_storing(&self, key: &Key) -> bool {
+        let flights = self.shard(key);
+        flights.get(key).is_some_and(|it| it.has_released_caller())
+    }
+
     /// Leads a flight that nobody can join, and that cannot fill L1.
     pub(crate) fn lead_alone<'a>(
         &'a self,

@@ -1,10 +1,8 @@
 //! An instance's L2, put together from its parts.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::future::join;
-use tokio::runtime::Handle;
 
 use super::claims::Claims;
 use super::client::StoreClient;
@@ -15,7 +13,7 @@ use super::subscriber::Subscriber;
 use crate::config::Config;
 use crate::entry::encryption::Keyring;
 use crate::entry::{DependencyList, key};
-use crate::runtime::{Clock, DetachedTasks};
+use crate::runtime::Clock;
 use crate::store::{InstanceId, LeaseScope, Member, Store, StoreError};
 
 pub(crate) struct L2 {
@@ -25,8 +23,6 @@ pub(crate) struct L2 {
     pub(super) claims: Arc<Claims>,
     pub(crate) outbox: Arc<Outbox>,
     pub(crate) keyring: Option<Keyring>,
-    /// The fills that their callers have not waited for.
-    pub(crate) fills: Arc<DetachedTasks>,
 }
 
 impl L2 {
@@ -65,7 +61,6 @@ impl L2 {
                 config.interval(),
             ),
             claims: Arc::new(Claims::new(id, outbox.clone())),
-            fills: Arc::new(DetachedTasks::new(Handle::current())),
             client,
             subscriber,
             outbox,
@@ -101,9 +96,6 @@ impl L2 {
 
     /// Sends what is waiting, and leaves the fleet.
     pub(crate) async fn close(&self) {
-        // They never end if the manager's runtime stands still.
-        let budget = self.client.background_budget();
-        budget.spend(Duration::MAX, self.fills.ended()).await;
         self.outbox.send_all(&self.client).await;
         self.heartbeat.stop();
         self.client.breaker.open();

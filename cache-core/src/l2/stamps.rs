@@ -20,6 +20,10 @@ const STAMP_MARGIN: Duration = Duration::from_secs(60);
 /// in use. So a stamp that is used here is read again, in the background, this often.
 const REREAD_AFTER: Duration = Duration::from_secs(1);
 
+/// A store that has dropped a stamp tells nobody, and no other instance accepts an entry with its old
+/// value. So a new entry records a value only if that was read within this time.
+const REUSED_FOR: Duration = Duration::from_secs(10);
+
 /// The values of some stamps at one time, in the order of their [`Stamps`](crate::entry::Stamps).
 pub(crate) struct StampSnapshot {
     pub(crate) values: SmallVec<[StampValue; 1]>,
@@ -60,6 +64,30 @@ impl L2Cache<'_> {
                 Box::pin(self.call("stamps", budget, Box::pin(self.fetch_snapshot(stamps)))).await
             }
         }
+    }
+
+    /// The values of `stamps` as far as this instance has heard. It asks the store only for those that
+    /// it does not know.
+    pub(crate) async fn latest_heard(
+        &self,
+        stamps: &[Arc<Stamp>],
+        budget: &Budget,
+    ) -> Result<Vec<StampValue>, Unavailable> {
+        self.check_backlog(None, stamps)?;
+        let now = self.clock().now();
+        let needed_until = now.ttl + self.stamp_ttl();
+        let is_unknown = |stamp: &&Arc<Stamp>| {
+            stamp.fetched().is_none_or(|it| {
+                it.lasts_until < needed_until || now.mono.since(it.asked) > REUSED_FOR
+            })
+        };
+        let unknown: Vec<_> = stamps.iter().filter(is_unknown).cloned().collect();
+        if !unknown.is_empty() {
+            self.call("stamps", budget, Box::pin(self.fetch_snapshot(&unknown)))
+                .await?;
+        }
+        let values = stamps.iter().map(|it| Some(it.fetched()?.value));
+        values.collect::<Option<_>>().ok_or(Unavailable)
     }
 
     pub(super) async fn fetch_snapshot(

@@ -163,7 +163,7 @@ impl CacheManagerBuilder {
         }
         let instance = Arc::new(Instance::new(
             id,
-            clock,
+            (clock, runtime.clone()),
             caches,
             l2,
             PENDING_VALUES,

@@ -114,6 +114,7 @@ impl Worker {
         #[cfg(feature = "write-behind")]
         self.flush_workers.shut_down().await;
         self.repeat(&self.instance.repeats.finish().await);
+        self.instance.finish_fills().await;
         self.instance.close();
         sweeper::sweep(&self.instance).await;
         let Some(l2) = &self.instance.l2 else {

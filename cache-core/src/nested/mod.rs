@@ -6,12 +6,10 @@ mod collector;
 mod dependents;
 mod input_policy;
 mod inputs;
-mod queries;
 mod reads;
 
 pub(crate) use collector::Collector;
 pub(crate) use dependents::Dependents;
 pub(crate) use input_policy::{InputPolicy, Readers};
 pub(crate) use inputs::{ChangedInputs, Inputs, ValidInputs};
-pub(crate) use queries::Queries;
 pub(crate) use reads::{FollowedReads, NestedReads, Unfollowed};

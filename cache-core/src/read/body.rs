@@ -26,6 +26,8 @@ pub(crate) type Handover = oneshot::Sender<Option<SharedEntry>>;
 pub(super) struct Loader {
     pub(super) body: Body<Indices, LoadOutcome>,
     pub(super) handover: Option<Handover>,
+    /// A batch's caller is also given the hits of other keys, so it waits for the end of the path.
+    pub(super) is_batch: bool,
 }
 
 /// One run of a body, as the cached calls inside it see it.
@@ -35,6 +37,7 @@ pub(super) struct BodyRun {
     /// Whether its own cached reads must reflect every write before it began.
     pub(super) is_claimed: bool,
     pub(super) has_permit: bool,
+    pub(super) may_release_caller: bool,
     pub(super) collector: Option<Collector>,
 }
 
@@ -53,6 +56,7 @@ impl BodyRun {
                 keys,
                 kind: self.kind,
                 permit,
+                may_release_caller: self.may_release_caller,
             },
         );
         let frame = context.enter(
@@ -67,7 +71,7 @@ impl BodyRun {
 }
 
 /// Runs the body once for those of `calls` that were picked for the audit and have hit.
-pub(super) async fn audit(calls: &[&Call], Loader { body, handover }: Loader) {
+pub(super) async fn audit(calls: &[&Call], Loader { body, handover, .. }: Loader) {
     let hits = calls.iter().enumerate().filter_map(|(position, call)| {
         let pick = call.audit.as_deref()?;
         let (key, value_type, declared) = (&call.key, call.reader.value_type, call.declared());
@@ -105,6 +109,7 @@ pub(super) async fn audit(calls: &[&Call], Loader { body, handover }: Loader) {
             began: first.instance.clock.event_time(),
             is_claimed: true,
             has_permit,
+            may_release_caller: false,
             collector: first.follows_nested.then(|| Collector::new(false)),
         };
         let (context, frame, indices) = run.enter(first, audited.iter().copied());

@@ -13,6 +13,7 @@ use crate::entry::{
 };
 use crate::instance::CacheView;
 use crate::l2::{Budget, Fetched, NoEntry};
+use crate::queries::describe_rows;
 use crate::runtime::MonoTime;
 use crate::store::Key;
 use crate::telemetry::Level;
@@ -55,6 +56,7 @@ pub struct Sighting {
     size: usize,
     tags: Vec<String>,
     depends_on: Vec<String>,
+    depends_on_rows: Vec<String>,
 }
 
 impl Explanation {
@@ -116,6 +118,12 @@ impl Sighting {
         self.depends_on.iter().map(String::as_str)
     }
 
+    /// If it was made through `cache-sqlx`, a sentence for each table and condition that it depends on,
+    /// and for each statement that depends on a whole table, with what would narrow that.
+    pub fn depends_on_rows(&self) -> impl Iterator<Item = &str> {
+        self.depends_on_rows.iter().map(String::as_str)
+    }
+
     /// `size` is that of the encoded value.
     fn new(found: &UsableEntry, lookup: &Lookup<'_>, size: usize) -> Self {
         let (criteria, at) = (&lookup.criteria, lookup.view.instance.clock.now());
@@ -142,6 +150,7 @@ impl Sighting {
             past_l1_ttl: is_in_l1 && is_stale && !without_l1_ttl.is_stale(),
             negative: entry.is_negative(),
             size,
+            depends_on_rows: describe_rows(tags.clone()),
             tags: tags.map(ToString::to_string).collect(),
             depends_on: inputs.map(|(key, _)| key.as_str().to_owned()).collect(),
         }
@@ -158,6 +167,9 @@ pub(crate) async fn explain(
     let CacheView {
         instance, policy, ..
     } = view;
+    if view.cache.l1.is_storing(key) {
+        instance.finish_fills().await;
+    }
     let (budget, began) = (instance.budget(), instance.clock.event_time());
     let lookup = Lookup {
         view,

@@ -17,7 +17,7 @@ use crate::context::Body;
 use crate::entry::{Answer, Placement, Refusal, SharedEntry, StoreFacts};
 use crate::instance::{Draft, Provenance};
 use crate::l1::{Author, FlightResult};
-use crate::l2::{L2, Unavailable};
+use crate::l2::Unavailable;
 use crate::runtime::blocking::may_wait;
 use crate::telemetry::{Count, Level};
 
@@ -68,11 +68,11 @@ impl<'a> Leader<'a> {
         }
         async move {
             let is_held_off = draft.is_held_off(&call.instance, start.at.ttl);
-            if let Some((caller, l2)) = caller.zip(self.unawaited_fill(&draft)) {
+            if let Some(caller) = caller.filter(|_| self.fills_unawaited(&draft)) {
                 let (entry, began) = (draft.entry.clone(), start.began);
                 let result = FlightResult::found(entry, Level::Origin, began);
                 self.flight.shared().offer(result);
-                caller.release_caller(&l2.fills).await;
+                caller.release_caller(&call.instance.fills).await;
             }
             let is_taken_by_l2 = if is_held_off {
                 None
@@ -87,21 +87,16 @@ impl<'a> Leader<'a> {
         }
     }
 
-    /// The L2 to fill, if nothing that the caller or its followers get depends on L2's answer.
+    /// Whether nothing that the caller or its followers get depends on L2's answer to the fill.
     ///
     /// The last of a cache's running loads still waits. Its fill follows the others', so a short program
     /// whose loads all succeed loses none at its exit.
-    fn unawaited_fill(&self, draft: &Draft) -> Option<&'a L2> {
-        let call = self.call;
-        let may_go_on = call.cache.running_loads.load(Relaxed) > 0
+    fn fills_unawaited(&self, draft: &Draft) -> bool {
+        self.call.cache.running_loads.load(Relaxed) > 0
             && matches!(self.target, FillTarget::L2 { .. })
-            && call.context().is_plain()
             && draft.storable
             && draft.late_stamps().is_empty()
-            // L1 would go on serving the earlier entry to a caller that has seen the new one.
-            && self.flight.stale_entry().is_none();
-        let l2 = call.instance.l2.as_ref();
-        l2.filter(|it| may_go_on && it.heartbeat.has_runtime())
+            && self.may_release_caller()
     }
 
     /// Ends the flight, and tells the code around the call what it gets.

@@ -58,6 +58,8 @@ impl<'a> Leader<'a> {
     pub(super) async fn follow(&mut self, wait: Wait) -> Result<Followed, Busy> {
         let (call, shared) = (self.call, Arc::clone(self.flight.shared()));
         let (mut waiting, mut is_circular) = (None, false);
+        // Such a call comes after the load, and so is to find what the cache has made of the value.
+        let is_after_load = shared.has_released_caller();
         loop {
             let changed = pin!(shared.changed.notified());
             let now = call.now();
@@ -80,6 +82,7 @@ impl<'a> Leader<'a> {
                     self.flight = call.cache.l1.lead_alone(&call.key, self.watchdog, now.mono);
                     return Ok(Followed::Leads);
                 }
+                NextStep::Take(_) if is_after_load => return Ok(Followed::StartOver),
                 NextStep::Take(result) => {
                     call.check_rules(&result.entry, now).await;
                     let hit = judge_result(call, result, &self.flight, (self.confirmed, now));

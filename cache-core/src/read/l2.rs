@@ -58,11 +58,7 @@ impl Leader<'_> {
             }
         }
         if !call.shares_loads() {
-            self.flight = call
-                .cache
-                .l1
-                .lead_alone(&call.key, self.watchdog, call.began.mono);
-            self.target = FillTarget::Nowhere;
+            self.load_alone(call.began.mono);
         }
         Ok(None)
     }

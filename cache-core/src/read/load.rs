@@ -42,7 +42,12 @@ pub(super) async fn load(
         leaders,
         running: None,
     };
-    let Some(Loader { body, handover }) = loader else {
+    let Some(Loader {
+        body,
+        handover,
+        is_batch,
+    }) = loader
+    else {
         load.count_misses();
         for call in load.leaders.iter().map(|it| it.call) {
             nested::answer_absent(call.context(), &call.instance, &call.key);
@@ -54,7 +59,7 @@ pub(super) async fn load(
         tokio::task::yield_now().await;
     }
     let not_loaded = match load.admit().await {
-        Ok(permit) => match load.run(body, permit).await {
+        Ok(permit) => match load.run(body, permit, *is_batch).await {
             Ok(result) => return Ok(result),
             Err(failed) => failed,
         },
@@ -113,18 +118,19 @@ impl Load<'_, '_> {
 
     async fn run(
         &mut self,
-        body: &Body<Indices, LoadOutcome>,
+        caller: &Body<Indices, LoadOutcome>,
         permit: Option<LoadPermit>,
+        is_batch: bool,
     ) -> Result<LoadResult, NotLoaded> {
         let CacheView { cache, policy, .. } = self.call.view();
-        let (start, frame, mut body) = self.begin(body, permit.is_some());
+        let (start, frame, mut body) = self.begin(caller, permit.is_some(), is_batch);
         let outcome = match policy.load_timeout {
-            None => body.await,
+            None => (&mut body).await,
             // A busy body spends the task's budget, and the timer would then never be looked at.
             Some(limit) => match Box::pin(unconstrained(timeout(limit, &mut body))).await {
                 Ok(outcome) => outcome,
                 Err(_) => match self.give_up(LoadErrorKind::TimedOut) {
-                    None => body.await,
+                    None => (&mut body).await,
                     Some(instead) => {
                         cache.counters.add(Count::LoadTimeout);
                         self.fail(Failure::Fault, "timeout");
@@ -135,10 +141,17 @@ impl Load<'_, '_> {
                 },
             },
         };
+        drop(body);
         match outcome {
             Ok(answers) => {
                 let took = self.end("ok");
                 self.origin_worked();
+                if let Some(queries) = frame.deferred_queries() {
+                    drop(permit);
+                    self.leaders[0].flight.shared().note_caller_released();
+                    caller.release_caller(&self.call.instance.fills).await;
+                    Box::pin(queries.ended()).await;
+                }
                 Ok(LoadResult {
                     answers,
                     from: frame.provenance(
@@ -165,6 +178,7 @@ impl Load<'_, '_> {
         &mut self,
         body: &'b Body<Indices, LoadOutcome>,
         has_permit: bool,
+        is_batch: bool,
     ) -> (
         LoadStart,
         Arc<Frame>,
@@ -187,6 +201,7 @@ impl Load<'_, '_> {
                 .iter()
                 .any(|it| matches!(it.target, FillTarget::L2 { .. })),
             has_permit,
+            may_release_caller: !is_batch && self.leaders[0].may_release_caller(),
             collector: self.collector(),
         };
         let (context, frame, indices) = run.enter(call, self.leaders.iter().map(|it| it.call));

@@ -170,7 +170,11 @@ pub(crate) fn drive(mut call: Box<Call>, handover: Option<Handover>) -> ReadDriv
         Box::pin(read(
             call,
             watchdog,
-            has_body.then_some(Loader { body, handover }),
+            has_body.then_some(Loader {
+                body,
+                handover,
+                is_batch: false,
+            }),
         ))
     });
     ReadDriver { driver, questions }
@@ -188,6 +192,7 @@ pub(crate) fn drive_batch(mut calls: Vec<Call>) -> ReadDriver {
             has_body.then_some(Loader {
                 body,
                 handover: None,
+                is_batch: true,
             }),
         ))
     });

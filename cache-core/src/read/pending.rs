@@ -20,11 +20,7 @@ impl Leader<'_> {
         if !may_wait() {
             // It cannot ask, so its load may lack a pending write. No other caller is to get that value.
             call.cache.mistakes.report_unseen_pending_writes();
-            self.flight = call
-                .cache
-                .l1
-                .lead_alone(&call.key, self.watchdog, start.began);
-            self.target = FillTarget::Nowhere;
+            self.load_alone(start.began);
             return None;
         }
         match call

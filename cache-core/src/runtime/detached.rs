@@ -22,13 +22,22 @@ impl DetachedTasks {
         }
     }
 
+    /// Another set of tasks on the same runtime.
+    pub(crate) fn sibling(&self) -> Self {
+        Self::new(self.runtime.clone())
+    }
+
+    pub(crate) fn spawn(&self, work: impl Future + Send + 'static) {
+        let running = self.running.subscribe();
+        self.runtime.spawn(work.map(move |_| drop(running)));
+    }
+
     /// Runs `work` up to its next wait, so that its request is on its way, and leaves the rest to a task.
     pub(crate) fn finish<T: 'static>(&self, mut work: BoxFuture<'static, T>) {
         let _entered = self.runtime.enter();
         let first_poll = work.poll_unpin(&mut Context::from_waker(Waker::noop()));
         if first_poll.is_pending() {
-            let running = self.running.subscribe();
-            self.runtime.spawn(work.map(move |_| drop(running)));
+            self.spawn(work);
         }
     }
 

@@ -28,6 +28,7 @@ const MAX_BYTES: usize = 256 << 10;
 /// Once this many requests are queued, they are sent without waiting for the batches in flight. Redis then
 /// works on one batch while this process works on another.
 const FULL_BATCH: usize = 32;
+/// A script with fewer requests than this first lets other callers add theirs.
 const SMALL_BATCH: usize = 12;
 
 pub(super) struct Sender {

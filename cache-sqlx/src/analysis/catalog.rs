@@ -18,6 +18,9 @@ pub(super) const FIRST_USER_ID: u32 = 16384;
 /// The most arguments that a function can have.
 const MAX_ARGUMENTS: usize = 100;
 
+/// Each further parameter becomes a `CASE` of its type, which tests a text of this and its number.
+pub(super) const EXTRA_PARAMETER: &str = "cache-sqlx parameter ";
+
 /// A statement's parse tree, and what its ids stand for.
 pub(super) struct Parsed {
     /// A list of a probe for the server's byte order, and the statement.
@@ -109,11 +112,12 @@ impl Parsed {
 
     async fn fetch_inside(connection: &mut PgConnection, query: &Query) -> sqlx::Result<Self> {
         let types = argument_types(connection, query).await?;
-        // The parameters that do not fit become values of which nothing is known.
         let sql = Text(query.sql.as_str()).replace_parameters(|number| {
             let name = types.get(number.checked_sub(1)?);
             let name = name.filter(|_| number > MAX_ARGUMENTS)?;
-            Some(format!("(COALESCE(NULL::{name}))"))
+            Some(format!(
+                "(CASE WHEN '{EXTRA_PARAMETER}{number}'::text IS NULL THEN NULL::{name} END)"
+            ))
         });
         let arguments = types[..types.len().min(MAX_ARGUMENTS)].join(", ");
         let head = format!("cache_sqlx({arguments}) RETURNS void");
@@ -228,6 +232,12 @@ impl Catalog {
 pub(super) fn is_lasting(error: &sqlx::Error) -> bool {
     let code = error.as_database_error().and_then(DatabaseError::code);
     code.is_some_and(|code| ["42", "0A", "54"].iter().any(|it| code.starts_with(it)))
+}
+
+pub(super) fn is_denied(error: &sqlx::Error) -> bool {
+    const INSUFFICIENT_PRIVILEGE: &str = "42501";
+    let code = error.as_database_error().and_then(DatabaseError::code);
+    code.is_some_and(|it| it == INSUFFICIENT_PRIVILEGE)
 }
 
 /// sqlx tells only the server which types it has bound.

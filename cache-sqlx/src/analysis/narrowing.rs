@@ -24,11 +24,17 @@ pub(super) fn narrow<'a>(found: &'a Scans<'_>, reach: Reach) -> Vec<(usize, Vec<
     let mut order: Vec<(usize, Vec<&Equality>)> = Vec::new();
     loop {
         let is_narrowed = |scan| order.iter().any(|(it, _)| *it == scan);
+        // Without an index, the key query would have to read the whole table to find a scan's rows.
+        let is_source = |scan: usize| {
+            let own = order.iter().filter(|it| it.0 == scan).flat_map(|it| &it.1);
+            let columns: Vec<_> = own.map(|it| it.restricted.column).collect();
+            found.all[scan].table.has_key_in(&columns).is_some()
+        };
         let is_ready = |equality: &&Equality| match &equality.other {
             Term::Value(_) => reach >= Reach::Arguments,
             Term::Column(other) => {
                 is_from_page(found, equality, reach)
-                    || (reach >= Reach::Joins && is_narrowed(other.scan))
+                    || (reach >= Reach::Joins && is_source(other.scan))
             }
         };
         let waiting = (0..found.all.len()).filter(|&it| !is_narrowed(it));

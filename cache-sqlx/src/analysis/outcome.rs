@@ -1,12 +1,13 @@
 //! The finished analysis of a statement, and its use in a load.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use cache_core::__sql::Bodies;
 use cache_core::store::Group;
 use sqlx::{AssertSqlSafe, Executor, PgConnection, Row, SqlSafeStr, SqlStr};
 
-use super::catalog::{Parsed, is_lasting};
+use super::catalog::{Parsed, is_denied, is_lasting};
 use super::narrowing::{Reach, narrow};
 use super::page::Page;
 use super::plan::Plan;
@@ -22,7 +23,7 @@ const SHARE_OF_TAGS: (usize, usize) = (2, 3);
 
 pub(crate) struct Analysis {
     pub(crate) effect: Effect,
-    pub(crate) outcome: Result<Followed, Refusal>,
+    pub(crate) outcome: Result<Arc<Followed>, Refusal>,
 }
 
 /// How to find the tags of one run of a statement.
@@ -57,6 +58,8 @@ impl Analysis {
         }
         let parsed = match Parsed::fetch(connection, query).await {
             Ok(parsed) => parsed,
+            // A grant is no migration, so nothing would end a refusal that is remembered.
+            Err(error) if is_denied(&error) => return Err(Refusal::Denied),
             // `SELECT INTO` is one such, and so is a statement that fails.
             Err(error) if is_lasting(&error) => {
                 let (effect, outcome) = (Effect::Migration, Err(Refusal::NotAQuery));
@@ -68,7 +71,8 @@ impl Analysis {
             Ok(candidates) => candidates
                 .choose(connection, query)
                 .await
-                .map_err(|_| Refusal::Failed)?,
+                .map_err(|_| Refusal::Failed)?
+                .map(Arc::new),
             Err(refusal) => Err(refusal),
         };
         Ok(Self {
@@ -238,15 +242,15 @@ pub(crate) fn statement_name(text: &str) -> String {
 }
 
 impl Followed {
-    /// Makes `bodies` depend on all that `query` is about to read.
+    /// Makes `bodies` depend on all that `query` reads. It may come before or after that.
     pub(crate) async fn record(
         &self,
         connection: &mut PgConnection,
         query: &Query,
         bodies: &Bodies,
     ) -> Result<(), Refusal> {
-        let budget = bodies.room_for_tags() * SHARE_OF_TAGS.0 / SHARE_OF_TAGS.1;
-        let tags = |keys: &KeyQuery, row: &_| match keys.plan.tags(row, budget) {
+        let budget = || bodies.room_for_tags() * SHARE_OF_TAGS.0 / SHARE_OF_TAGS.1;
+        let tags = |keys: &KeyQuery, row: &_| match keys.plan.tags(row, budget()) {
             Ok(tags) => tags.ok_or(Refusal::Session),
             Err(_) => Err(Refusal::Failed),
         };

@@ -70,6 +70,11 @@ pub(crate) enum Refusal {
     Transaction,
     #[error("its `Db` was connected with another cache manager; connect it with this one")]
     OtherManager,
+    #[error(
+        "the role lacks a right that its analysis needs; grant TEMPORARY on the database, and let no \
+         event trigger forbid a temporary function"
+    )]
+    Denied,
     #[error("it or its analysis failed; have the cached function return the error")]
     Failed,
 }

@@ -2,7 +2,7 @@
 
 use postgres_protocol::escape::escape_literal;
 
-use super::catalog::{FIRST_USER_ID, Parsed};
+use super::catalog::{EXTRA_PARAMETER, FIRST_USER_ID, Parsed};
 use super::tree::Node;
 
 /// The built-in functions behind the `=` of the types that [`Kind`](crate::tags::Kind) has. None
@@ -67,6 +67,9 @@ impl Term {
         match &*node.kind {
             "VAR" | "PARAM" => leaf(node),
             "CONST" => constant(node, parsed).map(Self::Value),
+            "CASE" | "CASEEXPR" => {
+                extra_parameter(node, parsed).map(|it| Self::Value(format!("${it}")))
+            }
             "RELABELTYPE" => cast(),
             "COERCEVIAIO" => cast()?.into_value().map(Self::Value),
             "ARRAYCOERCEEXPR" if node.is("resulttypmod", "-1") => {
@@ -122,6 +125,18 @@ pub(super) fn equality<'a>(node: &Node, parsed: &'a Parsed) -> Option<&'a str> {
     };
     // The key query may swap the operands, which is safe under this name.
     (is_known && operator.sql.ends_with(".=)")).then_some(&operator.sql)
+}
+
+/// The number of the parameter that this `CASE` stands for, if it is one that the analysis has put in.
+fn extra_parameter(case: &Node, parsed: &Parsed) -> Option<usize> {
+    let tested = case.nodes("args").first()?.node("expr")?.node("arg")?;
+    let literal = constant(tested, parsed)?;
+    literal
+        .split('\'')
+        .nth(1)?
+        .strip_prefix(EXTRA_PARAMETER)?
+        .parse()
+        .ok()
 }
 
 /// An integer, a boolean, a UUID or ASCII text.

@@ -140,7 +140,7 @@ impl Site {
             tracing::warn!(
                 function = self.function,
                 "a put or an evict takes a connection or a transaction but runs outside \
-                 `cache_core::transaction`, so it evicts now and a second later, which may be before \
+                 `cache_core::transaction`, so its evicts may all come before \
                  the commit; wrap the transaction in that, or add `autocommit` if there is none",
             );
         }

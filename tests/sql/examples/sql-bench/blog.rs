@@ -14,7 +14,7 @@ const LIKES: &str = "(SELECT count(*) FROM likes WHERE article = a.id), \
                      EXISTS (SELECT FROM likes WHERE article = a.id AND fan = $1)";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
-pub(crate) enum Page {
+enum Page {
     Profile,
     Article,
     Comments,
@@ -25,7 +25,7 @@ pub(crate) enum Page {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 pub(crate) struct Read {
-    pub(crate) page: Page,
+    page: Page,
     viewer: Option<i32>,
     /// A user, an article or an offset.
     subject: i32,

@@ -1,6 +1,7 @@
 //! Sends the same requests to a blog with no cache, with hand-written rules, and with `cache-sqlx`.
 //!
-//! Each run has its own servers, a cold cache and one client.
+//! Each run has its own servers, a cold cache and one client. Requests come back to back, unless the
+//! run is *paced*: the client then lets each miss be stored first, and so times that miss alone.
 
 mod blog;
 
@@ -8,7 +9,7 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
-use blog::{Page, Read, Request, Rows, Write};
+use blog::{Read, Request, Rows, Write};
 use cache_core::{CacheManager, Invalidate, cacheable};
 use cache_postgres_tests::Postgres;
 use cache_postgres_tests::server::Server;
@@ -16,7 +17,7 @@ use cache_sqlx::Db;
 use cache_sqlx_tests::{connect, manager};
 use sqlx::PgPool;
 
-const REQUESTS: u32 = 15_000;
+const REQUESTS: usize = 15_000;
 
 enum Service {
     Uncached,
@@ -26,14 +27,13 @@ enum Service {
 
 #[derive(Default)]
 struct Run {
-    /// The reads that ran SQL.
-    loads: Vec<(Page, Duration)>,
-    /// The same reads once more, without a cache.
-    queries: Vec<(Page, Duration)>,
+    /// How long each request took.
+    times: Vec<Duration>,
+    /// The positions of the reads that ran SQL.
+    loads: Vec<usize>,
+    /// In a paced run, how long each miss took until it was stored.
+    stored: Vec<Duration>,
     writes: Vec<Duration>,
-    took: Duration,
-    /// The loads of keys that had been loaded before.
-    reloads: usize,
 }
 
 #[cacheable(cache = "pages", key = read, tags = |page| [..page.tags.iter().cloned()])]
@@ -71,8 +71,15 @@ impl Service {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    BackToBack,
+    Paced,
+    PacedWithoutRedis,
+}
+
 async fn run(
-    (write_share, has_redis): (f64, bool),
+    (write_share, mode): (f64, Mode),
     service: impl AsyncFnOnce(&str, &CacheManager) -> Service,
 ) -> anyhow::Result<Run> {
     let (postgres, redis) = (
@@ -83,12 +90,18 @@ async fn run(
     sqlx::raw_sql(include_str!("schema.sql"))
         .execute(&pool)
         .await?;
-    let caches = manager(has_redis.then(|| redis.url()).as_deref(), "l1_ttl = '1h'").await;
+    let caches = manager(
+        (mode != Mode::PacedWithoutRedis)
+            .then(|| redis.url())
+            .as_deref(),
+        "l1_ttl = '1h'",
+    )
+    .await;
     let service = service(&postgres.url(), &caches).await;
     let (mut run, mut random, mut loaded) =
         (Run::default(), fastrand::Rng::with_seed(1), HashSet::new());
     let count_loads = || caches.stats().cache("pages").map(|it| it.loads);
-    for _ in 0..REQUESTS {
+    for position in 0..REQUESTS {
         let (request, loads_before) = (Request::random(&mut random, write_share), count_loads());
         let began = Instant::now();
         match request {
@@ -96,15 +109,16 @@ async fn run(
             Request::Write(write) => service.write(&caches, &pool, write).await?,
         }
         let took = began.elapsed();
-        run.took += took;
+        run.times.push(took);
         match request {
             Request::Write(_) => run.writes.push(took),
             Request::Read(read) if count_loads() != loads_before => {
-                let began = Instant::now();
-                read.run(&pool, false).await?;
-                run.queries.push((read.page, began.elapsed()));
-                run.loads.push((read.page, took));
-                run.reloads += usize::from(!loaded.insert(read));
+                run.loads.push(position);
+                loaded.insert(read);
+                if mode != Mode::BackToBack {
+                    service.read(&caches, &pool, read).await?;
+                    run.stored.push(began.elapsed());
+                }
             }
             Request::Read(_) => {}
         }
@@ -133,66 +147,43 @@ fn median(times: impl IntoIterator<Item = Duration>) -> f64 {
 #[expect(clippy::cast_precision_loss, reason = "the counts are small")]
 async fn main() -> anyhow::Result<()> {
     for share in [0.01, 0.05] {
-        let uncached = run((share, true), async |_, _| Service::Uncached).await?;
-        let by_hand = run((share, true), async |_, _| Service::ByHand).await?;
         let with_db = async |url: &str, caches: &CacheManager| {
             Service::Followed(connect(url, None, caches).await)
         };
-        let followed = run((share, true), with_db).await?;
-        let alone = run((share, false), with_db).await?;
+        let uncached = run((share, Mode::BackToBack), async |_, _| Service::Uncached).await?;
+        let by_hand = run((share, Mode::BackToBack), async |_, _| Service::ByHand).await?;
+        let followed = run((share, Mode::BackToBack), with_db).await?;
+        let paced = run((share, Mode::Paced), with_db).await?;
+        let alone = run((share, Mode::PacedWithoutRedis), with_db).await?;
         println!(
-            "\n{}% writes | requests/s | loads, reloads | median miss / query | median write",
+            "\n{}% writes | requests/s | loads | median miss / query | until stored | median write",
             share * 100.0
         );
-        let of = |times: &[(Page, Duration)], page: Option<Page>| {
-            median(
-                times
-                    .iter()
-                    .filter(|it| page.is_none_or(|page| it.0 == page))
-                    .map(|it| it.1),
-            )
-        };
-        let miss = |run: &Run, page| {
-            let (miss, query) = (of(&run.loads, page), of(&run.queries, page));
-            format!("{miss:.2} / {query:.2} ms = {:.1}", miss / query)
-        };
         for (name, run) in [
             ("no cache", &uncached),
             ("by hand", &by_hand),
             ("cache-sqlx", &followed),
-            ("the same without Redis", &alone),
+            ("the same, paced", &paced),
+            ("paced, without Redis", &alone),
         ] {
-            let (rate, write) = (
-                f64::from(REQUESTS) / run.took.as_secs_f64(),
-                median(run.writes.clone()),
-            );
-            match run.loads.len() {
-                0 => println!("{name} | {rate:.0} | | | {write:.2} ms"),
-                loads => println!(
-                    "{name} | {rate:.0} | {loads}, {} | {} | {write:.2} ms",
-                    run.reloads,
-                    miss(run, None)
-                ),
-            }
-        }
-        println!(
-            "loads, against those by hand: {:.3}",
-            followed.loads.len() as f64 / by_hand.loads.len() as f64
-        );
-        for page in [
-            Page::Profile,
-            Page::Article,
-            Page::Comments,
-            Page::Newest,
-            Page::ByAuthor,
-            Page::Feed,
-        ] {
-            let count = |run: &Run| run.loads.iter().filter(|it| it.0 == page).count();
-            let (own, theirs) = (miss(&followed, Some(page)), miss(&by_hand, Some(page)));
+            // The query's time is that of the same requests with no cache.
+            let [miss, query] =
+                [run, &uncached].map(|of| median(run.loads.iter().map(|&it| of.times[it])));
+            let rate = REQUESTS as f64 / run.times.iter().sum::<Duration>().as_secs_f64();
+            let cell = |is_known: bool, text: String| if is_known { text } else { String::new() };
             println!(
-                "  {page:?}: {} loads, {own}; by hand {}, {theirs}",
-                count(&followed),
-                count(&by_hand)
+                "{name} | {} | {} | {} | {} | {:.2} ms",
+                cell(run.stored.is_empty(), format!("{rate:.0}")),
+                run.loads.len(),
+                cell(
+                    !run.loads.is_empty(),
+                    format!("{miss:.2} / {query:.2} ms = {:.2}", miss / query)
+                ),
+                cell(
+                    !run.stored.is_empty(),
+                    format!("{:.2} ms", median(run.stored.clone()))
+                ),
+                median(run.writes.clone()),
             );
         }
     }

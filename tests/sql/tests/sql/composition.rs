@@ -120,6 +120,8 @@ async fn nested_reads_negative_entries_and_evicts_work_across_a_fleet() {
         .get_or_load(&1, load)
         .await
         .unwrap();
+    let explained = here.caches.explain("logins", "1").await.unwrap();
+    assert!(explained.l2().is_some());
     let keys: Vec<String> = redis.command(&["KEYS", "*"]);
     assert!(keys.iter().any(|it| it.contains("public.users:name")));
     assert!(!keys.concat().to_lowercase().contains("hunter2"));
@@ -159,33 +161,29 @@ async fn explain_and_the_audit_see_what_an_entry_depends_on() {
             .bind(10)
             .fetch_optional(&instance.db)
     };
-    instance
-        .caches
-        .cache::<String>("wide")
-        .get_or_load(&1, load)
-        .await
-        .unwrap();
+    // The second call waits until the value is stored, however long that takes.
+    let wide = instance.caches.cache::<String>("wide");
+    for _ in 0..2 {
+        wide.get_or_load(&1, load).await.unwrap();
+    }
 
     let explanation = instance.caches.explain("wide", "1").await.unwrap();
-    let tags: Vec<_> = explanation.l1().unwrap().tags().collect();
-    for (start, end) in [
-        ("sql:public.users:id:", ":name"),
-        ("sql:public.posts:@all:", "@rows"),
-        (
-            "sql:@statement:",
-            "SELECT_u.name_FROM_users_u_posts_p_notes_n_WHERE:depends-on-all-of:public.posts:needs-index-on-rank",
-        ),
-        (
-            "sql:@statement:",
-            "public.notes:needs-replica-identity-full",
-        ),
-    ] {
-        assert!(
-            tags.iter()
-                .any(|it| it.starts_with(start) && it.ends_with(end)),
-            "{end}: {tags:#?}"
-        );
-    }
+    let rows: Vec<_> = explanation.l1().unwrap().depends_on_rows().collect();
+    let statement = format!("The statement {}", instance.db.statements()[0].name);
+    assert_eq!(
+        rows,
+        [
+            "public.notes, the rows with one value of post: inserts and deletes",
+            "public.posts, every row: inserts and deletes, and updates of rank",
+            "public.users, the rows with one value of id: inserts and deletes, and updates of name",
+            &format!(
+                "{statement} depends on all of public.notes: REPLICA IDENTITY FULL would narrow that"
+            ),
+            &format!(
+                "{statement} depends on all of public.posts: an index on rank would narrow that"
+            ),
+        ]
+    );
     let [report] = &instance.db.statements()[..] else {
         panic!("one statement has run")
     };

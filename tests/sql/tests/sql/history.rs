@@ -1,141 +1,212 @@
-//! Promise 10 in a fleet, under writers that race the loads, and with the feed's leader killed.
+//! The history checker judges each read of a fleet whose writers race the loads, and whose leader is killed.
 //!
-//! Each round ends with its writes, so a lost invalidation or a late fill stays stale until the check.
+//! Each cell of the checker is a join, and a write changes either the joined row or the join key.
 
-use std::io::{BufRead, BufReader};
-use std::process::{Command, Stdio};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
+use cache_core::cacheable;
 use cache_postgres_tests::server::Server;
-use cache_sqlx_tests::eventually;
-use sqlx::{AssertSqlSafe, Executor};
+use cache_sqlx::Db;
+use cache_sqlx_tests::MAX_WAIT;
+use cache_tests::history::{
+    self, Allowance, Cache, Call, Cell, Event, Flavour, Ledger, Op, Outcome, Promise, Reader,
+    Revision, Setup, Table, Value, Version, Writer,
+};
+use futures_util::future::join_all;
+use sqlx::PgPool;
 
-use crate::generate::{Generator, SCHEMA};
-use crate::rig::{Database, Instance, Query};
+use crate::rig::{Database, Instance};
 
-const ROUNDS: u64 = 8;
-const WRITES: i32 = 6;
+const ROWS: u8 = 2;
+const WRITES: u32 = 40;
 
-/// Each instance counts in a row of its own, which its readers reach through a join.
-const COUNTERS: &str = "
-CREATE TABLE owners (id int PRIMARY KEY, counter int);
-CREATE TABLE counters (id int PRIMARY KEY, count int);
-INSERT INTO owners VALUES (0, 10), (1, 11);
-INSERT INTO counters VALUES (10, 0), (11, 0);
-ALTER SYSTEM SET max_slot_wal_keep_size = '1GB'";
+/// The `slots` from 0 are the checker's items, and those from `ROWS` its roles.
+const SCHEMA: &str = "
+CREATE TABLE slots (id int PRIMARY KEY, value bigint);
+CREATE TABLE values (id bigint PRIMARY KEY, version bigint);
+ALTER TABLE slots REPLICA IDENTITY FULL;
+ALTER TABLE values REPLICA IDENTITY FULL;
+INSERT INTO slots SELECT n, -1 - n FROM generate_series(0, 3) n;
+INSERT INTO values SELECT value, 0 FROM slots";
 
-fn count_of(owner: usize) -> Query {
-    Query::new(&format!(
-        "SELECT count::text FROM owners o JOIN counters c ON c.id = counter WHERE o.id = $1 <- {owner}"
-    ))
+const UPDATE: &str =
+    "UPDATE values SET version = $2 WHERE id = (SELECT value FROM slots WHERE id = $1)";
+const REPOINT: &str =
+    "WITH new AS (INSERT INTO values VALUES ($2, $2)) UPDATE slots SET value = $2 WHERE id = $1";
+
+async fn query(db: &Db, slot: i32) -> sqlx::Result<i64> {
+    let sql = "SELECT version FROM slots s JOIN values v ON v.id = s.value WHERE s.id = $1";
+    let version = sqlx::query_scalar(sql).bind(slot).fetch_one(db).await;
+    // Gives a write the time to overtake the load.
+    tokio::time::sleep(Duration::from_millis(fastrand::u64(..8))).await;
+    version
+}
+
+#[cacheable(cache = "items", key = slot)]
+async fn item(db: &Db, slot: i32) -> sqlx::Result<i64> {
+    query(db, slot).await
+}
+
+#[cacheable(cache = "roles", key = slot)]
+async fn role(db: &Db, slot: i32) -> sqlx::Result<i64> {
+    query(db, slot).await
+}
+
+struct History {
+    ledger: Mutex<Ledger>,
+    calls: AtomicU64,
+    is_over: AtomicBool,
+    /// The checker numbers a row's versions as it is told of them, so they must commit in that order.
+    row_locks: [tokio::sync::Mutex<()>; 2 * ROWS as usize],
+}
+
+fn slot(cell: Cell) -> u8 {
+    cell.id + ROWS * u8::from(cell.row().table == Table::Roles)
+}
+
+fn random_cell() -> Cell {
+    let cache = if fastrand::bool() {
+        Cache::Items
+    } else {
+        Cache::Roles
+    };
+    Cell {
+        cache,
+        id: fastrand::u8(..ROWS),
+    }
+}
+
+impl History {
+    fn record(&self, event: Event) -> Option<Revision> {
+        self.ledger.lock().unwrap().record(event)
+    }
+
+    fn begin(&self, instance: u32, op: Op) -> Call {
+        let call = Call {
+            instance: history::Instance(instance),
+            number: self.calls.fetch_add(1, Relaxed),
+        };
+        self.record(Event::Began(call, op, Duration::ZERO));
+        call
+    }
+
+    async fn read(&self, (number, instance): &(u32, Instance), cell: Cell) {
+        let (db, slot) = (&instance.db, slot(cell).into());
+        let call = self.begin(*number, Op::Read(Reader::Macro, cell));
+        let version = match cell.cache {
+            Cache::Items => instance.caches.scope(item(db, slot)).await,
+            _ => instance.caches.scope(role(db, slot)).await,
+        };
+        let value = Value {
+            fleet: 0,
+            cell,
+            version: Version(version.unwrap().cast_unsigned()),
+            maker: call,
+            draft: None,
+        };
+        self.record(Event::Ended(call, Outcome::Saw(value)));
+    }
+
+    /// A third of the writes come from another program, and count once the instance has caught up.
+    async fn write(&self, (number, instance): &(u32, Instance), cell: Cell, outside: &PgPool) {
+        let writer = if cell.cache == Cache::Items {
+            Writer::Evict
+        } else {
+            Writer::EvictBoth
+        };
+        let row_lock = self.row_locks[usize::from(slot(cell))].lock().await;
+        let call = self.begin(*number, Op::Write(writer, cell.id));
+        let revision = self.record(Event::Committed {
+            call,
+            deletes: false,
+        });
+        let write = sqlx::query(if fastrand::bool() { UPDATE } else { REPOINT })
+            .bind(i32::from(slot(cell)))
+            .bind(revision.unwrap().version.0.cast_signed());
+        if fastrand::u8(..3) == 0 {
+            write.execute(outside).await.unwrap();
+            instance.catch_up().await;
+        } else {
+            write.execute(&instance.db).await.unwrap();
+        }
+        drop(row_lock);
+        self.record(Event::Ended(call, Outcome::Applied));
+        self.record(Event::Closed(call));
+    }
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn racing_writers_and_a_dead_leader_leave_nothing_stale() {
-    let (tables, setting) = COUNTERS.rsplit_once(';').unwrap();
-    let (database, redis) = (
-        Database::start(&[SCHEMA, tables].concat()).await,
-        Server::start(),
+async fn no_read_breaks_a_promise_under_racing_writers_and_a_dead_leader() {
+    let (database, redis) = (Database::start(SCHEMA).await, Server::start());
+    let mut leader = database.leader_process(&redis.url()).await;
+    let mut instances = Vec::new();
+    for number in 1..=2 {
+        let config = "[caches.items]\nconsistency = 'strict'";
+        let instance = Instance::start(&database.server.url(), Some(&redis.url()), config).await;
+        instances.push((number, instance));
+    }
+    let mut setup = Setup::new(
+        0,
+        ROWS,
+        [Flavour::Strict, Flavour::Eventual, Flavour::Eventual],
     );
-    // With a lasting slot the next leader goes on without a clear, which could hide a loss.
-    database.run(setting).await;
-    database.server.restart();
-    let (url, redis_url) = (database.server.url(), redis.url());
-    let mut leader = Command::new(env!("CARGO_BIN_EXE_sql-leader"));
-    let leader = leader.args([&url, &redis_url]).stdin(Stdio::piped());
-    let mut leader = leader.stdout(Stdio::piped()).spawn().unwrap();
-    BufReader::new(leader.stdout.take().unwrap())
-        .lines()
-        .next()
-        .unwrap()
-        .unwrap();
-    let instances = [
-        Instance::start(&url, Some(&redis_url), "").await,
-        Instance::start(&url, Some(&redis_url), "").await,
-    ];
-    let mut generator = Generator::new(1000);
-    let queries = (0..16)
-        .map(|_| generator.query())
-        .chain([count_of(0), count_of(1)]);
-    let queries: Arc<[Query]> = queries.collect();
+    setup.degraded_ttl = Duration::from_hours(1);
+    let allowance = Allowance {
+        message: MAX_WAIT,
+        scheduling: MAX_WAIT,
+    };
+    let history = Arc::new(History {
+        ledger: Mutex::new(Ledger::new(setup, allowance)),
+        calls: AtomicU64::default(),
+        is_over: AtomicBool::default(),
+        row_locks: Default::default(),
+    });
 
-    for round in 0..ROUNDS {
-        let is_over = Arc::new(AtomicBool::new(false));
-        let readers = instances
-            .clone()
-            .map(|it| tokio::spawn(keep_reading(it, queries.clone(), is_over.clone())));
-        let writers = [0, 1].map(|owner| {
-            let seed = 2 * round + owner as u64;
-            tokio::spawn(write_and_read_back(instances[owner].clone(), owner, seed))
-        });
-        for step in 0..WRITES {
-            // Two writers can deadlock, or meet on a key.
-            _ = database
-                .pool
-                .execute(AssertSqlSafe(generator.write()))
-                .await;
-            if step == WRITES / 2 && round == ROUNDS / 4 {
+    let readers = instances.iter().cycle().take(6).cloned().map(|instance| {
+        let history = Arc::clone(&history);
+        tokio::spawn(async move {
+            while !history.is_over.load(Relaxed) {
+                history.read(&instance, random_cell()).await;
+                tokio::time::sleep(Duration::from_millis(1)).await;
+            }
+        })
+    });
+    let readers: Vec<_> = readers.collect();
+    for round in 0..WRITES {
+        let writes = join_all(instances.iter().map(async |instance| {
+            let cell = random_cell();
+            history.write(instance, cell, &database.pool).await;
+            history.read(instance, cell).await;
+        }));
+        let kill = async {
+            if round == WRITES / 2 {
                 leader.kill().unwrap();
-            } else if step == WRITES / 2 && round == ROUNDS / 2 {
-                database
-                    .run("SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots")
-                    .await;
             }
-        }
-        for writer in writers {
-            writer.await.unwrap();
-        }
-        is_over.store(true, Relaxed);
-        for reader in readers {
-            reader.await.unwrap();
-        }
-        for instance in &instances {
-            instance.catch_up().await;
-            for query in &*queries {
-                assert_eq!(
-                    instance.read(query).await,
-                    database.read(query).await,
-                    "round {round}: {query:?}"
-                );
-            }
-        }
+        };
+        tokio::join!(writes, kill);
+    }
+    history.is_over.store(true, Relaxed);
+    for reader in readers {
+        reader.await.unwrap();
     }
     leader.wait().unwrap();
-    let feeds = || {
-        instances
-            .iter()
-            .map(|it| it.caches.health().feeds()[0].clone())
-    };
-    eventually("another instance leads", async || {
-        feeds().any(|it| it.is_leader())
-    })
-    .await;
+
+    let ledger = history.ledger.lock().unwrap();
+    assert!(ledger.violation().is_none(), "{ledger}");
+    for promise in [
+        Promise::ReadYourWrites,
+        Promise::Strict,
+        Promise::RightValue,
+    ] {
+        assert!(ledger.tally().checks[&promise] > 0);
+    }
+    let loads = instances
+        .iter()
+        .map(|(_, it)| it.count("items") + it.count("roles"));
     assert!(
-        feeds().all(|it| it.clears() == 0),
-        "a clear could hide a loss"
+        loads.sum::<u64>() < ledger.tally().reads,
+        "nothing was cached"
     );
-    let stats = instances[0].caches.stats();
-    assert!(stats.cache("rows").unwrap().l1_hits > 0);
-}
-
-async fn keep_reading(instance: Instance, queries: Arc<[Query]>, is_over: Arc<AtomicBool>) {
-    while !is_over.load(Relaxed) {
-        instance
-            .read(&queries[fastrand::usize(..queries.len())])
-            .await;
-        tokio::time::sleep(std::time::Duration::from_millis(1)).await;
-    }
-}
-
-async fn write_and_read_back(instance: Instance, owner: usize, seed: u64) {
-    let mut generator = Generator::new(seed);
-    for _ in 0..WRITES {
-        _ = instance.db.execute(AssertSqlSafe(generator.write())).await;
-        let raise =
-            "UPDATE counters SET count = count + 1 WHERE id = 10 + $1 RETURNING count::text";
-        let raise = sqlx::query_scalar(raise).bind(i32::try_from(owner).unwrap());
-        let count: String = raise.fetch_one(&instance.db).await.unwrap();
-        assert_eq!(instance.read(&count_of(owner)).await, [count]);
-    }
 }

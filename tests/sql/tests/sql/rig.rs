@@ -1,5 +1,8 @@
 //! A service whose one cached function runs any query.
 
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+
 use cache_core::{CacheManager, cacheable};
 use cache_postgres_tests::Postgres;
 use cache_sqlx::Db;
@@ -131,6 +134,22 @@ impl Database {
     /// An instance without a store.
     pub(crate) async fn instance(&self) -> Instance {
         Instance::start(&self.server.url(), None, "").await
+    }
+
+    /// A process that leads the feed, and that can be killed. It comes before any instance.
+    pub(crate) async fn leader_process(&self, redis: &str) -> Child {
+        // With a lasting slot the next leader goes on without a clear, which could hide a loss.
+        self.run("ALTER SYSTEM SET max_slot_wal_keep_size = '1GB'")
+            .await;
+        self.server.restart();
+        let mut leader = Command::new(env!("CARGO_BIN_EXE_sql-leader"));
+        let leader = leader
+            .args([&self.server.url(), redis])
+            .stdin(Stdio::piped());
+        let mut leader = leader.stdout(Stdio::piped()).spawn().unwrap();
+        let mut lines = BufReader::new(leader.stdout.take().unwrap()).lines();
+        lines.next().unwrap().unwrap();
+        leader
     }
 
     pub(crate) async fn run(&self, sql: &str) {

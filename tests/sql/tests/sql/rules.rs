@@ -95,3 +95,38 @@ async fn large_statements_and_narrow_rights_cost_only_precision() {
         assert_ne!(instance.read(&query).await, before);
     }
 }
+
+#[tokio::test]
+async fn a_list_of_more_parameters_than_a_function_takes_still_narrows() {
+    let database = Database::start(SCHEMA).await;
+    let instance = database.instance().await;
+    let (parameters, values): (Vec<_>, Vec<_>) = (1..=150)
+        .map(|it| (format!("${it}"), it.to_string()))
+        .unzip();
+    let (parameters, values) = (parameters.join(","), values.join("; "));
+    let query = Query::new(&format!(
+        "SELECT city FROM crowd WHERE id IN ({parameters}) <- {values}"
+    ));
+    instance.read(&query).await;
+    for (id, loads) in [(151, false), (150, true)] {
+        instance
+            .write(&format!("UPDATE crowd SET city = -1 WHERE id = {id}"))
+            .await;
+        assert_eq!(instance.loads(&query).await, loads);
+    }
+}
+
+#[tokio::test]
+async fn a_statement_is_stored_once_its_analysis_is_allowed_again() {
+    let rights = "CREATE ROLE app LOGIN REPLICATION; GRANT SELECT ON cities TO app;";
+    let database = Database::start(&[SCHEMA, rights].concat()).await;
+    drop(database.instance().await);
+    let instance = crate::rig::Instance::start(&database.server.url_as("app"), None, "").await;
+    let query = Query::new("SELECT name FROM cities WHERE id = 1");
+    database
+        .run("REVOKE TEMP ON DATABASE postgres FROM PUBLIC")
+        .await;
+    assert!(instance.loads(&query).await && instance.loads(&query).await);
+    database.run("GRANT TEMP ON DATABASE postgres TO app").await;
+    eventually("it is stored", async || !instance.loads(&query).await).await;
+}

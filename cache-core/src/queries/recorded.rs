@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::runtime::DetachedTasks;
 use crate::store::{Group, Key};
 
 /// The dependencies are tags, which a feed evicts when the rows behind them change.
@@ -15,9 +16,20 @@ pub(crate) struct Queries {
     pub(crate) private: Option<Arc<str>>,
     /// Whether a query has run, so that later ones may have been made from its rows.
     pub(crate) has_rows: bool,
+    /// The tasks that find tags after their queries have run, while the body and its caller go on.
+    pub(crate) deferred: Option<Arc<DetachedTasks>>,
+    /// How many queries have yet to get their tags in that way.
+    pub(crate) unrecorded: usize,
 }
 
 impl Queries {
+    /// Why the values are not to be stored or shared, if there is a cause.
+    pub(crate) fn refusal(&self) -> Option<&str> {
+        const OPEN: &str = "a query's stream of rows outlived the cached function; drop it inside";
+        let open = (self.unrecorded > 0).then_some(OPEN);
+        self.private.as_deref().or(open)
+    }
+
     pub(crate) fn tags_of(&self, key: &Key) -> impl Iterator<Item = Group> {
         let own = self.by_key.get(key).into_iter().flatten();
         self.shared.iter().chain(own).cloned()
