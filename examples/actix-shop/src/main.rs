@@ -15,7 +15,7 @@ fn main() -> anyhow::Result<()> {
 }
 
 async fn serve() -> anyhow::Result<()> {
-    let environment = Environment::read(3001)?;
+    let environment = Environment::read(3001, 4001)?;
     // Each worker has a runtime of its own. All share one manager, whose task lives on this one.
     let shop = Shop::open(&environment).await?;
     let shared = Data::new(shop.clone());
@@ -41,17 +41,26 @@ async fn serve() -> anyhow::Result<()> {
                     .head(listing),
             )
             .service(resource("/shops/{tenant}/prices").put(reprice))
-            .configure(cache_web::actix::routes(shared.monitor()))
     });
+    // `/metrics` and `/cache` ask for no credentials, so they get a listener that customers cannot reach.
+    let monitor = shop.monitor();
+    let internal =
+        HttpServer::new(move || App::new().configure(cache_web::actix::routes(monitor.clone())));
 
-    let (address, signal) = (environment.address, shop::stop_requested()?);
+    let signal = shop::stop_requested()?;
     let signal = async move {
         signal.await;
         writes.shutdown().await;
     };
+    let address = environment.internal_address;
+    let internal = internal.workers(1).disable_signals().bind(address);
+    let internal =
+        internal.with_context(|| format!("cannot listen at {address}; set INTERNAL_PORT"))?;
+    let address = environment.address;
     let server = server.workers(4).shutdown_signal(signal).bind(address);
     let server = server.with_context(|| format!("cannot listen at {address}; set PORT"))?;
-    server.addrs().into_iter().for_each(shop::announce);
+    shop::announce(server.addrs()[0], internal.addrs()[0]);
+    actix_web::rt::spawn(internal.run());
     let outcome = server.run().await;
     shop.close().await;
     Ok(outcome?)

@@ -1,5 +1,7 @@
 //! The shop, served by axum.
 
+use std::net::SocketAddr;
+
 use anyhow::Context;
 use axum::extract::{Path, Query, State};
 use axum::http::header::{ACCEPT_LANGUAGE, AUTHORIZATION};
@@ -13,7 +15,7 @@ use tokio::net::TcpListener;
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    let environment = Environment::read(3000)?;
+    let environment = Environment::read(3000, 4000)?;
     let shop = Shop::open(&environment).await?;
     let writes = RunToEnd::new();
     let app = Router::new()
@@ -22,14 +24,15 @@ async fn main() -> anyhow::Result<()> {
         .route("/shops/{tenant}/shelves/{shelf}", get(listing))
         .route("/shops/{tenant}/prices", put(reprice))
         .layer(writes.clone())
-        .merge(cache_web::axum::routes(shop.monitor()))
         .with_state(shop.clone());
 
-    let (address, signal) = (environment.address, shop::stop_requested()?);
-    let listener = TcpListener::bind(address).await;
-    let listener = listener.with_context(|| format!("cannot listen at {address}; set PORT"))?;
-    shop::announce(listener.local_addr()?);
-    let served = axum::serve(listener, app)
+    let signal = shop::stop_requested()?;
+    // `/metrics` and `/cache` ask for no credentials, so they get a listener that customers cannot reach.
+    let internal = listen(environment.internal_address, "INTERNAL_PORT").await?;
+    let public = listen(environment.address, "PORT").await?;
+    shop::announce(public.local_addr()?, internal.local_addr()?);
+    tokio::spawn(axum::serve(internal, cache_web::axum::routes(shop.monitor())).into_future());
+    let served = axum::serve(public, app)
         .with_graceful_shutdown(async move {
             signal.await;
             writes.shutdown().await;
@@ -37,6 +40,11 @@ async fn main() -> anyhow::Result<()> {
         .await;
     shop.close().await;
     Ok(served?)
+}
+
+async fn listen(address: SocketAddr, variable: &str) -> anyhow::Result<TcpListener> {
+    let listener = TcpListener::bind(address).await;
+    listener.with_context(|| format!("cannot listen at {address}; set {variable}"))
 }
 
 async fn product(

@@ -66,7 +66,7 @@ impl Shop {
         })
     }
 
-    /// The endpoints for operators. Only an operator's token has keys explained.
+    /// The endpoints for operators, to serve on the internal address. Only an operator's token has keys explained.
     pub fn monitor(&self) -> Monitor {
         let shop = self.clone();
         Monitor::new(&self.caches)

@@ -95,6 +95,7 @@ async fn main() -> anyhow::Result<()> {
         .route("/articles", get(list))
         .route("/articles/{id}", get(show))
         .route("/articles/{id}/likes/{fan}", put(like))
+        // It shows the service's SQL, so in production serve it on an internal listener.
         .route(
             "/statements",
             get(async |State(db): State<Db>| Json(db.statements())),

@@ -23,6 +23,7 @@ impl Shop {
         std::fs::write(&config, text).expect("a config");
         let mut process = Command::new(PROGRAM)
             .env("PORT", "0")
+            .env("INTERNAL_PORT", "0")
             .env("REDIS_URL", bench.redis.url())
             .env("CACHE_CONFIG", config)
             .env("DATABASE", folder.join(format!("{bypass}.db")))
@@ -32,8 +33,10 @@ impl Shop {
             .expect("the example");
         let output = BufReader::new(process.stdout.as_mut().expect("its output"));
         let mut lines = output.lines().map_while(Result::ok);
-        let address =
-            lines.find_map(|it| Some(it.strip_prefix("The caches: ")?.replace("/cache", "")));
+        let address = lines.find_map(|it| {
+            let (address, _) = it.strip_prefix("A product:")?.split_once("/shops/")?;
+            Some(address.trim().to_owned())
+        });
         Self {
             address: address.expect("its address"),
             process,

@@ -27,6 +27,20 @@ fn the_first_products_are_warm_once_it_is_ready() {
 }
 
 #[test]
+fn the_endpoints_for_operators_are_only_on_the_internal_port() {
+    on_each(|shop| {
+        for path in ["/metrics", "/cache", "/cache/health", "/cache/stats"] {
+            assert_eq!(shop.get(path).status(), 404, "{path}");
+            assert_eq!(shop.internal.get(path).status(), 200, "{path}");
+        }
+        assert_eq!(shop.send("POST", "/cache/explain", &[], "").status(), 404);
+        assert_eq!(shop.internal.get("/shops/acme/products/1").status(), 404);
+        // The shop prints the address that it has bound, so this shows that it is loopback.
+        assert!(shop.process.log().contains(&shop.internal.url("/cache")));
+    });
+}
+
+#[test]
 fn a_shutdown_flushes_the_views_to_the_database() {
     let data = TempDir::new().unwrap();
     for (program, before) in [(AXUM, 0), (ACTIX, 2), (AXUM, 4)] {
@@ -93,7 +107,7 @@ fn a_cached_answer_still_needs_the_right_token() {
         assert_eq!(shop.reprice("trade-clerk", &[(1, 5)]), 403);
         let explain = |token| {
             let subject = r#"{"cache":"products","key":"acme:1:#en"}"#;
-            shop.send(
+            shop.internal.send(
                 "POST",
                 "/cache/explain",
                 &[("authorization", token)],
@@ -143,12 +157,15 @@ fn a_bad_environment_is_named() {
     let data = TempDir::new().unwrap();
     for (name, value, complaint) in [
         ("PORT", "http", "PORT must be"),
+        ("INTERNAL_PORT", "65536", "INTERNAL_PORT must be"),
+        ("INTERNAL_IP", "localhost:4000", "INTERNAL_IP must be"),
         ("REDIS_URL", "nonsense", "REDIS_URL"),
         ("CACHE_CONFIG", "missing.toml", "missing.toml"),
         ("DATABASE", "missing/shop.db", "missing/shop.db"),
     ] {
         let mut command = command(AXUM, &data);
-        let output = command.env("PORT", "0").env(name, value).output().unwrap();
+        command.env("PORT", "0").env("INTERNAL_PORT", "0");
+        let output = command.env(name, value).output().unwrap();
         let said = String::from_utf8_lossy(&output.stderr);
         assert!(
             !output.status.success() && said.contains(complaint),

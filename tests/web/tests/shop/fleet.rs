@@ -90,7 +90,7 @@ fn killing_redis_under_load_fails_no_request() {
             assert_eq!(front.get("/shops/acme/shelves/1").status(), 200);
             front.view(own);
             front.views(own);
-            assert_eq!(front.get("/cache/health").status(), 200);
+            assert_eq!(front.internal.get("/cache/health").status(), 200);
         }
         (own, cents)
     };

@@ -12,11 +12,13 @@ use tempfile::TempDir;
 pub(crate) const AXUM: &str = env!("CARGO_BIN_EXE_axum-shop-under-test");
 pub(crate) const ACTIX: &str = env!("CARGO_BIN_EXE_actix-shop-under-test");
 
-/// A shop that is ready, and a client of it.
+/// A shop that is ready, and a client of its public port.
 pub(crate) struct Front {
     client: Client,
+    /// A client of the port that has `/metrics` and `/cache`.
+    pub(crate) internal: Client,
     pub(crate) process: Process,
-    _port: Port,
+    _ports: [Port; 2],
 }
 
 /// One of each, on one Redis and one database.
@@ -61,17 +63,22 @@ pub(crate) fn command(program: &str, data: &TempDir) -> Command {
 
 impl Front {
     pub(crate) fn start(mut command: Command) -> Self {
-        let port = Port::reserve();
-        command.env("PORT", port.address().port().to_string());
-        let process = Process::serve(port.address(), |_| command);
-        let client = Client::new(port.address());
+        let ports = [Port::reserve(), Port::reserve()];
+        let [public, internal] = ports.each_ref().map(Port::address);
+        command
+            .env("PORT", public.port().to_string())
+            .env("INTERNAL_PORT", internal.port().to_string());
+        // A shop opens its public port last.
+        let process = Process::serve(public, |_| command);
+        let [client, internal] = [public, internal].map(Client::new);
         wait_until("it is ready", || {
-            client.get("/cache/health").status() == 200
+            internal.get("/cache/health").status() == 200
         });
         Self {
             client,
+            internal,
             process,
-            _port: port,
+            _ports: ports,
         }
     }
 
@@ -110,11 +117,13 @@ impl Front {
     }
 
     pub(crate) fn scrape(&self) -> Scrape {
-        Scrape::parse(self.get("/metrics").text())
+        Scrape::parse(self.internal.get("/metrics").text())
     }
 
     pub(crate) fn wait_for_state(&self, state: &str) {
-        wait_until(state, || self.get("/cache/health").json()["state"] == state);
+        wait_until(state, || {
+            self.internal.get("/cache/health").json()["state"] == state
+        });
     }
 }
 

@@ -12,7 +12,10 @@ use crate::front::Fleet;
 const RULES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../monitoring/alerts.yml");
 
 fn watch(fleet: &Fleet) -> Prometheus {
-    Prometheus::scraping(&fleet.fronts.each_ref().map(|it| &**it), Path::new(RULES))
+    Prometheus::scraping(
+        &fleet.fronts.each_ref().map(|it| &it.internal),
+        Path::new(RULES),
+    )
 }
 
 fn items<'a>(value: &'a Value, name: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
@@ -56,7 +59,7 @@ fn every_query_of_the_dashboard_gives_a_number() {
         });
     }
     for front in &fleet.fronts {
-        promtool(&["check", "metrics"], front.get("/metrics").text());
+        promtool(&["check", "metrics"], front.internal.get("/metrics").text());
     }
 }
 
