@@ -19,8 +19,10 @@ pages! {
     macros: "docs/macros.md",
     migrating: "docs/migrating.md",
     origin: "docs/origin.md",
+    recipes: "docs/recipes.md",
     redis: "docs/redis.md",
     testing: "docs/testing.md",
+    tutorial: "docs/tutorial.md",
     write_behind: "docs/write-behind.md",
     writes: "docs/writes.md",
 }

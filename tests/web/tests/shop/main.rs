@@ -1,6 +1,7 @@
-//! The two shop programs, as processes.
+//! The two shop programs and the tutorial's service, as processes.
 
 mod alone;
 mod fleet;
 mod front;
 mod monitoring;
+mod tutorial;
