@@ -18,6 +18,7 @@ mod invalidate;
 mod key_part;
 mod loaded;
 mod naming;
+mod near_keys;
 mod probes;
 #[doc(hidden)]
 pub mod sql;

@@ -274,7 +274,7 @@ impl Entries {
         self.needs_scan.swap(false, Relaxed)
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = SharedEntry> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = SharedEntry> {
         let positions = self.probation.lock().span();
         positions
             .filter_map(|it| self.probation.lock().at(it).cloned())

@@ -123,11 +123,18 @@ impl Bindings {
         }
     }
 
-    /// The policy of the first code that uses the cache.
+    /// The caches that are bound or have a `#[cacheable]`. A name may come twice.
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        let bound = self.by_cache.keys().map(|it| &**it);
+        bound.chain(self.attributes.keys().map(String::as_str))
+    }
+
+    /// The policy of the first code that uses the cache, or until then of a `#[cacheable]` that may.
     pub(super) fn policy(&self, name: &str) -> Policy {
         let bound = || self.by_cache.get(name).into_iter().flatten();
         let in_use = bound().find(|it| Arc::strong_count(it) > 1);
         let code = in_use.or_else(|| bound().next()).map(|it| it.code);
+        let code = code.or_else(|| self.attributes.get(name)?.first().copied());
         self.config.policy(name, &code.unwrap_or_default())
     }
 
@@ -163,9 +170,8 @@ impl Bindings {
     }
 
     pub(super) fn reload(&mut self, instance: &Instance, config: Config) {
-        let bound = self.by_cache.keys().map(|it| &**it);
-        let names = bound.chain(self.attributes.keys().map(String::as_str));
-        let names = names
+        let names = self
+            .names()
             .chain(self.config.cache_names())
             .chain(config.cache_names());
         let before: BTreeMap<_, _> = names

@@ -157,6 +157,7 @@ impl CacheManagerBuilder {
         let id = InstanceId(id);
 
         let caches = Arc::new(Caches::new(clock.clone()));
+        let has_remote_store = store.as_ref().is_some_and(Store::is_remote);
         let mut l2 = None;
         if let Some(store) = store {
             l2 = Some(L2::open(&*store, id, &config, &clock, caches.clone(), keyring).await?);
@@ -177,6 +178,7 @@ impl CacheManagerBuilder {
             worker: Worker::spawn(Arc::clone(&instance), &runtime),
             bindings: Mutex::new(bindings),
             sites: Sites::new(),
+            has_remote_store,
             #[cfg(feature = "metrics")]
             recorded: Mutex::default(),
             instance,

@@ -26,6 +26,7 @@ pub(super) struct Shared {
     pub(super) bindings: Mutex<Bindings>,
     pub(super) sites: Sites,
     pub(super) worker: Arc<Worker>,
+    pub(super) has_remote_store: bool,
     #[cfg(feature = "metrics")]
     pub(super) recorded: Mutex<crate::telemetry::metrics::Recorded>,
 }
@@ -73,6 +74,18 @@ impl CacheManager {
     #[must_use]
     pub fn settings(&self, cache: &str) -> Option<Settings> {
         Some(self.in_use(cache)?.1.settings())
+    }
+
+    /// The caches that code has used, and those of every `#[cacheable]` in the program.
+    #[must_use]
+    pub fn cache_names(&self) -> BTreeSet<String> {
+        self.0.bindings.lock().names().map(str::to_owned).collect()
+    }
+
+    /// Whether it has a store that other processes, such as `cachectl`, can reach.
+    #[must_use]
+    pub fn has_remote_store(&self) -> bool {
+        self.0.has_remote_store
     }
 
     /// How this instance stands with its store and its feeds.
@@ -123,7 +136,11 @@ impl CacheManager {
 
     pub(crate) fn in_use(&self, name: &str) -> Option<(Arc<CacheState>, Policy)> {
         let cache = self.instance().caches.get(&key::escape(name))?;
-        Some((cache, self.0.bindings.lock().policy(name)))
+        Some((cache, self.policy(name)))
+    }
+
+    pub(crate) fn policy(&self, cache: &str) -> Policy {
+        self.0.bindings.lock().policy(cache)
     }
 
     pub(crate) fn bind(&self, cache: &str, code: &Settings) -> Arc<Binding> {

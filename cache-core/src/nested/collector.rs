@@ -11,7 +11,7 @@ use indexmap::{IndexMap, IndexSet};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use super::dependents::Dependents;
-use super::reads::{FollowedReads, NestedReads, Unfollowed};
+use super::reads::{FollowedReads, Input, NestedReads, Unfollowed};
 use crate::config::Policy;
 use crate::entry::{
     Dependencies, DependencyList, Entry, FillId, MAX_DEPENDENCIES, Placement, UnconfirmedLimit,
@@ -39,6 +39,7 @@ struct Collected {
     unconfirmed: UnconfirmedLimit,
     has_unfollowable_read: bool,
     fresh_until: TtlTime,
+    first_to_expire: Option<Input>,
 }
 
 /// The reads of one key.
@@ -86,7 +87,13 @@ impl Collector {
         let placement = entry.placement.get();
         self.add(dependents, |collected| {
             let fresh_until = entry.lifetime.fresh_deadline(policy);
-            collected.fresh_until = collected.fresh_until.min(fresh_until);
+            if fresh_until < collected.fresh_until {
+                collected.fresh_until = fresh_until;
+                collected.first_to_expire = Some(Input {
+                    key: Key::new(key),
+                    is_negative: entry.is_negative(),
+                });
+            }
             collected.reads_of(key).answer(placement);
             for stamp in entry.stamps() {
                 collected.add_group(stamp.group());
@@ -146,6 +153,7 @@ impl Collector {
                 values,
             )),
             fresh_until: collected.fresh_until,
+            first_to_expire: collected.first_to_expire.clone(),
             are_too_many: collected.is_past_limit(),
             fit_l2: fits_l2,
             unfollowed,
@@ -184,6 +192,7 @@ impl Default for Collected {
             unconfirmed: UnconfirmedLimit::NONE,
             has_unfollowable_read: false,
             fresh_until: TtlTime(u64::MAX),
+            first_to_expire: None,
         }
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::config::Policy;
 use crate::entry::{Dependencies, Times};
 use crate::runtime::TtlTime;
+use crate::store::Key;
 
 /// The cached reads that a body made.
 pub(crate) enum NestedReads {
@@ -17,13 +18,21 @@ pub(crate) enum NestedReads {
 pub(crate) struct FollowedReads {
     pub(crate) dependencies: Arc<Dependencies>,
     /// When the first of their entries stops being fresh.
-    pub(super) fresh_until: TtlTime,
+    pub(crate) fresh_until: TtlTime,
+    pub(crate) first_to_expire: Option<Input>,
     /// Whether they are past [`MAX_DEPENDENCIES`](crate::entry::MAX_DEPENDENCIES).
     pub(crate) are_too_many: bool,
     /// Whether L2 can keep the list beside each of the body's values.
     pub(crate) fit_l2: bool,
     /// What keeps the value out of the cache, and is worth a warning.
     pub(crate) unfollowed: Option<Unfollowed>,
+}
+
+/// An entry that a body has read.
+#[derive(Clone)]
+pub(crate) struct Input {
+    pub(crate) key: Key,
+    pub(crate) is_negative: bool,
 }
 
 /// Why a read could not be followed.

@@ -152,14 +152,14 @@ impl Load<'_, '_> {
                     caller.release_caller(&self.call.instance.fills).await;
                     Box::pin(queries.ended()).await;
                 }
+                let (view, owner) = (self.call.view(), self.call.reader.owner);
+                let from = frame.provenance(view, self.leaders.len(), owner, took);
+                if let Some(reads) = from.nested.followed() {
+                    super::miss_cause::note_input_limit(view, reads, self.call.now().ttl);
+                }
                 Ok(LoadResult {
                     answers,
-                    from: frame.provenance(
-                        self.call.view(),
-                        self.leaders.len(),
-                        self.call.reader.owner,
-                        took,
-                    ),
+                    from,
                     start,
                 })
             }

@@ -9,6 +9,7 @@ use super::request::Request;
 use crate::config::Policy;
 use crate::entry::Entry;
 use crate::instance::{CacheState, CacheView, Causes};
+use crate::nested::FollowedReads;
 use crate::runtime::TtlTime;
 use crate::store::Key;
 use crate::telemetry::{Level, MissCause, Missed};
@@ -92,5 +93,21 @@ pub(super) fn note_entry(
         view.cache
             .history
             .note_entry(key, entry, overtaken, view.policy, now);
+    }
+}
+
+/// Counts a load that ends `now` if an entry of another cache, which it has read, expires before its own TTL.
+pub(super) fn note_input_limit(view: CacheView<'_>, reads: &FollowedReads, now: TtlTime) {
+    let CacheView { cache, policy, .. } = view;
+    let own_ttl = match view.l2() {
+        Some(_) => policy.l2_ttl,
+        None => policy.l2_ttl.min(policy.l1_ttl),
+    };
+    if let Some(input) = &reads.first_to_expire
+        && reads.fresh_until < now + own_ttl
+        && input.key.cache() != cache.group.name()
+    {
+        let limits = &cache.counters.input_limits;
+        limits.add_load(input.key.cache(), input.is_negative);
     }
 }

@@ -26,12 +26,21 @@ pub trait Store: Send + Sync + 'static {
     ///
     /// When waiting cannot help: a wrong password, a missing permission.
     async fn open(&self, member: Member) -> Result<Arc<dyn Session>, StoreError>;
+
+    /// Whether other processes can reach it. The inspection page offers `cachectl` commands only then.
+    fn is_remote(&self) -> bool {
+        true
+    }
 }
 
 #[async_trait]
 impl Store for Box<dyn Store> {
     async fn open(&self, member: Member) -> Result<Arc<dyn Session>, StoreError> {
         (**self).open(member).await
+    }
+
+    fn is_remote(&self) -> bool {
+        (**self).is_remote()
     }
 }
 

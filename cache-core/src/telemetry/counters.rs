@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use thread_local::ThreadLocal;
 
+use super::input_limits::InputLimits;
 use super::latency::{self, Latency};
 use super::miss_causes::{MissCause, MissCauses};
 use crate::runtime::OwnLine;
@@ -16,6 +17,7 @@ pub(crate) enum Count {
     L2Hit,
     NegativeHit,
     Miss,
+    WarmupMiss,
     Bypassed,
     Joined,
     Load,
@@ -68,6 +70,7 @@ pub(crate) struct Counters {
     shared: OwnLine<Counts>,
     /// A bit for each `Count`, set by its first `add_first`.
     logged: AtomicU64,
+    pub(crate) input_limits: InputLimits,
 }
 
 #[derive(Default)]

@@ -3,6 +3,7 @@
 mod counters;
 mod feed;
 mod health;
+mod input_limits;
 mod latency;
 #[cfg(any(feature = "metrics", feature = "prometheus"))]
 pub(crate) mod metrics;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::counters::{Count, Counters, Missed, Timed};
+use super::input_limits::InputLimit;
 use super::latency::Latency;
 use super::miss_causes::MissCauses;
 
@@ -75,6 +76,8 @@ pub struct CacheStats {
     pub negative_hits: u64,
     /// Reads that neither level could answer.
     pub misses: u64,
+    /// Of the misses, those that a warm-up loaded.
+    pub warmup_misses: u64,
     /// Why L1 could not answer the L2 hits and the misses. All zero with `l1 = false`.
     pub l1_miss_causes: MissCauses,
     /// Why L2 could not answer the misses. All zero without an L2.
@@ -147,6 +150,8 @@ pub struct CacheStats {
     /// Two functions share this cache and both leave their key implicit. Only the first is cached.
     pub key_conflict: bool,
     hit_rate: f64,
+    /// For the advice of the inspection page.
+    input_limits: Vec<InputLimit>,
 }
 
 impl CacheStats {
@@ -165,6 +170,7 @@ impl CacheStats {
             l2_hits,
             negative_hits: counters.get(Count::NegativeHit),
             misses,
+            warmup_misses: counters.get(Count::WarmupMiss),
             l1_miss_causes: counters.miss_causes(Missed::L1),
             l2_miss_causes: counters.miss_causes(Missed::L2),
             audits_same: counters.get(Count::AuditSame),
@@ -201,6 +207,7 @@ impl CacheStats {
             write_behind_dead_letters: 0,
             key_conflict,
             hit_rate,
+            input_limits: counters.input_limits.snapshot(),
         }
     }
 

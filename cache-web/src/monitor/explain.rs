@@ -20,7 +20,7 @@ pub struct Inquiry {
 }
 
 /// The JSON body of the request: which key to explain.
-#[derive(Clone, Deserialize)]
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Subject {
     cache: String,
@@ -32,8 +32,10 @@ struct Subject {
 struct Answer {
     #[serde(flatten)]
     explanation: Explanation,
-    /// For the `cachectl` commands that the page shows.
+    /// For the page to recognize a key that was pasted with its prefix.
     namespace: Option<String>,
+    /// If the key has no entry, the cached keys that may have been meant.
+    near_keys: Vec<String>,
 }
 
 impl Inquiry {
@@ -81,21 +83,38 @@ pub(super) async fn answer(
             return Reply::error(StatusCode::BAD_REQUEST, reason);
         }
     };
-    let inquiry = Inquiry {
-        headers,
-        subject: subject.clone(),
+    let Subject { cache, key } = &subject;
+    let is_allowed = |key: &str| {
+        authorizer(Inquiry {
+            headers: headers.clone(),
+            subject: Subject {
+                cache: cache.clone(),
+                key: key.to_owned(),
+            },
+        })
     };
-    if !authorizer(inquiry).await {
+    if !is_allowed(key).await {
         return Reply::error(StatusCode::FORBIDDEN, "you may not inspect this key");
     }
-    match caches.explain(&subject.cache, &subject.key).await {
-        Some(explanation) => {
-            let answer = Answer {
-                explanation,
-                namespace: caches.namespace(),
-            };
-            Reply::json(StatusCode::OK, &answer)
+    let explanation = caches.explain_any(cache, key).await;
+    let mut near_keys = Vec::new();
+    if explanation.l1().or(explanation.l2()).is_none() {
+        for near in caches.near_keys(cache, key).await {
+            // Naming a key tells that it is cached, so it takes the same permission as its lookup.
+            if is_allowed(&near).await {
+                near_keys.push(near);
+            }
         }
-        None => Reply::error(StatusCode::NOT_FOUND, "no cache of that name is in use"),
+        let may_exist = !near_keys.is_empty() || explanation.is_l2_unknown();
+        if !may_exist && !caches.cache_names().contains(cache) {
+            let reason = "this instance knows no such cache, and the store has no such entry";
+            return Reply::error(StatusCode::NOT_FOUND, reason);
+        }
     }
+    let answer = Answer {
+        explanation,
+        namespace: caches.namespace(),
+        near_keys,
+    };
+    Reply::json(StatusCode::OK, &answer)
 }

@@ -111,8 +111,10 @@ struct StatsBody<'a> {
     settings: BTreeMap<&'a str, Settings>,
     health: HealthBody,
     can_explain: bool,
-    /// Made-up keys for each cache. Empty unless keys can be explained.
+    /// Made-up keys for each cache, even one that is not in use yet. Empty unless keys can be explained.
     example_keys: BTreeMap<&'a str, Vec<String>>,
+    /// `None` without a store that `cachectl` can reach.
+    cachectl_namespace: Option<String>,
 }
 
 impl Monitor {
@@ -132,7 +134,8 @@ impl Monitor {
     }
 
     /// Explains a key to each request that `check` allows. An explanation never has the value, but it
-    /// shows that the key is cached, and its tags.
+    /// shows that the key is cached, and its tags. For a key without an entry, `check` is also asked
+    /// about each of its [near keys](CacheManager::near_keys), and only those that it allows are named.
     pub fn explain_if<F>(mut self, check: impl Fn(Inquiry) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = bool> + Send + 'static,
@@ -177,14 +180,17 @@ impl Monitor {
         let stats = self.caches.stats();
         let settings = |(name, _)| Some((name, self.caches.settings(name)?));
         let can_explain = self.authorizer.is_some();
-        let explained = stats.caches().filter(|_| can_explain);
-        let examples = |(name, _)| (name, self.caches.example_keys(name));
+        let names = self.caches.cache_names();
+        let explained = names.iter().map(String::as_str).filter(|_| can_explain);
+        let examples = |name| (name, self.caches.example_keys(name));
+        let has_remote_store = self.caches.has_remote_store();
         let body = StatsBody {
             stats: &stats,
             settings: stats.caches().filter_map(settings).collect(),
             health: self.health_body(),
             can_explain,
             example_keys: explained.map(examples).collect(),
+            cachectl_namespace: self.caches.namespace().filter(|_| has_remote_store),
         };
         Reply::json(StatusCode::OK, &body)
     }

@@ -15,6 +15,7 @@ use super::cache::Cache;
 use super::errors::ErrorsOf;
 use crate::api::naming::KeyedBy;
 use crate::entry::Value;
+use crate::telemetry::Count;
 
 /// A warm-up that has not begun. [`Cache::warm_up`] makes it.
 #[must_use = "it does nothing until it is run"]
@@ -154,7 +155,12 @@ impl<T: Value, N, X> Warmup<T, N, X> {
             mut report,
             running,
         } = self;
-        let (cache, load) = (&cache, &load);
+        let cache = &cache;
+        let load = &|missing: Vec<K>| {
+            let counters = &cache.binding.cache.counters;
+            counters.add_many(Count::WarmupMiss, missing.len() as u64);
+            load(missing)
+        };
         let warm = |batch: Vec<K>| async move { (batch.len(), cache.get_many(batch, load).await) };
         let mut batches = pin!(
             keys.chunks(batch_size)

@@ -90,6 +90,10 @@ impl fmt::Debug for MemoryStore {
 
 #[async_trait]
 impl Store for MemoryStore {
+    fn is_remote(&self) -> bool {
+        false
+    }
+
     async fn open(&self, member: Member) -> Result<Arc<dyn Session>, StoreError> {
         let session = MemorySession::join(Arc::clone(&self.state), member);
         Ok(Arc::new(session))

@@ -8,18 +8,11 @@ const WITHOUT_L2_ENTRY = {
   no_store: "Not used: this instance has no store.",
 };
 
-// An entry can depend on thousands of others. A list is folded past the first count, and cut at the second.
-const [MAX_UNFOLDED, MAX_LISTED] = [5, 200];
+const EXACT_MATCH = "Keys match exactly, in upper and lower case too.";
 
 const hasEntry = (explanation) => Boolean(explanation?.l1 || explanation?.l2);
 
-function keyList(keys, noun) {
-  if (keys.length === 0) return [NOTHING];
-  const listed = separated(keys.slice(0, MAX_LISTED).map(keyElement), ", ");
-  if (keys.length <= MAX_UNFOLDED) return listed;
-  const more = keys.length > MAX_LISTED ? ` and ${number(keys.length - MAX_LISTED)} more` : "";
-  return [element("details", element("summary", counted(keys.length, noun)), ...listed, more)];
-}
+const keyList = (keys, noun, maxUnfolded) => folded(keys, noun, (listed) => separated(listed.map(keyElement), ", "), maxUnfolded);
 
 function freshness(entry) {
   if (seconds(entry.fresh_for) > 0) return `fresh for ${time(seconds(entry.fresh_for))}`;
@@ -40,8 +33,10 @@ function levelRow(name, entry, otherwise = "No entry.") {
     freshness: freshness(entry),
     size: bytes(entry.size),
   });
-  find("[data-show=tags]", row).append(...keyList(entry.tags, "tag"));
-  find("[data-show=dependsOn]", row).append(...keyList(entry.depends_on, "input"));
+  const fill = (name, nodes) => find(`[data-show=${name}]`, row).append(...(nodes.length ? nodes : [NOTHING]));
+  const [sqlTags, ownTags] = [entry.tags.filter(isSqlTag), entry.tags.filter((tag) => !isSqlTag(tag))];
+  fill("tags", [...keyList(ownTags, "tag"), ...keyList(sqlTags, "SQL tag", 0)]);
+  fill("dependsOn", keyList(entry.depends_on, "input"));
   return row;
 }
 
@@ -52,6 +47,7 @@ function keyHint(key, explanation, examples) {
   if (explanation.l2_status === "impossible_key") {
     return "No key is written like this. In text, escape all but letters, digits and `-_.@+/`, as in `a%20b` for “a b”. A key of over 256 characters is shortened: take it from Redis.";
   }
+  if (explanation.near_keys.length > 0) return `${EXACT_MATCH} These near keys are cached:`;
   if (explanation.unknown_form) {
     const mayBeText = (part, at) => /^-?\d+$/.test(part) && examples.some((it) => it.split(":")[at] === "text");
     const note = key.split(":").some(mayBeText) ? " Text that is all digits is written as `~7`." : "";
@@ -70,7 +66,7 @@ function whatToDo(status, hasCredentials) {
     const cause = hasCredentials ? "These credentials were refused for this key." : "This lookup needs credentials.";
     return `${cause} Enter the whole Authorization header, such as \`Bearer\`, a space and an operator's token. The service's \`explain_if\` decides who may look.`;
   }
-  if (status === 404) return "This instance does not use that cache, or no longer explains keys. It may have restarted: choose a cache again.";
+  if (status === 404) return "This instance knows no cache of that name, and found no such entry in Redis. Check the name and the key: both must match exactly.";
   if (status === 0) return "The service did not answer. Check that it runs, and try again.";
   return `The service answered with status ${status}. Check the key's length and the service's log, and try again.`;
 }
@@ -84,13 +80,33 @@ function showLookup({ cache, key }, { rows = [], hint = "", problem = "" }) {
   setSentence(note, problem || hint);
   find("#answer").ariaBusy = String(!isDone);
   find("#answer").replaceChildren(heading, note, ...rows);
-  find("#commands").hidden = true;
+  find("#commands").replaceChildren();
 }
 
-function showExplanation(subject, explanation, examples) {
-  const rows = [levelRow("L1", explanation.l1), levelRow("L2", explanation.l2, WITHOUT_L2_ENTRY[explanation.l2_status])];
-  const hint = keyHint(subject.key, explanation, examples);
-  showLookup(subject, { rows, hint });
-  // A command for such a key would do nothing, and could put a raw secret into a shell's history.
-  if (hint === "") showCommands(subject, explanation);
+// The tables and conditions that the entry's queries have read, as the core words them.
+function sqlDependencies(sentences) {
+  if (sentences.length === 0) return [];
+  const list = (listed) => [element("ul", ...listed.map((sentence) => element("li", sentence)))];
+  const heading = element("h4", "What it depends on in the database");
+  return [Object.assign(element("section", heading, ...folded(sentences, "condition", list, 20)), { id: "sql" })];
+}
+
+// The form looks up the key of a button that is clicked.
+function nearKeyList(keys) {
+  const button = (key) => Object.assign(element("button", key), { type: "button", className: "plain", value: key });
+  return Object.assign(element("p", ...separated(keys.map(button), " ")), { id: "near-keys" });
+}
+
+function showExplanation(subject, explanation, examples, namespace) {
+  const rows = [
+    nearKeyList(explanation.near_keys),
+    levelRow("L1", explanation.l1),
+    levelRow("L2", explanation.l2, WITHOUT_L2_ENTRY[explanation.l2_status]),
+    ...sqlDependencies(ofBothLevels(explanation, "depends_on_rows")),
+  ];
+  const mistake = keyHint(subject.key, explanation, examples);
+  const otherwise = hasEntry(explanation) ? "" : `${EXACT_MATCH} No near key was found either.`;
+  showLookup(subject, { rows, hint: mistake || otherwise });
+  // A command for a mistaken key would do nothing, and could put a raw secret into a shell's history.
+  if (mistake === "") showCommands(subject, explanation, namespace);
 }

@@ -1,24 +1,24 @@
 // The `cachectl` commands that the page offers, to paste into a POSIX shell.
 
 const quoted = (word) => (/^[\w@%+:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
-const looksLikeOption = (word) => word.startsWith("-");
+const looksLikeOption = (word) => /^'?-/.test(word);
 // `cachectl` also takes a name as Redis shows it, so it would read a bare `%` as an escape.
 const quotedName = (name) => quoted(name.replaceAll("%", "%25"));
-const endOfOptions = (...words) => (words.some(looksLikeOption) ? ["--"] : []);
 
-const deadLettersCommand = (cache) => ["cachectl dead-letters list", ...endOfOptions(cache), quotedName(cache)].join(" ");
+// The namespace to give `cachectl`, or `null` while no command could work.
+const usableNamespace = (stats) => (stats.health.state === "down" ? null : stats.cachectl_namespace);
 
-// `action` is the command's name, followed by its own options.
-function commandWords(action, namespace, cache, key) {
+// `action` is the command's name, followed by its own options. `operands` are quoted.
+function commandWords(namespace, action, operands) {
   const option = looksLikeOption(namespace) ? [`--namespace=${quotedName(namespace)}`] : ["--namespace", quotedName(namespace)];
-  return ["cachectl", ...option, ...action, ...endOfOptions(cache, key), quotedName(cache), quoted(key)];
+  return ["cachectl", ...option, ...action, ...(operands.some(looksLikeOption) ? ["--"] : []), ...operands];
 }
 
-function commandRow(action, namespace, cache, key) {
+function commandRow(namespace, action, operands) {
   const row = fromTemplate("command");
   const [line, button] = [find("code", row), find("button", row)];
   // With an element for each word, a line does not break at a hyphen.
-  line.append(...separated(commandWords(action, namespace, cache, key).map((word) => element("span", word)), " "));
+  line.append(...separated(commandWords(namespace, action, operands).map((word) => element("span", word)), " "));
   button.ariaLabel = `Copy the ${action[0]} command`;
   button.addEventListener("click", () => {
     getSelection().selectAllChildren(line);
@@ -27,14 +27,4 @@ function commandRow(action, namespace, cache, key) {
   });
   button.addEventListener("blur", () => setText(button, "Copy"));
   return row;
-}
-
-function showCommands({ cache, key }, { namespace, l2, l2_status: status }) {
-  if (namespace === null || status === "no_store") return;
-  // Without an entry, Redis may have no trace of the cache, and `cachectl` would take it for a typo.
-  const evict = l2 ? ["evict"] : ["evict", "--force"];
-  const [actions, purpose] = status === "off" ? [[evict], "To evict it"] : [[["explain"], evict], "To see it in Redis, or to evict it"];
-  show(find("#commands"), { purpose });
-  find("#commands ul").replaceChildren(...actions.map((action) => commandRow(action, namespace, cache, key)));
-  find("#commands").hidden = false;
 }

@@ -5,6 +5,7 @@ const BARS = WINDOW / PERIOD;
 const saving = (value) => (value ? time(value) : NOTHING);
 const auditResult = ({ audits_same: same, audits_stale: stale }) =>
   `${number(stale)} of ${number(same + stale)} audited hits were stale`;
+const isUnchecked = (settings) => !(Number(settings.audit) > 0) && settings.bypass !== "true";
 
 class Card {
   root = fromTemplate("card");
@@ -14,8 +15,9 @@ class Card {
     show(this.root, { name });
   }
 
-  update(cache, settings, state, samples) {
-    const [total, recent, span] = [samples.total(this.name), samples.recent(this.name), samples.span];
+  update(stats, samples) {
+    const [cache, settings, state] = [stats.caches[this.name], stats.settings[this.name], stats.health.state];
+    const [total, recent] = [samples.total(this.name), samples.recent(this.name)];
     show(this.root, {
       ...Object.fromEntries(OUTCOMES.map((outcome) => [outcome, percent(recent[outcome], reads(recent))])),
       recentHitRate: percent(hits(recent), reads(recent)),
@@ -35,7 +37,7 @@ class Card {
       running: number(cache.loads_in_flight),
     });
     find(".bypass", this.root).hidden = settings.bypass !== "true";
-    setSentence(find(".advice", this.root), advice({ cache, settings, state, total, recent, span }));
+    setSentence(find(".advice", this.root), advice(this.name, stats, samples));
     this.#draw(samples.periods(this.name));
     this.#showWriteBehind(cache, settings, state);
     this.#showAudit(cache, settings);
@@ -73,9 +75,14 @@ class Card {
   #showAudit(cache, settings) {
     const line = find(".audit", this.root);
     const hasAudited = cache.audits_same + cache.audits_stale > 0;
-    line.hidden = !hasAudited && !(Number(settings.audit) > 0);
+    const sentences = [
+      hasAudited ? `${auditResult(cache)} since the start.` : !isUnchecked(settings) && "No hit has been audited yet.",
+      isUnchecked(settings) &&
+        "Staleness is not checked, so a change behind the cache would not show here. To check one hit in 1,000, set `audit = 0.001`.",
+    ];
+    line.hidden = !hasAudited && settings.bypass === "true";
     line.classList.toggle("bad", cache.audits_stale > 0);
-    setText(line, hasAudited ? `${auditResult(cache)} since the start.` : "No hit has been audited yet.");
+    setSentence(line, sentences.filter(Boolean).join(" "));
   }
 
   #showCauses(counts) {

@@ -6,6 +6,8 @@ const WINDOW = 60 * PERIOD;
 const OUTCOMES = ["l1", "l2", "origin", "bypassed"];
 const CAUSES = ["first_seen", "expired", "invalidated", "pushed_out"];
 
+const nameOfLimit = ({ cache, negative }) => `limitedBy:${negative}:${cache}`;
+
 // The counts of a cache's stats that only rise, as a flat object.
 function countsOf(cache) {
   const causes = (level) => CAUSES.map((cause) => [`${level}_${cause}`, cache[`${level}_miss_causes`][cause]]);
@@ -17,13 +19,23 @@ function countsOf(cache) {
     negativeHits: cache.negative_hits,
     loads: cache.loads,
     loadErrors: cache.load_errors,
+    shed: cache.shed,
+    expiredServed: cache.stale,
     unstorable: cache.unstorable,
+    warmupMisses: cache.warmup_misses,
+    ...Object.fromEntries(cache.input_limits.map((limit) => [nameOfLimit(limit), limit.loads])),
     ...Object.fromEntries([...causes("l1"), ...causes("l2")]),
   };
 }
 
 const hits = (counts) => counts.l1 + counts.l2;
 const reads = (counts) => sum(OUTCOMES.map((outcome) => counts[outcome]));
+const failedLoads = (counts) => counts.loadErrors + counts.shed;
+const triedLoads = (counts) => counts.loads + counts.shed;
+// The share is that of the alert `CacheLoadsFail`. A few errors that reach their callers are no outage.
+const loadsFail = (counts) =>
+  failedLoads(counts) > 0.05 * triedLoads(counts) && (counts.expiredServed > 0 || failedLoads(counts) >= 10);
+
 const mapCounts = (counts, change) =>
   Object.fromEntries(Object.entries(counts).map(([name, count]) => [name, change(count, name)]));
 const difference = (later, earlier) => mapCounts(later, (count, name) => count - (earlier?.[name] ?? 0));

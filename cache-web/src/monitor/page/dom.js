@@ -16,11 +16,12 @@ function setText(target, text) {
   if (target.textContent !== text) target.textContent = text;
 }
 
-// For the page's own sentences, where backticks mark code.
+// For the page's own sentences, where backticks mark code. In a “name” they are the name's own.
 function setSentence(target, sentence) {
-  const pieces = sentence.split("`");
-  if (target.textContent === pieces.join("")) return;
-  target.replaceChildren(...pieces.map((piece, at) => (at % 2 ? element("code", piece) : piece)));
+  const pieces = sentence.split(/(“.*?”|`.*?`)/s);
+  const nodes = pieces.map((piece, at) => (at % 2 && piece[0] === "`" ? element("code", piece.slice(1, -1)) : piece));
+  const made = element("p", ...nodes);
+  if (target.textContent !== made.textContent) target.replaceChildren(...made.childNodes);
 }
 
 // Sets the text of each element in `root` whose `data-show` is a name in `texts`.
@@ -52,3 +53,14 @@ function keyElement(key) {
 }
 
 const separated = (nodes, separator) => nodes.flatMap((node, at) => (at ? [separator, node] : [node]));
+
+// An entry can depend on thousands of others. A list is folded past the first count, and cut at the second.
+const [MAX_UNFOLDED, MAX_LISTED] = [5, 1000];
+
+// `render` makes nodes of the items that are listed.
+function folded(items, noun, render, maxUnfolded = MAX_UNFOLDED) {
+  const listed = render(items.slice(0, MAX_LISTED));
+  if (items.length <= maxUnfolded) return listed;
+  const more = items.length > MAX_LISTED ? ` and ${number(items.length - MAX_LISTED)} more` : "";
+  return [element("details", element("summary", counted(items.length, noun)), ...listed, more)];
+}

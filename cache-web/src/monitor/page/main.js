@@ -15,14 +15,17 @@ function update(stats) {
   updatedAt = new Date();
 
   cards = new Map(caches.map(([name]) => [name, cards.get(name) ?? new Card(name)]));
-  for (const [name, cache] of caches) cards.get(name).update(cache, stats.settings[name], state, samples);
+  for (const card of cards.values()) card.update(stats, samples);
   setChildren(find("#caches"), [...cards.values()].map((card) => card.root));
   find("#empty").hidden = caches.length > 0;
 
   showTotals(caches);
-  showState(state);
+  const allWarnings = warnings(stats, samples);
+  showState(state, allWarnings.flatMap((it) => it.alarm ?? []));
+  showWarnings(allWarnings);
+  showUnchecked(stats);
   setText(find("#instance"), `Queued invalidations: ${number(backlog)} · Times L1 was dropped in case it missed one: ${number(gaps)}`);
-  setItems(find("#warnings"), warnings(stats));
+  hideCommandsInOutage(stats);
   lookupForm.update(stats);
   labelFigures({ span: samples.span, now: "now", oldSince: "" });
 }

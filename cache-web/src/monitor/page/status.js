@@ -1,7 +1,4 @@
-// The state of the instance, and what needs an operator's attention.
-
-// How long past its `flush_interval` a pending write may wait before the page warns, in seconds.
-const LATE_FLUSH = 10;
+// The state of the instance, in the header and in the tab's title.
 
 // The name and the meaning of each state. They hold no figure: a screen reader announces each change.
 const STATES = {
@@ -17,11 +14,22 @@ const STATES = {
   closed: ["shut down", "This instance has shut its caches down. Calls are still answered, all from the origin."],
 };
 
-function showState(state, [name, meaning] = STATES[state] ?? [state, ""]) {
-  const pill = find("#state");
-  if (pill.dataset.state !== state) pill.dataset.state = state;
-  setText(pill, name);
+// `alarms` are the few words for each fault that harms callers. With one, the header is not green.
+function showState(state, alarms = [], [name, meaning] = STATES[state] ?? [state, ""]) {
+  const faults = [...new Set(state === "healthy" ? alarms : [name, ...alarms])];
+  const [pill, look] = [find("#state"), state === "healthy" && faults.length ? "alarm" : state];
+  if (pill.dataset.state !== look) pill.dataset.state = look;
+  setText(pill, faults[0] ?? name);
   setSentence(find("#meaning"), meaning);
+  setText(find("title"), faults.length ? `⚠ ${faults.join(", ")} · Caches` : "Caches");
+}
+
+// "healthy" must not be read as "no value is stale" where nothing compares hits with the origin.
+function showUnchecked({ settings }) {
+  const all = Object.values(settings);
+  const count = all.filter(isUnchecked).length;
+  const where = count < all.length ? ` in ${counted(count, "cache")}` : "";
+  setText(find("#unchecked"), count ? `staleness is not checked${where}` : "");
 }
 
 // `since` is when the figures on the page were taken, if it has any.
@@ -29,37 +37,5 @@ function showUnreachable(status, since) {
   const cause = isRefusal(status)
     ? "The service refuses this page's requests: reload it to sign in again."
     : "The service does not answer. The page keeps trying.";
-  showState("unreachable", ["unreachable", since ? `${cause} The figures are old, from ${timeOfDay(since)}.` : cause]);
-}
-
-function warnings({ health, unused, caches, settings }) {
-  const warmups = health.warmups.filter((it) => it.state !== "complete");
-  const feeds = (health.feeds ?? []).filter((it) => it.failing);
-  return [
-    ...Object.entries(caches).flatMap(([name, cache]) => warningsOfCache(name, cache, settings[name])),
-    ...feeds.map(warningOfFeed),
-    ...warmups.map((it) => `A warm-up is ${it.state}, after ${number(it.keys)} keys.`),
-    ...unused.map((name) => `The config names the cache “${name}”, which no code has used yet.`),
-  ];
-}
-
-function warningOfFeed({ name, lag, behind }) {
-  const effect = behind ? " Until it catches up, entries are reloaded once they are older than `degraded_ttl` or `outage_ttl`." : "";
-  return `The change feed “${name}” is failing, and is ${time(seconds(lag))} behind.${effect}`;
-}
-
-function warningsOfCache(name, cache, settings) {
-  const { write_behind_backlog: backlog, write_behind_dead_letters: dead } = cache;
-  const waited = seconds(cache.write_behind_age);
-  return [
-    cache.audits_stale > 0 &&
-      `In “${name}”, ${auditResult(cache)}. The log names the function: look for a write that does not evict, or a key that lacks an argument.`,
-    dead > 0 &&
-      `“${name}” has ${counted(dead, "dead letter")}, which its sink did not take. The cause is in the sink's own log. Mend it, then replay or discard them. To see them, run: ${deadLettersCommand(name)}`,
-    backlog > 0 &&
-      waited > parseTime(settings.flush_interval) + LATE_FLUSH &&
-      `“${name}” has ${counted(backlog, "pending write")}, and the oldest has waited ${time(waited)}. Its sink fails or is slow, or no instance flushes it.`,
-    settings.bypass === "true" && `“${name}” is bypassed: its reads all go to the origin.`,
-    cache.key_conflict && `Two functions share “${name}” and state no key.`,
-  ].filter(Boolean);
+  showState("unreachable", [], ["unreachable", since ? `${cause} The figures are old, from ${timeOfDay(since)}.` : cause]);
 }

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use actix_web::web;
+use cache_core::store::Store;
 use cache_core::{CacheManager, Config, ManualClock, cacheable};
 use cache_redis::RedisStore;
 use cache_tests::server::Server;
@@ -70,11 +71,23 @@ impl Service {
         redis: Option<&Server>,
         monitor: impl FnOnce(&CacheManager) -> Monitor,
     ) -> Self {
+        let store = redis.map(|it| Box::new(RedisStore::new(it.url()).unwrap()) as _);
+        Self::with_store(framework, settings, store, monitor)
+    }
+
+    /// Its clock stands still unless the store is remote.
+    pub(crate) fn with_store(
+        framework: Framework,
+        settings: &str,
+        store: Option<Box<dyn Store>>,
+        monitor: impl FnOnce(&CacheManager) -> Monitor,
+    ) -> Self {
         let (runtime, clock) = (Runtime::new().unwrap(), ManualClock::new());
         let config = Config::from_toml(&format!("{CONFIG}{settings}")).unwrap();
         let builder = CacheManager::builder().config(config);
-        let builder = match redis {
-            Some(redis) => builder.store(RedisStore::new(redis.url()).unwrap()),
+        let builder = match store {
+            Some(store) if store.is_remote() => builder.store(store),
+            Some(store) => builder.store(store).clock(clock.clone()),
             None => builder.clock(clock.clone()),
         };
         let items = Arc::new(Items {
@@ -156,6 +169,10 @@ impl Items {
             weight: 0.1,
             stock: (0..20).map(shelves).collect(),
         }))
+    }
+
+    pub(crate) async fn exists(&self, id: u64) -> bool {
+        self.item(id).await.unwrap().is_some()
     }
 
     async fn respond(&self, (id, options): (u64, String), conditions: Conditions) -> Reply {

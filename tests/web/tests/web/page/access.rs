@@ -69,6 +69,7 @@ fn each_outage_is_explained_announced_once_and_legible() {
 
     redis.kill();
     page.wait_for_state("Redis is down");
+    assert_eq!(page.text("title"), "⚠ Redis is down · Caches");
     assert_has(&page.seen("#meaning"), "Calls are still answered");
     assert_has(
         &page.seen("#meaning"),

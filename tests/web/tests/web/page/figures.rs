@@ -1,11 +1,14 @@
 //! What the page shows of an instance and its caches.
 
 use std::iter::repeat_n;
+use std::sync::atomic::Ordering::SeqCst;
 
 use cache_core::behind::WriteBehind;
 use cache_tests::server::{Server, wait_until};
 use cache_web::Monitor;
+use serde_json::json;
 
+use super::commands::run;
 use super::tab::{Tab, assert_has, read};
 use crate::service::{Framework, Service};
 
@@ -44,7 +47,7 @@ fn the_page_follows_the_instance_and_loads_nothing_from_elsewhere(framework: Fra
         "Times L1 was dropped in case it missed one: 0",
     );
     assert_has(&page.text(".settings"), r#"l1_ttl = "7s""#);
-    for absent in ["#warnings", ".write-behind", ".audit", ".bypass"] {
+    for absent in ["#warnings", ".write-behind", ".bypass"] {
         assert_eq!(page.seen(absent), "");
     }
     let is_drawn = |level| format!("document.querySelector('path.{level}').getBBox().height > 0");
@@ -136,13 +139,11 @@ fn a_sink_that_fails_shows_as_a_backlog_and_dead_letters() {
         &page.on_card("retried", ".write-behind"),
         "Write-behind backlog 2 Oldest has waited",
     );
-    for words in [
-        "“given_up” has 2 dead letters",
-        "in the sink's own log",
-        "cachectl dead-letters list given_up",
-    ] {
+    for words in ["“given_up” has 2 dead letters", "in the sink's own log"] {
         assert_has(&page.seen("#warnings"), words);
     }
+    let command = page.seen("#warnings .command code");
+    assert_has(&run(&command, &redis.url()), "given_up:2");
 
     // Redis's clock cannot be moved, so the wait is added to the answers.
     page.evaluate(
@@ -160,4 +161,37 @@ fn a_sink_that_fails_shows_as_a_backlog_and_dead_letters() {
     redis.kill();
     page.wait_for_state("Redis is down");
     assert_eq!(page.figure("given_up", "deadLetters"), "2 (old)");
+    assert!(!page.seen("#warnings").contains("cachectl"));
+}
+
+#[test]
+fn loads_that_fail_behind_expired_values_show_in_the_header_and_the_title() {
+    let service = Service::start(Framework::Axum, "stale_if_error = '1h'");
+    let read_item = || assert_eq!(service.get("/items/1/plain").status(), 200);
+    read_item();
+    let mut page = Tab::open(&service.url("/cache"));
+    let header = "[document.querySelector('#state').textContent, document.title]";
+    let colour = "getComputedStyle(document.querySelector('#state')).color";
+    let green = page.evaluate(colour);
+
+    service.advance(400.0);
+    service.items.failing.store(true, SeqCst);
+    read_item();
+    page.refresh();
+    let alarm = json!(["loads fail", "⚠ loads fail · Caches"]);
+    assert_eq!(page.evaluate(header), alarm);
+    assert_ne!(page.evaluate(colour), green);
+    let warning = page.seen("#warnings");
+    assert_has(&warning, "In “items”, 1 of 1 load failed");
+    assert_has(&warning, "1 read got an expired value");
+    assert_has(&page.on_card("items", ".advice"), "Loads are failing");
+
+    page.evaluate("skipped += 61_000");
+    page.refresh();
+    assert_eq!(page.evaluate(header), json!(["healthy", "Caches"]));
+
+    // One error that reaches its caller is no outage.
+    assert_eq!(service.get("/items/2/plain").status(), 502);
+    page.refresh();
+    assert_eq!(page.seen("#state"), "healthy");
 }

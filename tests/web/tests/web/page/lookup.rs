@@ -3,13 +3,13 @@
 use std::process::Command;
 use std::sync::Arc;
 
-use cache_core::Secret;
+use cache_core::{CacheManager, cacheable};
 use cache_tests::server::{Server, wait_until};
 use cache_web::Monitor;
 use serde_json::json;
 use tokio::sync::Notify;
 
-use super::tab::{TOKEN, Tab, assert_has, read};
+use super::tab::{TOKEN, Tab, assert_has, read, read_nested};
 use crate::monitor::guarded;
 use crate::service::{Framework, Service};
 
@@ -27,7 +27,7 @@ fn a_lookup_that_finds_nothing_or_is_refused_says_what_to_do() {
     }
     let hint = "No read on this instance has used a key of that form. \
         Keys of this cache look like text:123:!true.";
-    page.look_up("prices", "acme:7");
+    page.look_up("prices", "acme:8");
     assert_eq!(page.seen(".note"), hint);
     assert_has(&page.look_up("prices", "42:7:!true"), "written as ~7");
     assert_has(&page.look_up("prices", "a b:7:!true"), "a%20b");
@@ -36,7 +36,7 @@ fn a_lookup_that_finds_nothing_or_is_refused_says_what_to_do() {
         &absent,
         "L1 No entry. L2 Not used: this instance has no store.",
     );
-    assert_eq!(page.seen(".note"), "");
+    assert_has(&page.seen(".note"), "Keys match exactly");
     assert_has(&page.look_up("prices", " acme:7:!true "), "L1 Entry value");
     assert_eq!(page.seen("#commands"), "");
 
@@ -99,33 +99,32 @@ fn each_level_has_its_own_deadline_and_a_silent_redis_is_not_an_empty_one() {
 }
 
 #[test]
-fn commands_are_offered_only_where_they_can_work() {
+fn a_cache_that_only_another_instance_has_read_can_be_looked_up() {
+    #[cacheable(cache = "reviews", key = id, version = 2, manager = caches)]
+    async fn review(caches: &CacheManager, id: u8) -> u8 {
+        id
+    }
     let redis = Server::start();
-    let settings = "[caches.local]\nl2 = false";
-    let service = Service::new(Framework::Axum, settings, Some(&redis), guarded);
-    read(&service, "prices", [("acme", 7)]);
-    read(&service, "local", [7]);
-    read(&service, "tokens", [Secret("hunter2")]);
-    let mut page = Tab::open(&service.url("/cache"));
-    for (cache, key, actions) in [
-        ("prices", "acme:7", ["explain", "evict"].as_slice()),
-        ("prices", "acme:8", &["explain", "evict --force"]),
-        ("local", "7", &["evict --force"]),
-    ] {
-        page.look_up(cache, key);
-        let row = |action| format!("cachectl --namespace web {action} {cache} {key} Copy");
-        let rows: Vec<_> = actions.iter().map(row).collect();
-        assert_eq!(page.seen("#commands ul"), rows.join(" "));
+    let [reader, idle] =
+        [(); 2].map(|()| Service::new(Framework::Axum, "[caches.offers]", Some(&redis), guarded));
+    reader.runtime.block_on(review(&reader.items.caches, 7));
+    for cache in ["offers", "by a handle"] {
+        read(&reader, cache, [7]);
     }
-    for (cache, key, hint) in [
-        ("prices", "text:123", "the made-up example"),
-        ("prices", "acme:*", "No key is written like this"),
-        ("prices", " ", "The key is empty"),
-        ("tokens", "hunter2", "a key of that form"),
-    ] {
-        assert_has(&page.look_up(cache, key), hint);
-        assert_eq!(page.seen("#commands"), "");
+    let mut page = Tab::open(&idle.url("/cache"));
+    for cache in ["reviews", "offers"] {
+        assert_has(&page.look_up(cache, "7"), "L1 No entry. L2 Entry value");
     }
+    for (cache, key, answer) in [
+        ("by a handle", "7", "L2 Entry value"),
+        ("by a handle", "web:by%20a%20handle:7", "L2 Entry value"),
+        ("mistyped", "7", "knows no cache of that name"),
+    ] {
+        page.name_cache(cache);
+        page.submit(key, TOKEN);
+        assert_has(&page.answer(), answer);
+    }
+    assert_eq!(idle.items.caches.stats().caches().count(), 0);
 }
 
 #[test]
@@ -166,16 +165,8 @@ fn a_key_may_be_pasted_with_its_prefix() {
 #[test]
 fn a_long_list_of_inputs_is_folded() {
     let service = Service::new(Framework::Axum, "", None, guarded);
-    let [pages, parts] = ["pages", "parts"].map(|it| service.items.caches.cache::<u8>(it));
     for count in [2, 30] {
-        service
-            .runtime
-            .block_on(pages.get_or_load(&count, || async {
-                for part in 0..count {
-                    parts.get_or_load(&part, || async { 1 }).await;
-                }
-                1
-            }));
+        read_nested(&service, ("pages", count), ("parts", 0..count));
     }
     let mut page = Tab::open(&service.url("/cache"));
     assert_has(&page.look_up("pages", "2"), "parts:1");
@@ -183,6 +174,45 @@ fn a_long_list_of_inputs_is_folded() {
     assert_eq!(page.seen("[data-show=dependsOn]"), "30 inputs");
     page.evaluate("document.querySelector('#answer summary').click()");
     assert_has(&page.seen("[data-show=dependsOn]"), "parts:29");
+}
+
+#[test]
+fn the_tags_of_a_query_are_folded_and_told_in_words() {
+    let redis = Server::start();
+    let service = Service::new(Framework::Axum, "", Some(&redis), guarded);
+    let labels = service.items.caches.cache::<u8>("labels");
+    let (statement, remedy) = ("select-name", "needs-index-on-brand_id");
+    let labels = labels
+        .with_tag(&("shelf", 3))
+        .with_tag(&("sql", "public.brands", "id", "a1", "name"))
+        .with_tag(&(
+            "sql",
+            "@statement",
+            statement,
+            "depends-on-all-of",
+            "public.products",
+            remedy,
+        ));
+    service.runtime.block_on(labels.put(&7, 1));
+    let mut page = Tab::open(&service.url("/cache"));
+    page.look_up("labels", "7");
+    assert_eq!(
+        page.evaluate("document.querySelectorAll('#sql li').length"),
+        2
+    );
+    for words in [
+        "public.brands, the rows with one value of id",
+        "select-name depends on all of public.products: an index on brand_id",
+    ] {
+        assert_has(&page.seen("#sql"), words);
+    }
+    assert_eq!(page.seen("[data-show=tags]"), "shelf:3 2 SQL tags");
+    assert!(!page.seen("#result").contains("sql:"));
+    page.evaluate("document.querySelector('[data-show=tags] summary').click()");
+    assert_has(
+        &page.seen("[data-show=tags]"),
+        "sql:public.brands:id:a1:name",
+    );
 }
 
 #[test]
@@ -227,10 +257,11 @@ fn a_phone_shows_the_latest_answer_whole_and_keeps_the_chosen_cache() {
 
     read(&service, "accounts", [1]);
     page.refresh();
-    let choice = "[document.forms[0].cache.value, document.forms[0].cache.length]";
-    assert_eq!(page.evaluate(choice), json!(["products", 3]));
+    let choice = "document.forms[0].cache.value";
+    assert_has(&page.text("select"), "accounts");
+    assert_eq!(page.evaluate(choice), "products");
     page.reload();
-    assert_eq!(page.evaluate(choice), json!(["products", 3]));
+    assert_eq!(page.evaluate(choice), "products");
 }
 
 #[test]
@@ -275,11 +306,10 @@ fn names_stay_text_on_the_page_and_single_words_in_a_shell() {
         ("-50%", "7", &["--", "-50%25", "7"]),
     ] {
         page.look_up(cache, key);
-        page.evaluate("document.querySelector('#commands li + li button').focus()");
+        let button = "#commands div:first-child li:last-child button";
+        page.evaluate(&format!("document.querySelector('{button}').focus()"));
         page.press_enter();
-        wait_until("it is copied", || {
-            page.seen("#commands li + li button") == "Copied"
-        });
+        wait_until("it is copied", || page.seen(button) == "Copied");
         let copied = page.evaluate("getSelection().toString()");
         let expected = [&["--namespace", "web", "evict"], arguments].concat();
         assert_eq!(arguments_in_a_shell(copied.as_str().unwrap()), expected);

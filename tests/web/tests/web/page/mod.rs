@@ -2,6 +2,8 @@
 
 mod access;
 mod advice;
+mod commands;
 mod figures;
 mod lookup;
+mod near_keys;
 mod tab;

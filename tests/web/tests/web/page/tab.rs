@@ -1,6 +1,6 @@
 //! The inspection page as an operator handles it, with the additions of `tab.js`.
 
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
 
 use cache_web_tests::Browser;
 use serde_json::json;
@@ -72,6 +72,12 @@ impl Tab {
         ));
     }
 
+    /// Chooses a cache that is not in the list.
+    pub(super) fn name_cache(&mut self, cache: &str) {
+        self.choose("");
+        self.evaluate(&format!("document.forms[0].other.value = {}", json!(cache)));
+    }
+
     /// Sends the form, and does not wait for the answer.
     pub(super) fn submit(&mut self, key: &str, token: &str) {
         let (key, token) = (json!(key), json!(token));
@@ -121,6 +127,21 @@ pub(super) fn read<K: serde::Serialize>(
             .runtime
             .block_on(cache.get_or_load(&key, || async { 1 }));
     }
+}
+
+/// Reads `key` from the cache `outer`, whose load reads each of `inputs` from the cache `inner`.
+pub(super) fn read_nested(
+    service: &Service,
+    (outer, key): (&str, u8),
+    (inner, inputs): (&str, Range<u8>),
+) {
+    let [outer, inner] = [outer, inner].map(|it| service.items.caches.cache::<u8>(it));
+    service.runtime.block_on(outer.get_or_load(&key, || async {
+        for input in inputs {
+            inner.get_or_load(&input, || async { 1 }).await;
+        }
+        1
+    }));
 }
 
 #[track_caller]
