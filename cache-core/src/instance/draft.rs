@@ -197,8 +197,10 @@ impl Draft {
         budget: &Budget,
     ) -> Result<(), Unavailable> {
         if !self.late_stamps().is_empty() {
-            let late = l2.latest_heard(self.late_stamps(), budget).await?;
-            snapshot.values.extend(late);
+            let late = l2
+                .snapshot(self.late_stamps(), MonoTime::default(), budget)
+                .await?;
+            snapshot.values.extend(late.values);
         }
         Ok(())
     }

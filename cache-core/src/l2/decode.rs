@@ -12,7 +12,7 @@ use super::stamps::StampSnapshot;
 use crate::entry::codec::{DecodeError, Payload};
 use crate::entry::{
     AnyValue, Dependencies, EntryFeatures, Envelope, FormatError, IdleTimer, Lifetime, NewEntry,
-    Placement, SharedEntry, Stamps, Standing, ValueType, any_superseded,
+    Placement, RecordedStamp, SharedEntry, Stamp, Stamps, Standing, ValueType, any_superseded,
 };
 use crate::nested::ChangedInputs;
 use crate::runtime::{MonoTime, TtlTime};
@@ -259,15 +259,27 @@ impl L2Cache<'_> {
         let stamps = self
             .stamps
             .watch([self.group.clone()].into_iter().chain(tags));
-        // If they differ, it may be this instance that is behind: a stamp can expire and start anew
-        // unannounced. So the second try asks the store.
-        for floor in [floor, MonoTime::MAX] {
-            let values = self.snapshot(&stamps, floor, budget).await?;
-            if let Some(validity) = Validity::of(envelope, &stamps, &values) {
-                return Ok(validity);
-            }
+        let began = self.clock().event_time();
+        let values = self.snapshot(&stamps, floor, budget).await?;
+        if let Some(validity) = Validity::of(envelope, &stamps, &values) {
+            return Ok(validity);
         }
-        Err(NoEntry::Outdated)
+        // A stamp can expire and start anew unannounced, so it may be this instance that is behind. Only a
+        // value that the store has just given proves the entry outdated.
+        let is_proof = |(stamp, then): (&Arc<Stamp>, RecordedStamp)| {
+            let now = stamp.fetched().filter(|it| it.asked >= began);
+            now.is_some_and(|now| {
+                matches!(
+                    then.standing(now.value, envelope.times.written),
+                    Standing::Evicted
+                )
+            })
+        };
+        if stamps.iter().zip(recorded_stamps(envelope)).any(is_proof) {
+            return Err(NoEntry::Outdated);
+        }
+        let values = self.snapshot(&stamps, MonoTime::MAX, budget).await?;
+        Validity::of(envelope, &stamps, &values).ok_or(NoEntry::Outdated)
     }
 }
 
@@ -279,11 +291,8 @@ impl Validity {
         StampSnapshot { values, as_of }: &StampSnapshot,
     ) -> Option<Self> {
         (values.len() == 1 + envelope.tags.len()).then_some(())?;
-        let recorded = [envelope.cache_stamp]
-            .into_iter()
-            .chain(envelope.tags.iter().map(|it| it.1));
         let mut purged_at = None::<StoreTime>;
-        for (then, &now) in recorded.zip(values) {
+        for (then, &now) in recorded_stamps(envelope).zip(values) {
             match then.standing(now, envelope.times.written) {
                 Standing::Valid => {}
                 Standing::Purged(at) => purged_at = Some(purged_at.map_or(at, |it| it.min(at))),
@@ -298,6 +307,12 @@ impl Validity {
             inputs_fresh_until: None,
         })
     }
+}
+
+/// What the entry has of its cache's stamp, and then of each tag's.
+fn recorded_stamps(envelope: &Envelope) -> impl Iterator<Item = RecordedStamp> {
+    let tags = envelope.tags.iter().map(|it| it.1);
+    [envelope.cache_stamp].into_iter().chain(tags)
 }
 
 /// Whether `stamps` are still in force, and are all that the entry depends on.

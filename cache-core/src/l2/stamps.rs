@@ -20,10 +20,6 @@ const STAMP_MARGIN: Duration = Duration::from_secs(60);
 /// in use. So a stamp that is used here is read again, in the background, this often.
 const REREAD_AFTER: Duration = Duration::from_secs(1);
 
-/// A store that has dropped a stamp tells nobody, and no other instance accepts an entry with its old
-/// value. So a new entry records a value only if that was read within this time.
-const REUSED_FOR: Duration = Duration::from_secs(10);
-
 /// The values of some stamps at one time, in the order of their [`Stamps`](crate::entry::Stamps).
 pub(crate) struct StampSnapshot {
     pub(crate) values: SmallVec<[StampValue; 1]>,
@@ -50,7 +46,8 @@ impl StampSnapshot {
 }
 
 impl L2Cache<'_> {
-    /// The values of `stamps`, reflecting every write before `floor`.
+    /// The values of `stamps`, reflecting every write before `floor`. The store is asked only for those
+    /// that this instance does not know.
     pub(crate) async fn snapshot(
         &self,
         stamps: &[Arc<Stamp>],
@@ -58,36 +55,32 @@ impl L2Cache<'_> {
         budget: &Budget,
     ) -> Result<StampSnapshot, Unavailable> {
         self.check_backlog(None, stamps)?;
-        match self.known_snapshot(stamps, floor, self.clock().now()) {
-            Some(snapshot) => Ok(snapshot),
-            None => {
-                Box::pin(self.call("stamps", budget, Box::pin(self.fetch_snapshot(stamps)))).await
-            }
-        }
-    }
-
-    /// The values of `stamps` as far as this instance has heard. It asks the store only for those that
-    /// it does not know.
-    pub(crate) async fn latest_heard(
-        &self,
-        stamps: &[Arc<Stamp>],
-        budget: &Budget,
-    ) -> Result<Vec<StampValue>, Unavailable> {
-        self.check_backlog(None, stamps)?;
-        let now = self.clock().now();
-        let needed_until = now.ttl + self.stamp_ttl();
-        let is_unknown = |stamp: &&Arc<Stamp>| {
-            stamp.fetched().is_none_or(|it| {
-                it.lasts_until < needed_until || now.mono.since(it.asked) > REUSED_FOR
-            })
+        let (confirmed, now) = (self.level.subscriber.confirmed(), self.clock().now());
+        let known = stamps
+            .iter()
+            .map(|it| self.known_value(it, floor, (confirmed, now)));
+        let known: SmallVec<[_; 1]> = known.collect();
+        let unknown = stamps.iter().zip(&known).filter(|it| it.1.is_none());
+        let unknown: Vec<_> = unknown.map(|it| Arc::clone(it.0)).collect();
+        let (fetched, asked) = if unknown.is_empty() {
+            (SmallVec::new(), MonoTime::MAX)
+        } else {
+            let fetch = Box::pin(self.fetch_snapshot(&unknown));
+            let fetched = Box::pin(self.call("stamps", budget, fetch)).await?;
+            (fetched.values, fetched.as_of)
         };
-        let unknown: Vec<_> = stamps.iter().filter(is_unknown).cloned().collect();
-        if !unknown.is_empty() {
-            self.call("stamps", budget, Box::pin(self.fetch_snapshot(&unknown)))
-                .await?;
-        }
-        let values = stamps.iter().map(|it| Some(it.fetched()?.value));
-        values.collect::<Option<_>>().ok_or(Unavailable)
+        let mut fetched = fetched.into_iter();
+        let values = known
+            .iter()
+            .map(|it| it.map(|it| it.0).or_else(|| fetched.next()));
+        Ok(StampSnapshot {
+            values: values.collect::<Option<_>>().ok_or(Unavailable)?,
+            as_of: known
+                .iter()
+                .flatten()
+                .map(|it| it.1)
+                .fold(asked, MonoTime::min),
+        })
     }
 
     pub(super) async fn fetch_snapshot(
@@ -113,22 +106,33 @@ impl L2Cache<'_> {
         floor: MonoTime,
         now: Now,
     ) -> Option<StampSnapshot> {
-        // Read before the stamps are: whatever it vouches for has then been applied to them.
         let confirmed = self.level.subscriber.confirmed();
-        let needed_until = now.ttl + self.stamp_ttl();
         let (mut values, mut as_of) = (SmallVec::new(), MonoTime::MAX);
         for stamp in stamps {
-            let fetched = stamp.fetched().filter(|_| stamp.superseded().is_none())?;
-            as_of = as_of.min(fetched.asked.max(confirmed));
-            values.push(fetched.value);
-            if as_of < floor || fetched.lasts_until < needed_until {
-                return None;
-            }
-            if stamp.is_due_for_reread(now.mono, REREAD_AFTER) {
-                self.level.outbox.upkeep.reread(stamp, 2 * self.stamp_ttl());
-            }
+            let (value, known_as_of) = self.known_value(stamp, floor, (confirmed, now))?;
+            values.push(value);
+            as_of = as_of.min(known_as_of);
         }
         Some(StampSnapshot { values, as_of })
+    }
+
+    /// The value of `stamp`, and the time up to which it reflects every write. `confirmed` must be read
+    /// first: whatever it vouches for has then been applied to the stamp.
+    fn known_value(
+        &self,
+        stamp: &Arc<Stamp>,
+        floor: MonoTime,
+        (confirmed, now): (MonoTime, Now),
+    ) -> Option<(StampValue, MonoTime)> {
+        let fetched = stamp.fetched().filter(|_| stamp.superseded().is_none())?;
+        let as_of = fetched.asked.max(confirmed);
+        if as_of < floor || fetched.lasts_until < now.ttl + self.stamp_ttl() {
+            return None;
+        }
+        if stamp.is_due_for_reread(now.mono, REREAD_AFTER) {
+            self.level.outbox.upkeep.reread(stamp, 2 * self.stamp_ttl());
+        }
+        Some((fetched.value, as_of))
     }
 
     fn stamp_ttl(&self) -> Duration {

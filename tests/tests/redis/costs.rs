@@ -137,3 +137,20 @@ fn an_evict_is_one_script() {
     let caches = scales.instance();
     assert_cost(&scales.cost(async |id| delete(&caches, id).await), 1, 7, 60);
 }
+
+#[cacheable(cache = "lists", key = (), manager = caches, tags = |ids| [..ids.iter().map(|id| ("row", *id))])]
+async fn list(caches: &CacheManager) -> Vec<u64> {
+    (0..200).collect()
+}
+
+#[test]
+fn a_reload_after_one_tag_does_not_read_the_stamps_of_the_others() {
+    let scales = Scales::new();
+    let caches = scales.instance();
+    let cost = scales.cost(async |id| {
+        caches.invalidate().tag(&("row", id)).await;
+        list(&caches).await
+    });
+    assert_eq!(caches.stats().cache("lists").unwrap().loads, CALLS);
+    assert!(cost.commands < 200, "{} commands", cost.commands);
+}
