@@ -43,7 +43,7 @@ pub mod private {
     pub use crate::entry::DeclaredRules;
     pub use crate::entry::codec::{DeclaredValue, compare_by};
     pub use crate::entry::key::{Examinable, HiddenFields, ShowParts};
-    pub use crate::instance::{CacheSpec, ReadSite};
+    pub use crate::instance::{CacheSpec, ReadSite, SiteCache};
     pub use crate::runtime::blocking::{plain_body, wait};
     pub use crate::{Codec, Consistency, L1Policy, Secret, Settings};
     pub use inventory::submit;

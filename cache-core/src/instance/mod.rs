@@ -25,6 +25,6 @@ pub(crate) use mistakes::Function;
 pub(crate) use pending::{PendingValue, PendingValues};
 pub use publish::Delivery;
 pub(crate) use publish::ReadyPut;
-pub use read_sites::{CacheSpec, ReadSite};
+pub use read_sites::{CacheSpec, ReadSite, SiteCache};
 pub(crate) use state::{Instance, KeepOpen};
 pub(crate) use view::{BoundCache, CacheView};

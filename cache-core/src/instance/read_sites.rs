@@ -12,10 +12,28 @@ use crate::config::Settings;
 /// A site's cache, and the settings that its code asks for.
 pub struct CacheSpec(pub(crate) String, pub(crate) Settings);
 
+/// How a site gives its [`CacheSpec`].
+#[derive(Clone, Copy)]
+pub enum SiteCache {
+    /// A name without settings. It spares the compiler a function for each site.
+    Named(&'static str),
+    /// Any other.
+    Built(fn() -> CacheSpec),
+}
+
+impl SiteCache {
+    pub(crate) fn spec(self) -> CacheSpec {
+        match self {
+            Self::Named(name) => CacheSpec(name.to_owned(), Settings::new()),
+            Self::Built(build) => build(),
+        }
+    }
+}
+
 /// One `#[cacheable]`.
 pub struct ReadSite {
-    /// Gives its cache and its settings.
-    pub cache: fn() -> CacheSpec,
+    /// Its cache and its settings.
+    pub cache: SiteCache,
     /// How many parts its key has. `None` if the macro cannot tell, as for a list.
     pub key_parts: Option<usize>,
     /// The names of its parts' types. `None` unless each part is an argument.
@@ -31,7 +49,7 @@ impl ReadSite {
 
     /// One bit for each number of parts that a key of a read of `cache` may have.
     pub(super) fn key_lengths(cache: &str) -> u64 {
-        let sites = Self::all().filter(|site| (site.cache)().0 == cache);
+        let sites = Self::all().filter(|site| site.cache.spec().0 == cache);
         sites.fold(0, |bits, site| match site.key_parts {
             Some(parts @ ..64) => bits | (1 << parts),
             _ => u64::MAX,

@@ -28,7 +28,7 @@ pub(super) struct Bindings {
 impl Bindings {
     pub(super) fn new(instance: &Instance, config: Config) -> Self {
         let mut attributes = BTreeMap::<_, Vec<_>>::new();
-        for CacheSpec(name, code) in ReadSite::all().map(|site| (site.cache)()) {
+        for CacheSpec(name, code) in ReadSite::all().map(|site| site.cache.spec()) {
             let known = attributes.entry(name).or_default();
             known.extend((!known.contains(&code)).then_some(code));
         }

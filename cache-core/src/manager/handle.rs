@@ -162,7 +162,7 @@ pub(super) fn check_names<'a>(
     config: &Config,
     in_use: impl IntoIterator<Item = &'a str>,
 ) -> Result<(), ConfigError> {
-    let mut names: BTreeSet<_> = ReadSite::all().map(|site| (site.cache)().0).collect();
+    let mut names: BTreeSet<_> = ReadSite::all().map(|site| site.cache.spec().0).collect();
     names.extend(in_use.into_iter().map(str::to_owned));
     let all = || names.iter().map(String::as_str);
     all().try_for_each(|name| config.check_own_table(name, all()))

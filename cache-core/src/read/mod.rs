@@ -29,5 +29,5 @@ pub(crate) use call::Call;
 pub(crate) use explain::explain;
 pub use explain::{Explanation, Sighting};
 pub(crate) use path::{ReadDriver, drive, drive_batch};
-pub(crate) use request::{OnHit, OnMiss, Request};
+pub(crate) use request::{OnHit, OnMiss, Request, TakesHit};
 pub(crate) use start::start;

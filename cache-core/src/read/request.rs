@@ -33,4 +33,16 @@ pub(crate) enum OnMiss {
 }
 
 /// Takes the value of a hit, or `None` for "there is no such thing".
-pub(crate) type OnHit<'a> = &'a mut dyn FnMut(Option<&AnyValue>);
+pub(crate) type OnHit<'a> = &'a mut dyn TakesHit;
+
+/// `dyn FnMut` would compile two more functions for each caller.
+pub trait TakesHit {
+    /// Without a value, the hit is a negative entry.
+    fn take(&mut self, value: Option<&AnyValue>);
+}
+
+impl<F: FnMut(Option<&AnyValue>)> TakesHit for F {
+    fn take(&mut self, value: Option<&AnyValue>) {
+        self(value);
+    }
+}

@@ -22,7 +22,7 @@ use crate::telemetry::{Count, MissCause};
 #[inline(always)]
 pub(crate) fn start(request: &Request<'_>, on_hit: OnHit<'_>) -> Option<Box<Call>> {
     if let Some(entry) = thread_cache::get(request) {
-        on_hit(entry.value.as_ref());
+        on_hit.take(entry.value.as_ref());
         return None;
     }
     look_in_l1(request, on_hit)
@@ -75,7 +75,7 @@ fn look_in_l1(request: &Request<'_>, on_hit: OnHit<'_>) -> Option<Box<Call>> {
                 if found.is_new_to_thread {
                     thread_cache::insert(view, binding, generation, &hit, now.mono);
                 }
-                on_hit(hit.entry.value.as_ref());
+                on_hit.take(hit.entry.value.as_ref());
                 return None;
             }
         }
@@ -84,7 +84,7 @@ fn look_in_l1(request: &Request<'_>, on_hit: OnHit<'_>) -> Option<Box<Call>> {
         }
         #[cfg(feature = "bloom")]
         None if found.may_ask_filter && lookup.serve_from_filter() => {
-            on_hit(None);
+            on_hit.take(None);
             return None;
         }
         _ => {}

@@ -27,7 +27,7 @@ pub(super) fn expand(
         _ => None,
     });
     let tags = key::add_tags(&read.tags.from_arguments);
-    let is_cached = context.is_cached(&read);
+    let is_cached = context.is_cached(&read).unwrap_or_else(|| generate!(true));
     let traits = note_traits(&generate!(@context.output_span()=> __kind.batch_traits()));
 
     let Rules { borrowed, owned } =

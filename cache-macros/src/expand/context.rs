@@ -38,24 +38,25 @@ impl<'a> Context<'a> {
         // Other instances tell functions with implicit keys apart by this name.
         let function = self.function.signature.ident.to_string();
         let function = generate!(::core::concat!(::core::module_path!(), "::", #function));
-        let (mut spec, mut bind_cache) = (None, None);
+        let (mut spec, mut source, mut bind_cache) = (None, None, None);
         if let Some(target) = &attribute.target {
             let (cache, settings) = (&target.cache, &attribute.settings);
-            let build = if settings.to_token_stream().is_empty() {
-                generate!(of(&#cache))
+            let is_literal = syn::parse2::<syn::LitStr>(cache.to_token_stream()).is_ok();
+            if is_literal && settings.to_token_stream().is_empty() {
+                source = Some(generate!(__cache_core::SiteCache::Named(#cache)));
             } else {
-                generate!(new(&#cache, __cache_core::Settings::new() #settings))
-            };
-            spec = Some(generate! {
-                const __CACHE_SPEC: fn() -> __cache_core::CacheSpec = || __cache_core::CacheSpec::#build;
-            });
+                spec = Some(generate! {
+                    const __CACHE_SPEC: fn() -> __cache_core::CacheSpec = || __cache_core::CacheSpec::new(&#cache, __cache_core::Settings::new() #settings);
+                });
+                source = Some(generate!(__cache_core::SiteCache::Built(__CACHE_SPEC)));
+            }
             bind_cache = Some(generate!(let __cache = #cache;));
         }
-        let cache = option(spec.as_ref().map(|_| generate!(__CACHE_SPEC)));
+        let cache = option(source.clone());
         let key_types = option(key::type_names(self.function, attribute).map(|it| generate!(#it)));
         let key_parts = option(key::count_parts(self.function, attribute).map(|it| generate!(#it)));
-        let register = (attribute.kind == AttributeKind::Cacheable && spec.is_some()).then(
-            || generate!(__cache_core::submit!(__cache_core::ReadSite { cache: __CACHE_SPEC, key_parts: #key_parts, key_types: #key_types });),
+        let register = (attribute.kind == AttributeKind::Cacheable && source.is_some()).then(
+            || generate!(__cache_core::submit!(__cache_core::ReadSite { cache: #source, key_parts: #key_parts, key_types: #key_types });),
         );
         let has_rules_per_call = key::leaves_out_argument_of_rules(self.function, attribute);
         let key_names = key::swappable_names(self.function, attribute);
@@ -81,6 +82,9 @@ impl<'a> Context<'a> {
     pub(super) fn bind_arguments(&self) -> TokenStream {
         let (names, scalars) = (self.opaque_arguments(), &self.scalars);
         let count = names.len();
+        if names.is_empty() {
+            return generate!(#(_ = &#scalars;)*);
+        }
         generate! {
             #[allow(clippy::used_underscore_binding)]
             let __arguments: [__cache_core::Argument; #count] = {
@@ -107,11 +111,12 @@ impl<'a> Context<'a> {
         (!names.is_empty()).then(|| generate!(&[#(__arguments[#index].in_key(#is_in_key)),*]))
     }
 
-    /// A `bool` that says whether a read may use the cache.
-    pub(super) fn is_cached(&self, read: &CacheAttribute) -> TokenStream {
+    /// A `bool` that says whether a read may use the cache. `None` if it always may.
+    pub(super) fn is_cached(&self, read: &CacheAttribute) -> Option<TokenStream> {
         let manager = manager(read);
         let Some(arguments) = self.arguments(read) else {
-            return conditional(read, generate!(true), &generate!(false));
+            let has_condition = read.condition.is_some();
+            return has_condition.then(|| conditional(read, generate!(true), &generate!(false)));
         };
         let unless_in_transaction = generate!(if __site.is_in_unknown_transaction(#arguments) {
             __site.bypass_for_transaction(#manager);
@@ -119,7 +124,7 @@ impl<'a> Context<'a> {
         } else {
             true
         });
-        conditional(read, unless_in_transaction, &generate!(false))
+        Some(conditional(read, unless_in_transaction, &generate!(false)))
     }
 
     /// Binds `__kind`, and checks that its value can be stored in `__cache`.

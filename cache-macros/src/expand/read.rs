@@ -25,6 +25,13 @@ pub(super) fn expand(
         context.is_cached(&read),
         note_traits(&generate!(__kind.value_traits())),
     );
+    let miss = match is_cached {
+        Some(is_cached) => generate!({
+            let __is_cached = #is_cached;
+            if __is_cached { #lookup } else { __cache_core::Miss::BYPASS }
+        }),
+        None => lookup,
+    };
     let not_found =
         not_found.map_or_else(|| generate!(()), |it| generate!(__miss.not_found(|| #it)));
     let mut kept = Kept::new(context.function);
@@ -48,12 +55,7 @@ pub(super) fn expand(
         #arguments
         #site
         #kind
-        let mut __hit = ::core::option::Option::None;
-        let __is_cached = #is_cached;
-        let __miss = if __is_cached { #lookup } else { __cache_core::Miss::BYPASS };
-        if let ::core::option::Option::Some(__output) = __hit {
-            return __output;
-        }
+        let __miss = #miss;
         #traits
         let __not_found = #not_found;
         let __rules = #owned;
@@ -61,7 +63,7 @@ pub(super) fn expand(
     })
 }
 
-/// Gives a `Miss`, and on a hit sets `__hit`.
+/// Gives a `Miss`, or returns the output of a hit.
 fn lookup(
     context: &Context<'_>,
     read: &CacheAttribute,
@@ -86,16 +88,20 @@ fn lookup(
         (context.output_span(), option(implicit), not_found.is_some());
     let not_found = not_found.map_or_else(
         || generate!(()),
-        |it| generate!(__value.is_none().then(|| #it)),
+        |it| generate!(__cache_core::LazyNotFound(|| #it)),
     );
     let terms = generate!(@place=> __cache_core::ReturnKind::read(__kind, &mut __tags, #rules, #has_not_found));
-    let output =
-        generate!(@place=> __cache_core::ReturnKind::output(__kind, __value, &mut #not_found));
+    let hit = generate!(@place=> __cache_core::Hit { kind: __kind, not_found: #not_found, output: ::core::option::Option::None });
+    let lent_hit = generate!(@place=> &mut __hit);
     let (manager, tags) = (manager(read), key::add_tags(&read.tags.from_arguments));
     generate!({
         let mut __tags = __cache_core::Tags::new();
         #tags
-        let __miss = __site.read(#manager, #key, #implicit, &mut #terms, &mut |__value| __hit = #output);
+        let mut __hit = #hit;
+        let __miss = __site.read(#manager, #key, #implicit, &mut #terms, #lent_hit);
+        if let ::core::option::Option::Some(__output) = __hit.output {
+            return __output;
+        }
         __miss
     })
 }

@@ -240,9 +240,15 @@ impl<I: Clone + Eq + Hash, T: Value> Batch<I, T> {
         );
         read.function = self.function;
         if let Some((manager, binding)) = &*self.cache
-            && let Some(mut call) = read.start(manager, binding, key, self.rules_id, &mut |value| {
-                state = IdState::Known(cloned(value));
-            })
+            && let Some(mut call) = read.start(
+                manager,
+                binding,
+                key,
+                self.rules_id,
+                &mut |value: Option<&AnyValue>| {
+                    state = IdState::Known(cloned(value));
+                },
+            )
         {
             // Two ids with one key would make the batch wait for itself.
             if !self.calls.contains_key(&call.key) && !call.is_part_of_own_load() {

@@ -37,7 +37,7 @@ impl EntryOptions {
     }
 
     #[inline(never)]
-    fn conclude(self, value: Result<Option<AnyValue>, ()>) -> Result<Answer, Failure> {
+    fn conclude(&self, value: Result<Option<AnyValue>, ()>) -> Result<Answer, Failure> {
         value.map(|it| self.answer(it)).map_err(|()| self.failure)
     }
 
@@ -158,7 +158,7 @@ impl<'a, T, E> BodyResult<'a, T, E> {
         }
     }
 
-    pub(crate) fn answer(self) -> Result<Answer, Failure>
+    pub(crate) fn answer(&self) -> Result<Answer, Failure>
     where
         T: Value,
     {

@@ -16,7 +16,7 @@ use crate::entry::{
 use crate::instance::Binding;
 use crate::manager::CacheManager;
 use crate::read;
-use crate::read::{Call, OnHit, OnMiss, Request};
+use crate::read::{Call, OnHit, OnMiss, Request, TakesHit};
 
 /// Stands for the function in a warning about a read through a handle.
 pub(crate) const HANDLE: &str = "a handle";
@@ -64,7 +64,7 @@ impl<R: Loaded<T, Error = E>, T: Value, E> ReturnKind<R, T, E> {
 
     /// The output for an entry's `value`. Only a caller that can express a negative entry gets one.
     #[inline]
-    pub fn output(
+    pub(super) fn output(
         self,
         value: Option<&AnyValue>,
         not_found: &mut impl MaybeNotFound<R>,
@@ -79,6 +79,19 @@ impl<R: Loaded<T, Error = E>, T: Value, E> ReturnKind<R, T, E> {
             Some(value) => Some(R::from_value(value.clone())),
             None => None,
         }
+    }
+}
+
+/// Makes the caller's `output` of a hit in L1.
+pub struct Hit<R, T, E, A> {
+    pub kind: ReturnKind<R, T, E>,
+    pub not_found: A,
+    pub output: Option<R>,
+}
+
+impl<R: Loaded<T, Error = E>, T: Value, E, A: MaybeNotFound<R>> TakesHit for Hit<R, T, E, A> {
+    fn take(&mut self, value: Option<&AnyValue>) {
+        self.output = self.kind.output(value, &mut self.not_found);
     }
 }
 

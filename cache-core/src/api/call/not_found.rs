@@ -53,3 +53,12 @@ impl<R> MaybeNotFound<R> for Option<NotFound<R>> {
         Some(self.take()?.error)
     }
 }
+
+/// Builds the error only for a hit that is a negative entry.
+pub struct LazyNotFound<F>(pub F);
+
+impl<R, F: FnMut() -> N, N: Into<Option<NotFound<R>>>> MaybeNotFound<R> for LazyNotFound<F> {
+    fn take_error(&mut self) -> Option<R> {
+        (self.0)().into().take_error()
+    }
+}

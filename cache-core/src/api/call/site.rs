@@ -14,7 +14,7 @@ use crate::config::Settings;
 use crate::context::Context;
 use crate::entry::RulesId;
 use crate::entry::key::ShowParts;
-use crate::instance::{Binding, CacheSpec, Function};
+use crate::instance::{Binding, CacheSpec, Function, SiteCache};
 use crate::manager::{CacheManager, SiteId};
 use crate::read::{Call, OnHit};
 use crate::telemetry::Count;
@@ -23,7 +23,7 @@ pub struct Site {
     id: SiteId,
     function: &'static str,
     /// `None` for an evict of tags alone.
-    cache: Option<fn() -> CacheSpec>,
+    cache: Option<SiteCache>,
     /// Its closures over the result name an argument that is not part of the key.
     has_rules_per_call: bool,
     /// The names of the arguments, if they are the key and could change places without a trace in it.
@@ -34,12 +34,6 @@ pub struct Site {
 }
 
 impl CacheSpec {
-    /// For an attribute that has no settings. Those are large, and would be built at each site.
-    #[inline(never)]
-    pub fn of(cache: &impl CacheName) -> Self {
-        Self::new(cache, Settings::new())
-    }
-
     #[inline(never)]
     pub fn new(cache: &impl CacheName, settings: Settings) -> Self {
         Self(cache.name().to_owned(), settings.or(cache.settings()))
@@ -56,7 +50,7 @@ impl Site {
     #[must_use]
     pub const fn new(
         function: &'static str,
-        cache: Option<fn() -> CacheSpec>,
+        cache: Option<SiteCache>,
         has_rules_per_call: bool,
         key_names: &'static str,
     ) -> Self {
@@ -225,7 +219,7 @@ impl Site {
     fn binding<'a>(&self, manager: &'a CacheManager) -> Option<&'a Arc<Binding>> {
         let cache = self.cache?;
         Some(manager.bind_site(&self.id, || {
-            let CacheSpec(name, settings) = cache();
+            let CacheSpec(name, settings) = cache.spec();
             manager.bind(&name, &settings)
         }))
     }

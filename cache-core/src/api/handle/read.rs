@@ -8,7 +8,9 @@ use std::task::Poll;
 
 use super::cache::Cache;
 use super::errors::ErrorsOf;
-use crate::api::call::{Batch, HANDLE, Miss, NotFound, PendingRead, Read, TypedKey};
+use crate::api::call::{
+    Batch, HANDLE, Hit, LazyNotFound, Miss, NotFound, PendingRead, Read, TypedKey,
+};
 use crate::api::loaded::Loaded;
 use crate::api::naming::{KeyedBy, encode_for_entry, show_nothing};
 use crate::entry::{AnyValue, Owner, Value, ValueType};
@@ -159,18 +161,14 @@ impl<T: Value, N, X> Cache<T, N, X> {
             self.erased_rules(),
         );
         let has_not_found = R::HAS_ERROR && self.errors.get().not_found.is_some();
-        let mut output = None;
-        let miss = self.start(
-            key,
-            kind.read(&mut tags, self.if_any(&rules), has_not_found),
-            &mut |value| {
-                output = match value {
-                    Some(_) => kind.output(value, &mut ()),
-                    None => kind.output(value, &mut self.not_found()),
-                };
-            },
-        );
-        output.ok_or(miss)
+        let mut hit = Hit {
+            kind,
+            not_found: LazyNotFound(|| self.not_found()),
+            output: None,
+        };
+        let read = kind.read(&mut tags, self.if_any(&rules), has_not_found);
+        let miss = self.start(key, read, &mut hit);
+        hit.output.ok_or(miss)
     }
 
     #[inline]

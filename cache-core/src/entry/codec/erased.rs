@@ -93,7 +93,7 @@ pub(super) enum Content<'a, 'de> {
 ///
 /// `TOKENS` says which of the visitor's methods are compiled.
 pub(super) struct Slot<X, T, const TOKENS: u8 = COMMON> {
-    inner: Option<X>,
+    pub(super) inner: Option<X>,
     pub(super) output: Option<T>,
 }
 
@@ -105,22 +105,24 @@ const NAME: u8 = 1;
 const COMMON: u8 = 2;
 const ALL: u8 = 3;
 
-impl<X, T, const TOKENS: u8> Slot<X, T, TOKENS> {
-    pub(super) fn new(inner: X) -> Self {
-        Self {
-            inner: Some(inner),
-            output: None,
-        }
-    }
+/// A slot that holds `$inner`. A constructor would be compiled for each type.
+macro_rules! slot {
+    ($inner:expr $(, $tokens:ident)?) => {
+        Slot::<_, _, $($tokens)?> { inner: Some($inner), output: None }
+    };
 }
+pub(super) use slot;
 
 /// Puts `$inner` in `$slot`, runs `$call`, and gives the value that was made.
 macro_rules! with_slot {
     ($slot:ident $(<$tokens:ident>)? = $inner:expr => $call:expr) => {{
-        let mut $slot = Slot::<_, _, $($tokens)?>::new($inner);
-        match ($call, $slot.output) {
-            (Ok(()), Some(value)) => Ok(value),
-            _ => Err(Failed),
+        let mut $slot = slot!($inner $(, $tokens)?);
+        match $call {
+            Ok(()) => match $slot.output {
+                Some(value) => Ok(value),
+                None => Err(Failed),
+            },
+            Err(Failed) => Err(Failed),
         }
     }};
 }
@@ -305,33 +307,7 @@ impl<'de, V: Visitor<'de>, const TOKENS: u8> ErasedVisitor<'de> for Slot<V, V::V
                 _ => Err(Failed),
             }
         } else {
-            match token {
-                Token::Unit => visitor.visit_unit(),
-                Token::Bool(v) => visitor.visit_bool(v),
-                Token::F32(v) => visitor.visit_f32(v),
-                Token::F64(v) => visitor.visit_f64(v),
-                Token::I8(v) => visitor.visit_i8(v),
-                Token::I16(v) => visitor.visit_i16(v),
-                Token::I32(v) => visitor.visit_i32(v),
-                Token::I64(v) => visitor.visit_i64(v),
-                Token::U8(v) => visitor.visit_u8(v),
-                Token::U16(v) => visitor.visit_u16(v),
-                Token::U32(v) => visitor.visit_u32(v),
-                Token::U64(v) => visitor.visit_u64(v),
-                Token::Str(v) => visitor.visit_str(v),
-                Token::Bytes(v) => visitor.visit_bytes(v),
-                Token::BorrowedStr(v) => visitor.visit_borrowed_str(v),
-                Token::BorrowedBytes(v) => visitor.visit_borrowed_bytes(v),
-                Token::Newtype(input) => visitor.visit_newtype_struct(input),
-                Token::Seq(elements) => visitor.visit_seq(elements),
-                Token::Map(entries) => visitor.visit_map(entries),
-                Token::I128(v) if const { TOKENS == ALL } => visitor.visit_i128(v),
-                Token::U128(v) if const { TOKENS == ALL } => visitor.visit_u128(v),
-                Token::None if const { TOKENS == ALL } => visitor.visit_none(),
-                Token::Some(input) if const { TOKENS == ALL } => visitor.visit_some(input),
-                Token::Enum(variant) if const { TOKENS == ALL } => visitor.visit_enum(variant),
-                _ => Err(Failed),
-            }
+            visit_any::<V, TOKENS>(visitor, token)
         };
         let Ok(value) = result else {
             return Err(Failed);
@@ -342,6 +318,40 @@ impl<'de, V: Visitor<'de>, const TOKENS: u8> ErasedVisitor<'de> for Slot<V, V::V
 
     fn value_type_name(&self) -> &'static str {
         type_name::<V::Value>()
+    }
+}
+
+/// It is a function of its own since a debug build keeps the variables of the branches that a constant rules out.
+fn visit_any<'de, V: Visitor<'de>, const TOKENS: u8>(
+    visitor: V,
+    token: Token<'_, 'de>,
+) -> Outcome<V::Value> {
+    match token {
+        Token::Unit => visitor.visit_unit(),
+        Token::Bool(v) => visitor.visit_bool(v),
+        Token::F32(v) => visitor.visit_f32(v),
+        Token::F64(v) => visitor.visit_f64(v),
+        Token::I8(v) => visitor.visit_i8(v),
+        Token::I16(v) => visitor.visit_i16(v),
+        Token::I32(v) => visitor.visit_i32(v),
+        Token::I64(v) => visitor.visit_i64(v),
+        Token::U8(v) => visitor.visit_u8(v),
+        Token::U16(v) => visitor.visit_u16(v),
+        Token::U32(v) => visitor.visit_u32(v),
+        Token::U64(v) => visitor.visit_u64(v),
+        Token::Str(v) => visitor.visit_str(v),
+        Token::Bytes(v) => visitor.visit_bytes(v),
+        Token::BorrowedStr(v) => visitor.visit_borrowed_str(v),
+        Token::BorrowedBytes(v) => visitor.visit_borrowed_bytes(v),
+        Token::Newtype(input) => visitor.visit_newtype_struct(input),
+        Token::Seq(elements) => visitor.visit_seq(elements),
+        Token::Map(entries) => visitor.visit_map(entries),
+        Token::I128(v) if const { TOKENS == ALL } => visitor.visit_i128(v),
+        Token::U128(v) if const { TOKENS == ALL } => visitor.visit_u128(v),
+        Token::None if const { TOKENS == ALL } => visitor.visit_none(),
+        Token::Some(input) if const { TOKENS == ALL } => visitor.visit_some(input),
+        Token::Enum(variant) if const { TOKENS == ALL } => visitor.visit_enum(variant),
+        _ => Err(Failed),
     }
 }
 
@@ -553,7 +563,7 @@ impl<'de> SeqAccess<'de> for &mut (dyn ErasedAccess<'de> + '_) {
 
     #[inline(never)] // Structs with a field of the same type share one copy.
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Outcome<Option<S::Value>> {
-        let mut slot = Slot::<_, _>::new(seed);
+        let mut slot = slot!(seed);
         match self.next(&mut slot) {
             Ok(()) => Ok(slot.output),
             Err(Failed) => Err(Failed),
@@ -569,7 +579,7 @@ impl<'de> MapAccess<'de> for &mut (dyn ErasedAccess<'de> + '_) {
     type Error = Failed;
 
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Outcome<Option<S::Value>> {
-        let mut slot = Slot::<_, _>::new(seed);
+        let mut slot = slot!(seed);
         match self.next(&mut slot) {
             Ok(()) => Ok(slot.output),
             Err(Failed) => Err(Failed),

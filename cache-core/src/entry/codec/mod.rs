@@ -56,30 +56,18 @@ pub(crate) enum Purpose {
 pub(crate) trait Erased: wire::Writable {
     fn shape(&self, max_bytes: usize, list_order: ListOrder) -> Result<Shape, EncodeError>;
 
-    /// Decodes another value of this type, and shows it to `inspect` unless the bytes are malformed.
-    fn read_another(
-        &self,
-        payload: &Payload,
-        check: &FieldCheck<'_>,
-        inspect: &mut dyn FnMut(&dyn Erased),
-    );
+    /// Decodes other values of this type.
+    fn decoder(&self) -> Decoder;
 }
 
 #[expect(private_interfaces, reason = "only this folder calls its methods")]
-impl<T: Serialize + DeserializeOwned + 'static> Erased for T {
+impl<T: Serialize + DeserializeOwned + Send + Sync + 'static> Erased for T {
     fn shape(&self, max_bytes: usize, list_order: ListOrder) -> Result<Shape, EncodeError> {
         shape::hash(self, max_bytes, list_order)
     }
 
-    fn read_another(
-        &self,
-        payload: &Payload,
-        check: &FieldCheck<'_>,
-        inspect: &mut dyn FnMut(&dyn Erased),
-    ) {
-        if let Some(value) = &wire::read::<T>(payload.codec, &payload.bytes, check) {
-            inspect(value);
-        }
+    fn decoder(&self) -> Decoder {
+        const { Decoder::of::<T>() }
     }
 }
 
@@ -92,7 +80,7 @@ pub(crate) fn digest(value: &dyn Erased, list_order: ListOrder) -> Result<u64, E
 
 /// Encodes `value` with `preferred`, or else with the first codec that reads it back unchanged.
 #[cfg(any(test, feature = "write-behind"))]
-pub(crate) fn encode<T: Serialize + DeserializeOwned + 'static>(
+pub(crate) fn encode<T: Serialize + DeserializeOwned + Send + Sync + 'static>(
     value: &T,
     preferred: Codec,
     max_bytes: usize,
@@ -133,7 +121,7 @@ pub(crate) fn encode_for(
         if purpose == Purpose::Measure {
             return Ok((payload, memory));
         }
-        match catch_panic(&payload, || differs_when_read(value, &payload)) {
+        match differs_when_read(value, &payload) {
             Ok(false) => return Ok((payload, memory)),
             Ok(true) => return Err(EncodeError::Lossy),
             Err(DecodeError::UnwrittenField) => return Err(EncodeError::UnwrittenField),
@@ -144,13 +132,10 @@ pub(crate) fn encode_for(
 }
 
 fn differs_when_read(value: &dyn Erased, payload: &Payload) -> Result<bool, DecodeError> {
-    let mut differs = Err(DecodeError::Malformed(payload.codec));
-    let check = FieldCheck::default();
-    value.read_another(payload, &check, &mut |copy| {
-        differs = verify(copy, payload, &check)
-            .map(|_| comparison::differs(value as &dyn Any, copy as &dyn Any));
-    });
-    differs
+    let (copy, _) = value.decoder().decode(payload)?;
+    catch_panic(payload, || {
+        Ok(comparison::differs(value as &dyn Any, &*copy as &dyn Any))
+    })
 }
 
 #[cfg(test)]
@@ -233,15 +218,12 @@ fn verify(
         .ok_or(DecodeError::Changed)?;
     // The second decoding of the check of fields.
     let passes = |outline| {
-        let mut has_passed = false;
         let check = FieldCheck {
             outline: Some(&outline),
             ..FieldCheck::default()
         };
-        value.read_another(payload, &check, &mut |copy| {
-            has_passed = verify(copy, payload, &check).is_ok();
-        });
-        has_passed
+        let copy = value.decoder().0(payload, &check);
+        copy.is_some_and(|copy| verify(&*copy, payload, &check).is_ok())
     };
     if check.is_needed.get() && !wire::outline(value).is_some_and(passes) {
         return Err(DecodeError::UnwrittenField);

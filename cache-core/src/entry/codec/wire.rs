@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 #[cfg(not(feature = "bincode"))]
 use self::read_msgpack as read_default;
-use super::erased::{Context, ErasedSeed, Seed, Slot};
+use super::erased::{Context, ErasedSeed, Seed, Slot, slot};
 use super::error::EncodeError;
 use super::fields::FieldCheck;
 use super::limits::Limits;
@@ -123,7 +123,7 @@ pub(super) fn read<T: DeserializeOwned>(
             return value;
         }
     }
-    let mut slot = Slot::<_, _>::new(PhantomData);
+    let mut slot = slot!(PhantomData);
     if read_erased(codec, bytes, &mut slot, check).is_some() {
         slot.output
     } else {
@@ -157,10 +157,27 @@ fn read_erased<'de>(
 
 #[cfg(feature = "bincode")]
 fn read_default<'de, S: DeserializeSeed<'de>>(seed: S, bytes: &'de [u8]) -> Option<S::Value> {
-    match bincode::serde::seed_decode_from_slice(seed, bytes, bincode::config::standard()) {
-        Ok((value, len)) if len == bytes.len() => Some(value),
+    let mut input = BincodeInput::from_slice(bytes, bincode::config::standard(), ());
+    match seed.deserialize(input.as_deserializer()) {
+        Ok(value) if is_at_end(&mut input) => Some(value),
         _ => None,
     }
+}
+
+#[cfg(feature = "bincode")]
+type BincodeInput<'de> = bincode::serde::BorrowedSerdeDecoder<
+    'de,
+    bincode::de::DecoderImpl<
+        bincode::de::read::SliceReader<'de>,
+        bincode::config::Configuration,
+        (),
+    >,
+>;
+
+/// The decoder does not tell its position, but only at the end has it no byte.
+#[cfg(feature = "bincode")]
+fn is_at_end(input: &mut BincodeInput<'_>) -> bool {
+    u8::deserialize(input.as_deserializer()).is_err()
 }
 
 fn read_msgpack<'de, S: DeserializeSeed<'de>>(seed: S, bytes: &'de [u8]) -> Option<S::Value> {

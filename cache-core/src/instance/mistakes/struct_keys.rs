@@ -26,7 +26,7 @@ impl StructKeys {
     /// Whether no read of `cache` can have the key of a write with arguments of these `types`.
     pub(super) fn rule_out(&self, cache: &str, types: &str, has_fields: bool) -> bool {
         let sites = self.site_types.get_or_init(|| {
-            let sites = ReadSite::all().filter(|site| (site.cache)().0 == cache);
+            let sites = ReadSite::all().filter(|site| site.cache.spec().0 == cache);
             sites.map(|site| site.key_types).collect()
         });
         let is_seen = |has_fields: bool| self.seen[usize::from(has_fields)].load(Relaxed);
