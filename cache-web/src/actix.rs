@@ -19,7 +19,8 @@ use crate::{Conditions, Endpoint, Monitor, Reply, RunToEnd};
 ///
 /// ```
 /// # fn run(caches: cache_core::CacheManager) {
-/// let app = actix_web::App::new().configure(cache_web::actix::routes(&caches));
+/// // Serve it on an internal listener: it asks for no credentials.
+/// let internal = actix_web::App::new().configure(cache_web::actix::routes(&caches));
 /// # }
 /// ```
 pub fn routes(monitor: impl Into<Monitor>) -> impl FnOnce(&mut ServiceConfig) {

@@ -22,7 +22,8 @@ use crate::{Conditions, Endpoint, Monitor, Reply, RunToEnd};
 ///
 /// ```
 /// # fn run(caches: cache_core::CacheManager) {
-/// let app: axum::Router = axum::Router::new().merge(cache_web::axum::routes(&caches));
+/// // Serve it on an internal listener: it asks for no credentials.
+/// let internal: axum::Router = cache_web::axum::routes(&caches);
 /// # }
 /// ```
 pub fn routes<S: Clone + Send + Sync + 'static>(monitor: impl Into<Monitor>) -> Router<S> {

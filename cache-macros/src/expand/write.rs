@@ -28,7 +28,7 @@ pub(super) fn expand(
         let conclude = if write.kind == AttributeKind::Evict {
             generate!(__after.evict(__mutation, &__result);)
         } else {
-            generate!(@context.output_span()=> __cache_core::ReturnKind::put(__kind, __after, __mutation, __result);)
+            generate!(@context.output_span()=> __cache_core::ReturnKind::put(__kind, __after, __mutation, &__result);)
         };
         after.extend(generate! {
             if let (::core::option::Option::Some(mut __mutation), __not_found) = #mutation {

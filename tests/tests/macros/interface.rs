@@ -91,7 +91,7 @@ async fn database() -> Pool {
     db
 }
 
-async fn behind_the_cache(db: &Pool, sql: &str) {
+async fn behind_the_cache(db: &Pool, sql: &'static str) {
     sqlx::raw_sql(sql).execute(db).await.unwrap();
 }
 

@@ -303,7 +303,7 @@ impl AfterBody {
 
 impl<R, T: Value, E> ReturnKind<R, T, E> {
     /// It is a method of the kind so that a compile error can point at the return type.
-    pub fn put(self, after: &mut AfterBody, put: Mutation, result: BodyResult<'_, T, E>) {
+    pub fn put(self, after: &mut AfterBody, put: Mutation, result: &BodyResult<'_, T, E>) {
         after.put(put, result.answer());
     }
 }

@@ -167,7 +167,7 @@ impl<T: Value, N, X> Cache<T, N, X> {
             let mut result = kind.body_result(output, &());
             self.describe(&mut result);
             result.inspect(|value, tags| find_key(&mut put, value, tags));
-            kind.put(after, put, result);
+            kind.put(after, put, &result);
         });
         write.await
     }

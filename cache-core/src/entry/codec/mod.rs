@@ -139,7 +139,7 @@ fn differs_when_read(value: &dyn Erased, payload: &Payload) -> Result<bool, Deco
 }
 
 #[cfg(test)]
-pub(crate) fn decode<T: Serialize + DeserializeOwned + 'static>(
+pub(crate) fn decode<T: Serialize + DeserializeOwned + Send + Sync + 'static>(
     payload: &Payload,
 ) -> Result<T, DecodeError> {
     catch_panic(payload, || {
@@ -150,8 +150,8 @@ pub(crate) fn decode<T: Serialize + DeserializeOwned + 'static>(
     })
 }
 
-/// Decodes a pending write, without the [check of fields](fields). To refuse one that release 1 has
-/// stored would lose all of it, and not just the field that was never written.
+/// Decodes a pending write, without the [check of fields](fields). To refuse one that an earlier
+/// release has stored would lose all of it, and not just the field that was never written.
 #[cfg(feature = "write-behind")]
 pub(crate) fn decode_pending<T: Serialize + DeserializeOwned>(
     payload: &Payload,

@@ -12,7 +12,7 @@ use crate::telemetry::stats::Stats;
 
 /// How much of each counter the recorders have been given.
 ///
-/// Counters go as increments, since StatsD exporters drop a total and an OpenTelemetry one adds it
+/// Counters go as increments, since exporters for StatsD drop a total, and one for OpenTelemetry adds it
 /// each time. Recorders are told apart by their address, so one that comes late gets all the past.
 #[derive(Default)]
 pub(crate) struct Recorded {

@@ -2,6 +2,8 @@
 //!
 //! Each cell of the checker is a join, and a write changes either the joined row or the join key.
 
+#![expect(clippy::similar_names, reason = "a call reads a cell")]
+
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;

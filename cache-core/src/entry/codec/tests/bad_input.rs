@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::*;
 
-fn read<T: Serialize + DeserializeOwned + 'static>(
+fn read<T: Serialize + DeserializeOwned + Send + Sync + 'static>(
     codec: Codec,
     bytes: &[u8],
 ) -> Option<DecodeError> {

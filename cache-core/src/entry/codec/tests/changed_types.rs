@@ -6,8 +6,8 @@ use super::*;
 
 /// Checks that no codec lets a reader of `New` take `old` for one.
 #[track_caller]
-fn misses<New: Serialize + DeserializeOwned + Debug + 'static>(
-    old: &(impl Serialize + DeserializeOwned + 'static),
+fn misses<New: Serialize + DeserializeOwned + Debug + Send + Sync + 'static>(
+    old: &(impl Serialize + DeserializeOwned + Send + Sync + 'static),
 ) {
     for &codec in Codec::ALL {
         let read = decode::<New>(&encode(old, codec, ROOMY).unwrap());
@@ -16,9 +16,9 @@ fn misses<New: Serialize + DeserializeOwned + Debug + 'static>(
 }
 
 #[track_caller]
-fn reads_as<New>(old: &(impl Serialize + DeserializeOwned + 'static), new: &New)
+fn reads_as<New>(old: &(impl Serialize + DeserializeOwned + Send + Sync + 'static), new: &New)
 where
-    New: Serialize + DeserializeOwned + PartialEq + Debug + 'static,
+    New: Serialize + DeserializeOwned + PartialEq + Debug + Send + Sync + 'static,
 {
     for &codec in Codec::ALL {
         assert_eq!(

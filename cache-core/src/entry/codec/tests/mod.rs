@@ -16,7 +16,9 @@ const ROOMY: usize = 8 << 20;
 
 /// Checks that `value` comes back under every preference.
 #[track_caller]
-fn comes_back<T: Serialize + DeserializeOwned + PartialEq + Debug + 'static>(value: &T) {
+fn comes_back<T: Serialize + DeserializeOwned + PartialEq + Debug + Send + Sync + 'static>(
+    value: &T,
+) {
     for &codec in Codec::ALL {
         let payload = encode(value, codec, ROOMY).unwrap();
         assert_eq!(&decode::<T>(&payload).unwrap(), value, "{codec:?}");
@@ -24,7 +26,7 @@ fn comes_back<T: Serialize + DeserializeOwned + PartialEq + Debug + 'static>(val
 }
 
 /// The codec that carries `value` when `preferred` is asked for.
-fn carrier<T: Serialize + DeserializeOwned + 'static>(
+fn carrier<T: Serialize + DeserializeOwned + Send + Sync + 'static>(
     value: &T,
     preferred: Codec,
 ) -> Result<Codec, EncodeError> {

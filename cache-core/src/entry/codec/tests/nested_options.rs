@@ -11,7 +11,11 @@ use serde_json::{Value, json};
 use super::*;
 
 #[track_caller]
-fn needs_the_last_codec<T: Serialize + DeserializeOwned + PartialEq + Debug + 'static>(value: &T) {
+fn needs_the_last_codec<
+    T: Serialize + DeserializeOwned + PartialEq + Debug + Send + Sync + 'static,
+>(
+    value: &T,
+) {
     assert_eq!(
         carrier(value, Codec::default()),
         Ok(Codec::MessagePackWithSomes)

@@ -1,7 +1,7 @@
-use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 use serde::{Deserialize, Serializer};
@@ -102,7 +102,9 @@ fn what_bincode_cannot_carry_goes_as_messagepack() {
     });
 
     #[track_caller]
-    fn check<T: Serialize + DeserializeOwned + PartialEq + Debug + 'static>(value: &T) {
+    fn check<T: Serialize + DeserializeOwned + PartialEq + Debug + Send + Sync + 'static>(
+        value: &T,
+    ) {
         assert_eq!(carrier(value, Codec::default()), Ok(Codec::MessagePack));
         comes_back(value);
     }
@@ -186,18 +188,18 @@ fn a_value_of_exactly_the_limit_fits() {
 #[test]
 fn encoding_stops_soon_after_the_limit() {
     #[derive(Deserialize)]
-    struct Endless(Cell<u32>);
+    struct Endless(AtomicU32);
     impl Serialize for Endless {
         fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-            serializer.collect_seq((1..u32::MAX).map(|n| self.0.set(n)))
+            serializer.collect_seq((1..u32::MAX).map(|n| self.0.store(n, Relaxed)))
         }
     }
-    let value = Endless(Cell::new(0));
+    let value = Endless(AtomicU32::new(0));
     assert_eq!(
         encode(&value, Codec::default(), 100),
         Err(EncodeError::TooLarge)
     );
-    assert_eq!(value.0.get(), 101);
+    assert_eq!(value.0.into_inner(), 101);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use super::*;
 
 /// Checks that `value` is not written, and that an entry which an older release wrote is not read.
 #[track_caller]
-fn is_refused<T: Serialize + DeserializeOwned + 'static>(value: &T) {
+fn is_refused<T: Serialize + DeserializeOwned + Send + Sync + 'static>(value: &T) {
     for &codec in Codec::ALL {
         assert_eq!(carrier(value, codec), Err(EncodeError::UnwrittenField));
         let unverified = encode_for(Purpose::Measure, value, codec, ROOMY).unwrap();
@@ -20,7 +20,9 @@ fn is_refused<T: Serialize + DeserializeOwned + 'static>(value: &T) {
 }
 
 /// Tries each codec on a new thread, which remembers no earlier check.
-fn is_accepted<T: Serialize + DeserializeOwned + PartialEq + Debug + Sync + 'static>(value: &T) {
+fn is_accepted<T: Serialize + DeserializeOwned + PartialEq + Debug + Send + Sync + 'static>(
+    value: &T,
+) {
     for codec in [Codec::MessagePack, Codec::Json] {
         std::thread::scope(|scope| {
             scope.spawn(|| {
@@ -186,7 +188,9 @@ fn a_checked_struct_is_decoded_only_once() {
 #[test]
 fn where_serde_shows_no_trace_the_field_comes_back_as_its_default() {
     #[track_caller]
-    fn is_lost<T: Serialize + DeserializeOwned + PartialEq + Debug + 'static>(value: &T) {
+    fn is_lost<T: Serialize + DeserializeOwned + PartialEq + Debug + Send + Sync + 'static>(
+        value: &T,
+    ) {
         let payload = encode(value, Codec::default(), ROOMY).unwrap();
         assert_ne!(&decode::<T>(&payload).unwrap(), value);
     }
