@@ -28,12 +28,16 @@ pub(crate) fn run(shared: Arc<Shared>, query: sqlx::Result<Query>) -> Steps<'sta
         let (effect, followed) = follow(&shared, &mut connection, &query, bodies.as_ref()).await;
         let key_query = followed.inspect_err(refuse).ok().flatten();
         if effect == Effect::None {
-            let mut reading = Reading(Some((connection, key_query)));
-            if let Some((connection, _)) = &mut reading.0 {
+            let mut reading = Reading { parts: Some((connection, key_query)), has_answered: false };
+            if let Some((connection, _)) = &mut reading.parts {
                 let mut steps = connection.fetch_many(query);
                 while let Some(step) = steps.next().await {
-                    yield step.inspect_err(note_failure)?;
+                    let step = step.inspect_err(note_failure)?;
+                    reading.has_answered = true;
+                    yield step;
+                    reading.has_answered = false;
                 }
+                reading.has_answered = true;
             }
         } else {
             // The caller may stop at the first row, so none is given before the wait.
@@ -59,11 +63,17 @@ struct DeferredKeyQuery {
 
 /// The connection of a query. Once the caller has read all the rows that it wants, a deferred key query
 /// gets that connection, whose session it must check.
-struct Reading(Option<(PoolConnection<Postgres>, Option<DeferredKeyQuery>)>);
+struct Reading {
+    parts: Option<(PoolConnection<Postgres>, Option<DeferredKeyQuery>)>,
+    /// If not, the statement has failed or the caller has given up waiting, and nothing will be stored.
+    has_answered: bool,
+}
 
 impl Drop for Reading {
     fn drop(&mut self) {
-        let Some((mut connection, Some(deferred))) = self.0.take() else {
+        let Some((mut connection, Some(deferred))) =
+            self.parts.take().filter(|_| self.has_answered)
+        else {
             return;
         };
         let DeferredKeyQuery {

@@ -167,10 +167,12 @@ impl<I, O, T: 'static> Driver<I, O, T> {
         let NextPoll::Detach(tasks) = &self.next_poll else {
             return false;
         };
-        tasks.finish(replace(
-            &mut self.path,
-            Box::pin(poll_fn(|_| Poll::Pending)),
-        ));
+        let mut path = replace(&mut self.path, Box::pin(poll_fn(|_| Poll::Pending)));
+        // The path's claim and flight are kept only while the watchdog sees it polled.
+        let watchdog = Arc::clone(&self.watchdog);
+        tasks.finish(Box::pin(poll_fn(move |task| {
+            watchdog.note_poll(task, |task| path.as_mut().poll(task))
+        })));
         true
     }
 

@@ -325,7 +325,7 @@ impl Heartbeat {
     }
 
     /// False once the manager's runtime has shut down.
-    pub(crate) fn has_runtime(&self) -> bool {
+    fn has_runtime(&self) -> bool {
         self.task_dropped.get().is_none()
     }
 

@@ -39,6 +39,7 @@ impl Drop for Task {
     fn drop(&mut self) {
         self.sweeper.abort();
         let instance = &self.worker.instance;
+        instance.fills.note_runtime_gone();
         if let Some(l2) = instance.l2.as_ref().filter(|_| !instance.is_closed()) {
             l2.heartbeat.note_task_dropped();
         }

@@ -25,7 +25,8 @@ pub(crate) struct Queries {
 impl Queries {
     /// Why the values are not to be stored or shared, if there is a cause.
     pub(crate) fn refusal(&self) -> Option<&str> {
-        const OPEN: &str = "a query's stream of rows outlived the cached function; drop it inside";
+        const OPEN: &str = "one of its queries was cancelled, outlived the function or ran into \
+            `load_timeout`; await each query, and drop its stream of rows, inside the function";
         let open = (self.unrecorded > 0).then_some(OPEN);
         self.private.as_deref().or(open)
     }

@@ -43,11 +43,10 @@ pub(super) enum FillTarget {
 impl Leader<'_> {
     /// Whether the caller needs nothing but its body's result, and so may return before that is stored.
     pub(super) fn may_release_caller(&self) -> bool {
-        let l2 = self.call.instance.l2.as_ref();
         self.call.context().is_plain()
             // L1 would go on serving the earlier entry to a caller that has seen the new one.
             && self.flight.stale_entry().is_none()
-            && l2.is_none_or(|it| it.heartbeat.has_runtime())
+            && self.call.instance.fills.has_runtime()
     }
 
     /// Leaves the key's flight for one that nobody can join, so that only the caller gets the value.

@@ -1,6 +1,7 @@
 //! The load driver: one run of a body, for one key or for the missing keys of a batch.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use smallvec::SmallVec;
@@ -22,6 +23,7 @@ use crate::entry::{Failure, SharedEntry};
 use crate::instance::CacheView;
 use crate::nested::Collector;
 use crate::origin::{LoadError, LoadErrorKind, LoadPermit};
+use crate::runtime::DetachedTasks;
 use crate::store::{Invalidation, Key};
 use crate::telemetry::{Count, Level};
 
@@ -144,13 +146,12 @@ impl Load<'_, '_> {
         drop(body);
         match outcome {
             Ok(answers) => {
-                let took = self.end("ok");
+                let mut took = self.end("ok");
                 self.origin_worked();
                 if let Some(queries) = frame.deferred_queries() {
-                    drop(permit);
-                    self.leaders[0].flight.shared().note_caller_released();
-                    caller.release_caller(&self.call.instance.fills).await;
-                    Box::pin(queries.ended()).await;
+                    Box::pin(self.finish_queries(&queries, caller, took)).await;
+                    // Readers take an entry's age from the time of its fill, less this.
+                    took = start.elapsed(&self.call.instance);
                 }
                 let (view, owner) = (self.call.view(), self.call.reader.owner);
                 let from = frame.provenance(view, self.leaders.len(), owner, took);
@@ -170,6 +171,22 @@ impl Load<'_, '_> {
                     .flatten();
                 Err(stale.unwrap_or(NotLoaded::Error(None)))
             }
+        }
+    }
+
+    /// Lets the caller return, and waits for the tags of the body's queries. Those count as part of the
+    /// load, of which the body `took` so long.
+    async fn finish_queries(
+        &self,
+        queries: &DetachedTasks,
+        caller: &Body<Indices, LoadOutcome>,
+        took: Duration,
+    ) {
+        self.leaders[0].flight.shared().note_caller_released();
+        caller.release_caller(&self.call.instance.fills).await;
+        match self.call.policy.load_timeout {
+            Some(limit) => _ = timeout(limit.saturating_sub(took), queries.ended()).await,
+            None => queries.ended().await,
         }
     }
 
@@ -307,7 +324,7 @@ impl Load<'_, '_> {
     }
 
     /// Says how long the body ran.
-    fn end(&mut self, outcome: &'static str) -> std::time::Duration {
+    fn end(&mut self, outcome: &'static str) -> Duration {
         let took = self.running.take().map(|running| running.end(outcome));
         took.unwrap_or_default()
     }

@@ -29,6 +29,12 @@ impl LoadStart {
             at,
         }
     }
+
+    /// By whichever clock has moved further, since a test may move either.
+    pub(super) fn elapsed(&self, instance: &Instance) -> Duration {
+        let now = instance.clock.now();
+        now.ttl.since(self.at.ttl).max(now.mono.since(self.at.mono))
+    }
 }
 
 /// Dropping it records the load's latency and outcome.
@@ -55,21 +61,17 @@ impl<'a> RunningLoad<'a> {
 
     /// Says how long it took.
     pub(super) fn end(mut self, outcome: &'static str) -> Duration {
-        let took = self.elapsed();
+        let took = self.start.elapsed(&self.call.instance);
         self.ended = Some((outcome, took));
         took
-    }
-
-    /// By whichever clock has moved further, since a test may move either.
-    fn elapsed(&self) -> Duration {
-        let (now, began) = (self.call.instance.clock.now(), self.start.at);
-        now.ttl.since(began.ttl).max(now.mono.since(began.mono))
     }
 }
 
 impl Drop for RunningLoad<'_> {
     fn drop(&mut self) {
-        let (outcome, took) = self.ended.unwrap_or_else(|| ("cancelled", self.elapsed()));
+        let (outcome, took) = self
+            .ended
+            .unwrap_or_else(|| ("cancelled", self.start.elapsed(&self.call.instance)));
         self.call.cache.counters.add_time(Timed::Load, took);
         self.call.cache.running_loads.fetch_sub(1, Relaxed);
         self.span.record("outcome", outcome);

@@ -1,5 +1,6 @@
 //! Work that goes on after its caller has returned, and that a shutdown waits for.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Waker};
 
 use futures_util::FutureExt;
@@ -12,6 +13,7 @@ pub(crate) struct DetachedTasks {
     runtime: Handle,
     /// Each task holds a receiver.
     running: watch::Sender<()>,
+    has_runtime: AtomicBool,
 }
 
 impl DetachedTasks {
@@ -19,7 +21,17 @@ impl DetachedTasks {
         Self {
             runtime,
             running: watch::Sender::default(),
+            has_runtime: AtomicBool::new(true),
         }
+    }
+
+    /// False once the runtime has shut down, or the manager has.
+    pub(crate) fn has_runtime(&self) -> bool {
+        self.has_runtime.load(Relaxed)
+    }
+
+    pub(crate) fn note_runtime_gone(&self) {
+        self.has_runtime.store(false, Relaxed);
     }
 
     /// Another set of tasks on the same runtime.

@@ -92,7 +92,7 @@ fn lookup(
     );
     let terms = generate!(@place=> __cache_core::ReturnKind::read(__kind, &mut __tags, #rules, #has_not_found));
     let hit = generate!(@place=> __cache_core::Hit { kind: __kind, not_found: #not_found, output: ::core::option::Option::None });
-    let lent_hit = generate!(@place=> &mut __hit);
+    let lent_hit = generate!(@place=> __cache_core::ReturnKind::on_hit(__kind, &mut __hit));
     let (manager, tags) = (manager(read), key::add_tags(&read.tags.from_arguments));
     generate!({
         let mut __tags = __cache_core::Tags::new();

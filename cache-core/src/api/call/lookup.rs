@@ -62,6 +62,12 @@ impl<R: Loaded<T, Error = E>, T: Value, E> ReturnKind<R, T, E> {
         )
     }
 
+    /// It is a method of the kind so that a compile error can name the value's type.
+    #[inline]
+    pub fn on_hit<A: MaybeNotFound<R>>(self, hit: &mut Hit<R, T, E, A>) -> OnHit<'_> {
+        hit
+    }
+
     /// The output for an entry's `value`. Only a caller that can express a negative entry gets one.
     #[inline]
     pub(super) fn output(

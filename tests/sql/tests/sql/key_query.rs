@@ -1,8 +1,10 @@
 //! The key query runs after its statement, while the caller goes on.
 
 use std::sync::Mutex;
+use std::time::Duration;
 
 use cache_core::cacheable;
+use cache_postgres_tests::server::Server;
 use cache_sqlx::Db;
 use futures_util::TryStreamExt;
 use futures_util::stream::BoxStream;
@@ -39,6 +41,58 @@ async fn unfinished<'a>(db: &'a Db, kept: &Mutex<Vec<Rows<'a>>>) -> sqlx::Result
     name
 }
 
+/// The key query waits until the transaction ends.
+async fn miss_with_key_query_held(
+    database: &Database,
+    Instance { caches, db }: &Instance,
+    post: i32,
+) -> (sqlx::Result<Option<String>>, sqlx::PgTransaction<'static>) {
+    let gates = (Notify::new(), Notify::new());
+    let lock_posts = async {
+        gates.0.notified().await;
+        let mut transaction = database.pool.begin().await.unwrap();
+        sqlx::raw_sql("LOCK posts")
+            .execute(&mut *transaction)
+            .await
+            .unwrap();
+        gates.1.notify_one();
+        transaction
+    };
+    tokio::join!(caches.scope(author(db, post, Some(&gates))), lock_posts)
+}
+
+/// A claim whose load is not polled is given up after little more than a second.
+#[tokio::test]
+async fn a_slow_key_query_keeps_its_claim_and_counts_in_the_time_of_the_load() {
+    const SLOW: Duration = Duration::from_secs(2);
+    let (database, redis) = (Database::start(SCHEMA).await, Server::start());
+    let instance = Instance::start(&database.server.url(), Some(&redis.url()), "").await;
+    let (_, transaction) = miss_with_key_query_held(&database, &instance, 1).await;
+    tokio::time::sleep(SLOW).await;
+    transaction.commit().await.unwrap();
+    instance
+        .caches
+        .scope(author(&instance.db, 1, None))
+        .await
+        .unwrap();
+    assert_eq!(instance.count("authors"), 1);
+
+    // The stored entry has the load's microseconds at this place.
+    let took: Vec<u8> = redis.command(&["GETRANGE", "shop:authors:1", "43", "46"]);
+    let took = u32::from_be_bytes(took.try_into().unwrap());
+    assert!(Duration::from_micros(took.into()) >= SLOW);
+}
+
+#[tokio::test]
+async fn a_key_query_that_runs_into_the_load_timeout_stores_nothing() {
+    let database = Database::start(SCHEMA).await;
+    let instance = Instance::start(&database.server.url(), None, "load_timeout = '5s'").await;
+    let (_, transaction) = miss_with_key_query_held(&database, &instance, 1).await;
+    let unstorable = async || instance.caches.stats().cache("authors").unwrap().unstorable == 1;
+    cache_sqlx_tests::eventually("the load gives up", unstorable).await;
+    transaction.commit().await.unwrap();
+}
+
 #[tokio::test]
 async fn a_miss_returns_before_its_key_query_and_a_write_between_the_two_is_noticed() {
     let database = Database::start(SCHEMA).await;
@@ -53,19 +107,7 @@ async fn a_miss_returns_before_its_key_query_and_a_write_between_the_two_is_noti
             3,
         ),
     ] {
-        let gates = (Notify::new(), Notify::new());
-        let lock_posts = async {
-            gates.0.notified().await;
-            let mut transaction = database.pool.begin().await.unwrap();
-            sqlx::raw_sql("LOCK posts")
-                .execute(&mut *transaction)
-                .await
-                .unwrap();
-            gates.1.notify_one();
-            transaction
-        };
-        let (first, mut transaction) =
-            tokio::join!(caches.scope(author(db, post, Some(&gates))), lock_posts);
+        let (first, mut transaction) = miss_with_key_query_held(&database, &instance, post).await;
         sqlx::raw_sql(write)
             .execute(&mut *transaction)
             .await
