@@ -196,7 +196,7 @@ async fn explain_says_which_rows_a_query_depends_on() {
     assert_eq!(
         rows,
         [
-            "public.brands, the rows with 2 values of id: updates of name",
+            "public.brands, the rows with the 2 values of id that it looked for: updates of name",
             "public.offers, every row: any change",
             "The statement ab-SELECT depends on all of public.offers: an index on shop would narrow that",
         ]

@@ -28,8 +28,10 @@ pub fn describe_rows<'a>(tags: impl IntoIterator<Item = &'a str>) -> Vec<String>
     let conditions = conditions.iter().map(|((table, key), (hashes, used))| {
         let rows = match (key.map(|it| it.replace('+', " and ")), hashes.len()) {
             (None, _) => "every row".to_owned(),
-            (Some(key), 1) => format!("the rows with one value of {key}"),
-            (Some(key), count) => format!("the rows with {count} values of {key}"),
+            (Some(key), 1) => format!("the rows with the {key} that it looked for"),
+            (Some(key), count) => {
+                format!("the rows with the {count} values of {key} that it looked for")
+            }
         };
         format!("{table}, {rows}: {}", describe_changes(used))
     });
@@ -51,7 +53,7 @@ fn describe_advice(statement: &str, table: &str, remedy: &str) -> String {
     let remedy = match (remedy, remedy.strip_prefix("needs-index-on-")) {
         (_, Some(column)) => format!("an index on {column} would narrow that"),
         ("needs-replica-identity-full", _) => "REPLICA IDENTITY FULL would narrow that".to_owned(),
-        _ => "it has no equality that narrows the rows".to_owned(),
+        _ => "it finds those rows neither by a value, nor by a join from a table that it finds by an index".to_owned(),
     };
     format!("The statement {statement} depends on all of {table}: {remedy}")
 }

@@ -87,10 +87,10 @@ impl<'a> Watcher<'a> {
     pub(super) async fn set_up(&mut self) -> Result<(), FeedError> {
         let feed = self.feed;
         self.repair(Repairs::Urgent).await?;
-        Status::read(&mut self.sql, &feed.name, None)
-            .await?
-            .check()?;
-        setup::check_rights(&feed.server).await?;
+        // A setting can take a restart, so the administrator is told of a missing right at the same time.
+        let settings = Status::read(&mut self.sql, &feed.name, None).await?.check();
+        let rights = setup::check_rights(&feed.server).await;
+        FeedError::all(settings.err().into_iter().chain(rights.err()))?;
         if let Err(error) = setup::check_tables(&feed.tables, self.catalog()) {
             return FeedError::all(
                 self.upkeep

@@ -247,7 +247,8 @@ impl fmt::Display for Advice {
             Self::Unrestricted { table } => {
                 write!(
                     f,
-                    "it depends on all rows of {table}, since no equality narrows them"
+                    "it depends on all rows of {table}, since it finds them neither by a value, nor by \
+                     a join from a table that it finds by an index"
                 )
             }
             Self::NeedsIndex { table, column } => write!(

@@ -173,9 +173,9 @@ async fn explain_and_the_audit_see_what_an_entry_depends_on() {
     assert_eq!(
         rows,
         [
-            "public.notes, the rows with one value of post: inserts and deletes",
+            "public.notes, the rows with the post that it looked for: inserts and deletes",
             "public.posts, every row: inserts and deletes, and updates of rank",
-            "public.users, the rows with one value of id: inserts and deletes, and updates of name",
+            "public.users, the rows with the id that it looked for: inserts and deletes, and updates of name",
             &format!(
                 "{statement} depends on all of public.notes: REPLICA IDENTITY FULL would narrow that"
             ),

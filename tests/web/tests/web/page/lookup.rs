@@ -201,7 +201,7 @@ fn the_tags_of_a_query_are_folded_and_told_in_words() {
         2
     );
     for words in [
-        "public.brands, the rows with one value of id",
+        "public.brands, the rows with the id that it looked for",
         "select-name depends on all of public.products: an index on brand_id",
     ] {
         assert_has(&page.seen("#sql"), words);
