@@ -84,9 +84,11 @@ async fn the_sql_in_each_error_mends_it() {
     let mut shop = Shop::on(postgres, "CREATE ROLE app LOGIN").await;
     let url = shop.postgres.url_as("app");
     let feed = || stock::feed(&url).table("stock", ["version"], nothing::<i64>);
+    // Both come at once, since the setting takes a restart.
+    let first = refusal(&shop, feed()).await.to_string();
+    assert!(first.contains("cannot open a replication connection"), "{first}");
     for cause in [
         "wal_level is replica",
-        "cannot open a replication connection",
         r#"lacks "version""#,
         "cannot set up its publication",
         "two free ones",
