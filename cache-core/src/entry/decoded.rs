@@ -7,7 +7,7 @@ use std::sync::Arc;
 use once_cell::race::OnceBox;
 use smallvec::SmallVec;
 
-use super::dependencies::{AtomicPlacement, Dependencies, Placement};
+use super::dependencies::{AtomicPlacement, Dependencies, FillId, Placement};
 use super::idle::IdleTimer;
 use super::key::EncodedKey;
 use super::lifetime::Lifetime;
@@ -241,6 +241,16 @@ impl Entry {
     /// Whether an evict of its cache or of one of its tags has reached it, or it has lost a dependency.
     pub(crate) fn is_evicted(&self) -> bool {
         self.stamps().any(|stamp| stamp.is_void()) || self.has_void_dependency()
+    }
+
+    /// Its copy in L2, if the evict of a tag has voided both. A lost message also voids the cache's stamp,
+    /// and says nothing of that copy.
+    pub(crate) fn evicted_fill(&self) -> Option<FillId> {
+        let Placement::InL2(fill) = self.placement.get() else {
+            return None;
+        };
+        let mut is_void = self.stamps().map(|stamp| stamp.is_void());
+        (is_void.next() == Some(false) && is_void.any(|it| it)).then_some(fill)
     }
 
     /// The same, but a soft purge of its cache or of one of its tags counts too.

@@ -14,7 +14,7 @@ use super::owner::Owner;
 use super::times::Times;
 use crate::config::Codec;
 use crate::entry::codec::Payload;
-use crate::store::{Key, StampValue, StoreTime};
+use crate::store::{Key, StampValue, StoreTime, Stored};
 
 const MAGIC: [u8; 2] = *b"2L";
 const VERSION: u8 = 3;
@@ -278,6 +278,17 @@ impl Envelope {
     /// The checksum in the header of an encoded entry.
     pub(crate) fn fill_id(bytes: &[u8]) -> Option<FillId> {
         bytes.get(MAGIC.len() + 1..)?.try_get_u64().ok().map(FillId)
+    }
+
+    /// The [fingerprint](Stored::fingerprint) of the entry that was stored at `key` with this checksum.
+    pub(crate) fn fingerprint(FillId(checksum): FillId, namespace: &str, key: &Key) -> Bytes {
+        let (checksum, key) = (
+            checksum.to_be_bytes(),
+            key_hash(namespace, key).to_be_bytes(),
+        );
+        let mut start = [&MAGIC[..], &[VERSION], &checksum, &key].concat();
+        start.truncate(Stored::FINGERPRINT_LEN);
+        start.into()
     }
 
     fn flags(&self) -> u8 {

@@ -48,6 +48,7 @@ impl<'a> Leader<'a> {
                 stamps,
                 confirmed,
                 target: FillTarget::L1,
+                evicted: None,
                 permit: None,
                 flight,
             }
@@ -110,6 +111,7 @@ impl<'a> Leader<'a> {
         let (call, confirmed) = (self.call, self.call.instance.confirmed());
         (call.policy.l1 && call.access != CacheAccess::OriginOnly).then_some(())?;
         let entry = call.cache.l1.entries.peek(call.key.as_str())?;
+        self.evicted = entry.evicted_fill();
         call.check_rules(&entry, now).await;
         let hit = call.lookup().judge_in_l1(entry, confirmed, now)?;
         if hit.needs_no_load() {

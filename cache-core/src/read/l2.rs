@@ -7,7 +7,7 @@ use super::miss_cause::note_entry;
 use super::request::OnMiss;
 use super::waiter::Waiter;
 use super::waiting::{Busy, Wait};
-use crate::entry::{EarlyRefresh, Placement, Refusal, Source};
+use crate::entry::{EarlyRefresh, Envelope, Placement, Refusal, Source};
 use crate::l1::FlightResult;
 use crate::l2::{Fetched, L2Cache, NoEntry, StampSnapshot, Unavailable};
 use crate::runtime::{MonoTime, Now};
@@ -72,7 +72,10 @@ impl Leader<'_> {
     ) -> Result<AtL2, Unavailable> {
         let call = self.call;
         let (key, budget, mut began) = (&call.key, &call.budget, now.mono);
-        let (mut seen, mut rejected, mut waiter) = (None, 0, None::<Box<Waiter<'_>>>);
+        // Naming an evicted entry spares the round trips that would fetch it and its stamps.
+        let fingerprint = |fill| Envelope::fingerprint(fill, &l2.level.client.namespace, key);
+        let mut seen = self.evicted.map(fingerprint);
+        let (mut rejected, mut waiter) = (0, None::<Box<Waiter<'_>>>);
         let mut snapshot = match l2.known_snapshot(&self.stamps, call.floor, now) {
             Some(known) if call.shares_loads() => known,
             // A claim names its stamps. If they are not known, a plain read can share their round trip.

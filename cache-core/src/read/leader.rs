@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::call::Call;
-use crate::entry::Stamps;
+use crate::entry::{FillId, Stamps};
 use crate::l1::FlightGuard;
 use crate::l2::{ClaimGuard, StampSnapshot};
 use crate::origin::LoadPermit;
@@ -19,6 +19,8 @@ pub(super) struct Leader<'a> {
     /// How far the instance was confirmed before that.
     pub(super) confirmed: MonoTime,
     pub(super) target: FillTarget,
+    /// An entry that L2 may still have, and that is known to be evicted.
+    pub(super) evicted: Option<FillId>,
     /// The permit of a body that has timed out.
     pub(super) permit: Option<LoadPermit>,
     pub(super) flight: FlightGuard<'a>,

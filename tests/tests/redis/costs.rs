@@ -153,4 +153,6 @@ fn a_reload_after_one_tag_does_not_read_the_stamps_of_the_others() {
     });
     assert_eq!(caches.stats().cache("lists").unwrap().loads, CALLS);
     assert!(cost.commands < 200, "{} commands", cost.commands);
+    // The evict, the claim, the tag's new stamp, a heartbeat and the fill.
+    assert_eq!(cost.scripts, 5);
 }

@@ -86,7 +86,10 @@ async fn the_sql_in_each_error_mends_it() {
     let feed = || stock::feed(&url).table("stock", ["version"], nothing::<i64>);
     // Both come at once, since the setting takes a restart.
     let first = refusal(&shop, feed()).await.to_string();
-    assert!(first.contains("cannot open a replication connection"), "{first}");
+    assert!(
+        first.contains("cannot open a replication connection"),
+        "{first}"
+    );
     for cause in [
         "wal_level is replica",
         r#"lacks "version""#,

@@ -31,9 +31,18 @@ struct Run {
     times: Vec<Duration>,
     /// The positions of the reads that ran SQL.
     loads: Vec<usize>,
-    /// In a paced run, how long each miss took until it was stored.
-    stored: Vec<Duration>,
     writes: Vec<Duration>,
+    paced: Vec<PacedMiss>,
+}
+
+/// A miss, and then the same query twice more, so that all meet the same state of the machine.
+struct PacedMiss {
+    is_reload: bool,
+    returned: Duration,
+    stored: Duration,
+    query: Duration,
+    /// The least that a miss can do: it looks for a key that is not there, and runs the query.
+    lookup_and_query: Duration,
 }
 
 #[cacheable(cache = "pages", key = read, tags = |page| [..page.tags.iter().cloned()])]
@@ -100,6 +109,7 @@ async fn run(
     let service = service(&postgres.url(), &caches).await;
     let (mut run, mut random, mut loaded) =
         (Run::default(), fastrand::Rng::with_seed(1), HashSet::new());
+    let absent = caches.cache::<u8>("absent");
     let count_loads = || caches.stats().cache("pages").map(|it| it.loads);
     for position in 0..REQUESTS {
         let (request, loads_before) = (Request::random(&mut random, write_share), count_loads());
@@ -114,10 +124,21 @@ async fn run(
             Request::Write(_) => run.writes.push(took),
             Request::Read(read) if count_loads() != loads_before => {
                 run.loads.push(position);
-                loaded.insert(read);
+                let is_reload = !loaded.insert(read);
                 if mode != Mode::BackToBack {
                     service.read(&caches, &pool, read).await?;
-                    run.stored.push(began.elapsed());
+                    let (stored, began) = (began.elapsed(), Instant::now());
+                    read.run(&pool, false).await?;
+                    let (query, began) = (began.elapsed(), Instant::now());
+                    absent.get(&position).await;
+                    read.run(&pool, false).await?;
+                    run.paced.push(PacedMiss {
+                        is_reload,
+                        returned: took,
+                        stored,
+                        query,
+                        lookup_and_query: began.elapsed(),
+                    });
                 }
             }
             Request::Read(_) => {}
@@ -150,41 +171,44 @@ async fn main() -> anyhow::Result<()> {
         let with_db = async |url: &str, caches: &CacheManager| {
             Service::Followed(connect(url, None, caches).await)
         };
-        let uncached = run((share, Mode::BackToBack), async |_, _| Service::Uncached).await?;
-        let by_hand = run((share, Mode::BackToBack), async |_, _| Service::ByHand).await?;
-        let followed = run((share, Mode::BackToBack), with_db).await?;
-        let paced = run((share, Mode::Paced), with_db).await?;
-        let alone = run((share, Mode::PacedWithoutRedis), with_db).await?;
         println!(
-            "\n{}% writes | requests/s | loads | median miss / query | until stored | median write",
+            "\n{}% writes, paced | query | as ratios to it: miss, reload alone, until stored, lookup and query",
             share * 100.0
         );
-        for (name, run) in [
-            ("no cache", &uncached),
-            ("by hand", &by_hand),
-            ("cache-sqlx", &followed),
-            ("the same, paced", &paced),
-            ("paced, without Redis", &alone),
+        for (name, mode) in [
+            ("with Redis", Mode::Paced),
+            ("without", Mode::PacedWithoutRedis),
         ] {
-            // The query's time is that of the same requests with no cache.
-            let [miss, query] =
-                [run, &uncached].map(|of| median(run.loads.iter().map(|&it| of.times[it])));
-            let rate = REQUESTS as f64 / run.times.iter().sum::<Duration>().as_secs_f64();
-            let cell = |is_known: bool, text: String| if is_known { text } else { String::new() };
+            let misses = run((share, mode), with_db).await?.paced;
+            let query = median(misses.iter().map(|it| it.query));
+            let ratio = |time: fn(&PacedMiss) -> Option<Duration>| {
+                let ratios = misses
+                    .iter()
+                    .filter_map(|it| Some(time(it)?.div_duration_f64(it.query)));
+                let mut ratios: Vec<_> = ratios.collect();
+                ratios.sort_unstable_by(f64::total_cmp);
+                ratios.get(ratios.len() / 2).copied().unwrap_or(f64::NAN)
+            };
             println!(
-                "{name} | {} | {} | {} | {} | {:.2} ms",
-                cell(run.stored.is_empty(), format!("{rate:.0}")),
-                run.loads.len(),
-                cell(
-                    !run.loads.is_empty(),
-                    format!("{miss:.2} / {query:.2} ms = {:.2}", miss / query)
-                ),
-                cell(
-                    !run.stored.is_empty(),
-                    format!("{:.2} ms", median(run.stored.clone()))
-                ),
-                median(run.writes.clone()),
+                "{name} | {query:.2} ms | {:.2}, {:.2}, {:.2}, {:.2}",
+                ratio(|it| Some(it.returned)),
+                ratio(|it| it.is_reload.then_some(it.returned)),
+                ratio(|it| Some(it.stored)),
+                ratio(|it| Some(it.lookup_and_query)),
             );
+        }
+
+        println!("back to back | requests/s | loads | median miss | median write");
+        let mode = (share, Mode::BackToBack);
+        for (name, run) in [
+            ("no cache", run(mode, async |_, _| Service::Uncached).await?),
+            ("by hand", run(mode, async |_, _| Service::ByHand).await?),
+            ("cache-sqlx", run(mode, with_db).await?),
+        ] {
+            let rate = REQUESTS as f64 / run.times.iter().sum::<Duration>().as_secs_f64();
+            let miss = median(run.loads.iter().map(|&it| run.times[it]));
+            let (loads, write) = (run.loads.len(), median(run.writes));
+            println!("{name} | {rate:.0} | {loads} | {miss:.2} ms | {write:.2} ms");
         }
     }
     Ok(())
