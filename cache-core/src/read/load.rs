@@ -149,7 +149,7 @@ impl Load<'_, '_> {
                 let mut took = self.end("ok");
                 self.origin_worked();
                 if let Some(queries) = frame.deferred_queries() {
-                    Box::pin(self.finish_queries(&queries, caller, took)).await;
+                    Box::pin(self.finish_queries(&queries, caller)).await;
                     // Readers take an entry's age from the time of its fill, less this.
                     took = start.elapsed(&self.call.instance);
                 }
@@ -174,18 +174,14 @@ impl Load<'_, '_> {
         }
     }
 
-    /// Lets the caller return, and waits for the tags of the body's queries. Those count as part of the
-    /// load, of which the body `took` so long.
-    async fn finish_queries(
-        &self,
-        queries: &DetachedTasks,
-        caller: &Body<Indices, LoadOutcome>,
-        took: Duration,
-    ) {
+    /// Lets the caller return, and waits for the tags of the body's queries. Finding them can take as long
+    /// as the body did, so it has a `load_timeout` of its own, wherever that could have ended the body.
+    async fn finish_queries(&self, queries: &DetachedTasks, caller: &Body<Indices, LoadOutcome>) {
+        let call = self.call;
         self.leaders[0].flight.shared().note_caller_released();
-        caller.release_caller(&self.call.instance.fills).await;
-        match self.call.policy.load_timeout {
-            Some(limit) => _ = timeout(limit.saturating_sub(took), queries.ended()).await,
+        caller.release_caller(&call.instance.fills).await;
+        match call.policy.load_timeout.filter(|_| call.can_fail()) {
+            Some(limit) => _ = timeout(limit, queries.ended()).await,
             None => queries.ended().await,
         }
     }
@@ -308,6 +304,7 @@ impl Load<'_, '_> {
         ) = (self.call.view(), self.call.now().ttl);
         cache.counters.add(Count::LoadError);
         if failure == Failure::Refusal {
+            cache.counters.add(Count::ExemptError);
             self.origin_worked();
             // What the origin now refuses must not be served stale to a later caller.
             let evicts: Vec<_> = self.refreshing().map(Invalidation::evict_key).collect();

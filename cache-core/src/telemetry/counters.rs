@@ -28,6 +28,7 @@ pub(crate) enum Count {
     Stale,
     Refresh,
     LoadTimeout,
+    ExemptError,
     Shed,
     Filtered,
     Evict,

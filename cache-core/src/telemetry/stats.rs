@@ -110,6 +110,8 @@ pub struct CacheStats {
     pub refreshes: u64,
     /// Of the load errors, those that ran into `load_timeout`.
     pub load_timeouts: u64,
+    /// Of the load errors, those that the code calls `exempt`, and that say nothing against the origin.
+    pub exempt_errors: u64,
     /// Loads that did not begin, because of a limit or the origin's breaker.
     pub shed: u64,
     /// Of the negative L1 hits, those that the key filter gave.
@@ -187,6 +189,7 @@ impl CacheStats {
             stale: counters.get(Count::Stale),
             refreshes: counters.get(Count::Refresh),
             load_timeouts: counters.get(Count::LoadTimeout),
+            exempt_errors: counters.get(Count::ExemptError),
             shed: counters.get(Count::Shed),
             filtered: counters.get(Count::Filtered),
             evicts: counters.get(Count::Evict),

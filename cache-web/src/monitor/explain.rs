@@ -106,7 +106,8 @@ pub(super) async fn answer(
             }
         }
         let may_exist = !near_keys.is_empty() || explanation.is_l2_unknown();
-        if !may_exist && !caches.cache_names().contains(cache) {
+        let is_in_config = || caches.stats().unused().any(|it| it == cache);
+        if !may_exist && !caches.cache_names().contains(cache) && !is_in_config() {
             let reason = "this instance knows no such cache, and the store has no such entry";
             return Reply::error(StatusCode::NOT_FOUND, reason);
         }

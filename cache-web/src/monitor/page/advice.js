@@ -61,7 +61,7 @@ function finding(counts, name, stats, countsFor) {
   const main = mainCause(counts, "l2") ?? mainCause(counts, "l1");
   if (!main) return "the misses had no known cause";
   const limit = main.cause === "expired" && limitingInput(name, stats, countsFor);
-  const hasWarmup = cache.warmup_misses > 0 || stats.health.warmups.length > 0;
+  const hasWarmup = cache.warmup_misses > 0;
   const cause = limit ? remedyOfInput(limit, name, stats, countsFor) : causeAndRemedy(main, counts, cache, settings, hasWarmup);
   return `an estimated ${main.share} of misses were ${cause}`;
 }

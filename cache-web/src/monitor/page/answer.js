@@ -108,5 +108,7 @@ function showExplanation(subject, explanation, examples, namespace) {
   const otherwise = hasEntry(explanation) ? "" : `${EXACT_MATCH} No near key was found either.`;
   showLookup(subject, { rows, hint: mistake || otherwise });
   // A command for a mistaken key would do nothing, and could put a raw secret into a shell's history.
-  if (mistake === "") showCommands(subject, explanation, namespace);
+  // Without an L2, a key that only has near ones here may well be in another instance's L1.
+  const mayBeElsewhere = explanation.l2_status === "off" && !explanation.unknown_form && explanation.near_keys.length > 0;
+  if (mistake === "" || mayBeElsewhere) showCommands(subject, explanation, namespace);
 }

@@ -18,7 +18,7 @@ function countsOf(cache) {
     bypassed: cache.bypassed,
     negativeHits: cache.negative_hits,
     loads: cache.loads,
-    loadErrors: cache.load_errors,
+    loadErrors: cache.load_errors - cache.exempt_errors,
     shed: cache.shed,
     expiredServed: cache.stale,
     unstorable: cache.unstorable,

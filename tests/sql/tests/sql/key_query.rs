@@ -21,14 +21,14 @@ async fn author(
     db: &Db,
     post: i32,
     gates: Option<&(Notify, Notify)>,
-) -> sqlx::Result<Option<String>> {
+) -> anyhow::Result<Option<String>> {
     let mut rows = sqlx::query_scalar(AUTHOR).bind(post).fetch(db);
     let name = rows.try_next().await;
     if let Some((has_read, may_end)) = gates {
         has_read.notify_one();
         may_end.notified().await;
     }
-    name
+    Ok(name?)
 }
 
 type Rows<'a> = BoxStream<'a, sqlx::Result<String>>;
@@ -46,7 +46,9 @@ async fn miss_with_key_query_held(
     database: &Database,
     Instance { caches, db }: &Instance,
     post: i32,
-) -> (sqlx::Result<Option<String>>, sqlx::PgTransaction<'static>) {
+) -> (anyhow::Result<Option<String>>, sqlx::PgTransaction<'static>) {
+    // The analysis is then no part of the load.
+    sqlx::query(AUTHOR).bind(post).execute(db).await.unwrap();
     let gates = (Notify::new(), Notify::new());
     let lock_posts = async {
         gates.0.notified().await;
@@ -90,6 +92,27 @@ async fn a_key_query_that_runs_into_the_load_timeout_stores_nothing() {
     let (_, transaction) = miss_with_key_query_held(&database, &instance, 1).await;
     let unstorable = async || instance.caches.stats().cache("authors").unwrap().unstorable == 1;
     cache_sqlx_tests::eventually("the load gives up", unstorable).await;
+    transaction.commit().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_function_that_cannot_time_out_is_stored_however_slow_its_queries() {
+    let database = Database::start(SCHEMA).await;
+    let instance = Instance::start(&database.server.url(), None, "load_timeout = '1ms'").await;
+    let query = Query::new(
+        "SELECT count(*) FROM crowd a, crowd b WHERE a.city < b.city ORDER BY 1 LIMIT 1",
+    );
+    assert!(instance.loads(&query).await && !instance.loads(&query).await);
+}
+
+#[tokio::test]
+async fn a_key_query_holds_the_permit_of_its_load() {
+    let database = Database::start(SCHEMA).await;
+    let config = "[caches.authors]\nmax_concurrent_loads = 1\nmax_wait = '50ms'";
+    let instance = Instance::start(&database.server.url(), None, config).await;
+    let (_, transaction) = miss_with_key_query_held(&database, &instance, 1).await;
+    let second = instance.caches.scope(author(&instance.db, 2, None)).await;
+    assert!(second.unwrap_err().is::<cache_core::LoadError>());
     transaction.commit().await.unwrap();
 }
 

@@ -195,3 +195,18 @@ fn loads_that_fail_behind_expired_values_show_in_the_header_and_the_title() {
     page.refresh();
     assert_eq!(page.seen("#state"), "healthy");
 }
+
+#[test]
+fn exempt_errors_raise_no_alarm() {
+    #[cache_core::cacheable(cache = "secrets", key = id, exempt = |_| true, manager = caches)]
+    async fn secret(caches: &cache_core::CacheManager, id: u8) -> Result<u8, u8> {
+        Err(id)
+    }
+    let service = Service::start(Framework::Axum, "");
+    let refuse = |id| service.runtime.block_on(secret(&service.items.caches, id));
+    refuse(0).unwrap_err();
+    let mut page = Tab::open(&service.url("/cache"));
+    assert!((1..20).all(|id| refuse(id).is_err()));
+    page.refresh();
+    assert_eq!(page.seen("#state"), "healthy");
+}

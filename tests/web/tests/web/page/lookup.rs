@@ -118,6 +118,7 @@ fn a_cache_that_only_another_instance_has_read_can_be_looked_up() {
     for (cache, key, answer) in [
         ("by a handle", "7", "L2 Entry value"),
         ("by a handle", "web:by%20a%20handle:7", "L2 Entry value"),
+        ("offers", "8", "L2 No entry"),
         ("mistyped", "7", "knows no cache of that name"),
     ] {
         page.name_cache(cache);

@@ -70,3 +70,14 @@ fn near_keys_are_few_and_tell_no_more_than_a_lookup_would() {
     page.look_up("filters", "7");
     assert_eq!(page.seen("#near-keys").split(' ').count(), 16);
 }
+
+#[test]
+fn a_key_that_another_instance_may_have_in_its_l1_can_be_evicted() {
+    let redis = Server::start();
+    let service = Service::new(Framework::Axum, "l2 = false", Some(&redis), guarded);
+    read(&service, "products", [(7, Language::English)]);
+    let mut page = Tab::open(&service.url("/cache"));
+    page.look_up("products", "7:#Danish");
+    assert_eq!(page.seen("#near-keys"), "7:#en");
+    assert_has(&page.seen("#commands"), "evict");
+}
