@@ -207,8 +207,13 @@ async fn main() -> anyhow::Result<()> {
         ] {
             let rate = REQUESTS as f64 / run.times.iter().sum::<Duration>().as_secs_f64();
             let miss = median(run.loads.iter().map(|&it| run.times[it]));
+            let miss = if run.loads.is_empty() {
+                String::new()
+            } else {
+                format!("{miss:.2} ms")
+            };
             let (loads, write) = (run.loads.len(), median(run.writes));
-            println!("{name} | {rate:.0} | {loads} | {miss:.2} ms | {write:.2} ms");
+            println!("{name} | {rate:.0} | {loads} | {miss} | {write:.2} ms");
         }
     }
     Ok(())
